@@ -1,0 +1,1 @@
+"""Measurements beside the peers. Each public module has a `main()` that prints its figures."""

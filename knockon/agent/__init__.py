@@ -1,0 +1,1 @@
+"""The worker node: collect, detect, filter, spool and send."""

@@ -1,0 +1,1 @@
+"""The admin node: acknowledge agents and upload what they send."""

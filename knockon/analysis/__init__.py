@@ -1,0 +1,1 @@
+"""SQL, derived attributes, flows and charts."""

@@ -1,0 +1,50 @@
+"""Hot loops, compiled by numba once and cached on disk."""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast, overload
+
+import numba
+from numba.core import event
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+log = logging.getLogger(__name__)
+
+
+@overload
+def kernel(function: F, /) -> F: ...
+@overload
+def kernel(**options: Any) -> Callable[[F], F]: ...
+def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]:
+    """`numba.njit`, cached and free of the GIL.
+
+    numba notices a change only in a kernel's own file, so keep the kernels that it calls there too.
+    """
+    if function is None:
+        return functools.partial(kernel, **options)
+    njit = functools.partial(numba.njit, nogil=True, error_model="numpy", **options)
+    try:
+        # For a read-only install, numba turns to the user's cache folder by itself.
+        return cast(F, njit(cache=True)(function))
+    except RuntimeError:
+        _notice.text = "Compiling kernels. Set NUMBA_CACHE_DIR to a writable folder to do this only once."
+        return cast(F, njit()(function))
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    text = "Compiling kernels for this machine; later runs skip this."
+    given = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.given and compiling.data["dispatcher"].py_func.__module__.startswith("knockon."):
+            self.given = True
+            log.info(self.text)
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+_notice = _CompileNotice()
+event.register("numba:compile", _notice)

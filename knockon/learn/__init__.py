@@ -1,0 +1,1 @@
+"""Iterative learners, written out as PMML."""

@@ -1,0 +1,1 @@
+"""From events to frequent itemsets and to rules."""

@@ -1,0 +1,1 @@
+"""Apply rules and PMML models."""

@@ -1,0 +1,1 @@
+"""The super node: live scoring, the API and the dashboard."""

@@ -1,0 +1,1 @@
+"""The Delta tables, and users' files read into the same Arrow shapes."""
