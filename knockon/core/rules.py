@@ -2,19 +2,20 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from knockon.core.errors import InputError
-from knockon.core.events import Item
+from knockon.core.events import Item, Severity
 
 RULES_VERSION = 1
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Seconds = Annotated[float, Meta(ge=0)]
 Period = Annotated[float, Meta(gt=0)]
+By = Literal["host-event", "event"]
 
 
 class Lag(Struct, frozen=True):
@@ -35,6 +36,21 @@ class Lifetime(Struct, frozen=True):
     last: datetime
 
 
+class Example(Struct, frozen=True):
+    """The antecedent was complete on `host` at `time`, and the consequent came `lag_s` later."""
+
+    time: datetime
+    host: str
+    lag_s: Seconds
+
+
+class Reach(Struct, frozen=True):
+    """Where a rule between kinds lands: the chance on the antecedent's host, and on each neighbour of it."""
+
+    same_host: Share
+    neighbour: Share
+
+
 class Rule(Struct, frozen=True, kw_only=True):
     """After the antecedent's items start, the consequent starts within the window.
 
@@ -51,17 +67,27 @@ class Rule(Struct, frozen=True, kw_only=True):
     lag_s: Lag | None = None
     lifetime: Lifetime | None = None
     lag_histogram: LagHistogram | None = None
+    probability: Share | None = None  # for the next episode: the confidence, tempered where episodes are few
+    reach: Reach | None = None  # only between kinds
+    severity: Severity | None = None  # the consequent's usual one
+    examples: tuple[Example, ...] = ()
 
     def __str__(self) -> str:
         return f"{' + '.join(map(str, self.antecedent))} → {self.consequent}"
 
 
 class Schedule(Struct, frozen=True, kw_only=True):
-    """An item that comes by the clock."""
+    """An item that comes by the clock: at `phase_s + k * period_s` since the epoch, within `tolerance_s`."""
 
     host: str | None = None
     event: str
     period_s: Period
+    phase_s: Seconds | None = None
+    tolerance_s: Seconds | None = None
+    count: int = 0
+    reliability: Share | None = None  # the share of the ticks within its lifetime at which it came
+    lifetime: Lifetime | None = None
+    severity: Severity | None = None
 
 
 class Storm(Struct, frozen=True, kw_only=True):
@@ -69,6 +95,18 @@ class Storm(Struct, frozen=True, kw_only=True):
 
     items: tuple[Item, ...]
     count: int = 0
+    span_s: Seconds | None = None  # from a storm's first start to its last, usually
+    times: tuple[datetime, ...] = ()  # when the latest ones began
+
+
+class History(Struct, frozen=True):
+    """What was mined."""
+
+    first: datetime
+    last: datetime
+    events: int
+    hosts: int
+    items: int
 
 
 class RuleSet(Struct, kw_only=True):
@@ -77,6 +115,15 @@ class RuleSet(Struct, kw_only=True):
     rules: list[Rule]
     schedules: list[Schedule] = []
     storms: list[Storm] = []
+    by: By = "host-event"
+    episode_gap_s: Seconds = 60  # a start this soon after the item's last is a repeat, not a new episode
+    topology: list[tuple[str, str]] = []  # neighbouring hosts, each pair once
+    history: History | None = None
+    notes: list[str] = []  # what was left out, or why nothing was found and what to try
+
+    def to_json(self) -> str:
+        """The rules file, as `knockon mine --format json` prints it."""
+        return msgspec.json.format(msgspec.json.encode(self), indent=1).decode()
 
 
 class _Versioned(Struct):
