@@ -1,0 +1,19 @@
+"""Who may see and do what: users, tokens, roles and projects, and the gate that applies them."""
+
+from knockon.server.access.caller import Caller, Need, Refused, Role
+from knockon.server.access.guard import ACCESS, allow, caller_of, need_of, protect
+from knockon.server.access.registry import ACCESS_FILE, Access
+
+__all__ = [
+    "ACCESS",
+    "ACCESS_FILE",
+    "Access",
+    "Caller",
+    "Need",
+    "Refused",
+    "Role",
+    "allow",
+    "caller_of",
+    "need_of",
+    "protect",
+]

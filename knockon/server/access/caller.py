@@ -1,0 +1,89 @@
+"""Who is asking, what they may do, and which hosts they see."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from fnmatch import translate
+from functools import lru_cache
+from typing import Literal
+
+from msgspec import Struct
+
+from knockon.core.errors import KnockonError
+
+UserRole = Literal["viewer", "operator", "administrator"]
+Role = Literal["sender", "viewer", "operator", "administrator"]
+Need = Literal["anyone", "sender", "viewer", "operator", "administrator"]
+
+_GRANTS: dict[Role, set[Need]] = {
+    "sender": {"anyone", "sender"},
+    "viewer": {"anyone", "viewer"},
+    "operator": {"anyone", "sender", "viewer", "operator"},
+    "administrator": {"anyone", "sender", "viewer", "operator", "administrator"},
+}
+
+
+class Refused(KnockonError):
+    """A request that is turned away, with the HTTP status that says why."""
+
+    def __init__(self, message: str, status: int = 403, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.headers = dict(headers or {})
+
+
+class Caller(Struct, frozen=True):
+    """A user or a token. `hosts` holds its projects' patterns, or None for the whole fleet."""
+
+    name: str
+    role: Role
+    hosts: tuple[str, ...] | None = None
+    projects: tuple[str, ...] = ()
+
+    @property
+    def whole_fleet(self) -> bool:
+        return self.hosts is None
+
+    @property
+    def host_regex(self) -> str | None:
+        """Matches a whole host name exactly when the caller sees it. Written for RE2, which SQL uses."""
+        if self.hosts is None:
+            return None
+        patterns = (re.escape(host).replace(r"\*", ".*").replace(r"\?", ".") for host in self.hosts)
+        return f"(?s:{'|'.join(patterns)})" if self.hosts else r"[^\s\S]"
+
+    def sees(self, host: str | None) -> bool:
+        """What belongs to no host was learned from all of them, so it takes the whole fleet.
+
+        >>> ana = Caller("ana", "viewer", hosts=("web*", "db1"))
+        >>> [ana.sees(host) for host in ("web12", "db1", "db12", None)]
+        [True, True, False, False]
+        """
+        return self.hosts is None or (host is not None and _matcher(self.hosts)(host))
+
+    def sees_all(self, hosts: Iterable[str | None]) -> bool:
+        return self.hosts is None or all(map(self.sees, hosts))
+
+    def may(self, need: Need) -> bool:
+        return need in _GRANTS[self.role]
+
+    def require(self, need: Need) -> None:
+        if not self.may(need):
+            wanted = "a role that may send data" if need == "sender" else f"the {need} role"
+            raise Refused(f"this needs {wanted}, and {self.name} has the {self.role} role")
+
+    def require_hosts(self, hosts: Iterable[str | None]) -> None:
+        for host in hosts:
+            if not self.sees(host):
+                raise Refused(f"{'every host' if host is None else repr(host)} is not in your projects")
+
+    def require_whole_fleet(self) -> None:
+        if not self.whole_fleet:
+            raise Refused("this concerns the whole fleet, and you see only your projects")
+
+
+@lru_cache(maxsize=256)
+def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    # fnmatch's translation cannot backtrack without end. Brackets are literal: IPv6 hosts have them.
+    wild = [translate(pattern.replace("[", "[[]")) for pattern in patterns if {"*", "?"} & set(pattern)]
+    exact, match = frozenset(patterns), re.compile("|".join(wild) or "(?!)").match
+    return lambda host: host in exact or match(host) is not None

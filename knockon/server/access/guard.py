@@ -1,0 +1,105 @@
+"""The gate in front of every route: authenticate, refuse forged requests, check the role."""
+
+import hmac
+from collections.abc import Callable
+from typing import TypeVar
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from knockon.server.access.caller import Caller, Need, Refused
+from knockon.server.access.database import digest
+from knockon.server.access.registry import Access
+from knockon.server.access.sessions import csrf_token
+
+H = TypeVar("H", bound=Handler)
+
+ACCESS = web.AppKey("access", Access)
+SESSION_COOKIE = "knockon_session"
+CSRF_HEADER = "X-CSRF-Token"
+SECURITY_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+_CALLER = web.RequestKey("caller", Caller)
+_READING = ("GET", "HEAD", "OPTIONS")
+
+
+def allow(need: Need) -> Callable[[H], H]:
+    """Say who may call a handler. One that does not say is closed to everyone."""
+
+    def mark(handler: H) -> H:
+        handler.__dict__["need"] = need
+        return handler
+
+    return mark
+
+
+def need_of(handler: Handler) -> Need | None:
+    need: Need | None = getattr(handler, "need", None)
+    return need
+
+
+def caller_of(request: web.Request) -> Caller:
+    return request[_CALLER]
+
+
+def protect(app: web.Application, access: Access) -> None:
+    """Put the gate inside the application's other middleware, which turns `Refused` into a response."""
+    app[ACCESS] = access
+    app.middlewares.append(_guard)
+    app.on_response_prepare.append(_add_security_headers)
+
+
+@web.middleware
+async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    if request.match_info.http_exception:
+        raise request.match_info.http_exception
+    if (need := need_of(request.match_info.handler)) is None:
+        raise Refused("this route does not say who may call it")
+    if need != "anyone":
+        request[_CALLER] = caller = _authenticate(request)
+        caller.require(need)
+    elif request.method not in _READING and _from_another_site(request):
+        raise Refused("this request came from another site")
+    return await handler(request)
+
+
+def _authenticate(request: web.Request) -> Caller:
+    access = request.config_dict[ACCESS]
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        if caller := access.token_caller(token.strip()):
+            return caller
+        raise _unknown("this token is wrong, revoked or expired")
+    secret = request.cookies.get(SESSION_COOKIE, "")
+    if not (caller := access.sessions.caller(secret)):
+        raise _unknown("log in, or send an API token as `Authorization: Bearer TOKEN`")
+    # A WebSocket opens with a GET, and browsers let any site open one.
+    if request.method not in _READING or "Upgrade" in request.headers:
+        sent = request.headers.get(CSRF_HEADER, "")
+        if not hmac.compare_digest(digest(sent), digest(csrf_token(secret))):
+            raise Refused(f"the {CSRF_HEADER} header is missing or stale: reload the page")
+    return caller
+
+
+def _unknown(message: str) -> Refused:
+    return Refused(message, 401, {"WWW-Authenticate": 'Bearer realm="knockon"'})
+
+
+def _from_another_site(request: web.Request) -> bool:
+    """Logging in has no session to tie a token to, so it goes by what the browser says of the sender."""
+    if site := request.headers.get("Sec-Fetch-Site"):
+        return site not in ("same-origin", "none")
+    return "Origin" in request.headers and request.headers["Origin"].partition("://")[2] != request.host
+
+
+async def _add_security_headers(request: web.Request, response: web.StreamResponse) -> None:
+    for name, value in SECURITY_HEADERS.items():
+        response.headers.setdefault(name, value)

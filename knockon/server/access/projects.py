@@ -1,0 +1,80 @@
+"""A project is a set of hosts. Its members see no others."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from knockon.core.errors import InputError, did_you_mean
+from knockon.server.access.caller import Caller, Refused, Role
+
+MAX_NAME_LENGTH = 100
+MAX_PROJECT_PATTERNS = 10_000
+
+# A name is part of a URL, where a browser would drop one that is only dots.
+Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH, pattern=r"^(?!\.+$)(?!\s)[^\x00-\x1f]+(?<!\s)$")]
+HostPatterns = Annotated[
+    list[Annotated[str, Meta(min_length=1, max_length=255)]],
+    Meta(max_length=MAX_PROJECT_PATTERNS, description="Host names, in which * and ? are wildcards."),
+]
+Membership = Annotated[
+    list[str] | None, Meta(description="The projects whose hosts are seen; null for the whole fleet.")
+]
+
+
+class Project(Struct, frozen=True):
+    name: str
+    hosts: list[str]
+    members: list[str]
+
+
+class Projects:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def all(self) -> list[Project]:
+        rows = self._database.execute("SELECT name, hosts FROM projects ORDER BY name").fetchall()
+        return [Project(name, json.loads(hosts), self._members("users", name)) for name, hosts in rows]
+
+    def put(self, name: str, hosts: Sequence[str]) -> Project:
+        with self._database:
+            self._database.execute("REPLACE INTO projects VALUES (?, ?)", (name, json.dumps(list(hosts))))
+        return Project(name, list(hosts), self._members("users", name))
+
+    def remove(self, name: str) -> None:
+        """Only once it has no members, who would otherwise inherit the next project of that name."""
+        if members := self._members("users", name) + self._members("tokens", name):
+            raise Refused(f"{name} still has members or tokens: {', '.join(members)}", 409)
+        with self._database:
+            if not self._database.execute("DELETE FROM projects WHERE name = ?", (name,)).rowcount:
+                raise Refused(f"there is no project {name!r}", 404)
+
+    def encode_membership(self, role: Role, projects: Sequence[str] | None) -> str:
+        """The `projects` column of a user or a token."""
+        if projects is None:
+            return "null"
+        if role == "administrator":
+            raise InputError("an administrator sees the whole fleet, and cannot be confined to projects")
+        known = [name for (name,) in self._database.execute("SELECT name FROM projects")]
+        for name in projects:
+            if name not in known:
+                hint = did_you_mean(name, known) if known else "create it first"
+                raise InputError(f"there is no project {name!r}; {hint}")
+        return json.dumps(sorted(set(projects)))
+
+    def caller(self, name: str, role: Role, membership: str) -> Caller:
+        if (projects := json.loads(membership)) is None:
+            return Caller(name, role)
+        rows = self._database.execute(
+            "SELECT hosts FROM projects WHERE name IN (SELECT value FROM json_each(?))", (membership,)
+        )
+        patterns = dict.fromkeys(pattern for (hosts,) in rows for pattern in json.loads(hosts))
+        return Caller(name, role, tuple(patterns), tuple(projects))
+
+    def _members(self, table: str, project: str) -> list[str]:
+        rows = self._database.execute(
+            f"SELECT name FROM {table}, json_each(projects) WHERE value = ? ORDER BY name", (project,)
+        )
+        return [name for (name,) in rows]

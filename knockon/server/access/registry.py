@@ -1,0 +1,36 @@
+"""Everything that decides who gets in, over one file."""
+
+import hmac
+from pathlib import Path
+
+from knockon.server.access.caller import Caller
+from knockon.server.access.database import digest, open_database
+from knockon.server.access.projects import Projects
+from knockon.server.access.sessions import Sessions
+from knockon.server.access.tokens import Tokens
+from knockon.server.access.users import Users
+
+ACCESS_FILE = "access.db"
+
+
+class Access:
+    def __init__(self, path: Path, admin_token: str | None = None) -> None:
+        """`admin_token` is an administrator's for as long as this process runs, and is never stored."""
+        self.database = open_database(path)
+        self.projects = Projects(self.database)
+        self.tokens = Tokens(self.database, self.projects)
+        self.users = Users(self.database, self.projects)
+        self.sessions = Sessions(self.database, self.users, self.projects)
+        self._admin_token = (admin_token or "").strip()
+
+    def first_start_path(self) -> str | None:
+        """A new one-time link for the first administrator, or None once there is one."""
+        return None if self.users.has_administrator() else self.users.new_link(None)
+
+    def token_caller(self, secret: str) -> Caller | None:
+        if self._admin_token and hmac.compare_digest(digest(secret), digest(self._admin_token)):
+            return Caller("token:KNOCKON_TOKEN", "administrator")
+        return self.tokens.caller(secret)
+
+    def close(self) -> None:
+        self.database.close()
