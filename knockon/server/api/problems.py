@@ -1,0 +1,53 @@
+"""Every error as problem+json (RFC 9457)."""
+
+import logging
+import sqlite3
+from collections.abc import Mapping
+from http import HTTPStatus
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from knockon.core.errors import InputError, KnockonError
+from knockon.server.access import Refused
+
+PROBLEM_TYPE = "application/problem+json"
+
+log = logging.getLogger(__name__)
+
+
+class Problem(msgspec.Struct):
+    title: str
+    status: int
+    detail: str
+
+
+@web.middleware
+async def problems(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Refused as refusal:
+        return _problem(refusal.status, str(refusal), refusal.headers)
+    except InputError as error:
+        return _problem(400, str(error))
+    except web.RequestPayloadError as error:
+        return _problem(400, f"the body is damaged: {error}")
+    except web.HTTPError as error:
+        allowed = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else {}
+        return _problem(error.status, f"{request.method} {request.path}: {error.reason}", allowed)
+    except (web.HTTPException, ConnectionError):
+        raise
+    except (KnockonError, OSError, sqlite3.OperationalError) as error:
+        # Senders retry a 5xx. The cause may name a path or a bucket, so it goes to the log alone.
+        log.error("%s %r failed: %s", request.method, request.path, error)
+        return _problem(503, "the store or the disk is not available; try again", {"Retry-After": "5"})
+    except Exception:
+        log.exception("%s %r failed", request.method, request.path)
+        return _problem(500, "this is a fault in knockon; the server's log has the cause")
+
+
+def _problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> web.Response:
+    printable = detail.encode(errors="replace").decode()
+    body = msgspec.json.encode(Problem(HTTPStatus(status).phrase, status, printable))
+    return web.Response(status=status, body=body, content_type=PROBLEM_TYPE, headers=headers)
