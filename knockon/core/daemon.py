@@ -1,0 +1,86 @@
+"""What the long-running commands share: their state folder, their tasks, and how they stop."""
+
+import asyncio
+import fcntl
+import logging
+import random
+import signal
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from knockon.core.errors import KnockonError
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def own_folder(folder: Path) -> Iterator[None]:
+    """Make a state folder, and keep other processes from running on it."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (folder / "lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise KnockonError(f"{folder} is in use by another knockon; give each its own --state") from None
+        yield
+
+
+def run_until_signalled(main: Callable[[asyncio.Event], Coroutine[Any, Any, None]]) -> None:
+    """Run `main(stop)`, where SIGTERM and Ctrl-C set `stop`."""
+
+    async def run() -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await main(stop)
+
+    asyncio.run(run())
+
+
+async def race(*work: Coroutine[Any, Any, object]) -> None:
+    """Run these until one ends, cancel the rest, and raise what that one raised."""
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        # Python 3.11's `wait_for`, which libraries use, can swallow a cancellation: insist.
+        while running := [task for task in tasks if task.cancel()]:
+            await asyncio.wait(running, timeout=1)
+        for task in tasks:
+            if not task.cancelled():
+                task.exception()  # Seen, so that asyncio does not report a second failure at exit.
+    for task in done:
+        task.result()
+
+
+async def wait_at_most(seconds: float, event: asyncio.Event) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
+
+
+def back_off(failures: int, first_s: float, longest_s: float) -> float:
+    """Seconds to wait: doubling, and jittered so that a fleet does not return all at once."""
+    return min(first_s * 2.0 ** min(failures, 20), longest_s) * random.uniform(0.5, 1)
+
+
+class Trouble:
+    """A failure that may last. It is logged when it starts and when it ends, not at each try."""
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+        self.message: str | None = None
+
+    def report(self, cause: object) -> None:
+        first = self.message is None
+        self.message = f"{self._what}: {cause}"
+        if first:
+            log.warning(self.message)
+
+    def clear(self) -> None:
+        if self.message is not None:
+            log.info(f"{self._what}: working again")
+        self.message = None

@@ -1,0 +1,61 @@
+"""What an admin node and the super node say over their WebSocket, one MessagePack message a binary frame.
+
+The admin node opens with `Hello` and waits for `Position`. From then on it sends `Entries` and `Status`,
+and the super node sends `Orders`, and `Position` whenever it has safely dealt with more.
+"""
+
+from msgspec import Struct
+
+from knockon.core.events import Event, Sample
+from knockon.core.requests import Orders
+from knockon.core.wire import Count, Decoder, Heartbeat, Label
+
+LINK_PATH = "/api/v1/link"
+MAX_LINK_MESSAGE_BYTES = 64 * 2**20
+MAX_CLOCK_OFFSET_S = 30
+
+
+class Hello(Struct, frozen=True, tag="hello"):
+    name: Label
+    journal: Label  # random for each journal; positions mean something only within one
+
+
+class Position(Struct, frozen=True, tag="position"):
+    """The super node needs nothing up to here again. 0 asks for all that the journal still has."""
+
+    position: Count
+
+
+class Entries(Struct, frozen=True, tag="entries"):
+    """The journal's next stretch, which ends at `position`."""
+
+    position: Count
+    events: list[Event]
+    samples: list[Sample]
+
+
+class HostStatus(Struct, frozen=True):
+    host: str
+    seen: float  # when its last heartbeat came, by the admin node's clock
+    clock_offset_s: float  # how far ahead of the admin node's its clock is
+    heartbeat: Heartbeat
+
+    @property
+    def clock_is_off(self) -> bool:
+        return abs(self.clock_offset_s) > MAX_CLOCK_OFFSET_S
+
+
+class Status(Struct, frozen=True, kw_only=True, tag="status"):
+    """Sent every second. The first on a connection lists every host, and later ones those heard from since."""
+
+    time: float
+    hosts: list[HostStatus]
+    listening_since: float | None  # None while agents cannot be heard, so that their silence means nothing
+    caught_up: bool  # whether every journaled entry has been sent
+    upload_lag_s: float  # the age of the oldest entry that is not yet in the store
+    refused: int  # messages and batches, since it started
+    problems: list[str]  # in words, for an operator
+
+
+decode_upward: Decoder[Hello | Entries | Status] = Decoder(Hello | Entries | Status)
+decode_downward: Decoder[Position | Orders] = Decoder(Position | Orders)

@@ -1,0 +1,147 @@
+"""Thresholds turn attributes into events. Plain code that is given the time, so a replay decides the same."""
+
+import math
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+
+from knockon.core.errors import InputError
+from knockon.core.events import Event, Severity
+from knockon.core.names import MAX_ATTRIBUTE_LENGTH, check_event_name
+from knockon.core.settings import Settings
+from knockon.core.times import Duration
+
+
+class Threshold(Settings, frozen=True, kw_only=True, omit_defaults=True):
+    """An event that starts once an attribute has been past a level for `hold`, and ends when it recovers."""
+
+    attribute: str = "*"  # a name or a glob; each match is watched on its own
+    event: str | None = None  # "{attribute}" stands for the match; by default "{attribute}_high" or "_low"
+    above: float | None = None
+    below: float | None = None
+    recover_below: float | None = None
+    recover_above: float | None = None
+    hold: Duration = Duration(0)
+    severity: Severity | None = None  # unless stated, `info` in a monitoring request and `warning` elsewhere
+
+    def __post_init__(self) -> None:
+        if (self.above is None) == (self.below is None):
+            raise InputError("a threshold needs either `above` or `below`")
+        levels = (self.above, self.below, self.recover_below, self.recover_above)
+        if not all(level is None or math.isfinite(level) for level in levels):
+            raise InputError("a threshold's levels must be finite numbers")
+        if self.recover_below is not None and (self.above is None or self.recover_below > self.above):
+            raise InputError("`recover_below` goes with `above`, and cannot be higher")
+        if self.recover_above is not None and (self.below is None or self.recover_above < self.below):
+            raise InputError("`recover_above` goes with `below`, and cannot be lower")
+        check_event_name(self.event_for("a" * MAX_ATTRIBUTE_LENGTH))
+
+    def event_for(self, attribute: str) -> str:
+        if self.event is None:
+            return f"{attribute}_{'low' if self.above is None else 'high'}"
+        return self.event.replace("{attribute}", attribute)
+
+    def is_breached(self, value: float) -> bool:
+        if self.above is not None:
+            return value > self.above
+        return self.below is not None and value < self.below
+
+    def is_recovered(self, value: float) -> bool:
+        if self.recover_below is not None:
+            return value < self.recover_below
+        if self.recover_above is not None:
+            return value > self.recover_above
+        return not self.is_breached(value)
+
+
+class Firing(Struct, frozen=True):
+    """An event that has started and not ended: what a detector needs to carry on after a restart."""
+
+    threshold: Threshold
+    attribute: str
+    start: float
+
+
+class _Watch(Struct, gc=False):
+    """One threshold on one attribute."""
+
+    threshold: Threshold
+    attribute: str
+    breached_since: float | None = None
+    start: float | None = None
+
+
+class Detector:
+    """The thresholds of one host.
+
+    >>> detector = Detector("db1", [Threshold(attribute="cpu", above=90, recover_below=80)])
+    >>> [(event.event, event.time, event.end) for time, cpu in enumerate([85, 91, 89, 92, 79])
+    ...  for event in detector.observe(time, {"cpu": cpu})]
+    [('cpu_high', 1, None), ('cpu_high', 1, 4)]
+    """
+
+    def __init__(self, host: str, thresholds: Iterable[Threshold], firing: Iterable[Firing] = ()) -> None:
+        self._host = host
+        self._thresholds = list(dict.fromkeys(thresholds))
+        self._watches = {
+            (old.threshold, old.attribute): _Watch(old.threshold, old.attribute, start=old.start)
+            for old in firing
+        }
+        self._by_attribute: dict[str, list[_Watch]] = {}
+
+    @property
+    def firing(self) -> list[Firing]:
+        watches = self._watches.values()
+        return [
+            Firing(each.threshold, each.attribute, each.start) for each in watches if each.start is not None
+        ]
+
+    def observe(self, time: float, values: Mapping[str, float], steady: float | None = None) -> list[Event]:
+        """The starts and ends that a sample causes. A missing or NaN value changes nothing.
+
+        Hold times are measured on `steady`, where the caller has a clock that cannot jump.
+        """
+        clock = time if steady is None else steady
+        events = []
+        for attribute, value in values.items():
+            watches = self._by_attribute.get(attribute)
+            for watch in self._match(attribute) if watches is None else watches:
+                if not math.isnan(value) and (event := self._step(watch, value, time, clock)):
+                    events.append(event)
+        return events
+
+    def replace(self, thresholds: Iterable[Threshold], time: float) -> list[Event]:
+        """Go on with other thresholds. Those that stay keep their state; the events of the rest end."""
+        self._thresholds = list(dict.fromkeys(thresholds))
+        self._by_attribute.clear()
+        gone = [self._watches.pop(key) for key in list(self._watches) if key[0] not in self._thresholds]
+        return [self._event(watch, watch.start, time) for watch in gone if watch.start is not None]
+
+    def _match(self, attribute: str) -> list[_Watch]:
+        self._by_attribute[attribute] = [
+            self._watches.setdefault((threshold, attribute), _Watch(threshold, attribute))
+            for threshold in self._thresholds
+            if fnmatchcase(attribute.lower(), threshold.attribute.lower())
+        ]
+        return self._by_attribute[attribute]
+
+    def _step(self, watch: _Watch, value: float, time: float, clock: float) -> Event | None:
+        if watch.start is not None:
+            if watch.threshold.is_recovered(value):
+                start, watch.start, watch.breached_since = watch.start, None, None
+                return self._event(watch, start, time)
+        elif watch.threshold.is_breached(value):
+            if watch.breached_since is None:
+                watch.breached_since = clock
+            if clock - watch.breached_since >= watch.threshold.hold:
+                watch.start = time
+                return self._event(watch, time, None)
+        else:
+            watch.breached_since = None
+        return None
+
+    def _event(self, watch: _Watch, start: float, end: float | None) -> Event:
+        name, severity = watch.threshold.event_for(watch.attribute), watch.threshold.severity or "warning"
+        # A clock that was set back must not end an event before its start.
+        return Event(start, self._host, name, severity, None if end is None else max(start, end))

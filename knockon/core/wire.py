@@ -1,0 +1,154 @@
+"""What agents and their admin node say over MQTT, in MessagePack.
+
+An agent has one parcel under way at a time, and sends it again until the admin node acknowledges it.
+MQTT's own acknowledgement comes before anything is on disk, so it is not used.
+"""
+
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from knockon.core.errors import InputError
+from knockon.core.events import Severity
+from knockon.core.names import MAX_NAME_LENGTH, EventName
+from knockon.core.requests import MonitoringRequest
+from knockon.core.settings import decode_value
+
+T = TypeVar("T")
+
+UP = "knockon/v1/up/"  # and the host, which a broker's ACL ties to the sender
+DOWN = "knockon/v1/down/"
+EVERYONE = "knockon/v1/all"
+
+MAX_MESSAGE_BYTES = 4 * 2**20
+MAX_ATTRIBUTES = 1000  # in one sample
+MAX_FILTERED_ITEMS = 2000  # on one host
+LAST_TIME = 4_102_444_800  # the year 2100
+
+Time = Annotated[float, Meta(ge=0, le=LAST_TIME)]
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Label = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
+Table = Literal["events", "samples"]
+
+
+class Occurrence(Struct, frozen=True, array_like=True, gc=False):
+    """An event without its host, which only the topic may say."""
+
+    time: Time
+    event: EventName
+    severity: Severity = "warning"
+    end: Time | None = None
+
+
+class Reading(Struct, frozen=True, array_like=True, gc=False):
+    """A sample without its host."""
+
+    time: Time
+    values: Annotated[dict[str, float], Meta(max_length=MAX_ATTRIBUTES)]
+
+
+class Batch(Struct, frozen=True, array_like=True, gc=False):
+    """Within one table and epoch, batches are sent in the order of `seq`."""
+
+    table: Table
+    epoch: Count
+    seq: Count
+    body: bytes  # a list of occurrences or of readings, encoded apart so that a bad one spoils no other
+
+
+class Held(Struct, frozen=True):
+    """An item that the local filter has not sent."""
+
+    event: EventName
+    count: Count
+    slots: Count
+    first: Time
+    last: Time
+
+
+class Holdings(Struct, frozen=True):
+    """A filter's settings, and what it holds."""
+
+    min_count: Count
+    slot_s: Time
+    horizon_s: Time
+    items: Annotated[tuple[Held, ...], Meta(max_length=MAX_FILTERED_ITEMS)] = ()
+
+
+class Gap(Struct, frozen=True):
+    """All that a full or corrupt spool has cost, and between which times."""
+
+    first: Time
+    last: Time
+    samples: Count = 0
+    events: Count = 0
+    corrupt_spools: Count = 0
+
+
+class Heartbeat(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    interval_s: Time  # until the next one
+    stopping: bool = False  # a clean shutdown
+    assignment: Label = ""  # the digest of the one in force
+    requests: tuple[Label, ...] = ()  # the ids of those taken
+    recalled: Label = ""  # the last recall whose events have all been acknowledged
+    backlog: Count = 0  # bytes waiting in the spool
+    gap: Gap | None = None
+    holdings: Holdings | None = None  # left out while unchanged
+
+
+class Parcel(Struct, frozen=True, omit_defaults=True):
+    id: Count
+    sent: float  # by the agent's clock
+    batches: list[Batch] = []
+    heartbeat: Heartbeat | None = None
+
+
+class Ack(Struct, frozen=True, tag="ack", omit_defaults=True):
+    """The parcel is journaled, but for any batches that can never be read."""
+
+    parcel: Count
+    refused: tuple[str, ...] = ()
+
+
+class Assignment(Struct, frozen=True, kw_only=True, tag="assignment"):
+    """One host's part of the orders."""
+
+    digest: Label = ""
+    sent: float = 0  # by the admin node's clock, so that a host with a wrong one still ends requests on time
+    requests: tuple[MonitoringRequest, ...] = ()
+    wanted: tuple[str, ...] = ()
+    recall: Label = ""
+
+
+class RollCall(Struct, frozen=True, tag="roll-call"):
+    """An admin node has connected: every agent reports at once."""
+
+    journal: Label
+    started: float
+
+
+def encode(message: object) -> bytes:
+    return _ENCODER.encode(message)
+
+
+class Decoder(Generic[T]):
+    """Bytes from outside become one checked type, or an `InputError`."""
+
+    def __init__(self, shape: Any) -> None:
+        self._decoder = msgspec.msgpack.Decoder(shape, dec_hook=decode_value)
+
+    def __call__(self, data: bytes) -> T:
+        try:
+            message: T = self._decoder.decode(data)
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
+            raise InputError(f"malformed message: {str(error)[:200]!r}") from error
+        return message
+
+
+_ENCODER = msgspec.msgpack.Encoder(enc_hook=float)  # for `Duration`
+
+decode_parcel: Decoder[Parcel] = Decoder(Parcel)
+decode_occurrences: Decoder[list[Occurrence]] = Decoder(list[Occurrence])
+decode_readings: Decoder[list[Reading]] = Decoder(list[Reading])
+decode_answer: Decoder[Ack | Assignment | RollCall] = Decoder(Ack | Assignment | RollCall)
