@@ -26,6 +26,7 @@ class Event(Struct, frozen=True, gc=False):
     event: str
     severity: Severity = "warning"
     end: float | None = None
+    lasting: bool = False  # on a start: the event is active until its end arrives
 
 
 class Sample(Struct, frozen=True, gc=False):
