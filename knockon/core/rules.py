@@ -99,6 +99,14 @@ class Storm(Struct, frozen=True, kw_only=True):
     times: tuple[datetime, ...] = ()  # when the latest ones began
 
 
+class Flapping(Struct, frozen=True, kw_only=True):
+    """An item of a rule whose repeats come further apart than the usual episode gap."""
+
+    host: str | None = None
+    event: str
+    episode_gap_s: Seconds
+
+
 class History(Struct, frozen=True):
     """What was mined."""
 
@@ -117,6 +125,7 @@ class RuleSet(Struct, kw_only=True):
     storms: list[Storm] = []
     by: By = "host-event"
     episode_gap_s: Seconds = 60  # a start this soon after the item's last is a repeat, not a new episode
+    flapping: list[Flapping] = []
     topology: list[tuple[str, str]] = []  # neighbouring hosts, each pair once
     history: History | None = None
     notes: list[str] = []  # what was left out, or why nothing was found and what to try
