@@ -5,39 +5,36 @@ import secrets
 import sqlite3
 from pathlib import Path
 
+from knockon.core.database import open_database
 from knockon.core.errors import InputError
 
 ACCESS_VERSION = 1
 
 _SCHEMA = """
-CREATE TABLE IF NOT EXISTS projects (name TEXT PRIMARY KEY, hosts TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS users (
+CREATE TABLE projects (name TEXT PRIMARY KEY, hosts TEXT NOT NULL);
+CREATE TABLE users (
     name TEXT PRIMARY KEY COLLATE NOCASE, role TEXT NOT NULL, projects TEXT NOT NULL, password TEXT);
-CREATE TABLE IF NOT EXISTS tokens (
+CREATE TABLE tokens (
     id TEXT PRIMARY KEY, digest BLOB UNIQUE NOT NULL, name TEXT NOT NULL, role TEXT NOT NULL,
     projects TEXT NOT NULL, created REAL NOT NULL, expires REAL);
-CREATE TABLE IF NOT EXISTS sessions (
+CREATE TABLE sessions (
     digest BLOB PRIMARY KEY, user TEXT NOT NULL REFERENCES users ON DELETE CASCADE, expires REAL NOT NULL);
-CREATE TABLE IF NOT EXISTS links (
+CREATE TABLE links (
     digest BLOB PRIMARY KEY, user TEXT REFERENCES users ON DELETE CASCADE, expires REAL NOT NULL);
-CREATE TABLE IF NOT EXISTS saved_queries (
+CREATE TABLE saved_queries (
     owner TEXT NOT NULL, name TEXT NOT NULL, query TEXT NOT NULL, PRIMARY KEY (owner, name));
 """
 
 
-def open_database(path: Path) -> sqlite3.Connection:
+def open_access_database(path: Path) -> sqlite3.Connection:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch(mode=0o600)
-    database = sqlite3.connect(path, check_same_thread=False)
+    if not path.exists():  # Closing a file would drop the locks that SQLite holds on it.
+        path.touch(mode=0o600)
     try:
-        if (version := database.execute("PRAGMA user_version").fetchone()[0]) > ACCESS_VERSION:
-            raise sqlite3.DatabaseError(f"its version is {version}, and this knockon reads {ACCESS_VERSION}")
-        if not version:
-            database.executescript(f"{_SCHEMA} PRAGMA user_version = {ACCESS_VERSION};")
-        database.execute("PRAGMA foreign_keys = ON")
+        database = open_database(path, _SCHEMA.split(";"), ACCESS_VERSION)
     except sqlite3.DatabaseError as error:
-        database.close()
         raise InputError(f"{path}: cannot read the users and tokens: {error}") from error
+    database.execute("PRAGMA foreign_keys = ON")
     return database
 
 

@@ -39,17 +39,15 @@ class Projects:
         return [Project(name, json.loads(hosts), self._members("users", name)) for name, hosts in rows]
 
     def put(self, name: str, hosts: Sequence[str]) -> Project:
-        with self._database:
-            self._database.execute("REPLACE INTO projects VALUES (?, ?)", (name, json.dumps(list(hosts))))
+        self._database.execute("REPLACE INTO projects VALUES (?, ?)", (name, json.dumps(list(hosts))))
         return Project(name, list(hosts), self._members("users", name))
 
     def remove(self, name: str) -> None:
         """Only once it has no members, who would otherwise inherit the next project of that name."""
         if members := self._members("users", name) + self._members("tokens", name):
             raise Refused(f"{name} still has members or tokens: {', '.join(members)}", 409)
-        with self._database:
-            if not self._database.execute("DELETE FROM projects WHERE name = ?", (name,)).rowcount:
-                raise Refused(f"there is no project {name!r}", 404)
+        if not self._database.execute("DELETE FROM projects WHERE name = ?", (name,)).rowcount:
+            raise Refused(f"there is no project {name!r}", 404)
 
     def encode_membership(self, role: Role, projects: Sequence[str] | None) -> str:
         """The `projects` column of a user or a token."""

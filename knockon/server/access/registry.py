@@ -4,7 +4,7 @@ import hmac
 from pathlib import Path
 
 from knockon.server.access.caller import Caller
-from knockon.server.access.database import digest, open_database
+from knockon.server.access.database import digest, open_access_database
 from knockon.server.access.projects import Projects
 from knockon.server.access.sessions import Sessions
 from knockon.server.access.tokens import Tokens
@@ -16,7 +16,7 @@ ACCESS_FILE = "access.db"
 class Access:
     def __init__(self, path: Path, admin_token: str | None = None) -> None:
         """`admin_token` is an administrator's for as long as this process runs, and is never stored."""
-        self.database = open_database(path)
+        self.database = open_access_database(path)
         self.projects = Projects(self.database)
         self.tokens = Tokens(self.database, self.projects)
         self.users = Users(self.database, self.projects)

@@ -4,6 +4,7 @@ import hmac
 import sqlite3
 import time
 
+from knockon.core.database import transaction
 from knockon.server.access.attempts import Attempts
 from knockon.server.access.caller import Caller, Refused
 from knockon.server.access.database import digest, new_secret
@@ -33,14 +34,13 @@ class Sessions:
         """The secret for the user's cookie."""
         secret, now = new_secret(), time.time()
         row = (digest(secret), self._users.get(name).name, now + SESSION_LIFETIME_S)
-        with self._database:
+        with transaction(self._database):
             self._database.execute("DELETE FROM sessions WHERE expires <= ?", (now,))
             self._database.execute("INSERT INTO sessions VALUES (?, ?, ?)", row)
         return secret
 
     def close(self, secret: str) -> None:
-        with self._database:
-            self._database.execute("DELETE FROM sessions WHERE digest = ?", (digest(secret),))
+        self._database.execute("DELETE FROM sessions WHERE digest = ?", (digest(secret),))
 
     def caller(self, secret: str) -> Caller | None:
         row = self._database.execute(

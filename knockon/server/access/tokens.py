@@ -43,18 +43,16 @@ class Tokens:
         secret, now = TOKEN_PREFIX + new_secret(), time.time()
         membership = self._projects.encode_membership(role, projects)
         row = (secrets.token_hex(6), name, role, membership, now, None if lasts_s is None else now + lasts_s)
-        with self._database:
-            self._database.execute(
-                "INSERT INTO tokens (id, name, role, projects, created, expires, digest)"
-                " VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (*row, digest(secret)),
-            )
+        self._database.execute(
+            "INSERT INTO tokens (id, name, role, projects, created, expires, digest)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (*row, digest(secret)),
+        )
         return _token(*row), secret
 
     def revoke(self, token_id: str) -> None:
-        with self._database:
-            if not self._database.execute("DELETE FROM tokens WHERE id = ?", (token_id,)).rowcount:
-                raise Refused(f"there is no token {token_id!r}", 404)
+        if not self._database.execute("DELETE FROM tokens WHERE id = ?", (token_id,)).rowcount:
+            raise Refused(f"there is no token {token_id!r}", 404)
 
     def caller(self, secret: str) -> Caller | None:
         row = self._database.execute(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from knockon.core.database import transaction
 from knockon.core.errors import InputError
 from knockon.server.access.caller import Refused, UserRole
 from knockon.server.access.database import digest, new_secret
@@ -45,8 +46,7 @@ class Users:
             raise InputError("a user's name cannot have a colon, which marks the names of tokens")
         row = (name, role, self._projects.encode_membership(role, projects), hashed)
         try:
-            with self._database:
-                self._database.execute("INSERT INTO users VALUES (?, ?, ?, ?)", row)
+            self._database.execute("INSERT INTO users VALUES (?, ?, ?, ?)", row)
         except sqlite3.IntegrityError:
             raise Refused(f"there is already a user {name!r}", 409) from None
         return self.get(name)
@@ -55,14 +55,13 @@ class Users:
         if role != "administrator":
             self._keep_an_administrator(leaving=name)
         row = (role, self._projects.encode_membership(role, projects), name)
-        with self._database:
-            self._database.execute("UPDATE users SET role = ?, projects = ? WHERE name = ?", row)
+        self._database.execute("UPDATE users SET role = ?, projects = ? WHERE name = ?", row)
         return self.get(name)
 
     def remove(self, name: str) -> None:
         name = self.get(name).name
         self._keep_an_administrator(leaving=name)
-        with self._database:
+        with transaction(self._database):
             self._database.execute("DELETE FROM users WHERE name = ?", (name,))
             self._database.execute("DELETE FROM saved_queries WHERE owner = ?", (name,))
 
@@ -73,7 +72,7 @@ class Users:
     def set_password(self, name: str, hashed: str) -> None:
         """This also ends the user's sessions and links, since the old password may have leaked."""
         name = self.get(name).name
-        with self._database:
+        with transaction(self._database):
             self._database.execute("UPDATE users SET password = ? WHERE name = ?", (hashed, name))
             self._database.execute("DELETE FROM sessions WHERE user = ?", (name,))
             self._database.execute("DELETE FROM links WHERE user = ?", (name,))
@@ -81,7 +80,7 @@ class Users:
     def new_link(self, name: str | None) -> str:
         """The path at which this user sets a password or, with no name, the first administrator signs up."""
         user, key = name and self.get(name).name, new_secret()
-        with self._database:
+        with transaction(self._database):
             self._database.execute("DELETE FROM links WHERE user IS ?", (user,))
             self._database.execute(
                 "INSERT INTO links VALUES (?, ?, ?)", (digest(key), user, time.time() + LINK_LIFETIME_S)
