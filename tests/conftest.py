@@ -10,6 +10,15 @@ settings.load_profile("seeded")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
+@pytest.fixture(scope="session")
+def cluster():
+    """The address of a Dask cluster with two worker processes."""
+    from knockon.engine.cluster import local_cluster
+
+    with local_cluster(2) as workers:
+        yield workers.scheduler_address
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     return fail_a_skip_in_ci((yield))

@@ -10,10 +10,10 @@ __all__ = ["Engine", "Partitions", "ThreadEngine", "open_engine"]
 
 
 @contextmanager
-def open_engine(cluster: str | None = None) -> Iterator[Engine]:
-    """Threads in this process, Dask workers started here ("local"), or the Dask cluster at an address."""
-    if cluster is None:
-        yield ThreadEngine()
+def open_engine(cluster: str | Engine | None = None) -> Iterator[Engine]:
+    """Threads in this process, Dask workers started here ("local"), the Dask cluster at an address, or as given."""
+    if not isinstance(cluster, str):
+        yield cluster or ThreadEngine()
         return
     from knockon.engine.cluster import connect
 

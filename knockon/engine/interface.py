@@ -37,5 +37,9 @@ class Engine(Protocol):
     def slots(self) -> int:
         """How many partitions can be worked on at once."""
 
+    @property
+    def machines(self) -> int:
+        """How many machines' memory holds the partitions."""
+
     def partitions(self, values: Iterable[R]) -> Partitions[R]:
         """One partition a value. Pass what to read rather than data, and `map` the reading."""

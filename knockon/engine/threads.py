@@ -63,6 +63,7 @@ class ThreadPartitions(Generic[P]):
 @dataclass(frozen=True)
 class ThreadEngine:
     slots: int = field(default_factory=usable_cores)
+    machines = 1
 
     def partitions(self, values: Iterable[R]) -> ThreadPartitions[R]:
         return ThreadPartitions(list(values), self.slots)

@@ -1,0 +1,171 @@
+"""The engine on dask.distributed. Every partition is a task's result, so Dask can rebuild a lost one."""
+
+import functools
+import os
+import pickle
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
+from typing import Any, Generic, TypeVar
+
+import cloudpickle
+from distributed import Client, Future, KilledWorker
+
+from knockon.core.errors import InputError, KnockonError
+
+P = TypeVar("P")
+Q = TypeVar("Q")
+R = TypeVar("R")
+
+SITE_STORE_VARIABLE = "KNOCKON_SITE_STORE"
+WORKER_RETURN_TIMEOUT_S = 60
+SHARED_CALL_BYTES = 1 << 16  # a larger call is sent once and passed on among the workers
+
+
+@dataclass
+class Traffic:
+    """The pickled bytes between this client and the workers."""
+
+    sent: int = 0
+    received: int = 0
+    tasks: int = 0
+
+
+class DaskEngine:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.traffic = Traffic()
+        workers = self.workers()
+        self._slots = [address for address, about in workers.items() for _ in range(about["nthreads"])]
+        self.slots = len(self._slots)
+        self.machines = len({about["host"] for about in workers.values()})
+
+    def workers(self) -> dict[str, Any]:
+        return dict(self.client.sync(self.client.scheduler.identity, n_workers=-1)["workers"])
+
+    def partitions(self, values: Iterable[R]) -> "DaskPartitions[R]":
+        inputs = [self.pack(value) for value in values]
+        return DaskPartitions(self, inputs, self.homes(len(inputs)))
+
+    def sites(self) -> "DaskPartitions[str]":
+        """The path of each site's own store. What is made from these partitions never leaves its worker."""
+        paths = self.client.run(os.getenv, SITE_STORE_VARIABLE)
+        # Several workers of one site count once.
+        sites = {(paths.get(address), about["host"]): address for address, about in self.workers().items()}
+        found = sorted((path, address) for (path, _), address in sites.items() if path)
+        if not found:
+            raise InputError(f"no worker has a store of its own: set {SITE_STORE_VARIABLE} for each site's")
+        inputs = [self.pack(path) for path, _ in found]
+        return DaskPartitions(self, inputs, [address for _, address in found], pinned=True)
+
+    def homes(self, count: int) -> list[str]:
+        return list(islice(cycle(self._slots), count))
+
+    def pack(self, value: Any) -> bytes:
+        """As bytes, a value can be counted, and Dask does not search it for tasks."""
+        packed: bytes = cloudpickle.dumps(value)
+        self.traffic.sent += len(packed)
+        return packed
+
+
+@dataclass(frozen=True)
+class DaskPartitions(Generic[P]):
+    engine: DaskEngine
+    inputs: Sequence[Any]  # each a packed value, or the future of a `_Held`
+    homes: list[str]  # the addresses of the workers that should hold them
+    pinned: bool = False
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def map(self, function: Callable[..., R], *args: Any) -> "DaskPartitions[R]":
+        keep = _HeldAtSite if self.pinned else _Held
+        return DaskPartitions(self.engine, list(self._submit(keep, function, args)), self.homes, self.pinned)
+
+    def stream(self, function: Callable[..., R], *args: Any) -> Iterator[R]:
+        running: deque[Future[Any]] = deque()
+        for future in self._submit(cloudpickle.dumps, function, args):
+            running.append(future)
+            if len(running) >= 4 * self.engine.slots:  # bounds the results that wait in memory
+                yield self._result(running.popleft())
+        while running:
+            yield self._result(running.popleft())
+
+    def reduce(self, function: Callable[..., R], merge: Callable[[R, R], R], *args: Any) -> R:
+        return functools.reduce(merge, self.stream(function, *args))
+
+    def shuffle(
+        self, split: Callable[..., Sequence[Q]], gather: Callable[[list[Q]], R], count: int, *args: Any
+    ) -> "DaskPartitions[R]":
+        if self.pinned:
+            raise KnockonError("a shuffle would move data away from its site")
+        cut = self.map(split, *args)
+        columns = [cut.map(_piece, number).inputs for number in range(count)]
+        return replace(self, inputs=columns, homes=self.engine.homes(count)).map(gather)
+
+    def _submit(
+        self, finish: Callable[[Any], Any], function: Callable[..., Any], args: tuple[Any, ...]
+    ) -> Iterator["Future[Any]"]:
+        submit = functools.partial(self.engine.client.submit, pure=False)
+        call: Any = self.engine.pack((function, args))
+        if len(call) > SHARED_CALL_BYTES and len(self) > self.engine.slots:
+            call = submit(bytes, call)
+        else:
+            self.engine.traffic.sent += len(call) * (len(self) - 1)
+        for partition, home in zip(self.inputs, self.homes, strict=True):
+            self.engine.traffic.tasks += 1
+            yield submit(_run, call, partition, finish, workers=[home], allow_other_workers=not self.pinned)
+
+    def _result(self, future: "Future[Any]") -> Any:
+        last_staffed = time.monotonic()
+        while time.monotonic() - last_staffed < WORKER_RETURN_TIMEOUT_S:
+            try:
+                packed = future.result(timeout=5)
+            except TimeoutError:
+                if future.status == "error":
+                    raise
+                present = set(self.engine.workers())
+                if present.issuperset(self.homes) if self.pinned else present:
+                    last_staffed = time.monotonic()
+            except (KilledWorker, CancelledError) as error:
+                raise KnockonError(f"the cluster could not finish a task: {error}") from error
+            else:
+                self.engine.traffic.received += len(packed)
+                return pickle.loads(packed)
+        raise KnockonError("the workers that this job needs left the cluster")
+
+
+@dataclass
+class _Held:
+    """A partition that knows its size, by which Dask decides what to spill to disk."""
+
+    value: Any
+
+    def __sizeof__(self) -> int:
+        buffers: list[pickle.PickleBuffer] = []
+        small_parts = cloudpickle.dumps(self.value, 5, buffer_callback=buffers.append)
+        return len(small_parts) + sum(memoryview(buffer).nbytes for buffer in buffers)
+
+
+class _HeldAtSite(_Held):
+    def __reduce__(self) -> Any:
+        # Dask hands a retiring worker's data to the other workers.
+        raise KnockonError("a site's data stays on its own worker")
+
+
+def _run(call: bytes, partition: Any, finish: Callable[[Any], Any]) -> Any:
+    function, args = pickle.loads(call)
+    return finish(function(_open(partition), *args))
+
+
+def _open(partition: bytes | _Held | list[_Held]) -> Any:
+    if isinstance(partition, list):
+        return [piece.value for piece in partition]
+    return pickle.loads(partition) if isinstance(partition, bytes) else partition.value
+
+
+def _piece(pieces: Sequence[Q], number: int) -> Q:
+    return pieces[number]

@@ -1,0 +1,99 @@
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import psutil
+import pytest
+from distributed import Client
+
+from knockon.core.errors import InputError, KnockonError
+from knockon.engine import open_engine
+from knockon.engine.cluster import local_cluster
+from tests.support import free_port, wait_for
+
+
+@pytest.fixture(scope="module")
+def own_cluster():
+    """For the tests that kill or change workers."""
+    with local_cluster(2) as workers:
+        yield workers.scheduler_address
+
+
+def test_a_killed_workers_partitions_are_made_again(own_cluster):
+    with open_engine(own_cluster) as engine:
+        held = engine.partitions(range(6)).map(lambda n: (os.getpid(), n * n))
+        before = list(held.stream(tuple))
+        os.kill(before[0][0], signal.SIGKILL)
+        after = list(held.stream(tuple))
+        engine.client.wait_for_workers(2)
+    assert [square for _, square in after] == [0, 1, 4, 9, 16, 25]
+    assert before[0][0] not in {pid for pid, _ in after}
+
+
+def test_partitions_stay_on_their_workers_and_only_results_travel(cluster):
+    with open_engine(cluster) as engine:
+        held = engine.partitions([1_000_000] * 2).map(lambda size: (os.getpid(), np.ones(size)))
+        rounds = [list(held.stream(lambda part: (part[0] == os.getpid(), part[1].sum()))) for _ in range(3)]
+        assert rounds == [[(True, 1_000_000)] * 2] * 3
+        assert engine.traffic.sent + engine.traffic.received < 20_000
+        # Dask spills by these sizes.
+        assert max(engine.client.nbytes(summary=False).values()) > 8_000_000
+
+
+def test_a_sites_data_cannot_be_fetched_or_shuffled(own_cluster):
+    with open_engine(own_cluster) as engine:
+        with pytest.raises(InputError, match="KNOCKON_SITE_STORE"):
+            engine.sites()
+        engine.client.run(lambda dask_worker: os.environ.update(KNOCKON_SITE_STORE=f"site{dask_worker.name}"))
+        held = engine.sites().map(lambda path: (path, os.environ["KNOCKON_SITE_STORE"]))
+        assert list(held.stream(tuple)) == [("site0", "site0"), ("site1", "site1")]
+        with pytest.raises(KnockonError, match="away from its site"):
+            held.shuffle(list, list, 2)
+        with pytest.raises(Exception, match="serialize"):
+            held.inputs[0].result(timeout=30)
+
+
+def test_a_worker_with_another_version_is_named(own_cluster, tmp_path):
+    (tmp_path / "knockon-0.0.1.dist-info").mkdir()
+    (tmp_path / "knockon-0.0.1.dist-info" / "METADATA").write_text("Name: knockon\nVersion: 0.0.1\n")
+    with Client(own_cluster, set_as_default=False) as client:
+        worker = next(iter(client.nthreads()))
+        client.run(lambda: sys.path.insert(0, str(tmp_path)), workers=[worker])
+        with pytest.raises(InputError, match=f"{worker} has knockon 0.0.1"), open_engine(own_cluster):
+            pass
+        client.run(lambda: sys.path.pop(0), workers=[worker])
+
+
+def test_an_unreachable_scheduler_is_named(monkeypatch):
+    monkeypatch.setattr("knockon.engine.cluster.CONNECT_TIMEOUT_S", 0.5)
+    address = f"tcp://127.0.0.1:{free_port()}"
+    with pytest.raises(InputError, match=f"cannot reach a Dask scheduler at {address}"), open_engine(address):
+        pass
+
+
+def test_ctrl_c_cancels_the_work_that_is_left(cluster):
+    job = f"""
+import signal, time
+from knockon.engine import open_engine
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with open_engine({cluster!r}) as engine:
+    list(engine.partitions([0.5] * 600).map(time.sleep).stream(str))
+"""
+    with Client(cluster, set_as_default=False) as client:
+
+        def tasks():
+            return client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+
+        process = subprocess.Popen([sys.executable, "-c", job], stderr=subprocess.DEVNULL)
+        wait_for(lambda: tasks() > 600)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) != 0
+        wait_for(lambda: tasks() == 0, seconds=30)
+
+
+def test_a_local_cluster_listens_on_loopback_alone(cluster):
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    sockets = [socket for process in processes for socket in process.net_connections()]
+    assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
