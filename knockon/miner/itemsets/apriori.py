@@ -1,0 +1,96 @@
+"""The paper's third stage: level-wise Apriori with lifetime pruning."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from knockon.core.progress import Progress, no_progress
+from knockon.miner.itemsets import candidates
+from knockon.miner.itemsets.budget import OverBudget, batch_rows, count_that_fits, itemset_bytes
+from knockon.miner.itemsets.candidates import NONE_IMPLIED, Level
+from knockon.miner.itemsets.slot_sets import COUNT, Array
+from knockon.miner.itemsets.transactions import Transactions
+
+ANY_SIZE = 127  # never reached: such an itemset has 2 ** 127 frequent subsets
+
+
+@dataclass
+class Apriori:
+    transactions: Transactions
+    min_count: int
+    budget: int
+    max_size: int = ANY_SIZE
+    closed: bool = False  # takes one level past `max_size`, to tell which itemsets are closed
+    progress: Progress = no_progress
+    prune_by_lifetime: bool = True
+    counted: int = 0  # the candidates that had to be counted
+
+    def levels(self) -> list[Level]:
+        """The frequent itemsets of each size, smallest first."""
+        levels = [self._frequent_items()]
+        while levels[-1] and len(levels) < self.max_size + self.closed:
+            self.progress(f"counting itemsets of {len(levels) + 1} items", 0, 0)
+            batches = (self._frequent(batch, levels[-1]) for batch in self._candidates(levels))
+            levels.append(self._gather(batches, levels))
+        return levels
+
+    def _frequent_items(self) -> Level:
+        items = np.arange(len(self.transactions.name_of), dtype=np.int32).reshape(-1, 1)
+        tallies = self.transactions.tally(items)
+        frequent = tallies[:, COUNT] >= self.min_count
+        items = items[frequent]
+        return Level(
+            items, np.zeros_like(items), tallies[frequent], np.full(len(items), NONE_IMPLIED, np.int8)
+        )
+
+    def _candidates(self, levels: list[Level]) -> Iterator[Array]:
+        limit = batch_rows(self.budget, len(levels) + 1)
+        if len(levels) == 1 and not self.transactions.dense:
+            return candidates.likely_pairs(self.transactions, levels[0], self.min_count, limit)
+        return candidates.join(levels[-1], len(levels[-2]) if len(levels) > 1 else 1, limit)
+
+    def _frequent(self, subsets: Array, below: Level) -> Level:
+        min_slots = self.min_count if self.prune_by_lifetime else -(2**62)
+        tallies, implied, unknown = candidates.infer_or_prune(
+            subsets, below.tallies, below.implied, min_slots
+        )
+        if len(unknown):
+            tallies[unknown] = self.transactions.tally(
+                candidates.spell(subsets.take(unknown, 0), below.items)
+            )
+            self.counted += len(unknown)
+        kept = candidates.keep_at_least(self.min_count, subsets, tallies, implied, below.tallies)
+        # A view would keep the memory of every dropped candidate.
+        subsets, tallies, implied = (
+            array[:kept].copy() if 2 * kept < len(array) else array[:kept]
+            for array in (subsets, tallies, implied)
+        )
+        return Level(candidates.spell(subsets, below.items), subsets, tallies, implied)
+
+    def _gather(self, batches: Iterator[Level], levels: list[Level]) -> Level:
+        used = sum(len(level) * itemset_bytes(level.size) for level in levels)
+        parts = []
+        for part in batches:
+            parts.append(part)
+            used += len(part) * itemset_bytes(part.size)
+            if used > self.budget:
+                raise self._over_budget(levels)
+        if len(parts) == 1:
+            return parts[0]
+        return Level(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def _over_budget(self, levels: list[Level]) -> OverBudget:
+        count = count_that_fits([level.counts for level in levels], self.budget, self.max_size + self.closed)
+        advice = f"--min-count {count} is sure to fit"
+        if size := len(levels) - self.closed:
+            advice += f", and so is --max-size {size}"
+        return OverBudget(f"The itemsets of {len(levels) + 1} items", self.budget, f"{advice}. Use that")
+
+
+def closed_in(level: Level, above: Level) -> Array:
+    """Which itemsets have no superset with the same count."""
+    closed = np.ones(len(level), bool)
+    for subsets in above.subsets.T:
+        closed[subsets[level.counts[subsets] == above.counts]] = False
+    return closed

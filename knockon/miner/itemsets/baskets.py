@@ -1,0 +1,119 @@
+"""Transactions that come ready-made: basket files, and lists of items."""
+
+import io
+from collections.abc import Iterable
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from knockon.core.errors import InputError
+from knockon.engine import Engine
+from knockon.engine.kernels import kernel
+from knockon.engine.memory import memory_budget
+from knockon.miner.itemsets.budget import OverBudget
+from knockon.miner.itemsets.slot_sets import Array, Rows
+from knockon.miner.itemsets.transactions import (
+    BYTES_PER_ITEM,
+    MinCount,
+    Transactions,
+    in_name_order,
+    index_rows,
+    keep_frequent,
+)
+
+MAX_LINE_CHARACTERS = 1 << 24
+MIN_PARTITION_ITEMS = 100_000  # below this, handing work to another thread costs more than it saves
+
+
+def is_basket_file(source: object) -> bool:
+    return isinstance(source, str | Path) and ".dat" in Path(str(source).lower()).suffixes[-2:]
+
+
+def read_baskets(path: str | Path, memory: str | int | None = None) -> pa.Array:
+    """An Arrow list of items for each line of a file, where spaces, commas or semicolons part the items."""
+    budget = memory_budget(memory)
+    items, lengths = [], []
+    try:
+        with io.TextIOWrapper(pa.input_stream(str(path)), encoding="utf-8-sig") as file:
+            while text := file.read(MAX_LINE_CHARACTERS):
+                if len(rest := file.readline(MAX_LINE_CHARACTERS)) == MAX_LINE_CHARACTERS:
+                    raise ValueError(f"a line is longer than {MAX_LINE_CHARACTERS:,} characters")
+                chunk_items, chunk_lengths = _split_lines(text + rest)
+                items.append(chunk_items)
+                lengths.append(chunk_lengths)
+                if (sum(map(len, items)) + sum(map(len, lengths))) * BYTES_PER_ITEM > budget:
+                    raise OverBudget("its baskets", budget, "Mine a part of the file")
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: {error}") from error
+    if not any(map(len, items)):
+        raise InputError(f"{path}: there are no baskets in it")
+    offsets = np.concatenate([[0], np.trim_zeros(np.concatenate(lengths), "b")]).cumsum()
+    return pa.LargeListArray.from_arrays(offsets, pa.chunked_array(items).combine_chunks())
+
+
+def _split_lines(text: str) -> tuple[pa.Array, Array]:
+    if "\0" in text:
+        raise ValueError("it is not UTF-8 text")
+    lines = pc.split_pattern([text.removesuffix("\n").replace(",", " ").replace(";", " ")], "\n").values
+    words = pc.ascii_split_whitespace(lines)
+    filled = pc.not_equal(words.values, "")
+    line_of_item = pc.list_parent_indices(words).filter(filled).to_numpy()
+    return words.values.filter(filled).dictionary_encode(), np.bincount(line_of_item, minlength=len(lines))
+
+
+def basket_transactions(
+    baskets: pa.Array | Iterable[Iterable[Any]], min_count: MinCount, engine: Engine
+) -> Transactions:
+    names, offsets, codes = _encode(baskets)
+    basket_count = len(offsets) - 1
+    parts = max(1, min(engine.slots, len(codes) // MIN_PARTITION_ITEMS))
+    cuts = np.linspace(0, basket_count, parts + 1).astype(int)
+    rows = engine.partitions(
+        Rows(np.arange(a, b), offsets[a : b + 1] - offsets[a], codes[offsets[a] : offsets[b]])
+        for a, b in pairwise(cuts)
+    )
+    counts = rows.reduce(_item_counts, np.add, len(names))
+    kept, recode = keep_frequent(counts, min_count.of(basket_count))
+    partitions, dense = index_rows(rows, recode, counts[kept], basket_count)
+    return Transactions(partitions, dense, *in_name_order(names.take(kept)), basket_count)
+
+
+def _encode(baskets: pa.Array | Iterable[Iterable[Any]]) -> tuple[pa.Array, Array, Array]:
+    """The distinct items, and the baskets as offsets into their codes."""
+    try:
+        if isinstance(baskets, pa.ChunkedArray):
+            baskets = baskets.combine_chunks()
+        lists = baskets if isinstance(baskets, pa.Array) else pa.array(map(_as_list, baskets))
+        if not len(lists):
+            raise ValueError("there are none")
+        items = pc.list_flatten(lists)
+        if items.null_count or lists.null_count:
+            raise ValueError("one holds None")
+        items = items.dictionary_encode()
+    except (TypeError, ValueError, OverflowError, pa.ArrowException) as error:
+        raise InputError(f"baskets are lists of items, all text or all numbers: {error}") from error
+    offsets = lists.offsets.to_numpy().astype(np.int64, copy=False)
+    return items.dictionary, offsets - offsets[0], items.indices.cast(pa.int32()).to_numpy()
+
+
+def _as_list(basket: Iterable[Any]) -> list[Any]:
+    if isinstance(basket, str):
+        raise ValueError(f"{basket!r} is text, not a list")
+    return basket if isinstance(basket, list) else list(basket)
+
+
+def _item_counts(rows: Rows, name_count: int) -> Array:
+    return _count_codes(rows.codes, name_count)
+
+
+@kernel
+def _count_codes(codes: Array, name_count: int) -> Array:
+    """`np.bincount` without its copy to 64 bits. A repeat within a basket counts again: an upper bound."""
+    counts = np.zeros(name_count, np.int64)
+    for code in codes:
+        counts[np.uint32(code)] += 1
+    return counts

@@ -1,0 +1,80 @@
+"""The paper's first two stages: filter out rare items, and merge the rest into transactions."""
+
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from knockon.core.errors import InputError
+from knockon.engine import Partitions
+from knockon.miner.itemsets.slot_sets import ALL_TIME, Array, Bitsets, Occurrences, Rows, merge_tallies
+
+# Where this share of the item-by-transaction table is filled, bitsets count faster than occurrence lists.
+DENSE_SHARE = 1 / 16
+BYTES_PER_ITEM = 40  # an item in one transaction: its code, and its entries in slot sets being built
+
+
+@dataclass(frozen=True)
+class MinCount:
+    """What makes an itemset frequent: a count, or a share of all slots."""
+
+    count: int | None
+    support: float | None
+
+    def __post_init__(self) -> None:
+        if (self.count is None) == (self.support is None):
+            raise InputError("give either --min-count or --min-support")
+        if self.count is not None and not 1 <= self.count < 2**62:
+            raise InputError(f"--min-count must be 1 or more, not {self.count}")
+        if self.support is not None and not 0 < self.support <= 1:
+            raise InputError(f"--min-support must be above 0 and at most 1, not {self.support}")
+
+    def of(self, slot_count: int) -> int:
+        # In decimal, since 0.07 * 100 is above 7 in binary.
+        return max(1, math.ceil(self.count or Decimal(str(self.support)) * slot_count))
+
+
+@dataclass(frozen=True)
+class Transactions:
+    """Slot sets held by an engine, in time order. Items are coded from the rarest up."""
+
+    partitions: Partitions[Any]
+    dense: bool
+    names: pa.Array  # in the order in which people expect them
+    name_of: Array  # an item's place in `names`
+    slot_count: int  # empty slots too
+    slot_us: int | None = None  # None where slots are line numbers
+
+    def tally(self, itemsets: Array, windows: Array = ALL_TIME) -> Array:
+        """Count the itemsets in every partition (map), and add up (reduce)."""
+        form = Bitsets if self.dense else Occurrences
+        return self.partitions.reduce(form.tally, merge_tallies, itemsets, windows)
+
+
+def keep_frequent(counts: Array, min_count: int) -> tuple[Array, Array]:
+    """The old codes of the items that reach the count, rarest first, and each old code's new one or -1."""
+    kept = np.flatnonzero(counts >= min_count)
+    kept = kept[np.argsort(counts[kept], kind="stable")]
+    recode = np.full(len(counts), -1, np.int32)
+    recode[kept] = np.arange(len(kept))
+    return kept, recode
+
+
+def index_rows(
+    rows: Partitions[Rows], recode: Array, counts: Array, row_count: int
+) -> tuple[Partitions[Any], bool]:
+    """Each partition's slot sets, in the form that suits the kept items' counts, and whether it is dense."""
+    dense = bool(counts.sum() >= DENSE_SHARE * len(counts) * row_count)
+    return rows.map(Bitsets if dense else Occurrences, recode, len(counts)), dense
+
+
+def in_name_order(names: pa.Array) -> tuple[pa.Array, Array]:
+    """The names sorted, whole numbers by value, and where each went."""
+    values = names.to_pylist()
+    if all(isinstance(value, str) and value.isdecimal() for value in values):
+        values = [(len(value), value) for value in values]
+    order = np.array(sorted(range(len(values)), key=values.__getitem__), np.int32)
+    return names.take(order), np.argsort(order).astype(np.int32)
