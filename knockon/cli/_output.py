@@ -1,0 +1,99 @@
+"""Rows on standard output, as a table, JSON or CSV. Each is printed as it comes."""
+
+import sys
+import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_SLICE_ROWS = 1 << 14
+
+
+def terminal_safe(text: str) -> str:
+    from knockon.store import text as safe
+
+    return safe.terminal_safe(text)
+
+
+def print_rows(rows: "pa.Table | pa.RecordBatchReader", output_format: str) -> None:
+    import pyarrow as pa
+
+    source = rows.to_batches() if isinstance(rows, pa.Table) else rows
+    batches = (batch.slice(at, _SLICE_ROWS) for batch in source for at in range(0, len(batch), _SLICE_ROWS))
+    # Nothing is printed until the first rows are in, so that an early error leaves no half result.
+    first = next(batches, None) or pa.RecordBatch.from_pylist([], rows.schema)
+    render = {"table": _table, "json": _json, "csv": _csv}[output_format]
+    sys.stdout.flush()
+    on_terminal = sys.stdout.isatty()
+    for piece in render(first, batches):
+        if on_terminal:
+            piece = "\n".join(map(terminal_safe, piece.decode().split("\n"))).encode()
+        sys.stdout.buffer.write(piece)
+    sys.stdout.buffer.flush()
+
+
+def _csv(first: "pa.RecordBatch", rest: Iterable["pa.RecordBatch"]) -> Iterator[bytes]:
+    from knockon.store.text import csv_bytes
+
+    yield csv_bytes(first)
+    yield from (csv_bytes(batch, header=False) for batch in rest)
+
+
+def _json(first: "pa.RecordBatch", rest: Iterable["pa.RecordBatch"]) -> Iterator[bytes]:
+    from msgspec.json import Encoder
+
+    from knockon.store.text import json_rows
+
+    encoder = Encoder()
+    for index, batch in enumerate(chain([first], rest)):
+        yield b",\n" if index else b"["
+        yield encoder.encode_lines(json_rows(batch))[:-1].replace(b"\n", b",\n")
+    yield b"]\n"
+
+
+def _table(first: "pa.RecordBatch", rest: Iterable["pa.RecordBatch"]) -> Iterator[bytes]:
+    """Columns are as wide as their widest cell so far, and numbers stand to the right."""
+    from knockon.store.cells import is_number
+
+    names = [terminal_safe(name) for name in first.schema.names]
+    to_right = [is_number(field.type) for field in first.schema]
+    widths = list(map(_width, names))
+    for index, batch in enumerate(chain([first], rest)):
+        columns = list(map(_cells, batch.columns))
+        widths = [max([width, *map(_width, cells)]) for width, cells in zip(widths, columns, strict=True)]
+        heading = [] if index else [names, ["─" * width for width in widths]]
+        lines = (
+            "  ".join(map(_padded, row, widths, to_right)).rstrip() + "\n"
+            for row in chain(heading, zip(*columns, strict=True))
+        )
+        yield "".join(lines).encode()
+
+
+def _cells(column: "pa.Array") -> list[str]:
+    import pyarrow as pa
+
+    from knockon.store.text import terminal_safe, text_values
+
+    if pa.types.is_floating(column.type):
+        return ["" if value is None else _rounded(value) for value in column.to_pylist()]
+    return [terminal_safe(text or "") for text in text_values(column).to_pylist()]
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:.6g}"
+
+
+def _padded(cell: str, width: int, to_right: bool) -> str:
+    padding = " " * (width - _width(cell))
+    return padding + cell if to_right else cell + padding
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(
+        1 + (unicodedata.east_asian_width(sign) in "WF") - bool(unicodedata.combining(sign)) for sign in text
+    )

@@ -1,0 +1,54 @@
+"""The options of every command that reads a SOURCE."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from knockon.core.errors import InputError
+
+_OPTIONS = (
+    click.option(
+        "--columns",
+        metavar="ROLE=NAME,...",
+        multiple=True,
+        help="Columns without the usual names, for time, host, event, end and severity.",
+    ),
+    click.option("--timezone", metavar="ZONE", default="UTC", help="The zone of times that state none."),
+    click.option(
+        "--date-order",
+        type=click.Choice(["dmy", "mdy"], case_sensitive=False),
+        help="Whether 01/02/2027 has the day or the month first.",
+    ),
+    click.option("--skip-bad-rows", is_flag=True, help="Count unreadable rows and leave them out."),
+    click.option("--since", metavar="TIME", help="Read from this time on; 7d means seven days ago."),
+    click.option("--until", metavar="TIME", help="Read up to this time."),
+)
+
+
+def source_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options, and pass them to the command as one `read_options`."""
+
+    @functools.wraps(command)
+    def with_read_options(columns: tuple[str, ...], **arguments: Any) -> None:
+        from knockon.store.options import ReadOptions
+
+        names = ("timezone", "date_order", "skip_bad_rows", "since", "until")
+        options = ReadOptions(_roles(columns), **{name: arguments.pop(name) for name in names})
+        command(read_options=options, **arguments)
+
+    decorated: Callable[..., None] = with_read_options
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def _roles(columns: tuple[str, ...]) -> dict[str, str]:
+    roles = {}
+    for pair in filter(str.strip, ",".join(columns).split(",")):
+        role, _, name = pair.partition("=")
+        if not name.strip():
+            raise InputError(f"--columns: write {pair!r} as ROLE=NAME, such as time=started")
+        roles[role.strip().lower()] = name.strip()
+    return roles

@@ -1,0 +1,41 @@
+"""Derived attributes: a small document each, beside the samples and never inside their files."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from knockon.store.location import Location
+
+FOLDER = "attributes"
+
+Level = Literal["record", "host", "site"]
+
+
+class Attribute(Struct, frozen=True, kw_only=True):
+    name: str
+    expression: str
+    per: Level = "record"  # for a host or a site, the expression is an aggregate over its records
+    uses: tuple[str, ...] = ()  # the columns that the expression reads, in lower case
+    numeric: bool = True
+    values: str | None = None  # the Parquet file of a materialized attribute
+
+
+class Attributes:
+    def __init__(self, location: Location) -> None:
+        self._location = location
+
+    def all(self) -> list[Attribute]:
+        names = sorted(name for name in self._location.names(FOLDER) if name.endswith(".json"))
+        documents = filter(None, map(self._location.read, names))
+        return [msgspec.json.decode(document, type=Attribute) for document in documents]
+
+    def save(self, attribute: Attribute) -> None:
+        self._location.write(_document(attribute), msgspec.json.encode(attribute))
+
+    def delete(self, attribute: Attribute) -> None:
+        self._location.delete(_document(attribute))
+
+
+def _document(attribute: Attribute) -> str:
+    return f"{FOLDER}/{attribute.name.lower()}.json"

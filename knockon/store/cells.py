@@ -1,0 +1,160 @@
+"""A column of cells as times, names or numbers. What cannot be read becomes null.
+
+Arrow converts a column in one of the common spellings. For the rest, Python reads each distinct cell.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, tzinfo
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from knockon.core.events import Severity
+from knockon.store.shapes import TIME
+from knockon.store.spellings import NANOS_PER_UNIT_BELOW, DateOrder, has_year_last, parse_time
+
+MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
+
+_SEVERITIES: dict[str, Severity] = {
+    **dict.fromkeys(("info", "information", "informational", "notice", "debug", "none"), "info"),
+    **dict.fromkeys(("critical", "crit", "fatal", "emergency", "emerg", "disaster", "page"), "critical"),
+}
+_DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|\d{1,3}(?:[.\s]\d{3})+),\d+(?:[eE][-+]?\d+)?")
+_WITH_COMMA = re.compile(r"\s*[-+]?\d[\d.\s]*,\d[\d.,]*\s*")
+_COMPACT_DATES = (19 * 10**12, 21 * 10**12)  # 20270102030405 is a date, not the 27th century in milliseconds
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    return cells.cast(pa.string())
+
+
+def is_text(kind: pa.DataType) -> bool:
+    if pa.types.is_dictionary(kind):
+        return is_text(kind.value_type)
+    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary())
+
+
+def is_number(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return any(test(kind) for test in tests)
+
+
+def is_missing(cells: pa.Array) -> pa.Array:
+    if not is_text(cells.type):
+        return cells.is_null(nan_is_null=True)
+    words = pc.utf8_lower(pc.utf8_trim_whitespace(as_text(cells).fill_null("")))
+    return pc.is_in(words, pa.array(MISSING))
+
+
+def as_times(cells: pa.Array, zone: tzinfo, date_order: Callable[[], DateOrder | None]) -> pa.Array:
+    """`date_order` is asked only when a date needs it, as it takes a pass over the file."""
+    if pa.types.is_timestamp(cells.type) and (cells.type.tz or zone == UTC):
+        return cells.cast(TIME, safe=False)
+    if is_number(cells.type) and (times := _from_epoch(cells)) is not None:
+        return times
+    text = as_text(cells)
+    for kind in (pa.int64(), pa.float64()):
+        if (numbers := _cast(text, kind)) is not None and (times := _from_epoch(numbers)) is not None:
+            return times
+    if (times := _cast(text, TIME)) is not None:
+        return times
+    if (local := _cast(text, pa.timestamp("us"))) is not None:
+        with suppress(pa.ArrowInvalid):  # a clock change, or a zone that Arrow doesn't know
+            return pc.assume_timezone(local, str(zone)).cast(TIME)
+    return _each(
+        text, TIME, lambda cell: parse_time(cell, zone, date_order() if has_year_last(cell) else None)
+    )
+
+
+def as_names(cells: pa.Array) -> pa.Array:
+    """Dictionary-encoded text, the same however it was padded or its accents were composed."""
+    coded = as_text(cells).dictionary_encode()
+    names = coded.dictionary
+    if pc.any(pc.match_substring_regex(names, r"[^!-~]|^$")).as_py():
+        tidy = _each(names, pa.string(), _tidy_name).dictionary_encode()
+        return tidy.take(coded.indices)
+    return coded
+
+
+def as_severities(cells: pa.Array) -> pa.Array:
+    words = as_text(cells).fill_null("")
+    return _each(words, pa.string(), lambda word: _SEVERITIES.get(word.strip().lower(), "warning"))
+
+
+def as_numbers(cells: pa.Array, decimal_comma: bool) -> pa.Array:
+    numbers = cells.cast(pa.float64(), safe=False) if is_number(cells.type) else _parse(cells, decimal_comma)
+    nan = pc.is_nan(numbers)
+    return pc.if_else(nan, None, numbers) if pc.any(nan).as_py() else numbers
+
+
+def holds_numbers(cells: pa.Array) -> bool:
+    """Whether a column is meant as numbers: at least half of the cells that are filled look like one."""
+    if not is_text(cells.type):
+        return is_number(cells.type) or pa.types.is_null(cells.type)
+    filled = as_text(cells).filter(pc.invert(is_missing(cells)))[:1000].to_pylist()
+    return 2 * sum(_number(cell) is not None or bool(_WITH_COMMA.fullmatch(cell)) for cell in filled) >= len(
+        filled
+    )
+
+
+def _parse(cells: pa.Array, decimal_comma: bool) -> pa.Array:
+    text = as_text(cells)
+    if (numbers := _cast(text, pa.float64())) is not None:
+        return numbers
+    if decimal_comma and pc.any(pc.match_substring(text, ",")).as_py():
+        return _each(text, pa.float64(), _number_with_comma)
+    return _each(text, pa.float64(), _number)
+
+
+def _number(cell: str) -> float | None:
+    try:
+        return None if "_" in cell else float(cell)
+    except ValueError:
+        return None
+
+
+def _number_with_comma(cell: str) -> float | None:
+    if _DECIMAL_COMMA.fullmatch(cell.strip()):
+        return float(re.sub(r"[.\s]", "", cell).replace(",", "."))
+    return None if "." in cell else _number(cell)  # beside 12,5 nobody can tell what 1.234 means
+
+
+def _tidy_name(name: str) -> str | None:
+    return unicodedata.normalize("NFC", name).replace("\xa0", " ").strip("\0").strip() or None
+
+
+def _from_epoch(cells: pa.Array) -> pa.Array | None:
+    """Times from epoch numbers, if these are all of one unit."""
+    numbers = cells if pa.types.is_integer(cells.type) else cells.cast(pa.float64())
+    low, high = (bound.as_py() for bound in pc.min_max(numbers).values())
+    if low is None:
+        return pa.nulls(len(cells), TIME)
+    units = [
+        [nanos for limit, nanos in NANOS_PER_UNIT_BELOW.items() if abs(at) < limit] for at in (low, high)
+    ]
+    if not units[0] or units[0] != units[1] or (high >= _COMPACT_DATES[0] and low < _COMPACT_DATES[1]):
+        return None
+    values, nanos = numbers.fill_null(0).to_numpy(), units[0][0]
+    missing = numbers.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+    if pa.types.is_integer(numbers.type):
+        micros = values.astype(np.int64) * (nanos // 1000) if nanos >= 1000 else values // 1000
+    else:
+        micros = np.rint(np.nan_to_num(values) * (nanos / 1000))
+    return pa.array(micros.astype(np.int64, copy=False), TIME, mask=missing)
+
+
+def _cast(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    try:
+        text[:16].cast(kind)  # Arrow is slow to fail on a long column
+        return text.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _each(text: pa.Array, kind: pa.DataType, read: Callable[[str], object]) -> pa.Array:
+    coded = text.dictionary_encode()
+    return pa.array([read(cell) for cell in coded.dictionary.to_pylist()], kind).take(coded.indices)

@@ -1,0 +1,32 @@
+"""A user's file as batches of rows, whatever its format. Nothing is interpreted here."""
+
+from pathlib import Path
+
+from knockon.core.errors import InputError
+from knockon.store.files.rows import Rows
+from knockon.store.files.unpack import Unpacked
+
+_SUFFIXES = {
+    **dict.fromkeys((".csv", ".tsv"), "delimited"),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+}
+
+
+def open_rows(path: str | Path, skip_bad_rows: bool = False) -> Rows:
+    file = Unpacked(Path(path))
+    start = file.head(4096).lstrip()
+    if not start:
+        raise InputError(f"{path}: the file is empty")
+    form = _SUFFIXES.get(file.suffix)
+    if form == "parquet" or start.startswith(b"PAR1\x15"):
+        from knockon.store.files.parquet import ParquetRows
+
+        return ParquetRows(file)
+    if form == "json" or (form is None and start.startswith((b"[", b"{"))):
+        from knockon.store.files.json import JsonRows
+
+        return JsonRows(file, skip_bad_rows)
+    from knockon.store.files.delimited import DelimitedRows
+
+    return DelimitedRows(file, skip_bad_rows)

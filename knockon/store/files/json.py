@@ -1,0 +1,89 @@
+"""JSON and JSON Lines. Values become text, as in a CSV file, so that "007" and a time's offset survive."""
+
+import glob
+import json
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from knockon.core.errors import InputError
+from knockon.store.duck import connect, identifier, literal
+from knockon.store.files.rows import BATCH_ROWS, Rows, flatten
+from knockon.store.files.unpack import Unpacked
+
+MAX_DEPTH = 8  # deeper objects stay JSON text
+MAX_OBJECT_BYTES = 16 << 20
+
+
+class JsonRows(Rows):
+    def __init__(self, file: Unpacked, skip_bad_rows: bool) -> None:
+        self.name = file.name
+        self._file = file
+        first_line = file.head(1 << 20).lstrip().partition(b"\n")[0].strip()
+        self._by_line = first_line.startswith(b"{") and first_line.endswith(b"}")
+        self._by_line |= (
+            file.suffix in (".jsonl", ".ndjson") and first_line[:1] != b"[" and first_line != b"{"
+        )
+        # A line that DuckDB ignores becomes a row of nulls, which is then counted as a bad row.
+        self._arguments = (
+            f"{literal(glob.escape(str(file.path)))}, records = true, hive_partitioning = false, "
+            f"format = '{'newline_delimited' if self._by_line else 'auto'}', compression = 'uncompressed', "
+            f"ignore_errors = {skip_bad_rows and self._by_line}, maximum_object_size = {MAX_OBJECT_BYTES}"
+        )
+        try:
+            database = connect()
+            found = database.sql(
+                f"FROM read_json({self._arguments}, sample_size = -1, maximum_depth = {MAX_DEPTH}, "
+                "map_inference_threshold = -1, field_appearance_threshold = 0)"
+            )
+            self._types = {
+                name: _as_text(kind) for name, kind in zip(found.columns, found.types, strict=True)
+            }
+            self.schema = flatten(self._relation(database).limit(0).to_arrow_table()).schema
+        except duckdb.Error as error:
+            raise self._explain(error) from error
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        try:
+            for batch in self._relation(connect()).to_arrow_reader(BATCH_ROWS):
+                yield flatten(pa.Table.from_batches([batch])).select(columns)
+        except (duckdb.Error, OSError) as error:
+            raise self._explain(error) from error
+
+    def locate(self, row: int) -> str:
+        if not self._by_line:
+            return f"record {row + 1}"
+        return f"line {next(islice((number for number, _ in self._lines()), row, None), '?')}"
+
+    def _relation(self, database: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyRelation:
+        columns = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in self._types.items())
+        return database.sql(f"FROM read_json({self._arguments}, columns = {{{columns}}})")
+
+    def _lines(self) -> Iterator[tuple[int, bytes]]:
+        with self._file.path.open("rb") as file:
+            yield from ((number, line) for number, line in enumerate(file, 1) if line.strip())
+
+    def _explain(self, failure: Exception) -> InputError:
+        """DuckDB places a fault by its byte within a buffer, so Python's parser finds the line."""
+        for number, text in self._lines() if self._by_line else [(1, self._file.path.read_bytes())]:
+            try:
+                value = json.loads(text.rstrip().decode())
+            except json.JSONDecodeError as error:
+                return InputError(f"{self.name}, line {number + error.lineno - 1}: not JSON: {error.msg}")
+            except (ValueError, RecursionError) as error:
+                return InputError(f"{self.name}, line {number}: not JSON: {error}")
+            records = value if isinstance(value, list) and not self._by_line else [value]
+            if not records:
+                return InputError(f"{self.name}: the list is empty")
+            if not all(isinstance(record, dict) for record in records):
+                return InputError(f"{self.name}, line {number}: expected an object for each row")
+        return InputError(f"{self.name}: {str(failure).splitlines()[0]}")
+
+
+def _as_text(kind: Any) -> str:
+    if kind.id != "struct" or not kind.children:
+        return "VARCHAR"
+    return f"STRUCT({', '.join(f'{identifier(name)} {_as_text(child)}' for name, child in kind.children)})"

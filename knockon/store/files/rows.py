@@ -1,0 +1,46 @@
+"""What every file format offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+BATCH_ROWS = 1 << 16
+
+
+class Rows(ABC):
+    name: str
+    schema: pa.Schema  # nested fields are flattened, as in `labels.alertname`
+    malformed = 0  # rows that the last pass skipped, because they could not be split into cells
+    decimal_comma = False
+    has_blank_rows = False
+
+    @abstractmethod
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """One pass over these columns."""
+
+    def locate(self, row: int) -> str:
+        """Where the user finds the row with this index."""
+        return f"row {row + 1}"
+
+
+class TableRows(Rows):
+    def __init__(self, table: pa.Table, name: str = "the table") -> None:
+        self.name = name
+        self._table = flatten(table)
+        self.schema = self._table.schema
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        table = self._table.select(columns)
+        return (table.slice(start, BATCH_ROWS) for start in range(0, len(table), BATCH_ROWS))
+
+
+def flatten(table: pa.Table) -> pa.Table:
+    while any(pa.types.is_struct(field.type) for field in table.schema):
+        table = table.flatten()
+    return table
+
+
+def no_rows(schema: pa.Schema) -> pa.Table:
+    # `Schema.empty_table` would import pandas where that is installed.
+    return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)

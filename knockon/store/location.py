@@ -1,0 +1,96 @@
+"""Where a store lives: a folder or an S3 prefix, with the small documents that lie beside its tables."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import fs
+
+from knockon.core.errors import InputError, KnockonError
+
+
+class StoreError(KnockonError):
+    """The store could not be reached, read or written. Trying again later may work."""
+
+
+class Location:
+    def __init__(self, address: str | Path) -> None:
+        address = str(address)
+        self.is_local = "://" not in address
+        self.delta_options: dict[str, str] = {}
+        if self.is_local:
+            self.address = self.root = str(Path(address).expanduser().resolve())
+            self.filesystem = fs.LocalFileSystem()
+        elif address.startswith("s3://"):
+            self.address = address.rstrip("/")
+            self.root = self.address.removeprefix("s3://")
+            endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+            region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+            self.filesystem = fs.S3FileSystem(endpoint_override=endpoint, region=region)
+            self.delta_options = {"AWS_REGION": region}
+            if endpoint:
+                self.delta_options |= {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": "true"}
+        else:
+            raise InputError(f"{address}: a store is a folder or s3://BUCKET/PREFIX")
+
+    def __reduce__(self) -> tuple[type["Location"], tuple[str]]:
+        return Location, (self.address,)  # a worker uses its own credentials
+
+    def path(self, name: str) -> str:
+        return f"{self.root}/{name}"
+
+    def read(self, name: str) -> bytes | None:
+        with self.failures("read"):
+            try:
+                with self.filesystem.open_input_stream(self.path(name)) as stream:
+                    return bytes(stream.read())
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+
+    def write(self, name: str, content: bytes) -> None:
+        """Replace a document. A reader sees the old one or the new one, whole."""
+        draft = f"{name}.{uuid.uuid4().hex}.draft"
+        with self.failures("write to"):
+            self.make_folder(name.rpartition("/")[0])
+            with self.filesystem.open_output_stream(self.path(draft)) as stream:
+                stream.write(content)
+            self.sync(draft)
+            self.filesystem.move(self.path(draft), self.path(name))
+
+    def delete(self, name: str) -> None:
+        with self.failures("write to"):
+            self.filesystem.delete_file(self.path(name))
+
+    def names(self, folder: str) -> list[str]:
+        with self.failures("read"):
+            found = self.filesystem.get_file_info(fs.FileSelector(self.path(folder), allow_not_found=True))
+        return [f"{folder}/{file.base_name}" for file in found]
+
+    def make_folder(self, name: str) -> None:
+        if self.is_local:
+            self.filesystem.create_dir(self.path(name))
+
+    def sync(self, *names: str) -> None:
+        """Make files and their folders outlast a power cut, as S3 does by itself."""
+        if self.is_local:
+            files = [Path(self.root, name) for name in names]
+            for path in (*files, *{file.parent for file in files}):
+                descriptor = os.open(path, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+
+    @contextmanager
+    def failures(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            # deltalake raises its own errors, and for some I/O failures a bare Exception.
+            from_delta = type(error) is Exception or type(error).__module__.endswith("_internal")
+            if not from_delta and not isinstance(error, OSError | pa.ArrowException):
+                raise
+            raise StoreError(f"cannot {verb} the store at {self.address}: {error}") from error

@@ -1,0 +1,92 @@
+"""Events, samples and heartbeats as the store keeps them: with their site, arrival and partition."""
+
+import logging
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from knockon.core.errors import InputError
+from knockon.core.events import SEVERITIES
+from knockon.store.shapes import DAY_S, EVENTS, SAMPLE_KEYS, TIME, Heartbeat, to_times
+from knockon.store.table import BOOKKEEPING
+
+MAX_ATTRIBUTES = 2000
+
+# `_row` names a sample for good, wherever compaction moves it.
+SAMPLES = pa.schema([*SAMPLE_KEYS, ("_row", pa.int64())])
+HEARTBEATS = pa.schema([*SAMPLE_KEYS, ("report", pa.string())])
+RESERVED = frozenset(SAMPLES.names + BOOKKEEPING.names)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Arrival:
+    site: str
+    time: float
+    imported: bool = False
+
+    def events(self, events: pa.Table) -> pa.Table:
+        """Partitioned by the day on which they happened, which is how the miner reads them."""
+        events = _checked(events.select(EVENTS.names).cast(EVENTS), ["time", "host", "event", "severity"])
+        if unknown := set(pc.unique(events["severity"]).to_pylist()) - set(SEVERITIES):
+            raise InputError(f"{min(unknown)!r} is not a severity")
+        return self._stamped(events, events["time"].cast(pa.int64()).to_numpy() // (DAY_S * 10**6))
+
+    def samples(self, samples: pa.Table) -> pa.Table:
+        """Partitioned by the hour of their arrival, which is how they expire."""
+        shape = pa.schema([*SAMPLE_KEYS, *((name, pa.float64()) for name in samples.column_names[2:])])
+        samples = _checked(samples.cast(shape, safe=False), SAMPLE_KEYS.names)
+        # In this order, row groups can be skipped by host, and the values pack better.
+        samples = samples.sort_by([("host", "ascending"), ("time", "ascending")])
+        samples = samples.append_column("_row", pa.array(secrets.randbits(62) + np.arange(len(samples))))
+        return self._stamped(samples, np.full(len(samples), self.time // 3600))
+
+    def heartbeats(self, heartbeats: Sequence[Heartbeat]) -> pa.Table:
+        times = to_times([beat.time for beat in heartbeats])
+        reports = [msgspec.json.encode(beat).decode() for beat in heartbeats]
+        table = pa.table([times, [beat.host for beat in heartbeats], reports], schema=HEARTBEATS)
+        return self._stamped(table, np.full(len(table), self.time // DAY_S))
+
+    def _stamped(self, table: pa.Table, periods: np.ndarray) -> pa.Table:
+        constants = (self.site, pa.scalar(int(self.time * 1000) * 1000, TIME), self.imported)
+        columns = [*(pa.repeat(value, len(table)) for value in constants), pa.array(periods.astype(np.int32))]
+        return pa.table([*table.columns, *columns], names=table.column_names + BOOKKEEPING.names)
+
+
+def attribute_names(schema: pa.Schema) -> list[str]:
+    return [name for name in schema.names if name not in RESERVED]
+
+
+def fit_attributes(samples: pa.Table, stored: pa.Schema) -> pa.Table:
+    """Samples under names that the table can take. Like SQL, it knows no `CPU` beside `cpu`."""
+    known = {name.lower(): name for name in attribute_names(stored)}
+    columns = {name: samples[name] for name in SAMPLE_KEYS.names}
+    dropped = []
+    for name, values in zip(samples.column_names, samples.columns, strict=True):
+        if name in SAMPLE_KEYS.names:
+            continue
+        name = "".join(sign if sign.isprintable() else "_" for sign in name)
+        name += "_" if name.lower() in RESERVED or not name else ""
+        if name.lower() not in known and len(known) >= MAX_ATTRIBUTES:
+            dropped.append(name)
+            continue
+        name = known.setdefault(name.lower(), name)
+        columns[name] = pc.coalesce(columns[name], values) if name in columns else values
+    if dropped:
+        log.warning(
+            f"The store is at its {MAX_ATTRIBUTES:,} attributes; left out {dropped[0]!r} and the like"
+        )
+    return pa.table(columns)
+
+
+def _checked(table: pa.Table, required: list[str]) -> pa.Table:
+    for name in required:
+        if table[name].null_count:
+            raise InputError(f"every record needs a value for {name!r}")
+    return table

@@ -1,0 +1,89 @@
+"""Events and samples as Arrow tables."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from msgspec import Struct
+
+from knockon.core.events import Event, Sample
+
+TIME = pa.timestamp("us", "UTC")
+DAY_S = 86400
+EVENTS = pa.schema(
+    [("time", TIME), ("host", pa.string()), ("event", pa.string()), ("severity", pa.string()), ("end", TIME)]
+)
+SAMPLE_KEYS = pa.schema([("time", TIME), ("host", pa.string())])
+
+
+class Heartbeat(Struct, frozen=True):
+    """What a host's local filter holds back: how many events of each kind, and under which settings."""
+
+    time: float
+    host: str
+    held: dict[str, int]
+    min_count: int = 5
+    slot_s: float = 60.0
+    horizon_s: float = 0.0
+
+
+def to_times(seconds: Sequence[float | None]) -> pa.Array:
+    return pc.round(pc.multiply(pa.array(seconds, pa.float64()), 1e6)).cast(pa.int64()).cast(TIME)
+
+
+def to_seconds(times: pa.Array | pa.ChunkedArray) -> list[float]:
+    micros = times.cast(TIME).cast(pa.int64()).cast(pa.float64(), safe=False)
+    seconds: list[float] = pc.divide(micros, 1e6).to_pylist()
+    return seconds
+
+
+def within(since: float | None, until: float | None) -> pc.Expression:
+    """The filter `since <= time < until`."""
+    condition = pc.scalar(True)
+    if since is not None:
+        condition &= pc.field("time") >= to_times([since])[0]
+    if until is not None:
+        condition &= pc.field("time") < to_times([until])[0]
+    return condition
+
+
+def events_table(events: Iterable[Event]) -> pa.Table:
+    """A row for each record, in their order."""
+    records = list(events)
+    columns = [
+        to_times([record.time for record in records]),
+        [record.host for record in records],
+        [record.event for record in records],
+        [record.severity for record in records],
+        to_times([record.end for record in records]),
+    ]
+    return pa.table(columns, schema=EVENTS)
+
+
+def samples_table(samples: Iterable[Sample]) -> pa.Table:
+    records = list(samples)
+    attributes: dict[str, np.ndarray] = {}
+    for row, record in enumerate(records):
+        for name, value in record.values.items():
+            if name not in attributes:
+                attributes[name] = np.full(len(records), np.nan)
+            attributes[name][row] = value
+    times = to_times([record.time for record in records])
+    hosts = pa.array([record.host for record in records], pa.string())
+    values = [pa.array(column, mask=np.isnan(column)) for column in attributes.values()]
+    names = [f"{name}_" if name in SAMPLE_KEYS.names else name for name in attributes]
+    return pa.table([times, hosts, *values], names=["time", "host", *names])
+
+
+def iter_events(table: pa.Table) -> Iterator[Event]:
+    for batch in table.to_batches(1 << 16):
+        names = (batch[name].to_pylist() for name in ("host", "event", "severity"))
+        yield from map(Event, to_seconds(batch["time"]), *names, to_seconds(batch["end"]))
+
+
+def iter_samples(table: pa.Table) -> Iterator[Sample]:
+    for batch in table.to_batches(1 << 12):
+        rows = batch.drop_columns(SAMPLE_KEYS.names).to_pylist()
+        for time, host, row in zip(to_seconds(batch["time"]), batch["host"].to_pylist(), rows, strict=True):
+            yield Sample(time, host, {name: value for name, value in row.items() if value is not None})

@@ -1,0 +1,90 @@
+"""A Delta table's files at one version. It pickles, so that a worker can read them by itself."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from knockon.store.location import Location
+from knockon.store.shapes import to_seconds, to_times, within
+
+_STATISTICS_STEP_S = 0.001  # Delta rounds the times in its statistics down to this
+
+
+class DataFile(NamedTuple):
+    path: str
+    size: int
+    rows: int
+    imported: bool
+    period: int
+    times: tuple[float, float]  # the first and the last
+    arrived: tuple[float, float]
+
+    @classmethod
+    def listed(cls, actions: pa.Table, folder: str) -> list["DataFile"]:
+        if not len(actions):
+            return []
+        paths = [f"{folder}/{unquote(path)}" for path in actions["path"].to_pylist()]
+        plain = ("size_bytes", "num_records", "partition._imported", "partition._period")
+        spans = (
+            zip(to_seconds(actions[f"min.{name}"]), to_seconds(actions[f"max.{name}"]), strict=True)
+            for name in ("time", "_arrived")
+        )
+        files = map(cls, paths, *(actions[name].to_pylist() for name in plain), *spans)
+        return sorted(files, key=lambda file: (file.times, file.path))
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    location: Location
+    version: int
+    schema: pa.Schema
+    files: list[DataFile]
+
+    def between(self, since: float | None, until: float | None) -> "Snapshot":
+        """Only the files that may hold such times."""
+        files = [
+            file
+            for file in self.files
+            if (since is None or file.times[1] + _STATISTICS_STEP_S >= since)
+            and (until is None or file.times[0] < until + _STATISTICS_STEP_S)
+        ]
+        return replace(self, files=files)
+
+    def dataset(self) -> Any:
+        """An Arrow dataset that skips a file, unopened, when a filter on `time` rules it out."""
+        import pyarrow.dataset as ds
+
+        firsts = to_times([file.times[0] - _STATISTICS_STEP_S for file in self.files])
+        lasts = to_times([file.times[1] + _STATISTICS_STEP_S for file in self.files])
+        time = pc.field("time")
+        return ds.FileSystemDataset.from_paths(
+            [file.path for file in self.files],
+            self.schema,
+            ds.ParquetFileFormat(),
+            self.location.filesystem,  # deltalake's own runs Python in Arrow's threads, which can crash
+            [(time >= first) & (time <= last) for first, last in zip(firsts, lasts, strict=True)],
+        )
+
+    def read(
+        self,
+        columns: Sequence[str],
+        since: float | None = None,
+        until: float | None = None,
+        hosts: Collection[str] | None = None,
+    ) -> pa.Table:
+        with self.location.failures("read"):
+            dataset = self.between(since, until).dataset()
+            return dataset.to_table(list(columns), filter=within(since, until) & among(hosts))
+
+
+def among(hosts: Collection[str] | None) -> pc.Expression:
+    if hosts is None:
+        return pc.scalar(True)
+    host = pc.field("host")
+    # Row groups are skipped by the range; the set then picks the rows.
+    listed = host.isin(pa.array(list(hosts), pa.string()))
+    return listed & (host >= min(hosts)) & (host <= max(hosts)) if hosts else pc.scalar(False)

@@ -1,0 +1,160 @@
+"""The shared store, which several nodes write and read at once."""
+
+import time
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+
+from knockon.core.errors import InputError, did_you_mean
+from knockon.core.events import Event, Sample
+from knockon.core.rules import RULES_VERSION, RuleSet
+from knockon.store.attributes import Attributes
+from knockon.store.location import Location, StoreError
+from knockon.store.merge import merge_events
+from knockon.store.options import Retention
+from knockon.store.records import HEARTBEATS, SAMPLES, Arrival, attribute_names, fit_attributes
+from knockon.store.shapes import EVENTS, SAMPLE_KEYS, Heartbeat, events_table, samples_table
+from knockon.store.table import Table, Transaction
+
+STORE_VERSION = 1
+
+_MARKER = "knockon.json"
+_RULES = "rules.json"
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class Store:
+    """Delta tables on a folder or S3. Calls block, and may come from any thread. Times are epoch seconds."""
+
+    def __init__(self, location: str | Path, create: bool = False) -> None:
+        self.files = Location(location)
+        self.location = self.files.address
+        shapes = {"events": EVENTS, "samples": SAMPLES, "heartbeats": HEARTBEATS}
+        self.tables = {name: Table(self.files, name, shape) for name, shape in shapes.items()}
+        self.derived = Attributes(self.files)
+        if self._read_versioned(_MARKER, STORE_VERSION) is None:
+            if not create:
+                raise InputError(f"{location} is not a store; `knockon import` or `knockon serve` makes one")
+            for table in self.tables.values():
+                table.create()
+            self.files.write(_MARKER, msgspec.json.encode(_Versioned(STORE_VERSION)))
+
+    def __reduce__(self) -> tuple[type["Store"], tuple[str]]:
+        return Store, (self.location,)
+
+    def append_events(
+        self, events: Sequence[Event] | pa.Table, site: str = "", transaction: Transaction | None = None
+    ) -> None:
+        """Store them, unless the transaction's writer has already committed that version."""
+        if len(events):
+            table = events if isinstance(events, pa.Table) else events_table(events)
+            records = Arrival(site, time.time()).events(table)
+            self.writable("events").append(lambda _: records, transaction)
+
+    def append_samples(
+        self, samples: Sequence[Sample] | pa.Table, site: str = "", transaction: Transaction | None = None
+    ) -> None:
+        if len(samples):
+            table = samples if isinstance(samples, pa.Table) else samples_table(samples)
+            arrival = Arrival(site, time.time())
+            self.writable("samples").append(
+                lambda now: arrival.samples(fit_attributes(table, now)), transaction
+            )
+
+    def append_heartbeats(
+        self, heartbeats: Sequence[Heartbeat], site: str = "", transaction: Transaction | None = None
+    ) -> None:
+        if heartbeats:
+            records = Arrival(site, time.time()).heartbeats(heartbeats)
+            self.writable("heartbeats").append(lambda _: records, transaction)
+
+    def committed(self, table: str, writer: str) -> int | None:
+        """The version of a writer's last transaction in a table."""
+        return self.writable(table).committed(writer)
+
+    def writable(self, table: str) -> Table:
+        # Where a mount has gone, deltalake would start a log in the bare folder and report success.
+        if self._read_versioned(_MARKER, STORE_VERSION) is None:
+            raise StoreError(f"the store at {self.location} is no longer there")
+        return self.tables[table]
+
+    def events(
+        self, since: float | None = None, until: float | None = None, hosts: Collection[str] | None = None
+    ) -> pa.Table:
+        return merge_events(self.tables["events"].snapshot().read(EVENTS.names, since, until, hosts))
+
+    def samples(
+        self,
+        since: float | None = None,
+        until: float | None = None,
+        hosts: Collection[str] | None = None,
+        attributes: Sequence[str] | None = None,
+    ) -> pa.Table:
+        """The named attributes or else those that have a value here, derived ones included."""
+        snapshot = self.tables["samples"].snapshot()
+        known = attribute_names(snapshot.schema)
+        derived = [attribute.name for attribute in self.derived.all() if attribute.numeric]
+        names = known + derived if attributes is None else list(attributes)
+        for name in set(names) - {*known, *derived}:
+            raise InputError(f"there is no attribute {name!r}; {did_you_mean(name, known + derived)}")
+        if set(names) <= set(known):
+            table = snapshot.read(SAMPLE_KEYS.names + names, since, until, hosts)
+        else:
+            from knockon.store.sql import select_samples
+
+            table = select_samples(self, names, since, until, hosts)
+        if attributes is None:
+            table = table.drop_columns([name for name in names if table[name].null_count == len(table)])
+        return table.sort_by([("time", "ascending"), ("host", "ascending")])
+
+    def attribute_names(self) -> list[str]:
+        derived = [attribute.name for attribute in self.derived.all() if attribute.numeric]
+        return attribute_names(self.tables["samples"].snapshot().schema) + derived
+
+    def sites(self) -> dict[str, str]:
+        """Every host, with the site from which it last reported."""
+        from knockon.store.sql import latest_sites
+
+        return latest_sites(self)
+
+    def latest_heartbeats(self) -> list[Heartbeat]:
+        beats = self.tables["heartbeats"].snapshot().read(HEARTBEATS.names).sort_by("time")
+        latest = beats.group_by("host", use_threads=False).aggregate([("report", "last")]).sort_by("host")
+        return [msgspec.json.decode(report, type=Heartbeat) for report in latest["report_last"].to_pylist()]
+
+    def write_rules(self, rules: RuleSet) -> None:
+        self.files.write(_RULES, msgspec.json.encode(rules))
+
+    def rules(self) -> RuleSet | None:
+        document = self._read_versioned(_RULES, RULES_VERSION)
+        return None if document is None else msgspec.json.decode(document, type=RuleSet)
+
+    def maintain(self, retention: Retention | None = None, now: float | None = None) -> None:
+        """Drop what has expired, merge small files and delete unused ones. Several nodes may at once."""
+        retention, now = retention or Retention(), now or time.time()
+        for name in self.tables:
+            limits = {
+                False: retention.events if name == "events" else retention.samples,
+                True: retention.imports,
+            }
+            # Whole hours expire together, so that no file of samples is rewritten.
+            cutoffs = {imported: (now - age) // 3600 * 3600 for imported, age in limits.items() if age}
+            self.writable(name).maintain(cutoffs, by_host=name == "samples", now=now)
+
+    def _read_versioned(self, name: str, newest: int) -> bytes | None:
+        if (document := self.files.read(name)) is None:
+            return None
+        try:
+            version = msgspec.json.decode(document, type=_Versioned).version
+        except msgspec.DecodeError as error:
+            raise InputError(f"{self.location}/{name} is damaged: {error}") from error
+        if version > newest:
+            raise InputError(
+                f"{self.location}/{name} has version {version}, and this knockon reads up to {newest}; upgrade it"
+            )
+        return document

@@ -1,0 +1,194 @@
+"""One Delta table: appends that happen once, a list of files to read, and upkeep."""
+
+import json
+import random
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from knockon.store.location import Location
+from knockon.store.shapes import TIME
+from knockon.store.snapshot import DataFile, Snapshot
+
+if TYPE_CHECKING:
+    from deltalake import DeltaTable, WriterProperties
+
+Transaction = tuple[str, int]
+"""A writer's id, and a version that grows with each of its appends."""
+
+COMMIT_ATTEMPTS = 12
+ROW_GROUP_ROWS = 1 << 17
+SMALL_FILE_BYTES = 16 << 20
+SMALL_FILES_TOLERATED = 8
+SETTLED_AFTER_S = 3600
+
+PARTITIONS = pa.schema([("_imported", pa.bool_()), ("_period", pa.int32())])
+BOOKKEEPING = pa.schema([("site", pa.string()), ("_arrived", TIME), *PARTITIONS])
+
+_PROPERTIES = {
+    "delta.dataSkippingStatsColumns": "time,_arrived",
+    "delta.checkpointInterval": "25",
+    "delta.logRetentionDuration": "interval 2 days",
+    "delta.deletedFileRetentionDuration": "interval 6 hours",  # how long a reader may keep a snapshot
+}
+
+
+class Table:
+    """Reading, writing and upkeep each have their own handle on the log, so that none waits for another."""
+
+    def __init__(self, location: Location, name: str, columns: pa.Schema) -> None:
+        self._location = location
+        self._name = name
+        self._columns = pa.schema([*columns, *BOOKKEEPING])
+        self._locks = {"read": threading.Lock(), "write": threading.Lock()}
+        self._handles: dict[str, DeltaTable] = {}
+        self._latest: Snapshot | None = None
+
+    def create(self) -> None:
+        from deltalake import DeltaTable
+
+        uri, options = self._uri, self._location.delta_options
+        with self._location.failures("create"):
+            self._location.make_folder(self._name)
+            try:
+                DeltaTable.create(
+                    uri, self._columns, "ignore", PARTITIONS.names, None, None, _PROPERTIES, options
+                )
+            except Exception:
+                if not DeltaTable.is_deltatable(uri, options):  # else another node was quicker
+                    raise
+
+    def snapshot(self) -> Snapshot:
+        with self._locks["read"], self._location.failures("read"):
+            delta = self._current("read")
+            if self._latest is None or self._latest.version != delta.version():
+                self._latest = self._snapshot(delta)
+            return self._latest
+
+    def committed(self, writer: str) -> int | None:
+        with self._locks["write"], self._location.failures("read"):
+            return self._current("write").transaction_version(writer)
+
+    def append(
+        self, records: Callable[[pa.Schema], pa.Table | pa.RecordBatchReader], transaction: Transaction | None
+    ) -> None:
+        """Append `records(schema)`, which is asked again if another writer changes the schema meanwhile."""
+        import deltalake
+        from deltalake.exceptions import CommitFailedError
+
+        marks = [deltalake.Transaction(*transaction)] if transaction else None
+        with self._locks["write"], self._location.failures("write to"):
+            for attempt in range(1, COMMIT_ATTEMPTS + 1):
+                delta = self._current("write")
+                # Delta records a transaction's version, but would not refuse a repeat.
+                done = delta.transaction_version(transaction[0]) if transaction else None
+                if transaction and done is not None and done >= transaction[1]:
+                    return
+                schema, version = _schema(delta), delta.version()
+                data = records(schema)
+                try:
+                    deltalake.write_deltalake(
+                        delta,
+                        data,
+                        mode="append",
+                        schema_mode=None if set(data.schema.names) == set(schema.names) else "merge",
+                        writer_properties=_writer_properties(),
+                        commit_properties=deltalake.CommitProperties(app_transactions=marks),
+                    )
+                    return self._sync(range(version + 1, delta.version() + 1))
+                except CommitFailedError:
+                    if attempt == COMMIT_ATTEMPTS:
+                        raise
+                    time.sleep(random.uniform(0, 0.05 * attempt))
+
+    def maintain(self, expired_before: dict[bool, float], by_host: bool, now: float) -> None:
+        """Drop live (False) and imported (True) records that arrived before a time, then compact."""
+        from deltalake.exceptions import CommitFailedError
+
+        with self._location.failures("maintain"):
+            delta = self._open()
+            version = delta.version()
+            try:
+                for imported, cutoff in expired_before.items():
+                    self._expire(delta, imported, cutoff)
+                self._compact(delta, by_host, now)
+                self._sync(range(version + 1, delta.version() + 1))
+                delta.vacuum(dry_run=False, full=True)
+            except CommitFailedError:
+                pass  # Another node got there first, or added a column; the next round takes what is left.
+
+    def _expire(self, delta: "DeltaTable", imported: bool, cutoff: float) -> None:
+        if any(
+            file.imported == imported and file.arrived[0] < cutoff for file in self._snapshot(delta).files
+        ):
+            moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(cutoff))
+            delta.delete(f"_imported = {imported} AND _arrived < '{moment}'", _writer_properties())
+
+    def _compact(self, delta: "DeltaTable", by_host: bool, now: float) -> None:
+        small: dict[tuple[bool, int], list[DataFile]] = defaultdict(list)
+        for file in self._snapshot(delta).files:
+            if file.size < SMALL_FILE_BYTES:
+                small[file.imported, file.period].append(file)
+        for (imported, period), files in small.items():
+            settled = max(file.arrived[1] for file in files) < now - SETTLED_AFTER_S
+            if len(files) > (1 if settled else SMALL_FILES_TOLERATED):
+                only = [("_imported", "=", str(imported).lower()), ("_period", "=", str(period))]
+                if settled and by_host and not imported:
+                    delta.optimize.z_order(["host"], only, writer_properties=_writer_properties())
+                else:
+                    delta.optimize.compact(only, 4 * SMALL_FILE_BYTES, writer_properties=_writer_properties())
+
+    def _sync(self, versions: range) -> None:
+        """deltalake leaves local files in the page cache, and a writer is about to forget what they hold."""
+        for version in versions if self._location.is_local else ():
+            commit = f"{self._name}/_delta_log/{version:020}.json"
+            actions = map(json.loads, (self._location.read(commit) or b"").splitlines())
+            added = (
+                f"{self._name}/{unquote(action['add']['path'])}" for action in actions if "add" in action
+            )
+            self._location.sync(*added, commit)
+
+    @property
+    def _uri(self) -> str:
+        return f"{self._location.address}/{self._name}"
+
+    def _open(self) -> "DeltaTable":
+        from deltalake import DeltaTable
+
+        return DeltaTable(self._uri, storage_options=self._location.delta_options)
+
+    def _current(self, use: str) -> "DeltaTable":
+        delta = self._handles.pop(use, None)  # a handle that fails is not used again
+        if delta is None:
+            delta = self._open()
+        else:
+            delta.update_incremental()
+        self._handles[use] = delta
+        return delta
+
+    def _snapshot(self, delta: "DeltaTable") -> Snapshot:
+        actions = pa.table(delta.get_add_actions(flatten=True))
+        files = DataFile.listed(actions, self._location.path(self._name))
+        stored = pa.schema([field for field in _schema(delta) if field.name not in PARTITIONS.names])
+        return Snapshot(self._location, delta.version(), stored, files)
+
+
+def _schema(delta: "DeltaTable") -> pa.Schema:
+    return pa.schema(delta.schema().to_arrow())
+
+
+def _writer_properties() -> "WriterProperties":
+    from deltalake import ColumnProperties, WriterProperties
+
+    counting = ColumnProperties(dictionary_enabled=False, encoding="DELTA_BINARY_PACKED")
+    return WriterProperties(
+        max_row_group_size=ROW_GROUP_ROWS,
+        compression="SNAPPY",
+        dictionary_page_size_limit=1 << 17,
+        column_properties={"time": counting, "_row": counting},
+    )

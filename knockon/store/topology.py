@@ -1,0 +1,36 @@
+"""A CSV file of neighbouring hosts."""
+
+import re
+from pathlib import Path
+
+import pyarrow as pa
+
+from knockon.core.errors import InputError
+from knockon.store.cells import as_names
+from knockon.store.columns import plain
+from knockon.store.files import open_rows
+from knockon.store.files.rows import no_rows
+
+_HEADING = re.compile(
+    r"(?:host|node|device|instance|server|neighbou?r|peer|source|src|target|dst|dest|destination|from|to"
+    r"|parent|child|upstream|downstream)+(?:id|name)?"
+)
+
+
+def read_topology(path: str | Path) -> list[tuple[str, str]]:
+    """The pairs in the first two columns. A first row that isn't plainly a header counts as a pair."""
+    rows = open_rows(path)
+    names = rows.schema.names[:2]
+    if len(names) < 2:
+        raise InputError(f"{path}: a topology has two columns, a host and its neighbour")
+    table = pa.concat_tables(list(rows.batches(names)) or [no_rows(rows.schema).select(names)])
+    pairs = []
+    if rows.has_blank_rows and not all(_HEADING.fullmatch(plain(name)) for name in names):
+        pairs.append((names[0], names[1]))
+    columns = (as_names(column.combine_chunks()).to_pylist() for column in table.columns)
+    for row, (host, neighbour) in enumerate(zip(*columns, strict=True)):
+        if host and neighbour:
+            pairs.append((host, neighbour))
+        elif host or neighbour:
+            raise InputError(f"{path}, {rows.locate(row)}: {host or neighbour!r} has no neighbour")
+    return pairs
