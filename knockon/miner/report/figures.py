@@ -14,7 +14,7 @@ class Bar(NamedTuple):
     x: float
     width: float
     height: float
-    count: int
+    lags: int
     start: str
     stop: str
     labelled: bool
@@ -30,7 +30,7 @@ def lag_bars(histogram: LagHistogram) -> list[Bar]:
             x=round(100 * place / len(bins), 2),
             width=round(100 / len(bins), 2),
             height=round(100 * count / tallest, 1),
-            count=count,
+            lags=count,
             start=start,
             stop=stop,
             labelled=place % label_every == 0,
