@@ -1,0 +1,140 @@
+"""The rules in force, found by the items that they name."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from knockon.core.alerts import rule_id
+from knockon.core.events import Item
+from knockon.core.rules import Lag, Rule, RuleSet
+from knockon.scoring.live.records import Record, RuleRecord, record_for
+
+Key = tuple[str, str]
+"""An item's host and event kind."""
+
+_Index = dict[tuple[str | None, str], list["LiveRule"]]
+
+_P90_IN_SIGMAS = 1.2816
+_LEAST_SIGMA = 0.25
+_OUTLIERS = 0.03  # the share of lags taken to fall anywhere in the window
+
+
+class LagCurve:
+    """A log-normal density through a rule's three quantiles, with a width of its own on each side."""
+
+    def __init__(self, lag: Lag | None, window_s: float) -> None:
+        self._share = 1 - _OUTLIERS if lag else 0
+        self._floor = (1 - self._share) / window_s
+        low, self._middle, high = map(math.log1p, (lag.p10, lag.p50, lag.p90) if lag else (0, 0, 0))
+        self._early = max((self._middle - low) / _P90_IN_SIGMAS, _LEAST_SIGMA)
+        self._late = max((high - self._middle) / _P90_IN_SIGMAS, _LEAST_SIGMA)
+
+    def density(self, lag_s: float) -> float:
+        offset = math.log1p(lag_s) - self._middle
+        sigma = self._early if offset < 0 else self._late
+        return self._floor + self._share * math.exp(-0.5 * (offset / sigma) ** 2) / (
+            math.sqrt(math.tau) * sigma * (lag_s + 1)
+        )
+
+
+@dataclass(slots=True)
+class LiveRule:
+    """A rule at work. One between kinds is at work twice: for the same host, and for its neighbours."""
+
+    id: str
+    rule: Rule
+    to_neighbours: bool
+    record_key: str
+    record: Record
+    lags: LagCurve
+    background: float  # the consequent's starts a second by chance alone; 0 where the rule does not say
+
+
+class Rulebook:
+    def __init__(
+        self, mined: RuleSet, written: Iterable[Rule], muted: Collection[str], records: dict[str, Record]
+    ) -> None:
+        self.window_s = mined.window_s
+        self._episode_gap_s = mined.episode_gap_s
+        self._flapping = {(item.host, item.event): item.episode_gap_s for item in mined.flapping}
+        self.rules = {rule_id(rule): rule for rule in (*mined.rules, *written)}
+        self.muted = frozenset(muted)
+        self.records: dict[str, Record] = {}
+        self._neighbours: defaultdict[str, list[str]] = defaultdict(list)
+        for one, other in {tuple(sorted(pair)) for pair in mined.topology if pair[0] != pair[1]}:
+            self._neighbours[one].append(other)
+            self._neighbours[other].append(one)
+        ends = [rule.lifetime.last for rule in mined.rules if rule.lifetime]
+        latest = max(ends, key=lambda end: end.timestamp(), default=None)
+        self._history_end = mined.history.last if mined.history else latest
+        self._by_antecedent: _Index = defaultdict(list)
+        self._by_consequent: _Index = defaultdict(list)
+        for name, rule in self.rules.items():
+            for live in self._put_to_work(name, rule, records):
+                self.records[live.record_key] = live.record
+                if name not in self.muted:
+                    self._index(live)
+
+    def record(self, name: str) -> RuleRecord:
+        records = [self.records[name], *filter(None, [self.records.get(_record_key(name, True))])]
+        came_true = sum(record.came_true for record in records)
+        likeliest = max(records, key=lambda record: record.prior)
+        return RuleRecord(
+            warnings=sum(record.warnings for record in records),
+            came_true=came_true,
+            missed=sum(record.missed for record in records),
+            mean_lead_s=sum(record.lead_s for record in records) / came_true if came_true else None,
+            probability=likeliest.probability,
+            holding=likeliest.holding >= 0.5,
+            muted=name in self.muted,
+        )
+
+    def episode_gap_s(self, host: str, event: str) -> float:
+        own = self._flapping.get((host, event)) or self._flapping.get((None, event))
+        return min(own or self._episode_gap_s, self.window_s)
+
+    def led_by(self, host: str, event: str) -> Iterator[tuple[LiveRule, list[Key], Key]]:
+        """Each rule that this item helps to set off, with its whole antecedent and its consequent."""
+        for live in _named(self._by_antecedent, host, event):
+            for near in self._hosts_near(host, live):
+                yield live, _on(host, live.rule.antecedent), _on(near, [live.rule.consequent])[0]
+
+    def leading_to(self, host: str, event: str) -> Iterator[tuple[LiveRule, list[Key]]]:
+        """Each rule that may bring this item, with its antecedent."""
+        for live in _named(self._by_consequent, host, event):
+            for near in self._hosts_near(host, live):
+                yield live, _on(near, live.rule.antecedent)
+
+    def _hosts_near(self, host: str, live: LiveRule) -> list[str]:
+        return sorted(self._neighbours.get(host, ())) if live.to_neighbours else [host]
+
+    def _put_to_work(self, name: str, rule: Rule, records: dict[str, Record]) -> Iterator[LiveRule]:
+        if rule.reach and self._neighbours:
+            priors = {False: rule.reach.same_host, True: rule.reach.neighbour}
+        else:
+            priors = {False: rule.confidence if rule.probability is None else rule.probability}
+        lags = LagCurve(rule.lag_s, self.window_s)
+        for to_neighbours, prior in priors.items():
+            if prior or not to_neighbours:
+                key = _record_key(name, to_neighbours)
+                background = max(priors.values()) / rule.lift / self.window_s if rule.lift else 0
+                record = record_for(rule, prior, self._history_end, records.get(key))
+                yield LiveRule(name, rule, to_neighbours, key, record, lags, background)
+
+    def _index(self, live: LiveRule) -> None:
+        for item in set(live.rule.antecedent):
+            self._by_antecedent[item.host, item.event].append(live)
+        self._by_consequent[live.rule.consequent.host, live.rule.consequent.event].append(live)
+
+
+def _record_key(name: str, to_neighbours: bool) -> str:
+    return f"{name} neighbours" if to_neighbours else name
+
+
+def _named(index: _Index, host: str, event: str) -> list[LiveRule]:
+    return [*index.get((host, event), ()), *index.get((None, event), ())]
+
+
+def _on(host: str, items: Iterable[Item]) -> list[Key]:
+    return [(host if item.host is None else item.host, item.event) for item in items]

@@ -1,0 +1,215 @@
+"""The live scorer. It does no I/O and reads no clock, so a replay and the super node run the same code."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
+
+from knockon.core.alerts import Absence, Alert, Incident
+from knockon.core.events import Event, Item
+from knockon.core.rules import Rule, RuleSet
+from knockon.scoring.live import snapshot
+from knockon.scoring.live.absences import Absences
+from knockon.scoring.live.backlog import Backlog
+from knockon.scoring.live.fleet import Fleet
+from knockon.scoring.live.grouping import Grouping
+from knockon.scoring.live.incidents import Incidents, is_shown, occurrence
+from knockon.scoring.live.records import RuleRecord
+from knockon.scoring.live.rulebook import Rulebook
+from knockon.scoring.live.schedules import Schedules
+from knockon.scoring.live.settings import LiveSettings
+from knockon.scoring.live.tracks import Track, Tracks
+from knockon.scoring.live.update import Update
+from knockon.scoring.live.warnings import Warnings
+
+
+class LiveScorer:
+    def __init__(self, settings: LiveSettings | None = None, rules: RuleSet | None = None) -> None:
+        settings = settings or LiveSettings()
+        self.counts: Counter[str] = Counter()
+        self.rulebook = Rulebook(RuleSet(rules=[]), (), (), {})
+        self.tracks = Tracks()
+        self.absences = Absences()
+        self.fleet = Fleet(settings, self.absences)
+        self.schedules = Schedules(settings.grace, self.fleet, self.absences)
+        self.warnings = Warnings(settings, self.rulebook, self.fleet, self.absences)
+        self.incidents = Incidents(self.tracks)
+        self.grouping = Grouping(self.tracks, self.incidents)
+        self.backlog = Backlog(settings.grace, self.fleet)
+        self._next_second = -math.inf
+        self.set_rules(rules)
+
+    def set_rules(
+        self, rules: RuleSet | None, written: Iterable[Rule] = (), muted: Collection[str] = ()
+    ) -> None:
+        """Go on with other rules. What is open stays open, and a rule that stays keeps its record."""
+        self._mined, self._written = rules or RuleSet(rules=[]), list(written)
+        self._has_rules = bool(rules or self._written)
+        self.rulebook = Rulebook(self._mined, self._written, muted, self.rulebook.records)
+        self.warnings.rules = self.rulebook
+        self.tracks.unlink()
+        self.schedules.replace(self._mined)
+        self.grouping.replace(self.rulebook, self._mined.storms)
+
+    def score(self, events: Iterable[Event], now: float) -> Update:
+        """Score starts and ends that have just arrived, in whatever order."""
+        update = Update()
+        self._score([each for event in events if (each := self._admit(event, now, update))], update)
+        return update
+
+    def tick(self, now: float) -> Update:
+        """Let time pass. Call it every second or so: a long pause counts as downtime."""
+        update = Update()
+        self.fleet.tick(now, update)
+        for event in self.backlog.take_active(now):
+            self.incidents.open(event, now, update)
+        self._advance(now, update)
+        return update
+
+    def replay(self, events: Iterable[Event]) -> Update:
+        """Score history, in time order, as if each event had arrived as it happened."""
+        update = Update()
+        self._score(events, update, replaying=True)
+        return update
+
+    def _admit(self, event: Event, now: float, update: Update) -> Event | None:
+        """The event as it is to be scored; None for an end, a copy, or one from outside the window."""
+        if seen := self.incidents.active.get(occurrence(event)):
+            if event.end is None:
+                self.counts["repeated"] += 1
+            else:
+                self.incidents.end(seen, event.end, update)
+                self.backlog.note_end(occurrence(event))
+            return None
+        if abs(now - event.time) <= self.rulebook.window_s:
+            return event
+        if event.time > now and not event.lasting and event.end is None:
+            return replace(event, time=now)  # Its host's clock is fast, and it must still be told.
+        self.counts["too_late"] += event.end is None
+        self.backlog.add(event, now)
+        if event.time < now and event.event in self.schedules.kinds:
+            self.schedules.came(event.host, event.event, event.time, update)
+        return None
+
+    def _score(self, events: Iterable[Event], update: Update, replaying: bool = False) -> None:
+        tracks, warnings, grouping, scheduled = (
+            self.tracks,
+            self.warnings,
+            self.grouping,
+            self.schedules.kinds,
+        )
+        # Episodes wait here until time moves on: what starts at the same moment cannot be warned of.
+        episodes: list[tuple[Track, Event]] = []
+        moment, count = None, 0
+        for event in events:
+            if (time := event.time) != moment:
+                moment = time
+                while episodes:
+                    warnings.expect_effects(*episodes.pop(), update)
+                if replaying and time >= self._next_second:
+                    self._advance(time, update)
+            track = tracks[event.host, event.event]
+            if time <= track.last and self._is_known(track, event, update):
+                continue
+            count += 1
+            if not track.linked:
+                tracks.link((event.host, event.event), self.rulebook)
+            if track.expected:
+                warnings.came(track, time, update)
+            if event.event in scheduled:
+                self.schedules.came(event.host, event.event, time, update)
+            if self.absences.open:
+                self.absences.came(track.item, time, update)
+            warnings.severities[event.event] = event.severity
+            if grouping.file(track, event, update) and track.forecasts:
+                episodes.append((track, event))
+        for track, event in episodes:
+            warnings.expect_effects(track, event, update)
+        self.counts["events"] += count
+
+    def _is_known(self, track: Track, event: Event, update: Update) -> bool:
+        if (seen := track.at(event.time)) is None:
+            return False
+        if event.end is None:
+            self.counts["repeated"] += 1
+        else:
+            self.incidents.end(seen, event.end, update)
+            self.backlog.note_end(occurrence(event))
+        return True
+
+    def _advance(self, now: float, update: Update) -> None:
+        self._next_second = math.floor(now) + 1
+        self.warnings.advance(now, update)
+        self.incidents.advance(now, update)
+        self.schedules.advance(now, update)
+        self.tracks.sweep(now - self.grouping.keep_s)
+
+    def open_alerts(self) -> list[Alert]:
+        expected = (each for track in self.tracks.values() for each in track.expected)
+        return [*self._open(), *(each.warning for each in expected if each.told)]
+
+    def acknowledge(self, alert_id: str, by: str, now: float) -> Update:
+        alert = self._find(alert_id)
+        alert.acknowledged_by = by
+        return Update(changed=[alert])
+
+    def resolve(self, alert_id: str, now: float) -> Update:
+        """Close an incident or an absence by hand, as when an end will never come."""
+        update = Update()
+        if isinstance(alert := self._find(alert_id), Incident):
+            self.incidents.resolve(alert, now, update)
+        else:
+            self.absences.resolve(alert, now, update)
+            if alert.reason == "host":  # or it would be raised again at once
+                self.fleet.goodbye(alert.expected.host or "")
+            elif alert.reason == "site":
+                self.fleet.forget_site(alert.expected.host or "")
+        return update
+
+    def retire(self, host: str, now: float) -> Update:
+        """The host is gone for good: its active events end, and nothing more is expected of it."""
+        update = Update()
+        self.fleet.state.hosts.pop(host, None)
+        self.schedules.forget(host)
+        self.backlog.forget(host)
+        for seen in [seen for seen in self.incidents.active.values() if seen.event.host == host]:
+            self.incidents.end(seen, now, update)
+        for absence in self.absences.all():
+            if absence.expected.host == host and absence.reason != "site":
+                self.absences.resolve(absence, now, update)
+        for track in self.tracks.values():
+            if track.item.host == host:
+                self.warnings.give_up(track, now, update)
+        return update
+
+    def rules(self) -> dict[str, Rule]:
+        return self.rulebook.rules
+
+    def record(self, rule_id: str) -> RuleRecord:
+        return self.rulebook.record(rule_id)
+
+    def named_items(self) -> set[Item]:
+        """The items that must reach the scorer however rare they are."""
+        in_rules = (item for rule in self.rules().values() for item in (*rule.antecedent, rule.consequent))
+        return {
+            *in_rules,
+            *self.schedules.jobs,
+            *(item for storm in self._mined.storms for item in storm.items),
+        }
+
+    def snapshot(self) -> bytes:
+        """All that the scorer knows, but for its rules."""
+        return snapshot.take(self)
+
+    def restore(self, saved: bytes) -> None:
+        """Carry on from a snapshot. Call it on a new scorer, before or after `set_rules`."""
+        self.rulebook.records |= snapshot.restore(self, saved)
+        if self._has_rules:
+            self.set_rules(self._mined, self._written, self.rulebook.muted)
+
+    def _open(self) -> list[Incident | Absence]:
+        return [*filter(is_shown, self.incidents), *self.absences.all()]
+
+    def _find(self, alert_id: str) -> Incident | Absence:
+        return {alert.id: alert for alert in self._open()}[alert_id]

@@ -1,0 +1,127 @@
+"""Warnings: expecting a rule's consequent, and marking afterwards whether it came."""
+
+from knockon.core.alerts import Absence, EarlyWarning, Outcome
+from knockon.core.events import Event, Severity
+from knockon.scoring.live.absences import Absences
+from knockon.scoring.live.agenda import Agenda
+from knockon.scoring.live.fleet import Fleet
+from knockon.scoring.live.records import episodes_of
+from knockon.scoring.live.rulebook import Rulebook
+from knockon.scoring.live.settings import LiveSettings
+from knockon.scoring.live.tracks import Expectation, Link, Track
+from knockon.scoring.live.update import Update
+
+CERTAIN_CONFIDENCE, CERTAIN_EPISODES = 0.99, 30
+"""A rule this sure, over this many episodes, raises an absence when its consequent does not follow."""
+
+
+class Warnings:
+    def __init__(self, settings: LiveSettings, rules: Rulebook, fleet: Fleet, absences: Absences) -> None:
+        self.rules = rules
+        self.severities: dict[str, Severity] = {}  # as last seen of each kind, for rules that state none
+        self._warn_from = settings.warn_from
+        self._grace_s = float(settings.grace)
+        self._fleet = fleet
+        self._absences = absences
+        self._agenda: Agenda[Track] = Agenda()
+
+    def expect_effects(self, track: Track, event: Event, update: Update) -> None:
+        """`event` began an episode: expect what the rules say will follow."""
+        window_s = self.rules.window_s
+        for link in track.forecasts:
+            because = (event,) if len(link.sources) == 1 else _complete(link, track, event, window_s)
+            if not because:
+                continue
+            time, target = because[-1].time, link.target
+            if target.last >= time and target is not track and target.between(time, time + window_s, 1):
+                continue  # It has come already, so there is nothing to warn of.
+            live = link.rule
+            rule, record = live.rule, live.record
+            warning = EarlyWarning(
+                time,
+                target.item,
+                record.probability,
+                time + rule.lag_s.p50 if rule.lag_s else None,
+                time + window_s,
+                because,
+                live.id,
+                rule.severity or self.severities.get(rule.consequent.event, "warning"),
+            )
+            if told := record.probability >= self._warn_from:
+                record.warnings += 1
+                update.raised.append(warning)
+            self.follow_up(target, Expectation(warning, live.record_key, told))
+
+    def follow_up(self, track: Track, expectation: Expectation) -> None:
+        track.expected.append(expectation)
+        self._agenda.add(expectation.warning.by + self._grace_s, track)
+
+    def came(self, track: Track, time: float, update: Update) -> None:
+        waiting = []
+        for expectation in track.expected:
+            if expectation.warning.time <= time <= expectation.warning.by:
+                self._settle(expectation, "came_true", time, update)
+            else:
+                waiting.append(expectation)
+        track.expected = waiting
+
+    def give_up(self, track: Track, now: float, update: Update) -> None:
+        while track.expected:
+            self._settle(track.expected.pop(), "unknown", now, update)
+
+    def advance(self, now: float, update: Update) -> None:
+        overdue = now - self._grace_s
+        for track in self._agenda.take_due(now):
+            # One entry stands for one expectation, and the oldest is nearly always the first.
+            for index, expectation in enumerate(track.expected):
+                if (by := expectation.warning.by) <= overdue:
+                    del track.expected[index]
+                    heard = self._fleet.hears(track.item.host, now)
+                    self._settle(expectation, "missed" if heard else "unknown", by, update)
+                    break
+
+    def _settle(self, expectation: Expectation, outcome: Outcome, time: float, update: Update) -> None:
+        warning = expectation.warning
+        record = self.rules.records.get(expectation.record_key) if outcome != "unknown" else None
+        if record is not None:
+            record.observe(outcome == "came_true")
+        if not expectation.told:
+            return
+        warning.outcome, warning.resolved_at = outcome, time
+        update.resolved.append(warning)
+        if record is None:
+            return
+        if outcome == "came_true":
+            record.came_true += 1
+            record.lead_s += time - warning.time
+            return
+        record.missed += 1
+        if (
+            (rule := self.rules.rules.get(warning.rule))
+            and rule.confidence >= CERTAIN_CONFIDENCE
+            and record.prior >= CERTAIN_CONFIDENCE - 0.1  # not a rule that lands on one neighbour of many
+            and episodes_of(rule) + record.came_true >= CERTAIN_EPISODES
+            and warning.rule not in self.rules.muted
+        ):
+            self._absences.add(_absence(warning), update)
+
+
+def _complete(link: Link, track: Track, event: Event, window_s: float) -> tuple[Event, ...]:
+    """The starts that make up a conjunction with this one, in time order; none if one is lacking."""
+    starts = [event]
+    for source in link.sources:
+        if source is not track:
+            earlier = source.between(event.time - window_s, event.time, 1)
+            if not (near := earlier or source.between(event.time, event.time + window_s, 1)):
+                return ()
+            starts.append(near[0].event)
+    starts.sort(key=lambda start: start.time)
+    # Items that start at the same moment each complete the rule.
+    known = ((each.warning.rule, each.warning.time) for each in link.target.expected)
+    return () if (link.rule.id, starts[-1].time) in known else tuple(starts)
+
+
+def _absence(warning: EarlyWarning) -> Absence:
+    after = " and ".join(f"{event.host} {event.event}" for event in warning.because)
+    summary = f"{warning.expected} did not follow {after}"
+    return Absence(warning.by, warning.expected, "rule", summary, warning.because, warning.rule)
