@@ -6,6 +6,7 @@ from pathlib import Path
 from knockon.server.access.caller import Caller
 from knockon.server.access.database import digest, open_access_database
 from knockon.server.access.projects import Projects
+from knockon.server.access.saved_queries import SavedQueries
 from knockon.server.access.sessions import Sessions
 from knockon.server.access.tokens import Tokens
 from knockon.server.access.users import Users
@@ -21,6 +22,7 @@ class Access:
         self.tokens = Tokens(self.database, self.projects)
         self.users = Users(self.database, self.projects)
         self.sessions = Sessions(self.database, self.users, self.projects)
+        self.saved_queries = SavedQueries(self.database)
         self._admin_token = (admin_token or "").strip()
 
     def first_start_path(self) -> str | None:

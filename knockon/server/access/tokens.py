@@ -14,6 +14,7 @@ from knockon.server.access.database import digest, new_secret
 from knockon.server.access.projects import Membership, Projects
 
 TOKEN_PREFIX = "knockon_"  # lets secret scanners recognise one
+_CALLER_NAME = "'token:' || name || ':' || id"  # in SQL; two tokens may share a name
 
 
 class Token(Struct, frozen=True):
@@ -51,12 +52,16 @@ class Tokens:
         return _token(*row), secret
 
     def revoke(self, token_id: str) -> None:
+        self._database.execute(
+            f"DELETE FROM saved_queries WHERE owner = (SELECT {_CALLER_NAME} FROM tokens WHERE id = ?)",
+            (token_id,),
+        )
         if not self._database.execute("DELETE FROM tokens WHERE id = ?", (token_id,)).rowcount:
             raise Refused(f"there is no token {token_id!r}", 404)
 
     def caller(self, secret: str) -> Caller | None:
         row = self._database.execute(
-            "SELECT 'token:' || name, role, projects FROM tokens"
+            f"SELECT {_CALLER_NAME}, role, projects FROM tokens"
             " WHERE digest = ? AND (expires IS NULL OR expires > ?)",
             (digest(secret), time.time()),
         ).fetchone()
