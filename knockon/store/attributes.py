@@ -20,6 +20,13 @@ class Attribute(Struct, frozen=True, kw_only=True):
     numeric: bool = True
     values: str | None = None  # the Parquet file of a materialized attribute
 
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The columns that tie its values to the samples."""
+        if self.per == "record":
+            return ("_row",)
+        return ("host", "site") if self.values and self.per == "site" else (self.per,)
+
 
 class Attributes:
     def __init__(self, location: Location) -> None:

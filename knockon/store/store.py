@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -37,6 +38,7 @@ class Store:
         shapes = {"events": EVENTS, "samples": SAMPLES, "heartbeats": HEARTBEATS}
         self.tables = {name: Table(self.files, name, shape) for name, shape in shapes.items()}
         self.derived = Attributes(self.files)
+        self._sites_in_file: dict[str, dict[str, str]] = {}
         if self._read_versioned(_MARKER, STORE_VERSION) is None:
             if not create:
                 raise InputError(f"{location} is not a store; `knockon import` or `knockon serve` makes one")
@@ -54,7 +56,7 @@ class Store:
         if len(events):
             table = events if isinstance(events, pa.Table) else events_table(events)
             records = Arrival(site, time.time()).events(table)
-            self.writable("events").append(lambda _: records, transaction)
+            self.writable("events").append(lambda _: [records], transaction)
 
     def append_samples(
         self, samples: Sequence[Sample] | pa.Table, site: str = "", transaction: Transaction | None = None
@@ -63,7 +65,7 @@ class Store:
             table = samples if isinstance(samples, pa.Table) else samples_table(samples)
             arrival = Arrival(site, time.time())
             self.writable("samples").append(
-                lambda now: arrival.samples(fit_attributes(table, now)), transaction
+                lambda schema: [arrival.samples(fit_attributes(table, schema))], transaction
             )
 
     def append_heartbeats(
@@ -71,7 +73,7 @@ class Store:
     ) -> None:
         if heartbeats:
             records = Arrival(site, time.time()).heartbeats(heartbeats)
-            self.writable("heartbeats").append(lambda _: records, transaction)
+            self.writable("heartbeats").append(lambda _: [records], transaction)
 
     def committed(self, table: str, writer: str) -> int | None:
         """The version of a writer's last transaction in a table."""
@@ -107,7 +109,7 @@ class Store:
         else:
             from knockon.store.sql import select_samples
 
-            table = select_samples(self, names, since, until, hosts)
+            table = select_samples(self, names, since, until, hosts).to_arrow_table()
         if attributes is None:
             table = table.drop_columns([name for name in names if table[name].null_count == len(table)])
         return table.sort_by([("time", "ascending"), ("host", "ascending")])
@@ -118,14 +120,27 @@ class Store:
 
     def sites(self) -> dict[str, str]:
         """Every host, with the site from which it last reported."""
-        from knockon.store.sql import latest_sites
-
-        return latest_sites(self)
+        files = [
+            (file, table)
+            for table in (each.snapshot() for each in self.tables.values())
+            for file in table.files
+        ]
+        sites: dict[str, str] = {}
+        known = {}
+        for file, snapshot in sorted(files, key=lambda pair: pair[0].arrived[1]):
+            # A file never changes, so each is read once.
+            if (found := self._sites_in_file.get(file.path)) is None:
+                found = _latest(replace(snapshot, files=[file]).read(["host", "site", "_arrived"]), "site")
+            known[file.path] = found
+            sites |= {host: site or sites.get(host, "") for host, site in found.items()}
+        self._sites_in_file = known
+        return sites
 
     def latest_heartbeats(self) -> list[Heartbeat]:
-        beats = self.tables["heartbeats"].snapshot().read(HEARTBEATS.names).sort_by("time")
-        latest = beats.group_by("host", use_threads=False).aggregate([("report", "last")]).sort_by("host")
-        return [msgspec.json.decode(report, type=Heartbeat) for report in latest["report_last"].to_pylist()]
+        reports = _latest(
+            self.tables["heartbeats"].snapshot().read([*HEARTBEATS.names, "_arrived"]), "report"
+        )
+        return [msgspec.json.decode(reports[host], type=Heartbeat) for host in sorted(reports)]
 
     def write_rules(self, rules: RuleSet) -> None:
         self.files.write(_RULES, msgspec.json.encode(rules))
@@ -158,3 +173,9 @@ class Store:
                 f"{self.location}/{name} has version {version}, and this knockon reads up to {newest}; upgrade it"
             )
         return document
+
+
+def _latest(records: pa.Table, column: str) -> dict[str, str]:
+    """Each host's value in the record that arrived last."""
+    latest = records.sort_by("_arrived").group_by("host", use_threads=False).aggregate([(column, "last")])
+    return dict(zip(latest["host"].to_pylist(), latest[f"{column}_last"].to_pylist(), strict=True))

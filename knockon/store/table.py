@@ -5,7 +5,8 @@ import random
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
@@ -75,13 +76,11 @@ class Table:
             return self._current("write").transaction_version(writer)
 
     def append(
-        self, records: Callable[[pa.Schema], pa.Table | pa.RecordBatchReader], transaction: Transaction | None
+        self, records: Callable[[pa.Schema], Iterable[pa.Table]], transaction: Transaction | None
     ) -> None:
-        """Append `records(schema)`, which is asked again if another writer changes the schema meanwhile."""
-        import deltalake
+        """Commit `records(schema)`, which is asked again if another writer changes the schema meanwhile."""
         from deltalake.exceptions import CommitFailedError
 
-        marks = [deltalake.Transaction(*transaction)] if transaction else None
         with self._locks["write"], self._location.failures("write to"):
             for attempt in range(1, COMMIT_ATTEMPTS + 1):
                 delta = self._current("write")
@@ -89,17 +88,9 @@ class Table:
                 done = delta.transaction_version(transaction[0]) if transaction else None
                 if transaction and done is not None and done >= transaction[1]:
                     return
-                schema, version = _schema(delta), delta.version()
-                data = records(schema)
+                version = delta.version()
                 try:
-                    deltalake.write_deltalake(
-                        delta,
-                        data,
-                        mode="append",
-                        schema_mode=None if set(data.schema.names) == set(schema.names) else "merge",
-                        writer_properties=_writer_properties(),
-                        commit_properties=deltalake.CommitProperties(app_transactions=marks),
-                    )
+                    _write(delta, iter(records(_schema(delta))), transaction)
                     return self._sync(range(version + 1, delta.version() + 1))
                 except CommitFailedError:
                     if attempt == COMMIT_ATTEMPTS:
@@ -176,6 +167,36 @@ class Table:
         files = DataFile.listed(actions, self._location.path(self._name))
         stored = pa.schema([field for field in _schema(delta) if field.name not in PARTITIONS.names])
         return Snapshot(self._location, delta.version(), stored, files)
+
+
+def _write(delta: "DeltaTable", tables: Iterator[pa.Table], transaction: Transaction | None) -> None:
+    import deltalake
+
+    if (first := next(tables, None)) is None:
+        return
+    failures: list[BaseException] = []
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        try:
+            for table in chain([first], tables):
+                yield from table.to_batches(ROW_GROUP_ROWS)
+        except Exception as error:
+            failures.append(error)
+            raise
+
+    marks = [deltalake.Transaction(*transaction)] if transaction else None
+    try:
+        deltalake.write_deltalake(
+            delta,
+            pa.RecordBatchReader.from_batches(first.schema, batches()),
+            mode="append",
+            schema_mode=None if set(first.column_names) == set(_schema(delta).names) else "merge",
+            writer_properties=_writer_properties(),
+            commit_properties=deltalake.CommitProperties(app_transactions=marks),
+        )
+    finally:
+        if failures:  # deltalake would hand on only the text of the source's error
+            raise failures[0]
 
 
 def _schema(delta: "DeltaTable") -> pa.Schema:

@@ -1,0 +1,172 @@
+"""A store as DuckDB sees it: the views `events`, `samples` and `rules`."""
+
+from collections.abc import Collection, Iterable, Sequence
+from glob import escape
+
+import duckdb
+import pyarrow as pa
+
+from knockon.core.events import SEVERITIES
+from knockon.core.rules import Rule
+from knockon.store.attributes import Attribute
+from knockon.store.duck import connect, identifier, literal
+from knockon.store.records import attribute_names
+from knockon.store.shapes import TIME
+from knockon.store.snapshot import Snapshot, among
+from knockon.store.store import Store
+
+TABLES = ("events", "samples", "rules")
+
+_EVENTS = f"""
+SELECT time, host, event, {list(SEVERITIES)}[max(list_position({list(SEVERITIES)}, severity))] AS severity,
+       max("end") AS "end", max(site) AS site
+FROM _events GROUP BY time, host, event
+"""
+_TEXT, _NUMBER = pa.string(), pa.float64()
+_RULES = pa.schema(
+    {
+        **dict.fromkeys(("rule", "cause_host", "cause_event", "effect_host", "effect_event"), _TEXT),
+        **dict.fromkeys(("count", "episodes"), pa.int64()),
+        **dict.fromkeys(("confidence", "lift", "q_value", "lag_p10_s", "lag_p50_s", "lag_p90_s"), _NUMBER),
+        **dict.fromkeys(("first", "last"), TIME),
+    }
+)
+_SQL_TYPES = {TIME: "TIMESTAMPTZ", _TEXT: "VARCHAR", _NUMBER: "DOUBLE", pa.int64(): "BIGINT"}
+
+
+class Views:
+    """Defines a store's views in a database.
+
+    With `hosts`, other hosts' records never reach DuckDB. With `hosts` or `sealed`, Arrow reads the files,
+    so that the database needs no access to any.
+    """
+
+    def __init__(
+        self,
+        database: duckdb.DuckDBPyConnection,
+        store: Store,
+        hosts: Collection[str] | None = None,
+        sealed: bool = False,
+    ) -> None:
+        self._database = database
+        self._store = store
+        self._hosts = hosts
+        self._direct = store.files.is_local and hosts is None and not sealed
+
+    def events(self) -> None:
+        self._expose("_events", self._store.tables["events"].snapshot())
+        self._view("events", _EVENTS)
+
+    def samples(self, derived: Sequence[Attribute], wanted: Iterable[str] | None = None) -> None:
+        """`samples`, with the wanted ones of the derived attributes or with all.
+
+        A window blocks a filter on its way to the files, even if its column goes unused: so ask for no more.
+        `_numbered` is the same view with each record's `_row`.
+        """
+        snapshot = self._store.tables["samples"].snapshot()
+        self._expose("_samples", snapshot)
+        by_name = {attribute.name.lower(): attribute for attribute in derived}
+        # A derived attribute hides a sampled one of its name that came later.
+        sampled = [name for name in attribute_names(snapshot.schema) if name.lower() not in by_name]
+        base = (
+            f"SELECT {', '.join(map(identifier, ['time', 'host', 'site', *sampled, '_row']))} FROM _samples"
+        )
+        self._view("_numbered", self._extended(base, by_name, by_name if wanted is None else wanted))
+        self._view("samples", "SELECT * EXCLUDE (_row) FROM _numbered")
+
+    def rules(self) -> None:
+        found = self._store.rules()
+        hosts = None if self._hosts is None else set(self._hosts)
+        rows = [
+            dict(zip(_RULES.names, _rule_row(rule), strict=True))
+            for rule in (found.rules if found else [])
+            if hosts is None or all(item.host in hosts for item in (*rule.antecedent, rule.consequent))
+        ]
+        self._database.register("rules", pa.Table.from_pylist(rows, _RULES))
+
+    def _extended(self, base: str, derived: dict[str, Attribute], wanted: Iterable[str]) -> str:
+        query = base
+        for attribute in _in_order_of_need(derived, wanted):
+            name = identifier(attribute.name)
+            if attribute.values:
+                joined = self._stored_values(attribute.values)
+            elif attribute.per != "record":
+                key, records = attribute.per, self._extended(base, derived, attribute.uses)
+                joined = (
+                    f"(SELECT {key}, ({attribute.expression}\n) AS value FROM ({records}) GROUP BY {key})"
+                )
+            else:
+                query = f"SELECT *, ({attribute.expression}\n) AS {name} FROM ({query})"
+                continue
+            same = " AND ".join(f"s.{key} = v.{key}" for key in attribute.keys)
+            query = f"SELECT s.*, v.value AS {name} FROM ({query}) s LEFT JOIN {joined} v ON {same}"
+        return query
+
+    def _stored_values(self, name: str) -> str:
+        files = self._store.files
+        if self._direct:
+            return f"read_parquet({literal(escape(files.path(name)))}, hive_partitioning = false)"
+        import pyarrow.dataset as ds
+
+        values = ds.dataset(files.path(name), filesystem=files.filesystem)
+        self._database.register(f"_{name}", values.filter(among(self._hosts)))
+        return identifier(f"_{name}")
+
+    def _expose(self, name: str, snapshot: Snapshot) -> None:
+        if not (self._direct and snapshot.files):
+            self._database.register(name, snapshot.dataset().filter(among(self._hosts)))
+            return
+        # DuckDB's own reader is faster than Arrow's, but reaches S3 only with a downloaded extension.
+        paths = ", ".join(literal(escape(file.path)) for file in snapshot.files)
+        columns = ", ".join(
+            f"{literal(field.name)}: {{name: {literal(field.name)}, type: '{_SQL_TYPES[field.type]}', "
+            "default_value: NULL}"
+            for field in snapshot.schema
+        )
+        self._view(
+            name, f"FROM read_parquet([{paths}], schema = MAP {{{columns}}}, hive_partitioning = false)"
+        )
+
+    def _view(self, name: str, query: str) -> None:
+        self._database.execute(f"CREATE OR REPLACE TEMP VIEW {name} AS {query}")
+
+
+def select_samples(
+    store: Store, names: list[str], since: float | None, until: float | None, hosts: Collection[str] | None
+) -> duckdb.DuckDBPyRelation:
+    """Attributes as floats, some of them derived, which may look beyond the chosen hosts and times."""
+    database = connect()
+    Views(database, store).samples(store.derived.all(), names)
+    conditions = ["true"]
+    if since is not None:
+        conditions.append(f"time >= to_timestamp({since!r}::DOUBLE)")
+    if until is not None:
+        conditions.append(f"time < to_timestamp({until!r}::DOUBLE)")
+    if hosts is not None:
+        conditions.append(f"host IN ({', '.join(map(literal, hosts))})" if hosts else "false")
+    columns = ", ".join(["time", "host", *(f"{name}::DOUBLE AS {name}" for name in map(identifier, names))])
+    return database.sql(f"SELECT {columns} FROM samples WHERE {' AND '.join(conditions)}")
+
+
+def _in_order_of_need(derived: dict[str, Attribute], wanted: Iterable[str]) -> list[Attribute]:
+    """The wanted attributes, each after those that its own layer of the query reads."""
+    ordered: dict[str, Attribute] = {}
+    for name in wanted:
+        if (attribute := derived.get(name.lower())) and name.lower() not in ordered:
+            if attribute.per == "record" and not attribute.values:
+                ordered |= {used.name.lower(): used for used in _in_order_of_need(derived, attribute.uses)}
+            ordered[name.lower()] = attribute
+    return list(ordered.values())
+
+
+def _rule_row(rule: Rule) -> tuple[object, ...]:
+    lag, life = rule.lag_s, rule.lifetime
+    return (
+        str(rule),
+        " + ".join(dict.fromkeys(item.host for item in rule.antecedent if item.host)) or None,
+        " + ".join(item.event for item in rule.antecedent),
+        *(rule.consequent.host, rule.consequent.event),
+        *(rule.count, rule.episodes, rule.confidence, rule.lift, rule.q_value),
+        *((lag.p10, lag.p50, lag.p90) if lag else (None,) * 3),
+        *((life.first, life.last) if life else (None,) * 2),
+    )
