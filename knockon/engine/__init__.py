@@ -11,7 +11,7 @@ __all__ = ["Engine", "Partitions", "ThreadEngine", "open_engine"]
 
 @contextmanager
 def open_engine(cluster: str | Engine | None = None) -> Iterator[Engine]:
-    """Threads in this process, Dask workers started here ("local"), the Dask cluster at an address, or as given."""
+    """Threads here, Dask workers started here ("local"), the Dask cluster at an address, or as given."""
     if not isinstance(cluster, str):
         yield cluster or ThreadEngine()
         return

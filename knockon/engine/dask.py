@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import Any, Generic, TypeVar
 
@@ -15,6 +15,7 @@ import cloudpickle
 from distributed import Client, Future, KilledWorker
 
 from knockon.core.errors import InputError, KnockonError
+from knockon.engine.interface import Partitions
 
 P = TypeVar("P")
 Q = TypeVar("Q")
@@ -44,13 +45,14 @@ class DaskEngine:
         self.machines = len({about["host"] for about in workers.values()})
 
     def workers(self) -> dict[str, Any]:
-        return dict(self.client.sync(self.client.scheduler.identity, n_workers=-1)["workers"])
+        scheduler: Any = self.client.scheduler
+        return dict(self.client.sync(scheduler.identity, n_workers=-1)["workers"])
 
-    def partitions(self, values: Iterable[R]) -> "DaskPartitions[R]":
+    def partitions(self, values: Iterable[R]) -> Partitions[R]:
         inputs = [self.pack(value) for value in values]
         return DaskPartitions(self, inputs, self.homes(len(inputs)))
 
-    def sites(self) -> "DaskPartitions[str]":
+    def sites(self) -> Partitions[str]:
         """The path of each site's own store. What is made from these partitions never leaves its worker."""
         paths = self.client.run(os.getenv, SITE_STORE_VARIABLE)
         # Several workers of one site count once.
@@ -81,7 +83,7 @@ class DaskPartitions(Generic[P]):
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def map(self, function: Callable[..., R], *args: Any) -> "DaskPartitions[R]":
+    def map(self, function: Callable[..., R], *args: Any) -> Partitions[R]:
         keep = _HeldAtSite if self.pinned else _Held
         return DaskPartitions(self.engine, list(self._submit(keep, function, args)), self.homes, self.pinned)
 
@@ -99,12 +101,12 @@ class DaskPartitions(Generic[P]):
 
     def shuffle(
         self, split: Callable[..., Sequence[Q]], gather: Callable[[list[Q]], R], count: int, *args: Any
-    ) -> "DaskPartitions[R]":
+    ) -> Partitions[R]:
         if self.pinned:
             raise KnockonError("a shuffle would move data away from its site")
-        cut = self.map(split, *args)
-        columns = [cut.map(_piece, number).inputs for number in range(count)]
-        return replace(self, inputs=columns, homes=self.engine.homes(count)).map(gather)
+        cut = DaskPartitions[Sequence[Q]](self.engine, list(self._submit(_Held, split, args)), self.homes)
+        columns = [list(cut._submit(_Held, _piece, (number,))) for number in range(count)]
+        return DaskPartitions[list[Q]](self.engine, columns, self.engine.homes(count)).map(gather)
 
     def _submit(
         self, finish: Callable[[Any], Any], function: Callable[..., Any], args: tuple[Any, ...]

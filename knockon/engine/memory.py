@@ -1,6 +1,8 @@
 """How much memory a job may plan on."""
 
+import functools
 import re
+import time
 from pathlib import Path
 
 import psutil
@@ -17,13 +19,15 @@ def memory_budget(size: str | int | None = None) -> int:
     (1610612736, 209715200)
     """
     if size is None:
-        return _free_bytes() // 2
+        return _free_bytes(int(time.monotonic())) // 2
     if not (parts := re.fullmatch(r"(\d+(?:\.\d+)?) *([kmgt]?)i?b?", str(size).strip().lower())):
         raise InputError(f"{size!r} is not a size: write it like 500MB or 4GB")
     return int(float(parts[1]) * 1024 ** " kmgt".index(parts[2] or " "))
 
 
-def _free_bytes() -> int:
+@functools.lru_cache(maxsize=1)
+def _free_bytes(second: int) -> int:
+    """Read once a second at most: reading takes as long as a small job."""
     process = psutil.Process()
     used = process.memory_info()
     free = [psutil.virtual_memory().available]

@@ -3,7 +3,7 @@
 >>> baskets = [["disk", "db"], ["disk", "db", "web"], ["web"], ["disk", "db"], ["disk"]]
 >>> frequent_itemsets(baskets, min_count=3).to_pylist()[-1]
 {'items': ['db', 'disk'], 'count': 3, 'first': 0, 'last': 3}
->>> rule = association_rules(baskets, min_count=3, min_confidence=0.9).to_pylist()[-1]
+>>> rule = association_rules(baskets, min_count=3, min_confidence=0.9).to_pylist()[0]
 >>> rule["antecedent"], rule["consequent"], rule["confidence"], rule["lifetime_confidence"]
 (['disk'], ['db'], 0.75, 1.0)
 """

@@ -18,6 +18,7 @@ from knockon.miner.itemsets.budget import OverBudget
 from knockon.miner.itemsets.slot_sets import Array, Rows
 from knockon.miner.itemsets.transactions import (
     BYTES_PER_ITEM,
+    MIN_PARTITION_ITEMS,
     MinCount,
     Transactions,
     in_name_order,
@@ -26,7 +27,6 @@ from knockon.miner.itemsets.transactions import (
 )
 
 MAX_LINE_CHARACTERS = 1 << 24
-MIN_PARTITION_ITEMS = 100_000  # below this, handing work to another thread costs more than it saves
 
 
 def is_basket_file(source: object) -> bool:
@@ -76,7 +76,7 @@ def basket_transactions(
         Rows(np.arange(a, b), offsets[a : b + 1] - offsets[a], codes[offsets[a] : offsets[b]])
         for a, b in pairwise(cuts)
     )
-    counts = rows.reduce(_item_counts, np.add, len(names))
+    counts = np.sum(list(rows.stream(_item_counts, len(names))), axis=0)
     kept, recode = keep_frequent(counts, min_count.of(basket_count))
     partitions, dense = index_rows(rows, recode, counts[kept], basket_count)
     return Transactions(partitions, dense, *in_name_order(names.take(kept)), basket_count)

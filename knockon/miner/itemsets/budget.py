@@ -30,7 +30,7 @@ def batch_rows(budget: int, size: int) -> int:
 
 
 def count_that_fits(counts: Sequence[Array], budget: int, max_size: int) -> int:
-    """The lowest minimum count at which the itemsets are sure to fit, given the counts of each size so far."""
+    """The lowest count at which all itemsets are sure to fit, given the counts of each size so far."""
 
     def fits(min_count: int) -> bool:
         sizes = [int(np.count_nonzero(level >= min_count)) for level in counts]

@@ -40,7 +40,7 @@ class Level:
     @cached_property
     def keys(self) -> Array:
         """`prefix << 32 | last item`, which ascends."""
-        return self.subsets[:, -1].astype(np.int64) << 32 | self.items[:, -1]
+        return np.asarray(self.subsets[:, -1].astype(np.int64) << 32 | self.items[:, -1])
 
 
 def join(level: Level, prefix_count: int, limit: int) -> Iterator[Array]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,7 @@ from knockon.miner.itemsets.transactions import (
     index_rows,
     keep_frequent,
 )
+from knockon.store import Period
 
 By = Literal["host-event", "event"]
 
@@ -38,7 +39,7 @@ class Spans:
 
 
 def event_transactions(
-    periods: list[Any], min_count: MinCount, slot_s: float, by: By, budget: int, engine: Engine
+    periods: list[Period], min_count: MinCount, slot_s: float, by: By, budget: int, engine: Engine
 ) -> Transactions:
     if (slot_us := round(slot_s * 1e6)) < 1:
         raise InputError("--slot must be longer than zero")
@@ -61,7 +62,7 @@ def event_transactions(
     return Transactions(partitions, dense, *in_name_order(names), slot_count, slot_us)
 
 
-def _read_spans(period: Any, slot_us: int, by: By) -> Spans:
+def _read_spans(period: Period, slot_us: int, by: By) -> Spans:
     events = period.read()
     first = events["time"].cast(pa.int64()).to_numpy() // slot_us
     last = pc.coalesce(events["end"], events["time"]).cast(pa.int64()).to_numpy() // slot_us

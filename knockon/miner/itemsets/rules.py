@@ -95,4 +95,5 @@ class RuleFinder:
         numbers = np.zeros(len(itemsets), np.int64)
         for level, items in zip(self.levels, itemsets.T, strict=False):
             numbers = np.searchsorted(level.keys, numbers << 32 | items)
-        return self.levels[itemsets.shape[1] - 1].counts[numbers]
+        counts: Array = self.levels[itemsets.shape[1] - 1].counts[numbers]
+        return counts

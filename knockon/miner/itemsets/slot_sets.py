@@ -43,7 +43,7 @@ class Bitsets:
         words = -(-len(rows.slots) // 64)
         blocks = max(1, -(-words // BLOCK_WORDS))
         self.slots = rows.slots
-        self.bits = np.zeros((blocks, item_count, -(-words // blocks)), np.uint64)
+        self.bits = np.zeros((blocks, max(1, item_count), -(-words // blocks)), np.uint64)
         _set_bits(rows.offsets, rows.codes, recode, self.bits)
 
     def tally(self, itemsets: Array, windows: Array) -> Array:
@@ -75,7 +75,7 @@ class Occurrences:
         return tallies
 
     def pairs_at_share(self, shares: Array, first_item: int, limit: int) -> tuple[Array, int]:
-        """About `limit` pairs `a << 32 | b` with b in `shares[a]` of a's transactions here, and the next a."""
+        """About `limit` pairs `a << 32 | b` with b in `shares[a]` of a's rows here, and the next a."""
         return _pairs_at_share(self.starts, self.places, self.items, shares, first_item, limit)
 
 
@@ -83,7 +83,7 @@ def merge_tallies(earlier: Array, later: Array) -> Array:
     merged = earlier + later
     np.minimum(earlier[:, FIRST], later[:, FIRST], out=merged[:, FIRST])
     np.maximum(earlier[:, LAST], later[:, LAST], out=merged[:, LAST])
-    return merged  # type: ignore[no-any-return]
+    return merged
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -96,10 +96,10 @@ def _set_bits(offsets: Array, codes: Array, recode: Array, bits: Array) -> None:
     for row in range(len(offsets) - 1):
         block, word = (row >> 6) // bits.shape[2], (row >> 6) % bits.shape[2]
         bit = uint64(1) << uint64(row & 63)
-        for code in codes[offsets[row] : offsets[row + 1]]:
-            item = recode[uint64(code)]
-            if item >= 0:
-                bits[block, item, word] |= bit
+        for at in range(uint64(offsets[row]), uint64(offsets[row + 1])):
+            item = recode[np.uint32(codes[at])]
+            # A dropped item sets no bit of item 0, which is quicker than a branch.
+            bits[uint64(block), np.uint32(max(item, 0)), uint64(word)] |= bit * uint64(item >= 0)
 
 
 @kernel
@@ -175,40 +175,40 @@ def _tally_projected(
     starts: Array, slots: Array, places: Array, items: Array, itemsets: Array, windows: Array, tallies: Array
 ) -> None:
     """Tally the itemsets that share a first (rarest) item on bitsets of that item's transactions alone."""
-    column_of = np.full(len(starts), -1, np.int32)
+    column_of = np.zeros(len(starts), np.int32)  # column 0 takes the items that no itemset has
     begin = 0
     while begin < len(itemsets):
         rarest = itemsets[begin, 0]
-        end, columns, commonest = begin, 0, rarest
+        end, columns = begin, 1
         while end < len(itemsets) and itemsets[end, 0] == rarest:
             for item in itemsets[end]:
-                if column_of[item] < 0:
+                if not column_of[item]:
                     column_of[item] = columns
                     columns += 1
-                    commonest = max(commonest, item)
             end += 1
         for first in range(starts[rarest], starts[rarest + 1], BLOCK_WORDS * 64):
             stop = min(first + BLOCK_WORDS * 64, starts[rarest + 1])
-            bits = np.zeros((columns, (stop - first + 63) >> 6), np.uint64)
-            for row in range(stop - first):
-                place = uint64(places[first + row])
-                # Read without its sign, END_OF_ROW is past every item.
-                while np.uint32(items[place]) <= commonest:
-                    column = column_of[np.uint32(items[place])]
-                    if column >= 0:
-                        bits[column, row >> 6] |= uint64(1) << uint64(row & 63)
-                    place += uint64(1)
-            _tally(
-                bits,
-                column_of,
-                slots[first:stop],
-                itemsets[begin:end],
-                windows[begin:end],
-                tallies[begin:end],
-            )
+            bits = _project(places[first:stop], items, column_of, columns)
+            run = slice(begin, end)
+            _tally(bits, column_of, slots[first:stop], itemsets[run], windows[run], tallies[run])
         for item in itemsets[begin:end].flat:
-            column_of[item] = -1
+            column_of[item] = 0
         begin = end
+
+
+@kernel
+def _project(places: Array, items: Array, column_of: Array, columns: int) -> Array:
+    """Bitsets with a bit for each of an item's occurrences, of that item and those after it in the row."""
+    bits = np.zeros((columns, (len(places) + 63) >> 6), np.uint64)
+    bits[column_of[items[places[0]]]] = ~uint64(0)
+    if len(places) & 63:
+        bits[column_of[items[places[0]]], -1] >>= uint64(64 - (len(places) & 63))
+    for row in range(len(places) if columns > 2 else 0):
+        place, bit = uint64(places[row] + 1), uint64(1) << uint64(row & 63)
+        while items[place] != END_OF_ROW:
+            bits[np.uint32(column_of[np.uint32(items[place])]), row >> 6] |= bit
+            place += uint64(1)
+    return bits
 
 
 @kernel

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numba import uint64
 
+from knockon.engine import ThreadEngine
 from knockon.engine.kernels import kernel
 from knockon.miner.itemsets.rules import Rules
 from knockon.miner.itemsets.slot_sets import COUNT, FIRST, LAST, Array
-from knockon.miner.itemsets.transactions import Transactions
+from knockon.miner.itemsets.transactions import MIN_PARTITION_ITEMS, Transactions
 
 
 def itemset_table(items: Sequence[Array], tallies: Sequence[Array], transactions: Transactions) -> pa.Table:
@@ -66,29 +68,35 @@ def _named(matrices: Sequence[Array], transactions: Transactions) -> pa.Array:
     """A list of names for each row, in name order. Names are dictionary-encoded, so none is copied."""
     places = np.empty(sum(matrix.size for matrix in matrices), np.int32)
     offsets = np.zeros(sum(map(len, matrices)) + 1, np.int64)
-    row = 0
-    for matrix in matrices:
-        _sort_rows(matrix, transactions.name_of, places, offsets[row:])
-        row += len(matrix)
+    first_rows = np.cumsum([0, *map(len, matrices)])
+    first_places = np.cumsum([0, *(matrix.size for matrix in matrices)])
+
+    def fill(part: int) -> None:
+        ends = offsets[first_rows[part] + 1 :]
+        _sort_rows(matrices[part], transactions.name_of, places, first_places[part], ends)
+
+    threads = ThreadEngine() if len(places) > MIN_PARTITION_ITEMS else ThreadEngine(1)
+    threads.partitions(range(len(matrices))).map(fill)
     names = pa.DictionaryArray.from_arrays(places, transactions.names, safe=False)
     return pa.LargeListArray.from_arrays(offsets, names)
 
 
 @kernel
-def _sort_rows(itemsets: Array, name_of: Array, places: Array, offsets: Array) -> None:
-    """Write each row's `name_of`, sorted, into `places` from `offsets[0]` on, and fill the later offsets."""
+def _sort_rows(itemsets: Array, name_of: Array, places: Array, start: int, ends: Array) -> None:
+    """Write each row's `name_of`, sorted, into `places` from `start` on, and where it ends into `ends`."""
     size = itemsets.shape[1]
-    prefixes = np.empty((size + 1, size + 1), np.int32)  # row d: a sentinel, then the first d items, sorted
-    prefixes[:, 0] = -1
+    prefixes = np.empty((size + 1, size), np.int32)  # row d: the first d items, sorted
     for row in range(len(itemsets)):
         shared = 0
-        while row and shared < size and itemsets[row, shared] == itemsets[row - 1, shared]:
-            shared += 1
-        for depth in range(shared, size):
-            new = name_of[itemsets[row, depth]]
+        for at in range(size if row else 0):
+            shared += shared == at and itemsets[row, at] == itemsets[uint64(row - 1), at]
+        for depth in range(uint64(shared), uint64(size)):
+            carried, below = name_of[np.uint32(itemsets[row, depth])], depth + uint64(1)
             for at in range(depth):  # an insertion with no branch to mispredict
-                prefixes[depth + 1, at + 1] = min(prefixes[depth, at + 1], max(prefixes[depth, at], new))
-            prefixes[depth + 1, depth + 1] = max(prefixes[depth, depth], new)
+                prefixes[below, at] = min(prefixes[depth, at], carried)
+                carried = max(prefixes[depth, at], carried)
+            prefixes[below, depth] = carried
         for at in range(size):
-            places[offsets[row] + at] = prefixes[size, at + 1]
-        offsets[row + 1] = offsets[row] + size
+            places[uint64(start + at)] = prefixes[size, at]
+        start += size
+        ends[row] = start

@@ -12,8 +12,7 @@ from knockon.core.errors import InputError
 from knockon.engine import Partitions
 from knockon.miner.itemsets.slot_sets import ALL_TIME, Array, Bitsets, Occurrences, Rows, merge_tallies
 
-# Where this share of the item-by-transaction table is filled, bitsets count faster than occurrence lists.
-DENSE_SHARE = 1 / 16
+MIN_PARTITION_ITEMS = 100_000  # below this, handing work to another thread costs more than it saves
 BYTES_PER_ITEM = 40  # an item in one transaction: its code, and its entries in slot sets being built
 
 
@@ -67,8 +66,16 @@ def index_rows(
     rows: Partitions[Rows], recode: Array, counts: Array, row_count: int
 ) -> tuple[Partitions[Any], bool]:
     """Each partition's slot sets, in the form that suits the kept items' counts, and whether it is dense."""
-    dense = bool(counts.sum() >= DENSE_SHARE * len(counts) * row_count)
+    dense = bitsets_are_quicker(counts, row_count)
     return rows.map(Bitsets if dense else Occurrences, recode, len(counts)), dense
+
+
+def bitsets_are_quicker(counts: Array, row_count: int) -> bool:
+    """Compare the costs of counting pairs, in units of one word of two bitsets."""
+    occurrences = float(counts.sum())
+    by_bitsets = len(counts) ** 2 / 2 * row_count / 64
+    by_occurrences = occurrences * (100 + 4 * occurrences / max(1, row_count))
+    return by_bitsets <= by_occurrences
 
 
 def in_name_order(names: pa.Array) -> tuple[pa.Array, Array]:

@@ -1,0 +1,48 @@
+import gzip
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import knockon
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"1 2\n\n2 10\n",
+        b"\xef\xbb\xbf1 2 \r\n\r\n 2\t10\r\n\r\n",
+        b"1,2\r,\r2, 10",
+        b"1;2;\n;;\n2;10;\n",
+    ],
+)
+def test_a_line_is_a_basket_however_it_was_saved(tmp_path, content):
+    (tmp_path / "baskets.dat.gz").write_bytes(gzip.compress(content))
+    assert knockon.read_baskets(tmp_path / "baskets.dat.gz").to_pylist() == [["1", "2"], [], ["2", "10"]]
+
+
+def test_a_file_read_in_pieces_is_whole_and_an_endless_line_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("knockon.miner.itemsets.baskets.MAX_LINE_CHARACTERS", 16)
+    baskets = [[str(item) for item in range(line, line + line % 4)] for line in range(40)]
+    path = tmp_path / "baskets.dat"
+    path.write_text("\n".join(map(" ".join, baskets)))
+    assert knockon.read_baskets(path).to_pylist() == baskets
+    path.write_text("1 " * 40)
+    with pytest.raises(knockon.InputError, match="a line is longer than 16"):
+        knockon.read_baskets(path)
+
+
+def test_a_small_archive_of_a_huge_file_is_refused(tmp_path):
+    (tmp_path / "huge.dat.gz").write_bytes(gzip.compress(b"1 2 3\n" * 100_000))
+    with pytest.raises(knockon.InputError, match=r"huge\.dat\.gz: its baskets would pass"):
+        knockon.read_baskets(tmp_path / "huge.dat.gz", memory="1MB")
+
+
+@given(st.binary() | st.text(" ,\r\n1a\x00é").map(str.encode), st.sampled_from(["f.dat", "f.dat.gz"]))
+def test_any_bytes_are_read_or_refused_by_name(tmp_path_factory, content, name):
+    path = tmp_path_factory.getbasetemp() / name
+    path.write_bytes(content)
+    try:
+        assert len(knockon.frequent_itemsets(path, 1, max_size=2)) > 0
+    except knockon.InputError as error:
+        assert str(path) in str(error)
