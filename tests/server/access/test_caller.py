@@ -1,0 +1,40 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from knockon.server.access import Caller, Refused
+
+
+def member_of(*patterns):
+    return Caller("ana", "viewer", hosts=patterns)
+
+
+def naive_match(pattern, host):
+    if not pattern:
+        return not host
+    if pattern[0] == "*":
+        return any(naive_match(pattern[1:], host[skipped:]) for skipped in range(len(host) + 1))
+    return bool(host) and pattern[0] in ("?", host[0]) and naive_match(pattern[1:], host[1:])
+
+
+names = st.text("aA*?[]!.|\\\n", max_size=5)
+
+
+@given(st.lists(names, max_size=3), names)
+def test_only_star_and_question_mark_are_wildcards(patterns, host):
+    assert member_of(*patterns).sees(host) == any(naive_match(pattern, host) for pattern in patterns)
+
+
+def test_a_pattern_of_many_stars_is_matched_without_endless_backtracking():
+    assert not member_of("*a" * 100 + "b").sees("a" * 256)
+
+
+def test_a_member_of_no_project_sees_nothing():
+    assert not member_of().sees("") and not member_of().sees("db1")
+
+
+def test_what_belongs_to_no_host_takes_the_whole_fleet():
+    assert Caller("ben", "viewer").sees(None)
+    assert not member_of("*").sees(None)
+    with pytest.raises(Refused, match="'db1' is not in your projects"):
+        member_of("web*").require_hosts(["web1", "db1"])

@@ -1,0 +1,160 @@
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from knockon.core.errors import InputError
+from knockon.server.access import Access, Caller, Refused
+from knockon.server.access.passwords import MAX_PASSWORD_LENGTH, MIN_PASSWORD_LENGTH, hash_password
+from knockon.server.access.saved_queries import MAX_SAVED_QUERIES
+from knockon.server.access.sessions import SESSION_LIFETIME_S
+from knockon.server.access.users import LINK_LIFETIME_S
+from tests.support import ROOT
+
+PASSWORD = "correct horse café"
+
+
+@pytest.fixture
+def access(tmp_path):
+    with closing(Access(tmp_path / "access.db")) as access:
+        yield access
+
+
+def key_of(link):
+    return link.removeprefix("/welcome?key=")
+
+
+def pass_time(monkeypatch, seconds):
+    later = time.time() + seconds
+    monkeypatch.setattr(time, "time", lambda: later)
+
+
+async def test_the_first_start_link_makes_one_administrator_and_then_is_dead(access):
+    before_restart, link = access.first_start_path(), access.first_start_path()
+    hashed = await hash_password(PASSWORD)
+    with pytest.raises(Refused, match="used or has expired"):
+        access.users.redeem_link(key_of(before_restart), "eve", hashed)
+    assert access.users.redeem_link(key_of(link), "ana", hashed).role == "administrator"
+    with pytest.raises(Refused, match="used or has expired"):
+        access.users.redeem_link(key_of(link), "eve", hashed)
+    assert access.first_start_path() is None
+
+
+async def test_a_password_link_works_once_for_its_own_user_and_ends_her_sessions(access):
+    access.users.add("ana", "viewer")
+    session, key = access.sessions.open("ana"), key_of(access.users.new_link("ana"))
+    assert access.users.redeem_link(key, "someone else", await hash_password(PASSWORD)).name == "ana"
+    assert access.sessions.caller(session) is None
+    await access.sessions.check_password("Ana", "correct horse cafe\N{COMBINING ACUTE ACCENT}", "home")
+    with pytest.raises(Refused):
+        access.users.link_owner(key)
+
+
+def test_links_sessions_and_tokens_expire(access, monkeypatch):
+    access.users.add("ana", "viewer")
+    session, key = access.sessions.open("ana"), key_of(access.users.new_link("ana"))
+    _, secret = access.tokens.create("ci", "viewer", lasts_s=SESSION_LIFETIME_S)
+    pass_time(monkeypatch, LINK_LIFETIME_S + 1)
+    with pytest.raises(Refused):
+        access.users.link_owner(key)
+    assert access.sessions.caller(session) and access.token_caller(secret)
+    pass_time(monkeypatch, SESSION_LIFETIME_S)
+    assert access.sessions.caller(session) is access.token_caller(secret) is None
+
+
+async def test_an_unknown_name_an_invited_user_and_a_wrong_password_get_the_same_answer(access):
+    access.users.add("ana", "viewer", hashed=await hash_password(PASSWORD))
+    access.users.add("invited", "viewer")
+    for name in ("nobody", "invited", "ana"):
+        with pytest.raises(Refused, match="the name or the password is wrong"):
+            await access.sessions.check_password(name, "", "home")
+
+
+@pytest.mark.parametrize("length", [MIN_PASSWORD_LENGTH - 1, MAX_PASSWORD_LENGTH + 1])
+async def test_a_password_must_be_of_a_sensible_length(length):
+    with pytest.raises(InputError, match="10 to 1024 characters"):
+        await hash_password("x" * length)
+
+
+async def test_the_files_are_private_and_hold_no_secret(access, tmp_path):
+    access.users.add("ana", "viewer", hashed=await hash_password(PASSWORD))
+    link, (_, token) = access.users.new_link("ana"), access.tokens.create("ci", "sender")
+    secrets = [PASSWORD, key_of(link), token, access.sessions.open("ana")]
+    stored = b"".join(path.read_bytes() for path in tmp_path.iterdir())
+    assert b"$argon2id$" in stored
+    assert not [secret for secret in secrets if secret.encode() in stored]
+    assert {path.stat().st_mode & 0o077 for path in tmp_path.iterdir()} == {0}
+
+
+def test_a_change_of_role_or_project_reaches_an_open_session(access):
+    access.projects.put("shop", ["web*"])
+    access.users.add("ana", "operator")
+    session = access.sessions.open("ana")
+    access.users.change("ana", "viewer", ["shop"])
+    access.projects.put("shop", ["web1"])
+    assert access.sessions.caller(session) == Caller("ana", "viewer", ("web1",), ("shop",))
+    access.users.remove("ana")
+    access.users.add("ana", "administrator")
+    assert access.sessions.caller(session) is None
+
+
+def test_a_project_in_use_cannot_be_removed_or_mistyped(access):
+    access.projects.put("shop", ["web*"])
+    access.tokens.create("ci", "viewer", ["shop"])
+    with pytest.raises(Refused, match="still has members or tokens: ci"):
+        access.projects.remove("shop")
+    with pytest.raises(InputError, match="did you mean 'shop'"):
+        access.users.add("ana", "viewer", ["shpo"])
+    with pytest.raises(InputError, match="cannot be confined"):
+        access.users.add("ana", "administrator", ["shop"])
+
+
+def test_the_last_administrator_stays_one(access):
+    access.users.add("ana", "administrator", hashed="x")
+    access.users.add("invited", "administrator")
+    for leave in (lambda: access.users.remove("ANA"), lambda: access.users.change("ana", "viewer", None)):
+        with pytest.raises(Refused, match="last administrator"):
+            leave()
+    access.users.set_password("invited", "x")
+    access.users.remove("ana")
+    assert [user.name for user in access.users.all()] == ["invited"]
+
+
+def test_an_empty_environment_token_lets_nobody_in(tmp_path):
+    with closing(Access(tmp_path / "access.db", admin_token=" ")) as access:
+        assert access.token_caller("") is None
+
+
+def test_saved_queries_are_limited_and_go_with_their_owner(access):
+    access.users.add("ana", "viewer")
+    access.database.execute("PRAGMA synchronous = OFF")
+    for number in range(MAX_SAVED_QUERIES):
+        access.saved_queries.put("ana", str(number), "{}")
+    access.saved_queries.put("ana", "0", "{}")
+    with pytest.raises(Refused, match="remove one first"):
+        access.saved_queries.put("ana", "one more", "{}")
+    access.users.remove("ana")
+    assert access.saved_queries.of("ana") == {}
+
+
+async def test_a_file_of_version_1_opens_whole_and_a_newer_one_is_refused(tmp_path):
+    path = tmp_path / "access.db"
+    shutil.copy(ROOT / "tests/formats/access-v1/access.db", path)
+    with closing(Access(path)) as access:
+        await access.sessions.check_password("ana", PASSWORD, "home")
+        assert [(project.name, project.members) for project in access.projects.all()] == [("shop", ["ana"])]
+        assert access.token_caller("only-for-this-test").hosts == ("web*",)
+        assert list(access.saved_queries.of("ana")) == ["all"]
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA user_version = 2")
+    with pytest.raises(InputError, match="its version is 2"):
+        Access(path)
+
+
+def test_a_damaged_file_is_named_and_left_alone(tmp_path):
+    (path := tmp_path / "access.db").write_text("not a database, " * 20)
+    with pytest.raises(InputError, match=r"access\.db: cannot read"):
+        Access(path)
+    assert path.read_text().startswith("not a database")
