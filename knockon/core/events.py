@@ -27,6 +27,7 @@ class Event(Struct, frozen=True, gc=False):
     severity: Severity = "warning"
     end: float | None = None
     lasting: bool = False  # on a start: the event is active until its end arrives
+    detail: str = ""  # for people, such as the attributes that a model blames; it is not stored or mined
 
 
 class Sample(Struct, frozen=True, gc=False):

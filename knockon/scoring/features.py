@@ -111,6 +111,13 @@ class FeatureStream:
             row[name] = None if math.isnan(value) else value
         return row
 
+    def inherit(self, earlier: "FeatureStream") -> None:
+        """Take over what an earlier stream kept of the same sources, so that a new model starts warm."""
+        self._hosts = {
+            host: {key: series for key, series in past.items() if key in self._keep_s}
+            for host, past in earlier._hosts.items()
+        }
+
     def forget(self, host: str) -> None:
         self._hosts.pop(host, None)
 
