@@ -1,0 +1,27 @@
+"""knockon replay"""
+
+import click
+
+from knockon.cli._source import source_options
+from knockon.store.options import ReadOptions
+
+
+@click.command()
+@click.argument("source")
+@click.option(
+    "--rules", "rules_file", required=True, metavar="FILE", help="From `knockon mine --format json`."
+)
+@source_options
+def command(source: str, rules_file: str, read_options: ReadOptions) -> None:
+    """Show what live scoring would have said about past events.
+
+    Prints warnings, incidents and absences as JSON lines, then a summary on standard error.
+    """
+    from knockon.core.rules import read_rules
+    from knockon.scoring.live.replay import Summary, json_lines, replay
+    from knockon.store import iter_events, read_events
+
+    rules, summary = read_rules(rules_file), Summary()
+    for alerts in replay(iter_events(read_events(source, read_options)), rules, summary):
+        click.echo(json_lines(alerts), nl=False)
+    click.echo(summary, err=True)

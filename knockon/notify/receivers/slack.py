@@ -1,0 +1,93 @@
+"""Slack, through an incoming webhook or, for real threads, a bot token."""
+
+import html
+import re
+from typing import Any, ClassVar
+
+import msgspec
+from aiohttp import ClientSession
+
+from knockon.core.alerts import AlertKind
+from knockon.core.errors import InputError
+from knockon.notify.notices import Message
+from knockon.notify.receivers.base import DeliveryError, shorten
+from knockon.notify.receivers.http import HttpReceiver
+
+_POST_MESSAGE = "https://slack.com/api/chat.postMessage"
+_HEADER_CHARACTERS, _SECTION_CHARACTERS = 150, 3000
+_PASSING_ERRORS = (
+    "ratelimited",
+    "rate_limited",
+    "internal_error",
+    "fatal_error",
+    "service_unavailable",
+    "request_timeout",
+)
+
+
+class _Answer(msgspec.Struct):
+    ok: bool
+    error: str = ""
+    ts: str | None = None
+
+
+class Slack(HttpReceiver, frozen=True, kw_only=True):
+    default_alerts: ClassVar[tuple[AlertKind, ...]] = ("incident", "absence", "warning")
+    needs_outcomes: ClassVar[bool] = False
+    spacing_s: ClassVar[float] = 1
+
+    url: str = _POST_MESSAGE
+    token: str | None = None
+    channel: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if bool(self.token) != bool(self.channel) or (self.url == _POST_MESSAGE and not self.token):
+            raise InputError(
+                "Slack needs either an incoming webhook's `url`, or a bot's `token` and a `channel`"
+            )
+
+    async def send(self, session: ClientSession, message: Message, handle: str | None) -> str | None:
+        body = _body(message)
+        if not self.token:
+            await self.post(session, msgspec.json.encode(body))
+            return None  # An incoming webhook does not say which message it made.
+        body["channel"] = self.channel
+        if handle:
+            body["thread_ts"] = handle
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json; charset=utf-8"}
+        try:
+            answer = msgspec.json.decode(
+                await self.post(session, msgspec.json.encode(body), headers), type=_Answer
+            )
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise DeliveryError("the answer is not Slack's; a `token` needs no `url`", retry=False) from error
+        if not answer.ok:
+            raise DeliveryError(
+                f"Slack says {shorten(answer.error, 200)}", retry=answer.error in _PASSING_ERRORS
+            )
+        return handle or answer.ts
+
+
+def _body(message: Message) -> dict[str, Any]:
+    blocks: list[dict[str, Any]] = [
+        {"type": "header", "text": _plain(message.headline, _HEADER_CHARACTERS)},
+        {"type": "section", "text": _plain(message.text, _SECTION_CHARACTERS)},
+    ]
+    if link := message.notice.link:
+        markup = f"<{html.escape(link, quote=False)}|Open in knockon>"
+        blocks.append({"type": "context", "elements": [{"type": "mrkdwn", "text": markup, "verbatim": True}]})
+    fallback = _escaped(message.headline, _SECTION_CHARACTERS)
+    return {"text": fallback, "mrkdwn": False, "unfurl_links": False, "blocks": blocks}
+
+
+def _plain(text: str, limit: int) -> dict[str, Any]:
+    return {"type": "plain_text", "text": _escaped(text, limit), "emoji": False}
+
+
+def _escaped(text: str, limit: int) -> str:
+    """
+    >>> _escaped("a<!channel>", 100), _escaped("a<!channel>", 4)
+    ('a&lt;!channel&gt;', 'a…')
+    """
+    return re.sub(r"&\w*…$", "…", shorten(html.escape(text, quote=False), limit))

@@ -1,0 +1,68 @@
+"""Who hears of what, and what is hushed for a while."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+
+from knockon.core.alerts import Alert, AlertKind, Incident
+from knockon.core.events import SEVERITIES, Item, Severity
+from knockon.core.settings import Settings
+
+
+class Route(Settings, frozen=True, kw_only=True):
+    """An incident takes a route if any one of its events does."""
+
+    receivers: tuple[str, ...]
+    alerts: tuple[AlertKind, ...] = ("incident", "absence")
+    hosts: tuple[str, ...] = ("*",)
+    events: tuple[str, ...] = ("*",)
+    min_severity: Severity = "critical"
+
+    def __str__(self) -> str:
+        kinds = ", ".join(f"{kind}s" for kind in self.alerts)
+        severity = "critical" if self.min_severity == "critical" else "warning or critical"
+        return f"{severity} {kinds} for events {', '.join(self.events)} on hosts {', '.join(self.hosts)}"
+
+    def items_of(self, alert: Alert) -> set[Item]:
+        """The alert's items that take this route."""
+        wanted = SEVERITIES[max(SEVERITIES.index(self.min_severity), 1) :]  # `info` never notifies
+        if alert.severity not in wanted or alert.kind not in self.alerts:
+            return set()
+        if isinstance(alert, Incident):
+            names = {(event.host, event.event) for event in alert.events if event.severity in wanted}
+            items = {Item(host=host, event=event) for host, event in names}
+        else:
+            items = {alert.expected}
+        return {item for item in items if _covers(self.hosts, self.events, item)}
+
+
+class Silence(Struct, frozen=True, kw_only=True):
+    id: str = ""
+    until: float
+    hosts: tuple[str, ...] = ("*",)
+    events: tuple[str, ...] = ("*",)
+    alert: str | None = None  # only the alert with this id
+    by: str = ""
+    comment: str = ""
+
+
+def silenced_until(silences: list[Silence], alert_id: str, items: Iterable[Item]) -> float | None:
+    """An alert is silenced while all of its items are."""
+    relevant = [silence for silence in silences if silence.alert in (None, alert_id)]
+    ends = []
+    for item in items:
+        covering = [silence.until for silence in relevant if _covers(silence.hosts, silence.events, item)]
+        if not covering:
+            return None
+        ends.append(max(covering))
+    return min(ends, default=None)
+
+
+def _covers(hosts: tuple[str, ...], events: tuple[str, ...], item: Item) -> bool:
+    return _matches(item.host or "", hosts) and _matches(item.event, events)
+
+
+def _matches(name: str, globs: tuple[str, ...]) -> bool:
+    # Only * and ? are special: brackets are common in names, such as [::1] and sshd[22].
+    return any(fnmatchcase(name, glob.replace("[", "[[]")) for glob in globs)
