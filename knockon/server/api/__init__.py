@@ -1,1 +1,1 @@
-"""The HTTP API."""
+"""The HTTP API. `table` lists every route, and each noun has a module of shapes and operations."""

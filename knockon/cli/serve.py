@@ -1,0 +1,33 @@
+from functools import partial
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.option("--store", metavar="PATH", help="A folder, or s3://BUCKET/PREFIX. It is made if need be.")
+@click.option(
+    "--listen", metavar="HOST:PORT", help="For the dashboard and API.", show_default="127.0.0.1:8470"
+)
+@click.option("--mqtt-port", type=int, help="The embedded broker's port, on loopback.", show_default="1883")
+@click.option("--broker", metavar="URL", help="mqtt://HOST:PORT or mqtts://.", show_default="an embedded one")
+@click.option(
+    "--state",
+    metavar="DIR",
+    help="For users, rules and open alerts.",
+    show_default="~/.local/state/knockon/server",
+)
+@click.option(
+    "--config", type=click.Path(dir_okay=False, path_type=Path), help="Settings in TOML; options win over it."
+)
+def command(config: Path | None, **options: str | int | None) -> None:
+    """Run the super node: live scoring, alerts, the API and the dashboard.
+
+    It embeds an admin node and a broker. KNOCKON_TOKEN, if set, is an administrator's API token.
+    """
+    from knockon.cli._daemon import settings_from
+    from knockon.core.daemon import run_until_signalled
+    from knockon.server.run import serve
+    from knockon.server.settings import ServerSettings
+
+    run_until_signalled(partial(serve, settings_from(ServerSettings, config, options)))

@@ -1,0 +1,20 @@
+"""Downloading a backup."""
+
+import asyncio
+import tempfile
+
+from aiohttp import web
+
+from knockon.server.backup import write_backup
+from knockon.server.node import Node
+
+
+async def download_backup(node: Node) -> web.Response:
+    """Download the server's state, with its users and tokens, as a .tar.gz file."""
+    await node.pipeline.checkpoint()
+    file = tempfile.TemporaryFile(dir=node.settings.state)  # noqa: SIM115  The response closes it.
+    async with node.models.editing:
+        await asyncio.to_thread(write_backup, node.settings.state, file)
+    file.seek(0)
+    headers = {"Content-Disposition": 'attachment; filename="knockon-state.tar.gz"'}
+    return web.Response(body=file, content_type="application/gzip", headers=headers)

@@ -1,0 +1,137 @@
+"""Silences, receivers and their deliveries. Receivers themselves are set only in the configuration."""
+
+import time
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, structs
+
+from knockon.core.errors import InputError, KnockonError
+from knockon.core.settings import Settings
+from knockon.core.times import Duration
+from knockon.notify import Silence
+from knockon.server.access import Caller, Refused
+from knockon.server.api.paging import Page, Paging, page_of
+from knockon.server.api.views import Globs, Hosts, Name, covers, moment, not_found, own_hosts
+from knockon.server.node import Node
+
+MAX_SILENCE_S = 366 * 86400
+MAX_COMMENT_LENGTH = 1000
+
+
+class NewSilence(Settings, frozen=True, kw_only=True):
+    duration: Duration
+    hosts: Hosts = None
+    events: Globs = ("*",)
+    alert: Annotated[Name | None, Meta(description="Silence only the alert with this id.")] = None
+    comment: Annotated[str, Meta(max_length=MAX_COMMENT_LENGTH)] = ""
+
+
+class SilenceView(Struct, kw_only=True):
+    id: str
+    until: datetime
+    hosts: tuple[str, ...]
+    events: tuple[str, ...]
+    alert: str | None
+    by: str
+    comment: str
+
+
+class ReceiverView(Struct, kw_only=True):
+    name: str
+    type: str
+    waiting: int
+    delivered: int
+    failed: int
+    last_delivery: datetime | None
+    last_error: str | None
+    stopped: bool  # it asked to be sent nothing more; a test that arrives starts it again
+
+
+class DeliveryQuery(Paging, kw_only=True):
+    receiver: str | None = None
+
+
+class DeliveryView(Struct, kw_only=True):
+    id: str
+    receiver: str
+    alert: str
+    title: str
+    state: Literal["waiting", "delivered", "failed"]
+    created: datetime
+    attempts: int
+    finished: datetime | None
+    error: str | None
+
+
+async def list_silences(node: Node, caller: Caller, query: Paging) -> Page[SilenceView]:
+    """List the silences in force, the soonest to end first."""
+    return page_of(_silences(node, caller), query, _silence_view)
+
+
+async def create_silence(node: Node, caller: Caller, body: NewSilence) -> SilenceView:
+    """Stop notifications for a while. An alert is silent while all its events are covered."""
+    if body.duration > MAX_SILENCE_S:
+        raise InputError("a silence lasts a year at most")
+    now = time.time()
+    silence = Silence(
+        until=now + body.duration,
+        hosts=own_hosts(caller, body.hosts),
+        events=body.events,
+        alert=body.alert,
+        by=caller.name,
+        comment=body.comment,
+    )
+    silence = node.notifier.add_silence(silence, now)
+    node.changes.note("silences")
+    return _silence_view(silence)
+
+
+async def delete_silence(node: Node, caller: Caller, id: str) -> None:
+    """End a silence. What it held back and is still open is then told."""
+    if id not in {silence.id for silence in _silences(node, caller)}:
+        raise not_found("silence", id)
+    node.notifier.remove_silence(id, time.time())
+    node.changes.note("silences")
+
+
+async def list_receivers(node: Node, caller: Caller, query: Paging) -> Page[ReceiverView]:
+    """List receivers, with how their deliveries go."""
+    caller.require_whole_fleet()
+    return page_of(
+        node.notifier.status(),
+        query,
+        lambda each: ReceiverView(**structs.asdict(each) | {"last_delivery": moment(each.last_delivery)}),
+    )
+
+
+async def try_receiver(node: Node, caller: Caller, name: str) -> None:
+    """Send a receiver a test notification."""
+    caller.require_whole_fleet()
+    if name not in {receiver.name for receiver in node.settings.notify.receivers}:
+        raise not_found("receiver", name)
+    try:
+        await node.notifier.test(name)
+    except KnockonError as error:
+        raise Refused(str(error), 502) from error
+
+
+async def list_deliveries(node: Node, caller: Caller, query: DeliveryQuery) -> Page[DeliveryView]:
+    """List the last week's notifications, newest first."""
+    caller.require_whole_fleet()
+    views = [
+        DeliveryView(
+            **structs.asdict(each) | {"created": moment(each.created), "finished": moment(each.finished)}
+        )
+        for each in node.notifier.deliveries(query.limit, query.offset, query.receiver)
+    ]
+    total, stop = node.notifier.delivery_count(query.receiver), query.offset + query.limit
+    return Page(views, total, stop if stop < total else None)
+
+
+def _silences(node: Node, caller: Caller) -> list[Silence]:
+    return [silence for silence in node.notifier.silences(time.time()) if covers(caller, silence.hosts)]
+
+
+def _silence_view(silence: Silence) -> SilenceView:
+    return SilenceView(**structs.asdict(silence) | {"until": moment(silence.until)})

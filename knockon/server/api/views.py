@@ -1,0 +1,69 @@
+"""What the shapes of several resources share."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Annotated, overload
+
+from msgspec import Meta, Struct
+
+from knockon.core.events import Event, Severity
+from knockon.core.names import MAX_NAME_LENGTH
+from knockon.core.requests import MAX_REQUEST_PARTS
+from knockon.server.access import Caller, Refused
+
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+Globs = Annotated[tuple[Name, ...], Meta(min_length=1, max_length=MAX_REQUEST_PARTS)]
+Hosts = Annotated[Globs | None, Meta(description="Globs. By default, all the hosts that you see.")]
+
+
+class Occurrence(Struct):
+    time: datetime
+    host: str
+    event: str
+    severity: Severity
+    end: datetime | None
+    active: bool  # it has an end to come
+
+
+def occurrence(event: Event) -> Occurrence:
+    active = event.lasting and event.end is None
+    return Occurrence(moment(event.time), event.host, event.event, event.severity, moment(event.end), active)
+
+
+@overload
+def moment(seconds: float) -> datetime: ...
+@overload
+def moment(seconds: float | None) -> datetime | None: ...
+def moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
+def not_found(what: str, name: str) -> Refused:
+    """Also for what lies outside the caller's projects, whose very existence is not theirs to know."""
+    return Refused(f"there is no {what} {name!r}", 404)
+
+
+def covers(caller: Caller, globs: Iterable[str] | None) -> bool:
+    """Whether the caller sees every host that the globs could ever match. None is the whole fleet.
+
+    >>> ana = Caller("ana", "operator", hosts=("web*", "db?"))
+    >>> [covers(ana, [glob]) for glob in ("web1*", "db?", "db*", "*")]
+    [True, True, False, False]
+    """
+    if caller.hosts is None or globs is None:
+        return caller.whole_fleet
+    # Only a star of the caller's can match a run that is longer than any name.
+    star, mark = "\0" * (MAX_NAME_LENGTH + 1), "\0"
+    return all(
+        glob in caller.hosts or ("[" not in glob and caller.sees(glob.replace("*", star).replace("?", mark)))
+        for glob in globs
+    )
+
+
+def own_hosts(caller: Caller, globs: tuple[str, ...] | None) -> tuple[str, ...]:
+    """The hosts that a caller named, or else all of theirs."""
+    if globs is None and caller.hosts == ():
+        raise Refused("you are in no project, and so have no hosts")
+    if globs is not None and not covers(caller, globs):
+        raise Refused(f"the hosts must lie within your projects: {', '.join(caller.hosts or ())}")
+    return globs or caller.hosts or ("*",)

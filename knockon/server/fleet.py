@@ -1,0 +1,145 @@
+"""The registry of admin nodes and hosts. Plain code that is given the time."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from knockon.core.link import Hello, HostStatus, Status
+from knockon.core.thresholds import Threshold
+from knockon.core.wire import Gap
+from knockon.scoring.live import LiveScorer
+
+MAX_HOSTS = 100_000
+MAX_SITES = 1000
+MISSED_HEARTBEATS = 3
+
+Health = Literal["up", "silent", "stopped", "unknown", "no_agent"]
+
+
+class SiteRecord(Struct, kw_only=True):
+    """An admin node, and how far into its journal scoring has come."""
+
+    name: str
+    journal: str
+    position: int = 0
+    seen: float = 0
+    status: Status | None = None  # the last one, without its hosts
+
+
+class AgentRecord(Struct, kw_only=True, gc=False):
+    """What a host's heartbeats have said."""
+
+    sent: float = 0  # by the admin node's clock, which tells a new heartbeat from one that is listed again
+    seen: float = 0
+    interval_s: float = 0
+    stopped: bool = False
+    clock_offset_s: float = 0
+    clock_is_off: bool = False
+    requests: tuple[str, ...] = ()
+    recalled: str = ""
+    backlog_bytes: int = 0
+    gap: Gap | None = None
+    thresholds: tuple[Threshold, ...] = ()
+    held_events: int = 0
+    held_items: int = 0
+
+
+class HostRecord(Struct, kw_only=True, gc=False):
+    name: str
+    site: str | None = None
+    last_data: float | None = None  # when an event or a sample last arrived
+    agent: AgentRecord | None = None
+
+
+class Registry(Struct):
+    sites: dict[str, SiteRecord] = {}
+    hosts: dict[str, HostRecord] = {}
+    retired: set[str] = set()  # hosts that the store still names
+
+
+class Fleet:
+    def __init__(self, registry: Registry, scorer: LiveScorer, silent_after_s: float) -> None:
+        self.registry = registry
+        self.sites, self.hosts = registry.sites, registry.hosts
+        self.connected: set[str] = set()
+        self._scorer = scorer
+        self._silent_after_s = silent_after_s
+
+    def site_for(self, hello: Hello) -> SiteRecord:
+        """The record that an admin node carries on with. A new journal under an old name starts over."""
+        for site in self.sites.values():
+            if site.journal == hello.journal:
+                return site
+        # Admin nodes are named after their machine, and one machine may run two.
+        name = f"{hello.name}-{hello.journal[:6]}" if hello.name in self.connected else hello.name
+        self.sites[name] = SiteRecord(name=name, journal=hello.journal)
+        return self.sites[name]
+
+    def hear_status(self, site: SiteRecord, status: Status, now: float) -> None:
+        site.seen, site.status = now, structs.replace(status, hosts=[])
+        behind = status.listening_since is None or not status.caught_up
+        self._scorer.fleet.site_heard(site.name, now, behind=behind)
+        for report in status.hosts:
+            if host := self._host(report.host):
+                self._hear_heartbeat(host, site, report, seen=now - max(status.time - report.seen, 0))
+
+    def hear_data(self, site: SiteRecord, names: Iterable[str], now: float) -> None:
+        for name in names:
+            if host := self._host(name):
+                host.last_data = now
+                if host.agent is None:
+                    host.site = site.name
+
+    def add_stored(self, names: Iterable[str]) -> None:
+        """Hosts that are known from the store alone, such as those of an imported history."""
+        for name in names:
+            if name not in self.registry.retired:
+                self._host(name)
+
+    def health(self, host: HostRecord, now: float) -> Health:
+        if (agent := host.agent) is None:
+            return "no_agent"
+        if agent.stopped:
+            return "stopped"
+        patience = max(self._silent_after_s, MISSED_HEARTBEATS * agent.interval_s)
+        if now - agent.seen <= patience:
+            return "up"
+        status = self.sites[host.site].status if host.site in self.connected else None
+        listened_s = status.time - (status.listening_since or status.time) if status else 0
+        return "silent" if listened_s > patience else "unknown"
+
+    def retire_host(self, name: str) -> None:
+        del self.hosts[name]
+        self.registry.retired.add(name)
+
+    def retire_site(self, name: str) -> None:
+        del self.sites[name]
+        self._scorer.fleet.forget_site(name)
+
+    def _host(self, name: str) -> HostRecord | None:
+        if name not in self.hosts and len(self.hosts) < MAX_HOSTS:
+            self.hosts[name] = HostRecord(name=name)
+            self.registry.retired.discard(name)
+        return self.hosts.get(name)
+
+    def _hear_heartbeat(self, host: HostRecord, site: SiteRecord, report: HostStatus, seen: float) -> None:
+        agent, heartbeat = host.agent or AgentRecord(), report.heartbeat
+        if seen < agent.seen and site.name != host.site:
+            return  # The host has moved, and its former admin node still lists it.
+        host.agent, host.site = agent, site.name
+        if report.seen != agent.sent:
+            agent.sent, agent.seen = report.seen, seen
+            if heartbeat.stopping:
+                self._scorer.fleet.goodbye(host.name)
+            else:
+                self._scorer.fleet.heartbeat(host.name, site.name, seen, heartbeat.interval_s)
+        agent.interval_s, agent.stopped = heartbeat.interval_s, heartbeat.stopping
+        agent.clock_offset_s, agent.clock_is_off = report.clock_offset_s, report.clock_is_off
+        agent.requests, agent.recalled = heartbeat.requests, heartbeat.recalled
+        agent.backlog_bytes, agent.gap = heartbeat.backlog, heartbeat.gap
+        if heartbeat.thresholds is not None:
+            agent.thresholds = heartbeat.thresholds
+        if heartbeat.holdings is not None:
+            agent.held_items = len(heartbeat.holdings.items)
+            agent.held_events = sum(item.count for item in heartbeat.holdings.items)

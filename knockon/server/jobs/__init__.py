@@ -1,0 +1,1 @@
+"""Mining and training, each run in a process of its own so that scoring never stalls."""

@@ -1,0 +1,199 @@
+"""The jobs that wait, run and have run. One runs at a time."""
+
+import asyncio
+import logging
+import re
+import secrets
+import shutil
+import sqlite3
+from collections.abc import AsyncIterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from knockon.core.daemon import race
+from knockon.server.access import Caller, Refused
+from knockon.server.changes import Changes
+from knockon.server.fleet import Fleet
+from knockon.server.jobs.process import carry_out
+from knockon.server.jobs.tasks import Failed, Finished, Mine, Order, Report, Step, Task
+from knockon.server.recall import Recalls
+from knockon.server.settings import ServerSettings
+from knockon.server.state import Shelf, State
+
+JOBS_FOLDER = "jobs"
+MAX_WAITING_JOBS = 10
+JOBS_KEPT = 50  # of the scheduled ones, and as many again of the rest
+
+JobState = Literal["waiting", "running", "done", "failed", "cancelled"]
+
+log = logging.getLogger(__name__)
+
+
+class Upload(Struct, frozen=True):
+    name: str
+    columns: dict[str, str]
+    timezone: str
+
+
+class Job(Struct, kw_only=True):
+    id: str
+    task: Task
+    by: str
+    created: datetime
+    hosts: tuple[str, ...] | None = None  # the patterns of its maker's projects, or the whole fleet
+    upload: Upload | None = None  # or it reads the store
+    scheduled: bool = False
+    state: JobState = "waiting"
+    progress: Step | None = None
+    started: datetime | None = None
+    finished: datetime | None = None
+    error: str | None = None
+    report: Report = {}
+    notes: list[str] = []
+
+    @property
+    def is_over(self) -> bool:
+        return self.state not in ("waiting", "running")
+
+
+class Jobs:
+    def __init__(
+        self, state: State, settings: ServerSettings, fleet: Fleet, recalls: Recalls, changes: Changes
+    ) -> None:
+        self.records = Shelf(state, "jobs", Job)
+        self._settings, self._fleet, self._recalls, self._changes = settings, fleet, recalls, changes
+        self._cancelled = asyncio.Event()  # of the job that runs
+        self._uploading = 0
+        for job in self.records.values():
+            if job.state == "running":  # It starts again.
+                job.state, job.progress = "waiting", None
+        for folder in (settings.state / JOBS_FOLDER).glob("*"):
+            if folder.name not in self.records:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def folder(self, job: Job) -> Path:
+        return self._settings.state / JOBS_FOLDER / job.id
+
+    async def start(self, task: Task, caller: Caller, scheduled: bool = False) -> Job:
+        return await self._add(self._new(task, caller, scheduled))
+
+    async def start_on_upload(
+        self, task: Mine, caller: Caller, upload: Upload, content: AsyncIterable[bytes]
+    ) -> Job:
+        job = structs.replace(self._new(task, caller, scheduled=False), upload=upload)
+        self._uploading += 1
+        try:
+            self.folder(job).mkdir(parents=True)
+            with self._source_file(job, upload).open("wb") as file:
+                async for chunk in content:
+                    await asyncio.to_thread(file.write, chunk)
+            return await self._add(job)
+        except BaseException:
+            shutil.rmtree(self.folder(job), ignore_errors=True)
+            raise
+        finally:
+            self._uploading -= 1
+
+    async def cancel(self, job: Job) -> None:
+        if job.state == "waiting":
+            await self._finish(job, "cancelled")
+        elif job.state == "running":
+            self._cancelled.set()
+            await self.wait_for(job)
+
+    async def wait_for(self, job: Job) -> None:
+        while not job.is_over:
+            await self._changes.wait(self._changes.version, ["jobs"])
+
+    async def run(self) -> None:
+        while True:
+            if job := next((job for job in self.records.values() if job.state == "waiting"), None):
+                self._cancelled.clear()
+                job.state, job.started = "running", datetime.now(UTC)
+                await race(self._run(job), self._cancelled.wait())
+                await self._finish(job, job.state if job.is_over else "cancelled")
+            else:
+                await self._changes.wait(self._changes.version, ["jobs"])
+
+    def _new(self, task: Task, caller: Caller, scheduled: bool) -> Job:
+        waiting = self._uploading + sum(job.state == "waiting" for job in self.records.values())
+        if waiting >= MAX_WAITING_JOBS and not scheduled:
+            raise Refused(f"{MAX_WAITING_JOBS} jobs are waiting already: try again later", 429)
+        job_id, now = secrets.token_hex(6), datetime.now(UTC)
+        return Job(id=job_id, task=task, by=caller.name, created=now, hosts=caller.hosts, scheduled=scheduled)
+
+    async def _add(self, job: Job) -> Job:
+        await self.records.put(job.id, job)
+        self._changes.note("jobs")
+        alike = [each for each in self.records.values() if each.is_over and each.scheduled == job.scheduled]
+        for old in alike[:-JOBS_KEPT]:
+            await self.records.remove(old.id)
+            await asyncio.to_thread(shutil.rmtree, self.folder(old), ignore_errors=True)
+        return job
+
+    async def _run(self, job: Job) -> None:
+        def step(progress: Step) -> None:
+            job.progress = progress
+            self._changes.note("jobs")
+
+        try:
+            if job.upload is None and isinstance(job.task, Mine) and job.task.needs_held_items:
+                step(Step("recalling held events"))
+                await self._recall(job)
+            elif job.upload is None:
+                step(Step("waiting for the latest uploads"))
+                await self._recalls.wait_for_uploads()
+            step(Step("starting"))
+            self.folder(job).mkdir(parents=True, exist_ok=True)
+            outcome = await carry_out(self._order(job), step)
+        except (OSError, sqlite3.OperationalError) as error:
+            outcome = Failed(str(error), bad_input=False)
+        if isinstance(outcome, Finished):
+            job.state, job.report, job.notes = "done", outcome.report, job.notes + outcome.notes
+        else:
+            log.warning("job %s failed: %r", job.id, outcome.reason)
+            job.state, job.error = "failed", self._for_the_caller(job, outcome)
+
+    async def _recall(self, job: Job) -> None:
+        sees = _maker(job).sees
+        if owing := sorted(host.name for host in await self._recalls.recall() if sees(host.name)):
+            job.notes = [
+                f"{len(owing)} hosts, such as {owing[0]}, have not sent the rare events that they hold"
+            ]
+
+    def _order(self, job: Job) -> Order:
+        mining = self._settings.mining
+        order = Order(task=job.task, source=self._settings.store, folder=self.folder(job))
+        if upload := job.upload:
+            source = str(self._source_file(job, upload))
+            return structs.replace(order, source=source, columns=upload.columns, timezone=upload.timezone)
+        if job.hosts is not None:
+            return structs.replace(order, hosts=list(filter(_maker(job).sees, self._fleet.hosts)))
+        summaries = self._settings.state / "summaries" if job.scheduled else None
+        return structs.replace(order, cluster=mining.cluster, topology=mining.topology, summaries=summaries)
+
+    async def _finish(self, job: Job, state: JobState) -> None:
+        job.state, job.progress, job.finished = state, None, datetime.now(UTC)
+        self._changes.note("jobs")
+        with suppress(sqlite3.OperationalError):  # Then it runs again after a restart.
+            await self.records.put(job.id, job)
+            if job.upload:
+                self._source_file(job, job.upload).unlink(missing_ok=True)
+
+    def _source_file(self, job: Job, upload: Upload) -> Path:
+        """Named here; of the caller's name for it, only endings such as .csv.gz are kept."""
+        endings = re.search(r"(\.[a-z0-9]{1,8}){0,2}\Z", upload.name.lower())
+        return self.folder(job) / f"upload{endings[0] if endings else ''}"
+
+    def _for_the_caller(self, job: Job, failure: Failed) -> str:
+        if not failure.bad_input:
+            return "the job could not be carried out; the server's log has the cause"
+        return failure.reason.replace(self._order(job).source, job.upload.name if job.upload else "the store")
+
+
+def _maker(job: Job) -> Caller:
+    return Caller(job.by, "operator", job.hosts)

@@ -1,0 +1,61 @@
+"""Learning by itself: mining the store on a schedule, and putting the new rules to work."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+
+from knockon.core.errors import KnockonError
+from knockon.core.rules import RuleSet, read_rules
+from knockon.server.access import Caller
+from knockon.server.jobs.queue import Job
+from knockon.server.jobs.tasks import RULES_FILE, Mine
+from knockon.server.node import Node
+from knockon.server.rulebook import Mined
+
+FIRST_RUN_AFTER_S = 600
+
+_SCHEDULE = Caller("the schedule", "operator")
+
+log = logging.getLogger(__name__)
+
+
+async def mine_on_schedule(node: Node) -> None:
+    mining = node.settings.mining
+    earlier = [job for job in node.jobs.records.values() if job.scheduled]
+    job = earlier[-1] if earlier and not earlier[-1].is_over else None
+    due = earlier[-1].created.timestamp() + mining.every if earlier else time.time() + FIRST_RUN_AFTER_S
+    while True:
+        try:
+            if job is None:
+                await asyncio.sleep(min(due - time.time(), mining.every))
+                due = time.time() + mining.every
+                if not node.fleet.hosts:
+                    continue
+                task = Mine(window=mining.window, by=mining.by, since=f"{mining.history:.0f}s")
+                job = await node.jobs.start(task, _SCHEDULE, scheduled=True)
+            await node.jobs.wait_for(job)
+            if job.state == "done":
+                await _offer(node, job)
+        except (KnockonError, sqlite3.OperationalError) as error:
+            log.warning("scheduled mining: %s", error)
+        job = None
+
+
+async def rules_of(node: Node, job: Job) -> RuleSet:
+    return await asyncio.to_thread(read_rules, node.jobs.folder(job) / RULES_FILE)
+
+
+async def put_rules_to_work(node: Node, job: Job) -> None:
+    source = "file" if job.upload else "store"
+    await node.rulebook.put_to_work(Mined(await rules_of(node, job), source, time.time(), job.id))
+
+
+async def _offer(node: Node, job: Job) -> None:
+    if node.rulebook.mined and node.rulebook.mined.source == "file":
+        log.info(
+            "job %s found %s rules; the live ones came from a file, and stay", job.id, job.report["rules"]
+        )
+    elif node.settings.mining.put_to_work:
+        await put_rules_to_work(node, job)
+        log.info("job %s: %s rules are now at work", job.id, job.report["rules"])

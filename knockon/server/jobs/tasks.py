@@ -1,0 +1,86 @@
+"""What a job is asked to do, and what its process and the super node tell each other."""
+
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from knockon.core.errors import InputError
+from knockon.core.names import EventName
+from knockon.core.rules import By
+from knockon.core.settings import Settings
+from knockon.core.times import Duration
+from knockon.learn.settings import Training
+
+FILTER_MIN_COUNT = 5  # an agent's default
+RULES_FILE, MODEL_FILE = "rules.json", "model.pmml"
+
+Moment = Annotated[str | None, Meta(description="A date, or how long ago, such as 14d.")]
+Report = dict[str, str | int | float]
+
+
+class _Task(Settings, frozen=True, kw_only=True, tag_field="kind"):
+    since: Moment = None
+    until: Moment = None
+
+
+class Mine(_Task, frozen=True, kw_only=True, tag="mine"):
+    window: Duration = Duration(600)
+    by: By = "host-event"
+    min_count: Annotated[int, Meta(ge=1, le=1_000_000)] = FILTER_MIN_COUNT
+
+    def __post_init__(self) -> None:
+        if not self.window:
+            raise InputError("the window must be longer than 0 s")
+
+    @property
+    def needs_held_items(self) -> bool:
+        return self.by == "event" or self.min_count < FILTER_MIN_COUNT
+
+
+class Anomaly(_Task, frozen=True, kw_only=True, tag="anomaly"):
+    false_alarms: Annotated[float, Meta(gt=0, lt=1)] = 0.001
+
+    def training(self) -> Training:
+        return Training(learner="anomaly", false_alarms=self.false_alarms)
+
+
+class Forecast(_Task, frozen=True, kw_only=True, tag="forecast"):
+    event: EventName
+    within: Duration = Duration(600)
+
+    def training(self) -> Training:
+        return Training(learner="forecast", event=self.event, within=self.within)
+
+
+Task = Mine | Anomaly | Forecast
+
+
+class Order(Struct, frozen=True, kw_only=True):
+    """The first line of a job's standard input. Paths and addresses come from the server, never a caller."""
+
+    task: Task
+    source: str
+    folder: Path
+    hosts: list[str] | None = None  # all of them, by default
+    columns: dict[str, str] = {}
+    timezone: str = "UTC"
+    cluster: str | None = None
+    topology: Path | None = None
+    summaries: Path | None = None
+
+
+class Step(Struct, frozen=True, tag=True):
+    stage: str
+    done: int = 0
+    total: int = 0  # 0 when unknown
+
+
+class Finished(Struct, frozen=True, tag=True):
+    report: Report
+    notes: list[str] = []
+
+
+class Failed(Struct, frozen=True, tag=True):
+    reason: str
+    bad_input: bool

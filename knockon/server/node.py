@@ -1,0 +1,88 @@
+"""The super node's parts, joined. The API and the dashboard reach each through this."""
+
+import asyncio
+import time
+from collections import Counter
+from contextlib import ExitStack, closing
+from functools import cached_property
+
+from knockon.aggregator.node import AdminNode
+from knockon.core.requests import Orders
+from knockon.notify import Notifier
+from knockon.scoring.live import LiveScorer
+from knockon.scoring.live.models import LiveModels
+from knockon.server.access import ACCESS_FILE, Access
+from knockon.server.changes import Changes
+from knockon.server.fleet import Fleet
+from knockon.server.history import History
+from knockon.server.jobs.queue import Jobs
+from knockon.server.models import MODELS_FOLDER, Models
+from knockon.server.pipeline import Checkpoint, Pipeline
+from knockon.server.recall import Recalls
+from knockon.server.requests import Requests
+from knockon.server.rulebook import Rulebook
+from knockon.server.settings import ServerSettings
+from knockon.server.sources.series import SeriesWatch
+from knockon.server.state import STATE_FILE, State
+from knockon.store import Store
+
+OUTBOX_FILE = "outbox.db"
+
+
+class Node:
+    def __init__(
+        self, settings: ServerSettings, url: str, admin: AdminNode, admin_token: str | None, files: ExitStack
+    ) -> None:
+        """Bring back what the state folder holds. `files` closes what is opened here."""
+        self.settings, self.url, self.admin = settings, url, admin
+        self.broker_url = admin.broker_url
+        self.changes = changes = Changes()
+        self.closing = asyncio.Event()
+        self.responses: Counter[str] = Counter()  # by status
+
+        folder = settings.state
+        self.access = files.enter_context(closing(Access(folder / ACCESS_FILE, admin_token)))
+        self.notifier = files.enter_context(
+            closing(Notifier(settings.notify, folder / OUTBOX_FILE, dashboard_url=url))
+        )
+        state = files.enter_context(closing(State(folder / STATE_FILE)))
+        saved = state.load("checkpoint", Checkpoint).get("latest", Checkpoint())
+
+        self.scorer, live_models = LiveScorer(settings.live), LiveModels()
+        if saved.scorer and saved.models:
+            self.scorer.restore(saved.scorer)
+            live_models.restore(saved.models)
+        self.rulebook = Rulebook(state, self.scorer, changes)
+        self.history = History(state)
+        self.fleet = Fleet(saved.fleet, self.scorer, settings.live.silent_after)
+        self.requests = Requests(state, changes, time.time())
+        self.recalls = Recalls(state, self.fleet, changes)
+        self.series = SeriesWatch(settings.prometheus, saved.firing)
+        self.jobs = Jobs(state, settings, self.fleet, self.recalls, changes)
+        self.pipeline = Pipeline(
+            saved,
+            state,
+            self.scorer,
+            live_models,
+            self.series,
+            self.fleet,
+            self.history,
+            self.notifier,
+            admin,
+            changes,
+        )
+        self.models = Models(state, folder / MODELS_FOLDER, live_models, self.pipeline.raise_events, changes)
+
+    @cached_property
+    def store(self) -> Store:
+        """Use it from a thread. It is opened when first needed, so that alerts go on while it is away."""
+        return Store(self.settings.store, create=True)
+
+    def orders(self) -> Orders:
+        wanted = sorted(self.scorer.named_items(), key=lambda item: (item.host or "", item.event))
+        return Orders(requests=self.requests.active, wanted=tuple(wanted), recall=self.recalls.token)
+
+    def problems(self) -> list[str]:
+        """What is wrong with knockon itself, in words for an operator."""
+        own = [trouble.message for trouble in self.pipeline.troubles if trouble.message]
+        return own + self.admin.problems()

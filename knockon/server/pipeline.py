@@ -1,0 +1,163 @@
+"""The live path: each record goes through the models and the scorer, and each alert to the notifier.
+
+Nothing here waits for the disk on the way to a notification. A checkpoint saves every decision's state
+together with the position in each admin node's journal; after a crash the rest is scored again, and gives
+alerts with the same ids, which the notifier knows.
+"""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from knockon.aggregator.node import AdminNode
+from knockon.core.daemon import Trouble, race, wait_at_most
+from knockon.core.errors import InputError, KnockonError
+from knockon.core.events import Event, Sample
+from knockon.core.link import Entries
+from knockon.core.wire import encode
+from knockon.notify import Notifier
+from knockon.scoring.live import LiveScorer, Update
+from knockon.scoring.live.models import LiveModels
+from knockon.server.changes import Changes
+from knockon.server.fleet import Fleet, Registry, SiteRecord
+from knockon.server.history import History
+from knockon.server.sources.series import FiringSeries, SeriesWatch
+from knockon.server.state import State, put_record
+
+CHECKPOINT_EVERY_S = 10
+RECORDS_A_TURN = 500  # so that a backlog leaves the event loop time for everything else
+_CHECKPOINT_REST_S = 1
+_CHECKPOINT_SHARE = 0.005  # of the time, at most, does scoring stand still for a snapshot
+_RECONCILE_AFTER_S = 60
+_TRIM_EVERY_S = 60
+
+log = logging.getLogger(__name__)
+
+
+class Checkpoint(Struct, kw_only=True):
+    scorer: bytes | None = None
+    models: bytes | None = None
+    fleet: Registry = msgspec.field(default_factory=Registry)
+    firing: list[FiringSeries] = []  # thresholds on Prometheus's series
+    raised: list[Event] = []  # by models and those thresholds, and not yet in the journal
+
+
+class Pipeline:
+    def __init__(
+        self,
+        saved: Checkpoint,
+        state: State,
+        scorer: LiveScorer,
+        models: LiveModels,
+        series: SeriesWatch,
+        fleet: Fleet,
+        history: History,
+        notifier: Notifier,
+        admin: AdminNode,
+        changes: Changes,
+    ) -> None:
+        self._state, self._history, self._changes = state, history, changes
+        self._scorer, self._models, self._series = scorer, models, series
+        self._fleet, self._notifier, self._admin = fleet, notifier, admin
+        self._raised = saved.raised
+        self._worth_saving = asyncio.Event()
+        self._stall_s = 0.0
+        self._saving = asyncio.Lock()
+        self.safe_positions = self._positions()  # by journal, as of the last checkpoint
+        self.samples_scored = 0
+        self._state_trouble = Trouble("saving the server's state")
+        self.troubles = [self._state_trouble, notifier.trouble]
+
+    async def take(self, site: SiteRecord, entries: Entries) -> None:
+        events, samples = entries.events, entries.samples
+        for start in range(0, max(len(events), len(samples)), RECORDS_A_TURN):
+            if start:
+                await asyncio.sleep(0)
+            turn = slice(start, start + RECORDS_A_TURN)
+            self._score(site, events[turn], samples[turn])
+        site.position = entries.position
+
+    def raise_events(self, events: list[Event]) -> None:
+        """Events of the super node's own making. They are stored once the state that will end them is."""
+        if events:
+            self._raised += events
+            self._worth_saving.set()
+            self.publish(self._scorer.score(events, time.time()))
+
+    def publish(self, update: Update) -> None:
+        if alerts := update.alerts():
+            self._history.add(alerts)
+            self._changes.note("alerts")
+            if self._notifier.submit(alerts, time.time()):
+                self._worth_saving.set()
+
+    async def checkpoint(self) -> None:
+        async with self._saving:
+            started = time.perf_counter()
+            positions, raised = self._positions(), list(self._raised)
+            checkpoint = Checkpoint(
+                scorer=self._scorer.snapshot(),
+                models=self._models.snapshot(),
+                fleet=self._fleet.registry,
+                firing=self._series.firing(),
+                raised=raised,
+            )
+            frozen = msgspec.Raw(encode(checkpoint))
+            self._stall_s = time.perf_counter() - started
+            await self._history.save()
+            await self._state.transact(put_record, "checkpoint", "latest", frozen)
+            self.safe_positions = positions
+            if raised:
+                await self._store(raised)
+
+    async def run(self) -> None:
+        await race(self._tick(), self._save(), self._tidy())
+
+    def _score(self, site: SiteRecord, events: list[Event], samples: list[Sample]) -> None:
+        now = time.time()
+        if events:
+            self.publish(self._scorer.score(events, now))
+        self.raise_events(self._models.score(events, samples))
+        self.samples_scored += len(samples)
+        self._fleet.hear_data(site, {each.host for each in events} | {each.host for each in samples}, now)
+
+    def _positions(self) -> dict[str, int]:
+        return {site.journal: site.position for site in self._fleet.sites.values()}
+
+    async def _store(self, raised: list[Event]) -> None:
+        try:
+            await self._admin.submit(raised, [])
+        except InputError as error:
+            log.error("cannot store the events of a model or a threshold: %s", error)
+        del self._raised[: len(raised)]
+
+    async def _tick(self) -> None:
+        while True:
+            self.publish(self._scorer.tick(time.time()))
+            await asyncio.sleep(1)
+
+    async def _save(self) -> None:
+        while True:
+            await wait_at_most(CHECKPOINT_EVERY_S, self._worth_saving)
+            self._worth_saving.clear()
+            try:
+                await self.checkpoint()
+                self._state_trouble.clear()
+            except (sqlite3.OperationalError, KnockonError) as error:
+                self._state_trouble.report(error)
+            await asyncio.sleep(max(_CHECKPOINT_REST_S, self._stall_s / _CHECKPOINT_SHARE))
+
+    async def _tidy(self) -> None:
+        # By now the journals have been scored again, so what the notifier holds open and the scorer
+        # does not was lost in a crash.
+        await asyncio.sleep(_RECONCILE_AFTER_S)
+        self._notifier.reconcile(self._scorer.open_alerts(), time.time())
+        while True:
+            with suppress(sqlite3.OperationalError):  # The checkpoint reports a failing disk.
+                await self._history.trim()
+            await asyncio.sleep(_TRIM_EVERY_S)

@@ -1,0 +1,91 @@
+"""The rules in force: the last mined set, those that operators wrote, and which are muted."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+from msgspec import Struct
+
+from knockon.core.alerts import rule_id
+from knockon.core.daemon import in_background
+from knockon.core.errors import KnockonError
+from knockon.core.rules import Rule, RuleSet
+from knockon.scoring.live import LiveScorer
+from knockon.server.access import Refused
+from knockon.server.changes import Changes
+from knockon.server.state import Shelf, State
+
+MAX_WRITTEN_RULES = 10_000
+_STORE_RETRY_S = 60
+
+log = logging.getLogger(__name__)
+
+
+class Mined(Struct, frozen=True):
+    rules: RuleSet
+    source: Literal["store", "file"]  # a scheduled run never replaces rules from a file, which it cannot see
+    since: float
+    job: str | None = None
+
+
+class Rulebook:
+    def __init__(self, state: State, scorer: LiveScorer, changes: Changes) -> None:
+        self._mined = Shelf(state, "mined rules", Mined)
+        self.written = Shelf(state, "written rules", Rule)
+        self.muted = Shelf(state, "muted rules", str)  # by whom
+        self._scorer = scorer
+        self._changes = changes
+        self._apply()
+
+    @property
+    def mined(self) -> Mined | None:
+        return self._mined.get("live")
+
+    @property
+    def rule_set(self) -> RuleSet:
+        return self.mined.rules if self.mined else RuleSet(rules=[])
+
+    async def put_to_work(self, mined: Mined) -> None:
+        await self._mined.put("live", mined)
+        self._apply()
+
+    async def write(self, rule: Rule) -> None:
+        if len(self.written) >= MAX_WRITTEN_RULES:
+            raise Refused(f"there are {MAX_WRITTEN_RULES:,} written rules already: delete one first", 409)
+        await self.written.put(rule_id(rule), rule)
+        self._apply()
+
+    async def erase(self, rule: str) -> None:
+        await self.written.remove(rule)
+        self._apply()
+
+    async def mute(self, rule: str, by: str) -> None:
+        await self.muted.put(rule, by)
+        self._apply()
+
+    async def unmute(self, rule: str) -> None:
+        await self.muted.remove(rule)
+        self._apply()
+
+    async def publish(self, write_to_store: Callable[[RuleSet], None]) -> None:
+        """Keep the store's copy of the mined rules, which SQL reads, the same as the live ones."""
+        published = None
+        while True:
+            version, mined = self._changes.version, self.mined
+            try:
+                if mined and mined is not published:
+                    await in_background(partial(write_to_store, mined.rules))
+                    published = mined
+            except (KnockonError, OSError) as error:
+                log.warning("cannot copy the live rules to the store: %s", error)
+                await asyncio.sleep(_STORE_RETRY_S)
+            else:
+                await self._changes.wait(version, ["rules"])
+
+    def _apply(self) -> None:
+        mined = self.mined.rules if self.mined else None
+        self._scorer.set_rules(mined, written=list(self.written.values()), muted=set(self.muted))
+        self.rules: dict[str, Rule] = self._scorer.rules()
+        self._changes.note("rules")
