@@ -1,30 +1,18 @@
-"""What the long-running commands share: their state folder, their tasks, and how they stop."""
+"""What the long-running commands share: their tasks, their retries, and how they stop."""
 
 import asyncio
-import fcntl
 import logging
 import random
 import signal
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, TypeVar
 
-from knockon.core.errors import KnockonError
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
-
-
-@contextmanager
-def own_folder(folder: Path) -> Iterator[None]:
-    """Make a state folder, and keep other processes from running on it."""
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (folder / "lock").open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise KnockonError(f"{folder} is in use by another knockon; give each its own --state") from None
-        yield
 
 
 def run_until_signalled(main: Callable[[asyncio.Event], Coroutine[Any, Any, None]]) -> None:
@@ -60,6 +48,22 @@ async def wait_at_most(seconds: float, event: asyncio.Event) -> bool:
         async with asyncio.timeout(seconds):
             await event.wait()
     return event.is_set()
+
+
+def in_background(work: Callable[[], T]) -> asyncio.Future[T]:
+    """Like `asyncio.to_thread`, for work that may hang: its thread cannot keep the process from exiting."""
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    awaitable = asyncio.wrap_future(outcome)
+    threading.Thread(target=run, daemon=True).start()
+    return awaitable
 
 
 def back_off(failures: int, first_s: float, longest_s: float) -> float:

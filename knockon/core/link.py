@@ -46,7 +46,7 @@ class HostStatus(Struct, frozen=True):
 
 
 class Status(Struct, frozen=True, kw_only=True, tag="status"):
-    """Sent every second. The first on a connection lists every host, and later ones those heard from since."""
+    """Sent every second. The first on a connection lists every host; later ones, those heard since."""
 
     time: float
     hosts: list[HostStatus]

@@ -13,12 +13,15 @@ MAX_ATTRIBUTE_LENGTH = 100
 
 EventName = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 
-_HOST = re.compile(rf"[^/+#\x00-\x1f\x7f-\x9f]{{1,{MAX_NAME_LENGTH}}}")
+_HOST = re.compile(rf"[^/+#\x00-\x1f\x7f-\x9f\ud800-\udfff]{{1,{MAX_NAME_LENGTH}}}")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def check_event_name(name: str) -> None:
     if not name.strip() or len(name) > MAX_NAME_LENGTH:
         raise InputError(f"an event's name has 1 to {MAX_NAME_LENGTH} characters, and {name[:40]!r} does not")
+    if _SURROGATE.search(name):
+        raise InputError(f"an event's name must be UTF-8, and {name[:40]!r} is not")
 
 
 def check_host_name(name: str) -> None:

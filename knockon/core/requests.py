@@ -1,4 +1,4 @@
-"""What the super node asks of agents. It selects among what a host already collects, and names no command or path."""
+"""What the super node asks of agents: a choice among what they collect, never a command or a path."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase

@@ -83,7 +83,7 @@ class Detector:
 
     def __init__(self, host: str, thresholds: Iterable[Threshold], firing: Iterable[Firing] = ()) -> None:
         self._host = host
-        self._thresholds = list(dict.fromkeys(thresholds))
+        self.thresholds = tuple(dict.fromkeys(thresholds))
         self._watches = {
             (old.threshold, old.attribute): _Watch(old.threshold, old.attribute, start=old.start)
             for old in firing
@@ -113,15 +113,15 @@ class Detector:
 
     def replace(self, thresholds: Iterable[Threshold], time: float) -> list[Event]:
         """Go on with other thresholds. Those that stay keep their state; the events of the rest end."""
-        self._thresholds = list(dict.fromkeys(thresholds))
+        self.thresholds = tuple(dict.fromkeys(thresholds))
         self._by_attribute.clear()
-        gone = [self._watches.pop(key) for key in list(self._watches) if key[0] not in self._thresholds]
+        gone = [self._watches.pop(key) for key in list(self._watches) if key[0] not in self.thresholds]
         return [self._event(watch, watch.start, time) for watch in gone if watch.start is not None]
 
     def _match(self, attribute: str) -> list[_Watch]:
         self._by_attribute[attribute] = [
             self._watches.setdefault((threshold, attribute), _Watch(threshold, attribute))
-            for threshold in self._thresholds
+            for threshold in self.thresholds
             if fnmatchcase(attribute.lower(), threshold.attribute.lower())
         ]
         return self._by_attribute[attribute]
@@ -143,5 +143,6 @@ class Detector:
 
     def _event(self, watch: _Watch, start: float, end: float | None) -> Event:
         name, severity = watch.threshold.event_for(watch.attribute), watch.threshold.severity or "warning"
-        # A clock that was set back must not end an event before its start.
-        return Event(start, self._host, name, severity, None if end is None else max(start, end))
+        if end is None:
+            return Event(start, self._host, name, severity, lasting=True)
+        return Event(start, self._host, name, severity, max(start, end))  # The clock may have been set back.

@@ -14,6 +14,7 @@ from knockon.core.events import Severity
 from knockon.core.names import MAX_NAME_LENGTH, EventName
 from knockon.core.requests import MonitoringRequest
 from knockon.core.settings import decode_value
+from knockon.core.thresholds import Threshold
 
 T = TypeVar("T")
 
@@ -22,11 +23,13 @@ DOWN = "knockon/v1/down/"
 EVERYONE = "knockon/v1/all"
 
 MAX_MESSAGE_BYTES = 4 * 2**20
+MAX_BATCHES_BYTES = 2**20  # in one parcel
 MAX_ATTRIBUTES = 1000  # in one sample
 MAX_FILTERED_ITEMS = 2000  # on one host
 LAST_TIME = 4_102_444_800  # the year 2100
 
 Time = Annotated[float, Meta(ge=0, le=LAST_TIME)]
+Clock = Annotated[float, Meta(ge=-1e12, le=1e12)]  # possibly a wrong one
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Label = Annotated[str, Meta(max_length=MAX_NAME_LENGTH)]
 Table = Literal["events", "samples"]
@@ -39,6 +42,7 @@ class Occurrence(Struct, frozen=True, array_like=True, gc=False):
     event: EventName
     severity: Severity = "warning"
     end: Time | None = None
+    lasting: bool = False
 
 
 class Reading(Struct, frozen=True, array_like=True, gc=False):
@@ -94,14 +98,27 @@ class Heartbeat(Struct, frozen=True, kw_only=True, omit_defaults=True):
     recalled: Label = ""  # the last recall whose events have all been acknowledged
     backlog: Count = 0  # bytes waiting in the spool
     gap: Gap | None = None
-    holdings: Holdings | None = None  # left out while unchanged
+    # These two are left out while unchanged.
+    holdings: Holdings | None = None
+    thresholds: tuple[Threshold, ...] | None = None  # all in force, the requested ones too
+
+    def abridged(self, known: "Heartbeat") -> "Heartbeat":
+        return msgspec.structs.replace(
+            self,
+            holdings=None if self.holdings == known.holdings else self.holdings,
+            thresholds=None if self.thresholds == known.thresholds else self.thresholds,
+        )
 
 
 class Parcel(Struct, frozen=True, omit_defaults=True):
     id: Count
-    sent: float  # by the agent's clock
+    sent: Clock  # by the agent's clock
     batches: list[Batch] = []
     heartbeat: Heartbeat | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(len(batch.body) for batch in self.batches)
 
 
 class Ack(Struct, frozen=True, tag="ack", omit_defaults=True):
@@ -115,7 +132,7 @@ class Assignment(Struct, frozen=True, kw_only=True, tag="assignment"):
     """One host's part of the orders."""
 
     digest: Label = ""
-    sent: float = 0  # by the admin node's clock, so that a host with a wrong one still ends requests on time
+    sent: Clock = 0  # by the admin node's clock, so that a host with a wrong one still ends requests on time
     requests: tuple[MonitoringRequest, ...] = ()
     wanted: tuple[str, ...] = ()
     recall: Label = ""
@@ -128,12 +145,16 @@ class RollCall(Struct, frozen=True, tag="roll-call"):
     started: float
 
 
+class Malformed(InputError):
+    """Bytes that are not the message that they should be."""
+
+
 def encode(message: object) -> bytes:
     return _ENCODER.encode(message)
 
 
 class Decoder(Generic[T]):
-    """Bytes from outside become one checked type, or an `InputError`."""
+    """Bytes from outside become one checked type, or are `Malformed`."""
 
     def __init__(self, shape: Any) -> None:
         self._decoder = msgspec.msgpack.Decoder(shape, dec_hook=decode_value)
@@ -142,7 +163,7 @@ class Decoder(Generic[T]):
         try:
             message: T = self._decoder.decode(data)
         except (msgspec.DecodeError, ValueError, RecursionError) as error:
-            raise InputError(f"malformed message: {str(error)[:200]!r}") from error
+            raise Malformed(f"malformed message: {str(error)[:200]!r}") from error
         return message
 
 

@@ -1,0 +1,49 @@
+"""A collector that may block, in a thread of its own."""
+
+import asyncio
+import math
+from collections.abc import Mapping
+
+from knockon.agent.collectors.interface import Collector
+from knockon.core.daemon import Trouble, in_background
+from knockon.core.names import attribute_name
+
+_EARLY_S = 0.05
+
+
+class Background:
+    """One read at a time, so a hung one costs one thread. A result stands until the next is overdue."""
+
+    def __init__(self, name: str, collector: Collector, every: float, timeout: float) -> None:
+        self._collector = collector
+        self._every = every
+        self._timeout = timeout
+        self._trouble = Trouble(f"collector {name}")
+        self._started = -math.inf
+        self._reading: asyncio.Future[Mapping[str, float]] | None = None
+        self._values: Mapping[str, float] = {}
+
+    def start_if_due(self, now: float) -> asyncio.Future[Mapping[str, float]] | None:
+        if self._reading or now + _EARLY_S < self._started + self._every:
+            return None
+        self._started = now
+        self._reading = in_background(self._read)
+        return self._reading
+
+    def latest(self, now: float) -> Mapping[str, float]:
+        if self._reading and self._reading.done():
+            self._values, self._reading = self._reading.result(), None
+        elif self._reading and now > self._started + self._timeout:
+            self._trouble.report(f"no answer in {self._timeout:g} s")
+            self._values = {}
+        return self._values
+
+    def _read(self) -> Mapping[str, float]:
+        try:
+            numbers = ((name, float(value)) for name, value in self._collector().items() if value is not None)
+            values = {attribute_name(name): value for name, value in numbers if math.isfinite(value)}
+            self._trouble.clear()
+        except (Exception, SystemExit) as error:  # A plug-in can raise anything.
+            self._trouble.report(error)
+            values = {}
+        return values

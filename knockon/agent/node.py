@@ -1,0 +1,180 @@
+"""The agent: collect, detect, filter, spool and send."""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import NoReturn
+
+from msgspec import structs
+
+from knockon.agent.collectors import Collectors
+from knockon.agent.collectors.command import status_thresholds
+from knockon.agent.pace import Feed, Pace
+from knockon.agent.settings import DEFAULT_THRESHOLDS, AgentSettings
+from knockon.agent.spool import Spool
+from knockon.agent.spool_file import DOORBELL_FILE
+from knockon.agent.uplink import Uplink
+from knockon.core.daemon import race, wait_at_most
+from knockon.core.events import Event
+from knockon.core.folders import own_folder
+from knockon.core.requests import MonitoringRequest
+from knockon.core.thresholds import Detector, Threshold
+from knockon.core.wire import Assignment, Occurrence, Reading
+
+log = logging.getLogger(__name__)
+
+
+class Agent:
+    """Takes its state folder when it is made, and gives it up when `run` ends."""
+
+    def __init__(self, settings: AgentSettings) -> None:
+        self._settings = settings
+        self._collectors = Collectors(settings)
+        with ExitStack() as resources:
+            resources.enter_context(own_folder(settings.state))
+            self._spool = Spool(settings)
+            resources.callback(self._spool.close)
+            self._detector = Detector(settings.host, [], self._spool.firing_at_start)
+            self._uplink = Uplink(settings, self._spool, self._detector, self._assign)
+            self._resources = resources.pop_all()
+        self._start = time.monotonic()
+        self._own_feed = Feed(
+            ("*",) if settings.samples == "all" else (), Pace(settings.interval, self._start)
+        )
+        self._requested: dict[MonitoringRequest, Feed] = {}
+        self._unspooled: list[Reading] = []
+        self._plans_changed = asyncio.Event()
+        self._doorbell = asyncio.Event()
+
+    async def run(self, stop: asyncio.Event) -> None:
+        log.info(f"agent {self._settings.host} is sending to {self._settings.broker}")
+        with self._resources:
+            self._listen_for_doorbell()
+            self._follow_requests()
+            await race(self._uplink.run(), self._work_until(stop))
+
+    def report(self, events: Sequence[Occurrence]) -> None:
+        """Take events that were detected in this process."""
+        self._spool.add_events(events)
+        self._uplink.wake()
+
+    async def _work_until(self, stop: asyncio.Event) -> None:
+        await race(self._keep_time(), self._take_emitted(), stop.wait())
+        self._spool_samples()
+        self._spool.take_inbox()
+        await self._uplink.say_goodbye()
+
+    async def _keep_time(self) -> NoReturn:
+        """One loop for all that is periodic, since waking up is much of what an agent costs."""
+        sending = Pace(max(self._settings.send_every, 0.1), self._start)
+        beating = Pace(self._settings.heartbeat, self._start)
+        while True:
+            now = time.monotonic()
+            if not all(request.is_active(time.time()) for request in self._requested):
+                self._follow_requests()
+            self._plans_changed.clear()
+            if due := [feed for feed in self._feeds() if feed.pace.take(now)]:
+                await self._sample(due, now)
+            if sending.take(now):
+                self._spool_samples()
+            if beating.take(now):
+                self._doorbell.set()  # in case an `emit` was killed before it rang
+                self._uplink.beat()
+            waits = [
+                pace.due - time.monotonic() for pace in (beating, *(feed.pace for feed in self._feeds()))
+            ]
+            waits += [request.until - time.time() for request in self._requested if request.until]
+            await wait_at_most(min(waits), self._plans_changed)
+
+    def _feeds(self) -> list[Feed]:
+        return [self._own_feed, *self._requested.values()]
+
+    async def _sample(self, feeds: list[Feed], steady: float) -> None:
+        now = time.time()
+        values = await self._collectors.read()
+        self._spool_changes(self._detector.observe(now, values, steady))
+        wanted: dict[str, float] = {}
+        for feed in feeds:
+            wanted.update(feed.select(values))
+        if wanted and self._settings.samples != "none":
+            self._unspooled.append(Reading(now, wanted))
+
+    def _spool_samples(self) -> None:
+        if self._unspooled:
+            self._spool.add_samples(self._unspooled)
+            self._unspooled = []
+            self._uplink.wake()
+
+    def _spool_changes(self, events: list[Event]) -> None:
+        if events:
+            changes = [
+                Occurrence(each.time, each.event, each.severity, each.end, each.lasting) for each in events
+            ]
+            self._spool.add_events(changes, self._detector.firing)
+            self._uplink.wake()
+
+    async def _take_emitted(self) -> NoReturn:
+        while True:
+            await self._doorbell.wait()
+            self._doorbell.clear()
+            while self._spool.take_inbox():
+                self._uplink.wake()
+                await asyncio.sleep(0)
+
+    def _listen_for_doorbell(self) -> None:
+        path = self._settings.state / DOORBELL_FILE
+        with suppress(FileExistsError):
+            os.mkfifo(path)
+        pipe = os.open(
+            path, os.O_RDWR | os.O_NONBLOCK
+        )  # Also for writing, or it would keep reading as closed.
+        self._resources.callback(os.close, pipe)
+        loop = asyncio.get_running_loop()
+        loop.add_reader(pipe, self._answer_doorbell, pipe)
+        self._resources.callback(loop.remove_reader, pipe)
+
+    def _answer_doorbell(self, pipe: int) -> None:
+        os.read(pipe, 4096)
+        self._doorbell.set()
+
+    def _assign(self, assignment: Assignment) -> None:
+        if assignment.recall != self._spool.assignment.recall:
+            while self._spool.take_inbox():  # A recall covers all that was emitted before it.
+                pass
+        ahead = time.time() - assignment.sent
+        requests = [
+            structs.replace(each, until=each.until and each.until + ahead) for each in assignment.requests
+        ]
+        if self._spool.assign(structs.replace(assignment, requests=tuple(requests))):
+            self._follow_requests()
+
+    def _follow_requests(self) -> None:
+        now = time.time()
+        self._requested = {
+            request: Feed(request.attributes, self._pace(request))
+            for request in self._spool.assignment.requests
+            if request.is_active(now)
+        }
+        requested = [threshold for request in self._requested for threshold in request.thresholds_in_force()]
+        self._spool_changes(self._detector.replace([*own_thresholds(self._settings), *requested], now))
+        self._plans_changed.set()
+        self._uplink.beat()
+
+    def _pace(self, request: MonitoringRequest) -> Pace:
+        pace = Pace(request.interval or self._settings.interval, self._start)
+        pace.take(time.monotonic())  # In step with the agent's own samples, and not a moment after one.
+        return pace
+
+
+def own_thresholds(settings: AgentSettings) -> list[Threshold]:
+    """The host's own, and those defaults whose event it has not defined."""
+    own = [
+        *settings.thresholds,
+        *(each for command in settings.commands for each in status_thresholds(command)),
+    ]
+    defined = {threshold.event_for(threshold.attribute) for threshold in own}
+    defaults = DEFAULT_THRESHOLDS if settings.default_thresholds else ()
+    return own + [each for each in defaults if each.event_for(each.attribute) not in defined]

@@ -1,0 +1,39 @@
+"""When to sample. Plain code on a steady clock, so setting the time of day neither stalls nor bursts it."""
+
+from collections.abc import Mapping
+
+from knockon.core.requests import matches_any
+
+_EARLY_S = 0.02  # Things due this close together share one wake-up.
+
+
+class Pace:
+    """Due at once, and then every `interval`. Turns that were missed, as in a suspended machine, are skipped.
+
+    >>> pace = Pace(5, start=0)
+    >>> [now for now in (0, 1, 5, 6, 61, 62, 65) if pace.take(now)]
+    [0, 5, 61, 65]
+    """
+
+    def __init__(self, interval: float, start: float) -> None:
+        self._interval = interval
+        self.due = start
+
+    def take(self, now: float) -> bool:
+        late = now + _EARLY_S - self.due
+        if late >= 0:
+            self.due += (1 + late // self._interval) * self._interval
+        return late >= 0
+
+
+class Feed:
+    """Someone's wish for some attributes at some pace: the host's own settings, or a monitoring request."""
+
+    def __init__(self, attributes: tuple[str, ...], pace: Pace) -> None:
+        self._attributes = attributes
+        self.pace = pace
+
+    def select(self, values: Mapping[str, float]) -> Mapping[str, float]:
+        if self._attributes == ("*",):
+            return values
+        return {name: value for name, value in values.items() if matches_any(name, self._attributes)}

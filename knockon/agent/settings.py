@@ -1,0 +1,138 @@
+"""An agent's settings. configs/agent.toml explains each."""
+
+import socket
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, field
+
+from knockon.agent.spool_file import DEFAULT_SPOOL_MIB
+from knockon.core.errors import InputError
+from knockon.core.events import Severity
+from knockon.core.folders import default_state
+from knockon.core.mqtt import MqttSettings, parse_broker_url
+from knockon.core.names import check_host_name
+from knockon.core.requests import check_interval
+from knockon.core.settings import Settings
+from knockon.core.thresholds import Threshold
+from knockon.core.times import Duration
+from knockon.core.wire import LAST_TIME
+
+SystemCollector = Literal["cpu", "memory", "swap", "load", "pressure", "disks", "network"]
+Name = Annotated[str, Meta(min_length=1, max_length=60)]
+
+
+def _above(
+    attribute: str, event: str, level: float, recovery: float, hold: float, kind: Severity
+) -> Threshold:
+    return Threshold(
+        attribute=attribute,
+        event=event,
+        above=level,
+        recover_below=recovery,
+        hold=Duration(hold),
+        severity=kind,
+    )
+
+
+# `info` is quick and common, which is what learning needs. `critical` is what would wake someone.
+DEFAULT_THRESHOLDS = (
+    _above("cpu", "cpu_high", 85, 70, 10, "info"),
+    _above("cpu_iowait", "io_wait", 20, 10, 10, "info"),
+    _above("cpu_steal", "cpu_stolen", 10, 5, 10, "info"),
+    _above("load_per_cpu", "load_high", 2, 1.5, 10, "info"),
+    _above("mem", "mem_high", 85, 80, 10, "info"),
+    _above("swap", "swap_high", 50, 40, 10, "info"),
+    _above("pressure_*", "{attribute}_high", 25, 10, 10, "info"),
+    _above("disk_busy", "disk_busy", 90, 70, 10, "info"),
+    _above("disk_used_*", "{attribute}_high", 85, 80, 0, "info"),
+    _above("net_errors", "net_errors", 1, 0.1, 0, "info"),
+    _above("cpu", "cpu_saturated", 98, 90, 900, "critical"),
+    _above("mem", "mem_exhausted", 97, 92, 60, "critical"),
+    _above("disk_used_*", "{attribute}_full", 97, 94, 0, "critical"),
+    _above("disk_inodes_*", "{attribute}_full", 97, 94, 0, "critical"),
+)
+
+
+class FilterSettings(Settings, frozen=True, kw_only=True):
+    min_count: Annotated[int, Meta(ge=1, le=100)] = 5
+    slot: Duration = Duration(60)
+    horizon: Duration = Duration(30 * 86400)
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.slot <= self.horizon <= LAST_TIME:
+            raise InputError("`slot` must be at least 1 s, and `horizon` between that and a century")
+
+
+class ProcessSettings(Settings, frozen=True, kw_only=True):
+    name: Name
+    match: str | None = None  # a glob over process names; by default `name`
+
+
+class CustomSettings(Settings, frozen=True, kw_only=True):
+    name: Name
+    every: Duration = Duration(0)  # by default with each sample
+    timeout: Duration = Duration(10)
+
+
+class CommandSettings(CustomSettings, frozen=True, kw_only=True):
+    run: Annotated[tuple[str, ...], Meta(min_length=1)]
+    every: Duration = Duration(30)
+    alert: bool = True
+
+
+class FileSettings(CustomSettings, frozen=True, kw_only=True):
+    path: Path
+
+
+class PrometheusSettings(CustomSettings, frozen=True, kw_only=True):
+    url: str
+    metrics: tuple[str, ...] = ("*",)
+
+
+class LogSettings(CustomSettings, frozen=True, kw_only=True):
+    path: Path
+    pattern: str
+
+
+class PluginSettings(CustomSettings, frozen=True, kw_only=True):
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+class AgentSettings(Settings, frozen=True, kw_only=True):
+    host: str = field(default_factory=socket.gethostname)
+    broker: str = "mqtt://127.0.0.1:1883"
+    state: Path = field(default_factory=lambda: default_state("agent"))
+    interval: Duration = Duration(5)
+    send_every: Duration = Duration(5)
+    heartbeat: Duration = Duration(10)
+    samples: Literal["all", "requested", "none"] = "all"
+    spool_mib: Annotated[int, Meta(ge=1)] = DEFAULT_SPOOL_MIB
+    collectors: tuple[SystemCollector, ...] = (
+        "cpu",
+        "memory",
+        "swap",
+        "load",
+        "pressure",
+        "disks",
+        "network",
+    )
+    default_thresholds: bool = True
+    mqtt: MqttSettings = MqttSettings()
+    filter: FilterSettings = FilterSettings()
+    thresholds: tuple[Threshold, ...] = field(default=(), name="threshold")
+    processes: tuple[ProcessSettings, ...] = field(default=(), name="process")
+    commands: tuple[CommandSettings, ...] = field(default=(), name="command")
+    files: tuple[FileSettings, ...] = field(default=(), name="file")
+    endpoints: tuple[PrometheusSettings, ...] = field(default=(), name="prometheus")
+    logs: tuple[LogSettings, ...] = field(default=(), name="log")
+    plugins: tuple[PluginSettings, ...] = field(default=(), name="plugin")
+
+    def __post_init__(self) -> None:
+        check_host_name(self.host)
+        parse_broker_url(self.broker)
+        check_interval(self.interval)
+        if not 0.1 <= self.heartbeat <= 86400:
+            raise InputError("`heartbeat` must be between 0.1 s and a day")
+        if any(threshold.attribute == "*" for threshold in self.thresholds):
+            raise InputError("each threshold needs an `attribute`")

@@ -1,0 +1,230 @@
+"""All that an agent keeps on disk. A failing disk is reported and worked around."""
+
+import logging
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from knockon.agent.filter import Filter
+from knockon.agent.outbox import Outbox
+from knockon.agent.settings import AgentSettings
+from knockon.agent.spool_file import (
+    SPOOL_FILE,
+    SpoolFull,
+    join_gaps,
+    open_spool,
+    read_gap,
+    read_note,
+    shrink_to,
+    widen_gap,
+    write_note,
+)
+from knockon.core.daemon import Trouble
+from knockon.core.database import transaction
+from knockon.core.errors import KnockonError
+from knockon.core.thresholds import Firing
+from knockon.core.wire import (
+    Assignment,
+    Batch,
+    Gap,
+    Holdings,
+    Malformed,
+    Occurrence,
+    Reading,
+    Table,
+    decode_occurrences,
+)
+
+T = TypeVar("T")
+
+RESERVE_BYTES = 2**20
+_INBOX_ROWS_AT_ONCE = 4
+_FAILURES = (sqlite3.Error, Malformed, SpoolFull)
+
+log = logging.getLogger(__name__)
+
+
+class Shipment(NamedTuple):
+    outbox: Outbox
+    batches: list[Batch]
+
+
+class Spool:
+    """An outbox on disk, and a small reserve in memory so that a host can still say that its disk is full."""
+
+    def __init__(self, settings: AgentSettings) -> None:
+        self._settings = settings
+        self._path = settings.state / SPOOL_FILE
+        self._cap_bytes = settings.spool_mib * 2**20
+        self._trouble = Trouble(f"spool {self._path}")
+        self._reserve_db = open_spool(":memory:")
+        self._reserve = Outbox(self._reserve_db)
+        self._lost: Gap | None = None  # what even the reserve had no room for
+        self._files = ExitStack()
+        self.assignment = Assignment()
+        try:
+            self._open()
+        except _FAILURES as error:
+            if not _is_corruption(error):
+                raise KnockonError(f"{self._path}: {error}") from error
+            self._start_afresh(error)
+
+    def close(self) -> None:
+        if lost := join_gaps(self._gap_in_memory(), self._reserve.waiting()):
+            log.warning(f"the spool had no room for {lost.events:,} events and {lost.samples:,} samples")
+            self._write(lambda: widen_gap(self._db, lost))
+        self._reserve_db.close()
+        self._files.close()
+
+    def add_events(self, events: Sequence[Occurrence], firing: list[Firing] | None = None) -> None:
+        """`firing` is saved along with them, so that a restart neither repeats a start nor forgets an end."""
+
+        def add() -> None:
+            self._outbox.add("events", self._filter.admit(events))
+            if firing is not None:
+                write_note(self._db, "firing", firing)
+            shrink_to(self._db, self._cap_bytes)
+
+        if not self._write(add):
+            self._add_to_reserve("events", events)
+
+    def add_samples(self, samples: Sequence[Reading]) -> None:
+        def add() -> None:
+            self._outbox.add("samples", samples)
+            shrink_to(self._db, self._cap_bytes)
+
+        if self._write(add, durably=False):
+            self._trouble.clear()
+        else:
+            self._add_to_reserve("samples", samples)
+
+    def take_inbox(self) -> bool:
+        """Pass some of what `knockon emit` left through the filter. False when there is no more to do."""
+
+        def move() -> None:
+            for row_id, body in rows:
+                self._outbox.add("events", self._filter.admit(decode_occurrences(body)))
+                self._db.execute("DELETE FROM inbox WHERE id = ?", (row_id,))
+
+        query = f"SELECT id, body FROM inbox ORDER BY id LIMIT {_INBOX_ROWS_AT_ONCE}"
+        rows: list[tuple[int, bytes]] = self._read(lambda: self._db.execute(query).fetchall(), [])
+        return bool(rows) and self._write(move)
+
+    def assign(self, assignment: Assignment) -> bool:
+        """Keep the assignment, and release the held events that it calls for."""
+
+        def save() -> None:
+            names = list(assignment.wanted)
+            if is_new_recall:
+                names += [held.event for held in self._filter.holdings().items]
+            self._outbox.add("events", self._filter.release(names))
+            write_note(self._db, "assignment", assignment)
+
+        is_new_recall = assignment.recall not in ("", self.assignment.recall)
+        if not self._write(save):
+            return False
+        self.assignment = assignment
+        if is_new_recall:
+            self._recalled_up_to = self._outbox.last_seq
+        return True
+
+    def recalled(self) -> str:
+        """The last recall, once the admin node has all that it released."""
+        is_under_way = self._read(lambda: self._outbox.has_events_up_to(self._recalled_up_to), True)
+        return "" if is_under_way else self.assignment.recall
+
+    def next_shipment(self) -> Shipment:
+        waiting: list[Batch] = self._read(self._outbox.oldest, [])
+        # A start on disk must not be overtaken by its end in the reserve.
+        if not (waiting and waiting[0].table == "events") and (urgent := self._reserve.oldest()):
+            return Shipment(self._reserve, urgent)
+        return Shipment(self._outbox, waiting)
+
+    def acknowledge(self, shipment: Shipment) -> None:
+        shipment.outbox.acknowledge(shipment.batches)
+        if shipment.outbox is self._reserve:
+            self._reserve.delete_acknowledged()
+        elif shipment.batches:
+            self._write(self._outbox.delete_acknowledged, durably=False)
+
+    def backlog_bytes(self) -> int:
+        return self._read(self._outbox.waiting_bytes, 0)
+
+    def holdings(self) -> Holdings | None:
+        return self._read(self._filter.holdings, None)
+
+    def gap(self) -> Gap | None:
+        return join_gaps(self._read(lambda: read_gap(self._db), None), self._gap_in_memory())
+
+    def _gap_in_memory(self) -> Gap | None:
+        return join_gaps(read_gap(self._reserve_db), self._lost)
+
+    def _add_to_reserve(self, table: Table, rows: Sequence[Occurrence] | Sequence[Reading]) -> None:
+        try:
+            with transaction(self._reserve_db):
+                self._reserve.add(table, rows)
+                shrink_to(self._reserve_db, RESERVE_BYTES)
+        except SpoolFull:
+            self._lost = join_gaps(self._lost, Gap(rows[0].time, rows[-1].time, **{table: len(rows)}))
+
+    def _open(self) -> None:
+        self._db = open_spool(self._path)
+        self._files.callback(self._db.close)
+        if (verdict := self._db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise Malformed(verdict)
+        self._outbox = Outbox(self._db)
+        self._filter = Filter(self._db, self._settings.filter)
+        self.assignment = read_note(self._db, "assignment", Assignment, self.assignment)
+        self.firing_at_start: list[Firing] = read_note(self._db, "firing", list[Firing], [])
+        self._recalled_up_to = self._outbox.last_seq
+
+        def apply_settings() -> None:
+            write_note(self._db, "cap", self._cap_bytes)
+            self._outbox.add("events", self._filter.reconsider())
+
+        self._write(apply_settings)
+
+    def _start_afresh(self, cause: Exception) -> None:
+        now = time.time()
+        aside = f"{self._path}.corrupt-{now:.0f}"
+        log.error(f"{self._path} is corrupt ({cause}). It is now {aside}, and what it held is not sent.")
+        self._files.close()
+        for suffix in ("-wal", "-shm", ""):
+            with suppress(FileNotFoundError):
+                Path(f"{self._path}{suffix}").rename(f"{aside}{suffix}")
+        self._open()
+        self._write(lambda: widen_gap(self._db, Gap(now, now, corrupt_spools=1)))
+
+    def _read(self, query: Callable[[], T], fallback: T) -> T:
+        try:
+            return query()
+        except _FAILURES as error:
+            self._recover(error)
+            return fallback
+
+    def _write(self, change: Callable[[], None], durably: bool = True) -> bool:
+        """Waiting for the disk is kept for events: a power cut may cost samples, or repeat a deletion."""
+        try:
+            self._db.execute(f"PRAGMA synchronous = {'FULL' if durably else 'NORMAL'}")
+            with transaction(self._db):
+                change()
+        except _FAILURES as error:
+            self._recover(error)
+            return False
+        return True
+
+    def _recover(self, error: Exception) -> None:
+        if _is_corruption(error):
+            self._start_afresh(error)
+            return
+        self._trouble.report(error)
+        with suppress(sqlite3.Error):  # After a checkpoint, the log reuses the disk that it already has.
+            self._db.execute("PRAGMA wal_checkpoint")
+
+
+def _is_corruption(error: Exception) -> bool:
+    # sqlite3 raises its base class for a damaged file, and subclasses for a full disk or a lock.
+    return type(error) in (sqlite3.DatabaseError, Malformed)

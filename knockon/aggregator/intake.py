@@ -1,0 +1,74 @@
+"""From what senders say to what is journaled: checked, attributed, and with repeats dropped."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from knockon.aggregator.journal import Journal
+from knockon.core import wire
+from knockon.core.errors import InputError
+from knockon.core.events import Event, Sample
+from knockon.core.names import MAX_NAME_LENGTH, attribute_name, check_event_name
+
+
+class Accepted(NamedTuple):
+    events: int
+    samples: int
+    repeats: int
+    refusals: dict[str, list[str]]  # by host
+
+
+def accept_parcels(journal: Journal, parcels: dict[str, wire.Parcel]) -> Accepted:
+    """Each parcel's host is the one in its topic."""
+    events: list[Event] = []
+    samples: list[Sample] = []
+    refusals: dict[str, list[str]] = {}
+    repeats = 0
+    for host, parcel in parcels.items():
+        fresh = journal.first_time_batches(host, parcel.batches)
+        repeats += len(parcel.batches) - len(fresh)
+        for batch in fresh:
+            try:
+                if batch.table == "events":
+                    events += [
+                        Event(each.time, host, each.event, each.severity, each.end, each.lasting)
+                        for each in wire.decode_occurrences(batch.body)
+                    ]
+                else:
+                    readings = wire.decode_readings(batch.body)
+                    samples += [Sample(each.time, host, _attributes(each.values)) for each in readings]
+            except wire.Malformed as error:
+                refusals.setdefault(host, []).append(str(error))
+    journal.append("events", events)
+    journal.append("samples", samples)
+    return Accepted(len(events), len(samples), repeats, refusals)
+
+
+def accept_submitted(journal: Journal, events: Sequence[Event], samples: Sequence[Sample]) -> Accepted:
+    """One bad event or sample refuses them all, since the sender can be told."""
+    for event in events:
+        check_event_name(event.event)
+        _check(event.host, event.time, event.time if event.end is None else event.end)
+    for sample in samples:
+        _check(sample.host, sample.time, sample.time)
+    fresh = journal.first_time_events(events)
+    journal.append("events", fresh)
+    journal.append("samples", [Sample(each.time, each.host, _attributes(each.values)) for each in samples])
+    return Accepted(len(fresh), len(samples), len(events) - len(fresh), {})
+
+
+def _attributes(values: dict[str, float]) -> dict[str, float]:
+    return {
+        attribute_name(name[:MAX_NAME_LENGTH]): value
+        for name, value in values.items()
+        if math.isfinite(value)
+    }
+
+
+def _check(host: str, start: float, end: float) -> None:
+    if not 0 < len(host) <= MAX_NAME_LENGTH:
+        raise InputError(f"a host's name has 1 to {MAX_NAME_LENGTH} characters, and {host[:40]!r} does not")
+    if not 0 <= start <= end <= wire.LAST_TIME:
+        raise InputError(
+            f"on {host[:40]!r}: times lie between 1970 and 2100, and an end is not before its start"
+        )

@@ -1,0 +1,49 @@
+"""The journal in a thread of its own, so that waiting for the disk delays nothing else."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from knockon.aggregator.journal import Journal, JournalError
+from knockon.core.daemon import Trouble
+
+T = TypeVar("T")
+
+
+class JournalThread:
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self.trouble = Trouble("journal")
+        self.working_since = time.time()
+        self.watchers: set[asyncio.Event] = set()  # each is set whenever there is news
+        self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="journal")
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self.journal.close()
+
+    async def call(self, work: Callable[[Journal], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work, self.journal)
+
+    async def write(self, change: Callable[[Journal], T]) -> T:
+        """Durable on return."""
+
+        def in_transaction(journal: Journal) -> T:
+            with journal.writing():
+                return change(journal)
+
+        before = self.journal.last_position
+        try:
+            result = await self.call(in_transaction)
+        except JournalError as error:
+            self.trouble.report(error)
+            raise
+        if self.journal.last_position > before:
+            if self.trouble.message:
+                self.working_since = time.time()
+                self.trouble.clear()
+            for watcher in self.watchers:
+                watcher.set()
+        return result

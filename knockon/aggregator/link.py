@@ -1,0 +1,92 @@
+"""The admin node's end of its WebSocket to the super node."""
+
+import asyncio
+import os
+import ssl
+import time
+from contextlib import aclosing
+from typing import NoReturn
+
+import aiohttp
+
+from knockon.aggregator.node import AdminNode
+from knockon.aggregator.settings import AdminSettings
+from knockon.core.daemon import Trouble, back_off, race
+from knockon.core.errors import InputError
+from knockon.core.link import LINK_PATH, MAX_LINK_MESSAGE_BYTES, Position, decode_downward
+from knockon.core.mqtt import read_secret
+from knockon.core.requests import Orders
+from knockon.core.wire import Malformed, encode
+
+_PING_EVERY_S = 20
+_FIRST_RETRY_S = 0.1
+_LONGEST_RETRY_S = 2
+
+
+class Link:
+    def __init__(self, server: str, settings: AdminSettings) -> None:
+        token = (
+            read_secret(settings.token_file) if settings.token_file else os.environ.get("KNOCKON_TOKEN", "")
+        )
+        if not token or not token.isprintable():
+            raise InputError("--server needs a token, on one line: set KNOCKON_TOKEN, or `token_file`")
+        self._url = server.rstrip("/").removesuffix(LINK_PATH) + LINK_PATH
+        self._headers = {"Authorization": f"Bearer {token}"}
+        try:
+            self._tls = ssl.create_default_context(cafile=settings.server_ca_file)
+        except OSError as error:
+            raise InputError(f"{settings.server_ca_file}: {error}") from error
+        self.trouble = Trouble(f"super node {server}")
+        self.is_up = False
+
+    async def keep(self, node: AdminNode) -> NoReturn:
+        failures = 0
+        async with aiohttp.ClientSession(
+            headers=self._headers, timeout=aiohttp.ClientTimeout(total=10)
+        ) as session:
+            while True:
+                started = time.monotonic()
+                try:
+                    async with session.ws_connect(
+                        self._url, ssl=self._tls, heartbeat=_PING_EVERY_S, max_msg_size=MAX_LINK_MESSAGE_BYTES
+                    ) as socket:
+                        await self._converse(socket, node)
+                except aiohttp.WSServerHandshakeError as error:
+                    cause = "it refused the token" if error.status in (401, 403) else "it is no super node"
+                    self.trouble.report(f"{cause} (HTTP {error.status})")
+                except (aiohttp.ClientError, OSError, Malformed) as error:
+                    self.trouble.report(str(error) or "no answer")
+                self.is_up = False
+                failures = 0 if time.monotonic() - started > _PING_EVERY_S else failures + 1
+                await asyncio.sleep(back_off(failures, _FIRST_RETRY_S, _LONGEST_RETRY_S))
+
+    async def _converse(self, socket: aiohttp.ClientWebSocketResponse, node: AdminNode) -> None:
+        await socket.send_bytes(encode(node.hello))
+        while not isinstance(first := await _receive(socket), Position):
+            node.order(first)
+        self.is_up = True
+        self.trouble.clear()
+        node.confirm(first.position)
+        await race(_send_up(socket, node, first.position), _take_down(socket, node))
+
+
+async def _send_up(socket: aiohttp.ClientWebSocketResponse, node: AdminNode, position: int) -> None:
+    async with aclosing(node.follow(position)) as messages:
+        async for message in messages:
+            await socket.send_bytes(encode(message))
+
+
+async def _take_down(socket: aiohttp.ClientWebSocketResponse, node: AdminNode) -> NoReturn:
+    while True:
+        match await _receive(socket):
+            case Position(position):
+                node.confirm(position)
+            case Orders() as orders:
+                node.order(orders)
+
+
+async def _receive(socket: aiohttp.ClientWebSocketResponse) -> Position | Orders:
+    frame = await socket.receive()
+    if frame.type is not aiohttp.WSMsgType.BINARY:
+        raise ConnectionError(f"it closed the connection {frame.extra or ''}".strip())
+    return decode_downward(frame.data)

@@ -1,0 +1,106 @@
+"""From the journal to the store, exactly once."""
+
+import asyncio
+import time
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
+from typing import NoReturn
+
+from knockon.aggregator.journal import KINDS, Entry, Journal, Kind
+from knockon.aggregator.journal_thread import JournalThread
+from knockon.aggregator.settings import AdminSettings
+from knockon.core.daemon import Trouble, back_off, in_background, wait_at_most
+from knockon.core.errors import InputError, KnockonError
+from knockon.core.link import HostStatus
+from knockon.store import Heartbeat, Store
+
+_APPEND_BYTES = 16 * 2**20
+
+
+class Uploader:
+    def __init__(self, settings: AdminSettings, journal: JournalThread) -> None:
+        self._settings = settings
+        self._journal = journal
+        self._store: Store | None = None
+        self._uploaded = dict.fromkeys(KINDS, 0)
+        self._complete_as_of = journal.journal.oldest_arrival() or time.time()
+        self._maintenance_trouble = Trouble("compaction and retention")
+        self.trouble = Trouble(f"store {settings.store}")
+        self.failures = 0
+
+    @property
+    def position(self) -> int:
+        """The store has everything up to here."""
+        return min(self._uploaded.values())
+
+    @property
+    def lag_s(self) -> float:
+        is_complete = self.position >= self._journal.journal.last_position
+        return 0 if is_complete else max(time.time() - self._complete_as_of, 0)
+
+    async def run(self, finish: asyncio.Event) -> None:
+        """Ends by itself, after one more round: a cancelled append would go on in its thread."""
+        while True:
+            is_last = finish.is_set()
+            try:
+                await self._upload_all()
+                self.trouble.clear()
+            except (KnockonError, OSError) as error:
+                if isinstance(error, InputError) and not self._store and not self.failures:
+                    raise  # Not a store at all, which no wait will cure.
+                self.failures += 1
+                self.trouble.report(error)
+            if is_last:
+                return
+            await wait_at_most(self._settings.upload_every, finish)
+
+    async def maintain(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(back_off(0, self._settings.maintain_every, self._settings.maintain_every))
+            try:
+                if self._store:
+                    await in_background(partial(self._store.maintain, self._settings.retention))
+                    self._maintenance_trouble.clear()
+            except (KnockonError, OSError) as error:
+                self._maintenance_trouble.report(error)
+
+    async def _upload_all(self) -> None:
+        store = self._store = self._store or await in_background(
+            partial(Store, self._settings.store, create=True)
+        )
+        started, goal = time.time(), self._journal.journal.last_position
+        while behind := [kind for kind in KINDS if self._uploaded[kind] < goal]:
+            for kind in behind:
+                read = partial(
+                    Journal.read, after=self._uploaded[kind], kinds=[kind], most_bytes=_APPEND_BYTES
+                )
+                entries, reached = await self._journal.call(read)
+                if entries:
+                    of_one_run = list(next(groupby(entries, attrgetter("run")))[1])
+                    await in_background(partial(self._append, store, kind, of_one_run))
+                    reached = reached if len(of_one_run) == len(entries) else of_one_run[-1].position
+                self._uploaded[kind] = reached
+        self._complete_as_of = started
+
+    def _append(self, store: Store, kind: Kind, entries: list[Entry]) -> None:
+        run = entries[0].run
+        # A commit that seemed to fail, or was cut short by a crash, may have landed: only the store knows.
+        committed = store.committed(kind, run) or 0
+        rows = [row for entry in entries if entry.position > committed for row in entry.rows()]
+        transaction = (run, entries[-1].position)
+        if kind == "events":
+            store.append_events(rows, site=self._settings.name, transaction=transaction)
+        elif kind == "samples":
+            store.append_samples(rows, site=self._settings.name, transaction=transaction)
+        else:
+            store.append_heartbeats(
+                list(map(_held_counts, rows)), site=self._settings.name, transaction=transaction
+            )
+
+
+def _held_counts(status: HostStatus) -> Heartbeat:
+    holdings = status.heartbeat.holdings
+    assert holdings
+    held = {item.event: item.count for item in holdings.items}
+    return Heartbeat(status.seen, status.host, held, holdings.min_count, holdings.slot_s, holdings.horizon_s)

@@ -1,0 +1,63 @@
+"""SQLite files that survive a crash, carry a version, and give their disk back."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from knockon.core.errors import InputError
+
+_LOCK_WAIT_S = 30
+_PAGE_BYTES = 4096
+
+
+def open_database(path: Path | str, schema: list[str], version: int) -> sqlite3.Connection:
+    """Open the file or make it. The caller may use it from any thread, but from one at a time."""
+    db = sqlite3.connect(path, timeout=_LOCK_WAIT_S, isolation_level=None, check_same_thread=False)
+    try:
+        if _version(db) == 0:
+            db.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
+            db.execute("PRAGMA auto_vacuum = FULL")
+            with transaction(db):
+                if _version(db) == 0:  # Another process may have won the race to make it.
+                    for statement in [*schema, f"PRAGMA user_version = {version}"]:
+                        db.execute(statement)
+        if (found := _version(db)) != version:
+            raise InputError(f"{path}: its version is {found}, and this knockon reads version {version}")
+        _use_write_ahead_log(db)
+        db.execute("PRAGMA synchronous = FULL")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield
+
+
+def used_bytes(db: sqlite3.Connection) -> int:
+    pages, free = (db.execute(f"PRAGMA {name}_count").fetchone()[0] for name in ("page", "freelist"))
+    return int(pages - free) * _PAGE_BYTES
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _use_write_ahead_log(db: sqlite3.Connection) -> None:
+    # SQLite does not wait for the lock that this change needs, so wait for it in an empty transaction.
+    while True:
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise
+            with transaction(db):
+                pass
+    db.execute("PRAGMA wal_autocheckpoint = 200")
+    db.execute(f"PRAGMA journal_size_limit = {2**20}")
