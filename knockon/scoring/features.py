@@ -46,13 +46,17 @@ class Feature:
     window_s: float
 
     @classmethod
+    def latest(cls, attribute: str) -> "Feature":
+        return cls("latest", attribute, STALE_AFTER_S)
+
+    @classmethod
     def parse(cls, text: str) -> "Feature":
         """
         >>> Feature.parse("mean(cpu, 5 min)")
         Feature(function='mean', source='cpu', window_s=300.0)
         """
         if not (call := _CALL.fullmatch(text)):
-            return cls("latest", text, STALE_AFTER_S)
+            return cls.latest(text)
         function, source, window = call.groups()
         if function.lower() not in _FUNCTIONS:
             raise InputError(f"feature {text!r}: no such function; {did_you_mean(function, _FUNCTIONS)}")

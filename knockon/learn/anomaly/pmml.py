@@ -1,0 +1,50 @@
+"""The model of normal behaviour as PMML."""
+
+from knockon.learn.alerts import write_causes
+from knockon.learn.anomaly.normal import NOISE, RECENT_ROWS, SMOOTHING_ROWS, USUAL_ROWS, Normal
+from knockon.learn.document import Document, Element, Expression, apply, element, weighted_sum
+from knockon.learn.schema import Schema
+from knockon.scoring.trigger import Trigger
+
+SCORE, CAUSES = "anomaly_score", "anomaly_causes"
+
+
+def write_anomaly(model: Normal, schema: Schema, above: float, recover_below: float) -> Document:
+    document = Document.of(schema)
+    scaled = dict(zip(schema.names, document.scaled(if_missing=None), strict=True))
+
+    recent, usual = [], []
+    for name, now in scaled.items():
+        usual_mean = _earlier_mean(document, now, USUAL_ROWS)
+        recent_mean = _earlier_mean(document, now, RECENT_ROWS)
+        usual.append(document.derive(f"usual({name})", _first_known(usual_mean, now, 0)))
+        recent.append(document.derive(f"recent({name})", _first_known(recent_mean, now, usual[-1])))
+
+    errors = []
+    for (name, now), weights in zip(scaled.items(), model.prediction, strict=True):
+        expected = weighted_sum(weights[:-1], recent + usual, weights[-1])
+        errors.append(document.derive(f"error({name})", apply("-", now, expected, if_missing=0)))
+
+    blame = {}
+    for (name, now), weights, low, high in zip(scaled.items(), *model[1:], strict=True):
+        outside = apply("max", 0, apply("-", now, high, if_missing=0), apply("-", low, now, if_missing=0))
+        strayed = apply("abs", weighted_sum(weights, errors))
+        blame[name] = document.derive(f"blame({name})", apply("+", strayed, apply("/", outside, NOISE)))
+
+    mean_blame = document.derive("mean_blame()", apply("avg", *blame.values()))
+    earlier = (_first_known(_earlier_mean(document, mean_blame, run), mean_blame) for run in SMOOTHING_ROWS)
+    score = document.formula(SCORE, apply("avg", mean_blame, *earlier))
+    write_causes(document, CAUSES, blame, when=apply("greaterThan", score, recover_below))
+    document.trigger = Trigger(
+        event="anomaly", output=SCORE, above=above, recover_below=recover_below, causes=CAUSES
+    )
+    return document
+
+
+def _earlier_mean(document: Document, field: str, rows: int) -> str:
+    return document.derive(f"last{rows}({field})", element("Lag", field=field, n=rows, aggregate="avg"))
+
+
+def _first_known(field: str, *others: str | float) -> Element:
+    otherwise: Expression = _first_known(str(others[0]), *others[1:]) if len(others) > 1 else others[0]
+    return apply("if", apply("isMissing", field), otherwise, field)

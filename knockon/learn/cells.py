@@ -1,0 +1,119 @@
+"""First clusters for the learners that need them, found from summaries alone.
+
+Picking rows as first centres would move rows off their site. Instead the data is cut into many small
+cells by repeated splitting, and the cells are merged, the cheapest pair first.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from knockon.learn.dataset import SAMPLE_ROWS, Dataset
+from knockon.learn.learner import Rounds
+from knockon.learn.rows import Array, Rows
+from knockon.learn.settings import Training
+
+FEWEST_CELLS = 48
+MOST_CLUSTERS_UNASKED = 20
+_ROUNDS_A_SPLIT = 3
+
+
+class Moments(NamedTuple):
+    """Of each cluster's rows. All but `rows` are clusters by columns, and skip missing values."""
+
+    rows: Array
+    seen: Array
+    sums: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, block: Rows, shares: Array) -> "Moments":
+        """`shares` is clusters by rows: how much of each row belongs to each cluster."""
+        rows, x = shares @ np.ones(len(block), shares.dtype), block.x.astype(shares.dtype, copy=False)
+        seen = np.repeat(rows[:, None], x.shape[1], axis=1) if block.seen is None else shares @ block.seen
+        return cls._make(total.astype(np.float64) for total in (rows, seen, shares @ x, shares @ (x * x)))
+
+    def pick(self, chosen: Array | slice) -> "Moments":
+        return Moments._make(total[chosen] for total in self)
+
+    def largest_first(self) -> "Moments":
+        """Without the empty clusters."""
+        return self.pick(np.argsort(-self.rows, kind="stable")[: np.count_nonzero(self.rows > 0.5)])
+
+    @property
+    def mean(self) -> Array:
+        return self.sums / np.maximum(self.seen, 1e-9)
+
+    @property
+    def scatter(self) -> Array:
+        """The sums of squared distances from the mean."""
+        return np.maximum(self.squares - self.sums * self.mean, 0)  # type: ignore[no-any-return]
+
+
+def nearest_moments(block: Rows, centres: Array) -> Moments:
+    """The moments of the rows nearest to each centre, by the columns that a row has."""
+    centres = centres.astype(np.float32)
+    closeness = block.x @ centres.T
+    closeness -= block.sum_seen(centres * centres / 2).T
+    return Moments.of(block, np.eye(len(centres), dtype=np.float32).take(closeness.argmax(axis=1), axis=0).T)
+
+
+def mergers(data: Dataset, training: Training, cost: Callable[[Moments], Array]) -> Iterator[Moments]:
+    """Ever fewer clusters, down to one. `cost` prices each cluster, and the total is kept low."""
+    splitting = _Splitting(training)
+    start = _Cells(np.zeros((1, data.columns)), None, 0)
+    cells = data.sample(max(SAMPLE_ROWS, 100 * splitting.wanted)).improve(splitting, start).moments
+    assert cells is not None
+
+    def prices(cells: Moments, index: int) -> Array:
+        own = cost(cells)
+        price: Array = cost(Moments._make(total + total[index] for total in cells)) - own - own[index]
+        price[index] = np.inf
+        return price
+
+    pairs = np.array([prices(cells, index) for index in range(len(cells.rows))])
+    while len(pairs) > 1:
+        yield cells.largest_first()
+        kept, gone = sorted(divmod(int(pairs.argmin()), len(pairs)))
+        others = np.arange(len(pairs)) != gone
+        merged = cells.pick(others)
+        for total, before in zip(merged, cells, strict=True):
+            total[kept] += before[gone]
+        cells, pairs = merged, pairs[others][:, others]
+        pairs[kept] = pairs[:, kept] = prices(cells, kept)
+    yield cells
+
+
+def at_most(clusters: int, choices: Iterator[Moments]) -> Iterator[Moments]:
+    return (choice for choice in choices if len(choice.rows) <= clusters)
+
+
+class _Cells(NamedTuple):
+    centres: Array
+    moments: Moments | None
+    round: int
+
+
+class _Splitting(Rounds[_Cells, Moments]):
+    @property
+    def wanted(self) -> int:
+        return max(FEWEST_CELLS, 3 * (self.training.size or 0))
+
+    def summarise(self, rows: Rows, model: _Cells) -> Moments:
+        return rows.total(nearest_moments, model.centres)
+
+    def update(self, model: _Cells, summary: Moments) -> tuple[_Cells, bool]:
+        cells = summary.pick(summary.rows > 0)
+        centres, done = cells.mean, False
+        if model.round % _ROUNDS_A_SPLIT == 0:
+            scatter = cells.scatter.sum(axis=1)
+            widest = np.argsort(-scatter)[: self.wanted - len(centres)]
+            widest = widest[scatter[widest] > np.maximum(scatter.mean() / 4, 1e-4 * cells.rows[widest])]
+            # Noise that follows each column's spread; the next rounds turn it to the cell's long axis.
+            noise = np.random.default_rng([self.training.seed, model.round]).normal(size=centres.shape)
+            nudge = (0.1 * noise * np.sqrt(cells.scatter / cells.rows[:, None]))[widest]
+            centres[widest] += nudge
+            centres = np.vstack([centres, centres[widest] - 2 * nudge])
+            done = not len(widest) or model.round >= 20 * _ROUNDS_A_SPLIT
+        return _Cells(centres, cells, model.round + 1), done

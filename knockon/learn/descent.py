@@ -1,0 +1,90 @@
+"""L-BFGS, one evaluation a round, for learners whose summary is a loss and its gradient."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from knockon.learn.learner import Learner
+from knockon.learn.rows import Array, Rows
+
+MEMORY = 15
+"""How many past steps estimate the curvature."""
+
+
+class Slope(NamedTuple):
+    rows: int
+    loss: float
+    gradient: Array
+
+
+class Search(NamedTuple):
+    weights: Array
+    """What the next round evaluates."""
+    metric: Array | None = None
+    """The inverse covariance of the inputs, which spares the search from finding their correlations."""
+    base: Array | None = None
+    """The best weights so far, with their `slope`."""
+    slope: Slope | None = None
+    steps: tuple[tuple[Array, Array], ...] = ()
+    """The last changes of the weights and of the gradient."""
+    losses: tuple[float, ...] = ()
+
+    @property
+    def best(self) -> Array:
+        return self.weights if self.base is None else self.base
+
+
+class Descent(Learner[Search, Slope]):
+    """Minimises the summed loss plus half the squared weights."""
+
+    supervised = True
+    stall = 0.0
+    """It also stops once `MEMORY` steps have cut the loss by less than this share."""
+
+    @abstractmethod
+    def slope(self, block: Rows, weights: Array) -> Slope: ...
+
+    def summarise(self, rows: Rows, model: Search) -> Slope:
+        return rows.total(self.slope, model.weights.astype(np.float32))
+
+    def update(self, model: Search, summary: Slope) -> tuple[Search, bool]:
+        rows, weights = summary.rows, model.weights
+        loss = (float(summary.loss) + np.vdot(weights, weights) / 2) / rows
+        now = Slope(rows, loss, (summary.gradient + weights) / rows)
+        tolerance = (
+            max(0.01 / rows, 1e-7) if rows > 10_000 else 1e-6
+        )  # far below what the rows can tell apart
+        if model.base is None or model.slope is None or model.slope.rows != rows:
+            model = model._replace(losses=())  # these are new rows, but the curvature carries over
+        else:
+            step, change = weights - model.base, now.gradient - model.slope.gradient
+            promised = -np.vdot(model.slope.gradient, step)
+            if not loss <= model.slope.loss - 1e-4 * promised:
+                return model._replace(weights=model.base + step / 3), bool(promised < tolerance)
+            if np.vdot(step, change) > 1e-12:
+                model = model._replace(steps=(*model.steps, (step, change))[-MEMORY:])
+        step = -_newton_step(model, now.gradient)
+        losses = (*model.losses, loss)[-MEMORY:]
+        stalled = len(losses) == MEMORY and losses[0] - loss < self.stall * loss
+        model = model._replace(weights=weights + step, base=weights, slope=now, losses=losses)
+        return model, bool(stalled or -np.vdot(now.gradient, step) < tolerance)
+
+
+def _newton_step(search: Search, gradient: Array) -> Array:
+    """The gradient times the estimated inverse curvature, by the two-loop recursion."""
+
+    def whiten(vector: Array) -> Array:
+        return vector if search.metric is None else vector @ search.metric
+
+    shares = []
+    for step, change in reversed(search.steps):
+        shares.append(np.vdot(step, gradient) / np.vdot(step, change))
+        gradient = gradient - shares[-1] * change
+    direction = whiten(gradient)
+    if search.steps:
+        step, change = search.steps[-1]
+        direction = direction * (np.vdot(step, change) / np.vdot(change, whiten(change)))
+    for (step, change), share in zip(search.steps, reversed(shares), strict=True):
+        direction = direction + (share - np.vdot(change, direction) / np.vdot(step, change)) * step
+    return direction

@@ -1,0 +1,106 @@
+"""The ready job that learns the chance that an event is coming on a host."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from knockon import store
+from knockon.core.errors import InputError, did_you_mean
+from knockon.core.progress import Progress
+from knockon.core.times import format_duration
+from knockon.engine import Engine, Partitions
+from knockon.learn.dataset import find_cut, time_span
+from knockon.learn.document import Document
+from knockon.learn.forecast.fleet import contents, event_times, read_fleet, record_ends, without_kinds
+from knockon.learn.forecast.hazard import Forecast, fit_forecast
+from knockon.learn.forecast.moments import Hosts, Moments, Question, count_moments, draw_moments
+from knockon.learn.forecast.pmml import alert_kind, write_forecast
+from knockon.learn.forecast.quality import Quality, measure
+from knockon.learn.forecast.screening import choose_terms
+from knockon.learn.learner import Report
+from knockon.learn.rows import add
+from knockon.learn.schema import excluded, find_column
+from knockon.learn.settings import Training
+
+MIN_OCCURRENCES = 5
+
+log = logging.getLogger(__name__)
+
+
+def train_forecast(
+    source: store.Source,
+    options: store.ReadOptions | None,
+    training: Training,
+    engine: Engine,
+    progress: Progress,
+) -> tuple[Document, Report]:
+    progress("reading", 0, 0)
+    hosts = read_fleet(source, options, training, engine)
+    found = hosts.reduce(contents, add)
+    event = _event_kind(str(training.event), found.kinds)
+    if found.kinds[event] < MIN_OCCURRENCES:
+        raise InputError(
+            f"{event!r} came {found.kinds[event]} times: it takes {MIN_OCCURRENCES} to learn from"
+        )
+    # An earlier forecast's alerts are stored like any event, and would vanish with that model.
+    unwanted = (excluded(training.exclude, [*found.kinds, *found.attributes]) | {alert_kind(event)}) - {event}
+    hosts = hosts.map(without_kinds, unwanted)
+    job = _Job(hosts, set(found.attributes) - unwanted, training, progress)
+
+    spans = [span for span in hosts.stream(time_span, record_ends) if span]
+    first, last = min(span[0] for span in spans), max(span[1] for span in spans)
+    # The answer is not yet known for the last window.
+    question = Question(event, float(training.within), first, last - training.within)
+    if not (moments := job.moments(question)):
+        raise InputError(f"the history is too short to look {format_duration(training.within)} ahead")
+    forecast = job.fit(moments, question)
+    held_out = job.held_out(question)
+    # The threshold must be above the chance on a quiet host, or every host would alert for ever.
+    threshold = max(
+        (held_out or measure(moments, forecast, question)).threshold, min(2 * forecast.base, 0.999)
+    )
+
+    document = write_forecast(forecast, event, question.within, threshold)
+    report: Report = {"event": event, "within_s": question.within, "occurrences": found.kinds[event]}
+    report |= {"hosts": found.hosts, "features": len(document.inputs), "threshold": threshold}
+    return document, report | (held_out.report() if held_out else {})
+
+
+@dataclass(frozen=True)
+class _Job:
+    hosts: Partitions[Hosts]
+    attributes: set[str]
+    training: Training
+    progress: Progress
+
+    def moments(self, question: Question) -> Partitions[list[Moments]] | None:
+        """None if the event follows none of them."""
+        counts = self.hosts.reduce(count_moments, add, question)
+        return self.hosts.map(draw_moments, question, counts, self.training.seed) if counts[0] else None
+
+    def fit(self, moments: Partitions[list[Moments]], question: Question) -> Forecast:
+        self.progress("computing features", 0, 0)
+        terms = choose_terms(moments, question, self.attributes)
+        return fit_forecast(moments, terms, self.training, self.progress)
+
+    def held_out(self, question: Question) -> Quality | None:
+        """The quality, on the latest events, of a forecast that was learnt from those before."""
+        if not self.training.holdout:
+            return None
+        cut = find_cut(self.hosts, event_times, 1 - self.training.holdout)
+        before = question._replace(stop=cut - question.within)
+        earlier, later = self.moments(before), self.moments(question._replace(start=cut))
+        if not earlier or not later:
+            log.warning(
+                f"Quality is not measured: {question.event!r} is not in both the earlier and later period."
+            )
+            return None
+        return measure(later, self.fit(earlier, before), question)
+
+
+def _event_kind(wanted: str, kinds: Collection[str]) -> str:
+    if not kinds:
+        raise InputError("there are no events to learn from")
+    if kind := find_column(wanted, kinds):
+        return kind
+    raise InputError(f"there is no event {wanted!r}; {did_you_mean(wanted, kinds)}")

@@ -1,0 +1,80 @@
+"""How good a forecast is, and the chance above which it should alert."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knockon.engine import Partitions
+from knockon.learn.alerts import LEVELS, count_above
+from knockon.learn.forecast.hazard import Forecast
+from knockon.learn.forecast.moments import Moments, Question
+from knockon.learn.learner import Report
+from knockon.learn.rows import Array, add
+from knockon.scoring.features import MAX_WINDOW_S, Feature
+
+
+class Ranking(NamedTuple):
+    """The moments whose score passes each level: all of them, and those that the event followed."""
+
+    moments: Array
+    followed: Array
+
+    @property
+    def precision(self) -> Array:
+        return self.followed / np.maximum(self.moments, 1e-9)
+
+    @property
+    def recall(self) -> Array:
+        return self.followed / max(self.followed[0], 1e-9)  # type: ignore[no-any-return]
+
+    @property
+    def average_precision(self) -> float:
+        return float(-np.diff(self.recall, append=0) @ self.precision)
+
+
+class Quality(NamedTuple):
+    everywhere: Ranking
+    at_ticks: Ranking
+    own_history: Ranking
+    """At ticks, by how lately the event itself came."""
+
+    @property
+    def best_level(self) -> int:
+        """The middle of the levels with the best F1."""
+        ranking = self.everywhere
+        f1 = ranking.followed / (ranking.moments + ranking.followed[0])
+        best = np.flatnonzero(f1 >= f1.max() * (1 - 1e-9))
+        return int(best[len(best) // 2])
+
+    @property
+    def threshold(self) -> float:
+        return float(LEVELS[self.best_level])
+
+    def report(self) -> Report:
+        return {
+            "held_out_base_rate": float(self.at_ticks.precision[0]),
+            "held_out_average_precision": self.at_ticks.average_precision,
+            "average_precision_of_own_history": self.own_history.average_precision,
+            "precision_at_threshold": float(self.everywhere.precision[self.best_level]),
+            "recall_at_threshold": float(self.everywhere.recall[self.best_level]),
+        }
+
+
+def measure(parts: Partitions[list[Moments]], forecast: Forecast, question: Question) -> Quality:
+    return parts.reduce(_measure, add, forecast, Feature("since", question.event, MAX_WINDOW_S))
+
+
+def _measure(hosts: list[Moments], forecast: Forecast, since: Feature) -> Quality:
+    def joined(arrays: list[Array]) -> Array:
+        return np.concatenate([[], *arrays])
+
+    def ranking(scores: Array, weight: Array) -> Ranking:
+        scores = np.maximum(scores, LEVELS[1])  # so that every moment passes the first level
+        return Ranking(count_above(scores, weight), count_above(scores, weight * followed))
+
+    chance = joined([forecast.chance(moments) for moments in hosts])
+    lately = joined([1 / (1 + moments.feature(since)) for moments in hosts])
+    followed = joined([moments.followed for moments in hosts])
+    weight = joined([moments.weight for moments in hosts])
+    tick_weight = weight * joined([moments.is_tick for moments in hosts])
+    return Quality(ranking(chance, weight), ranking(chance, tick_weight), ranking(lately, tick_weight))

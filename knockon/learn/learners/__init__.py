@@ -1,0 +1,1 @@
+"""One module a learner, named as `knockon train` knows it."""

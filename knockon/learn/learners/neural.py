@@ -1,0 +1,98 @@
+"""A neural net with one tanh layer and softmax outputs, by back-propagation.
+
+Every round sums the gradient over all rows, so sites whose data differ cannot pull the net apart.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from knockon.learn.classes import cross_entropy, linear_gradient, linear_scores, right_answers
+from knockon.learn.dataset import Dataset
+from knockon.learn.descent import Descent, Search, Slope
+from knockon.learn.document import Document, Element, element, expression
+from knockon.learn.learner import Report
+from knockon.learn.rows import Array, Rows
+
+HIDDEN_UNITS = 32
+
+
+class NeuralNet(Descent):
+    stall = 0.005
+
+    @property
+    def units(self) -> int:
+        return self.training.size or HIDDEN_UNITS
+
+    def start(self, data: Dataset) -> Search:
+        random = np.random.default_rng(self.training.seed)
+        hidden = random.normal(0, data.columns**-0.5, self.units * (data.columns + 1))
+        output = random.normal(0, self.units**-0.5, len(data.schema.classes) * (self.units + 1))
+        return data.warm_up(self, Search(np.concatenate([hidden, output])))
+
+    def slope(self, block: Rows, weights: Array) -> Slope:
+        activity, scores = self._forward(block, weights)
+        loss, pull = cross_entropy(block, scores)
+        output_gradient = linear_gradient(activity, pull)
+        hidden_pull = self._layers(weights, block.x.shape[1])[1][:, :-1].T @ pull
+        hidden_pull *= np.subtract(1, np.square(activity, out=activity), out=activity)
+        return Slope(len(block), loss, np.append(linear_gradient(block.x.T, hidden_pull), output_gradient))
+
+    def assess(self, rows: Rows, model: Search) -> dict[str, Any]:
+        return rows.total(self._assess, model.best.astype(np.float32))
+
+    def describe(self, model: Search) -> Report:
+        return {"hidden_units": self.units}
+
+    def write(self, model: Search, document: Document) -> None:
+        target, classes, scaled = str(document.schema.target), document.schema.classes, document.scaled()
+        hidden, output = self._layers(model.best, len(scaled))
+        inputs, units, results = (
+            [f"{layer}{number}" for number in range(count)]
+            for layer, count in (("in", len(scaled)), ("hidden", self.units), ("out", len(classes)))
+        )
+        labels = (element("NormDiscrete", field=target, value=label) for label in classes)
+        document.target(target, classes)
+        document.probabilities(classes)
+        document.model(
+            "NeuralNetwork",
+            _ends("NeuralInput", "id", inputs, map(expression, scaled)),
+            _layer(hidden, inputs, units),
+            _layer(output, units, results, activationFunction="identity", normalizationMethod="softmax"),
+            _ends("NeuralOutput", "outputNeuron", results, labels),
+            functionName="classification",
+            activationFunction="tanh",
+        )
+
+    def _layers(self, weights: Array, columns: int) -> tuple[Array, Array]:
+        hidden, output = np.split(weights, [self.units * (columns + 1)])
+        return hidden.reshape(self.units, -1), output.reshape(-1, self.units + 1)
+
+    def _forward(self, block: Rows, weights: Array) -> tuple[Array, Array]:
+        hidden, output = self._layers(weights, block.x.shape[1])
+        activity = linear_scores(block.x.T, hidden)
+        np.tanh(activity, out=activity)
+        return activity, linear_scores(activity, output)
+
+    def _assess(self, block: Rows, weights: Array) -> dict[str, Any]:
+        _, scores = self._forward(block, weights)
+        return {"accuracy": right_answers(block, scores), "log_loss": cross_entropy(block, scores)[0]}
+
+
+def _layer(weights: Array, sources: Sequence[str], ids: Sequence[str], **attributes: str) -> Element:
+    layer = element("NeuralLayer", **attributes)
+    for neuron, (*links, bias) in zip(ids, weights, strict=True):
+        pairs = zip(sources, links, strict=True)
+        connections = (element("Con", **{"from": source, "weight": weight}) for source, weight in pairs)
+        layer.append(element("Neuron", *connections, id=neuron, bias=bias))
+    return layer
+
+
+def _ends(tag: str, key: str, ids: Sequence[str], values: Iterable[Element]) -> Element:
+    """The net's inputs or outputs."""
+    ends = element(f"{tag}s")
+    for neuron, value in zip(ids, values, strict=True):
+        field = element("DerivedField", value, optype="continuous", dataType="double")
+        ends.append(element(tag, field, **{key: neuron}))
+    return ends

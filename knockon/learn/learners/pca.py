@@ -1,0 +1,54 @@
+"""Principal components, from the covariance in one round."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knockon.learn.classes import products
+from knockon.learn.dataset import Dataset
+from knockon.learn.document import Document, predictors, weighted_sum
+from knockon.learn.learner import Learner, Report
+from knockon.learn.rows import Array, Rows
+
+VARIANCE_TO_KEEP = 0.95
+
+
+class Axes(NamedTuple):
+    directions: Array
+    """Components by columns."""
+    variance_kept: float
+
+
+class PrincipalComponents(Learner[Axes, Array]):
+    def start(self, data: Dataset) -> Axes:
+        return Axes(np.empty((0, data.columns)), 0)
+
+    def summarise(self, rows: Rows, model: Axes) -> Array:
+        return rows.total(products)
+
+    def update(self, model: Axes, summary: Array) -> tuple[Axes, bool]:
+        variances, directions = np.linalg.eigh(summary[:-1, :-1])
+        kept = np.cumsum(variances[::-1]) / max(variances.sum(), 1e-300)
+        count = min(self.training.size or int(np.searchsorted(kept, VARIANCE_TO_KEEP)) + 1, len(kept))
+        directions = directions.T[::-1][:count]
+        # An axis has two signs. Uneven weights settle on one even when two columns load equally.
+        signs = np.where(directions**3 @ np.linspace(2, 1, len(kept)) < 0, -1, 1)
+        return Axes(directions * signs[:, None], float(kept[count - 1])), True
+
+    def assess(self, rows: Rows, model: Axes) -> dict[str, Any]:
+        scatter = self.summarise(rows, model)[:-1, :-1]
+        return {"residual": np.trace(scatter) - np.trace(model.directions @ scatter @ model.directions.T)}
+
+    def describe(self, model: Axes) -> Report:
+        return {"components": len(model.directions), "variance_kept": model.variance_kept}
+
+    def write(self, model: Axes, document: Document) -> None:
+        scaled, components = document.scaled(), []
+        for number, direction in enumerate(model.directions, 1):
+            components.append(document.derive(f"component({number})", weighted_sum(direction, scaled)))
+            document.computed_output(f"pc{number}", components[-1])
+        whole, kept = (
+            predictors([1] * len(scaled), scaled, 2),
+            predictors([-1] * len(components), components, 2),
+        )
+        document.regression("residual", whole + kept)
