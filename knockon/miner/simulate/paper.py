@@ -3,14 +3,18 @@
 import numpy as np
 import pyarrow as pa
 
+from knockon.core.errors import InputError
 from knockon.miner.simulate.fleet import Fleet
 
 THRESHOLDS = (0.7, 1.0)
 SLOT_S = 60
+MAX_CELLS = 1_000_000_000
 
 
 def paper_table(nodes: int, attributes: int, slots: int, seed: int = 0) -> pa.Table:
     """An event wherever a node's attribute, uniform on 0 to 1 in each slot, is above its own threshold."""
+    if not 0 < nodes * attributes * slots <= MAX_CELLS:
+        raise InputError(f"nodes × attributes × slots must be between 1 and {MAX_CELLS:,}")
     random = np.random.default_rng(seed)
     thresholds = random.uniform(*THRESHOLDS, nodes * attributes)
     above = [np.flatnonzero(random.random(len(thresholds)) > thresholds) for _ in range(slots)]

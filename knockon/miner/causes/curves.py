@@ -1,0 +1,159 @@
+"""One suspect against one effect, before any rival is heard: its lag curve, its lifetime and its direction."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from knockon.miner.causes.lags import (
+    best_run,
+    count_lags,
+    excess,
+    first_lags,
+    fit_steps,
+    lag_pairs,
+    step_price,
+)
+from knockon.miner.causes.mixture import Source
+from knockon.miner.causes.search import SECOND, Numbers, Times
+from knockon.miner.causes.timeline import Timeline
+
+CLEAR_LEAD = 4.0  # standard deviations between "after" and "before"
+
+
+class Suspect(NamedTuple):
+    """An item's episodes, those of a kind on the neighbouring hosts, or the moments when two items were both on."""
+
+    codes: tuple[int, ...]
+    times: Times
+    from_neighbours: bool = False
+
+
+class Effect(NamedTuple):
+    code: int
+    episodes: Times
+    unexplained: Times  # the episodes that no schedule or storm accounts for
+    tick: int  # of the clock that stamped them
+
+
+class Steps(NamedTuple):
+    """Every pair of a cause and an effect within reach, and their histogram."""
+
+    rows: Numbers  # the effects' places
+    lags: Numbers
+    edges: Numbers  # in ticks
+    counts: Numbers
+    causes: int
+    tick: int
+
+    @property
+    def step_of_pairs(self) -> Numbers:
+        return np.searchsorted(self.edges, (self.lags + self.tick // 2) // self.tick, "right") - 1
+
+    def source(self, price: float) -> Source:
+        densities = 1 / (np.diff(self.edges) * float(self.tick * self.causes))
+        rows = self.rows[np.argsort(self.step_of_pairs, kind="stable")]
+        return Source(self.counts, rows, np.repeat(densities, self.counts), price)
+
+
+@dataclass(frozen=True)
+class Curve:
+    suspect: Suspect
+    times: Times  # the suspect's, within the lifetime
+    steps: Steps
+    least: int  # the lags between these are above chance
+    most: int
+    gain: float  # over chance alone
+    price: float
+    lifetime: tuple[int, int] | None = None  # for a rule that held only for a while
+
+
+def steps_between(causes: Times, effect: Effect, least: int, most: int) -> Steps | None:
+    rows, lags = lag_pairs(causes, effect.unexplained, least, most)
+    return (
+        Steps(rows, lags, *fit_steps(lags, most, effect.tick), len(causes), effect.tick)
+        if len(lags)
+        else None
+    )
+
+
+def weigh(suspect: Suspect, effect: Effect, timeline: Timeline) -> Curve | None:
+    """The suspect's curve, if it is worth a hearing."""
+    curve = _curve(suspect, effect, timeline, timeline.price)
+    if curve is None or curve.gain < curve.price / 4:
+        return None
+    curve = _within_lifetime(curve, effect, timeline) or curve
+    return curve if curve.gain > curve.price / 2 and _leads(curve, effect, timeline) else None
+
+
+def _curve(
+    suspect: Suspect,
+    effect: Effect,
+    timeline: Timeline,
+    price: float,
+    lifetime: tuple[int, int] | None = None,
+) -> Curve | None:
+    window, times = timeline.search.window, suspect.times
+    if lifetime:
+        times = times[(lifetime[0] <= timeline.clock(times)) & (timeline.clock(times) <= lifetime[1])]
+    steps = steps_between(times, effect, 0, window)
+    if steps is None or len(steps.lags) < timeline.search.min_count:
+        return None
+    chance = _chance(times, effect, timeline) * effect.tick
+    edges = steps.edges.tolist()
+    raised, gain = [], 0.0
+    for low, high, count in zip(edges, edges[1:], steps.counts.tolist(), strict=False):
+        earned, cost = excess(count, chance * (high - low)), step_price(low, high)
+        gain, price = gain + earned, price + min(earned, cost)
+        if earned > cost:
+            raised += [low, high]
+    if not raised:
+        return None
+    least, most = (edge * effect.tick - effect.tick // 2 for edge in (raised[0], raised[-1]))
+    return Curve(suspect, times, steps, max(least, 0), min(most, window), gain, price, lifetime)
+
+
+def _chance(causes: Times, effect: Effect, timeline: Timeline) -> float:
+    """Pairs for each millisecond of lag: as if unrelated or, if more, as just outside the window on both sides.
+
+    The latter discounts whatever makes both busy for a while, such as a time zone or a host's bad hour.
+    """
+    window, starts = timeline.search.window, effect.unexplained
+    beside = count_lags(causes, starts, -3 * window, -window) + count_lags(causes, starts, window, 3 * window)
+    return max(len(causes) * len(starts) / timeline.duration, (beside - 1) / (4 * window))
+
+
+def _within_lifetime(curve: Curve, effect: Effect, timeline: Timeline) -> Curve | None:
+    """The curve of just the stretch in which the rule held, if it plainly did not hold outside."""
+    times = curve.suspect.times
+    clock = timeline.clock(times)
+    order = np.argsort(clock, kind="stable")
+    followed = (first_lags(times, effect.unexplained, curve.least, curve.most) >= 0)[order]
+    first, past, evidence = best_run(followed)
+    search_price = math.log(len(times))
+    if evidence < search_price + 4:
+        return None
+    inside = np.count_nonzero(followed[first:past])
+    if 4 * (np.count_nonzero(followed) - inside) / (len(times) - past + first) > inside / (past - first):
+        return None
+    begins, ends = int(clock[order[first]]), int(clock[order[past - 1]])
+    shorter = _curve(curve.suspect, effect, timeline, timeline.price + search_price, (begins, ends))
+    return shorter if shorter and shorter.gain - shorter.price > curve.gain - curve.price else None
+
+
+def _leads(curve: Curve, effect: Effect, timeline: Timeline) -> bool:
+    """Whether the suspect comes first, rather than the two just coming together."""
+    causes, starts = curve.times, effect.unexplained
+    tie = 0 if effect.tick == SECOND else SECOND
+    least, most = max(curve.least, tie + 1), max(curve.most, effect.tick + effect.tick // 2)
+    after, before = count_lags(causes, starts, least, most), count_lags(causes, starts, -most, -least)
+    if abs(after - before) > CLEAR_LEAD * math.sqrt(after + before):
+        return after > before
+    chance = _chance(causes, effect, timeline) * (most - least)
+    if curve.least == 0 and count_lags(causes, starts, -tie, tie) > 2 * (after + before - 2 * chance):
+        # The clock cannot tell. The rarer of the two says more about the other.
+        return (len(causes), curve.suspect.codes) < (len(effect.episodes), (effect.code,))
+    middle = (after + before) / 2
+    as_if_together = sum(count * math.log(count / middle) for count in (after, before) if count)
+    return after > before and as_if_together > excess(before, chance)

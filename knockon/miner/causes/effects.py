@@ -1,0 +1,42 @@
+"""The direct causes of one effect."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from knockon.miner.causes.conjunctions import conjunctions
+from knockon.miner.causes.curves import Curve, Effect, Suspect, steps_between, weigh
+from knockon.miner.causes.mixture import Share, Source, select
+from knockon.miner.causes.search import HOUR
+from knockon.miner.causes.timeline import Timeline
+
+
+class Cause(NamedTuple):
+    curve: Curve
+    share: Share
+
+
+def direct_causes(effect: Effect, suspects: Sequence[Suspect], timeline: Timeline) -> list[Cause]:
+    """The suspects that explain what the background, the effect's own repeats and each other do not."""
+    if len(effect.unexplained) < timeline.search.min_count:
+        return []
+    curves = [curve for suspect in suspects if (curve := weigh(suspect, effect, timeline))]
+    if not curves:
+        return []
+    episodes = {suspect.codes[0]: suspect.times for suspect in suspects if not suspect.from_neighbours}
+    curves += conjunctions(curves, episodes, effect, timeline)
+    sources = [curve.steps.source(curve.price) for curve in curves]
+    shares = select([*sources, *_by_itself(effect, timeline)], len(effect.unexplained))
+    return [Cause(curve, share) for curve, share in zip(curves, shares, strict=False) if share]
+
+
+def _by_itself(effect: Effect, timeline: Timeline) -> list[Source]:
+    starts = effect.unexplained
+    sources = [
+        Source(np.array([len(starts)]), np.arange(len(starts)), densities, 0)
+        for densities in timeline.backgrounds(starts)
+    ]
+    if repeats := steps_between(effect.episodes, effect, 1, max(HOUR, timeline.search.window)):
+        sources.append(repeats.source(0))
+    return sources

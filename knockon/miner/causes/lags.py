@@ -1,0 +1,161 @@
+"""Kernels on the lags between two ordered lists of times."""
+
+import math
+
+import numpy as np
+
+from knockon.engine.kernels import kernel
+from knockon.miner.causes.search import Flags, Floats, Numbers, Times
+
+QUANTILE_EDGES = 24
+STEP_PRICE = 2.0  # nats, for the choice of a step's width
+
+
+@kernel
+def lag_pairs(causes: Times, effects: Times, least: int, most: int) -> tuple[Numbers, Numbers]:
+    """For every pair with `least <= lag <= most`: the effect's place, and the lag."""
+    total = count_lags(causes, effects, least, most)
+    places, lags = np.empty(total, np.int64), np.empty(total, np.int64)
+    filled = first = 0
+    for cause in causes:
+        first = place = _seek(effects, cause + least, first)
+        while place < len(effects) and effects[place] <= cause + most:
+            places[filled], lags[filled] = place, effects[place] - cause
+            filled, place = filled + 1, place + 1
+    return places, lags
+
+
+@kernel
+def count_lags(causes: Times, effects: Times, least: int, most: int) -> int:
+    if len(causes) > len(effects):
+        causes, effects, least, most = effects, causes, -most, -least
+    total = first = 0
+    for cause in causes:
+        first = _seek(effects, cause + least, first)
+        total += _seek(effects, cause + most + 1, first) - first
+    return total
+
+
+@kernel
+def first_lags(causes: Times, effects: Times, least: int, most: int) -> Numbers:
+    """For each cause, the lag of the first effect with `least <= lag <= most`, or -1."""
+    lags = np.full(len(causes), -1)
+    first = 0
+    for place, cause in enumerate(causes):
+        first = _seek(effects, cause + least, first)
+        if first < len(effects) and effects[first] <= cause + most:
+            lags[place] = effects[first] - cause
+    return lags
+
+
+@kernel
+def surprises(times: Times, bounds: Numbers, effects: Times, window: int, duration: float) -> Floats:
+    """For each list of `times`, the evidence that effects follow it within the window or a fraction of it."""
+    scores = np.zeros(len(bounds) - 1)
+    for place in range(len(scores)):
+        causes = times[bounds[place] : bounds[place + 1]]
+        for reach in (window, window // 4, window // 16, window // 64):
+            count = count_lags(causes, effects, np.int64(0), reach)
+            if count < 2:
+                break
+            scores[place] = max(scores[place], excess(count, len(causes) * len(effects) * reach / duration))
+    return scores
+
+
+@kernel
+def excess(count: int, chance: float) -> float:
+    """The Poisson likelihood ratio, in nats, of a count above chance."""
+    return count * math.log(count / chance) - count + chance if count > chance else 0.0
+
+
+@kernel
+def step_price(low: int, high: int) -> float:
+    """The nats that a step must earn. A narrow, late one could have been in many places."""
+    return STEP_PRICE + math.log(high / (high - low))
+
+
+@kernel
+def fit_steps(lags: Numbers, most: int, tick: int) -> tuple[Numbers, Numbers]:
+    """The histogram that best trades fit against steps (Bayesian blocks): its edges in ticks, and its counts.
+
+    A lag belongs to the nearest tick. Edges that follow the data let a sharp, late lag be seen as sharp.
+    """
+    cells = np.sort((lags + tick // 2) // tick)
+    allowed = np.zeros(2 * QUANTILE_EDGES + 32, np.int64)
+    end = (most + tick // 2) // tick + 1
+    for nth in range(QUANTILE_EDGES):
+        cell = cells[nth * (len(cells) - 1) // (QUANTILE_EDGES - 1)]
+        allowed[2 * nth], allowed[2 * nth + 1] = cell, cell + 1
+    for power in range(31):
+        allowed[2 * QUANTILE_EDGES + power] = min(end, 1 << power)
+    allowed = np.sort(allowed)
+    edges, below = np.zeros(len(allowed), np.int64), np.zeros(len(allowed), np.int64)
+    best, previous = np.zeros(len(allowed)), np.zeros(len(allowed), np.int64)
+    last = 0
+    for edge in allowed:
+        if edge > edges[last]:
+            last += 1
+            edges[last], below[last], best[last] = edge, _seek(cells, edge, below[last - 1]), -np.inf
+            for first in range(last):
+                count = below[last] - below[first]
+                fit = best[first] - step_price(edges[first], edge)
+                fit += count * math.log(count / (edge - edges[first])) if count else 0.0
+                if fit > best[last]:
+                    best[last], previous[last] = fit, first
+    steps, at = 0, last
+    while at > 0:
+        steps, at = steps + 1, previous[at]
+    chosen, counts = np.zeros(steps + 1, np.int64), np.zeros(steps, np.int64)
+    for step in range(steps, 0, -1):
+        chosen[step], counts[step - 1] = edges[last], below[last] - below[previous[last]]
+        last = previous[last]
+    return chosen, counts
+
+
+@kernel
+def best_run(followed: Flags) -> tuple[int, int, float]:
+    """The run of episodes that was followed most unlike the rest: its first, one past its last, and the evidence."""
+    count, hits = len(followed), followed.sum()
+    best = (0, count, 0.0)
+    price = max(hits, 1) / count
+    while price < 0.7:
+        price = min(1.6 * price, (1 + price) / 2)
+        first = past = opened = run_hits = inside = 0
+        highest = 0.0
+        for at in range(count):
+            run_hits += followed[at]
+            profit = run_hits - price * (at + 1 - opened)
+            if profit <= 0:
+                opened, run_hits = at + 1, 0
+            elif profit > highest:
+                highest, first, past, inside = profit, opened, at + 1, run_hits
+        evidence = binomial_contrast(inside, past - first, hits - inside, count - past + first)
+        if evidence > best[2]:
+            best = (first, past, evidence)
+    return best
+
+
+@kernel
+def binomial_contrast(hits: int, tries: int, other_hits: int, other_tries: int) -> float:
+    """The likelihood ratio, in nats, of two different shares against one."""
+    return _fit(hits, tries) + _fit(other_hits, other_tries) - _fit(hits + other_hits, tries + other_tries)
+
+
+@kernel
+def _fit(hits: int, tries: int) -> float:
+    if hits in (0, tries):
+        return 0.0
+    return hits * math.log(hits / tries) + (tries - hits) * math.log(1 - hits / tries)
+
+
+@kernel
+def _seek(times: Times, time: int, start: int) -> int:
+    """The first place from `start` on that is not before `time`. It gallops, so near places are cheap."""
+    stride = 1
+    while start + stride <= len(times) and times[start + stride - 1] < time:
+        start, stride = start + stride, 2 * stride
+    while stride > 1:
+        stride //= 2
+        if start + stride <= len(times) and times[start + stride - 1] < time:
+            start += stride
+    return start

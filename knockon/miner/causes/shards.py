@@ -1,0 +1,89 @@
+"""Regroup the days by item, a share of the items at a time, and set aside what comes by the clock."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from knockon.core.rules import Lifetime, Schedule
+from knockon.engine import Partitions
+from knockon.miner.causes.bursts import Intervals, within
+from knockon.miner.causes.census import Census
+from knockon.miner.causes.days import DayHandle
+from knockon.miner.causes.findings import StormMember, moment
+from knockon.miner.causes.lags import excess
+from knockon.miner.causes.schedules import find_schedules
+from knockon.miner.causes.search import DAY, SECOND, Flags, Keys, Numbers, Times
+from knockon.miner.causes.series import Series, join
+from knockon.miner.causes.timeline import Timeline
+
+SHARD_EVENTS = 1_000_000
+SCHEDULE_MARGIN = 12.0  # nats past the logarithm of the number of items
+MEMBER_EVIDENCE = 5.0  # nats
+
+
+class Shard(NamedTuple):
+    """The whole history of some items, and of any others that are needed to judge them."""
+
+    own: Numbers  # codes
+    starts: Series
+
+
+def divide(census: Census, codes: Numbers, slots: int) -> list[Numbers]:
+    count = slots * math.ceil(census.starts[codes].sum() / SHARD_EVENTS / slots)
+    return [share for share in np.array_split(codes, max(count, 1)) if len(share)]
+
+
+def gather_shards(
+    days: Partitions[DayHandle], owned: Sequence[Numbers], needed: Sequence[Keys]
+) -> Partitions[Shard]:
+    return days.shuffle(_cut_day, _join_days, len(owned), owned, needed)
+
+
+def clockwork(shard: Shard, census: Census, timeline: Timeline) -> tuple[Series, Flags, list[Schedule]]:
+    """The starts of the shard's own items, which of them are scheduled, and the schedules."""
+    starts = shard.starts.only(census.keys[shard.own])
+    evidence = math.log(len(census.keys)) + SCHEDULE_MARGIN
+    timetables, scheduled = find_schedules(starts.times, starts.bounds, timeline.search.min_count, evidence)
+    schedules = []
+    for table in timetables:
+        # A condition that is reported again and again while it lasts is no job.
+        if table.last - table.first >= min(DAY, timeline.activity.duration / 4):
+            code = int(shard.own[table.place])
+            item = census.item(code)
+            schedule = Schedule(
+                host=item.host,
+                event=item.event,
+                period_s=table.period / SECOND,
+                phase_s=round(table.phase) / SECOND,
+                tolerance_s=math.ceil(table.tolerance / SECOND),
+                count=table.kept,
+                reliability=round(min(1, table.kept / table.ticks), 4),
+                lifetime=Lifetime(moment(table.first), moment(table.last)),
+                severity=census.severity(code),
+            )
+            schedules.append(schedule)
+    return starts, scheduled, schedules
+
+
+def storm_member(code: int, starts: Times, storms: Intervals, timeline: Timeline) -> StormMember | None:
+    """The item's part in these storms, if it joined more of them than chance explains."""
+    caught = starts[within(starts, storms)]
+    if len(caught) < 2:
+        return None
+    joined, first = np.unique(np.searchsorted(storms[:, 1], caught), return_index=True)
+    chance = (len(starts) - len(caught) + 1) * float(np.diff(storms).sum()) / timeline.activity.duration
+    if len(joined) < 2 or excess(len(joined), 1.5 * chance) < MEMBER_EVIDENCE:
+        return None
+    return StormMember(code, caught[first], storms[joined])
+
+
+def _cut_day(handle: DayHandle, owned: Sequence[Numbers], needed: Sequence[Keys]) -> list[Shard]:
+    starts = handle.load().starts
+    starts = starts._replace(times=starts.times + handle.start)
+    return [Shard(own, starts.only(keys)) for own, keys in zip(owned, needed, strict=True)]
+
+
+def _join_days(days: list[Shard]) -> Shard:
+    return Shard(days[0].own, join([day.starts for day in days]))
