@@ -1,0 +1,108 @@
+"""Scoring PMML models.
+
+`document` parses the file. `compiler` goes through a model's fields, transformations, family, targets and
+outputs, each of which adds steps to one `program`. A step is a kernel with its arrays, and `machine` runs
+the steps over a frame of one row or of thousands, so each rule of the specification is written once.
+"""
+
+import gc
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+
+import knockon.scoring.pmml.families  # noqa: F401 (registers them)
+from knockon.core.errors import InputError
+from knockon.scoring.pmml.compiler import FAMILIES, compile_model
+from knockon.scoring.pmml.dictionary import Dictionary, Field
+from knockon.scoring.pmml.document import Element, ModelError, parse_document
+from knockon.scoring.pmml.expressions import evaluate
+from knockon.scoring.pmml.model import Model, Stream
+from knockon.scoring.pmml.scope import Scope
+from knockon.scoring.pmml.verification import verify
+
+__all__ = ["Field", "Model", "Stream", "load_model"]
+
+MAX_BYTES = 1 << 29
+OLDEST, NEWEST = (3, 0), (4, 4)
+
+
+def load_model(source: str | PathLike[str] | bytes, name: str | None = None) -> Model:
+    """Load a PMML file, or its bytes. Anything that cannot be scored exactly raises an InputError."""
+    name = name or ("the model" if isinstance(source, bytes) else str(source))
+    if not isinstance(source, bytes):
+        source = _read(Path(source))
+    try:
+        if len(source) > MAX_BYTES:
+            raise ModelError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
+        with _no_garbage_collection():
+            return _compile(parse_document(source))
+    except ModelError as error:
+        raise InputError(f"{name}: {error}") from None
+    except RecursionError:
+        raise InputError(f"{name}: its expressions are nested too deeply") from None
+
+
+def _compile(root: Element) -> Model:
+    _check_version(root)
+    element, dictionary = _first_model(root), Dictionary(root)
+    scope = Scope(dictionary, dictionary.program, evaluate)
+    scope.define(root.all("TransformationDictionary"))
+    compiled = compile_model(element, scope)
+    extensions = {
+        entry.get("name") or "": entry.get("value") or "" for entry in root.within("Header", "Extension")
+    }
+    model = Model(element.tag, dictionary, compiled.targets(element) | compiled.scope.results, extensions)
+    verification = element.find("ModelVerification")
+    if verification:
+        verification.set_aside()
+    for part in (element, *root.all("DataDictionary", "TransformationDictionary")):
+        part.refuse_what_is_unread()
+    if verification:
+        groups = [
+            entry["name"]
+            for entry in element.within("MiningSchema", "MiningField")
+            if entry.get("usageType") == "group"
+        ]
+        verify(model, verification, set(compiled.predictions), next(iter(groups), None))
+    return model
+
+
+def _check_version(root: Element) -> None:
+    if root.tag != "PMML":
+        root.refuse("is not the root of a PMML file")
+    stated = re.match(r"\s*(\d{1,9})(?:\.(\d{1,9}))?", root.get("version") or "")
+    if stated and not OLDEST <= (int(stated[1]), int(stated[2] or 0)) <= NEWEST:
+        root.refuse(f"has version {root['version']}; knockon reads 3.0 to 4.4")
+
+
+def _first_model(root: Element) -> Element:
+    """The first that is meant for scoring. Those of our own kinds stand in an Extension."""
+    models = [child for child in root.children if child.find("MiningSchema")]
+    models += [child for extension in root.all("Extension") for child in extension.all(*FAMILIES)]
+    if not models:
+        root.refuse("holds no model")
+    model = next((model for model in models if model.flag("isScorable", True)), models[0])
+    if model.tag not in FAMILIES:
+        model.refuse("is not supported")
+    return model
+
+
+def _read(path: Path) -> bytes:
+    if path.is_dir():
+        raise InputError(f"{path}: this is a folder, not a PMML file")
+    with path.open("rb") as file:
+        return file.read(MAX_BYTES + 1)
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A large file makes millions of objects, all of them alive, which the collector would scan many times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,123 @@
+"""A table through a model, a frame of rows at a time."""
+
+from collections.abc import Mapping
+from datetime import UTC
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from knockon.core.errors import InputError
+from knockon.engine import ThreadEngine
+from knockon.scoring.pmml.columns import distinct, match_columns, read_column, write_column
+from knockon.scoring.pmml.datatypes import Symbols
+from knockon.scoring.pmml.machine import Floats
+from knockon.scoring.pmml.treatments import ABSENT
+from knockon.store.cells import as_times, is_number
+from knockon.store.columns import find_roles
+
+if TYPE_CHECKING:
+    from knockon.scoring.pmml.model import Stream
+
+ERROR = "error"
+
+_FRAME_NUMBERS = 1 << 19  # A frame's working part should stay in the processor's cache.
+_FRAME_ROWS = 4096 + 32  # not a power of two, with which all slots would compete for the same cache lines
+
+
+def predict_table(stream: "Stream", data: Any) -> pa.Table:
+    model, table, symbols = stream.model, pa.table(data), stream.symbols()
+    names = match_columns(model.inputs, table.column_names)
+    given = {
+        slot: read_column(table[names[field.name]], field, symbols)
+        if field.name in names
+        else np.full(len(table), ABSENT)
+        for slot, field in enumerate(model.inputs)
+    }
+    if model.remembers:
+        results = _run_in_time_order(stream, table, names, given, symbols)
+    else:
+        results = _run(stream, len(table), given, symbols)
+    faults = results[-1]
+    refused = np.flatnonzero(faults >= 0)
+    errors = pa.nulls(len(table), pa.string())
+    if len(refused):
+        results[:-1, refused] = np.nan
+        reasons = [
+            model.explain(faults[row], lambda name, row=row: table[names[name]][row].as_py())  # type: ignore[misc]
+            for row in refused.tolist()
+        ]
+        errors = pa.array(reasons).take(pa.array(np.cumsum(faults >= 0) - 1, mask=~(faults >= 0)))
+    columns = {
+        field.name: write_column(numbers, field.data_type, symbols)
+        for field, numbers in zip(model.outputs, results, strict=False)
+    }
+    return pa.table(columns | {error_column(columns): errors})
+
+
+def error_column(outputs: Mapping[str, object]) -> str:
+    """`error`, unless the model has a result of that name."""
+    name = ERROR
+    while name in outputs:
+        name = f"_{name}"
+    return name
+
+
+def _run(stream: "Stream", rows: int, given: Mapping[int, Floats], symbols: Symbols) -> Floats:
+    """A line for each result, then the faults."""
+    model = stream.model
+    results = np.empty((len(model.result_slots), rows))
+    size = min(_FRAME_ROWS, (_FRAME_NUMBERS // model.executable.slots // 64) * 64 + 32)
+
+    def run_frame(start: int) -> None:
+        stop = min(start + size, rows)
+        frame = model.executable.new_frame(stop - start)
+        for slot, numbers in given.items():
+            frame[slot] = numbers[start:stop]
+        model.executable.run(frame, stream.history.memory, symbols)
+        results[:, start:stop] = frame[model.result_slots]
+
+    engine = ThreadEngine(1) if model.remembers or model.executable.calls_python else ThreadEngine()
+    engine.partitions(range(0, rows, size)).map(run_frame)
+    return results
+
+
+def _run_in_time_order(
+    stream: "Stream", table: pa.Table, names: Mapping[str, str], given: Mapping[int, Floats], symbols: Symbols
+) -> Floats:
+    roles, given = find_roles(table.column_names, {}, "the table"), dict(given)
+    hosts = table[roles["host"]] if "host" in roles else pa.chunked_array([pa.nulls(len(table), pa.string())])
+    for blocks, slot in stream.model.memory_plan.line_slots.items():
+        given[slot] = _lines(stream, blocks, [hosts, *(table[names[name]] for name in blocks)])
+    if "time" not in roles:
+        return _run(stream, len(table), given, symbols)
+    order = np.argsort(_times(table, roles["time"]), kind="stable")
+    results = _run(stream, len(table), {slot: numbers[order] for slot, numbers in given.items()}, symbols)
+    results[:, order] = results.copy()
+    return results
+
+
+def _lines(stream: "Stream", blocks: tuple[str, ...], keys: list[pa.ChunkedArray]) -> Floats:
+    """Each row's line of memory, from its host and then the fields that mark its block."""
+    cells, places = zip(*map(distinct, keys), strict=True)
+    groups = places[0].astype(np.int64)
+    for more, count in zip(places[1:], map(len, cells[1:]), strict=True):
+        groups = np.unique(groups * count + more, return_inverse=True)[1]
+    examples = np.full(groups.max(initial=-1) + 1, -1)
+    examples[groups] = np.arange(len(groups))
+    lines = np.zeros(len(examples))
+    for group in np.flatnonzero(examples >= 0).tolist():
+        host, *block = (known[at[examples[group]]] for known, at in zip(cells, places, strict=True))
+        lines[group] = stream.history.line(host, blocks, block)
+    return lines[groups]
+
+
+def _times(table: pa.Table, name: str) -> Any:
+    column = table[name].combine_chunks()
+    times = column if is_number(column.type) else as_times(column, UTC, lambda: None).cast(pa.int64())
+    if times.null_count:
+        row = times.is_null().index(True).as_py()
+        raise InputError(
+            f"row {row + 1}: this model needs a time in the column {name!r}, not {column[row].as_py()!r}"
+        )
+    return times.to_numpy(zero_copy_only=False)

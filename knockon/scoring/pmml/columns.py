@@ -1,0 +1,90 @@
+"""Arrow columns as the numbers of a frame, and back."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+
+from knockon.core.errors import InputError, did_you_mean
+from knockon.scoring.pmml.cells import cell_reader, plain
+from knockon.scoring.pmml.datatypes import CALENDAR, SYMBOLIC, Symbols
+from knockon.scoring.pmml.dictionary import Input
+from knockon.scoring.pmml.machine import Floats
+from knockon.scoring.pmml.treatments import ABSENT
+from knockon.store.cells import is_number, is_text
+
+_ARROW_TYPES = {
+    **{"double": pa.float64(), "float": pa.float64(), "boolean": pa.bool_(), "string": pa.string()},
+    **{"date": pa.date32(), "dateTime": pa.timestamp("us"), "time": pa.time64("us")},
+}
+
+
+def match_columns(inputs: Sequence[Input], names: Sequence[str]) -> dict[str, str]:
+    """The column for each input that has one: of its name, or else the only one that differs just in case."""
+    exact, found, lacking = set(names), {}, []
+    alike: dict[str, list[str]] = {}
+    for name in names:
+        alike.setdefault(name.strip().casefold(), []).append(name)
+    taken = {field.name for field in inputs}
+    for field in inputs:
+        near = [
+            name
+            for name in alike.get(field.name.strip().casefold(), [])
+            if name not in taken or name == field.name
+        ]
+        if near.count(field.name) > 1:
+            raise InputError(f"there are two columns named {field.name!r}")
+        if field.name in exact or len(near) == 1:
+            found[field.name] = field.name if field.name in exact else near[0]
+        elif field.required:
+            lacking.append(field.name)
+    if lacking:
+        spare = [name for name in names if name not in found.values()][:100]
+        hint = did_you_mean(lacking[0], spare) if spare else ""
+        raise InputError(
+            f"the model needs the column{'s' * (len(lacking) > 1)} {', '.join(map(repr, lacking))}"
+            + (f"; {hint}" if hint.startswith("did") else "")
+        )
+    return found
+
+
+def read_column(column: pa.ChunkedArray, field: Input, symbols: Symbols) -> Floats:
+    """Arrow converts plain numbers. Anything else is read as a single cell is, once for each distinct cell."""
+    if field.is_number and (is_number(column.type) or (is_text(column.type) and not field.missing_texts)):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            column[:64].cast(pa.float64(), safe=False)  # Arrow is slow to fail on a long column.
+            numbers = column.cast(pa.float64(), safe=False)
+            return np.asarray((numbers.fill_null(ABSENT) if numbers.null_count else numbers).to_numpy())
+    cells, places = distinct(column)
+    read = cell_reader(field)
+    return np.array([read(cell, symbols) for cell in cells], np.float64)[places]
+
+
+def distinct(column: pa.ChunkedArray) -> tuple[list[object], np.ndarray]:
+    """The distinct cells, None among them, and each row's place in that list."""
+    if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
+        return column.to_pylist(), np.arange(len(column))
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
+    coded = column.combine_chunks().dictionary_encode()
+    return [*coded.dictionary.to_pylist(), None], coded.indices.fill_null(len(coded.dictionary)).to_numpy()
+
+
+def arrow_type(data_type: str, item_type: str = "string") -> pa.DataType:
+    return pa.list_(arrow_type(item_type)) if data_type == "list" else _ARROW_TYPES.get(data_type, pa.int64())
+
+
+def write_column(numbers: Floats, data_type: str, symbols: Symbols) -> pa.Array:
+    missing = np.isnan(numbers)
+    mask = missing if missing.any() else None
+    if data_type in ("double", "float"):
+        return pa.array(numbers, mask=mask)
+    known = numbers if mask is None else np.where(missing, 0, numbers)
+    if data_type not in (*SYMBOLIC, *CALENDAR):
+        return pa.array(known != 0 if data_type == "boolean" else known.astype(np.int64), mask=mask)
+    coded = pa.array(known, mask=mask).dictionary_encode()
+    values = [plain(number, data_type, symbols) for number in coded.dictionary.to_pylist()]
+    return pa.array(values, arrow_type(data_type)).take(coded.indices)

@@ -1,0 +1,31 @@
+"""AnomalyDetectionModel: a score made from the result of the model within it."""
+
+import math
+
+from knockon.scoring.pmml.arithmetic import Op
+from knockon.scoring.pmml.compiler import FAMILIES, compile_model, family
+from knockon.scoring.pmml.conversions import numeric
+from knockon.scoring.pmml.document import Element
+from knockon.scoring.pmml.families.clustering import cluster_ids
+from knockon.scoring.pmml.operations import look_up
+from knockon.scoring.pmml.prediction import Prediction
+from knockon.scoring.pmml.scope import Scope
+
+_EULER = 0.57721566  # to the digits that the specification gives
+
+
+@family("AnomalyDetectionModel")
+def compile_anomaly_detection(model: Element, scope: Scope) -> Prediction:
+    algorithm = model.choice("algorithmType", ("iforest", "ocsvm", "clusterMeanDist", "other"))
+    within = model.one("ClusteringModel") if algorithm == "clusterMeanDist" else model.one(*FAMILIES)
+    inner = compile_model(within, scope).prediction
+    if algorithm == "iforest":
+        size = model.count("sampleDataSize", least=2, most=10**15)
+        usual_depth = 2 * (math.log(size - 1) + _EULER) - 2 * (size - 1) / size
+        return Prediction(scope.program.calculate(Op.POWER, 2, numeric(inner.value, model) / -usual_depth))
+    if algorithm == "clusterMeanDist":
+        codes = [scope.program.symbols.code(name) for name in cluster_ids(within)]
+        means = dict(zip(codes, model.one("MeanClusterDistances").numbers(len(codes)), strict=True))
+        distance = inner.features["affinity"](Element("OutputField", {}, model.line))
+        return Prediction(distance / look_up(inner.value, means))
+    return inner

@@ -1,0 +1,60 @@
+"""ClusteringModel, of the centre-based class."""
+
+import numpy as np
+
+from knockon.scoring.pmml.compiler import family
+from knockon.scoring.pmml.document import Element
+from knockon.scoring.pmml.families.comparison import Comparison
+from knockon.scoring.pmml.operations import text_at
+from knockon.scoring.pmml.prediction import Prediction, rank_of
+from knockon.scoring.pmml.program import Value
+from knockon.scoring.pmml.scope import Scope
+
+
+@family("ClusteringModel")
+def compile_clustering(model: Element, scope: Scope) -> Prediction:
+    model.choice("modelClass", ("centerBased",), "centerBased")
+    clusters = model.some("Cluster")
+    fields = [entry for entry in model.some("ClusteringField") if entry.flag("isCenterField", True)]
+    if not fields:
+        model.refuse("needs a <ClusteringField> that is a centre field")
+    values = [scope.field(entry["field"], entry) for entry in fields]
+    weights = model.find("MissingValueWeights")
+    shares = weights.numbers(len(fields)) if weights else [1.0] * len(fields)
+    centres = np.transpose([_centre(cluster, values) for cluster in clusters])
+    comparison = Comparison(model.one("ComparisonMeasure"), fields, values, centres, shares)
+    ids = cluster_ids(model)
+
+    def nearest(output: Element) -> tuple[Value, Value]:
+        return comparison.nearest(rank_of(output))[-1]
+
+    def affinity(output: Element) -> Value:
+        if "value" not in output.attributes:
+            return nearest(output)[1]
+        if output["value"] not in ids:
+            output.refuse(f"names the unknown cluster {output['value']!r}")
+        return comparison.to_point(ids.index(output["value"]))
+
+    names = [cluster.get("name") or id_ for cluster, id_ in zip(clusters, ids, strict=True)]
+    features = {
+        "affinity": affinity,
+        "entityId": lambda output: text_at(nearest(output)[0], ids),
+        "predictedDisplayValue": lambda output: text_at(nearest(output)[0], names),
+    }
+    return Prediction(text_at(comparison.nearest(1)[0][0], ids), features=features)
+
+
+def cluster_ids(model: Element) -> list[str]:
+    return [cluster.get("id") or str(number) for number, cluster in enumerate(model.all("Cluster"), 1)]
+
+
+def _centre(cluster: Element, values: list[Value]) -> list[float]:
+    if all(value.data_type != "string" for value in values):
+        return cluster.numbers(len(values))
+    items = cluster.one("Array").items()
+    if len(items) != len(values):
+        cluster.refuse(f"has {len(items)} coordinates where {len(values)} are needed")
+    return [
+        value.program.encode(item, value.data_type, cluster)
+        for item, value in zip(items, values, strict=True)
+    ]

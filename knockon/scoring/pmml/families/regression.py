@@ -1,0 +1,78 @@
+"""RegressionModel."""
+
+from collections.abc import Callable, Sequence
+
+from knockon.scoring.pmml.arithmetic import Op
+from knockon.scoring.pmml.compiler import family
+from knockon.scoring.pmml.document import Element
+from knockon.scoring.pmml.operations import look_up, total, weighted_sums
+from knockon.scoring.pmml.prediction import (
+    INVERSE_LINKS,
+    Prediction,
+    classify,
+    from_cumulative,
+    is_classifier,
+    simplemax,
+    softmax,
+)
+from knockon.scoring.pmml.program import Value
+from knockon.scoring.pmml.scope import Scope
+
+_OF_ONE_SCORE: dict[str, Callable[[Value], Value]] = {
+    **INVERSE_LINKS,
+    "none": lambda score: score,
+    "softmax": INVERSE_LINKS["logit"],
+    "exp": lambda score: score.apply(Op.EXP),
+}
+
+
+@family("RegressionModel")
+def compile_regression(model: Element, scope: Scope) -> Prediction:
+    tables = model.some("RegressionTable")
+    scores = [_score(table, scope) for table in tables]
+    if not is_classifier(model):
+        if len(tables) > 1:
+            tables[1].refuse("is one too many for a regression")
+        return Prediction(
+            scope.rounded(model.option("normalizationMethod", _OF_ONE_SCORE, "none")(scores[0]))
+        )
+    if len(tables) < 2:
+        model.refuse("needs a <RegressionTable> for each category")
+    labels = [scope.target.label(table["targetCategory"]) for table in tables]
+    return classify(labels, [scope.rounded(share) for share in _probabilities(model, scores, scope)])
+
+
+def _score(table: Element, scope: Scope) -> Value:
+    terms: list[tuple[Value, float]] = []
+    for predictor in table.all("NumericPredictor"):
+        value = scope.number(predictor["name"], predictor) ** predictor.number("exponent", 1)
+        terms.append((value, predictor.number("coefficient")))
+    by_field: dict[str, list[Element]] = {}
+    for predictor in table.all("CategoricalPredictor"):
+        by_field.setdefault(predictor["name"], []).append(predictor)
+    for name, predictors in by_field.items():
+        value = scope.field(name, predictors[0])
+        coefficients: dict[float, float] = {}
+        for predictor in predictors:
+            category = scope.program.encode(predictor["value"], value.data_type, predictor)
+            coefficients[category] = coefficients.get(category, 0) + predictor.number("coefficient")
+        terms.append((look_up(value, coefficients, default=0, missing=0), 1))
+    for term in table.all("PredictorTerm"):
+        factors = [scope.number(reference["field"], reference) for reference in term.some("FieldRef")]
+        terms.append((scope.program.calculate(Op.MULTIPLY, *factors), term.number("coefficient")))
+    values, weights = [value for value, _ in terms], [weight for _, weight in terms]
+    return weighted_sums(scope.program, values, weights, [table.number("intercept")], scope.single)[0]
+
+
+def _probabilities(model: Element, scores: Sequence[Value], scope: Scope) -> list[Value]:
+    method = model.choice("normalizationMethod", (*INVERSE_LINKS, "none", "softmax", "simplemax"), "none")
+    if method in ("softmax", "simplemax"):
+        return softmax(scores) if method == "softmax" else simplemax(scores)
+    linked = [scope.rounded(_OF_ONE_SCORE[method](score)) for score in scores]
+    if scope.target.ordinal:
+        return from_cumulative(linked[:-1])
+    if len(scores) == 2:
+        return from_cumulative([linked[0].apply(Op.MAX, 0).apply(Op.MIN, 1)])
+    if method == "none":
+        return [*linked[:-1], 1 - total(linked[:-1])]
+    return simplemax(linked)

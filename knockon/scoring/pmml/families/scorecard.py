@@ -1,0 +1,70 @@
+"""Scorecard, with reason codes."""
+
+import functools
+import math
+
+from knockon.scoring.pmml.compiler import family
+from knockon.scoring.pmml.conversions import numeric
+from knockon.scoring.pmml.document import Element
+from knockon.scoring.pmml.operations import element_at, pick, ranking, text_at, total, where
+from knockon.scoring.pmml.predicates import PREDICATES, first_true
+from knockon.scoring.pmml.prediction import Prediction, rank_of
+from knockon.scoring.pmml.program import Operand, Value
+from knockon.scoring.pmml.scope import Scope
+
+
+@family("Scorecard")
+def compile_scorecard(model: Element, scope: Scope) -> Prediction:
+    scored = {entry: _score(entry, scope) for entry in model.one("Characteristics").some("Characteristic")}
+    score = total(
+        [scope.program.constant(model.number("initialScore", 0)), *(points for _, points in scored.values())]
+    )
+    reasons = functools.cache(lambda: _reasons(model, scored))
+
+    def reason_code(output: Element) -> Value:
+        codes, rank = reasons(), rank_of(output)
+        if rank > len(codes):
+            return scope.program.missing("string")
+        index = ranking(list(codes.values()), rank)[-1]
+        # A characteristic on the good side of its baseline is no reason.
+        return text_at(where(pick(index, list(codes.values())) < 0, math.nan, index), list(codes))
+
+    return Prediction(score, features={"reasonCode": reason_code})
+
+
+def _score(characteristic: Element, scope: Scope) -> tuple[Value, Value]:
+    """The index of the attribute that a row matches, and its points."""
+    attributes = characteristic.some("Attribute")
+    index = first_true([[attribute.one(*PREDICATES)] for attribute in attributes], scope)
+    scope.program.reject(index.is_missing(), characteristic, "has no attribute that matches the row")
+    points: list[Operand] = []
+    for place, attribute in enumerate(attributes):
+        if formula := attribute.find("ComplexPartialScore"):
+            with scope.program.only_when(index.equals(place)):
+                points.append(numeric(scope.evaluate(formula, scope), formula))
+        else:
+            points.append(attribute.number("partialScore"))
+    return index, pick(index, points)
+
+
+def _reasons(model: Element, scored: dict[Element, tuple[Value, Value]]) -> dict[str, Value]:
+    """The points that each reason code cost a row, or minus infinity if the row did not meet it."""
+    if not model.flag("useReasonCodes", True):
+        return {}
+    sign = model.option("reasonCodeAlgorithm", {"pointsBelow": 1, "pointsAbove": -1}, "pointsBelow")
+    uses: dict[str, list[tuple[Value, Value]]] = {}
+    for characteristic, (index, points) in scored.items():
+        holder = characteristic if "baselineScore" in characteristic.attributes else model
+        cost = (holder.number("baselineScore") - points) * sign
+        codes = [
+            attribute.get("reasonCode") or characteristic["reasonCode"]
+            for attribute in characteristic.all("Attribute")
+        ]
+        for code in dict.fromkeys(codes):
+            uses.setdefault(code, []).append((element_at(index, [code == other for other in codes]), cost))
+    return {
+        code: where(
+            total([met for met, _ in costs]) > 0, total([met * cost for met, cost in costs]), -math.inf
+        )
+        for code, costs in uses.items()
+    }

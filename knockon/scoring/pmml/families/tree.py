@@ -1,0 +1,95 @@
+"""TreeModel."""
+
+from collections.abc import Callable
+from typing import Any
+
+from knockon.scoring.pmml.compiler import family
+from knockon.scoring.pmml.decisions import Graph
+from knockon.scoring.pmml.document import Element
+from knockon.scoring.pmml.families import nodes, tree_unknowns
+from knockon.scoring.pmml.families.nodes import Outcome
+from knockon.scoring.pmml.operations import element_at, text_at
+from knockon.scoring.pmml.outputs import by_category
+from knockon.scoring.pmml.predicates import PREDICATES, Predicates
+from knockon.scoring.pmml.prediction import Prediction, is_classifier
+from knockon.scoring.pmml.program import Value
+from knockon.scoring.pmml.scope import Scope
+
+_STRATEGIES = ("none", "lastPrediction", "nullPrediction", "defaultChild", *tree_unknowns.BLENDS)
+
+
+@family("TreeModel")
+def compile_tree(model: Element, scope: Scope) -> Prediction:
+    graph: Graph[Outcome] = Graph(scope.program)
+    walks = graph.walks([plant(model, scope, graph, graph.end)])
+    reached, outcomes, target = walks.outcome(), walks.outcomes, scope.target
+    if any(lacking := [lacks_score(node) for node in outcomes]):
+        scope.program.reject(element_at(reached, lacking), model, "leads to a leaf that has no score")
+
+    def node_id(_: Element) -> Value:
+        numbers = {node: str(number) for number, node in enumerate(nodes.in_document_order(model), 1)}
+        return text_at(reached, [node and (node.get("id") or numbers[node]) for node in outcomes])
+
+    def by_label(read: Callable[..., dict[str, float]]) -> dict[str, Value]:
+        labels, table = nodes.as_table([read(node, target) for node in outcomes], target)
+        return {label: element_at(reached, column) for label, column in zip(labels, table.T, strict=True)}
+
+    def confidence(output: Element) -> Value:
+        if not (stated := by_label(nodes.confidences)):
+            return scope.program.missing()
+        penalty = tree_unknowns.penalty(model, scope, reached, outcomes)
+        return by_category(stated, output, label, target) * penalty
+
+    if not is_classifier(model):
+        value = element_at(reached, [nodes.score_number(node) for node in outcomes])
+        prediction = Prediction(value, features={"entityId": node_id})
+    else:
+        label = text_at(reached, [nodes.score_label(node, target) for node in outcomes])
+        prediction = Prediction(
+            label, by_label(nodes.probabilities), {"entityId": node_id, "confidence": confidence}
+        )
+    return tree_unknowns.blend(model, scope, prediction) if blends(model) else prediction
+
+
+def blends(model: Element) -> bool:
+    """Whether a missing value makes the tree mix several of its leaves."""
+    return model.get("missingValueStrategy") in tree_unknowns.BLENDS
+
+
+def lacks_score(node: Outcome) -> bool:
+    return node is not None and "score" not in node.attributes and not node.find("Node", "ScoreDistribution")
+
+
+def plant(model: Element, scope: Scope, graph: Graph[Any], end: Callable[[Outcome], int]) -> int:
+    """Put the tree into a graph, and give its start. `end` makes the place for a node at which a row stops."""
+    strategy = model.choice("missingValueStrategy", _STRATEGIES, "none")
+    keeps_last = model.option(
+        "noTrueChildStrategy",
+        {"returnLastPrediction": True, "returnNullPrediction": False},
+        "returnNullPrediction",
+    )
+    branch, nowhere = Predicates(graph, scope).branch, end(None)
+    root = model.one("Node")
+    families = [(root, root.all("Node"))]
+    for _, children in families:  # This grows as it goes, so a tree of any depth needs no recursion.
+        families += [(child, child.all("Node")) for child in children]
+    starts: dict[Element, int] = {}
+    for node, children in reversed(families):
+        if not children:
+            starts[node] = end(node)
+            continue
+        own = (
+            end(node)
+            if (keeps_last or strategy == "lastPrediction") and "score" in node.attributes
+            else nowhere
+        )
+        place = own if keeps_last else nowhere
+        unknown = own if strategy == "lastPrediction" else nowhere
+        if strategy == "defaultChild" and (default := tree_unknowns.default_child(node, children)):
+            unknown = starts[default]
+        for child in reversed(children):
+            place = branch(
+                child.one(*PREDICATES), starts[child], place, place if strategy == "none" else unknown
+            )
+        starts[node] = place
+    return branch(root.one(*PREDICATES), starts[root], nowhere, nowhere)

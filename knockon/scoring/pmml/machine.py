@@ -1,0 +1,124 @@
+"""Runs a list of steps over a frame: a float64 array with a line for each slot and a column for each row.
+
+A step is a kernel and the arrays that it works from. All such kernels have one signature and are called
+by address, so a model is only data: loading one compiles nothing, and a whole model runs in one call.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import carray, types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from knockon.engine.kernels import kernel
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+
+class Step(NamedTuple):
+    """What a kernel is given. Its docstring says what the table, numbers and integers hold."""
+
+    inputs: Integers  # the slots that it reads
+    outputs: Integers  # the slots that it fills
+    table: Floats
+    numbers: Floats
+    integers: Integers
+    memory: Floats  # a line for each host, kept from row to row
+
+
+StepKernel = Callable[[Floats, Step], None]
+NO_MEMORY = np.zeros((0, 0))
+
+_MATRIX, _INTEGERS = types.float64[:, ::1], types.int64[::1]
+_STEP = types.NamedTuple((_INTEGERS, _INTEGERS, _MATRIX, types.float64[::1], _INTEGERS, _MATRIX), Step)
+_step_kernels: list[Any] = []
+
+
+def step_kernel(function: StepKernel) -> StepKernel:
+    _step_kernels.append(kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
+    return _step_kernels[-1]  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Instruction:
+    kernel: StepKernel
+    inputs: Integers
+    outputs: Integers
+    table: Floats
+    numbers: Floats
+    integers: Integers
+
+    def words(self) -> list[int]:
+        """The kernel's address, then the address and shape of each array."""
+        words = [_address(self.kernel)]
+        for array in (self.inputs, self.outputs, self.table, self.numbers, self.integers):
+            words += [array.ctypes.data, *array.shape]
+        return words
+
+
+class Routine:
+    """Instructions that run in one call."""
+
+    def __init__(self, instructions: Sequence[Instruction]) -> None:
+        self._instructions = instructions  # They own the arrays that the code points to.
+        code = np.array([instruction.words() for instruction in instructions], np.int64)
+        self.run: Callable[[Floats, Floats], None] = functools.partial(_run, code)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Routine, (self._instructions,)  # A copy needs addresses of its own.
+
+
+@functools.cache
+def _address(function: Any) -> int:
+    function.compile((_MATRIX, _STEP))
+    if function.stats.cache_misses:  # Compile them all now, so that no later model has to wait.
+        for other in _step_kernels:
+            other.compile((_MATRIX, _STEP))
+    compiled = function.overloads[_MATRIX, _STEP]
+    return int(compiled.library.get_pointer_to_function(compiled.fndesc.mangled_name))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _pointer(typing_context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
+
+    return types.voidptr(address), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _call(typing_context: Any, address: Any, frame: Any, step: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        convention, taken = context.call_conv, signature.args[1:]
+        function = builder.inttoptr(
+            arguments[0], convention.get_function_type(types.none, taken).as_pointer()
+        )
+        status, _ = convention.call_function(builder, function, types.none, taken, arguments[1:])
+        with builder.if_then(status.is_error, likely=False):
+            convention.return_status_propagate(builder, status)
+        return context.get_dummy_value()
+
+    return types.none(address, _MATRIX, _STEP), generate
+
+
+@kernel
+def _run(code: Integers, frame: Floats, memory: Floats) -> None:
+    """`code` has a line of `Instruction.words` for each step."""
+    # Arrays made from bare addresses have no reference count, which would cost more than most steps do.
+    bare_frame = carray(_pointer(frame.ctypes.data), frame.shape, np.float64)
+    bare_memory = carray(_pointer(memory.ctypes.data), memory.shape, np.float64)
+    for line in range(len(code)):
+        step = Step(
+            carray(_pointer(code[line, 1]), code[line, 2], np.int64),
+            carray(_pointer(code[line, 3]), code[line, 4], np.int64),
+            carray(_pointer(code[line, 5]), (code[line, 6], code[line, 7]), np.float64),
+            carray(_pointer(code[line, 8]), code[line, 9], np.float64),
+            carray(_pointer(code[line, 10]), code[line, 11], np.int64),
+            bare_memory,
+        )
+        _call(code[line, 0], bare_frame, step)
