@@ -43,14 +43,6 @@ class Caller(Struct, frozen=True):
     def whole_fleet(self) -> bool:
         return self.hosts is None
 
-    @property
-    def host_regex(self) -> str | None:
-        """Matches a whole host name exactly when the caller sees it. Written for RE2, which SQL uses."""
-        if self.hosts is None:
-            return None
-        patterns = (re.escape(host).replace(r"\*", ".*").replace(r"\?", ".") for host in self.hosts)
-        return f"(?s:{'|'.join(patterns)})" if self.hosts else r"[^\s\S]"
-
     def sees(self, host: str | None) -> bool:
         """What belongs to no host was learned from all of them, so it takes the whole fleet.
 
