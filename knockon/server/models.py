@@ -69,6 +69,8 @@ class Models:
                     self._put_to_work(name, await self._bound(record))
             except InputError as error:
                 self._report(name, error)
+        for name in self.live.names() - self.live.bound.keys():
+            self._raise_events(self.live.remove(name, time.time()))
 
     async def watch_files(self, configured: Sequence[ModelBinding]) -> None:
         """Load a configured model again when its file changes."""

@@ -45,7 +45,7 @@ class Node:
         self.notifier = files.enter_context(
             closing(Notifier(settings.notify, folder / OUTBOX_FILE, dashboard_url=url))
         )
-        state = files.enter_context(closing(State(folder / STATE_FILE)))
+        self.state = state = files.enter_context(closing(State(folder / STATE_FILE)))
         saved = state.load("checkpoint", Checkpoint).get("latest", Checkpoint())
 
         self.scorer, live_models = LiveScorer(settings.live), LiveModels()

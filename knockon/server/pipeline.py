@@ -139,6 +139,7 @@ class Pipeline:
     async def _tick(self) -> None:
         while True:
             self.publish(self._scorer.tick(time.time()))
+            self.raise_events(self._models.tick(time.time()))
             await asyncio.sleep(1)
 
     async def _save(self) -> None:

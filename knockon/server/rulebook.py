@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 class Mined(Struct, frozen=True):
     rules: RuleSet
-    source: Literal["store", "file"]  # a scheduled run never replaces rules from a file, which it cannot see
+    source: Literal["store", "file"]
     since: float
     job: str | None = None
 

@@ -14,8 +14,9 @@ from aiohttp import web
 
 from knockon.aggregator.node import AdminNode
 from knockon.aggregator.settings import parse_listen
-from knockon.core.daemon import in_background, own_folder, race
+from knockon.core.daemon import in_background, race
 from knockon.core.errors import InputError, KnockonError
+from knockon.core.folders import own_folder
 from knockon.server.app import build_app
 from knockon.server.jobs.schedule import mine_on_schedule
 from knockon.server.links import follow_embedded

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 from msgspec import field, structs
 
 from knockon.aggregator.settings import AdminSettings
-from knockon.core.daemon import default_state
 from knockon.core.errors import InputError
+from knockon.core.folders import default_state
 from knockon.core.rules import By
 from knockon.core.settings import Settings
 from knockon.core.times import Duration

@@ -23,11 +23,13 @@ class Occurrence(Struct):
     severity: Severity
     end: datetime | None
     active: bool  # it has an end to come
+    detail: str  # such as the attributes that a model blames
 
 
 def occurrence(event: Event) -> Occurrence:
     active = event.lasting and event.end is None
-    return Occurrence(moment(event.time), event.host, event.event, event.severity, moment(event.end), active)
+    start, end = moment(event.time), moment(event.end)
+    return Occurrence(start, event.host, event.event, event.severity, end, active, event.detail)
 
 
 @overload

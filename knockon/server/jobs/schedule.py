@@ -35,8 +35,9 @@ async def mine_on_schedule(node: Node) -> None:
                 task = Mine(window=mining.window, by=mining.by, since=f"{mining.history:.0f}s")
                 job = await node.jobs.start(task, _SCHEDULE, scheduled=True)
             await node.jobs.wait_for(job)
-            if job.state == "done":
-                await _offer(node, job)
+            if job.state == "done" and may_replace_live_rules(node):
+                await put_rules_to_work(node, job)
+                log.info("job %s: %s rules are now at work", job.id, job.report["rules"])
         except (KnockonError, sqlite3.OperationalError) as error:
             log.warning("scheduled mining: %s", error)
         job = None
@@ -51,11 +52,7 @@ async def put_rules_to_work(node: Node, job: Job) -> None:
     await node.rulebook.put_to_work(Mined(await rules_of(node, job), source, time.time(), job.id))
 
 
-async def _offer(node: Node, job: Job) -> None:
-    if node.rulebook.mined and node.rulebook.mined.source == "file":
-        log.info(
-            "job %s found %s rules; the live ones came from a file, and stay", job.id, job.report["rules"]
-        )
-    elif node.settings.mining.put_to_work:
-        await put_rules_to_work(node, job)
-        log.info("job %s: %s rules are now at work", job.id, job.report["rules"])
+def may_replace_live_rules(node: Node) -> bool:
+    """Rules from a file rest on a history that the store lacks, so only an operator replaces them."""
+    mined = node.rulebook.mined
+    return node.settings.mining.put_to_work and not (mined and mined.source == "file")

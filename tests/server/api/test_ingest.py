@@ -1,0 +1,65 @@
+import pytest
+
+from knockon.server.api.ingest import MAX_EVENTS_BYTES
+from knockon.store import Store
+from tests.server.support import event, serving
+
+
+async def test_every_spelling_of_one_moment_is_the_same_event(tmp_path):
+    spellings = ["2027-01-01T00:00:00Z", "2027-01-01 01:00:00+01:00", "2027-01-01T00:00:00"]
+    spellings += [1798761600, 1798761600.0, 1798761600000, "1798761600"]
+    async with serving(tmp_path) as api:
+        answer = await api.post(
+            "events", [{"time": time, "host": "db1", "event": "slow"} for time in spellings]
+        )
+        assert answer == {"accepted": 7, "new": 1}
+    (row,) = Store(tmp_path / "store").events().to_pylist()
+    assert (row["time"].isoformat(), row["severity"]) == ("2027-01-01T00:00:00+00:00", "warning")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"time": "yesterday"}, "`$[1].time`"),
+        ({"time": "01/02/2027 10:00"}, "not an ISO date"),
+        ({"time": -5}, "between 1970 and 2100"),
+        ({"time": 1e300}, "between 1970 and 2100"),
+        ({"end": 5}, "the end comes before"),
+        ({"host": ""}, "`$[1].host`"),
+        ({"event": "x" * 257}, "`$[1].event`"),
+        ({"severity": "dire"}, "`$[1].severity`"),
+    ],
+)
+async def test_one_bad_event_is_named_and_refuses_the_whole_list(tmp_path, change, cause):
+    async with serving(tmp_path) as api:
+        good = event("db1", "slow")
+        assert cause in await api.refused(400, "POST", "events", [good, event("db2", "slow") | change])
+        assert (await api.post("events", [good]))["new"] == 1
+
+
+async def test_a_body_that_is_not_a_list_of_events_is_a_problem_and_not_a_crash(tmp_path):
+    async with serving(tmp_path) as api:
+        for body in (b"", b"{}", b"[1]", b"\xff\xfe", b'[{"host": "\xff"}]', b'[{"x":' + b"[" * 100_000):
+            await api.refused(400, "POST", "events", body)
+        await api.refused(400, "POST", "events", b"[]", headers={"Content-Encoding": "gzip"})
+
+
+async def test_a_body_past_the_limit_is_refused_however_it_is_sent(tmp_path):
+    async def endless():
+        while True:
+            yield b" " * 2**20
+
+    async with serving(tmp_path) as api:
+        headers = {"Authorization": f"Bearer {api.token}"}
+        async with api.session.post(f"{api.url}/api/v1/events", data=endless(), headers=headers) as response:
+            assert response.status == 413
+        bomb = b" " * (MAX_EVENTS_BYTES + 1)
+        assert "limit" in await api.refused(413, "POST", "events", bomb, compress="gzip")
+
+
+async def test_a_project_sends_only_for_its_own_hosts(tmp_path):
+    async with serving(tmp_path) as api:
+        sender = api.member("web*", role="sender")
+        await sender.refused(403, "POST", "events", [event("web1", "slow"), event("db1", "slow")])
+        await sender.post("events", [event("web2", "slow")])
+        assert [each["host"] for each in await api.wait_for_items("events")] == ["web2"]

@@ -1,0 +1,31 @@
+from openapi_spec_validator import validate
+
+from knockon.server.api.table import ROUTES
+from tests.server.support import serving
+
+
+async def test_the_openapi_document_is_valid_and_describes_every_route(tmp_path):
+    async with serving(tmp_path) as api:
+        document = await api.get("openapi.json")
+    validate(document)
+    for route in ROUTES:
+        operation = document["paths"][f"/api/v1/{route.path}"][route.method.lower()]
+        assert operation["summary"] and operation["x-role"] == route.need
+
+
+async def test_every_error_is_a_problem_document_that_names_its_cause(tmp_path):
+    async with serving(tmp_path) as api:
+        async with api.session.get(f"{api.url}/api/v1/hosts") as response:
+            assert (response.status, response.content_type) == (401, "application/problem+json")
+        assert "Not Found" in await api.refused(404, "GET", "nothing")
+        assert "Not Allowed" in await api.refused(405, "PATCH", "hosts")
+        assert "limit" in await api.refused(400, "GET", "hosts?limit=1001")
+        assert "did you mean 'duration'" in await api.refused(400, "POST", "silences", {"duraton": "1h"})
+        assert "not a duration" in await api.refused(400, "POST", "silences", {"duration": "soon"})
+
+
+async def test_no_body_takes_a_path_or_an_address(tmp_path):
+    async with serving(tmp_path) as api:
+        for name in ("source", "cluster", "topology"):
+            assert name in await api.refused(400, "POST", "jobs", {"kind": "mine", name: "elsewhere"})
+        assert "file" in await api.refused(400, "PUT", "models/any/binding", {"file": "elsewhere"})

@@ -1,0 +1,134 @@
+import gzip
+import io
+import time
+
+import numpy as np
+import psutil
+import pyarrow.csv
+import pytest
+
+from knockon.core.events import Event, Sample
+from knockon.server.jobs import queue, schedule
+from knockon.store import Store, events_table
+from tests.server.support import DB_THEN_WEB, eventually, serving, serving_apart
+
+PAIRS = {("db1", "db2"), ("web1", "web2")}
+
+
+def history():
+    """Three days on which each pair's first host knocks on to its second, amid noise."""
+    random, now, events = np.random.default_rng(1), time.time(), []
+    for cause, effect in sorted(PAIRS):
+        for start in now - random.uniform(3600, 3 * 86400, 80):
+            events += [Event(start, cause, "slow"), Event(start + random.uniform(20, 40), effect, "timeout")]
+    return events + [
+        Event(now - age, f"mail{int(age) % 5}", "noise") for age in random.uniform(3600, 3 * 86400, 500)
+    ]
+
+
+@pytest.fixture
+def stored(tmp_path):
+    Store(tmp_path / "store", create=True).append_events(history())
+
+
+def pairs(rules):
+    return {(rule["antecedent"][0]["host"], rule["consequent"]["host"]) for rule in rules}
+
+
+async def finished(api, job):
+    return await api.wait_until(f"jobs/{job['id']}", lambda job: job["finished"])
+
+
+def workers():
+    return [
+        child
+        for child in psutil.Process().children(recursive=True)
+        if "knockon.server.jobs.worker" in command_of(child)
+    ]
+
+
+def command_of(process):
+    try:
+        return process.cmdline()
+    except psutil.Error:
+        return []
+
+
+async def test_the_node_learns_rules_by_itself(tmp_path, stored):
+    async with serving(tmp_path, mining={"every": "1s"}) as api:
+        assert pairs(each["rule"] for each in await api.wait_for_items("rules")) == PAIRS
+        assert (await api.get("rule-set"))["source"] == "store"
+        assert len((await eventually(api.node.store.rules)).rules) == 2
+
+
+async def test_an_upload_is_mined_compared_and_put_to_work_and_the_schedule_leaves_it_be(tmp_path):
+    pyarrow.csv.write_csv(events_table(history()).rename_columns({"host": "box"}), csv := io.BytesIO())
+    async with serving(tmp_path) as api:
+        await api.call("PUT", "rule-set", {"rules": [DB_THEN_WEB]})
+        job = await api.post(
+            "jobs/upload", gzip.compress(csv.getvalue()), name="../a.csv.gz", host_column="box"
+        )
+        path = f"jobs/{job['id']}"
+        await api.refused(409, "POST", f"{path}/apply")
+        assert (await finished(api, job))["report"]["rules"] == 2
+        assert (await api.get(f"{path}/comparison"))["counts"] == {"new": 2, "gone": 1, "kept": 0}
+        assert (await api.post(f"{path}/apply"))["rules"] == 2
+        assert (await api.get(f"{path}/comparison"))["counts"] == {"new": 0, "gone": 0, "kept": 2}
+        assert [file.name for file in (tmp_path / "state" / "jobs").glob("*/*")] == ["rules.json"]
+        assert not schedule.may_replace_live_rules(api.node)
+
+
+async def test_a_bad_upload_is_named_as_its_sender_knows_it(tmp_path):
+    async with serving(tmp_path) as api:
+        job = await finished(
+            api, await api.post("jobs/upload", b"time,host,event\nsoon,db1,slow\n", name="alarms.csv")
+        )
+        assert job["state"] == "failed" and "alarms.csv" in job["error"] and str(tmp_path) not in job["error"]
+
+
+async def test_a_projects_job_reads_only_its_hosts_and_cannot_replace_the_fleets_rules(tmp_path, stored):
+    async with serving(tmp_path) as api:
+        web = api.member("web*")
+        await api.wait_for_items("hosts")
+        path = f"jobs/{(await finished(web, await web.post('jobs', {'kind': 'mine'})))['id']}"
+        assert pairs((await web.get(f"{path}/result"))["rules"]) == {("web1", "web2")}
+        await api.member("db*").refused(404, "GET", f"{path}/result")
+        await web.refused(403, "POST", f"{path}/apply")
+        await api.refused(409, "POST", f"{path}/apply")
+
+
+async def test_an_anomaly_model_goes_live_in_one_call(tmp_path):
+    random, start = np.random.default_rng(1), time.time() - 10_000
+    readings = enumerate(random.normal(50, 2, (2000, 2)).tolist())
+    samples = [Sample(start + 5 * step, "db1", {"cpu": cpu, "mem": mem}) for step, (cpu, mem) in readings]
+    async with serving(tmp_path) as api:
+        await api.node.admin.submit([], samples)
+        job = await finished(api, await api.post("jobs", {"kind": "anomaly"}))
+        assert (await api.post(f"jobs/{job['id']}/apply"))["model"]["name"] == "anomaly"
+        spike = [Sample(time.time() + step, "db1", {"cpu": 50, "mem": 500}) for step in range(20)]
+        await api.node.admin.submit([], spike)
+        (incident,) = await api.wait_for_items("incidents")
+        assert incident["cause"]["event"] == "anomaly" and "mem" in incident["cause"]["detail"]
+
+
+async def test_cancelling_kills_the_process_and_a_full_queue_refuses(tmp_path, stored, monkeypatch):
+    monkeypatch.setattr(queue, "MAX_WAITING_JOBS", 1)
+    async with serving(tmp_path) as api:
+        assert "not a time" in await api.refused(400, "POST", "jobs", {"kind": "mine", "since": "once"})
+        running = await api.post("jobs", {"kind": "mine"})
+        await eventually(workers)
+        waiting = await api.post("jobs", {"kind": "forecast", "event": "timeout"})
+        await api.refused(429, "POST", "jobs", {"kind": "mine"})
+        for job in (waiting, running):
+            assert (await api.post(f"jobs/{job['id']}/cancel"))["state"] == "cancelled"
+        assert workers() == []
+
+
+async def test_a_job_dies_with_the_server_and_starts_again_with_the_next(tmp_path, stored):
+    async with serving_apart(tmp_path) as (api, daemon):
+        await api.post("jobs", {"kind": "mine"})
+        (worker,) = await eventually(workers)
+        daemon.kill()
+        await eventually(lambda: not command_of(worker))
+    async with serving(tmp_path) as api:
+        assert [job["state"] for job in await api.items("jobs")] == ["running"]

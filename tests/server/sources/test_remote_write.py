@@ -1,0 +1,121 @@
+import math
+import struct
+import time
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from knockon.core.errors import InputError
+from knockon.server.sources import series
+from knockon.server.sources.remote_write import MAX_WRITE_BYTES, read_series
+from tests.server.support import linear_model, serving
+
+STALE = struct.unpack("<d", struct.pack("<Q", 0x7FF0000000000002))[0]
+HIGH_LOAD = {"thresholds": [{"attribute": "node_load1", "above": 4, "severity": "critical"}]}
+
+
+def varint(number):
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
+
+
+def nested(number, content):
+    return varint(number << 3 | 2) + varint(len(content)) + content
+
+
+def time_series(labels, points):
+    fields = [nested(1, nested(1, name.encode()) + nested(2, text.encode())) for name, text in labels.items()]
+    fields += [nested(2, b"\x09" + struct.pack("<d", value) + b"\x10" + varint(ms)) for ms, value in points]
+    return nested(1, b"".join(fields))
+
+
+def snappy(content):
+    return pa.compress(content, "snappy", asbytes=True)
+
+
+def written(metric, *values, at=None, instance="db1:9100", **labels):
+    start = round((at or time.time()) * 1000)
+    labels = {"__name__": metric, "instance": instance, "job": "node", **labels}
+    return time_series(labels, [(start + index, value) for index, value in enumerate(values)])
+
+
+LABELS = st.dictionaries(st.text(max_size=5), st.text(max_size=200), max_size=3)
+POINTS = st.lists(st.tuples(st.integers(0, 2**53), st.floats(allow_nan=False)), max_size=3)
+
+
+@given(st.lists(st.tuples(LABELS, POINTS), max_size=3))
+def test_what_is_written_is_read(all_series):
+    named = [(labels | {"__name__": "up"}, points) for labels, points in all_series]
+    body = snappy(b"".join(time_series(*each) for each in named) + nested(3, b"metadata"))
+    expected = [(labels, [(ms / 1000, value) for ms, value in points]) for labels, points in named]
+    assert read_series(body, lambda name: True) == expected
+    assert read_series(body, lambda name: name != "up") == []
+
+
+@settings(max_examples=600)
+@given(st.integers(0, 90), st.integers(0, 4), st.binary(max_size=12), st.booleans())
+def test_a_damaged_request_is_read_or_refused_and_never_crashes(place, cut, noise, compressed_first):
+    whole = written("up", 1.0, 2.0, at=1e9)
+    whole = snappy(whole) if compressed_first else whole
+    damaged = whole[:place] + noise + whole[place + cut :]
+    try:
+        read = read_series(damaged if compressed_first else snappy(damaged), lambda name: True)
+    except InputError as error:
+        assert "not a remote write" in str(error)
+    else:
+        assert all("__name__" in each.labels for each in read)
+
+
+def test_a_body_that_would_swell_past_the_limit_is_not_decompressed():
+    with pytest.raises(InputError, match="the limit is"):
+        read_series(snappy(bytes(MAX_WRITE_BYTES + 1)), lambda name: True)
+
+
+async def test_only_series_that_a_request_or_a_model_names_are_kept(tmp_path):
+    async with serving(tmp_path) as api:
+        await api.post("requests", {"attributes": ["disk_free", "*"], "hosts": ["db*"]})
+        await api.call("PUT", "models/load", linear_model(field="queue"))
+        await api.call("PUT", "models/load/binding", {"above": 90})
+        body = written("disk_free", 5, mount="/var") + written("disk", 1) + written("queue", 2, math.inf)
+        await api.post("write", snappy(body + written("disk_free", 6, instance="web1:9100")))
+        chart = await api.wait_until("hosts/db1/samples", lambda chart: chart["times"])
+        assert sorted(chart["attributes"]) == ["disk_free_var", "queue"]
+        assert [host["name"] for host in await api.items("hosts")] == ["db1"]
+
+
+async def test_a_threshold_holds_through_a_stale_marker_a_retry_and_a_restart(tmp_path):
+    start = time.time() - 60
+    async with serving(tmp_path) as api:
+        request = await api.post("requests", HIGH_LOAD)
+        for _ in range(2):
+            await api.post("write", snappy(written("node_load1", 1, 9, STALE, at=start)))
+        (incident,) = await api.wait_for_items("incidents")
+        assert (incident["cause"]["event"], incident["cause"]["active"]) == ("node_load1_high", True)
+        assert (await api.get(f"requests/{request['id']}"))["taken_by"] == ["db1"]
+    async with serving(tmp_path) as api:
+        await api.post("write", snappy(written("node_load1", 9, 1, at=start + 30)))
+        stored = await api.wait_until("events", lambda page: page["items"] and page["items"][0]["end"])
+        assert stored["total"] == 1
+
+
+async def test_cancelling_a_request_ends_its_events(tmp_path):
+    async with serving(tmp_path) as api:
+        request = await api.post("requests", HIGH_LOAD)
+        await api.post("write", snappy(written("node_load1", 9)))
+        await api.call("DELETE", f"requests/{request['id']}")
+        await api.wait_until("events", lambda page: page["items"] and page["items"][0]["end"])
+
+
+async def test_other_projects_hosts_version_2_and_series_past_the_limit_are_turned_away(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(series, "MAX_SERIES", 1)
+    async with serving(tmp_path) as api:
+        await api.post("requests", HIGH_LOAD)
+        body = snappy(b"".join(written("node_load1", 9, instance=host) for host in ("db1", "web1", "web2")))
+        version_2 = {"Content-Type": "application/x-protobuf;proto=io.prometheus.write.v2.Request"}
+        await api.refused(415, "POST", "write", body, headers=version_2)
+        await api.member("web*", role="sender").refused(403, "POST", "write", body)
+        assert [each["hosts"] for each in await api.items("incidents")] == [["web1"]]
+        assert b"knockon_series_dropped_total 1.0" in await api.get("/metrics")

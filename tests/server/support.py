@@ -1,0 +1,176 @@
+"""A super node on free ports, in this process or its own, and a client for its API."""
+
+import asyncio
+import inspect
+import os
+import time
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+
+import aiohttp
+from aiohttp import web
+
+from knockon.agent.node import Agent
+from knockon.agent.settings import AgentSettings
+from knockon.core.settings import convert_settings
+from knockon.server.node import Node
+from knockon.server.run import run_server
+from knockon.server.settings import ServerSettings
+from tests.daemons import Daemons, running
+from tests.support import free_port
+
+TOKEN = "an-administrator's-token"
+WEBHOOK_SECRET = "whsec_" + "A" * 44
+
+DB_THEN_WEB = {
+    "antecedent": [{"host": "db1", "event": "io_wait"}],
+    "consequent": {"host": "web1", "event": "http_5xx"},
+    "confidence": 0.9,
+    "severity": "critical",
+}
+
+
+@dataclass
+class Api:
+    session: aiohttp.ClientSession
+    url: str
+    node: Node | None = None
+    token: str = TOKEN
+
+    async def call(self, method, path, body=None, status=None, **options):
+        """The decoded answer, which must have this status or, by default, one of success."""
+        url = self.url + (path if path.startswith("/") else f"/api/v1/{path}")
+        headers = {"Authorization": f"Bearer {self.token}", **options.pop("headers", {})}
+        options["data" if isinstance(body, bytes) else "json"] = body
+        async with self.session.request(method, url, headers=headers, **options) as response:
+            content = await response.read()
+            assert response.status == status if status else response.ok, (response.status, content)
+            return await response.json(content_type=None) if "json" in response.content_type else content
+
+    async def get(self, path, **params):
+        return await self.call("GET", path, params=params)
+
+    async def items(self, path, **params):
+        return (await self.get(path, **params))["items"]
+
+    async def post(self, path, body=None, **params):
+        return await self.call("POST", path, body, params=params)
+
+    async def refused(self, status, method, path, body=None, **options):
+        return (await self.call(method, path, body, status=status, **options))["detail"]
+
+    async def wait_for_items(self, path, count=1, **params):
+        async def enough():
+            items = await self.items(path, **params)
+            return items if len(items) >= count else None
+
+        return await eventually(enough)
+
+    async def wait_until(self, path, condition):
+        async def answer():
+            return found if condition(found := await self.get(path)) else None
+
+        return await eventually(answer)
+
+    def member(self, *hosts, role="operator"):
+        """The API as a member of a project with these hosts sees it."""
+        name = f"project{len(self.node.access.projects.all())}"
+        self.node.access.projects.put(name, hosts)
+        return replace(self, token=self.node.access.tokens.create(name, role, [name])[1])
+
+
+def settings_in(folder, **settings):
+    places = {"store": str(folder / "store"), "state": str(folder / "state")}
+    quick = {"name": "home", "listen": "127.0.0.1:0", "mqtt_port": 0, "upload_every": 0.1}
+    return convert_settings(places | quick | settings, ServerSettings, "the test")
+
+
+@asynccontextmanager
+async def serving(folder, **settings):
+    async with run_server(settings_in(folder, **settings), TOKEN) as node, aiohttp.ClientSession() as session:
+        yield Api(session, node.url, node)
+
+
+@asynccontextmanager
+async def serving_apart(folder, config=""):
+    """`knockon serve` in its own process, for tests that signal it."""
+    address = f"127.0.0.1:{free_port()}"
+    options = ["--store", folder / "store", "--listen", address, "--mqtt-port", "0"]
+    with Daemons(folder) as daemons:
+        daemon = daemons.knockon(
+            "serve", "state", *options, config=config, env=os.environ | {"KNOCKON_TOKEN": TOKEN}
+        )
+        async with aiohttp.ClientSession() as session:
+            await wait_until_up(session, f"http://{address}/healthz", daemon)
+            yield Api(session, f"http://{address}"), daemon
+
+
+async def wait_until_up(session, url, daemon):
+    async def answers():
+        assert daemon.process.poll() is None, daemon.log.read_text()
+        try:
+            async with session.get(url) as response:
+                return response.ok
+        except aiohttp.ClientError:
+            return False
+
+    await eventually(answers)
+
+
+def agent_on(broker_url, folder, host, **settings):
+    table = {"host": host, "broker": broker_url, "state": str(folder / host), "heartbeat": 0.2}
+    quiet = {"collectors": [], "default_thresholds": False, "send_every": 0.1}
+    return running(Agent(convert_settings(table | quiet | settings, AgentSettings, "the test")))
+
+
+@asynccontextmanager
+async def webhook():
+    """The settings of a receiver, and the list of what it has received."""
+    received = []
+
+    async def receive(request):
+        received.append(await request.json())
+        return web.Response()
+
+    app = web.Application()
+    app.router.add_post("/", receive)
+    runner, port = web.AppRunner(app, shutdown_timeout=0), free_port()
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", port).start()
+    try:
+        url = f"http://127.0.0.1:{port}/"
+        yield {"type": "webhook", "name": "ops", "url": url, "secret": WEBHOOK_SECRET}, received
+    finally:
+        await runner.cleanup()
+
+
+async def eventually(condition, seconds=float(os.environ.get("W", 200))):
+    """The first true value of `condition()`, which may be a coroutine function."""
+    deadline = time.monotonic() + seconds
+    while True:
+        value = condition()
+        if value := (await value if inspect.isawaitable(value) else value):
+            return value
+        assert time.monotonic() < deadline, f"still not true after {seconds} s"
+        await asyncio.sleep(0.1)
+
+
+def event(host, name, ago=0, severity="critical", **more):
+    return {"time": time.time() - ago, "host": host, "event": name, "severity": severity, **more}
+
+
+def linear_model(slope=1, field="cpu"):
+    """PMML whose output `load` is `slope` times one attribute."""
+    return f"""<PMML xmlns="http://www.dmg.org/PMML-4_4" version="4.4"><Header/>
+      <DataDictionary>
+        <DataField name="{field}" optype="continuous" dataType="double"/>
+        <DataField name="load" optype="continuous" dataType="double"/>
+      </DataDictionary>
+      <RegressionModel functionName="regression">
+        <MiningSchema>
+          <MiningField name="{field}"/><MiningField name="load" usageType="target"/>
+        </MiningSchema>
+        <RegressionTable intercept="0">
+          <NumericPredictor name="{field}" coefficient="{slope}"/>
+        </RegressionTable>
+      </RegressionModel></PMML>""".encode()

@@ -1,0 +1,108 @@
+import time
+from urllib.parse import quote
+
+from knockon.core.events import Event
+from knockon.core.link import Hello, HostStatus, Status
+from knockon.core.wire import Gap, Heartbeat, Occurrence
+from knockon.scoring.live import LiveScorer
+from knockon.server import fleet as fleet_module
+from knockon.server.fleet import Fleet, Registry
+from knockon.store import Store
+from tests.server.support import DB_THEN_WEB, agent_on, event, serving
+
+
+def status(now, *hosts, listening_since=0.1):
+    return Status(
+        time=now,
+        hosts=list(hosts),
+        listening_since=listening_since,
+        caught_up=True,
+        upload_lag_s=0,
+        refused=0,
+        problems=[],
+    )
+
+
+def fleet_with(site_name="berlin"):
+    fleet = Fleet(Registry(), LiveScorer(), silent_after_s=90)
+    site = fleet.site_for(Hello(site_name, "journal-1"))
+    fleet.connected.add(site.name)
+    return fleet, site
+
+
+def test_a_host_is_silent_only_while_its_admin_node_could_have_heard_it():
+    fleet, site = fleet_with()
+    fleet.hear_status(site, status(100, HostStatus("db1", 100, 0, Heartbeat(interval_s=10))), 100)
+    host = fleet.hosts["db1"]
+    assert fleet.health(host, 150) == "up"
+    fleet.hear_status(site, status(300), 300)
+    assert fleet.health(host, 300) == "silent"
+    fleet.hear_status(site, status(301, listening_since=None), 301)
+    assert fleet.health(host, 301) == "unknown"
+
+
+def test_an_old_heartbeat_that_is_listed_again_does_not_revive_a_host():
+    fleet, site = fleet_with()
+    old = HostStatus("db1", 5100, 45, Heartbeat(interval_s=10, gap=Gap(1, 2, samples=7)))
+    fleet.hear_status(site, status(5100, old), 100)  # The admin node's clock is 5,000 s ahead.
+    fleet.hear_status(site, status(5900, old), 900)
+    agent = fleet.hosts["db1"].agent
+    assert (fleet.health(fleet.hosts["db1"], 900), agent.clock_is_off, agent.gap.samples) == (
+        "silent",
+        True,
+        7,
+    )
+
+
+def test_two_admin_nodes_of_one_name_stay_apart_and_a_rebuilt_one_takes_its_place():
+    fleet, site = fleet_with()
+    site.position = 7
+    assert fleet.site_for(Hello("berlin", "journal-2")).name == "berlin-journa"
+    fleet.connected.clear()
+    assert fleet.site_for(Hello("berlin", "journal-1")).position == 7
+    assert fleet.site_for(Hello("berlin", "journal-3")).position == 0
+    assert len(fleet.sites) == 2
+
+
+def test_hosts_past_the_limit_are_not_listed(monkeypatch):
+    monkeypatch.setattr(fleet_module, "MAX_HOSTS", 2)
+    fleet, site = fleet_with()
+    fleet.hear_data(site, ["a", "b", "c"], 1)
+    assert list(fleet.hosts) == ["a", "b"]
+
+
+async def test_an_agent_shows_with_what_it_holds_and_a_recall_stores_that(tmp_path):
+    async with serving(tmp_path) as api:
+        async with agent_on(api.node.broker_url, tmp_path, "db1") as agent:
+            agent.report([Occurrence(time.time(), "rare", "info")])
+            await api.wait_for_items("hosts")
+            host = await api.wait_until("hosts/db1", lambda host: host["held_events"])
+            assert (host["health"], host["site"], await api.items("events")) == ("up", "home", [])
+            assert await api.post("recall") == {"still_holding": []}
+            assert [each["event"] for each in await api.items("events")] == ["rare"]
+        await api.wait_until("hosts/db1", lambda host: host["health"] == "stopped")
+        (site,) = await api.items("sites")
+        assert (site["embedded"], site["hosts"]) == (True, {"stopped": 1})
+        await api.refused(409, "DELETE", "sites/home")
+
+
+async def test_a_live_rule_makes_an_agent_send_the_rare_item_that_it_names(tmp_path):
+    async with serving(tmp_path) as api, agent_on(api.node.broker_url, tmp_path, "db1") as agent:
+        agent.report([Occurrence(time.time(), "io_wait", "info")])
+        await api.post("rules", DB_THEN_WEB)
+        assert (await api.wait_for_items("warnings"))[0]["because"][0]["event"] == "io_wait"
+
+
+async def test_a_retired_host_stays_gone_though_the_store_names_it(tmp_path):
+    odd = "https://example.org/{a b}?%2F"
+    Store(tmp_path / "store", create=True).append_events([Event(1000, "imported", "slow")])
+    async with serving(tmp_path) as api:
+        await api.post("events", [event(odd, "down", lasting=True)])
+        assert [host["health"] for host in await api.wait_for_items("hosts", 2)] == ["no_agent"] * 2
+        await api.member("db*").refused(404, "DELETE", "hosts/imported")
+        await api.call("DELETE", f"hosts/{quote(odd, safe='')}")
+        (incident,) = await api.items("incidents")
+        assert not incident["cause"]["active"]
+    Store(tmp_path / "store").append_events([Event(1000, "later", "slow")])
+    async with serving(tmp_path) as api:
+        assert [host["name"] for host in await api.wait_for_items("hosts", 2)] == ["imported", "later"]

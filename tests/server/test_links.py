@@ -1,0 +1,110 @@
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+import aiohttp
+import pytest
+
+from knockon.aggregator.daemon import run_admin
+from knockon.aggregator.settings import AdminSettings
+from knockon.core.events import Event
+from knockon.core.link import Entries, Hello, Position, Status, decode_downward
+from knockon.core.settings import convert_settings
+from knockon.core.wire import Occurrence, encode
+from tests.server.support import TOKEN, agent_on, serving
+from tests.support import free_port
+
+QUIET = Status(time=1, hosts=[], listening_since=1, caught_up=True, upload_lag_s=0, refused=0, problems=[])
+
+
+@asynccontextmanager
+async def admin_node(folder, name, server):
+    (folder / "token").write_text(TOKEN)
+    table = {"name": name, "server": server, "token_file": str(folder / "token"), "mqtt_port": free_port()}
+    table |= {"store": str(folder / "store"), "state": str(folder / name), "upload_every": 0.1}
+    stop = asyncio.Event()
+    task = asyncio.create_task(run_admin(convert_settings(table, AdminSettings, "the test"), stop))
+    try:
+        yield f"mqtt://127.0.0.1:{table['mqtt_port']}"
+    finally:
+        stop.set()
+        await task
+
+
+def link(api, token=TOKEN):
+    return api.session.ws_connect(f"{api.url}/api/v1/link", headers={"Authorization": f"Bearer {token}"})
+
+
+async def test_two_sites_take_one_request_and_nothing_is_missed_while_the_super_node_is_down(tmp_path):
+    address = f"127.0.0.1:{free_port()}"
+    async with (
+        admin_node(tmp_path, "berlin", f"http://{address}") as berlin,
+        admin_node(tmp_path, "paris", f"http://{address}") as paris,
+        agent_on(berlin, tmp_path, "db1") as db1,
+        agent_on(paris, tmp_path, "web1") as web1,
+    ):
+        async with serving(tmp_path, listen=address) as api:
+            request = await api.post("requests", {"attributes": ["cpu"]})
+            await api.wait_until(
+                f"requests/{request['id']}", lambda each: each["taken_by"] == ["db1", "web1"]
+            )
+            assert [host["site"] for host in await api.items("hosts")] == ["berlin", "paris"]
+            db1.report([Occurrence(time.time(), "before", "critical")])
+            await api.wait_for_items("incidents")
+        web1.report([Occurrence(time.time(), "meanwhile", "critical")])
+        async with serving(tmp_path, listen=address) as api:
+            incidents = await api.wait_for_items("incidents", 2)
+            assert [(each["cause"]["event"], each["event_count"]) for each in incidents] == [
+                ("meanwhile", 1),
+                ("before", 1),
+            ]
+            assert len(await api.wait_for_items("events", 2)) == 2
+
+
+async def test_a_position_is_confirmed_only_once_it_is_saved(tmp_path):
+    async def next_position(socket):
+        while not isinstance(message := decode_downward(await socket.receive_bytes()), Position):
+            pass
+        return message.position
+
+    async with serving(tmp_path) as api:
+        async with link(api) as socket:
+            await socket.send_bytes(encode(Hello("berlin", "journal")))
+            assert await next_position(socket) == 0
+            await socket.send_bytes(encode(Entries(41, [Event(time.time(), "db1", "down")], [])))
+            await api.wait_for_items("incidents")
+            await api.node.pipeline.checkpoint()
+            await socket.send_bytes(encode(QUIET))
+            assert await next_position(socket) == 41
+        await api.wait_until("sites", lambda page: not page["items"][0]["connected"])
+    async with serving(tmp_path) as api:
+        async with link(api) as socket:
+            await socket.send_bytes(encode(Hello("berlin", "journal")))
+            assert await next_position(socket) == 41
+        await api.wait_until("sites", lambda page: not page["items"][0]["connected"])
+        await api.call("DELETE", "sites/berlin")
+        assert [site["name"] for site in await api.items("sites")] == ["home"]
+
+
+async def test_a_malformed_message_or_a_revoked_token_closes_that_link_alone(tmp_path):
+    async def closed(socket):
+        async for _ in socket:
+            pass
+        return socket.close_code == aiohttp.WSCloseCode.POLICY_VIOLATION
+
+    async with serving(tmp_path) as api:
+        never = Entries(1, [Event(float("nan"), "db1", "down")], [])
+        for number, message in enumerate([b"\xc1", encode(never)]):
+            async with link(api) as socket:
+                await socket.send_bytes(encode(Hello("berlin", f"journal{number}")))
+                await socket.send_bytes(message)
+                assert await closed(socket)
+        token, secret = api.node.access.tokens.create("paris", "sender")
+        async with link(api, secret) as socket:
+            await socket.send_bytes(encode(Hello("paris", "journal")))
+            api.node.access.tokens.revoke(token.id)
+            await socket.send_bytes(encode(QUIET))
+            assert await closed(socket)
+        with pytest.raises(aiohttp.WSServerHandshakeError, match="403"):
+            await link(api, api.member("web*", role="sender").token)
+        assert await api.get("/healthz") == {"status": "ok"}
