@@ -77,7 +77,7 @@ class Incidents:
             update.changed.append(incident)
         return seen
 
-    def end(self, seen: Seen, end: float, update: Update) -> None:
+    def end(self, seen: Seen, end: float, now: float, update: Update) -> None:
         incident, start = seen.incident, seen.event
         was_active = self.active.pop(occurrence(start), None) is not None
         if incident.resolved_at is not None or start.end is not None:
@@ -86,7 +86,7 @@ class Incidents:
         if incident.cause == start:
             incident.cause = seen.event
         incident.active -= was_active
-        incident.open_until = max(incident.open_until, end)
+        incident.open_until = max(incident.open_until, min(end, now))
         self.watch(incident)
         if is_shown(incident):
             update.changed.append(incident)

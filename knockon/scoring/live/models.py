@@ -28,6 +28,7 @@ from knockon.scoring.pmml import load_model
 __all__ = ["Binding", "BoundModel", "LiveModels", "ModelBinding"]
 
 _LATENESS_S = 600  # a record older than this, against its host's latest, means that the clock was set back
+_RESCORE_AFTER_S = 10
 _STARTS_REMEMBERED = 100_000
 
 
@@ -48,7 +49,8 @@ class BoundModel:
         self.last_error: str | None = None
         self.active: dict[str, Event] = {}  # by host
         self._causes = trigger.causes if trigger else None
-        self._reads_events = any(feature.of_events for feature in self.features.features.values())
+        features = self.features.features.values()
+        self._follows_events = any(feature.of_events for feature in features) and not self.model.remembers
         self._stream = self.model.stream()
         self._detectors: dict[str, Detector] = {}
         self._latest: dict[str, float] = {}
@@ -72,17 +74,22 @@ class BoundModel:
         host, latest = record.host, self._latest.get(record.host, -math.inf)
         late = latest - _LATENESS_S < record.time <= latest
         if isinstance(record, Sample):
-            # A model with a memory takes each sample once, in order. One that counts events is also
-            # scored when none comes, since that is how its own event ends.
-            read = self.features.add_sample(record)
-            due = not late and (read or (self._reads_events and not self.model.remembers))
+            # A model with a memory must take each sample once, in order.
+            due = (self.features.add_sample(record) or self._follows_events) and not late
         else:
-            own = record.event == self._threshold.event
-            due = not own and self.features.add_event(record) and not self.model.remembers
+            due = record.event != self._threshold.event and self.features.add_event(record)
+            due &= self._follows_events
         if not due:
             return []
         self._latest[host] = time = latest if late else record.time
         return self._score(host, time)
+
+    def tick(self, now: float) -> list[Event]:
+        """Counts of events fall when none comes, and that is how this model's own events end."""
+        hosts = list(self.active) if self._follows_events else []
+        quiet = [host for host in hosts if now - self._latest.setdefault(host, now) >= _RESCORE_AFTER_S]
+        self._latest.update(dict.fromkeys(quiet, now))
+        return [event for host in quiet for event in self._score(host, now)]
 
     def forget(self, host: str) -> None:
         self.features.forget(host)
@@ -148,6 +155,9 @@ class LiveModels:
             if model.covers(record.host)
             for event in model.observe(record)
         ]
+
+    def tick(self, now: float) -> list[Event]:
+        return [event for model in self.bound.values() for event in model.tick(now)]
 
     def attributes(self) -> set[str]:
         """Those that some model reads from samples."""

@@ -75,21 +75,25 @@ class LiveScorer:
 
     def _admit(self, event: Event, now: float, update: Update) -> Event | None:
         """The event as it is to be scored; None for an end, a copy, or one from outside the window."""
-        if seen := self.incidents.active.get(occurrence(event)):
+        key, window_s = occurrence(event), self.rulebook.window_s
+        on_time = abs(now - event.time) <= window_s
+        track = self.tracks.get((event.host, event.event)) if event.end is not None else None
+        if seen := self.incidents.active.get(key) or (track and track.at(event.time)):
             if event.end is None:
                 self.counts["repeated"] += 1
             else:
-                self.incidents.end(seen, event.end, update)
-                self.backlog.note_end(occurrence(event))
-            return None
-        if abs(now - event.time) <= self.rulebook.window_s:
+                self.incidents.end(seen, event.end, now, update)
+                self.backlog.note_end(key)
+        elif on_time:
             return event
-        if event.time > now and not event.lasting and event.end is None:
-            return replace(event, time=now)  # Its host's clock is fast, and it must still be told.
-        self.counts["too_late"] += event.end is None
-        self.backlog.add(event, now)
-        if event.time < now and event.event in self.schedules.kinds:
+        elif event.time < now:
+            self.counts["too_late"] += event.end is None
+            self.backlog.add(event, now)
             self.schedules.came(event.host, event.event, event.time, update)
+        elif key not in self.backlog.ended:  # Its host's clock is fast, and it must still be told.
+            if not event.lasting or event.end is not None:
+                return replace(event, time=now, end=event.end and now)
+            self.incidents.open(event, now, update)  # under its own time, by which its end will find it
         return None
 
     def _score(self, events: Iterable[Event], update: Update, replaying: bool = False) -> None:
@@ -110,7 +114,8 @@ class LiveScorer:
                 if replaying and time >= self._next_second:
                     self._advance(time, update)
             track = tracks[event.host, event.event]
-            if time <= track.last and self._is_known(track, event, update):
+            if time <= track.last and track.at(time):
+                self.counts["repeated"] += 1
                 continue
             count += 1
             if not track.linked:
@@ -127,16 +132,6 @@ class LiveScorer:
         for track, event in episodes:
             warnings.expect_effects(track, event, update)
         self.counts["events"] += count
-
-    def _is_known(self, track: Track, event: Event, update: Update) -> bool:
-        if (seen := track.at(event.time)) is None:
-            return False
-        if event.end is None:
-            self.counts["repeated"] += 1
-        else:
-            self.incidents.end(seen, event.end, update)
-            self.backlog.note_end(occurrence(event))
-        return True
 
     def _advance(self, now: float, update: Update) -> None:
         self._next_second = math.floor(now) + 1
@@ -159,6 +154,8 @@ class LiveScorer:
         update = Update()
         if isinstance(alert := self._find(alert_id), Incident):
             self.incidents.resolve(alert, now, update)
+            for event in alert.events:
+                self.backlog.note_end(occurrence(event))
         else:
             self.absences.resolve(alert, now, update)
             if alert.reason == "host":  # or it would be raised again at once
@@ -174,7 +171,7 @@ class LiveScorer:
         self.schedules.forget(host)
         self.backlog.forget(host)
         for seen in [seen for seen in self.incidents.active.values() if seen.event.host == host]:
-            self.incidents.end(seen, now, update)
+            self.incidents.end(seen, now, now, update)
         for absence in self.absences.all():
             if absence.expected.host == host and absence.reason != "site":
                 self.absences.resolve(absence, now, update)
