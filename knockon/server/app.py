@@ -7,6 +7,7 @@ from knockon.server.access import allow, caller_of, protect
 from knockon.server.api.problems import problems
 from knockon.server.api.routing import NODE
 from knockon.server.api.table import ROUTES
+from knockon.server.dashboard.site import add_dashboard
 from knockon.server.metrics import metrics_of
 from knockon.server.node import Node
 
@@ -22,6 +23,7 @@ def build_app(node: Node) -> web.Application:
     for route in ROUTES:
         route.add_to(app)
     app.add_routes([web.get("/healthz", _health), web.get("/metrics", _metrics)])
+    add_dashboard(app)
     return app
 
 

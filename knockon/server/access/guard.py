@@ -1,7 +1,7 @@
 """The gate in front of every route: authenticate, refuse forged requests, check the role."""
 
 import hmac
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from aiohttp import web
@@ -17,11 +17,20 @@ H = TypeVar("H", bound=Handler)
 ACCESS = web.AppKey("access", Access)
 SESSION_COOKIE = "knockon_session"
 CSRF_HEADER = "X-CSRF-Token"
+_POLICY = {
+    **dict.fromkeys(("default-src", "base-uri", "frame-ancestors"), "'none'"),
+    **dict.fromkeys(("script-src", "style-src", "img-src", "connect-src", "form-action"), "'self'"),
+}
+
+
+def content_policy(also_allow: Mapping[str, str]) -> str:
+    return "; ".join(
+        f"{kind} {sources} {also_allow.get(kind, '')}".strip() for kind, sources in _POLICY.items()
+    )
+
+
 SECURITY_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-    ),
+    "Content-Security-Policy": content_policy({}),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",

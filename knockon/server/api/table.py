@@ -19,6 +19,7 @@ from knockon.server.api import (
 )
 from knockon.server.api.openapi import openapi_document
 from knockon.server.api.routing import Route
+from knockon.server.dashboard import explore_api
 from knockon.server.sources.remote_write import MAX_WRITE_BYTES
 
 
@@ -93,4 +94,5 @@ ROUTES = [
     Route("GET", "openapi.json", "viewer", get_openapi),
     *admin_api.ROUTES,
     *session_api.ROUTES,
+    *explore_api.ROUTES,
 ]

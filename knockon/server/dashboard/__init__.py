@@ -1,0 +1,1 @@
+"""The dashboard: pages that show what the API's operations answer, and whose buttons call the API."""

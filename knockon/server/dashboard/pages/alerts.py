@@ -1,0 +1,56 @@
+"""Now, an incident, and the history of alerts."""
+
+import time
+
+from aiohttp import web
+
+from knockon.server.api import alerts, hosts, notifications
+from knockon.server.api.alerts import AlertQuery
+from knockon.server.api.paging import MAX_PAGE_ITEMS, Paging
+from knockon.server.dashboard.rendering import Context, Visit
+from knockon.server.dashboard.story import tell
+
+_STEPS_IN_A_CARD = 6
+_STEPS_ON_A_PAGE = 300
+_PENDING = AlertQuery(state="open", limit=MAX_PAGE_ITEMS)
+_ALL = Paging(limit=MAX_PAGE_ITEMS)
+
+
+async def now(visit: Visit) -> Context:
+    node, caller = visit.node, visit.caller
+    query = visit.query(AlertQuery, state="open", limit=12)
+    incidents = await alerts.list_incidents(node, caller, query)
+    warnings = await alerts.list_warnings(node, caller, _PENDING)
+    return {
+        "query": query,
+        "incidents": incidents,
+        "stories": [tell(each, warnings.items, time.time(), _STEPS_IN_A_CARD) for each in incidents.items],
+        "warnings": warnings,
+        "absences": await alerts.list_absences(node, caller, AlertQuery(state="open", limit=6)),
+        "resolved": await alerts.list_incidents(node, caller, AlertQuery(state="resolved", limit=5)),
+        "silences": await notifications.list_silences(node, caller, _ALL),
+        "sites": await hosts.list_sites(node, caller, _ALL),
+    }
+
+
+async def incident(visit: Visit) -> Context:
+    node, caller = visit.node, visit.caller
+    found = await alerts.get_incident(node, caller, visit.path["id"])
+    if found.id != visit.path["id"]:
+        raise web.HTTPSeeOther(f"/incidents/{found.id}")  # It was merged into that one.
+    warnings = await alerts.list_warnings(node, caller, _PENDING)
+    return {
+        "incident": found,
+        "story": tell(found, warnings.items, time.time(), _STEPS_ON_A_PAGE),
+        "silences": await notifications.list_silences(node, caller, _ALL),
+    }
+
+
+async def history(visit: Visit) -> Context:
+    kind, query = visit.path["kind"], visit.query(AlertQuery, limit=50)
+    lists = {
+        "incidents": alerts.list_incidents,
+        "warnings": alerts.list_warnings,
+        "absences": alerts.list_absences,
+    }
+    return {"kind": kind, "query": query, "alerts": await lists[kind](visit.node, visit.caller, query)}
