@@ -21,47 +21,30 @@ def terminal_safe(text: str) -> str:
 def print_rows(rows: "pa.Table | pa.RecordBatchReader", output_format: str) -> None:
     import pyarrow as pa
 
+    from knockon.store.text import ENCODINGS
+
     source = rows.to_batches() if isinstance(rows, pa.Table) else rows
     batches = (batch.slice(at, _SLICE_ROWS) for batch in source for at in range(0, len(batch), _SLICE_ROWS))
     # Nothing is printed until the first rows are in, so that an early error leaves no half result.
     first = next(batches, None) or pa.RecordBatch.from_pylist([], rows.schema)
-    render = {"table": _table, "json": _json, "csv": _csv}[output_format]
+    render = _table if output_format == "table" else ENCODINGS[output_format]
     sys.stdout.flush()
     on_terminal = sys.stdout.isatty()
-    for piece in render(first, batches):
+    for piece in render(rows.schema, chain([first], batches)):
         if on_terminal:
             piece = "\n".join(map(terminal_safe, piece.decode().split("\n"))).encode()
         sys.stdout.buffer.write(piece)
     sys.stdout.buffer.flush()
 
 
-def _csv(first: "pa.RecordBatch", rest: Iterable["pa.RecordBatch"]) -> Iterator[bytes]:
-    from knockon.store.text import csv_bytes
-
-    yield csv_bytes(first)
-    yield from (csv_bytes(batch, header=False) for batch in rest)
-
-
-def _json(first: "pa.RecordBatch", rest: Iterable["pa.RecordBatch"]) -> Iterator[bytes]:
-    from msgspec.json import Encoder
-
-    from knockon.store.text import json_rows
-
-    encoder = Encoder()
-    for index, batch in enumerate(chain([first], rest)):
-        yield b",\n" if index else b"["
-        yield encoder.encode_lines(json_rows(batch))[:-1].replace(b"\n", b",\n")
-    yield b"]\n"
-
-
-def _table(first: "pa.RecordBatch", rest: Iterable["pa.RecordBatch"]) -> Iterator[bytes]:
+def _table(schema: "pa.Schema", batches: Iterable["pa.RecordBatch"]) -> Iterator[bytes]:
     """Columns are as wide as their widest cell so far, and numbers stand to the right."""
     from knockon.store.cells import is_number
 
-    names = [terminal_safe(name) for name in first.schema.names]
-    to_right = [is_number(field.type) for field in first.schema]
+    names = [terminal_safe(name) for name in schema.names]
+    to_right = [is_number(field.type) for field in schema]
     widths = list(map(_width, names))
-    for index, batch in enumerate(chain([first], rest)):
+    for index, batch in enumerate(batches):
         columns = list(map(_cells, batch.columns))
         widths = [max([width, *map(_width, cells)]) for width, cells in zip(widths, columns, strict=True)]
         heading = [] if index else [names, ["─" * width for width in widths]]

@@ -52,3 +52,12 @@ def _roles(columns: tuple[str, ...]) -> dict[str, str]:
             raise InputError(f"--columns: write {pair!r} as ROLE=NAME, such as time=started")
         roles[role.strip().lower()] = name.strip()
     return roles
+
+
+def table_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Where the tables of a query come from: `store` or `files`, with `read_options`."""
+    store = click.option("--store", metavar="PATH", help="The store that holds the tables.")
+    files = click.option(
+        "--file", "files", metavar="SOURCE", multiple=True, help="Read this as `events` or `samples` instead."
+    )
+    return store(files(source_options(command)))

@@ -5,24 +5,21 @@ Arrow converts a column in one of the common spellings. For the rest, Python rea
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, tzinfo
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knockon.core.events import Severity
+from knockon.store.labels import severity_of
 from knockon.store.shapes import TIME
 from knockon.store.spellings import NANOS_PER_UNIT_BELOW, DateOrder, has_year_last, parse_time
 
 MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
 
-_SEVERITIES: dict[str, Severity] = {
-    **dict.fromkeys(("info", "information", "informational", "notice", "debug", "none"), "info"),
-    **dict.fromkeys(("critical", "crit", "fatal", "emergency", "emerg", "disaster", "page"), "critical"),
-}
 _DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|\d{1,3}(?:[.\s]\d{3})+),\d+(?:[eE][-+]?\d+)?")
 _WITH_COMMA = re.compile(r"\s*[-+]?\d[\d.\s]*,\d[\d.,]*\s*")
 _COMPACT_DATES = (19 * 10**12, 21 * 10**12)  # 20270102030405 is a date, not the 27th century in milliseconds
@@ -48,6 +45,10 @@ def is_missing(cells: pa.Array) -> pa.Array:
         return cells.is_null(nan_is_null=True)
     words = pc.utf8_lower(pc.utf8_trim_whitespace(as_text(cells).fill_null("")))
     return pc.is_in(words, pa.array(MISSING))
+
+
+def all_of(masks: Iterable[pa.Array]) -> pa.Array:
+    return reduce(pc.and_, masks)
 
 
 def as_times(cells: pa.Array, zone: tzinfo, date_order: Callable[[], DateOrder | None]) -> pa.Array:
@@ -82,7 +83,7 @@ def as_names(cells: pa.Array) -> pa.Array:
 
 def as_severities(cells: pa.Array) -> pa.Array:
     words = as_text(cells).fill_null("")
-    return _each(words, pa.string(), lambda word: _SEVERITIES.get(word.strip().lower(), "warning"))
+    return _each(words, pa.string(), severity_of)
 
 
 def as_numbers(cells: pa.Array, decimal_comma: bool) -> pa.Array:
@@ -91,14 +92,13 @@ def as_numbers(cells: pa.Array, decimal_comma: bool) -> pa.Array:
     return pc.if_else(nan, None, numbers) if pc.any(nan).as_py() else numbers
 
 
-def holds_numbers(cells: pa.Array) -> bool:
-    """Whether a column is meant as numbers: at least half of the cells that are filled look like one."""
+def holds_numbers(cells: pa.Array) -> bool | None:
+    """Whether at least half of the filled cells look like numbers; None for text with none filled."""
     if not is_text(cells.type):
         return is_number(cells.type) or pa.types.is_null(cells.type)
     filled = as_text(cells).filter(pc.invert(is_missing(cells)))[:1000].to_pylist()
-    return 2 * sum(_number(cell) is not None or bool(_WITH_COMMA.fullmatch(cell)) for cell in filled) >= len(
-        filled
-    )
+    numbers = sum(_number(cell) is not None or bool(_WITH_COMMA.fullmatch(cell)) for cell in filled)
+    return 2 * numbers >= len(filled) if filled else None
 
 
 def _parse(cells: pa.Array, decimal_comma: bool) -> pa.Array:

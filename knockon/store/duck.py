@@ -5,6 +5,7 @@ import uuid
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -19,6 +20,13 @@ def connect() -> duckdb.DuckDBPyConnection:
     )
     database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     return database
+
+
+def rows_of(relation: duckdb.DuckDBPyRelation, name: str, query: str) -> pa.Table:
+    """The result of a query that reads the relation under a name."""
+    result = relation.query(name, query)
+    assert result is not None  # only a statement gives none
+    return result.to_arrow_table()
 
 
 def identifier(name: str) -> str:

@@ -46,7 +46,7 @@ def _ranks(names: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
 def _sort(times: np.ndarray, *tie_breaks: tuple[np.ndarray, int]) -> tuple[np.ndarray, np.ndarray]:
     """The rows' order, and where in it each run of equal rows starts.
 
-    Each pass sorts one integer key that is nearly in order already, which is several times faster than lexsort.
+    Each pass sorts one integer key that is nearly in order already, which is far faster than lexsort.
     """
     order = np.argsort(times, kind="stable")
     key = times[order]

@@ -1,6 +1,7 @@
 """A file's rows as events or as numbers, checked, with any fault placed on its line."""
 
 import logging
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property, reduce
 from pathlib import Path
@@ -18,6 +19,8 @@ from knockon.store.spellings import DateOrder, find_date_order
 
 EARLIEST_S, LATEST_S = -2208988800, 32503680000  # the years 1900 and 3000
 CHUNK_CELLS = 1 << 20
+
+_SUFFIXES = re.compile(r"(\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|gz|bz2|xz|zst|lz4|zip))+$", re.I)
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +48,6 @@ class Reader:
         self.require("time", "host", "event")
         return self._read(list(self.roles.values()), self._events)
 
-    def times(self) -> Iterator[pa.Array]:
-        """Every row's time, unchecked."""
-        self.require("time")
-        return (self._times(chunk) for chunk in self._chunks([self.roles["time"]]))
-
     def numbers(self, text: Collection[str] = ()) -> Iterator[pa.Table]:
         """Chunks with `time` and `host` where the file has them, numbers as floats and the rest as text."""
         numeric = [name for name in self._numeric if name not in text]
@@ -63,9 +61,9 @@ class Reader:
             raise InputError(f"{name}: no column holds numbers; the columns are {self._listed}")
         if left_out := [column for column in self._others if column not in self._numeric]:
             log.info(f"{name}: left out the columns that hold no numbers: {', '.join(map(repr, left_out))}")
-        host = Path(name).name.partition(".")[0]
+        host = _SUFFIXES.sub("", Path(name).name)
         if "host" not in self.roles:
-            log.info(f"{name}: no column names a host, so the host is {host!r}; see --columns host=NAME")
+            log.info(f"{name}: with no host column, the host is {host!r}")
         for chunk in self.numbers():
             if "host" not in self.roles:
                 chunk = chunk.add_column(1, "host", pa.repeat(host, len(chunk)))
@@ -124,7 +122,7 @@ class Reader:
             columns["severity"] = pa.DictionaryArray.from_arrays(pa.repeat(0, len(chunk)), ["warning"])
         columns["end"] = pa.nulls(len(chunk), TIME)
         if name := self.roles.get("end"):
-            ends = self._as_times(chunk[name])
+            ends = self.as_times(chunk[name])
             _note_unread(faults, name, "a time", chunk[name], ends)
             # Exports mark an open event with an end of 0, of the year 1 or of the year 9999.
             columns["end"] = pc.if_else(pc.greater_equal(ends, columns["time"]), _plausible(ends), None)
@@ -141,10 +139,9 @@ class Reader:
             else:
                 values = cells.as_text(cells.as_names(chunk[name]))
             columns[f"{name}_" if name in columns else name] = values
-        table = pa.table(columns)
-        if all(values.null_count for values in columns.values()):
-            faults.append((chunk.schema.names[0], "filled", _all(v.is_null() for v in columns.values())))
-        return table
+        if "time" not in columns:  # else a blank row is a fault already
+            faults.append(("", "", self._blank(chunk)))
+        return pa.table(columns)
 
     def _keys(self, chunk: pa.RecordBatch, roles: Sequence[str], faults: Faults) -> dict[str, pa.Array]:
         columns = {}
@@ -159,16 +156,18 @@ class Reader:
         column = chunk[self.roles["time"]]
         if self._has_date_apart:
             column = pc.binary_join_element_wise(cells.as_text(chunk[self._date]), cells.as_text(column), " ")
-        return _plausible(self._as_times(column))
+        return _plausible(self.as_times(column))
 
-    def _as_times(self, column: pa.Array) -> pa.Array:
+    def as_times(self, column: pa.Array) -> pa.Array:
         return cells.as_times(column, self.options.zone, lambda: self._date_order)
 
     def _blank(self, chunk: pa.RecordBatch) -> pa.Array:
         """The rows with nothing in them, such as a spreadsheet leaves below a table."""
         if not self.rows.has_blank_rows:
             return pa.repeat(False, len(chunk))
-        return _all(pc.equal(pc.utf8_trim_whitespace(column.fill_null("")), "") for column in chunk.columns)
+        return cells.all_of(
+            pc.equal(pc.utf8_trim_whitespace(column.fill_null("")), "") for column in chunk.columns
+        )
 
     def _fault(self, chunk: pa.RecordBatch, first_row: int, row: int, faults: Faults) -> InputError:
         name, expected = next((name, expected) for name, expected, mask in faults if mask[row].as_py())
@@ -180,16 +179,10 @@ class Reader:
         return InputError(f"{place}: {cause}; --skip-bad-rows leaves such rows out")
 
     @cached_property
-    def _first(self) -> pa.RecordBatch:
-        """The first rows, which show what each column holds."""
-        batches = self.rows.batches(self.rows.schema.names)
-        return _joined([next(batches, no_rows(self.rows.schema))])
-
-    @cached_property
     def _has_date_apart(self) -> bool:
         if not self._date:
             return False
-        clocks = cells.as_text(self._first[self.roles["time"]])
+        clocks = cells.as_text(next(self._chunks([self.roles["time"]]))[0])
         return bool(pc.any(pc.match_substring_regex(clocks, r"^\s*\d\d?:\d\d")).as_py())
 
     @cached_property
@@ -214,7 +207,14 @@ class Reader:
 
     @cached_property
     def _numeric(self) -> list[str]:
-        return [name for name in self._others if cells.holds_numbers(self._first[name])]
+        """Each column is judged by the first batch in which it has a value."""
+        undecided, text = set(self._others), set()
+        for batch in self.rows.batches(self._others) if undecided else ():
+            verdicts = {name: cells.holds_numbers(batch[name].combine_chunks()) for name in undecided}
+            text |= {name for name, verdict in verdicts.items() if verdict is False}
+            if not (undecided := {name for name, verdict in verdicts.items() if verdict is None}):
+                break
+        return [name for name in self._others if name not in text]
 
     @property
     def _listed(self) -> str:
@@ -224,10 +224,6 @@ class Reader:
 def _joined(tables: list[pa.Table]) -> pa.RecordBatch:
     table = pa.concat_tables([table for table in tables if len(table)] or tables)
     return pa.record_batch([column.combine_chunks() for column in table.columns], names=table.column_names)
-
-
-def _all(masks: Iterator[pa.Array]) -> pa.Array:
-    return reduce(pc.and_, masks)
 
 
 def _note_unread(faults: Faults, name: str, expected: str, column: pa.Array, values: pa.Array) -> None:

@@ -14,7 +14,7 @@ from knockon.store.options import ReadOptions
 from knockon.store.reader import Reader
 from knockon.store.store import Store
 
-Source: TypeAlias = "str | Path | pa.Table | Store"
+Source: TypeAlias = str | Path | pa.Table | Store
 
 
 def read_events(source: Source, options: ReadOptions | None = None) -> pa.Table:

@@ -20,7 +20,7 @@ TABLES = ("events", "samples", "rules")
 _EVENTS = f"""
 SELECT time, host, event, {list(SEVERITIES)}[max(list_position({list(SEVERITIES)}, severity))] AS severity,
        max("end") AS "end", max(site) AS site
-FROM _events GROUP BY time, host, event
+FROM {{}} GROUP BY time, host, event
 """
 _TEXT, _NUMBER = pa.string(), pa.float64()
 _RULES = pa.schema(
@@ -38,7 +38,7 @@ class Views:
     """Defines a store's views in a database.
 
     With `hosts`, other hosts' records never reach DuckDB. With `hosts` or `sealed`, Arrow reads the files,
-    so that the database needs no access to any.
+    so that the database needs no access to any. A `suffix` on every name makes room for a second store.
     """
 
     def __init__(
@@ -47,15 +47,18 @@ class Views:
         store: Store,
         hosts: Collection[str] | None = None,
         sealed: bool = False,
+        suffix: str = "",
     ) -> None:
         self._database = database
         self._store = store
         self._hosts = hosts
+        self._suffix = suffix
         self._direct = store.files.is_local and hosts is None and not sealed
 
     def events(self) -> None:
-        self._expose("_events", self._store.tables["events"].snapshot())
-        self._view("events", _EVENTS)
+        self._view(
+            "events", _EVENTS.format(self._records("_events", self._store.tables["events"].snapshot()))
+        )
 
     def samples(self, derived: Sequence[Attribute], wanted: Iterable[str] | None = None) -> None:
         """`samples`, with the wanted ones of the derived attributes or with all.
@@ -64,15 +67,17 @@ class Views:
         `_numbered` is the same view with each record's `_row`.
         """
         snapshot = self._store.tables["samples"].snapshot()
-        self._expose("_samples", snapshot)
+        records = self._records("_samples", snapshot)
         by_name = {attribute.name.lower(): attribute for attribute in derived}
         # A derived attribute hides a sampled one of its name that came later.
         sampled = [name for name in attribute_names(snapshot.schema) if name.lower() not in by_name]
         base = (
-            f"SELECT {', '.join(map(identifier, ['time', 'host', 'site', *sampled, '_row']))} FROM _samples"
+            f"SELECT {', '.join(map(identifier, ['time', 'host', 'site', *sampled, '_row']))} FROM {records}"
         )
-        self._view("_numbered", self._extended(base, by_name, by_name if wanted is None else wanted))
-        self._view("samples", "SELECT * EXCLUDE (_row) FROM _numbered")
+        numbered = self._view(
+            "_numbered", self._extended(base, by_name, by_name if wanted is None else wanted)
+        )
+        self._view("samples", f"SELECT * EXCLUDE (_row) FROM {numbered}")
 
     def rules(self) -> None:
         found = self._store.rules()
@@ -112,10 +117,10 @@ class Views:
         self._database.register(f"_{name}", values.filter(among(self._hosts)))
         return identifier(f"_{name}")
 
-    def _expose(self, name: str, snapshot: Snapshot) -> None:
+    def _records(self, name: str, snapshot: Snapshot) -> str:
         if not (self._direct and snapshot.files):
-            self._database.register(name, snapshot.dataset().filter(among(self._hosts)))
-            return
+            self._database.register(name + self._suffix, snapshot.dataset().filter(among(self._hosts)))
+            return name + self._suffix
         # DuckDB's own reader is faster than Arrow's, but reaches S3 only with a downloaded extension.
         paths = ", ".join(literal(escape(file.path)) for file in snapshot.files)
         columns = ", ".join(
@@ -123,12 +128,13 @@ class Views:
             "default_value: NULL}"
             for field in snapshot.schema
         )
-        self._view(
+        return self._view(
             name, f"FROM read_parquet([{paths}], schema = MAP {{{columns}}}, hive_partitioning = false)"
         )
 
-    def _view(self, name: str, query: str) -> None:
-        self._database.execute(f"CREATE OR REPLACE TEMP VIEW {name} AS {query}")
+    def _view(self, name: str, query: str) -> str:
+        self._database.execute(f"CREATE OR REPLACE TEMP VIEW {name}{self._suffix} AS {query}")
+        return name + self._suffix
 
 
 def select_samples(
@@ -137,6 +143,11 @@ def select_samples(
     """Attributes as floats, some of them derived, which may look beyond the chosen hosts and times."""
     database = connect()
     Views(database, store).samples(store.derived.all(), names)
+    columns = ", ".join(["time", "host", *(f"{name}::DOUBLE AS {name}" for name in map(identifier, names))])
+    return database.sql(f"SELECT {columns} FROM samples WHERE {chosen(since, until, hosts)}")
+
+
+def chosen(since: float | None, until: float | None, hosts: Collection[str] | None) -> str:
     conditions = ["true"]
     if since is not None:
         conditions.append(f"time >= to_timestamp({since!r}::DOUBLE)")
@@ -144,8 +155,7 @@ def select_samples(
         conditions.append(f"time < to_timestamp({until!r}::DOUBLE)")
     if hosts is not None:
         conditions.append(f"host IN ({', '.join(map(literal, hosts))})" if hosts else "false")
-    columns = ", ".join(["time", "host", *(f"{name}::DOUBLE AS {name}" for name in map(identifier, names))])
-    return database.sql(f"SELECT {columns} FROM samples WHERE {' AND '.join(conditions)}")
+    return " AND ".join(conditions)
 
 
 def _in_order_of_need(derived: dict[str, Attribute], wanted: Iterable[str]) -> list[Attribute]:

@@ -170,7 +170,7 @@ class Store:
             raise InputError(f"{self.location}/{name} is damaged: {error}") from error
         if version > newest:
             raise InputError(
-                f"{self.location}/{name} has version {version}, and this knockon reads up to {newest}; upgrade it"
+                f"{self.location}/{name} has version {version}, and this knockon reads up to {newest}"
             )
         return document
 

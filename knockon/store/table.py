@@ -91,7 +91,8 @@ class Table:
                 version = delta.version()
                 try:
                     _write(delta, iter(records(_schema(delta))), transaction)
-                    return self._sync(range(version + 1, delta.version() + 1))
+                    self._sync(range(version + 1, delta.version() + 1))
+                    return
                 except CommitFailedError:
                     if attempt == COMMIT_ATTEMPTS:
                         raise

@@ -2,21 +2,24 @@
 
 import math
 import re
+from collections.abc import Iterable, Iterator
 from datetime import date, time, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.json import Encoder
 
 from knockon.store.cells import is_text
+from knockon.store.files.rows import no_rows
 
 # Control characters, and those that reorder the text around them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _FORMULA = r"^(?:[=@+\-][\s\S]|[\t\r])"
 _SIGNED_NUMBER = r"^[-+](?:[\d.]+(?:[eE][-+]?\d+)?|(?i:inf|infinity))$"
 
-Batch = pa.Table | pa.RecordBatch
+Batch: TypeAlias = pa.Table | pa.RecordBatch
 
 
 def terminal_safe(text: str) -> str:
@@ -62,21 +65,41 @@ def text_values(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArra
     return column.cast(pa.string())
 
 
-def csv_bytes(rows: Batch, header: bool = True, for_spreadsheets: bool = True) -> bytes:
-    """CSV, quoted only where needed. For spreadsheets, text that would run as a formula gets a leading `'`."""
+def csv_bytes(rows: Batch, header: bool = True) -> bytes:
+    """CSV, quoted only where needed. Text that a spreadsheet would run as a formula gets a leading `'`."""
     text = b""
     if header:
         names = pa.table([[name] for name in rows.schema.names], names=rows.schema.names)
-        text = csv_bytes(names, header=False, for_spreadsheets=for_spreadsheets)
+        text = csv_bytes(names, header=False)
     if not len(rows):
         return text
-    cells = [_csv_cells(column, for_spreadsheets) for column in rows.columns]
+    cells = [_csv_cells(column) for column in rows.columns]
     if len(cells) == 1:  # an empty line would not count as a row
         cells = [pc.if_else(pc.equal(cells[0], ""), '""', cells[0])]
     lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, ","), "\n", "")
     whole = lines.cast(pa.large_binary()).combine_chunks()
     joined = pc.binary_join(pa.LargeListArray.from_arrays([0, len(whole)], whole), pa.scalar(b"", whole.type))
     return text + bytes(joined[0].as_py())
+
+
+def _csv(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
+    yield csv_bytes(no_rows(schema))
+    yield from (csv_bytes(batch, header=False) for batch in batches)
+
+
+def _json_lines(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
+    return (Encoder().encode_lines(json_rows(batch)) for batch in batches if len(batch))
+
+
+def _json(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
+    yield b"["
+    for index, lines in enumerate(_json_lines(schema, batches)):
+        yield b",\n" * bool(index) + lines[:-1].replace(b"\n", b",\n")
+    yield b"]\n"
+
+
+ENCODINGS = {"csv": _csv, "json": _json, "jsonl": _json_lines}
+"""Each turns a stream of batches into the pieces of a file."""
 
 
 def distinct_names(names: list[str]) -> list[str]:
@@ -89,10 +112,10 @@ def distinct_names(names: list[str]) -> list[str]:
     ]
 
 
-def _csv_cells(column: pa.Array | pa.ChunkedArray, for_spreadsheets: bool) -> pa.ChunkedArray:
+def _csv_cells(column: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
     text = text_values(column).fill_null("")
     if is_text(column.type) or pa.types.is_nested(column.type):
-        if for_spreadsheets and pc.any(formula := pc.match_substring_regex(text, _FORMULA)).as_py():
+        if pc.any(formula := pc.match_substring_regex(text, _FORMULA)).as_py():
             formula = pc.and_not(formula, pc.match_substring_regex(text, _SIGNED_NUMBER))
             text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
         if pc.any(special := pc.match_substring_regex(text, '[",;\t\r\n]')).as_py():

@@ -1,0 +1,158 @@
+"""Derived attributes: named expressions over `samples`, evaluated on read or stored as a column apart."""
+
+import re
+import uuid
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+from msgspec.structs import replace
+
+from knockon.analysis.functions import add_functions
+from knockon.analysis.syntax import parse_expression, sql_errors
+from knockon.core.errors import InputError, did_you_mean
+from knockon.store import Store
+from knockon.store.attributes import FOLDER, Attribute, Level
+from knockon.store.cells import is_number
+from knockon.store.duck import connect, identifier, literal
+from knockon.store.records import RESERVED, attribute_names
+from knockon.store.sql import Views
+from knockon.store.table import ROW_GROUP_ROWS
+
+_NAME = re.compile(r"[^\W\d_]\w{0,79}")
+_TRIAL_ROWS = 1000
+
+
+def derive(
+    store: Store, name: str, expression: str, per: Level = "record", materialize: bool = False
+) -> None:
+    """Add an attribute to `samples`, or redefine a derived one."""
+    _check_name(store, name)
+    others = [attribute for attribute in store.derived.all() if attribute.name.lower() != name.lower()]
+    database = connect()
+    with sql_errors(name):
+        attribute = Attribute(name=name, expression=expression, per=per)
+        attribute = _checked(database, store, attribute, others, materialize)
+        if materialize:
+            attribute = replace(attribute, values=_store_values(database, store, attribute))
+    earlier = _find(store, name)
+    store.derived.save(attribute)
+    if earlier and earlier.values:
+        store.files.delete(earlier.values)
+
+
+def set_value(store: Store, name: str, expression: str, level: Level, member: str) -> None:
+    """Give one host or site its value of an attribute. The others keep theirs."""
+    earlier = _find(store, name)
+    if earlier and not earlier.cases:
+        raise InputError(f"{name} is defined for all samples; drop it first")
+    with sql_errors(name):
+        parse_expression(connect(), expression)
+    cases = {**(earlier.cases if earlier else {}), f"{level} = {literal(member)}": expression}
+    # "host" sorts before "site", so a host's own value wins over its site's.
+    whens = " ".join(f"WHEN {condition} THEN {cases[condition]}" for condition in sorted(cases))
+    derive(store, name, f"CASE {whens} END")
+    store.derived.save(replace(_existing(store, name), cases=cases))
+
+
+def drop_attribute(store: Store, name: str) -> None:
+    attribute = _existing(store, name)
+    for other in store.derived.all():
+        if name.lower() in other.uses and not other.values:
+            raise InputError(f"{other.name} is derived from {attribute.name}; drop that first")
+    store.derived.delete(attribute)
+    if attribute.values:
+        store.files.delete(attribute.values)
+
+
+def list_attributes(store: Store) -> pa.Table:
+    rows = [(each.name, each.per, bool(each.values), each.expression) for each in store.derived.all()]
+    shape = pa.schema({"name": "string", "per": "string", "materialized": "bool", "expression": "string"})
+    return pa.Table.from_pylist([dict(zip(shape.names, row, strict=True)) for row in rows], shape)
+
+
+def _check_name(store: Store, name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise InputError(f"{name!r} cannot name an attribute: use a letter, then letters, digits and _")
+    sampled = attribute_names(store.tables["samples"].snapshot().schema)
+    if name.lower() in {*RESERVED, *map(str.lower, sampled)}:
+        raise InputError(f"samples already has a column {name}; choose another name")
+
+
+def _checked(
+    database: duckdb.DuckDBPyConnection,
+    store: Store,
+    attribute: Attribute,
+    others: list[Attribute],
+    materialize: bool,
+) -> Attribute:
+    """Try the definition, since a broken one would break every read of `samples`."""
+    syntax = parse_expression(database, attribute.expression)
+    if syntax.find("SUBQUERY") or syntax.find("STAR"):
+        raise InputError(f"{attribute.name}: an attribute has no subquery or star; use a window or --per")
+    functions = add_functions(database, syntax.words) & {
+        node["function_name"] for node in syntax.find("FUNCTION")
+    }
+    if functions and not materialize:
+        raise InputError(f"{min(functions)} is a Python function, which other nodes lack; add --materialize")
+    attribute = replace(attribute, uses=tuple(sorted(syntax.columns)))
+    if _leads_to(attribute.name.lower(), attribute, {other.name.lower(): other for other in others}):
+        raise InputError(f"{attribute.name} cannot be derived from itself")
+    views = Views(database, store)
+    views.samples(others, attribute.uses)
+    key, grouping = (
+        ("host", "") if attribute.per == "record" else (attribute.per, f"GROUP BY {attribute.per}")
+    )
+    some = f"FROM samples LIMIT {_TRIAL_ROWS}"
+    trial = f"SELECT {key}, ({attribute.expression}\n) AS value FROM ({some}) {grouping}"
+    try:
+        values = database.sql(trial).to_arrow_table()["value"]
+    except duckdb.BinderException as error:
+        if "GROUP BY" not in str(error):
+            raise
+        advice = "add --per host or --per site" if attribute.per == "record" else "use one such as avg(...)"
+        raise InputError(f"{attribute.name}: an aggregate and --per go together; {advice}") from error
+    attribute = replace(attribute, numeric=is_number(values.type))
+    views.samples([*others, attribute])  # fails if an attribute that uses this one no longer fits
+    views.samples([*others, attribute], [attribute.name])
+    return attribute
+
+
+def _leads_to(name: str, attribute: Attribute, derived: dict[str, Attribute]) -> bool:
+    live = (derived[used] for used in attribute.uses if used in derived and not derived[used].values)
+    return name in attribute.uses or any(_leads_to(name, used, derived) for used in live)
+
+
+def _store_values(database: duckdb.DuckDBPyConnection, store: Store, attribute: Attribute) -> str:
+    """Write the one new column, with each value's key and, so that a project sees only its own, its host."""
+    name = f"{FOLDER}/{uuid.uuid4().hex}.parquet"
+    keys = ", ".join(dict.fromkeys(["host", *attribute.keys]))
+    distinct = "" if attribute.per == "record" else "DISTINCT"
+    rows = database.sql(f"SELECT {distinct} {keys}, {identifier(attribute.name)} AS value FROM _numbered")
+    batches = rows.to_arrow_reader(ROW_GROUP_ROWS)
+    files = store.files
+    files.make_folder(FOLDER)
+    layout = {"use_dictionary": ["host"], "column_encoding": {"_row": "DELTA_BINARY_PACKED"}}
+    writer = pq.ParquetWriter(files.path(name), batches.schema, files.filesystem, **layout)
+    try:
+        with writer:
+            for batch in batches:
+                writer.write_batch(batch)
+    except BaseException:
+        files.delete(name)
+        raise
+    files.sync(name)
+    return name
+
+
+def _find(store: Store, name: str) -> Attribute | None:
+    return next((each for each in store.derived.all() if each.name.lower() == name.lower()), None)
+
+
+def _existing(store: Store, name: str) -> Attribute:
+    if found := _find(store, name):
+        return found
+    known = [each.name for each in store.derived.all()]
+    raise InputError(
+        f"there is no derived attribute {name!r}" + (f"; {did_you_mean(name, known)}" if known else "")
+    )

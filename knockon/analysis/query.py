@@ -1,0 +1,60 @@
+"""SQL over a store or over files."""
+
+from collections.abc import Sequence
+
+import duckdb
+import pyarrow as pa
+
+from knockon.analysis.functions import add_functions
+from knockon.analysis.syntax import Syntax, sql_errors
+from knockon.core.errors import InputError
+from knockon.store import ReadOptions, Source, Store
+from knockon.store.duck import connect
+from knockon.store.sql import TABLES, Views
+
+
+def query(
+    sql: str, store: Source | None = None, files: Sequence[Source] = (), options: ReadOptions | None = None
+) -> duckdb.DuckDBPyRelation:
+    """The rows, not yet computed. `files` stand in for a store, each as part of `events` or `samples`."""
+    if store and files:
+        raise InputError("query either a store or files; `knockon import` adds files to a store")
+    if options and not files and options != ReadOptions():
+        raise InputError("--since, --columns and the like are for --file; in a store, choose rows with WHERE")
+    database = connect()
+    with sql_errors():
+        syntax = Syntax(database, sql)
+        add_functions(database, syntax.words)
+        if store:
+            opened = store if isinstance(store, Store) else Store(store)
+            define_views(Views(database, opened), opened, syntax)
+        elif files:
+            _add_files(database, files, options)
+        elif missing := syntax.tables & set(TABLES):
+            raise InputError(f"say where the table {min(missing)} is, with --store PATH or --file FILE")
+        rows = database.sql(sql)
+    return database.sql("SELECT 'done' AS result") if rows is None else rows
+
+
+def define_views(views: Views, store: Store, syntax: Syntax) -> None:
+    """Only what the statement may use, as each view costs a look at the store."""
+    used = syntax.words & set(TABLES) or set(TABLES)
+    if "events" in used:
+        views.events()
+    if "samples" in used:
+        views.samples(store.derived.all(), syntax.words if syntax.names_its_columns else None)
+    if "rules" in used:
+        views.rules()
+
+
+def _add_files(
+    database: duckdb.DuckDBPyConnection, files: Sequence[Source], options: ReadOptions | None
+) -> None:
+    from knockon.store import read_events, read_samples, source_kind
+    from knockon.store.merge import merge_events
+
+    kinds = [source_kind(file, options) for file in files]
+    for kind, read in (("events", read_events), ("samples", read_samples)):
+        if tables := [read(file, options) for file, its in zip(files, kinds, strict=True) if its == kind]:
+            table = pa.concat_tables(tables, promote_options="default")
+            database.register(kind, merge_events(table) if kind == "events" and len(tables) > 1 else table)

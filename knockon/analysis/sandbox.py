@@ -1,0 +1,132 @@
+"""SQL from the dashboard or the API. It runs in a process apart, which is killed if it passes a limit."""
+
+import queue
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import psutil
+import pyarrow as pa
+
+from knockon.core.errors import InputError, KnockonError
+
+MAX_SECONDS = 15
+MAX_MEMORY_BYTES = 1 << 30
+MAX_ANSWER_BYTES = 32 << 20
+MAX_SQL_LENGTH = 20_000
+MAX_QUERIES_AT_ONCE = 2
+
+_START_SECONDS = 60
+
+
+class Answer(NamedTuple):
+    table: pa.Table
+    truncated: bool
+
+
+class Question(msgspec.Struct):
+    sql: str
+    hosts: list[str] | None
+    max_rows: int
+    seconds: float
+
+
+class Reply(msgspec.Struct):
+    rows: bytes = b""  # an Arrow stream
+    refusal: str = ""
+    failure: str = ""
+
+
+class Sandbox:
+    """Read-only SQL over one store's tables, for the hosts that the caller may see."""
+
+    def __init__(self, location: str | Path, seconds: float = MAX_SECONDS) -> None:
+        self._seconds = seconds
+        self._workers = [_Worker(str(location)) for _ in range(MAX_QUERIES_AT_ONCE)]
+        self._idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
+        for worker in self._workers:
+            self._idle.put(worker)
+
+    def run(self, sql: str, hosts: Collection[str] | None, max_rows: int = 10_000) -> Answer:
+        if len(sql) > MAX_SQL_LENGTH:
+            raise InputError(f"a query has at most {MAX_SQL_LENGTH:,} characters")
+        question = Question(sql, None if hosts is None else list(hosts), max_rows + 1, self._seconds)
+        try:
+            worker = self._idle.get(timeout=2 * self._seconds)
+        except queue.Empty:
+            raise KnockonError("other queries are still running; try again in a moment") from None
+        try:
+            reply = worker.ask(question)
+        finally:
+            self._idle.put(worker)
+        if reply.refusal or reply.failure:
+            raise InputError(reply.refusal) if reply.refusal else KnockonError(reply.failure)
+        table = pa.ipc.open_stream(reply.rows).read_all()
+        return Answer(table.slice(0, max_rows), len(table) > max_rows)
+
+    def tables(self, hosts: Collection[str] | None) -> dict[str, list[str]]:
+        names = ("events", "samples", "rules")
+        return {name: self.run(f"FROM {name} LIMIT 0", hosts).table.column_names for name in names}
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.stop()
+
+
+class _Worker:
+    """A process that starts at the first question and is kept warm."""
+
+    def __init__(self, location: str) -> None:
+        self._location = location
+        self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
+
+    def ask(self, question: Question) -> Reply:
+        try:
+            process, pipe = (
+                self._running if self._running and self._running[0].poll() is None else self._start()
+            )
+            pipe.send_bytes(msgspec.msgpack.encode(question))
+            self._wait(process, pipe, question.seconds)
+            return msgspec.msgpack.decode(pipe.recv_bytes(), type=Reply)
+        except BaseException as error:
+            self.stop()
+            if isinstance(error, EOFError | OSError | psutil.Error):
+                raise KnockonError("the process that ran the query has ended; try again") from error
+            raise
+
+    def stop(self) -> None:
+        running, self._running = self._running, None
+        if running:
+            process, pipe = running
+            process.kill()
+            process.wait()
+            with suppress(OSError):
+                pipe.close()
+
+    def _start(self) -> tuple["subprocess.Popen[bytes]", Connection]:
+        self.stop()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            command = [sys.executable, "-P", "-m", f"{__package__}.sealed", self._location]
+            process = subprocess.Popen(command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL)
+        pipe = Connection(ours.detach())
+        self._running = process, pipe
+        self._wait(process, pipe, _START_SECONDS)
+        pipe.recv_bytes()
+        return process, pipe
+
+    def _wait(self, process: "subprocess.Popen[bytes]", pipe: Connection, seconds: float) -> None:
+        # DuckDB's own limit counts its tables and sorts, but not a huge list or string.
+        deadline, usage = time.monotonic() + seconds, psutil.Process(process.pid)
+        while not pipe.poll(0.02):
+            if time.monotonic() > deadline:
+                raise InputError(f"the query took more than {seconds:g} s; narrow it by time or host")
+            if usage.memory_info().rss > MAX_MEMORY_BYTES:
+                raise InputError(f"the query needs more than {MAX_MEMORY_BYTES >> 20:,} MiB of memory")

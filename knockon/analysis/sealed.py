@@ -1,0 +1,78 @@
+"""The sandbox's own process: it answers each question in a new database that can reach nothing."""
+
+import math
+import signal
+import sys
+from multiprocessing.connection import Connection
+
+import duckdb
+import msgspec
+import pyarrow as pa
+
+from knockon.analysis.query import define_views
+from knockon.analysis.sandbox import MAX_ANSWER_BYTES, MAX_MEMORY_BYTES, Question, Reply
+from knockon.analysis.syntax import Syntax, sql_errors
+from knockon.core.errors import InputError, KnockonError, did_you_mean
+from knockon.store import Store, StoreError
+from knockon.store.duck import connect
+from knockon.store.sql import TABLES, Views
+
+_TABLE_FUNCTIONS = ("range", "generate_series", "unnest")
+
+
+def answer(store: Store, question: Question) -> bytes:
+    with connect() as database, sql_errors():
+        database.execute(
+            f"SET memory_limit = '{MAX_MEMORY_BYTES * 5 // 8} B'; SET temp_directory = ''; "
+            "SET enable_external_access = false; SET lock_configuration = true"
+        )
+        syntax = _checked(database, question.sql)
+        define_views(Views(database, store, question.hosts, sealed=True), store, syntax)
+        table = database.sql(question.sql).limit(question.max_rows).to_arrow_table()
+    if table.nbytes > MAX_ANSWER_BYTES:
+        raise InputError(f"the result is larger than {MAX_ANSWER_BYTES >> 20} MiB; select less")
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def _checked(database: duckdb.DuckDBPyConnection, sql: str) -> Syntax:
+    syntax = Syntax(database, sql)
+    if syntax.error and "Only SELECT" not in syntax.error:
+        raise InputError(syntax.error)
+    if len(syntax.statements) != 1:
+        raise InputError("only one SELECT at a time can run here")
+    for name in syntax.tables - set(TABLES):
+        raise InputError(f"there is no table {name!r}; {did_you_mean(name, TABLES)}")
+    for node in syntax.find("TABLE_FUNCTION"):
+        if (name := node["function"].get("function_name")) not in _TABLE_FUNCTIONS:
+            raise InputError(f"{name} is not available here; the tables are {', '.join(TABLES)}")
+    return syntax
+
+
+def serve(location: str, pipe: Connection) -> None:
+    import pyarrow.dataset  # noqa: F401  # slow to load, and not to count against a query's time
+
+    store = None
+    pipe.send_bytes(b"ready")
+    while True:
+        question = msgspec.msgpack.decode(pipe.recv_bytes(), type=Question)
+        signal.alarm(math.ceil(2 * question.seconds + 60))  # in case the server is no longer there to kill it
+        try:
+            store = store or Store(location)
+            reply = Reply(rows=answer(store, question))
+        except StoreError as error:
+            reply = Reply(failure=str(error))
+        except KnockonError as error:
+            reply = Reply(refusal=str(error))
+        signal.alarm(0)
+        pipe.send_bytes(msgspec.msgpack.encode(reply))
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server, which then closes the pipe
+    try:
+        serve(sys.argv[1], Connection(sys.stdin.fileno()))
+    except (EOFError, ConnectionError):
+        sys.exit()
