@@ -24,7 +24,7 @@ class Partitions(Protocol[P]):
         """Yield `function(partition, *args)` of each partition, in order, keeping none."""
 
     def reduce(self, function: Callable[..., R], merge: Callable[[R, R], R], *args: Any) -> R:
-        """Merge what `stream` would yield, in order. `merge` must be associative."""
+        """Merge what `stream` would yield, in order. `merge` is associative and may reuse its arguments."""
 
     def shuffle(
         self, split: Callable[..., Sequence[Q]], gather: Callable[[list[Q]], R], count: int, *args: Any

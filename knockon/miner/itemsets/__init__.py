@@ -22,10 +22,9 @@ from knockon.core.progress import Progress, no_progress
 from knockon.core.times import parse_duration
 from knockon.engine import Engine, open_engine
 from knockon.engine.memory import memory_budget
-from knockon.miner.itemsets.apriori import ANY_SIZE, Apriori, closed_in
+from knockon.miner.itemsets.apriori import ANY_SIZE, Apriori
 from knockon.miner.itemsets.baskets import basket_transactions, is_basket_file, read_baskets
 from knockon.miner.itemsets.budget import OverBudget
-from knockon.miner.itemsets.candidates import Level
 from knockon.miner.itemsets.events import By, event_transactions
 from knockon.miner.itemsets.rules import ConfidenceOver, RuleFinder, Rules
 from knockon.miner.itemsets.tables import itemset_table, rule_table
@@ -44,12 +43,11 @@ def frequent_itemsets(
     """
     with open_search(source, min_count, **options) as search:
         levels = search.levels()
-    chosen = list(_chosen(levels, search))
-    table = itemset_table(
-        [level.items[rows] for level, rows in chosen],
-        [level.tallies[rows] for level, rows in chosen],
-        search.transactions,
-    )
+    table = itemset_table(levels[: search.max_size], search.transactions)
+    if search.closed:
+        table = table.filter(
+            np.concatenate([search.wanted(levels, level) for level in levels[: search.max_size]])
+        )
     return table if top is None else _best(table, ["count"], top)
 
 
@@ -72,9 +70,9 @@ def association_rules(
         levels = search.levels()
         finder = RuleFinder(search.transactions, levels, min_confidence, confidence_over, max_consequent)
         table = rule_table(Rules.none(), search.transactions)
-        for level, rows in _chosen(levels, search):
+        for level in levels[: search.max_size]:
             search.progress(f"finding rules of {level.size} items", 0, 0)
-            for rules in finder.rules(level, np.arange(len(level))[rows]):
+            for rules in finder.rules(level, np.flatnonzero(search.wanted(levels, level))):
                 table = pa.concat_tables([table, rule_table(rules, search.transactions)])
                 if top is not None and len(table) > 2 * top:
                     table = _best(table, order, top)
@@ -114,12 +112,6 @@ def open_search(
             transactions = basket_transactions(source, minimum, engine)
         count = minimum.of(transactions.slot_count)
         yield Apriori(transactions, count, budget, max_size or ANY_SIZE, closed, progress)
-
-
-def _chosen(levels: list[Level], search: Apriori) -> Iterator[tuple[Level, Any]]:
-    """Each level that was asked for, with an index of its rows: all, or the closed ones."""
-    for size, level in enumerate(levels[: search.max_size], 1):
-        yield level, closed_in(level, levels[size]) if search.closed and level else slice(None)
 
 
 def _best(table: pa.Table, columns: list[str], top: int | None) -> pa.Table:

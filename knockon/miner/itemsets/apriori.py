@@ -35,6 +35,15 @@ class Apriori:
             levels.append(self._gather(batches, levels))
         return levels
 
+    def wanted(self, levels: list[Level], level: Level) -> Array:
+        """Which of a level's itemsets to report: all, or those with no superset of the same count."""
+        wanted = np.ones(len(level), bool)
+        if self.closed and level:
+            above = levels[level.size]
+            for subsets in above.subsets.T:
+                wanted[subsets[level.counts[subsets] == above.counts]] = False
+        return wanted
+
     def _frequent_items(self) -> Level:
         items = np.arange(len(self.transactions.name_of), dtype=np.int32).reshape(-1, 1)
         tallies = self.transactions.tally(items)
@@ -46,9 +55,7 @@ class Apriori:
 
     def _candidates(self, levels: list[Level]) -> Iterator[Array]:
         limit = batch_rows(self.budget, len(levels) + 1)
-        if len(levels) == 1 and not self.transactions.dense:
-            return candidates.likely_pairs(self.transactions, levels[0], self.min_count, limit)
-        return candidates.join(levels[-1], len(levels[-2]) if len(levels) > 1 else 1, limit)
+        return candidates.larger_itemsets(levels, self.transactions, self.min_count, limit)
 
     def _frequent(self, subsets: Array, below: Level) -> Level:
         min_slots = self.min_count if self.prune_by_lifetime else -(2**62)
@@ -56,9 +63,8 @@ class Apriori:
             subsets, below.tallies, below.implied, min_slots
         )
         if len(unknown):
-            tallies[unknown] = self.transactions.tally(
-                candidates.spell(subsets.take(unknown, 0), below.items)
-            )
+            itemsets = candidates.spell(subsets.take(unknown, 0), below.items)
+            candidates.put_rows(tallies, unknown, self.transactions.tally(itemsets))
             self.counted += len(unknown)
         kept = candidates.keep_at_least(self.min_count, subsets, tallies, implied, below.tallies)
         # A view would keep the memory of every dropped candidate.
@@ -86,11 +92,3 @@ class Apriori:
         if size := len(levels) - self.closed:
             advice += f", and so is --max-size {size}"
         return OverBudget(f"The itemsets of {len(levels) + 1} items", self.budget, f"{advice}. Use that")
-
-
-def closed_in(level: Level, above: Level) -> Array:
-    """Which itemsets have no superset with the same count."""
-    closed = np.ones(len(level), bool)
-    for subsets in above.subsets.T:
-        closed[subsets[level.counts[subsets] == above.counts]] = False
-    return closed

@@ -18,7 +18,6 @@ from knockon.miner.itemsets.budget import OverBudget
 from knockon.miner.itemsets.slot_sets import Array, Rows
 from knockon.miner.itemsets.transactions import (
     BYTES_PER_ITEM,
-    MIN_PARTITION_ITEMS,
     MinCount,
     Transactions,
     in_name_order,
@@ -27,6 +26,7 @@ from knockon.miner.itemsets.transactions import (
 )
 
 MAX_LINE_CHARACTERS = 1 << 24
+MIN_PARTITION_ITEMS = 100_000  # below this, handing work to another thread costs more than it saves
 
 
 def is_basket_file(source: object) -> bool:

@@ -15,6 +15,7 @@ from knockon.miner.itemsets.slot_sets import COUNT, FIRST, LAST, Array, Occurren
 from knockon.miner.itemsets.transactions import Transactions
 
 NONE_IMPLIED = -1
+ROWS_PER_JOIN = 8  # a joined pair costs about as much as scanning this many transactions
 
 
 @dataclass(frozen=True)
@@ -43,46 +44,82 @@ class Level:
         return np.asarray(self.subsets[:, -1].astype(np.int64) << 32 | self.items[:, -1])
 
 
-def join(level: Level, prefix_count: int, limit: int) -> Iterator[Array]:
-    """Batches of the itemsets, one item larger, whose subsets are all in `level`."""
-    children = np.concatenate([[0], np.bincount(level.subsets[:, -1], minlength=prefix_count).cumsum()])
-    last_items = np.ascontiguousarray(level.items[:, -1])
-    siblings = np.diff(children)
-    room = min(max(limit, siblings.max()), int(siblings @ siblings) // 2)
-    left = 0
-    while left < len(level):
-        subsets = np.empty((room, level.size + 1), np.int32)
-        filled, left = _join(level.subsets, last_items, children, left, subsets)
-        yield subsets[:filled]
+def larger_itemsets(
+    levels: list[Level], transactions: Transactions, min_count: int, limit: int
+) -> Iterator[Array]:
+    """Batches of about `limit` candidates one item larger than the last level, which holds all their subsets."""
+    level, prefix_count = levels[-1], len(levels[-2]) if len(levels) > 1 else 1
+    siblings = np.bincount(level.subsets[:, -1], minlength=prefix_count)
+    family = _Family(
+        level, np.concatenate([[0], siblings.cumsum()]), np.ascontiguousarray(level.items[:, -1])
+    )
+    joins = (int(siblings @ siblings) - len(level)) // 2
+    if transactions.dense or joins * ROWS_PER_JOIN < level.counts.sum():
+        return family.join(min(max(limit, siblings.max()), joins))
+    return family.propose(transactions, min_count, limit)
 
 
-def likely_pairs(transactions: Transactions, items: Level, min_count: int, limit: int) -> Iterator[Array]:
-    """Batches of candidate pairs for sparse data, where nearly all that `join` gives never occur.
+@dataclass(frozen=True)
+class _Family:
+    """A level whose itemsets with prefix p are `children[p]:children[p + 1]`."""
 
-    If b is in a share of all a's transactions, it is in that share of them in at least one partition.
-    So each partition proposes the pairs that reach the share there, and no frequent pair is missed.
-    """
-    codes = items.items[:, 0]
-    shares = np.full(len(transactions.name_of), 2.0)
-    shares[codes] = min_count / items.counts * (1 - 1e-12)
-    number_of = np.full(len(shares), -1, np.int32)
-    number_of[codes] = np.arange(len(codes))
-    each = max(1, limit // len(transactions.partitions))
-    item = 0
-    while item < len(shares):
-        proposals = list(transactions.partitions.stream(Occurrences.pairs_at_share, shares, item, each))
-        item = min(next_item for _, next_item in proposals)
-        pairs = np.sort(np.concatenate([pairs for pairs, _ in proposals]))
-        pairs = pairs[(np.diff(pairs, prepend=-1) > 0) & (pairs >> 32 < item)]
-        subsets = np.column_stack([number_of[pairs & 0xFFFFFFFF], number_of[pairs >> 32]])
-        yield subsets[subsets[:, 0] >= 0]
+    level: Level
+    children: Array
+    last_items: Array
+
+    def join(self, room: int) -> Iterator[Array]:
+        left = 0
+        while left < len(self.level):
+            subsets = np.empty((room, self.level.size + 1), np.int32)
+            filled, left = _join(self.level.subsets, self.last_items, self.children, left, subsets)
+            yield subsets[:filled]
+
+    def propose(self, transactions: Transactions, min_count: int, limit: int) -> Iterator[Array]:
+        """For sparse data, where nearly all that a join gives never occurs.
+
+        A frequent itemset has at least an even share of the minimum count in some partition. So each
+        partition proposes those that reach that share there, and none is missed.
+        """
+        partitions = transactions.partitions
+        share, each = -(-min_count // len(partitions)), -(-limit // len(partitions))
+        start = 0
+        while start < len(self.level):
+            proposals = list(partitions.stream(Occurrences.extensions, self.level.items[start:], share, each))
+            done = min(rows for _, rows in proposals)
+            keys = np.sort(np.concatenate([keys for keys, _ in proposals]))
+            keys = keys[(np.diff(keys, prepend=-1) > 0) & (keys >> 32 < done)] + (start << 32)
+            yield _find_subsets(keys, self.level.subsets, self.last_items, self.children)
+            start += done
+
+
+@kernel
+def _find_subsets(keys: Array, subsets: Array, last_items: Array, children: Array) -> Array:
+    """The candidates `itemset << 32 | added item` whose subsets are all frequent."""
+    size = subsets.shape[1]
+    found = np.empty((len(keys), size + 1), np.int32)
+    filled = 0
+    for key in keys:
+        itemset, item = key >> 32, key & 0xFFFFFFFF
+        for drop in range(size):
+            low, end = children[subsets[itemset, drop]], children[subsets[itemset, drop] + 1]
+            span = end - low
+            while span > 1:
+                low += (span >> 1) * (last_items[low + (span >> 1)] <= item)
+                span -= span >> 1
+            if low == end or last_items[low] != item:
+                break
+            found[filled, drop] = low
+        else:
+            found[filled, size] = itemset
+            filled += 1
+    return found[:filled]
 
 
 @kernel
 def _join(subsets: Array, last_items: Array, children: Array, left: int, joined: Array) -> tuple[int, int]:
     """Join itemsets from `left` on with their later siblings, until `joined` is full.
 
-    The itemsets with prefix p are `children[p]:children[p + 1]`. Returns the rows filled and the next `left`.
+    Returns the rows filled and the next `left`.
     """
     size = subsets.shape[1]
     cursors, stops = np.empty(size, np.int64), np.empty(size, np.int64)
@@ -151,6 +188,14 @@ def spell(subsets: Array, below_items: Array) -> Array:
             items[row, position] = below_items[prefix, position]
         items[row, size] = below_items[subsets[row, size - 1], size - 1]
     return items
+
+
+@kernel
+def put_rows(tallies: Array, rows: Array, counted: Array) -> None:
+    """`tallies[rows] = counted`, which numpy does slowly for such short rows."""
+    for at, row in enumerate(rows):
+        for column in range(3):
+            tallies[row, column] = counted[at, column]
 
 
 @kernel

@@ -10,17 +10,15 @@ from typing import Any
 import numpy as np
 from numba import int64, uint64
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from knockon.engine.kernels import kernel
+from knockon.miner.itemsets.popcount import BLOCK_WORDS, STEP_WORDS, common_bits, popcount
 
 Array = NDArray[Any]
 
 COUNT, FIRST, LAST = range(3)
-EMPTY_TALLY = np.array([0, 2**62, -(2**62)])
 ALL_TIME = np.empty((0, 2), np.int64)
-BLOCK_WORDS = 256  # so that the bitsets in use stay in the processor's cache
 END_OF_ROW = -1
 
 
@@ -40,14 +38,14 @@ class Bitsets:
     """One bit for each item and transaction: the quick form for dense data."""
 
     def __init__(self, rows: Rows, recode: Array, item_count: int) -> None:
-        words = -(-len(rows.slots) // 64)
-        blocks = max(1, -(-words // BLOCK_WORDS))
+        steps = -(-len(rows) // (64 * STEP_WORDS))
+        blocks = max(1, -(-steps * STEP_WORDS // BLOCK_WORDS))
         self.slots = rows.slots
-        self.bits = np.zeros((blocks, max(1, item_count), -(-words // blocks)), np.uint64)
+        self.bits = np.zeros((blocks, max(1, item_count), -(-steps // blocks) * STEP_WORDS), np.uint64)
         _set_bits(rows.offsets, rows.codes, recode, self.bits)
 
     def tally(self, itemsets: Array, windows: Array) -> Array:
-        tallies = np.tile(EMPTY_TALLY, (len(itemsets), 1))
+        tallies = np.zeros((len(itemsets), 3), np.int64)
         own_column = np.arange(self.bits.shape[1], dtype=np.int32)
         width = self.bits.shape[2] * 64
         for number, block in enumerate(self.bits):
@@ -70,25 +68,27 @@ class Occurrences:
         self.slots = rows.slots.take(transactions)
 
     def tally(self, itemsets: Array, windows: Array) -> Array:
-        tallies = np.tile(EMPTY_TALLY, (len(itemsets), 1))
+        tallies = np.zeros((len(itemsets), 3), np.int64)
         _tally_projected(self.starts, self.slots, self.places, self.items, itemsets, windows, tallies)
         return tallies
 
-    def pairs_at_share(self, shares: Array, first_item: int, limit: int) -> tuple[Array, int]:
-        """About `limit` pairs `a << 32 | b` with b in `shares[a]` of a's rows here, and the next a."""
-        return _pairs_at_share(self.starts, self.places, self.items, shares, first_item, limit)
+    def extensions(self, itemsets: Array, min_count: int, limit: int) -> tuple[Array, int]:
+        """Each `row << 32 | item` where a later item joins that row's itemset `min_count` times here.
+
+        Stops after about `limit` of them, and also returns the number of rows done.
+        """
+        return _extensions(self.starts, self.places, self.items, itemsets, min_count, limit)
 
 
+@kernel
 def merge_tallies(earlier: Array, later: Array) -> Array:
-    merged = earlier + later
-    np.minimum(earlier[:, FIRST], later[:, FIRST], out=merged[:, FIRST])
-    np.maximum(earlier[:, LAST], later[:, LAST], out=merged[:, LAST])
-    return merged
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _popcount(context: Any, word: Any) -> Any:
-    return int64(uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+    for row in range(len(earlier)):
+        if not earlier[row, COUNT]:
+            earlier[row, FIRST] = later[row, FIRST]
+        if later[row, COUNT]:
+            earlier[row, LAST] = later[row, LAST]
+        earlier[row, COUNT] += later[row, COUNT]
+    return earlier
 
 
 @kernel
@@ -146,28 +146,41 @@ def _invert(offsets: Array, codes: Array, recode: Array, item_count: int) -> tup
 
 
 @kernel
-def _pairs_at_share(
-    starts: Array, places: Array, items: Array, shares: Array, item: int, limit: int
+def _extensions(
+    starts: Array, places: Array, items: Array, itemsets: Array, min_count: int, limit: int
 ) -> tuple[Array, int]:
-    # Each item counts its partners up from its own start, past all earlier counts, so none needs clearing.
-    together = np.zeros(len(starts), np.int64)
-    pairs = np.empty(limit + len(starts), np.int64)
-    found = 0
-    while item < len(shares) and found < limit:
-        zero = starts[item]
-        needed = zero + max(1, int(np.ceil(shares[item] * (starts[item + 1] - zero))))
-        for start in places[zero : starts[item + 1]]:
-            place = uint64(start + 1)
-            while items[place] != END_OF_ROW:
-                partner = np.uint32(items[place])
-                count = max(together[partner], zero) + 1
-                together[partner] = count
-                if count == needed:
-                    pairs[found] = item << 32 | partner
-                    found += 1
-                place += uint64(1)
-        item += 1
-    return pairs[:found], item
+    column_of = np.zeros(len(starts), np.int32)
+    # Each itemset counts up from its own zero, past all earlier counts, so that none needs clearing.
+    together, zero = np.zeros(len(starts), np.int64), 0
+    found, filled = np.empty(limit + len(starts), np.int64), 0
+    row = 0
+    while row < len(itemsets) and filled < limit:
+        begin, rarest = row, itemsets[row, 0]
+        end, columns = _assign_columns(itemsets, begin, column_of)
+        own_places = places[starts[rarest] : starts[rarest + 1]]
+        bits = _project(own_places, items, column_of, columns)
+        while row < end and filled < limit:
+            last_item = itemsets[row, -1]
+            for word in range((len(own_places) + 63) >> 6):
+                active = ~uint64(0)
+                for position in range(itemsets.shape[1]):
+                    active &= bits[column_of[itemsets[row, position]], word]
+                while active:
+                    place = uint64(own_places[word * 64 + int64(trailing_zeros(active))])
+                    active &= active - uint64(1)
+                    while items[place] != last_item:
+                        place += uint64(1)
+                    while items[place + uint64(1)] != END_OF_ROW:
+                        place += uint64(1)
+                        item = np.uint32(items[place])
+                        together[item] = max(together[item], zero) + 1
+                        if together[item] == zero + min_count:
+                            found[filled] = row << 32 | item
+                            filled += 1
+            zero += len(own_places)
+            row += 1
+        _clear_columns(itemsets[begin:end], column_of)
+    return found[:filled], row
 
 
 @kernel
@@ -175,34 +188,45 @@ def _tally_projected(
     starts: Array, slots: Array, places: Array, items: Array, itemsets: Array, windows: Array, tallies: Array
 ) -> None:
     """Tally the itemsets that share a first (rarest) item on bitsets of that item's transactions alone."""
-    column_of = np.zeros(len(starts), np.int32)  # column 0 takes the items that no itemset has
+    column_of = np.zeros(len(starts), np.int32)
     begin = 0
     while begin < len(itemsets):
         rarest = itemsets[begin, 0]
-        end, columns = begin, 1
-        while end < len(itemsets) and itemsets[end, 0] == rarest:
-            for item in itemsets[end]:
-                if not column_of[item]:
-                    column_of[item] = columns
-                    columns += 1
-            end += 1
+        end, columns = _assign_columns(itemsets, begin, column_of)
+        run = slice(begin, end)
         for first in range(starts[rarest], starts[rarest + 1], BLOCK_WORDS * 64):
             stop = min(first + BLOCK_WORDS * 64, starts[rarest + 1])
             bits = _project(places[first:stop], items, column_of, columns)
-            run = slice(begin, end)
             _tally(bits, column_of, slots[first:stop], itemsets[run], windows[run], tallies[run])
-        for item in itemsets[begin:end].flat:
-            column_of[item] = 0
+        _clear_columns(itemsets[run], column_of)
         begin = end
 
 
 @kernel
+def _assign_columns(itemsets: Array, begin: int, column_of: Array) -> tuple[int, int]:
+    """Number from 1 the items of the rows that start like row `begin`. Returns their end, and the next number."""
+    end, columns = begin, 1
+    while end < len(itemsets) and itemsets[end, 0] == itemsets[begin, 0]:
+        for position in range(itemsets.shape[1]):
+            if not column_of[itemsets[end, position]]:
+                column_of[itemsets[end, position]] = columns
+                columns += 1
+        end += 1
+    return end, columns
+
+
+@kernel
+def _clear_columns(itemsets: Array, column_of: Array) -> None:
+    for item in itemsets.flat:
+        column_of[item] = 0
+
+
+@kernel
 def _project(places: Array, items: Array, column_of: Array, columns: int) -> Array:
-    """Bitsets with a bit for each of an item's occurrences, of that item and those after it in the row."""
-    bits = np.zeros((columns, (len(places) + 63) >> 6), np.uint64)
-    bits[column_of[items[places[0]]]] = ~uint64(0)
-    if len(places) & 63:
-        bits[column_of[items[places[0]]], -1] >>= uint64(64 - (len(places) & 63))
+    """Bitsets over one item's occurrences. Column 1 is that item, and column 0 takes the unwanted ones."""
+    bits = np.zeros((columns, -(-len(places) // (64 * STEP_WORDS)) * STEP_WORDS), np.uint64)
+    for row in range(0, len(places), 64):
+        bits[1, row >> 6] = ~uint64(0) >> uint64(max(0, row + 64 - len(places)))
     for row in range(len(places) if columns > 2 else 0):
         place, bit = uint64(places[row] + 1), uint64(1) << uint64(row & 63)
         while items[place] != END_OF_ROW:
@@ -235,9 +259,7 @@ def _tally(
             begin, end = _bisect(slots, windows[row, 0]), _bisect(slots, windows[row, 1] + 1)
             tallies[row, COUNT] += _count_between(prefixes[last_item], bits[column], begin, end)
             continue
-        count = 0
-        for word in range(words):
-            count += _popcount(prefixes[last_item, word] & bits[column, word])
+        count = common_bits(prefixes, last_item, bits, column)
         if not count:
             continue
         if not tallies[row, COUNT]:
@@ -246,7 +268,7 @@ def _tally(
                 word += 1
             both = prefixes[last_item, word] & bits[column, word]
             tallies[row, FIRST] = slots[word * 64 + int64(trailing_zeros(both))]
-        word = words - 1
+        word = (len(slots) - 1) >> 6
         while not prefixes[last_item, word] & bits[column, word]:
             word -= 1
         both = prefixes[last_item, word] & bits[column, word]
@@ -269,8 +291,8 @@ def _count_between(left: Array, right: Array, begin: int, end: int) -> int:
     """How many of the bits `begin:end` both sets have."""
     count = 0
     for word in range(uint64(begin >> 6), uint64(end >> 6)):
-        count += _popcount(left[word] & right[word])
+        count += popcount(left[word] & right[word])
     for edge, sign in ((begin, -1), (end, 1)):
         if edge & 63:
-            count += sign * _popcount((left[edge >> 6] & right[edge >> 6]) << uint64(64 - (edge & 63)))
+            count += sign * popcount((left[edge >> 6] & right[edge >> 6]) << uint64(64 - (edge & 63)))
     return count

@@ -5,25 +5,24 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import uint64
 
-from knockon.engine import ThreadEngine
 from knockon.engine.kernels import kernel
+from knockon.miner.itemsets.candidates import Level
 from knockon.miner.itemsets.rules import Rules
 from knockon.miner.itemsets.slot_sets import COUNT, FIRST, LAST, Array
-from knockon.miner.itemsets.transactions import MIN_PARTITION_ITEMS, Transactions
+from knockon.miner.itemsets.transactions import Transactions
 
 
-def itemset_table(items: Sequence[Array], tallies: Sequence[Array], transactions: Transactions) -> pa.Table:
-    """One row an itemset, from each level's items and tallies."""
-    return pa.table({"items": _named(items, transactions), **_tally_columns(tallies, transactions)})
+def itemset_table(levels: Sequence[Level], transactions: Transactions) -> pa.Table:
+    tallies = _tally_columns([level.tallies for level in levels], transactions)
+    return pa.table({"items": _all_itemsets(levels, transactions), **tallies})
 
 
 def rule_table(rules: Rules, transactions: Transactions) -> pa.Table:
     count, *lifetime = _tally_columns([rules.tallies], transactions).items()
     columns = [
-        ("antecedent", _named([rules.antecedents], transactions)),
-        ("consequent", _named([rules.consequents], transactions)),
+        ("antecedent", _side(rules.antecedents, transactions)),
+        ("consequent", _side(rules.consequents, transactions)),
         count,
         ("confidence", rules.confidence),
         ("lifetime_confidence", rules.lifetime_confidence),
@@ -64,39 +63,37 @@ def _tally_columns(tallies: Sequence[Array], transactions: Transactions) -> dict
     return {"count": count, "first": first, "last": last}
 
 
-def _named(matrices: Sequence[Array], transactions: Transactions) -> pa.Array:
-    """A list of names for each row, in name order. Names are dictionary-encoded, so none is copied."""
-    places = np.empty(sum(matrix.size for matrix in matrices), np.int32)
-    offsets = np.zeros(sum(map(len, matrices)) + 1, np.int64)
-    first_rows = np.cumsum([0, *map(len, matrices)])
-    first_places = np.cumsum([0, *(matrix.size for matrix in matrices)])
-
-    def fill(part: int) -> None:
-        ends = offsets[first_rows[part] + 1 :]
-        _sort_rows(matrices[part], transactions.name_of, places, first_places[part], ends)
-
-    threads = ThreadEngine() if len(places) > MIN_PARTITION_ITEMS else ThreadEngine(1)
-    threads.partitions(range(len(matrices))).map(fill)
+def _lists(places: Array, offsets: Array, transactions: Transactions) -> pa.Array:
+    """Names are dictionary-encoded, so none is copied."""
     names = pa.DictionaryArray.from_arrays(places, transactions.names, safe=False)
     return pa.LargeListArray.from_arrays(offsets, names)
 
 
+def _side(items: Array, transactions: Transactions) -> pa.Array:
+    places = np.sort(transactions.name_of[items], axis=1).ravel()
+    return _lists(places, np.arange(len(items) + 1) * items.shape[1], transactions)
+
+
+def _all_itemsets(levels: Sequence[Level], transactions: Transactions) -> pa.Array:
+    """Each itemset's names in order, made by inserting one into its prefix's."""
+    places = np.empty(sum(level.items.size for level in levels), np.int32)
+    offsets = []
+    start, prefixes = 0, np.empty((1, 0), np.int32)
+    for level in levels:
+        stop = start + level.items.size
+        rows = places[start:stop].reshape(level.items.shape)
+        _insert(prefixes, level.subsets, level.items, transactions.name_of, rows)
+        offsets.append(np.arange(start, stop, level.size))
+        start, prefixes = stop, rows
+    return _lists(places, np.concatenate([*offsets, [start]]), transactions)
+
+
 @kernel
-def _sort_rows(itemsets: Array, name_of: Array, places: Array, start: int, ends: Array) -> None:
-    """Write each row's `name_of`, sorted, into `places` from `start` on, and where it ends into `ends`."""
-    size = itemsets.shape[1]
-    prefixes = np.empty((size + 1, size), np.int32)  # row d: the first d items, sorted
-    for row in range(len(itemsets)):
-        shared = 0
-        for at in range(size if row else 0):
-            shared += shared == at and itemsets[row, at] == itemsets[uint64(row - 1), at]
-        for depth in range(uint64(shared), uint64(size)):
-            carried, below = name_of[np.uint32(itemsets[row, depth])], depth + uint64(1)
-            for at in range(depth):  # an insertion with no branch to mispredict
-                prefixes[below, at] = min(prefixes[depth, at], carried)
-                carried = max(prefixes[depth, at], carried)
-            prefixes[below, depth] = carried
-        for at in range(size):
-            places[uint64(start + at)] = prefixes[size, at]
-        start += size
-        ends[row] = start
+def _insert(prefixes: Array, subsets: Array, items: Array, name_of: Array, rows: Array) -> None:
+    last = prefixes.shape[1]
+    for row in range(len(rows)):
+        prefix, carried = np.uint32(subsets[row, last]), name_of[np.uint32(items[row, last])]
+        for at in range(last):  # with no branch to mispredict
+            place = prefixes[prefix, at]
+            rows[row, at], carried = min(place, carried), max(place, carried)
+        rows[row, last] = carried

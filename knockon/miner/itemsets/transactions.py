@@ -12,7 +12,6 @@ from knockon.core.errors import InputError
 from knockon.engine import Partitions
 from knockon.miner.itemsets.slot_sets import ALL_TIME, Array, Bitsets, Occurrences, Rows, merge_tallies
 
-MIN_PARTITION_ITEMS = 100_000  # below this, handing work to another thread costs more than it saves
 BYTES_PER_ITEM = 40  # an item in one transaction: its code, and its entries in slot sets being built
 
 
@@ -74,7 +73,7 @@ def bitsets_are_quicker(counts: Array, row_count: int) -> bool:
     """Compare the costs of counting pairs, in units of one word of two bitsets."""
     occurrences = float(counts.sum())
     by_bitsets = len(counts) ** 2 / 2 * row_count / 64
-    by_occurrences = occurrences * (100 + 4 * occurrences / max(1, row_count))
+    by_occurrences = occurrences * (100 + 6 * occurrences / max(1, row_count))
     return by_bitsets <= by_occurrences
 
 

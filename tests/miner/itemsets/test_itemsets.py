@@ -17,6 +17,8 @@ from knockon.store import events_table
 from tests.miner.itemsets import naive
 from tests.support import outside_data
 
+FORMS = ["bitsets", "joined", "proposed"]
+
 # Runs of equal baskets give lifetimes, implied items, and slot sets of several words.
 baskets = st.lists(
     st.tuples(st.lists(st.sampled_from("abcdef"), max_size=7), st.sampled_from([1, 1, 2, 3, 40])),
@@ -24,7 +26,7 @@ baskets = st.lists(
     max_size=14,
 ).map(lambda runs: [basket for basket, length in runs for _ in range(length)])
 counts = st.sampled_from([1, 2, 3, 5, 40, 41])
-layouts = st.tuples(st.booleans(), st.integers(1, 5), st.sampled_from([1, 3, 1000]))
+layouts = st.tuples(st.sampled_from(FORMS), st.integers(1, 5), st.sampled_from([1, 3, 1000]))
 events = st.lists(
     st.builds(
         lambda time, host, kind, length: Event(time, host, kind, end=length and time + length),
@@ -40,10 +42,11 @@ events = st.lists(
 
 
 @contextmanager
-def laid_out(dense, partitions, batch):
+def laid_out(form, partitions, batch):
     """Force on small inputs the forms, partitions and batches that large ones get."""
     with (
-        patch("knockon.miner.itemsets.transactions.bitsets_are_quicker", lambda *_: dense),
+        patch("knockon.miner.itemsets.transactions.bitsets_are_quicker", lambda *_: form == "bitsets"),
+        patch("knockon.miner.itemsets.candidates.ROWS_PER_JOIN", 1e9 if form == "proposed" else 0),
         patch("knockon.miner.itemsets.baskets.MIN_PARTITION_ITEMS", 1),
         patch("knockon.miner.itemsets.budget.MAX_BATCH", batch),
     ):
@@ -115,12 +118,12 @@ def test_a_cluster_gives_what_one_process_gives(cluster, events, partitions):
     assert on_cluster.to_pylist() == knockon.association_rules(**options).to_pylist()
 
 
-@pytest.mark.parametrize("dense", [True, False])
-def test_slot_sets_longer_than_a_block_lose_nothing_at_the_seams(dense):
+@pytest.mark.parametrize("form", FORMS)
+def test_slot_sets_longer_than_a_block_lose_nothing_at_the_seams(form):
     active = np.random.default_rng(1).random((40_000, 3)) < [0.9, 0.8, 0.7]
     active[:17_000, 2] = False
     baskets = [np.flatnonzero(row).tolist() for row in active]
-    with laid_out(dense, 1, 1000) as engine:
+    with laid_out(form, 1, 1000) as engine:
         itemsets = knockon.frequent_itemsets(baskets, 5, cluster=engine)
         rules = knockon.association_rules(baskets, 5, min_confidence=0, cluster=engine)
     assert as_dict(itemsets) == naive.itemsets(numbered(baskets), 5)

@@ -1,0 +1,48 @@
+"""Counting set bits with the processor's own instructions, for use in kernels."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import int64, uint64
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+STEP_WORDS = 8
+BLOCK_WORDS = 31 * STEP_WORDS  # a byte can add up 31 bytes' bits
+
+
+@intrinsic
+def popcount(typing: Any, word: Any) -> Any:
+    return int64(uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def common_bits(typing: Any, left: Any, left_row: Any, right: Any, right_row: Any) -> Any:
+    """How many bits a row of one matrix shares with a row of another. Rows are whole steps, up to a block.
+
+    It adds up in bytes, where a plain loop widens at every word.
+    """
+    lanes = STEP_WORDS * 8
+    step, widened = ir.VectorType(ir.IntType(8), lanes), ir.VectorType(ir.IntType(16), lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def call(name: str, returns: Any, value: Any) -> Any:
+            shape = ir.FunctionType(returns, [value.type])
+            return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), [value])
+
+        rows = []
+        for at in (0, 2):
+            matrix = context.make_array(signature.args[at])(context, builder, args[at])
+            words = builder.extract_value(matrix.shape, 1)
+            start = builder.gep(matrix.data, [builder.mul(args[at + 1], words)])
+            rows.append(builder.bitcast(start, step.as_pointer()))
+        sums = cgutils.alloca_once_value(builder, step(None))
+        with cgutils.for_range(builder, builder.udiv(words, words.type(STEP_WORDS))) as loop:
+            both = builder.and_(*(builder.load(builder.gep(row, [loop.index]), align=8) for row in rows))
+            builder.store(builder.add(builder.load(sums), call(f"llvm.ctpop.v{lanes}i8", step, both)), sums)
+        total = call(
+            f"llvm.vector.reduce.add.v{lanes}i16", widened.element, builder.zext(builder.load(sums), widened)
+        )
+        return builder.zext(total, ir.IntType(64))
+
+    return int64(left, int64, right, int64), generate
