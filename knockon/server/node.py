@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 
 from knockon.aggregator.node import AdminNode
+from knockon.analysis.sandbox import Sandbox
 from knockon.core.requests import Orders
 from knockon.notify import Notifier
 from knockon.scoring.live import LiveScorer
@@ -45,6 +46,7 @@ class Node:
         self.notifier = files.enter_context(
             closing(Notifier(settings.notify, folder / OUTBOX_FILE, dashboard_url=url))
         )
+        self.sandbox = files.enter_context(closing(Sandbox(settings.store)))
         self.state = state = files.enter_context(closing(State(folder / STATE_FILE)))
         saved = state.load("checkpoint", Checkpoint).get("latest", Checkpoint())
 
