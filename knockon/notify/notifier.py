@@ -103,6 +103,9 @@ class Notifier:
         """Newest first."""
         return self._outbox.deliveries(limit, offset, receiver)
 
+    def delivery_count(self, receiver: str | None = None) -> int:
+        return self._outbox.delivery_count(receiver)
+
     async def test(self, name: str) -> None:
         """Send a test past the outbox. If it arrives, a receiver that had asked to stop is used again."""
         await try_receiver(self._settings.receiver(name), self._settings.dashboard_url)

@@ -208,6 +208,10 @@ class Outbox:
             )
         return deliveries
 
+    def delivery_count(self, receiver: str | None) -> int:
+        query = "SELECT count(*) FROM messages WHERE ?1 IS NULL OR receiver = ?1"
+        return int(self._db.execute(query, (receiver,)).fetchone()[0])
+
     def silences(self, now: float) -> list[Silence]:
         rows = self._db.execute("SELECT body FROM silences WHERE until > ? ORDER BY until", (now,))
         return [msgspec.json.decode(body, type=Silence) for (body,) in rows]
