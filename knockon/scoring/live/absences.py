@@ -10,6 +10,7 @@ from knockon.scoring.live.update import Update
 class Absences:
     def __init__(self) -> None:
         self.open: dict[Item, list[Absence]] = {}
+        self.kinds: set[str] = set()  # of events that have ever been absent: a quick first test
 
     def all(self) -> list[Absence]:
         return [absence for absences in self.open.values() for absence in absences]
@@ -19,6 +20,7 @@ class Absences:
 
     def add(self, absence: Absence, update: Update) -> None:
         self.open.setdefault(absence.expected, []).append(absence)
+        self.kinds.add(absence.expected.event)
         update.raised.append(absence)
 
     def raise_once(

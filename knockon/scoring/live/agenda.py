@@ -1,38 +1,39 @@
 """Things to look at again later."""
 
-import math
 from collections.abc import Iterator
 from heapq import heappop, heappush
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
+STEP_S = 5.0
+
 
 class Agenda(Generic[T]):
-    """Entries by the second, so that a busy fleet pays for the heap once a second and not once an event.
+    """Entries in steps of a few seconds, so that a busy fleet pays for the heap once a step, not once an event.
 
     Nothing is ever cancelled: whoever takes an entry checks that it still matters.
     """
 
     def __init__(self) -> None:
-        self._entries: dict[int, list[T]] = {}
-        self._seconds: list[int] = []
+        self._entries: dict[float, list[T]] = {}
+        self._steps: list[float] = []
 
     def __iter__(self) -> Iterator[T]:
         return (entry for entries in self._entries.values() for entry in entries)
 
     def add(self, time: float, entry: T) -> None:
-        second = math.floor(time) + 1
-        if (entries := self._entries.get(second)) is None:
-            self._entries[second] = [entry]
-            heappush(self._seconds, second)
-        else:
-            entries.append(entry)
+        step = time // STEP_S
+        try:
+            self._entries[step].append(entry)
+        except KeyError:
+            self._entries[step] = [entry]
+            heappush(self._steps, step)
 
     def take_due(self, now: float) -> list[T]:
-        """The entries whose time has passed, earliest first."""
+        """The entries of the steps that are over, earliest first."""
         due: list[T] = []
-        seconds = self._seconds
-        while seconds and seconds[0] <= now:
-            due += self._entries.pop(heappop(seconds))
+        steps, current = self._steps, now // STEP_S
+        while steps and steps[0] < current:
+            due += self._entries.pop(heappop(steps))
         return due

@@ -4,37 +4,46 @@ A rule links two starts when it accounts for the later one better than chance do
 spread over its usual lags, against the consequent's background rate.
 """
 
+import math
+
 from knockon.core.alerts import Evidence
 from knockon.core.events import Event
-from knockon.scoring.live.tracks import Link, Seen, Track
+from knockon.scoring.live.seen import Seen
+from knockon.scoring.live.tracks import Link, Track
 
-_MOST_CANDIDATES = 8  # the latest starts of one item that are tried
+_MOST_CANDIDATES = 16  # the latest starts of one item that are tried
+_SECOND_EFFECT = 0.05  # how much less likely an episode is to bring its consequent again
+_FROM_A_REPEAT = 0.1  # and a repeat, than its episode's start, to bring it at all
 
 
-def likeliest_cause(track: Track, event: Event, window_s: float) -> tuple[list[Seen], Evidence] | None:
+def likeliest_cause(
+    track: Track, event: Event, window_s: float, to_beat: float
+) -> tuple[list[Seen], list[Evidence]] | None:
     """The antecedent that best explains `event`, among those whose incident is still open."""
     time = event.time
     earliest = time - window_s
-    best, best_strength = None, 0.0
+    best = None
     for link in track.causes:
-        if link.sources[0].last < earliest - window_s:
-            continue
         for source in link.sources:
             if source.last < earliest:
                 continue
+            before = -math.inf
             for seen in source.between(earliest, time, _MOST_CANDIDATES):
+                weight = _FROM_A_REPEAT if seen.time - before <= source.episode_gap_s else 1
+                before = seen.time
                 if seen.incident.resolved_at is not None:
                     continue
-                strength = _strength(link, time - seen.time)
-                if (
-                    strength > best_strength
-                    and (others := _others(link, source, seen.time, window_s)) is not None
-                ):
-                    best, best_strength = (link, [*others, seen]), strength
+                if seen.time <= track.last and track.recent[-1].incident is seen.incident:
+                    weight *= _SECOND_EFFECT
+                rate = weight * link.rule.rate_at(time - seen.time)
+                if rate > to_beat and rate > link.rule.background:
+                    others = _others(link, source, seen.time, window_s)
+                    if others is not None:
+                        best, to_beat = (link, [*others, seen]), rate
     if best is None:
         return None
     link, antecedent = best
-    return antecedent, _evidence(link, event, [seen.event for seen in antecedent])
+    return antecedent, [_evidence(link, event, [seen.event for seen in antecedent])]
 
 
 def early_effects(track: Track, event: Event, window_s: float) -> list[tuple[Seen, Evidence]]:
@@ -44,18 +53,11 @@ def early_effects(track: Track, event: Event, window_s: float) -> list[tuple[See
         if link.target.last < time or (others := _others(link, track, time, window_s)) is None:
             continue
         for seen in link.target.between(time, time + window_s, _MOST_CANDIDATES):
-            incident = seen.incident
-            if incident.resolved_at is None and seen.is_cause() and _strength(link, seen.time - time):
+            unexplained = seen.incident.resolved_at is None and seen.is_cause()
+            if unexplained and link.rule.rate_at(seen.time - time) > link.rule.background:
                 found.append((seen, _evidence(link, seen.event, [*(other.event for other in others), event])))
                 break
     return found
-
-
-def _strength(link: Link, lag_s: float) -> float:
-    """The rate at which the rule brings its consequent at this lag; 0 where chance does as well."""
-    rule = link.rule
-    strength = rule.record.holding * rule.record.rate * rule.lags.density(lag_s)
-    return strength if strength > rule.background else 0
 
 
 def _others(link: Link, latest: Track, time: float, window_s: float) -> list[Seen] | None:

@@ -1,17 +1,18 @@
-"""Filing each start with what it belongs to: its own repeats, a storm, its cause, or nothing."""
+"""Filing each start with what it belongs to: a storm, its cause, its own last start, or nothing."""
 
 import math
-from collections.abc import Iterable
 
 from knockon.core.alerts import Evidence
 from knockon.core.events import Event
-from knockon.core.rules import Storm
 from knockon.scoring.live.causes import early_effects, likeliest_cause
 from knockon.scoring.live.incidents import Incidents
 from knockon.scoring.live.rulebook import Rulebook
-from knockon.scoring.live.storms import Storms, StormWatch
-from knockon.scoring.live.tracks import Seen, Track, Tracks
+from knockon.scoring.live.storms import StormWatch
+from knockon.scoring.live.seen import Seen
+from knockon.scoring.live.tracks import Track, Tracks
 from knockon.scoring.live.update import Update
+
+_REPEAT_CHANCE = 0.3  # that an item starts again within its episode gap: a cause must explain it better
 
 
 class Grouping:
@@ -20,29 +21,37 @@ class Grouping:
         self._tracks = tracks
         self._incidents = incidents
 
-    def replace(self, rules: Rulebook, storms: Iterable[Storm]) -> None:
+    def replace(self, rules: Rulebook) -> None:
         self._window_s = rules.window_s
         self.keep_s = 2 * rules.window_s  # an event one window late looks one more window back
-        self._storms = Storms(storms, rules.window_s)
         # A storm may be under way.
-        tracks = (track for track in self._tracks.values() if track.item.event in self._storms.kinds)
-        for seen in sorted(
-            (track.recent[-1] for track in tracks if track.recent), key=lambda seen: seen.time
-        ):
-            for watch in self._storms.watching(seen.event.host, seen.event.event):
+        latest = (
+            track.recent[-1]
+            for track in self._tracks
+            if track.last >= self.latest - rules.window_s and track.recent
+        )
+        for seen in sorted(latest, key=lambda seen: seen.time):
+            for watch in rules.storms_of(seen.event.host, seen.event.event):
                 watch.starts.append(seen)
 
     def file(self, track: Track, event: Event, update: Update) -> bool:
         """Put a start in an incident, and say whether it begins an episode."""
         time, window_s, gap_s = event.time, self._window_s, track.episode_gap_s
-        related = track.between(time - gap_s, time + gap_s, 2) if time - track.last <= gap_s else []
+        if time - track.last > gap_s:
+            related = []
+        elif time > track.last:
+            related = track.recent[-1:]
+        else:
+            related = track.between(time - gap_s, time + gap_s, 2)
         begins_episode = not related
         evidence: list[Evidence] = []
-        stormy = begins_episode and event.event in self._storms.kinds
-        watches = self._storms.watching(event.host, event.event) if stormy else ()
-        raging = [watch for watch in watches if _gather(watch, event, related, evidence)] if stormy else ()
-        if track.causes and not related and (cause := likeliest_cause(track, event, window_s)):
-            related, evidence = cause[0], [cause[1]]
+        if track.storms and begins_episode:
+            for watch in track.storms:
+                _gather(watch, event, related, evidence)
+        if track.causes and not evidence:
+            to_beat = 0 if begins_episode else _REPEAT_CHANCE / max(gap_s, 1)
+            if cause := likeliest_cause(track, event, window_s, to_beat):
+                related, evidence = cause
         if time > self.latest:
             self.latest = time
         elif track.effects and begins_episode:
@@ -53,23 +62,24 @@ class Grouping:
         if event.end is None and not event.lasting:
             until = time + window_s
         else:  # Its end says when it is over, so it waits only for what may still follow from it.
-            until = max(time + (window_s if track.effects or stormy else gap_s), event.end or time)
+            until = max(time + (window_s if track.effects or track.storms else gap_s), event.end or time)
         if related:
             seen = self._incidents.join(event, until, related, evidence, update)
         else:
             seen = self._incidents.open(event, until, update)
-        track.remember(seen, self.keep_s)
-        for watch in watches:
-            watch.starts.append(seen)
-            if watch in raging:
-                watch.gathered = seen
+        if time - track.last > self.keep_s:
+            track.recent, track.last = [seen], time
+        else:
+            track.remember(seen, self.keep_s)
+        if track.storms and begins_episode:
+            for watch in track.storms:
+                watch.add(seen)
         return begins_episode
 
 
-def _gather(watch: StormWatch, event: Event, related: list[Seen], evidence: list[Evidence]) -> bool:
+def _gather(watch: StormWatch, event: Event, related: list[Seen], evidence: list[Evidence]) -> None:
     """If the event is part of this storm, add the storm's starts that nothing else explains."""
-    companions = watch.companions(event.time)
-    for seen in companions:
+    for seen in watch.companions(event.time):
         if seen is watch.gathered:
             related.append(seen)
         elif seen.is_cause() and seen.incident.resolved_at is None:
@@ -77,4 +87,3 @@ def _gather(watch: StormWatch, event: Event, related: list[Seen], evidence: list
             evidence.append(Evidence(seen.event))
     if related:
         evidence.append(Evidence(event))
-    return bool(related)

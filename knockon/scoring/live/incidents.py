@@ -1,13 +1,14 @@
 """Incidents: they open, grow, merge and resolve."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from knockon.core.alerts import Evidence, Incident
 from knockon.core.events import SEVERITIES, Event
 from knockon.scoring.live.agenda import Agenda
-from knockon.scoring.live.tracks import Seen, Tracks
+from knockon.scoring.live.seen import Seen
+from knockon.scoring.live.tracks import Tracks
 from knockon.scoring.live.update import Update
 
 MAX_INCIDENT_EVENTS = 10_000
@@ -39,6 +40,10 @@ class Incidents:
         waiting = (*self._agenda, *(seen.incident for seen in self.active.values()))
         return iter({id(each): each for each in waiting if each.resolved_at is None}.values())
 
+    def find(self, event: Event) -> Seen | None:
+        """The start of this occurrence, if it is recent or active."""
+        return self.active.get(occurrence(event)) or self._tracks.of(event.host, event.event).at(event.time)
+
     def open(self, event: Event, until: float, update: Update) -> Seen:
         incident = Incident(event, [event], event.severity, until)
         seen = Seen(event.time, event, incident)
@@ -55,7 +60,12 @@ class Incidents:
         self, event: Event, until: float, related: list[Seen], evidence: list[Evidence], update: Update
     ) -> Seen:
         """Put the event in one incident with the related starts, and with all that is in theirs."""
-        if (incident := self._unite(related, update)) is None:
+        incident = related[0].incident if len(related) == 1 else self._unite(related, update)
+        if (
+            incident is None
+            or incident.resolved_at is not None
+            or len(incident.events) >= MAX_INCIDENT_EVENTS
+        ):
             return self.open(event, until, update)
         seen = Seen(event.time, event, incident)
         incident.events.append(event)
@@ -70,7 +80,7 @@ class Incidents:
         if evidence:
             incident.evidence = incident.evidence or []
             incident.evidence += evidence
-        if _RANK[event.severity] > _RANK[incident.severity]:
+        if event.severity != incident.severity and _RANK[event.severity] > _RANK[incident.severity]:
             # Whoever acknowledged it had not seen this.
             incident.severity, incident.acknowledged_by = event.severity, None
         if is_shown(incident):
@@ -134,15 +144,9 @@ class Incidents:
         if gone.evidence:
             kept.evidence = kept.evidence or []
             kept.evidence += gone.evidence
-        for seen in self._starts_of(gone.events):
+        for seen in filter(None, map(self.find, gone.events)):
             seen.incident = kept
         return kept
-
-    def _starts_of(self, events: Iterable[Event]) -> Iterator[Seen]:
-        for event in events:
-            track = self._tracks.get((event.host, event.event))
-            if seen := self.active.get(occurrence(event)) or (track and track.at(event.time)):
-                yield seen
 
 
 def _explains(event: Event, effect: Event, evidence: list[Evidence]) -> bool:

@@ -4,16 +4,19 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 from knockon.core.alerts import rule_id
 from knockon.core.events import Item
 from knockon.core.rules import Lag, Rule, RuleSet
 from knockon.scoring.live.records import Record, RuleRecord, record_for
+from knockon.scoring.live.storms import StormWatch
 
 Key = tuple[str, str]
 """An item's host and event kind."""
 
-_Index = dict[tuple[str | None, str], list["LiveRule"]]
+T = TypeVar("T")
+_Index = dict[tuple[str | None, str], list[T]]
 
 _P90_IN_SIGMAS = 1.2816
 _LEAST_SIGMA = 0.25
@@ -24,8 +27,9 @@ class LagCurve:
     """A log-normal density through a rule's three quantiles, with a width of its own on each side."""
 
     def __init__(self, lag: Lag | None, window_s: float) -> None:
-        self._share = 1 - _OUTLIERS if lag else 0
-        self._floor = (1 - self._share) / window_s
+        share = 1 - _OUTLIERS if lag else 0
+        self._floor = (1 - share) / window_s
+        self._scale = share / math.sqrt(math.tau)
         low, self._middle, high = map(math.log1p, (lag.p10, lag.p50, lag.p90) if lag else (0, 0, 0))
         self._early = max((self._middle - low) / _P90_IN_SIGMAS, _LEAST_SIGMA)
         self._late = max((high - self._middle) / _P90_IN_SIGMAS, _LEAST_SIGMA)
@@ -33,9 +37,7 @@ class LagCurve:
     def density(self, lag_s: float) -> float:
         offset = math.log1p(lag_s) - self._middle
         sigma = self._early if offset < 0 else self._late
-        return self._floor + self._share * math.exp(-0.5 * (offset / sigma) ** 2) / (
-            math.sqrt(math.tau) * sigma * (lag_s + 1)
-        )
+        return self._floor + self._scale * math.exp(-0.5 * (offset / sigma) ** 2) / (sigma * (lag_s + 1))
 
 
 @dataclass(slots=True)
@@ -49,6 +51,10 @@ class LiveRule:
     record: Record
     lags: LagCurve
     background: float  # the consequent's starts a second by chance alone; 0 where the rule does not say
+
+    def rate_at(self, lag_s: float) -> float:
+        """The consequent's starts a second that the rule brings at this lag."""
+        return self.record.holding * self.record.rate * self.lags.density(lag_s)
 
 
 class Rulebook:
@@ -65,16 +71,23 @@ class Rulebook:
         for one, other in {tuple(sorted(pair)) for pair in mined.topology if pair[0] != pair[1]}:
             self._neighbours[one].append(other)
             self._neighbours[other].append(one)
+        self._mean_degree = sum(map(len, self._neighbours.values())) / (len(self._neighbours) or 1)
         ends = [rule.lifetime.last for rule in mined.rules if rule.lifetime]
         latest = max(ends, key=lambda end: end.timestamp(), default=None)
         self._history_end = mined.history.last if mined.history else latest
-        self._by_antecedent: _Index = defaultdict(list)
-        self._by_consequent: _Index = defaultdict(list)
+        self._by_antecedent: _Index[LiveRule] = defaultdict(list)
+        self._by_consequent: _Index[LiveRule] = defaultdict(list)
+        self._storms: _Index[StormWatch] = defaultdict(list)
+        for storm in mined.storms:
+            watch = StormWatch(storm, self.window_s)
+            for item in set(storm.items):
+                self._storms[item.host, item.event].append(watch)
         for name, rule in self.rules.items():
             for live in self._put_to_work(name, rule, records):
                 self.records[live.record_key] = live.record
                 if name not in self.muted:
                     self._index(live)
+        self._named = {*self._by_antecedent, *self._by_consequent, *self._storms}
 
     def record(self, name: str) -> RuleRecord:
         records = [self.records[name], *filter(None, [self.records.get(_record_key(name, True))])]
@@ -90,19 +103,25 @@ class Rulebook:
             muted=name in self.muted,
         )
 
+    def names(self, host: str, event: str) -> bool:
+        return (host, event) in self._named or (None, event) in self._named
+
+    def storms_of(self, host: str, event: str) -> list[StormWatch]:
+        return _listed(self._storms, host, event)
+
     def episode_gap_s(self, host: str, event: str) -> float:
         own = self._flapping.get((host, event)) or self._flapping.get((None, event))
         return min(own or self._episode_gap_s, self.window_s)
 
     def led_by(self, host: str, event: str) -> Iterator[tuple[LiveRule, list[Key], Key]]:
         """Each rule that this item helps to set off, with its whole antecedent and its consequent."""
-        for live in _named(self._by_antecedent, host, event):
+        for live in _listed(self._by_antecedent, host, event):
             for near in self._hosts_near(host, live):
                 yield live, _on(host, live.rule.antecedent), _on(near, [live.rule.consequent])[0]
 
     def leading_to(self, host: str, event: str) -> Iterator[tuple[LiveRule, list[Key]]]:
         """Each rule that may bring this item, with its antecedent."""
-        for live in _named(self._by_consequent, host, event):
+        for live in _listed(self._by_consequent, host, event):
             for near in self._hosts_near(host, live):
                 yield live, _on(near, live.rule.antecedent)
 
@@ -115,10 +134,12 @@ class Rulebook:
         else:
             priors = {False: rule.confidence if rule.probability is None else rule.probability}
         lags = LagCurve(rule.lag_s, self.window_s)
+        # Lift is over the chance that the consequent comes anyway, on any host that the rule reaches.
+        hosts = 1 + self._mean_degree * bool(priors.get(True))
+        background = rule.confidence / rule.lift / hosts / self.window_s if rule.lift else 0
         for to_neighbours, prior in priors.items():
             if prior or not to_neighbours:
                 key = _record_key(name, to_neighbours)
-                background = max(priors.values()) / rule.lift / self.window_s if rule.lift else 0
                 record = record_for(rule, prior, self._history_end, records.get(key))
                 yield LiveRule(name, rule, to_neighbours, key, record, lags, background)
 
@@ -132,7 +153,7 @@ def _record_key(name: str, to_neighbours: bool) -> str:
     return f"{name} neighbours" if to_neighbours else name
 
 
-def _named(index: _Index, host: str, event: str) -> list[LiveRule]:
+def _listed(index: _Index[T], host: str, event: str) -> list[T]:
     return [*index.get((host, event), ()), *index.get((None, event), ())]
 
 

@@ -11,6 +11,7 @@ from knockon.core.events import Event, Item
 from knockon.core.rules import Rule, RuleSet
 from knockon.scoring.live import snapshot
 from knockon.scoring.live.absences import Absences
+from knockon.scoring.live.agenda import STEP_S
 from knockon.scoring.live.backlog import Backlog
 from knockon.scoring.live.fleet import Fleet
 from knockon.scoring.live.grouping import Grouping
@@ -37,7 +38,7 @@ class LiveScorer:
         self.incidents = Incidents(self.tracks)
         self.grouping = Grouping(self.tracks, self.incidents)
         self.backlog = Backlog(settings.grace, self.fleet)
-        self._next_second = -math.inf
+        self._next_step = -math.inf
         self.set_rules(rules)
 
     def set_rules(
@@ -50,12 +51,19 @@ class LiveScorer:
         self.warnings.rules = self.rulebook
         self.tracks.unlink()
         self.schedules.replace(self._mined)
-        self.grouping.replace(self.rulebook, self._mined.storms)
+        self.grouping.replace(self.rulebook)
 
     def score(self, events: Iterable[Event], now: float) -> Update:
         """Score starts and ends that have just arrived, in whatever order."""
         update = Update()
-        self._score([each for event in events if (each := self._admit(event, now, update))], update)
+        earliest, latest = now - self.rulebook.window_s, now + self.rulebook.window_s
+        starts = (
+            event
+            if event.end is None and earliest <= event.time <= latest
+            else self._admit(event, now, update)
+            for event in events
+        )
+        self._score(filter(None, starts), update)
         return update
 
     def tick(self, now: float) -> Update:
@@ -75,16 +83,14 @@ class LiveScorer:
 
     def _admit(self, event: Event, now: float, update: Update) -> Event | None:
         """The event as it is to be scored; None for an end, a copy, or one from outside the window."""
-        key, window_s = occurrence(event), self.rulebook.window_s
-        on_time = abs(now - event.time) <= window_s
-        track = self.tracks.get((event.host, event.event)) if event.end is not None else None
-        if seen := self.incidents.active.get(key) or (track and track.at(event.time)):
+        key = occurrence(event)
+        if seen := self.incidents.find(event):
             if event.end is None:
                 self.counts["repeated"] += 1
             else:
                 self.incidents.end(seen, event.end, now, update)
                 self.backlog.note_end(key)
-        elif on_time:
+        elif abs(now - event.time) <= self.rulebook.window_s:
             return event
         elif event.time < now:
             self.counts["too_late"] += event.end is None
@@ -97,51 +103,48 @@ class LiveScorer:
         return None
 
     def _score(self, events: Iterable[Event], update: Update, replaying: bool = False) -> None:
-        tracks, warnings, grouping, scheduled = (
-            self.tracks,
-            self.warnings,
-            self.grouping,
-            self.schedules.kinds,
-        )
+        tracks, warnings, file = self.tracks.by_kind, self.warnings, self.grouping.file
+        scheduled, absent, severities = self.schedules.kinds, self.absences.kinds, warnings.severities
         # Episodes wait here until time moves on: what starts at the same moment cannot be warned of.
         episodes: list[tuple[Track, Event]] = []
         moment, count = None, 0
         for event in events:
-            if (time := event.time) != moment:
+            time, kind = event.time, event.event
+            if time != moment:
                 moment = time
                 while episodes:
                     warnings.expect_effects(*episodes.pop(), update)
-                if replaying and time >= self._next_second:
+                if replaying and time >= self._next_step:
                     self._advance(time, update)
-            track = tracks[event.host, event.event]
+            track = tracks[kind].get(event.host)
+            if track is None or not track.linked:
+                track = self.tracks.linked(event.host, kind, self.rulebook)
             if time <= track.last and track.at(time):
                 self.counts["repeated"] += 1
                 continue
             count += 1
-            if not track.linked:
-                tracks.link((event.host, event.event), self.rulebook)
+            severities[kind] = event.severity
             if track.expected:
                 warnings.came(track, time, update)
-            if event.event in scheduled:
-                self.schedules.came(event.host, event.event, time, update)
-            if self.absences.open:
+            if kind in scheduled:
+                self.schedules.came(event.host, kind, time, update)
+            if kind in absent:
                 self.absences.came(track.item, time, update)
-            warnings.severities[event.event] = event.severity
-            if grouping.file(track, event, update) and track.forecasts:
+            if file(track, event, update) and track.forecasts:
                 episodes.append((track, event))
-        for track, event in episodes:
-            warnings.expect_effects(track, event, update)
+        while episodes:
+            warnings.expect_effects(*episodes.pop(), update)
         self.counts["events"] += count
 
     def _advance(self, now: float, update: Update) -> None:
-        self._next_second = math.floor(now) + 1
+        self._next_step = (now // STEP_S + 1) * STEP_S
         self.warnings.advance(now, update)
         self.incidents.advance(now, update)
         self.schedules.advance(now, update)
         self.tracks.sweep(now - self.grouping.keep_s)
 
     def open_alerts(self) -> list[Alert]:
-        expected = (each for track in self.tracks.values() for each in track.expected)
+        expected = (each for track in self.tracks for each in track.expected or ())
         return [*self._open(), *(each.warning for each in expected if each.told)]
 
     def acknowledge(self, alert_id: str, by: str, now: float) -> Update:
@@ -175,7 +178,7 @@ class LiveScorer:
         for absence in self.absences.all():
             if absence.expected.host == host and absence.reason != "site":
                 self.absences.resolve(absence, now, update)
-        for track in self.tracks.values():
+        for track in self.tracks:
             if track.item.host == host:
                 self.warnings.give_up(track, now, update)
         return update

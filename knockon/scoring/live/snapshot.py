@@ -12,7 +12,8 @@ from knockon.scoring.live.backlog import Parked
 from knockon.scoring.live.fleet import FleetState
 from knockon.scoring.live.incidents import Occurrence, occurrence
 from knockon.scoring.live.records import Record
-from knockon.scoring.live.tracks import Expectation, Seen
+from knockon.scoring.live.seen import Seen
+from knockon.scoring.live.tracks import Expectation
 from knockon.scoring.live.update import Update
 
 if TYPE_CHECKING:
@@ -50,13 +51,13 @@ def decode_snapshot(saved: bytes, shape: type[T]) -> T:
 
 
 def take(scorer: "LiveScorer") -> bytes:
-    tracks, since = scorer.tracks.values(), scorer.grouping.latest - scorer.rulebook.window_s
+    tracks, since = scorer.tracks, scorer.grouping.latest - scorer.rulebook.window_s
     recent = (seen for track in tracks if track.last >= since for seen in track.recent)
     state = _Snapshot(
         version=SNAPSHOT_VERSION,
         incidents=list(scorer.incidents),
         past=[seen.event for seen in recent if seen.time >= since and seen.incident.resolved_at is not None],
-        expectations=[each for track in tracks for each in track.expected],
+        expectations=[each for track in tracks for each in track.expected or ()],
         absences=scorer.absences.all(),
         records=scorer.rulebook.records,
         severities=scorer.warnings.severities,
@@ -80,14 +81,14 @@ def restore(scorer: "LiveScorer", saved: bytes) -> dict[str, Record]:
             Seen(event.time, event, Incident(event, [], "info", event.time, resolved_at=event.time))
         )
     for seen in sorted(starts, key=lambda seen: seen.time):
-        track = scorer.tracks[seen.event.host, seen.event.event]
+        track = scorer.tracks.of(seen.event.host, seen.event.event)
         track.recent.append(seen)
         scorer.grouping.latest = track.last = seen.time
     for incident in state.incidents:
         scorer.incidents.watch(incident)
     for expectation in state.expectations:
         expected = expectation.warning.expected
-        scorer.warnings.follow_up(scorer.tracks[expected.host or "", expected.event], expectation)
+        scorer.warnings.follow_up(scorer.tracks.of(expected.host or "", expected.event), expectation)
     for absence in state.absences:
         scorer.absences.add(absence, Update())
     for job in state.jobs:

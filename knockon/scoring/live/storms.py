@@ -1,11 +1,10 @@
 """Noticing that a storm which the miner knows is under way."""
 
 import math
-from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections import deque
 
 from knockon.core.rules import Storm
-from knockon.scoring.live.tracks import Seen
+from knockon.scoring.live.seen import Seen
 
 _USUAL_SPAN_S, _LEAST_SPAN_S = 120, 30
 _PRIOR_S = 3600
@@ -16,24 +15,25 @@ class StormWatch:
     """A storm is under way while far more of its items start within its span than their rate explains."""
 
     def __init__(self, storm: Storm, window_s: float) -> None:
-        self.span_s = min(max(storm.span_s or _USUAL_SPAN_S, _LEAST_SPAN_S), window_s)
         self.starts: deque[Seen] = deque()
         self.gathered: Seen | None = None  # the latest start that was put in the storm's incident
+        self._span_s = min(max(1.25 * (storm.span_s or _USUAL_SPAN_S), _LEAST_SPAN_S), window_s)
         self._size = len(storm.items) if all(item.host for item in storm.items) else math.inf
         self._count = _PRIOR_STARTS * len(storm.items)
         self._since: float | None = None
+        self._raging = False
 
     def companions(self, time: float) -> list[Seen]:
-        """If a start at this time is part of a storm, the starts that it should be joined with."""
+        """If a start at this time is part of a storm, the storm's starts since the last that was gathered."""
         if self._since is None:
             self._since = time
-        self._count += 1
         starts = self.starts
-        while starts and starts[0].time < time - self.span_s:
+        while starts and starts[0].time < time - self._span_s:
             starts.popleft()
-        usual = self.span_s * self._count / (_PRIOR_S + abs(time - self._since))
+        usual = self._span_s * self._count / (_PRIOR_S + abs(time - self._since))
         needed = min(2 + usual + 3.5 * math.sqrt(usual), self._size)
-        if len(starts) + 1 < needed or (starts and time < starts[0].time - self.span_s):
+        self._raging = len(starts) >= max(needed - 1, 1) and time >= starts[0].time - self._span_s
+        if not self._raging:
             return []
         fresh = []
         for seen in reversed(starts):
@@ -42,16 +42,9 @@ class StormWatch:
                 break
         return fresh[::-1]
 
-
-class Storms:
-    def __init__(self, storms: Iterable[Storm], window_s: float) -> None:
-        self.kinds: set[str] = set()
-        self._watches: dict[tuple[str | None, str], list[StormWatch]] = defaultdict(list)
-        for storm in storms:
-            watch = StormWatch(storm, window_s)
-            for item in set(storm.items):
-                self._watches[item.host, item.event].append(watch)
-                self.kinds.add(item.event)
-
-    def watching(self, host: str, event: str) -> list[StormWatch]:
-        return [*self._watches.get((host, event), ()), *self._watches.get((None, event), ())]
+    def add(self, seen: Seen) -> None:
+        """The start that `companions` was just asked about has been filed."""
+        self._count += 1
+        self.starts.append(seen)
+        if self._raging:
+            self.gathered = seen

@@ -2,28 +2,23 @@
 
 import math
 from bisect import bisect_left, bisect_right, insort
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
 
 from msgspec import Struct
 
-from knockon.core.alerts import EarlyWarning, Incident
-from knockon.core.events import Event, Item
-from knockon.scoring.live.rulebook import Key, LiveRule, Rulebook
+from knockon.core.alerts import EarlyWarning
+from knockon.core.events import Item
+from knockon.scoring.live.rulebook import LiveRule, Rulebook
+from knockon.scoring.live.seen import Seen
+from knockon.scoring.live.storms import StormWatch
 
-_LEAST_SWEEP = 50_000  # tracks: fewer are not worth a sweep
+_LEAST_SWEEP = 200_000  # tracks: fewer are not worth a sweep
 _LEAST_WATCHED = 0.1  # a rule less likely than this groups events, but is not followed up
 
-
-class Seen(Struct, gc=False):
-    """A recent start, and the incident that it is in."""
-
-    time: float
-    event: Event
-    incident: Incident
-
-    def is_cause(self) -> bool:
-        """Whether its incident began with it, so that nothing explains it yet."""
-        return self.incident.cause == self.event
+_time = attrgetter("time")
 
 
 class Expectation(Struct, gc=False):
@@ -46,76 +41,88 @@ class Link:
 @dataclass(slots=True, eq=False)
 class Track:
     item: Item
+    recent: list[Seen]  # in time order
     last: float = -math.inf  # its latest start
-    recent: list[Seen] = field(default_factory=list)  # in time order
-    expected: list[Expectation] = field(default_factory=list)
+    expected: list[Expectation] | None = None
     linked: bool = False
     episode_gap_s: float = 0
-    causes: tuple[Link, ...] = ()
-    effects: tuple[Link, ...] = ()
-    forecasts: tuple[Link, ...] = ()  # the effects that are likely enough to be followed up
+    causes: Sequence[Link] = ()
+    effects: Sequence[Link] = ()
+    forecasts: Sequence[Link] = ()  # the effects that are likely enough to be followed up
+    storms: Sequence[StormWatch] = ()
 
     def between(self, first: float, last: float, most: int) -> list[Seen]:
         """The latest starts from `first` to `last`, both included."""
         recent = self.recent
         end = len(recent) if self.last <= last else bisect_right(recent, last, key=_time)
-        return recent[bisect_left(recent, first, max(end - most, 0), end, key=_time) : end]
+        return recent[bisect_left(recent, first, end - most if end > most else 0, end, key=_time) : end]
 
     def at(self, time: float) -> Seen | None:
         return next(iter(self.between(time, time, 1)), None)
 
     def remember(self, seen: Seen, keep_s: float) -> None:
         time, recent = seen.time, self.recent
-        if time - self.last > keep_s:
-            self.recent, self.last = [seen], time
-        elif time < self.last:
+        if time < self.last:
             insort(recent, seen, key=_time)
-        else:
-            self.last = time
-            recent.append(seen)
-            if (
-                time - recent[len(recent) // 4].time > keep_s
-            ):  # a quarter at a time, as deleting moves the rest
-                del recent[: len(recent) // 4 + 1]
+            return
+        self.last = time
+        recent.append(seen)
+        if time - recent[len(recent) // 4].time > keep_s:  # a quarter at a time, as deleting moves the rest
+            del recent[: len(recent) // 4 + 1]
 
 
-class Tracks(dict[Key, Track]):
-    """Every item's track, made when it is first asked for."""
+class Tracks:
+    def __init__(self) -> None:
+        self.by_kind: defaultdict[str, dict[str, Track]] = defaultdict(dict)  # then by host
+        self._count = 0
+        self._sweep_at = _LEAST_SWEEP
 
-    _sweep_at = _LEAST_SWEEP
+    def __iter__(self) -> Iterator[Track]:
+        return (track for by_host in self.by_kind.values() for track in by_host.values())
 
-    def __missing__(self, key: Key) -> Track:
-        track = self[key] = Track(Item(host=key[0], event=key[1]))
+    def of(self, host: str, event: str) -> Track:
+        """Made when it is first asked for."""
+        if (track := self.by_kind[event].get(host)) is None:
+            track = self.by_kind[event][host] = Track(Item(host=host, event=event), [])
+            self._count += 1
         return track
 
-    def link(self, key: Key, rules: Rulebook) -> None:
-        track = self[key]
-        track.causes = tuple(
-            Link(rule, tuple(self[source] for source in sources), track)
-            for rule, sources in rules.leading_to(*key)
-        )
-        track.effects = tuple(
-            Link(rule, tuple(self[source] for source in sources), self[target])
-            for rule, sources, target in rules.led_by(*key)
-        )
-        track.forecasts = tuple(link for link in track.effects if link.rule.record.prior >= _LEAST_WATCHED)
-        track.episode_gap_s = rules.episode_gap_s(*key)
+    def linked(self, host: str, event: str, rules: Rulebook) -> Track:
+        track = self.of(host, event)
         track.linked = True
+        track.episode_gap_s = rules.episode_gap_s(host, event)
+        if rules.names(host, event):
+            track.causes = [
+                Link(rule, tuple(self.of(*source) for source in sources), track)
+                for rule, sources in rules.leading_to(host, event)
+            ] or ()
+            track.effects = [
+                Link(rule, tuple(self.of(*source) for source in sources), self.of(*target))
+                for rule, sources, target in rules.led_by(host, event)
+            ] or ()
+            track.forecasts = [
+                link for link in track.effects if link.rule.record.prior >= _LEAST_WATCHED
+            ] or ()
+            track.storms = rules.storms_of(host, event) or ()
+        return track
 
     def unlink(self) -> None:
-        for track in self.values():
-            track.linked, track.causes, track.effects, track.forecasts = False, (), (), ()
+        for track in self:
+            track.linked = False
+            track.causes = track.effects = track.forecasts = track.storms = ()
 
     def sweep(self, idle_before: float) -> None:
         """Forget idle items once there are many, so that hosts which come and go leave nothing behind."""
-        if len(self) >= self._sweep_at:
-            self.unlink()
-            for key in [
-                key for key, track in self.items() if track.last < idle_before and not track.expected
-            ]:
-                del self[key]
-            self._sweep_at = _LEAST_SWEEP + 4 * len(self)
-
-
-def _time(seen: Seen) -> float:
-    return seen.time
+        if self._count < self._sweep_at:
+            return
+        self.unlink()
+        for kind, by_host in list(self.by_kind.items()):
+            kept = {
+                host: track for host, track in by_host.items() if track.last >= idle_before or track.expected
+            }
+            self._count -= len(by_host) - len(kept)
+            if kept:
+                self.by_kind[kind] = kept
+            else:
+                del self.by_kind[kind]
+        self._sweep_at = _LEAST_SWEEP + 4 * self._count

@@ -53,17 +53,20 @@ class Warnings:
             self.follow_up(target, Expectation(warning, live.record_key, told))
 
     def follow_up(self, track: Track, expectation: Expectation) -> None:
-        track.expected.append(expectation)
+        if track.expected is None:
+            track.expected = [expectation]
+        else:
+            track.expected.append(expectation)
         self._agenda.add(expectation.warning.by + self._grace_s, track)
 
     def came(self, track: Track, time: float, update: Update) -> None:
         waiting = []
-        for expectation in track.expected:
+        for expectation in track.expected or ():
             if expectation.warning.time <= time <= expectation.warning.by:
                 self._settle(expectation, "came_true", time, update)
             else:
                 waiting.append(expectation)
-        track.expected = waiting
+        track.expected = waiting or None
 
     def give_up(self, track: Track, now: float, update: Update) -> None:
         while track.expected:
@@ -72,6 +75,8 @@ class Warnings:
     def advance(self, now: float, update: Update) -> None:
         overdue = now - self._grace_s
         for track in self._agenda.take_due(now):
+            if not track.expected:
+                continue
             # One entry stands for one expectation, and the oldest is nearly always the first.
             for index, expectation in enumerate(track.expected):
                 if (by := expectation.warning.by) <= overdue:
@@ -117,7 +122,7 @@ def _complete(link: Link, track: Track, event: Event, window_s: float) -> tuple[
             starts.append(near[0].event)
     starts.sort(key=lambda start: start.time)
     # Items that start at the same moment each complete the rule.
-    known = ((each.warning.rule, each.warning.time) for each in link.target.expected)
+    known = ((each.warning.rule, each.warning.time) for each in link.target.expected or ())
     return () if (link.rule.id, starts[-1].time) in known else tuple(starts)
 
 

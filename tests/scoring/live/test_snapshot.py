@@ -66,7 +66,6 @@ def test_a_snapshot_of_version_1_opens_whole():
 
 def test_memory_stays_flat_while_hosts_come_and_go(monkeypatch):
     monkeypatch.setattr(tracks, "_LEAST_SWEEP", 100)
-    monkeypatch.setattr(tracks.Tracks, "_sweep_at", 100)
     scorer, sizes = LiveScorer(rules=RuleSet(rules=[rule("x -> y")])), []
     tracemalloc.start()
     for block in range(40):

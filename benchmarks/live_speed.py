@@ -1,0 +1,58 @@
+"""Rule scoring with 10,000 rules: events a second, and memory as the stream goes on."""
+
+import time
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+import pyarrow.parquet as pq
+
+from benchmarks._harness import print_table, time_command
+from knockon.miner.simulate import Fleet, simulate
+from knockon.scoring.live import LiveScorer
+from knockon.store import iter_events, read_events
+
+FLEETS = {
+    "10,000 hosts, a rule each": Fleet(hosts=10_000, rules=10_000, days=2, seed=201),
+    "3,000 hosts, most events in a rule": Fleet(hosts=3000, rules=10_000, days=4, seed=202),
+}
+BATCH = 500
+
+
+def score_all(table, rules):
+    """In batches, as the super node does it. Returns CPU seconds, and MiB after each quarter."""
+    scorer, seconds, memory = LiveScorer(rules=rules), 0.0, []
+    for quarter in range(4):
+        events = iter_events(table[len(table) * quarter // 4 : len(table) * (quarter + 1) // 4])
+        while batch := list(islice(events, BATCH)):
+            start = time.process_time()
+            scorer.score(batch, batch[-1].time)
+            scorer.tick(batch[-1].time)
+            seconds += time.process_time() - start
+        memory.append(psutil.Process().memory_info().rss / 2**20)
+    return seconds, memory
+
+
+def rows():
+    for name, fleet in FLEETS.items():
+        simulation = simulate(fleet)
+        table = read_events(simulation.events.select(["time", "host", "event", "severity"]))
+        before = psutil.Process().memory_info().rss / 2**20
+        seconds, memory = score_all(table, simulation.truth)
+        with TemporaryDirectory() as folder:
+            source, rules = Path(folder) / "events.parquet", Path(folder) / "rules.json"
+            pq.write_table(table, source)
+            rules.write_text(simulation.truth.to_json())
+            whole, _ = time_command("replay", source, "--rules", rules)
+        growth = ", ".join(f"{mib - before:.0f}" for mib in memory)
+        yield name, len(simulation.truth.rules), len(table), len(table) / seconds, growth, len(table) / whole
+
+
+def main() -> None:
+    header = ["fleet", "rules", "events", "scored a second", "MiB after each quarter", "`knockon replay`, a second"]
+    print_table("Rule scoring", header, rows())
+
+
+if __name__ == "__main__":
+    main()
