@@ -22,16 +22,19 @@ _LONGEST_TOPIC_BYTES = 2**16
 class _LimitedReader(StreamReaderAdapter):  # type: ignore[misc]
     """amqtt would take a packet of up to 256 MB into memory, several times over."""
 
-    def __init__(self, reader: asyncio.StreamReader, on_oversized: Callable[[], None]) -> None:
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, on_oversized: Callable[[], None]
+    ) -> None:
         super().__init__(reader)
-        self._stream = reader
+        self._transport = writer.transport
         self._on_oversized = on_oversized
 
     async def read(self, n: int = -1) -> bytes:
         if n <= MAX_MESSAGE_BYTES + _LONGEST_TOPIC_BYTES:
             return bytes(await super().read(n))
         self._on_oversized()
-        raise ConnectionResetError("oversized packet")
+        self._transport.abort()
+        raise asyncio.IncompleteReadError(b"", n)
 
 
 @asynccontextmanager
@@ -46,7 +49,7 @@ async def embedded_broker(port: int, on_oversized: Callable[[], None] = lambda: 
         clients.add(writer)
         try:
             await broker.external_connected(
-                _LimitedReader(reader, on_oversized), StreamWriterAdapter(writer), "default"
+                _LimitedReader(reader, writer, on_oversized), StreamWriterAdapter(writer), "default"
             )
         except (
             Exception,

@@ -52,7 +52,7 @@ class Connection:
         while True:
             started = time.monotonic()
             try:
-                async with self._client() as client:
+                async with self.client() as client:
                     self.trouble.clear()
                     await converse(client)
             except aiomqtt.MqttError as error:
@@ -60,7 +60,7 @@ class Connection:
             failures = 0 if time.monotonic() - started > _KEEPALIVE_S else failures + 1
             await asyncio.sleep(back_off(failures, _FIRST_RETRY_S, _LONGEST_RETRY_S))
 
-    def _client(self) -> aiomqtt.Client:
+    def client(self) -> aiomqtt.Client:
         return aiomqtt.Client(
             self._host,
             self._port,

@@ -14,7 +14,7 @@ from knockon.core.requests import matches_any
 MAX_TEXT_BYTES = 8 * 2**20
 
 _QUOTED = r'"((?:[^"\\]|\\.)*+)"'
-_LABEL = re.compile(rf"(\w++)\s*+=\s*+{_QUOTED}")
+_LABEL = re.compile(rf"\b(\w++)\s*+=\s*+{_QUOTED}")
 _SERIES = re.compile(rf'([a-zA-Z_:][\w:]*+)\s*+(?:\{{((?:[^"}}]|{_QUOTED})*+)\}})?\s*+(\S++)')
 
 

@@ -1,0 +1,135 @@
+"""The agent beside node_exporter, its memory over many samples, and what its filter saves."""
+
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from http.client import HTTPConnection
+from pathlib import Path
+
+import psutil
+
+from benchmarks._harness import TEST_DATA, print_table
+from knockon.agent.filter import Filter
+from knockon.agent.settings import FilterSettings
+from knockon.agent.spool_file import open_spool
+from knockon.core.wire import UP, Batch, Occurrence, Parcel, encode
+from tests.fleet import Fleet, fetch
+from tests.support import free_port, program, wait_for
+
+SECONDS = 40
+SAMPLES = 100_000
+SAME_READINGS = ("cpu", "meminfo", "loadavg", "pressure", "diskstats", "filesystem", "netdev")
+
+# The command itself, but for the floor on its interval, so that 100,000 samples take minutes and not hours.
+FLAT_OUT = """
+import knockon.core.requests; knockon.core.requests.MIN_INTERVAL_S = 0
+import knockon.agent.pace; knockon.agent.pace._EARLY_S = 0
+from knockon.cli import main; main()
+"""
+
+
+def cpu_seconds(process: psutil.Process) -> float:
+    """From the kernel's clock for that process, since `cpu_times` counts in ticks of 10 ms."""
+    return time.clock_gettime((~process.pid << 3) | 2)
+
+
+def resident_mib(process: psutil.Process) -> float:
+    return process.memory_info().rss / 2**20
+
+
+def beside_node_exporter(fleet: Fleet) -> None:
+    site, address = fleet.site("site", "mosquitto"), f"127.0.0.1:{free_port()}"
+    flags = [f"--collector.{name}" for name in SAME_READINGS]
+    flags += [
+        "--collector.disable-defaults",
+        "--web.disable-exporter-metrics",
+        f"--web.listen-address={address}",
+    ]
+    exporter = fleet.run("node_exporter", [program("prometheus-node-exporter"), *flags])
+    agent = fleet.knockon("agent", "agent", "--broker", site.broker_url, config='interval = "1s"')
+    wait_for(lambda: (site.metric("samples_total") or 0) > 1 and fetch(f"http://{address}/metrics"))
+    processes = [psutil.Process(daemon.process.pid) for daemon in (agent, exporter)]
+    with closing(HTTPConnection(address)) as scraper:  # kept open and compressed, as Prometheus does it
+        before, start = list(map(cpu_seconds, processes)), time.monotonic()
+        for second in range(1, SECONDS + 1):
+            scraper.request("GET", "/metrics", headers={"Accept-Encoding": "gzip"})
+            scraper.getresponse().read()
+            time.sleep(max(start + second - time.monotonic(), 0))
+    ours, theirs = (
+        (cpu_seconds(each) - old) * 1000 / SECONDS for each, old in zip(processes, before, strict=True)
+    )
+    rows = [
+        ["knockon agent", ours, ours / theirs, resident_mib(processes[0])],
+        ["node_exporter", theirs, 1, resident_mib(processes[1])],
+    ]
+    print_table("A sample a second", ["", "CPU ms a sample", "ratio", "MiB"], rows)
+
+
+def memory_over_many_samples(fleet: Fleet) -> None:
+    site = fleet.site("site", "mosquitto")
+    (config := fleet.folder / "agent.toml").write_text('interval = 0.0002\nsend_every = "100ms"')
+    options = ["--config", config, "--state", fleet.folder / "agent", "--broker", site.broker_url]
+    agent = psutil.Process(
+        fleet.run("agent", [sys.executable, "-c", FLAT_OUT, "agent", *options]).process.pid
+    )
+
+    def rows():
+        for goal in (SAMPLES // 100, SAMPLES // 10, SAMPLES // 2, SAMPLES):
+            while (site.metric("samples_total") or 0) < goal:
+                time.sleep(0.5)
+            yield goal, resident_mib(agent), agent.num_fds()
+
+    print_table("The agent over many samples", ["samples", "MiB", "open files"], rows())
+
+
+def bytes_saved_by_the_filter(fleet: Fleet) -> None:
+    from knockon.miner.simulate import Fleet as Simulated
+    from knockon.miner.simulate import simulate
+    from knockon.store import read_events
+
+    sources = {"simulated, 100 hosts, 14 days": simulate(Simulated(hosts=100, days=14, seed=7)).events}
+    for path in sorted(TEST_DATA.glob("alarms/*/alarms.csv")):
+        sources[path.parent.name] = read_events(path)
+    rows = ([name, len(events), *filtered(events)] for name, events in sources.items())
+    print_table(
+        "The local filter, with every event at `info`", ["history", "events", "held", "bytes saved"], rows
+    )
+
+
+def filtered(events) -> tuple[int, str]:
+    """Each event is a parcel of its own, as it is when it happens live."""
+    by_host = defaultdict(list)
+    for row in events.select(["time", "host", "event"]).to_pylist():
+        by_host[row["host"]].append(Occurrence(row["time"].timestamp(), row["event"], "info"))
+    held = without = with_filter = 0
+    for host, occurrences in by_host.items():
+        with closing(open_spool(":memory:")) as db:
+            local_filter = Filter(db, FilterSettings())
+            for each in occurrences:
+                without += parcel_bytes(host, [each])
+                with_filter += parcel_bytes(host, local_filter.admit([each]))
+            held += sum(item.count for item in local_filter.holdings().items)
+    return held, f"{1 - with_filter / without:.1%}"
+
+
+def parcel_bytes(host: str, events: list[Occurrence]) -> int:
+    parcel = Parcel(2**62, 0.5, [Batch("events", 2**62, 1000, encode(events))])
+    return len(UP + host) + len(encode(parcel)) if events else 0
+
+
+def main(parts: Sequence[str] = ()) -> None:
+    measures = {
+        "cpu": beside_node_exporter,
+        "memory": memory_over_many_samples,
+        "filter": bytes_saved_by_the_filter,
+    }
+    for part in parts or measures:
+        with tempfile.TemporaryDirectory() as folder, Fleet(Path(folder)) as fleet:
+            measures[part](fleet)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,68 @@
+import io
+import subprocess
+
+import pytest
+
+from knockon.agent.emit import MAX_LINE_BYTES, emit, read_lines
+from knockon.core.errors import InputError
+from knockon.core.wire import Occurrence
+from tests.agent.support import drain, open_spool
+from tests.support import KNOCKON, run_knockon
+
+
+def read(text):
+    return list(read_lines(io.BytesIO(text.encode()), "warning"))
+
+
+def test_events_emitted_at_once_while_no_agent_runs_are_all_there_when_it_starts(tmp_path):
+    emits = [subprocess.Popen([*KNOCKON, "emit", f"job {n}", "--state", tmp_path / "new"]) for n in range(6)]
+    assert [each.wait() for each in emits] == [0] * 6
+    with open_spool(tmp_path / "new") as spool:
+        assert sorted(each.event for each in drain(spool)[0]) == [f"job {n}" for n in range(6)]
+
+
+def test_one_bad_line_refuses_them_all_and_is_named(tmp_path):
+    result = run_knockon("emit", "--state", tmp_path, input='{"event": "a"}\n\n{"time": 1}\n', status=2)
+    assert "line 3" in result.stderr and "`event`" in result.stderr
+    with open_spool(tmp_path) as spool:
+        assert drain(spool) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        "1798761600",
+        '"1798761600"',
+        "1798761600000",
+        "1798761600000000000",
+        '"2027-01-01T00:00:00Z"',
+        '"2027-01-01 01:00:00+01:00"',
+        '"2027-01-01 00:00:00 UTC"',
+        '"2027-01-01"',
+    ],
+)
+def test_a_time_is_a_date_or_an_epoch_number(time):
+    line = f'\ufeff{{"time": {time}, "event": "a", "severity": "Critical", "host": "ignored"}}\r\n'
+    assert read(line) == [Occurrence(1798761600, "a", "critical")]
+
+
+def test_lines_without_a_time_stay_distinct_events():
+    assert len({round(each.time * 1e6) for each in read('{"event": "a"}\n' * 5000)}) == 5000
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"event": ""}', "1 to 256 characters"),
+        ('{"event": "a", "time": "01/02/2027"}', "is not a time"),
+        ('{"event": "a", "time": "nan"}', "between 1970 and 2100"),
+        ('{"event": "a", "time": 5, "end": 4}', "end is before"),
+        ('{"event": "a", "severity": "critcal"}', "did you mean 'critical'"),
+        ('{"event": "a", "x": ' + "[" * 50_000, "line 1"),
+        (" " * MAX_LINE_BYTES + '{"event": "a"}', "longer than"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_line_is_explained(tmp_path, line, cause):
+    with pytest.raises(InputError, match=cause):
+        emit(tmp_path, read(line))

@@ -1,0 +1,144 @@
+"""A real agent under a real admin node."""
+
+import time
+from itertools import pairwise
+
+import pytest
+from msgspec import structs
+
+from knockon.agent.emit import emit
+from knockon.agent.settings import CommandSettings, FileSettings
+from knockon.core.errors import KnockonError
+from knockon.core.events import Item
+from knockon.core.requests import MonitoringRequest, Orders
+from knockon.core.thresholds import Threshold
+from knockon.core.wire import Assignment, Occurrence
+from knockon.store import Store
+from tests.aggregator.support import open_site
+from tests.daemons import eventually
+
+
+@pytest.fixture
+async def site(tmp_path):
+    async with open_site(tmp_path) as site:
+        yield site
+
+
+@pytest.fixture
+def gauges(tmp_path):
+    """Settings that read `heat` and `noise` from files."""
+    for name in ("heat", "noise"):
+        (tmp_path / name).write_text("99")
+    return {"files": tuple(FileSettings(name=name, path=tmp_path / name) for name in ("heat", "noise"))}
+
+
+async def test_an_event_that_outlasts_a_restart_starts_once_and_ends_once(site, gauges, tmp_path):
+    settings = gauges | {"thresholds": (Threshold(attribute="heat", above=90),)}
+    async with site.agent(**settings):
+        await eventually(lambda: site.events)
+    await eventually(lambda: site.heartbeat("stopping"))
+    async with site.agent(**settings):
+        seen = len(site.samples)
+        await eventually(lambda: len(site.samples) > seen + 2)
+        (tmp_path / "heat").write_text("10")
+        await eventually(lambda: len(site.events) > 1)
+    start, end = site.events
+    assert (start.host, start.event, start.severity, start.lasting) == ("db1", "heat_high", "warning", True)
+    assert end.time == start.time < end.end
+
+
+async def test_a_plugins_verdict_becomes_an_event(site):
+    async with site.agent(commands=(CommandSettings(name="raid", run=("sh", "-c", "exit 2")),)):
+        await eventually(
+            lambda: ("raid_critical", "critical") in [(e.event, e.severity) for e in site.events]
+        )
+
+
+async def test_an_emitted_event_does_not_wait_for_the_next_sample_or_heartbeat(site, tmp_path):
+    async with site.agent(interval=3600, heartbeat=3600):
+        await eventually(lambda: site.hosts)
+        emit(tmp_path / "db1", [Occurrence(5, "deploy")])
+        await eventually(lambda: site.names() == ["deploy"])
+
+
+async def test_with_samples_off_no_request_puts_one_on_the_wire(site, gauges):
+    threshold = Threshold(attribute="heat", above=90, severity="critical", hold=0.3)
+    site.node.order(Orders(requests=(MonitoringRequest(id="r", attributes=("*",), thresholds=(threshold,)),)))
+    async with site.agent(samples="none", **gauges):
+        await eventually(lambda: site.events)
+    assert site.metric("samples_total") == 0
+
+
+async def test_a_request_reaches_only_its_hosts_also_those_that_join_later_and_can_be_cancelled(site, gauges):
+    threshold = Threshold(attribute="heat", above=90, severity="warning")
+    request = MonitoringRequest(
+        id="r", hosts=("db*",), attributes=("he*",), thresholds=(threshold,), interval=0.1
+    )
+    quiet = gauges | {"samples": "requested", "interval": 3600, "heartbeat": 3600}
+    async with site.agent("db1", **quiet), site.agent("web1", **quiet):
+        await eventually(lambda: len(site.hosts) == 2)
+        site.node.order(Orders(requests=(request,)))
+        async with site.agent("db2", **quiet):
+            await eventually(lambda: {sample.host for sample in site.samples} == {"db1", "db2"})
+            await eventually(lambda: site.heartbeat("requests", "db1") and site.heartbeat("requests", "db2"))
+            site.node.order(Orders())
+            await eventually(
+                lambda: sorted(event.host for event in site.events if event.end) == ["db1", "db2"]
+            )
+    assert {tuple(sample.values) for sample in site.samples} == {("heat",)}
+    assert site.heartbeat("requests", "web1") == ()
+
+
+async def test_a_request_survives_restarts_of_the_admin_node_with_no_super_node(tmp_path):
+    async with open_site(tmp_path) as site:
+        site.node.order(Orders(requests=(MonitoringRequest(id="r", attributes=("cpu",)),)))
+        async with site.agent("db1"):
+            await eventually(lambda: site.heartbeat("requests"))
+    async with open_site(tmp_path) as site, site.agent("db2"):
+        await eventually(lambda: site.heartbeat("requests", "db2") == ("r",))
+        assert site.heartbeat("stopping", "db1")
+
+
+async def test_a_request_ends_on_time_on_a_host_whose_clock_is_a_day_off(site, gauges):
+    threshold = Threshold(attribute="heat", above=90, severity="warning")
+    admin_time = time.time() - 86400
+    request = MonitoringRequest(id="r", thresholds=(threshold,), until=admin_time + 2)
+    async with site.agent(**gauges) as agent:
+        await eventually(lambda: site.hosts)
+        agent._assign(Assignment(sent=admin_time, requests=(request,)))
+        await eventually(lambda: [event.end is None for event in site.events] == [True, False])
+
+
+async def test_held_events_are_counted_in_the_store_and_come_when_named_or_recalled(tmp_path):
+    async with open_site(tmp_path, upload_every=0.2) as site, site.agent(heartbeat=0.2) as agent:
+        agent.report([Occurrence(5, "named", "info"), Occurrence(6, "other", "info")])
+        await eventually(lambda: site.metric("held_events") == 2 and site.metric("upload_lag_seconds") == 0)
+        store = Store(tmp_path / "store", create=True)
+        await eventually(
+            lambda: [each.held for each in store.latest_heartbeats()] == [{"named": 1, "other": 1}]
+        )
+        assert site.events == []
+        orders = Orders(wanted=(Item(event="named"), Item(host="web1", event="other")))
+        site.node.order(orders)
+        await eventually(lambda: site.names() == ["named"])
+        site.node.order(structs.replace(orders, recall="again"))
+        await eventually(lambda: site.heartbeat("recalled") == "again")
+        assert site.names() == ["named", "other"]
+    assert [each.held for each in store.latest_heartbeats()] == [{}]
+
+
+@pytest.mark.parametrize("jump", [-86400, 86400])
+async def test_a_clock_that_jumps_neither_stalls_sampling_nor_bursts(site, gauges, monkeypatch, jump):
+    real_time, started = time.time, time.monotonic()
+    async with site.agent(**gauges):
+        await eventually(lambda: len(site.samples) > 2)
+        monkeypatch.setattr(time, "time", lambda: real_time() + jump)
+        await eventually(lambda: sum(abs(each.time - real_time()) > 80000 for each in site.samples) > 2)
+    assert len(site.samples) <= (time.monotonic() - started) / 0.1 + 2
+    assert sum(abs(later.time - earlier.time) > 80000 for earlier, later in pairwise(site.samples)) == 1
+
+
+async def test_two_agents_cannot_share_a_state_folder(site):
+    async with site.agent():
+        with pytest.raises(KnockonError, match="in use by another knockon"):
+            site.agent()

@@ -1,0 +1,55 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from knockon.agent.node import own_thresholds
+from knockon.agent.settings import AgentSettings
+from knockon.core.settings import load_settings
+from knockon.core.thresholds import Threshold
+from tests.support import ROOT, run_knockon
+
+SAMPLE = ROOT / "configs" / "agent.toml"
+
+
+def test_the_sample_file_shows_the_defaults():
+    assert load_settings(SAMPLE, AgentSettings) == AgentSettings()
+
+
+def test_the_sample_files_examples_load_and_cover_every_setting(tmp_path):
+    (path := tmp_path / "agent.toml").write_text(re.sub(r"(?m)^# ", "", SAMPLE.read_text()))
+    assert load_settings(path, AgentSettings).commands[0].name == "users"
+    for key in AgentSettings.__struct_encode_fields__:
+        assert re.search(rf"(?m)^\[*{key}\b", path.read_text())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("intervall = 1", "`intervall`; did you mean 'interval'?"),
+        ("[[threshold]]\nattribute = 'cpu'\nabov = 1", "did you mean 'above'?"),
+        ("host = 'a/b'", "cannot name a host"),
+        ("broker = 'localhost:1883'", "write mqtt://HOST:PORT"),
+        ("[[log]]\nname = 'a'\npath = 'a'\npattern = '('", "the pattern of log 'a'"),
+    ],
+)
+def test_a_wrong_setting_is_explained(tmp_path, text, message):
+    (tmp_path / "agent.toml").write_text(text)
+    result = run_knockon(
+        "agent", "--config", tmp_path / "agent.toml", "--state", tmp_path, status=2, timeout=60
+    )
+    assert message in result.stderr
+
+
+def test_a_threshold_of_ones_own_replaces_the_default_with_that_event():
+    own = Threshold(attribute="cpu", above=50)
+    thresholds = own_thresholds(AgentSettings(thresholds=(own,)))
+    assert [each for each in thresholds if each.event_for(each.attribute) == "cpu_high"] == [own]
+    assert any(each.severity == "critical" for each in thresholds)
+
+
+def test_a_default_agent_loads_no_heavy_library():
+    script = "import sys, knockon.cli.agent, knockon.agent.node; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numpy", "pyarrow", "rich", "aiohttp"} & set(loaded)

@@ -1,0 +1,125 @@
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from knockon.agent.emit import emit
+from knockon.agent.spool import RESERVE_BYTES
+from knockon.core.errors import InputError, KnockonError
+from knockon.core.wire import Occurrence, Reading
+from tests.agent.support import drain, open_spool
+from tests.support import ROOT
+
+
+def events(count, start=0):
+    return [Occurrence(float(n), f"event {n % 50}" + "." * 90) for n in range(start, start + count)]
+
+
+def samples(count, start=0):
+    return [
+        Reading(float(n), {f"attribute_{k}": 0.5 for k in range(50)}) for n in range(start, start + count)
+    ]
+
+
+def folder_bytes(folder):
+    return sum(path.stat().st_size for path in folder.iterdir())
+
+
+def test_a_batch_stays_under_its_number_until_it_is_acknowledged(tmp_path):
+    with open_spool(tmp_path) as spool:
+        spool.add_events(events(3))
+        before = spool.next_shipment().batches
+    with open_spool(tmp_path) as spool:
+        assert spool.next_shipment().batches == before
+        assert drain(spool) == (events(3), [])
+    with open_spool(tmp_path) as spool:
+        assert drain(spool) == ([], [])
+
+
+def test_a_spool_restored_from_a_backup_never_reuses_a_number(tmp_path):
+    numbers = set()
+    for copy in ("first", "second"):
+        (tmp_path / copy).mkdir()
+        with open_spool(tmp_path / copy) as spool:
+            spool.add_events(events(1))
+            numbers |= {(batch.epoch, batch.seq) for batch in spool.next_shipment().batches}
+    assert len(numbers) == 2
+
+
+def test_an_event_overtakes_a_backlog_of_samples(tmp_path):
+    with open_spool(tmp_path) as spool:
+        spool.add_samples(samples(1000))
+        spool.add_events(events(1))
+        assert spool.next_shipment().batches[0].table == "events"
+
+
+def test_a_full_spool_drops_its_oldest_samples_before_any_event_and_reports_the_gap(tmp_path):
+    with open_spool(tmp_path, spool_mib=1) as spool:
+        spool.add_events(events(2000))
+        for start in range(0, 2000, 20):
+            spool.add_samples(samples(20, start))
+        gap = spool.gap()
+        assert (gap.first, gap.last, gap.events) == (0, gap.samples - 1, 0)
+        assert drain(spool) == (events(2000), samples(2000 - gap.samples, gap.samples))
+
+
+def test_a_spool_full_of_events_refuses_more_and_keeps_those_that_it_accepted(tmp_path):
+    with open_spool(tmp_path, spool_mib=1) as spool:
+        emit(tmp_path, events(6000))
+        with pytest.raises(KnockonError, match=r"nothing was accepted.*spool_mib"):
+            emit(tmp_path, events(6000, start=6000))
+        assert drain(spool)[0] == events(6000)
+
+
+def test_what_the_spool_has_no_room_for_waits_in_memory_and_past_that_is_counted(tmp_path):
+    count = 3 * RESERVE_BYTES // 100
+    with open_spool(tmp_path, spool_mib=1) as spool:
+        for start in range(0, count, 500):
+            spool.add_events(events(500, start))
+        arrived, lost = drain(spool)[0], spool.gap().events
+        assert arrived == events(len(arrived))
+        assert len(arrived) > 1.5 * RESERVE_BYTES / 120
+        assert len(arrived) + lost == start + 500
+
+
+def test_a_drained_spool_gives_its_disk_back(tmp_path):
+    with open_spool(tmp_path) as spool:
+        spool.add_samples(samples(15_000))
+        assert folder_bytes(tmp_path) > 15 * 2**20
+        drain(spool)
+        assert folder_bytes(tmp_path) < 2**21
+
+
+@pytest.mark.parametrize("offset", [0, 4096, 12 * 4096], ids=["header", "first pages", "data"])
+def test_a_corrupt_spool_is_set_aside_and_the_agent_starts(tmp_path, offset):
+    with open_spool(tmp_path) as spool:
+        spool.add_events(events(2000))
+    with (tmp_path / "spool.db").open("r+b") as file:
+        file.seek(offset)
+        file.write(b"\xa5" * 3 * 4096)
+    with open_spool(tmp_path) as spool:
+        spool.add_events(events(1))
+        assert drain(spool)[0] == events(1)
+        assert spool.gap().corrupt_spools == 1
+    assert list(tmp_path.glob("spool.db.corrupt-*"))
+
+
+def test_a_spool_from_a_newer_knockon_is_refused_and_left_alone(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "spool.db")) as db:
+        db.execute("PRAGMA user_version = 2")
+    with pytest.raises(InputError, match="its version is 2"):
+        open_spool(tmp_path)
+    assert not list(tmp_path.glob("*corrupt*"))
+
+
+def test_a_spool_of_version_1_opens_whole(tmp_path):
+    shutil.copytree(ROOT / "tests/formats/spool-v1", tmp_path, dirs_exist_ok=True)
+    with open_spool(tmp_path) as spool:
+        assert drain(spool) == (
+            [Occurrence(100, "cpu_high", "critical", lasting=True), Occurrence(300, "emitted")],
+            [Reading(100, {"cpu": 99})],
+        )
+        assert [held.event for held in spool.holdings().items] == ["rare"]
+        assert [request.id for request in spool.assignment.requests] == ["r1"]
+        assert [(each.attribute, each.start) for each in spool.firing_at_start] == [("cpu", 100)]

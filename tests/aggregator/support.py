@@ -1,0 +1,55 @@
+import asyncio
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+
+from knockon.agent.node import Agent
+from knockon.agent.settings import AgentSettings
+from knockon.aggregator.node import AdminNode
+from knockon.aggregator.settings import AdminSettings
+from knockon.core.link import Entries
+from tests.daemons import running
+
+
+class Site:
+    """An admin node in this process, and what a super node would have heard from it."""
+
+    def __init__(self, folder, node):
+        self.folder, self.node = folder, node
+        self.events, self.samples, self.hosts, self.status = [], [], {}, None
+
+    def agent(self, host="db1", **settings):
+        defaults = {"broker": self.node.broker_url, "collectors": (), "interval": 0.1, "send_every": 0.1}
+        return running(Agent(AgentSettings(host=host, state=self.folder / host, **(defaults | settings))))
+
+    def names(self):
+        return [event.event for event in self.events]
+
+    def heartbeat(self, field, host="db1"):
+        return host in self.hosts and getattr(self.hosts[host].heartbeat, field)
+
+    def metric(self, name):
+        return next(each.value for each in self.node.metrics() if each.name == f"knockon_admin_{name}")
+
+    async def listen(self):
+        async with aclosing(self.node.follow(0)) as messages:
+            async for message in messages:
+                if isinstance(message, Entries):
+                    self.events += message.events
+                    self.samples += message.samples
+                else:
+                    self.status = message
+                    self.hosts |= {status.host: status for status in message.hosts}
+
+
+def admin_settings(folder, **settings):
+    defaults = {"store": str(folder / "store"), "state": folder / "admin", "mqtt_port": 0}
+    return AdminSettings(**(defaults | settings))
+
+
+@asynccontextmanager
+async def open_site(folder, **settings):
+    async with AsyncExitStack() as stack:
+        site = Site(
+            folder, await stack.enter_async_context(AdminNode(admin_settings(folder, **settings), True))
+        )
+        stack.callback(asyncio.create_task(site.listen()).cancel)
+        yield site
