@@ -11,7 +11,7 @@ from distributed import Client
 from knockon.core.errors import InputError, KnockonError
 from knockon.engine import open_engine
 from knockon.engine.cluster import local_cluster
-from tests.support import free_port, wait_for
+from tests.support import free_port, program, run_knockon, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -97,3 +97,26 @@ def test_a_local_cluster_listens_on_loopback_alone(cluster):
     processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
     sockets = [socket for process in processes for socket in process.net_connections()]
     assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
+
+
+def test_a_cluster_with_tls_takes_only_a_client_with_a_certificate(tmp_path):
+    key, certificate, address = tmp_path / "key.pem", tmp_path / "cert.pem", f"tls://127.0.0.1:{free_port()}"
+    request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=dask"]
+    subprocess.run([program("openssl"), *request, "-keyout", key, "-out", certificate], check=True)
+    prefix = "DASK_DISTRIBUTED__COMM__"
+    env = os.environ | {f"{prefix}REQUIRE_ENCRYPTION": "True", f"{prefix}TLS__CA_FILE": str(certificate)}
+    for role in ("SCHEDULER", "WORKER", "CLIENT"):
+        env |= {f"{prefix}TLS__{role}__CERT": str(certificate), f"{prefix}TLS__{role}__KEY": str(key)}
+    (tmp_path / "b.dat").write_text("a b\na b\n")
+    mine = ["itemsets", tmp_path / "b.dat", "--min-count", 2, "--cluster", address, "--format", "csv"]
+    loopback = ["--dashboard-address", "127.0.0.1:0", "--no-dashboard", "--host"]
+    commands = [["scheduler", *loopback, address], ["worker", address, "--no-nanny", *loopback, "127.0.0.1"]]
+    daemons = [subprocess.Popen([sys.executable, "-m", "dask", *command], env=env) for command in commands]
+    try:
+        wait_for(lambda: psutil.Process(daemons[1].pid).net_connections())
+        assert "a b,2,0,1" in run_knockon(*mine, env=env).stdout
+        assert "cannot reach a Dask scheduler" in run_knockon(*mine, status=2).stderr
+    finally:
+        for daemon in daemons:
+            daemon.kill()
+            daemon.wait()

@@ -47,7 +47,7 @@ class Level:
 def larger_itemsets(
     levels: list[Level], transactions: Transactions, min_count: int, limit: int
 ) -> Iterator[Array]:
-    """Batches of about `limit` candidates one item larger than the last level, which holds all their subsets."""
+    """Batches of about `limit` candidates for the next level, whose subsets are all in the last."""
     level, prefix_count = levels[-1], len(levels[-2]) if len(levels) > 1 else 1
     siblings = np.bincount(level.subsets[:, -1], minlength=prefix_count)
     family = _Family(

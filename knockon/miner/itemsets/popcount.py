@@ -11,12 +11,12 @@ STEP_WORDS = 8
 BLOCK_WORDS = 31 * STEP_WORDS  # a byte can add up 31 bytes' bits
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def popcount(typing: Any, word: Any) -> Any:
     return int64(uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def common_bits(typing: Any, left: Any, left_row: Any, right: Any, right_row: Any) -> Any:
     """How many bits a row of one matrix shares with a row of another. Rows are whole steps, up to a block.
 

@@ -204,7 +204,7 @@ def _tally_projected(
 
 @kernel
 def _assign_columns(itemsets: Array, begin: int, column_of: Array) -> tuple[int, int]:
-    """Number from 1 the items of the rows that start like row `begin`. Returns their end, and the next number."""
+    """Number the items of the rows that start like row `begin`, from 1. Returns the next row and number."""
     end, columns = begin, 1
     while end < len(itemsets) and itemsets[end, 0] == itemsets[begin, 0]:
         for position in range(itemsets.shape[1]):

@@ -78,7 +78,8 @@ def _all_itemsets(levels: Sequence[Level], transactions: Transactions) -> pa.Arr
     """Each itemset's names in order, made by inserting one into its prefix's."""
     places = np.empty(sum(level.items.size for level in levels), np.int32)
     offsets = []
-    start, prefixes = 0, np.empty((1, 0), np.int32)
+    start = 0
+    prefixes: Array = np.empty((1, 0), np.int32)
     for level in levels:
         stop = start + level.items.size
         rows = places[start:stop].reshape(level.items.shape)

@@ -1,0 +1,51 @@
+import asyncio
+import time
+from email.utils import formatdate
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+
+from tests.server.support import serving
+from tests.support import ROOT, free_port, run_knockon
+
+
+def doctor(*args, status=0):
+    return asyncio.to_thread(run_knockon, "doctor", *args, status=status)
+
+
+async def test_a_healthy_site_passes_every_check(tmp_path):
+    async with serving(tmp_path) as api:
+        store = api.node.store.location
+        options = ["--broker", api.node.broker_url, "--server", api.url, "--state", tmp_path / "new"]
+        lines = (await doctor("--store", store, *options)).stdout.splitlines()
+    assert [line.split(":")[0].split() for line in lines] == [
+        ["ok", name] for name in ("configuration", "state", "broker", "store", "clock")
+    ]
+    assert not (tmp_path / "new").exists()
+
+
+async def test_each_fault_is_named(tmp_path):
+    async def an_hour_behind(request):
+        return web.Response(headers={"Date": formatdate(time.time() - 3600, usegmt=True)})
+
+    (tmp_path / "file").touch()
+    broker = f"mqtt://127.0.0.1:{free_port()}"
+    async with RawTestServer(an_hour_behind) as server:
+        options = ["--broker", broker, "--server", server.make_url("/"), "--state", tmp_path / "file"]
+        result = await doctor("--store", tmp_path / "file" / "store", *options, status=1)
+    assert f"FAILED   broker: cannot connect to {broker}" in result.stdout
+    assert "FAILED   clock: it is +3,60" in result.stdout
+    assert "4 of the checks failed" in result.stderr
+
+
+@pytest.mark.parametrize(("name", "role"), [("agent", "agent"), ("admin", "admin"), ("server", "serve")])
+def test_the_role_is_told_from_the_settings(name, role):
+    from knockon.cli._checks import role_and_settings
+
+    assert role_and_settings(None, ROOT / "configs" / f"{name}.toml", {})[0] == role
+
+
+async def test_a_mistyped_setting_is_named(tmp_path):
+    (tmp_path / "agent.toml").write_text('intervall = "5s"')
+    assert "did you mean 'interval'" in (await doctor("--config", tmp_path / "agent.toml", status=2)).stderr
