@@ -11,9 +11,9 @@ from knockon.core.errors import InputError
 from knockon.engine import ThreadEngine
 from knockon.scoring.pmml.columns import distinct, match_columns, read_column, write_column
 from knockon.scoring.pmml.datatypes import Symbols
-from knockon.scoring.pmml.machine import Floats
+from knockon.scoring.pmml.machine import Floats, Integers
 from knockon.scoring.pmml.treatments import ABSENT
-from knockon.store.cells import as_times, is_number
+from knockon.store.cells import as_times
 from knockon.store.columns import find_roles
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def predict_table(stream: "Stream", data: Any) -> pa.Table:
         ]
         errors = pa.array(reasons).take(pa.array(np.cumsum(faults >= 0) - 1, mask=~(faults >= 0)))
     columns = {
-        field.name: write_column(numbers, field.data_type, symbols)
+        field.name: write_column(numbers, field, symbols)
         for field, numbers in zip(model.outputs, results, strict=False)
     }
     return pa.table(columns | {error_column(columns): errors})
@@ -91,7 +91,7 @@ def _run_in_time_order(
         given[slot] = _lines(stream, blocks, [hosts, *(table[names[name]] for name in blocks)])
     if "time" not in roles:
         return _run(stream, len(table), given, symbols)
-    order = np.argsort(_times(table, roles["time"]), kind="stable")
+    order = np.argsort(row_times(table, roles["time"]), kind="stable")
     results = _run(stream, len(table), {slot: numbers[order] for slot, numbers in given.items()}, symbols)
     results[:, order] = results.copy()
     return results
@@ -112,12 +112,14 @@ def _lines(stream: "Stream", blocks: tuple[str, ...], keys: list[pa.ChunkedArray
     return lines[groups]
 
 
-def _times(table: pa.Table, name: str) -> Any:
+def row_times(table: pa.Table, name: str, first_row: int = 0) -> Integers:
+    """Microseconds since 1970."""
     column = table[name].combine_chunks()
-    times = column if is_number(column.type) else as_times(column, UTC, lambda: None).cast(pa.int64())
+    times = as_times(column, UTC, lambda: None).cast(pa.int64())
     if times.null_count:
         row = times.is_null().index(True).as_py()
         raise InputError(
-            f"row {row + 1}: this model needs a time in the column {name!r}, not {column[row].as_py()!r}"
+            f"row {first_row + row + 1}: the model needs rows in time order, "
+            f"but {column[row].as_py()!r} in the column {name!r} is not a time"
         )
-    return times.to_numpy(zero_copy_only=False)
+    return np.asarray(times.to_numpy())

@@ -9,7 +9,7 @@ import pyarrow as pa
 from knockon.core.errors import InputError, did_you_mean
 from knockon.scoring.pmml.cells import cell_reader, plain
 from knockon.scoring.pmml.datatypes import CALENDAR, SYMBOLIC, Symbols
-from knockon.scoring.pmml.dictionary import Input
+from knockon.scoring.pmml.dictionary import Field, Input
 from knockon.scoring.pmml.machine import Floats
 from knockon.scoring.pmml.treatments import ABSENT
 from knockon.store.cells import is_number, is_text
@@ -77,8 +77,8 @@ def arrow_type(data_type: str, item_type: str = "string") -> pa.DataType:
     return pa.list_(arrow_type(item_type)) if data_type == "list" else _ARROW_TYPES.get(data_type, pa.int64())
 
 
-def write_column(numbers: Floats, data_type: str, symbols: Symbols) -> pa.Array:
-    missing = np.isnan(numbers)
+def write_column(numbers: Floats, field: Field, symbols: Symbols) -> pa.Array:
+    data_type, missing = field.data_type, np.isnan(numbers)
     mask = missing if missing.any() else None
     if data_type in ("double", "float"):
         return pa.array(numbers, mask=mask)
@@ -87,4 +87,4 @@ def write_column(numbers: Floats, data_type: str, symbols: Symbols) -> pa.Array:
         return pa.array(known != 0 if data_type == "boolean" else known.astype(np.int64), mask=mask)
     coded = pa.array(known, mask=mask).dictionary_encode()
     values = [plain(number, data_type, symbols) for number in coded.dictionary.to_pylist()]
-    return pa.array(values, arrow_type(data_type)).take(coded.indices)
+    return pa.array(values, arrow_type(data_type, field.item_type)).take(coded.indices)

@@ -91,6 +91,8 @@ def enter(model: Element, outer: Scope) -> Scope:
     scope.values.update(
         zip((entry["name"] for entry in changed), treat(scope.program, fields, raw=False), strict=True)
     )
+    if changed:
+        scope.derive_afresh()
     for verification in model.all("ModelVerification") if outer.parent else []:
         verification.set_aside()  # A segment's records are in terms of fields that no caller can give.
     return scope

@@ -101,7 +101,10 @@ def pick_typed(index: Value, options: Sequence[Value], source: Element) -> Value
     options = [convert(option, data_type, source) for option in options]
     known = [option for option in options if option.slot != index.program.missing().slot]
     choices = [text for option in known for text in option.choices] if all(o.choices for o in known) else []
-    return pick(index, options).typed(data_type, list(dict.fromkeys(choices)))
+    picked = pick(index, options)
+    if data_type == "list":
+        return picked.as_list((known or options)[0].item_type)
+    return picked.typed(data_type, list(dict.fromkeys(choices)))
 
 
 def call_on_known(function: Callable[..., Any], arguments: Sequence[Value], data_type: str) -> Value:

@@ -80,7 +80,7 @@ def to_number(value: Any, data_type: str) -> float:
     """
     if isinstance(value, str):
         value = value.strip()
-        if data_type == "boolean" and value.lower() in _BOOLEANS:
+        if data_type in NUMERIC and value.lower() in _BOOLEANS:
             return _BOOLEANS[value.lower()]
         if data_type in CALENDAR or (data_type in TEMPORAL and (":" in value or value.count("-") > 1)):
             value = (time if data_type.startswith("time") else datetime).fromisoformat(value)

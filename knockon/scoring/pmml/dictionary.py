@@ -18,6 +18,7 @@ class Field:
 
     name: str
     data_type: str
+    item_type: str = "string"  # of a list
 
 
 @dataclass(frozen=True)
@@ -74,5 +75,5 @@ class Dictionary:
     def _input(self, name: str, required: bool) -> Value:
         entry, data_type = self.fields[name], "list" if name in self.baskets else self.data_type(name)
         missing = [value["value"] for value in entry.all("Value") if value.get("property") == "missing"]
-        self.inputs.append(Input(name, data_type, required, frozenset(missing)))
+        self.inputs.append(Input(name, data_type, required=required, missing_texts=frozenset(missing)))
         return as_declared(Value(self.program, len(self.inputs) - 1, data_type), entry)

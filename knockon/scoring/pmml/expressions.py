@@ -48,8 +48,8 @@ def field_ref(element: Element, scope: Scope) -> Value:
 def norm_continuous(element: Element, scope: Scope) -> Value:
     value = scope.number(element["field"], element)
     result = interpolate(value, linear_norms(element), element)
-    if element.get("mapMissingTo"):
-        return where(value.is_missing(), element.number("mapMissingTo"), result)
+    if "mapMissingTo" in element.attributes:  # Statistica leaves it empty, which other scorers take for 0.
+        return where(value.is_missing(), element.number("mapMissingTo", 0), result)
     return result
 
 

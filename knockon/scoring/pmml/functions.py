@@ -192,7 +192,7 @@ def _logic(name: str, values: Sequence[Value], apply: Element) -> Value:
     values = [convert(value, data_type, apply) for value in values]
     if name in ("isIn", "isNotIn"):
         matches = [values[0].equals(other).otherwise(0) for other in values[1:]]
-        found = where(values[0].is_missing(), math.nan, matches[0].apply(Op.MAX, *matches[1:]))
+        found = matches[0].apply(Op.MAX, *matches[1:])
         return found if name == "isIn" else 1 - found
     if name in ("equal", "notEqual"):
         return _COMPARISONS[name](*values)

@@ -26,6 +26,7 @@ def lag(element: Element, scope: Scope) -> Value:
     with program.checks_set_aside():  # This row's value is only put by for later rows.
         value = scope.field(element["field"], element)
         value = value if aggregate == _NONE else numeric(value, element)
+    # History is kept for each host in any case.
     blocks = tuple(
         indicator["field"] for indicator in element.all("BlockIndicator") if indicator["field"] != "host"
     )

@@ -32,7 +32,7 @@ class Model:
         self.kind = kind
         self.extensions = extensions
         self.inputs = tuple(dictionary.inputs)
-        self.outputs = tuple(Field(name, value.data_type) for name, value in results.items())
+        self.outputs = tuple(Field(name, value.data_type, value.item_type) for name, value in results.items())
         self.remembers = dictionary.memory.width > 0
         self.result_slots = [*(value.slot for value in results.values()), fault.slot]
         self.executable = program.link([*results.values(), fault])

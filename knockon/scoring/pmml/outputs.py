@@ -87,7 +87,7 @@ def _feature(output: Element, prediction: Prediction, target: Target, scope: Sco
     if feature == "residual":
         return _residual(output, prediction, target, scope)
     if feature == "warning":
-        return scope.program.missing("string")
+        return scope.program.constant(scope.program.symbols.code(())).as_list("string")
     output.refuse(f'with feature="{feature}" is not supported for this model')
 
 

@@ -28,10 +28,14 @@ class Value:
     literal: str | None = None  # how a constant was written
     choices: tuple[str, ...] = ()  # every text that it can be, where that is known
     order: tuple[str, ...] = ()  # the values of an ordinal field
+    item_type: str = "string"  # of a list
 
     def typed(self, data_type: str, choices: Sequence[str] = ()) -> "Value":
         """The same numbers, read as another type."""
-        return Value(self.program, self.slot, data_type, choices=tuple(choices))
+        return Value(self.program, self.slot, data_type, choices=tuple(choices), item_type=self.item_type)
+
+    def as_list(self, item_type: str) -> "Value":
+        return Value(self.program, self.slot, "list", item_type=item_type)
 
     def like(self, other: "Value") -> "Value":
         return replace(other, slot=self.slot, literal=None, choices=())

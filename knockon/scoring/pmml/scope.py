@@ -78,6 +78,15 @@ class Scope:
                 entry["name"]: entry for entry in container.children if entry.tag == "DerivedField"
             }
 
+    def derive_afresh(self) -> None:
+        """Work out the transformation dictionary's fields again here, from this scope's treated values."""
+        outermost = self
+        while outermost.parent:
+            outermost = outermost.parent
+        for name, entry in outermost.derived.items():
+            if self.definition(name) is entry and name not in self.values:
+                self.derived[name] = entry
+
     def field(self, name: str, source: Element) -> Value:
         scope: Scope | None = self
         while scope:

@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from knockon.scoring.pmml.arithmetic import Op
-from knockon.scoring.pmml.conversions import convert, numeric, pick_typed
+from knockon.scoring.pmml.conversions import convert, pick_typed
 from knockon.scoring.pmml.datatypes import single
 from knockon.scoring.pmml.document import Element
 from knockon.scoring.pmml.operations import look_up, where
@@ -18,11 +18,11 @@ def apply_target(prediction: Prediction, rules: Element | None, target: Target, 
     if prediction.value.data_type == "string":
         prediction = _with_priors(prediction, entries, target, scope)
     elif rules and prediction.value.data_type != "list":
-        value = _rescale(prediction.value, rules, scope.single)
+        value = prediction.value
         for entry in entries:
             if "defaultValue" in entry.attributes:
                 value = value.otherwise(entry.number("defaultValue"))
-        prediction = replace(prediction, value=value)
+        prediction = replace(prediction, value=_rescale(value, rules, scope.single))
     names = {
         target.label(entry["value"]): entry["displayValue"]
         for entry in [*target.declared, *entries]
@@ -44,7 +44,6 @@ def as_target(value: Value, target: Target, source: Element) -> Value:
 
 
 def _rescale(value: Value, rules: Element, in_32_bits: bool) -> Value:
-    value = numeric(value, rules)
     if rules.attributes.keys() & {"min", "max"}:
         value = value.apply(Op.MAX, rules.number("min", -math.inf)).apply(
             Op.MIN, rules.number("max", math.inf)

@@ -59,10 +59,11 @@ def substitute(pattern: Any, replacement: str, text: str) -> str:
     return str(pattern.sub(expand, text, timeout=MAX_MATCH_SECONDS))
 
 
-def _concat(*parts: str) -> str:
-    if sum(map(len, parts)) > MAX_TEXT:
+def _concat(*parts: str | None) -> str:
+    known = [part for part in parts if part is not None]
+    if sum(map(len, known)) > MAX_TEXT:
         raise ValueError("too long")
-    return "".join(parts)
+    return "".join(known)
 
 
 def _substring(text: str, start: int, length: int) -> str:
@@ -115,6 +116,8 @@ class TextFunction:
             source.refuse("cannot be applied to a list")
         if self.takes_pattern and arguments[1].literal is not None:
             checked_pattern(arguments[1].literal, source)
+        if self.function is _concat:  # It alone skips missing arguments.
+            return values[0].program.call(_concat, arguments, self.result)
         return call_on_known(self.function, arguments, self.result)
 
 

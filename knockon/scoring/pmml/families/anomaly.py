@@ -18,6 +18,8 @@ _EULER = 0.57721566  # to the digits that the specification gives
 def compile_anomaly_detection(model: Element, scope: Scope) -> Prediction:
     algorithm = model.choice("algorithmType", ("iforest", "ocsvm", "clusterMeanDist", "other"))
     within = model.one("ClusteringModel") if algorithm == "clusterMeanDist" else model.one(*FAMILIES)
+    if algorithm == "iforest":
+        _stop_at_missing_values(within)
     inner = compile_model(within, scope).prediction
     if algorithm == "iforest":
         size = model.count("sampleDataSize", least=2, most=10**15)
@@ -29,3 +31,12 @@ def compile_anomaly_detection(model: Element, scope: Scope) -> Prediction:
         distance = inner.features["affinity"](Element("OutputField", {}, model.line))
         return Prediction(distance / look_up(inner.value, means))
     return inner
+
+
+def _stop_at_missing_values(forest: Element) -> None:
+    """Where a tree may stop at an inner node, a missing value stops it there too: the depth so far counts."""
+    for segment in forest.within("Segmentation", "Segment"):
+        for tree in segment.all("TreeModel"):
+            strategies = tree.get("missingValueStrategy"), tree.get("noTrueChildStrategy")
+            if strategies == ("nullPrediction", "returnLastPrediction"):
+                tree.attributes["missingValueStrategy"] = "lastPrediction"

@@ -175,7 +175,7 @@ def _highest(values: Sequence[Value]) -> Value:
 
 
 def _from_deciding_members(scores: Mapping[str, Value], answers: Mapping[str, Sequence[Value]]) -> Prediction:
-    """The class with the best median or maximum wins; the members that gave that figure give the probabilities."""
+    """The members that gave the best class its median or maximum give the probabilities, as their average."""
     label = winner(scores)
     best, code = _highest(list(scores.values())), label.program.symbols.code
     wins = [label.equals(code(name)) for name in answers]
@@ -185,6 +185,5 @@ def _from_deciding_members(scores: Mapping[str, Value], answers: Mapping[str, Se
     ]
     nearest = -_highest([-distance for distance in distances])
     deciding = [(distance < nearest + 1e-12).otherwise(0) for distance in distances]
-    return Prediction(
-        label, {name: _weighted_total(column, deciding) / total(deciding) for name, column in answers.items()}
-    )
+    shares = [_weighted_total(column, deciding) / total(deciding) for column in answers.values()]
+    return classify(list(answers), shares)

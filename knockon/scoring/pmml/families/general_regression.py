@@ -8,7 +8,7 @@ from knockon.scoring.pmml.compiler import family
 from knockon.scoring.pmml.datatypes import MISSING
 from knockon.scoring.pmml.document import Element
 from knockon.scoring.pmml.matrices import read_matrix
-from knockon.scoring.pmml.operations import just_above, look_up, look_up_span, pick, weighted_sums
+from knockon.scoring.pmml.operations import just_above, look_up, look_up_span, pick, weighted_sums, where
 from knockon.scoring.pmml.prediction import (
     INVERSE_LINKS,
     Prediction,
@@ -37,9 +37,8 @@ def compile_general_regression(model: Element, scope: Scope) -> Prediction:
     if not is_classifier(model):
         score = design.score(None)
         if kind == "CoxRegression":
-            return Prediction(
-                _baseline_hazard(model, scope) * (score - design.reference_score()).apply(Op.EXP)
-            )
+            baseline, risk = _baseline_hazard(model, scope), (score - design.reference_score()).apply(Op.EXP)
+            return Prediction(where(baseline.equals(0), 0, baseline * risk))
         if kind == "generalizedLinear":
             return Prediction(
                 _inverse_link(model, score + offset) * _variable_or_value(model, "trials", 1, scope)

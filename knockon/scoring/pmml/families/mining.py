@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 from knockon.scoring.pmml.compiler import FAMILIES, Compiled, compile_model, family
-from knockon.scoring.pmml.conversions import pick_typed
+from knockon.scoring.pmml.conversions import common_type, convert, pick_typed
 from knockon.scoring.pmml.datatypes import MISSING
 from knockon.scoring.pmml.document import Element
 from knockon.scoring.pmml.families import tree
@@ -17,9 +17,9 @@ from knockon.scoring.pmml.families.ensemble import (
     Member,
     missing_prediction_treatment,
 )
-from knockon.scoring.pmml.operations import where
+from knockon.scoring.pmml.operations import text_at, where
 from knockon.scoring.pmml.predicates import PREDICATES, truth
-from knockon.scoring.pmml.prediction import Prediction, Predictions
+from knockon.scoring.pmml.prediction import Feature, Prediction, Predictions
 from knockon.scoring.pmml.program import Value
 from knockon.scoring.pmml.scope import NO_TARGET, Scope
 from knockon.scoring.pmml.targets import as_target
@@ -34,11 +34,7 @@ class Segment:
     model: Compiled
 
     def masked(self, value: Value) -> Value:
-        return (
-            value
-            if self.applies is None
-            else where(self.applies, value).typed(value.data_type, value.choices)
-        )
+        return value if self.applies is None else replace(value, slot=where(self.applies, value).slot, literal=None)
 
 
 @family("MiningModel")
@@ -197,7 +193,9 @@ def _choose(segments: Sequence[Segment], predictions: Sequence[Prediction], sour
         )
 
     labels = dict.fromkeys(label for prediction in predictions for label in prediction.probabilities)
-    features = {name: functools.partial(feature, name) for one in predictions for name in one.features}
+    features: dict[str, Feature] = {name: functools.partial(feature, name) for one in predictions for name in one.features}
+    if source.tag == "Segmentation":
+        features["entityId"] = lambda _: text_at(index, [segment.id for segment in segments])
     return Prediction(
         merged([prediction.value for prediction in predictions]),
         {label: merged([probability(prediction, label) for prediction in predictions]) for label in labels},
@@ -210,7 +208,11 @@ def _select_all(segments: Sequence[Segment], source: Element, scope: Scope) -> P
 
     def listed(values: Sequence[Value]) -> Value:
         flags = [segment.applies or scope.program.constant(1) for segment in segments]
-        return scope.program.call(_those_flagged, [*values, *flags], "list")
+        if any(value.data_type == "list" for value in values):
+            source.refuse("with selectAll cannot list results that are lists")
+        item_type = common_type(values)
+        items = [convert(value, item_type, source) for value in values]
+        return scope.program.call(_those_flagged, [*items, *flags], "list").as_list(item_type)
 
     for name in dict.fromkeys(name for segment in segments for name in segment.model.scope.results):
         results = [segment.model.scope.results.get(name, scope.program.missing()) for segment in segments]

@@ -18,6 +18,7 @@ from knockon.scoring.pmml.prediction import (
 from knockon.scoring.pmml.program import Value
 from knockon.scoring.pmml.scope import Scope
 
+_SINGLE_E = 2.7182817  # as JPMML, which writes the files that ask for 32 bits, has it
 _OF_ONE_SCORE: dict[str, Callable[[Value], Value]] = {
     **INVERSE_LINKS,
     "none": lambda score: score,
@@ -34,7 +35,7 @@ def compile_regression(model: Element, scope: Scope) -> Prediction:
         if len(tables) > 1:
             tables[1].refuse("is one too many for a regression")
         return Prediction(
-            scope.rounded(model.option("normalizationMethod", _OF_ONE_SCORE, "none")(scores[0]))
+            _normalize(model.choice("normalizationMethod", _OF_ONE_SCORE, "none"), scores[0], scope)
         )
     if len(tables) < 2:
         model.refuse("needs a <RegressionTable> for each category")
@@ -42,14 +43,18 @@ def compile_regression(model: Element, scope: Scope) -> Prediction:
     return classify(labels, [scope.rounded(share) for share in _probabilities(model, scores, scope)])
 
 
+def predictor_field(predictor: Element) -> str:
+    return predictor.get("field") or predictor["name"]  # JPMML has written both.
+
+
 def _score(table: Element, scope: Scope) -> Value:
     terms: list[tuple[Value, float]] = []
     for predictor in table.all("NumericPredictor"):
-        value = scope.number(predictor["name"], predictor) ** predictor.number("exponent", 1)
+        value = scope.number(predictor_field(predictor), predictor) ** predictor.number("exponent", 1)
         terms.append((value, predictor.number("coefficient")))
     by_field: dict[str, list[Element]] = {}
     for predictor in table.all("CategoricalPredictor"):
-        by_field.setdefault(predictor["name"], []).append(predictor)
+        by_field.setdefault(predictor_field(predictor), []).append(predictor)
     for name, predictors in by_field.items():
         value = scope.field(name, predictors[0])
         coefficients: dict[float, float] = {}
@@ -61,14 +66,21 @@ def _score(table: Element, scope: Scope) -> Value:
         factors = [scope.number(reference["field"], reference) for reference in term.some("FieldRef")]
         terms.append((scope.program.calculate(Op.MULTIPLY, *factors), term.number("coefficient")))
     values, weights = [value for value, _ in terms], [weight for _, weight in terms]
-    return weighted_sums(scope.program, values, weights, [table.number("intercept")], scope.single)[0]
+    return weighted_sums(scope.program, values, weights, [table.number("intercept", 0)], scope.single)[0]
+
+
+def _normalize(method: str, score: Value, scope: Scope) -> Value:
+    if scope.single and method in ("logit", "softmax"):  # Each rounding, even e's, shows in a small 1 - p.
+        odds = scope.rounded(scope.program.calculate(Op.POWER, _SINGLE_E, -score))
+        return scope.rounded(1 / scope.rounded(1 + odds))
+    return scope.rounded(_OF_ONE_SCORE[method](score))
 
 
 def _probabilities(model: Element, scores: Sequence[Value], scope: Scope) -> list[Value]:
     method = model.choice("normalizationMethod", (*INVERSE_LINKS, "none", "softmax", "simplemax"), "none")
     if method in ("softmax", "simplemax"):
         return softmax(scores) if method == "softmax" else simplemax(scores)
-    linked = [scope.rounded(_OF_ONE_SCORE[method](score)) for score in scores]
+    linked = [_normalize(method, score, scope) for score in scores]
     if scope.target.ordinal:
         return from_cumulative(linked[:-1])
     if len(scores) == 2:

@@ -8,6 +8,7 @@ import numpy as np
 from knockon.scoring.pmml.compiler import family
 from knockon.scoring.pmml.conversions import numeric
 from knockon.scoring.pmml.document import Element
+from knockon.scoring.pmml.families.regression import predictor_field
 from knockon.scoring.pmml.machine import Floats, Step, step_kernel
 from knockon.scoring.pmml.matrices import zeros
 from knockon.scoring.pmml.operations import look_up, total, weighted_sums
@@ -39,7 +40,9 @@ def compile_support_vector_machines(model: Element, scope: Scope) -> Prediction:
     for machine, decision in zip(machines, decisions, strict=True):
         threshold = machine.number("threshold", model.number("threshold", 0))
         wins = decision > threshold if highest_wins else decision < threshold
-        other = machine.get("alternateTargetCategory") or rival or machine["alternateTargetCategory"]
+        if rival is not None:  # In this older form, a machine gives about 1 for its category and 0 for the other.
+            wins = 1 - (decision < 0.5)
+        other = machine["alternateTargetCategory"] if rival is None else rival
         votes.setdefault(label(machine["targetCategory"]), []).append(wins)
         votes.setdefault(label(other), []).append(1 - wins)
     labels = scope.target.in_order(votes)
@@ -78,7 +81,7 @@ def _decisions(model: Element, machines: Sequence[Element], scope: Scope) -> lis
 def _input(entry: Element, scope: Scope) -> Value:
     if entry.tag == "FieldRef":
         return numeric(scope.evaluate(entry, scope), entry)
-    value = scope.field(entry["name"], entry)
+    value = scope.field(predictor_field(entry), entry)
     return look_up(value, {scope.program.encode(entry["value"], value.data_type, entry): 1}, default=0)
 
 

@@ -1,0 +1,37 @@
+"""knockon score"""
+
+import functools
+import sys
+from pathlib import Path
+
+import click
+
+from knockon.cli._options import format_option
+
+
+@click.command()
+@click.argument("model_file", metavar="MODEL", type=click.Path(path_type=Path))
+@click.argument("source")
+@click.option("--keep", metavar="COLUMN", multiple=True, help="Copy this input column to the result; repeatable.")
+@format_option
+def command(model_file: Path, source: str, keep: tuple[str, ...], output_format: str) -> None:
+    """Score rows with a PMML model.
+
+    Prints one row of results for each row of SOURCE, a file or a store. A row that the model declares invalid
+    gets its reason under `error`, and the others go on.
+
+    With - for SOURCE, reads JSON lines from standard input and answers each at once, as a JSON line.
+    """
+    from knockon.cli._output import print_rows
+    from knockon.scoring.pmml import load_model
+    from knockon.scoring.pmml.sources import MAX_LINE_BYTES, score_lines, score_rows
+    from knockon.store import stream_rows
+
+    model = load_model(model_file)
+    if source != "-":
+        print_rows(score_rows(model, stream_rows(source), source, keep), output_format)
+        return
+    lines = iter(functools.partial(sys.stdin.buffer.readline, MAX_LINE_BYTES + 1), b"")
+    for answer in score_lines(model, lines, keep):
+        sys.stdout.buffer.write(answer)
+        sys.stdout.buffer.flush()
