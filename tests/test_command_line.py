@@ -52,13 +52,13 @@ def test_kernels_compile_once_with_a_notice_where_the_install_is_read_only(tmp_p
     (tmp_path / "__pycache__").touch()
     (tmp_path / "cache").mkdir() if home_is_writable else (tmp_path / "cache").touch()
     (tmp_path / "loops.py").write_text(
-        "from knockon.engine.kernels import kernel\n"
-        "def twice(x): return 2 * x\n"
-        "twice.__module__ = 'knockon.loops'\n"
-        "twice = kernel(twice)\n"
+        "from knockon.engine.kernels import kernel\n@kernel\ndef twice(x): return 2 * x\n"
     )
     env = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}
-    code = "import logging, loops; logging.basicConfig(level='INFO'); print(loops.twice(21))"
+    code = (
+        "import knockon, logging; knockon.__path__.append('.'); logging.basicConfig(level='INFO')\n"
+        "from knockon.loops import twice; print(twice(21))"
+    )
     first, second = (python(code, cwd=tmp_path, env=env) for _ in range(2))
     assert first.stdout == second.stdout == "42\n"
     assert "Compiling kernels" in first.stderr
