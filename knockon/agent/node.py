@@ -17,7 +17,7 @@ from knockon.agent.settings import DEFAULT_THRESHOLDS, AgentSettings
 from knockon.agent.spool import Spool
 from knockon.agent.spool_file import DOORBELL_FILE
 from knockon.agent.uplink import Uplink
-from knockon.core.daemon import race, wait_at_most
+from knockon.core.daemon import race
 from knockon.core.events import Event
 from knockon.core.folders import own_folder
 from knockon.core.requests import MonitoringRequest
@@ -46,7 +46,7 @@ class Agent:
         )
         self._requested: dict[MonitoringRequest, Feed] = {}
         self._unspooled: list[Reading] = []
-        self._plans_changed = asyncio.Event()
+        self._wake_up = asyncio.Event()
         self._doorbell = asyncio.Event()
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -75,7 +75,7 @@ class Agent:
             now = time.monotonic()
             if not all(request.is_active(time.time()) for request in self._requested):
                 self._follow_requests()
-            self._plans_changed.clear()
+            self._wake_up.clear()
             if due := [feed for feed in self._feeds() if feed.pace.take(now)]:
                 await self._sample(due, now)
             if sending.take(now):
@@ -87,7 +87,9 @@ class Agent:
                 pace.due - time.monotonic() for pace in (beating, *(feed.pace for feed in self._feeds()))
             ]
             waits += [request.until - time.time() for request in self._requested if request.until]
-            await wait_at_most(min(waits), self._plans_changed)
+            alarm = asyncio.get_running_loop().call_later(min(waits), self._wake_up.set)
+            await self._wake_up.wait()
+            alarm.cancel()
 
     def _feeds(self) -> list[Feed]:
         return [self._own_feed, *self._requested.values()]
@@ -160,7 +162,7 @@ class Agent:
         }
         requested = [threshold for request in self._requested for threshold in request.thresholds_in_force()]
         self._spool_changes(self._detector.replace([*own_thresholds(self._settings), *requested], now))
-        self._plans_changed.set()
+        self._wake_up.set()
         self._uplink.beat()
 
     def _pace(self, request: MonitoringRequest) -> Pace:

@@ -18,7 +18,7 @@ from knockon.core.thresholds import Threshold
 from knockon.core.times import Duration
 from knockon.core.wire import LAST_TIME
 
-SystemCollector = Literal["cpu", "memory", "swap", "load", "pressure", "disks", "network"]
+SystemCollector = Literal["cpu", "memory", "load", "pressure", "disks", "network"]
 Name = Annotated[str, Meta(min_length=1, max_length=60)]
 
 
@@ -111,7 +111,6 @@ class AgentSettings(Settings, frozen=True, kw_only=True):
     collectors: tuple[SystemCollector, ...] = (
         "cpu",
         "memory",
-        "swap",
         "load",
         "pressure",
         "disks",

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from knockon.core.errors import InputError
 from knockon.core.events import Event, Severity
@@ -22,7 +22,7 @@ class Threshold(Settings, frozen=True, kw_only=True, omit_defaults=True):
     below: float | None = None
     recover_below: float | None = None
     recover_above: float | None = None
-    hold: Duration = Duration(0)
+    hold: Duration = field(default_factory=Duration)
     severity: Severity | None = None  # unless stated, `info` in a monitoring request and `warning` elsewhere
 
     def __post_init__(self) -> None:

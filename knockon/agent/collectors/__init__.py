@@ -12,7 +12,6 @@ from knockon.agent.collectors.log import LogPattern
 from knockon.agent.collectors.network import Network
 from knockon.agent.collectors.plugin import load_plugin
 from knockon.agent.collectors.pressure import Pressure
-from knockon.agent.collectors.processes import Processes
 from knockon.agent.collectors.prometheus import Endpoint, TextFile
 from knockon.agent.settings import AgentSettings, CustomSettings
 from knockon.core.daemon import Trouble
@@ -29,7 +28,6 @@ class Collectors:
         system: dict[str, Collector] = {
             "cpu": cpu.Cpu(),
             "memory": memory.Memory(),
-            "swap": memory.swap,
             "load": cpu.load,
             "pressure": Pressure(),
             "disks": DiskTraffic(),
@@ -46,6 +44,8 @@ class Collectors:
         ]
         self._slow = [Background(each.name, read, each.every, each.timeout) for each, read in custom]
         if settings.processes:
+            from knockon.agent.collectors.processes import Processes  # and with it psutil
+
             self._slow.append(Background("processes", Processes(settings.processes), every=0, timeout=10))
         self._too_many = Trouble("attributes")
 

@@ -3,9 +3,7 @@
 import os
 from pathlib import Path
 
-import psutil
-
-from knockon.agent.collectors import cgroup
+from knockon.agent.collectors import cgroup, counters
 from knockon.agent.collectors.interface import Rates
 
 _CPUS = os.cpu_count() or 1
@@ -16,21 +14,13 @@ class Cpu:
 
     def __init__(self, cgroup_root: Path = cgroup.CGROUP_ROOT) -> None:
         self._container = cgroup_root if cgroup.cpu_seconds(cgroup_root) else None
-        self._rates = Rates[str]()
+        self._shares = Rates[str]()
         self._container_rates = Rates[str]()
 
     def __call__(self) -> dict[str, float]:
-        times = psutil.cpu_times()._asdict()
-        # A guest's time is also counted as the user's, and `iowait` is known to fall now and then.
-        waiting = times["idle"] + times.get("iowait", 0)
-        total = sum(times.values()) - times.get("guest", 0) - times.get("guest_nice", 0)
-        counters = {
-            "cpu": total - waiting,
-            "cpu_iowait": times.get("iowait", 0),
-            "cpu_steal": times.get("steal", 0),
-        }
-        rates = self._rates({name: round(seconds, 3) for name, seconds in counters.items()}, now=total)
-        values = {name: min(100 * share, 100) for name, share in rates.items()}
+        total, idle, iowait, steal = counters.cpu()
+        ticks = {"cpu": total - idle - iowait, "cpu_iowait": iowait, "cpu_steal": steal}
+        values = {name: min(100 * share, 100) for name, share in self._shares(ticks, now=total).items()}
         if self._container and (usage := cgroup.cpu_seconds(self._container)):
             values.pop("cpu", None)
             for name, cpus in self._container_rates({"cpu": usage.used}).items():

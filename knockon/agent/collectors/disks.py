@@ -2,15 +2,12 @@
 
 import math
 import os
-from functools import lru_cache, partial
-from pathlib import Path
+from functools import partial
 
-import psutil
-
+from knockon.agent.collectors import counters
 from knockon.agent.collectors.background import Background
-from knockon.agent.collectors.interface import Rates
+from knockon.agent.collectors.interface import DeviceRates
 
-_REMOTE_TYPES = ("nfs", "nfs4", "cifs", "smb3", "ceph", "lustre", "gpfs", "beegfs", "fuse.glusterfs")
 _SPACE_EVERY_S = 10
 _SPACE_TIMEOUT_S = 2
 _FIND_MOUNTS_EVERY_S = 60
@@ -18,26 +15,17 @@ _FIND_MOUNTS_EVERY_S = 60
 
 class DiskTraffic:
     def __init__(self) -> None:
-        self._rates = Rates[tuple[str, str]]()
+        self._rates = DeviceRates()
 
     def __call__(self) -> dict[str, float]:
-        counters = {}
-        for disk, counts in psutil.disk_io_counters(perdisk=True, nowrap=False).items():
-            if _is_whole_disk(disk):
-                counters["disk_read_bytes", disk] = counts.read_bytes
-                counters["disk_write_bytes", disk] = counts.write_bytes
-                counters["disk_busy", disk] = getattr(counts, "busy_time", 0)  # milliseconds
-        values: dict[str, float] = {}
-        for (name, _), rate in self._rates(counters).items():
-            so_far = values.get(name, 0)
-            values[name] = max(so_far, min(rate / 10, 100)) if name == "disk_busy" else so_far + rate
-        return values
-
-
-@lru_cache(maxsize=1024)
-def _is_whole_disk(name: str) -> bool:
-    """Partitions, and volumes built on disks, would count the same bytes again."""
-    return not psutil.LINUX or Path("/sys/block", name.replace("/", "!"), "device").exists()
+        if not (rates := self._rates(counters.disks())):
+            return {}
+        read, written, busy_ms = rates
+        return {
+            "disk_read_bytes": sum(read),
+            "disk_write_bytes": sum(written),
+            "disk_busy": min(max(busy_ms) / 10, 100),
+        }
 
 
 class Mounts:
@@ -60,11 +48,10 @@ class Mounts:
 
 def mount_points() -> list[str]:
     """One mount point for each device. Images, such as snaps, are always full and are left out."""
-    remote = [each for each in psutil.disk_partitions(all=True) if each.fstype in _REMOTE_TYPES]
     by_device: dict[str, str] = {}
-    for each in sorted(psutil.disk_partitions() + remote, key=lambda each: len(each.mountpoint)):
-        if each.fstype not in ("squashfs", "iso9660", "erofs", "udf"):
-            by_device.setdefault(each.device, each.mountpoint)
+    for mount in sorted(counters.mounts(), key=lambda mount: len(mount.path)):
+        if mount.filesystem not in ("squashfs", "iso9660", "erofs", "udf"):
+            by_device.setdefault(mount.device, mount.path)
     return sorted({"/", *by_device.values()})
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Hashable, Mapping
+from operator import sub
 from typing import Generic, NamedTuple, TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
@@ -33,6 +34,24 @@ class Rates(Generic[Key]):
             for key, count in counters.items()
             if key in before and count >= before[key] and seconds > 0
         }
+
+
+class DeviceRates:
+    """The same for a row of counters from each device. Gives a column for each counter, ready to be summed.
+
+    Rates come before sums, so that a device that appears, goes or is reset does not look like traffic.
+    """
+
+    def __init__(self) -> None:
+        self._rows: Mapping[str, tuple[int, ...]] = {}
+        self._time = 0.0
+
+    def __call__(self, rows: Mapping[str, tuple[int, ...]]) -> list[tuple[float, ...]]:
+        now = time.monotonic()
+        before, seconds = self._rows, now - self._time
+        self._rows, self._time = rows, now
+        steps = [list(map(sub, row, before[name])) for name, row in rows.items() if name in before]
+        return list(zip(*([step / seconds for step in row] for row in steps if min(row) >= 0), strict=True))
 
 
 class Measures(NamedTuple):

@@ -2,25 +2,20 @@
 
 from pathlib import Path
 
-import psutil
-
-from knockon.agent.collectors import cgroup
+from knockon.agent.collectors import cgroup, counters
 
 
 class Memory:
     def __init__(self, cgroup_root: Path = cgroup.CGROUP_ROOT) -> None:
         usage = cgroup.memory_bytes(cgroup_root)
-        self._container = cgroup_root if usage and usage.limit < psutil.virtual_memory().total else None
+        self._container = cgroup_root if usage and usage.limit < counters.memory().total else None
 
     def __call__(self) -> dict[str, float]:
+        host = counters.memory()
+        total, available = float(host.total), float(host.available)
         if self._container and (usage := cgroup.memory_bytes(self._container)):
-            available, total = usage.limit - usage.used, usage.limit
-        else:
-            host = psutil.virtual_memory()
-            available, total = host.available, host.total
-        return {"mem": 100 * (1 - available / total), "mem_available_bytes": available}
-
-
-def swap() -> dict[str, float]:
-    usage = psutil.swap_memory()
-    return {"swap": 100 * usage.used / usage.total} if usage.total else {}
+            total, available = usage.limit, usage.limit - usage.used
+        values = {"mem": 100 * (1 - available / total), "mem_available_bytes": available}
+        if host.swap_total:
+            values["swap"] = 100 * (1 - host.swap_free / host.swap_total)
+        return values

@@ -5,12 +5,12 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
-import psutil
 import pytest
 
-from knockon.agent.collectors import Collectors, disks
+from knockon.agent.collectors import Collectors, counters, disks
+from knockon.agent.collectors.counters import linux, portable
+from knockon.agent.collectors.counters.shapes import CpuTicks, InterfaceCounts
 from knockon.agent.collectors.cpu import Cpu
 from knockon.agent.collectors.memory import Memory
 from knockon.agent.collectors.network import Network
@@ -34,6 +34,23 @@ async def test_with_no_settings_the_whole_host_is_read():
     values = await collectors.read()
     assert {"cpu", "cpu_iowait", "mem", "load", "disk_used_root"} <= set(values)
     assert all(0 <= values[name] <= 100 for name in ("cpu", "cpu_iowait", "mem", "disk_used_root"))
+
+
+@pytest.mark.parametrize("kind", ["disks", "interfaces"])
+def test_counters_read_from_proc_lie_between_two_readings_by_psutil(kind):
+    getattr(linux, kind)()  # so that the reading compared is from a file kept open
+    before, ours, after = (getattr(module, kind)() for module in (portable, linux, portable))
+    for device, counts in ours.items():
+        assert all(
+            low <= count <= high
+            for low, count, high in zip(before[device], counts, after[device], strict=True)
+        )
+
+
+def test_cpu_memory_and_mounts_read_from_proc_are_what_psutil_reads():
+    assert linux.cpu() == pytest.approx(portable.cpu(), rel=0.01, abs=500)
+    assert linux.memory() == pytest.approx(portable.memory(), abs=linux.memory().total / 10)
+    assert {mount[1:] for mount in linux.mounts()} == {mount[1:] for mount in portable.mounts()}
 
 
 def test_memory_agrees_with_free(tmp_path):
@@ -83,7 +100,7 @@ async def test_a_hung_mount_costs_that_one_reading(monkeypatch):
 )
 def test_in_a_container_memory_is_a_share_of_its_limit(tmp_path, files):
     write(tmp_path, files)
-    assert Memory(tmp_path)() == {"mem": 75, "mem_available_bytes": GIB / 4}
+    assert Memory(tmp_path)().items() >= {("mem", 75), ("mem_available_bytes", GIB / 4)}
 
 
 @pytest.mark.parametrize(
@@ -115,10 +132,8 @@ def test_a_container_without_limits_reads_the_host(tmp_path):
 
 
 def test_the_cpu_share_is_right_whichever_thread_asks(tmp_path, monkeypatch):
-    real = psutil.cpu_times()
-    idle = real._make([0] * len(real))
-    ticks = iter([idle._replace(user=10, idle=10), idle._replace(user=13, guest=2, idle=11)])
-    monkeypatch.setattr(psutil, "cpu_times", lambda: next(ticks))
+    ticks = iter([CpuTicks(20, idle=10, iowait=0, steal=0), CpuTicks(28, idle=11, iowait=1, steal=0)])
+    monkeypatch.setattr(counters, "cpu", lambda: next(ticks))
     cpu = Cpu(tmp_path)
     cpu()
     with ThreadPoolExecutor() as other_thread:
@@ -130,11 +145,8 @@ def test_a_counter_that_wraps_or_appears_gives_no_spike(monkeypatch):
     for now, received in enumerate(
         [{"a": 2**32 - 100}, {"a": 2**32 - 50}, {"a": 20}, {"a": 70, "b": 10**12}]
     ):
-        interfaces = {
-            name: SimpleNamespace(bytes_recv=count, bytes_sent=0, errin=0, errout=0, dropin=0, dropout=0)
-            for name, count in received.items()
-        }
-        monkeypatch.setattr(psutil, "net_io_counters", lambda interfaces=interfaces, **_: interfaces)
+        interfaces = {name: InterfaceCounts(count, 0, 0, 0) for name, count in received.items()}
+        monkeypatch.setattr(counters, "interfaces", interfaces.copy)
         monkeypatch.setattr(time, "monotonic", lambda now=now: now)
         rates.append(network().get("net_rx_bytes"))
     assert rates == [None, 50, None, 50]

@@ -1,0 +1,73 @@
+"""One admin node on Mosquitto, with 1,000 real agents: a request, the steady load, and a backlog."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from benchmarks._agents import allow_many_open_files, start_agents
+from benchmarks._harness import print_table
+from knockon.agent.emit import emit
+from knockon.core.wire import Occurrence
+from tests.daemons import stored_records
+from tests.fleet import Fleet, Site
+from tests.support import wait_for
+
+AGENTS = 1000
+BACKLOG_EACH = 2000
+STEADY_S = 10
+
+
+def cpu_seconds(site: Site) -> float:
+    return sum(psutil.Process(site.admin.process.pid).cpu_times()[:2])
+
+
+def measure(fleet: Fleet):
+    hosts = [f"host{number}" for number in range(AGENTS)]
+    server, site = fleet.super_node(), fleet.site("site", "mosquitto")
+    start_agents(fleet, site.broker_url, hosts)
+    wait_for(lambda: site.metric("hosts") == AGENTS and site.metric("linked"), seconds=200)
+    yield "connected agents", AGENTS
+
+    before = cpu_seconds(site)
+    time.sleep(STEADY_S)
+    yield (
+        "CPU of the admin node at default settings, % of a core",
+        100 * (cpu_seconds(site) - before) / STEADY_S,
+    )
+
+    start, request = time.monotonic(), fleet.api("requests", {"attributes": ["cpu"]})
+    wait_for(lambda: len(fleet.api(f"requests/{request['id']}")["taken_by"]) == AGENTS)
+    yield "seconds from a request until the API shows that all have taken it", time.monotonic() - start
+
+    server.stop()
+    site.admin.stop()
+    backlog = [Occurrence(time.time() - n, f"event_kind_{n % 40}") for n in range(BACKLOG_EACH)]
+    for host in hosts:
+        emit(fleet.folder / host, backlog)
+    time.sleep(3)  # for the agents to number it
+    site.admin.start()
+    wait_for(lambda: site.metric("accepting"))
+    start, before, total = time.monotonic(), cpu_seconds(site), AGENTS * BACKLOG_EACH
+    wait_for(lambda: site.metric("events_total") == total, seconds=200)
+    yield (
+        f"backlog of {total:,}: events a second, journaled and acknowledged",
+        total / (time.monotonic() - start),
+    )
+    journaled = time.monotonic()
+    wait_for(lambda: site.metric("upload_lag_seconds") < time.monotonic() - journaled, seconds=200)
+    yield "the same, until all are in the store", total / (time.monotonic() - start)
+    yield "the same, a CPU second of the admin node", total / (cpu_seconds(site) - before)
+    yield "MiB of the admin node", psutil.Process(site.admin.process.pid).memory_info().rss / 2**20
+    assert stored_records(fleet.store, columns=["host"]) == {(host,): BACKLOG_EACH for host in hosts}
+
+
+def main() -> None:
+    allow_many_open_files()
+    with tempfile.TemporaryDirectory() as folder, Fleet(Path(folder)) as fleet:
+        print_table("One admin node on Mosquitto", ["what", "measured"], measure(fleet))
+
+
+if __name__ == "__main__":
+    main()
