@@ -207,5 +207,7 @@ def _arrow(edge: _Edge, rule: Rule, route: list[Box], labelled: bool) -> Arrow:
         return Arrow(edge.link, rule, path, head="", label_at=None)
     x1, y1, x2, y2 = hops[0] if backward else hops[-1]
     head = f"M{x1:.0f} {y1:.0f}l8 -4v8z" if backward else f"M{x2:.0f} {y2:.0f}l-8 -4v8z"
-    label_at = (round((x1 + x2) / 2), round((y1 + y2) / 2) + (14 if backward else -6))
+    # Arrows part at a fork and meet at a join, so the label goes at the end where this one is alone.
+    other_y, own_y = (y2, y1) if len(route[-1].before) > 1 else (y1, y2)
+    label_at = (round((x1 + x2) / 2), round(own_y) + (15 if backward or own_y > other_y + 4 else -7))
     return Arrow(edge.link, rule, path, head, label_at if labelled else None)

@@ -14,7 +14,8 @@ MAX_NAME_LENGTH = 100
 MAX_PROJECT_PATTERNS = 10_000
 
 # A name is part of a URL, where a browser would drop one that is only dots.
-Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH, pattern=r"^(?!\.+$)(?!\s)[^\x00-\x1f]+(?<!\s)$")]
+_PLAIN_NAME = r"^(?!\.+$)(?![^\x00-\x1f]*[\x00-\x1f])\S(.*\S)?$"
+Name = Annotated[str, Meta(max_length=MAX_NAME_LENGTH, pattern=_PLAIN_NAME)]
 HostPatterns = Annotated[
     list[Annotated[str, Meta(min_length=1, max_length=255)]],
     Meta(max_length=MAX_PROJECT_PATTERNS, description="Host names, in which * and ? are wildcards."),

@@ -3,8 +3,8 @@
 from contextlib import closing
 from pathlib import Path
 
-from knockon.core.daemon import default_state
 from knockon.core.errors import InputError, did_you_mean
+from knockon.core.folders import default_state
 from knockon.core.settings import convert_settings
 from knockon.server.access.projects import Name
 from knockon.server.access.registry import ACCESS_FILE, Access

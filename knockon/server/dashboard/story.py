@@ -1,14 +1,16 @@
 """An incident as it is read: what broke first, what followed from what, and what is about to."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from knockon.core.events import Item
+from knockon.core.events import SEVERITIES, Item
 from knockon.server.api.alert_views import EvidenceView, IncidentView, WarningView
 from knockon.server.api.views import Occurrence
 from knockon.server.dashboard.charts import TimeAxis
 
+STEPS_IN_BRIEF = 6
 _SHORTEST_SPAN_S = 20
 
 
@@ -29,9 +31,25 @@ class Step:
 
 
 class Story(NamedTuple):
+    incident: IncidentView
     steps: list[Step]  # each under its cause
     axis: TimeAxis
     more_events: int
+
+
+def most_pressing(incidents: list[IncidentView], pending: list[WarningView], now: float) -> list[Story]:
+    """Each incident in brief. Among equally grave ones, those that spread come before lone events."""
+    by_cause = defaultdict(list)
+    for warning in pending:
+        for cause in warning.because:
+            by_cause[_item(cause)].append(warning)
+    stories = []
+    for incident in incidents:
+        related = {each.id: each for event in incident.events for each in by_cause.get(_item(event), ())}
+        stories.append(tell(incident, related.values(), now, STEPS_IN_BRIEF))
+    return sorted(
+        stories, key=lambda each: (-SEVERITIES.index(each.incident.severity), -min(len(each.steps), 3))
+    )
 
 
 def tell(incident: IncidentView, pending: Iterable[WarningView], now: float, most_steps: int) -> Story:
@@ -50,7 +68,7 @@ def tell(incident: IncidentView, pending: Iterable[WarningView], now: float, mos
     span = max(max(times) - min(times), _SHORTEST_SPAN_S)
     axis = TimeAxis(min(times) - 0.03 * span, min(times) + 1.08 * span)
     roots = [step for step in steps.values() if step.parent is None]
-    return Story(list(_depth_first(roots)), axis, incident.event_count - len(shown))
+    return Story(incident, list(_depth_first(roots)), axis, incident.event_count - len(shown))
 
 
 def _started(incident: IncidentView, most_steps: int) -> dict[Item, Step]:

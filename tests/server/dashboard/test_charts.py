@@ -8,7 +8,9 @@ from knockon.server.dashboard.charts import TimeAxis, ValueAxis, line_paths
 def test_any_values_get_a_few_gridlines_and_stay_inside_the_chart(values):
     axis = ValueAxis.around(values)
     assert 2 <= len(axis.ticks()) <= 7
-    assert all(axis.low - 1e-12 <= value <= axis.high * 1.001 + 1e-12 for value in values if abs(value) < 1e12)
+    assert all(
+        axis.low - 1e-12 <= value <= axis.high * 1.001 + 1e-12 for value in values if abs(value) < 1e12
+    )
 
 
 def test_missing_samples_leave_a_gap_in_the_line():

@@ -9,9 +9,9 @@ const TIME_FORMATS = (() => {
     day,
     minute,
     clock,
-    dayAndMinute: { ...day, ...minute },
     full: { ...day, ...clock },
     dayAndYear: { ...day, year: "numeric" },
+    fullAndYear: { ...day, ...clock, year: "numeric" },
     exact: { ...day, ...clock, year: "numeric", timeZoneName: "short" },
   };
   return Object.fromEntries(
@@ -31,12 +31,12 @@ function relativeTime(date) {
 function localTime(date, style) {
   if (style === "relative") return relativeTime(date);
   const otherYear = date.getFullYear() !== new Date().getFullYear();
-  const withYear = otherYear && { day: "dayAndYear", full: "exact" }[style];
+  const withYear = otherYear && { day: "dayAndYear", full: "fullAndYear" }[style];
   return TIME_FORMATS[withYear || style].format(date);
 }
 
-function showLocalTimes(root, selector = "[data-as]") {
-  for (const element of root.querySelectorAll(selector)) {
+function showLocalTimes(root) {
+  for (const element of root.querySelectorAll("[data-as]")) {
     const date = new Date(element.getAttribute("datetime") ?? element.dataset.at);
     const text = localTime(date, element.dataset.as);
     if (element.textContent !== text) element.textContent = text;

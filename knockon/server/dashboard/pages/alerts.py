@@ -1,30 +1,30 @@
 """Now, an incident, and the history of alerts."""
 
+import asyncio
 import time
 
 from aiohttp import web
 
 from knockon.server.api import alerts, hosts, notifications
 from knockon.server.api.alerts import AlertQuery
-from knockon.server.api.paging import MAX_PAGE_ITEMS, Paging
+from knockon.server.api.paging import MAX_PAGE_ITEMS, Paging, page
 from knockon.server.dashboard.rendering import Context, Visit
-from knockon.server.dashboard.story import tell
+from knockon.server.dashboard.story import most_pressing, tell
 
-_STEPS_IN_A_CARD = 6
 _STEPS_ON_A_PAGE = 300
-_PENDING = AlertQuery(state="open", limit=MAX_PAGE_ITEMS)
+_OPEN = AlertQuery(state="open", limit=MAX_PAGE_ITEMS)
 _ALL = Paging(limit=MAX_PAGE_ITEMS)
 
 
 async def now(visit: Visit) -> Context:
     node, caller = visit.node, visit.caller
-    query = visit.query(AlertQuery, state="open", limit=12)
-    incidents = await alerts.list_incidents(node, caller, query)
-    warnings = await alerts.list_warnings(node, caller, _PENDING)
+    query = visit.query(Paging, limit=20)
+    incidents = await alerts.list_incidents(node, caller, _OPEN)
+    warnings = await alerts.list_warnings(node, caller, _OPEN)
+    stories = await asyncio.to_thread(most_pressing, incidents.items, warnings.items, time.time())
     return {
         "query": query,
-        "incidents": incidents,
-        "stories": [tell(each, warnings.items, time.time(), _STEPS_IN_A_CARD) for each in incidents.items],
+        "stories": page(stories, query),
         "warnings": warnings,
         "absences": await alerts.list_absences(node, caller, AlertQuery(state="open", limit=6)),
         "resolved": await alerts.list_incidents(node, caller, AlertQuery(state="resolved", limit=5)),
@@ -38,7 +38,7 @@ async def incident(visit: Visit) -> Context:
     found = await alerts.get_incident(node, caller, visit.path["id"])
     if found.id != visit.path["id"]:
         raise web.HTTPSeeOther(f"/incidents/{found.id}")  # It was merged into that one.
-    warnings = await alerts.list_warnings(node, caller, _PENDING)
+    warnings = await alerts.list_warnings(node, caller, _OPEN)
     return {
         "incident": found,
         "story": tell(found, warnings.items, time.time(), _STEPS_ON_A_PAGE),

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec import structs
@@ -27,7 +28,7 @@ class Chart(NamedTuple):
     area: str
     peaks: str
     levels: list[tuple[float, Threshold]]
-    events: list[Occurrence]  # that its thresholds raised
+    episodes: list[tuple[Occurrence, float]]  # that its thresholds raised, each with its end
     latest: float
     breached: Threshold | None
     readings: list[tuple[int, str]]
@@ -40,7 +41,9 @@ async def fleet(visit: Visit) -> Context:
     by_site = defaultdict(list)
     for each in mapped.items:
         by_site[each.site].append(each)
-    incidents = await alerts.list_incidents(node, caller, alerts.AlertQuery(state="open", limit=200))
+    incidents = await alerts.list_incidents(
+        node, caller, alerts.AlertQuery(state="open", limit=MAX_PAGE_ITEMS)
+    )
     return {
         "query": query,
         "hosts": await hosts.list_hosts(node, caller, query),
@@ -101,7 +104,7 @@ def _chart(
     levels = [(level, each) for each in watching for level in (each.above, each.below) if level is not None]
     axis = ValueAxis.around([value for _, value in means + peaks] + [level for level, _ in levels])
     line, area = line_paths(means, time, axis)
-    raised, latest = {each.event_for(attribute) for each in watching}, means[-1][1]
+    latest = means[-1][1]
     breached = [each for each in watching if each.is_breached(latest) and each.severity != "info"]
     return Chart(
         attribute,
@@ -110,8 +113,20 @@ def _chart(
         area,
         peaks=line_paths(peaks, time, axis)[0] if peaks != means else "",
         levels=levels,
-        events=[each for each in events if each.event in raised],
+        episodes=[
+            each for threshold in watching for each in _episodes(threshold, attribute, events, means[-1])
+        ],
         latest=latest,
         breached=max(breached, key=lambda each: each.severity == "critical", default=None),
         readings=[(round(at), compact(value)) for at, value in means],
     )
+
+
+def _episodes(
+    threshold: Threshold, attribute: str, events: list[Occurrence], latest: tuple[float, float]
+) -> Iterator[tuple[Occurrence, float]]:
+    """The newest event still goes on if it has no end and the latest value has not recovered."""
+    name, (now, value) = threshold.event_for(attribute), latest
+    for place, event in enumerate(each for each in events if each.event == name):
+        goes_on = place == 0 and event.end is None and not threshold.is_recovered(value)
+        yield event, now if goes_on else (event.end or event.time).timestamp()

@@ -1,0 +1,180 @@
+"""Now, incidents, the fleet and rules, in a browser."""
+
+import re
+import time
+from contextlib import AsyncExitStack
+
+from playwright.sync_api import expect
+
+from knockon.core.events import Event, Sample
+from tests.browser import ODD_EVENT, ODD_HOST, scrolls_sideways
+from tests.server.support import agent_on, event, eventually
+
+ODD = f"{ODD_HOST} {ODD_EVENT}"
+PHONE = {"viewport": {"width": 375, "height": 700}}
+
+
+def rule(cause, effect, **more):
+    cause, effect = ({"host": host, "event": name} for host, name in (cause, effect))
+    measured = {"count": 41, "episodes": 50, "confidence": 0.82, "lag_s": {"p10": 20, "p50": 300, "p90": 500}}
+    return {"antecedent": [cause], "consequent": effect, "severity": "critical", **measured, **more}
+
+
+CHAIN = [
+    rule(
+        (ODD_HOST, ODD_EVENT),
+        ("app1", "slow"),
+        lag_histogram={"edges_s": [0, 30, 60], "counts": [11, 30]},
+        lifetime={"first": "2026-03-01T12:00:00Z", "last": "2026-03-09T12:00:00Z"},
+        examples=[{"time": "2026-03-02T20:15:00Z", "host": ODD_HOST, "lag_s": 44}],
+    ),
+    rule(("app1", "slow"), ("web1", "http_5xx")),
+]
+
+
+def learn(site, **more):
+    site.run(site.api.call("PUT", "rule-set", {"rules": CHAIN, **more}))
+
+
+def break_the_chain(site):
+    site.run(site.api.post("events", [event(ODD_HOST, ODD_EVENT, ago=40), event("app1", "slow", ago=10)]))
+    return site.run(site.api.wait_for_items("warnings", state="open"))
+
+
+def test_an_operator_sees_what_broke_first_what_is_about_to_and_why_without_reloading(site):
+    learn(site)
+    page = site.visit("/")
+    expect(page.get_by_text("No host has reported yet")).to_be_visible()
+
+    break_the_chain(site)
+    site.run(site.api.post("events", [event("lone1", "disk_full")]))
+    expect(page.locator(".incident h2")).to_have_text([ODD, "lone1 disk_full"])
+    incident = page.locator(".incident").first
+    expect(incident.locator(".what")).to_have_text([ODD, "app1 slow", "web1 http_5xx"])
+    expect(incident.locator(".why")).to_contain_text(
+        ["broke first", "+30 s · follows 82%", "likely · in 4 min"]
+    )
+    expect(page.locator("#expected")).to_contain_text("after app1 slow")
+    expect(page).to_have_title("(2) Now · knockon")
+
+    incident.get_by_role("button", name="Acknowledge").click()
+    expect(incident).to_contain_text("acknowledged by operator0")
+    incident.get_by_role("button", name="Silence 1 h").click()
+    expect(page.locator("#silences")).to_contain_text(ODD)
+    page.locator("#silences").get_by_role("button", name="End").click()
+    expect(page.locator("#silences")).to_contain_text("Nothing is silenced")
+
+    incident.locator("h2 a").click()
+    expect(page.locator("#evidence")).to_contain_text("a rule says that it follows 82% of the time")
+    page.get_by_role("button", name="Resolve").click()
+    expect(page.locator(".heading .badge.good").first).to_have_text("resolved")
+    page.get_by_role("link", name="History").click()
+    page.get_by_role("link", name="Over").click()
+    expect(page.locator("tbody .item")).to_have_text([ODD])
+
+
+def test_a_missed_job_is_acknowledged_by_keyboard_and_focus_outlives_a_refresh(site):
+    job = {"host": ODD_HOST, "event": "backup", "period_s": 3600, "phase_s": (time.time() + 300) % 3600}
+    learn(site, schedules=[job | {"tolerance_s": 1, "reliability": 1, "count": 99}])
+    site.run(site.api.post("events", [event(ODD_HOST, "backup", ago=3300, severity="info")]))
+    page = site.visit("/")
+
+    async def let_minutes_pass():
+        for second in range(0, 900, 2):
+            site.node.pipeline.publish(site.node.scorer.tick(time.time() + second))
+
+    site.run(site.api.wait_for_items("hosts"))
+    site.run(let_minutes_pass())
+    absence = page.locator(".absence", has_text=f"{ODD_HOST} backup")
+    absence.get_by_role("button", name="Acknowledge").focus()
+    page.evaluate("refresh()")
+    page.keyboard.press("Enter")
+    expect(absence).to_contain_text("acknowledged by")
+
+
+def test_a_page_says_so_when_it_can_no_longer_be_trusted(site):
+    page = site.visit("/")
+    page.context.set_offline(True)
+    expect(page.get_by_text("The server does not answer")).to_be_visible()
+    page.context.set_offline(False)
+    expect(page.get_by_text("The server does not answer")).to_be_hidden()
+    site.node.access.users.remove("operator0")
+    expect(page).to_have_url(f"{site.url}/login")
+
+
+def test_a_host_is_found_in_the_fleet_and_charted_with_its_thresholds_and_events(site, tmp_path):
+    agents, now = AsyncExitStack(), time.time()
+    thresholds = [{"attribute": "cpu", "above": 90, "severity": "critical"}]
+    site.run(
+        agents.enter_async_context(agent_on(site.node.broker_url, tmp_path, ODD_HOST, threshold=thresholds))
+    )
+    samples = [Sample(now - 60 * ago, ODD_HOST, {"cpu": 97 - ago, "mem": 40}) for ago in range(1, 50)]
+    site.run(
+        site.node.admin.submit([Event(now - 400, ODD_HOST, "cpu_high"), Event(now, "web/1", "x")], samples)
+    )
+
+    page = site.visit("/fleet")
+    expect(page.locator("#hosts tbody tr")).to_contain_text([re.compile(r"\bup\b"), "no agent"])
+    page.keyboard.press("/")
+    page.keyboard.type("<IMG")
+    expect(page.locator("#hosts td.name")).to_have_text([ODD_HOST])
+    assert page.url.endswith("?q=%3CIMG")
+    page.locator("#hosts").get_by_role("link", name=ODD_HOST, exact=True).click()
+
+    cpu = page.locator("#chart-cpu")
+    expect(cpu.locator(".latest.critical")).to_have_text("96")
+    expect(cpu.locator(".level title")).to_have_text("cpu_high at 90")
+    expect(cpu.locator(".episode")).to_have_count(1)
+    cpu.locator(".plot").hover()
+    expect(page.locator("#chart-mem .reading")).to_contain_text("· 40")
+    site.run(agents.aclose())
+
+    page.goto("/fleet")
+    page.locator("#hosts").get_by_role("link", name="web/1", exact=True).click()
+    page.get_by_role("button", name="Retire").click()
+    expect(page.locator("#hosts td.name")).to_have_text([ODD_HOST])
+
+
+def test_a_rule_is_found_read_muted_and_another_written(site):
+    learn(site)
+    page = site.visit("/rules", timezone_id="Asia/Tokyo")
+    expect(page.locator("#graph .box")).to_have_count(3)
+    page.get_by_label("Find by host or event").fill("диск")
+    expect(page.locator("td.sentence")).to_have_text([f"{ODD} → app1 slow"])
+    page.locator("td.sentence a").click()
+    expect(page.locator(".histogram .count")).to_have_text(["11", "30"])
+    expect(page.locator("#examples time")).to_have_text(re.compile("Mar 3.*05:15:00"))
+    expect(page.locator("#graph .box")).to_have_count(3)
+    page.get_by_role("button", name="Mute").click()
+    expect(page.locator(".heading .badge")).to_have_text("muted")
+
+    page.goto("/rules")
+    page.get_by_role("button", name="Write a rule").click()
+    for field, text in zip(
+        page.locator("dialog input").all(), ("db1", ODD_EVENT, "db2", "lag", "75"), strict=True
+    ):
+        field.fill(text)
+    page.get_by_role("button", name="Put it to work").click()
+    expect(page.locator("h1")).to_have_text(f"db1 {ODD_EVENT} → db2 lag")
+    expect(page.get_by_text("Follows 75% of the time")).to_be_visible()
+
+
+def test_every_page_fits_a_phone_and_a_viewer_is_offered_no_action(site):
+    learn(site, storms=[{"items": [{"host": ODD_HOST, "event": ODD_EVENT}]}])
+    (warning,) = break_the_chain(site)
+    (incident,) = site.run(site.api.items("incidents"))
+    page = site.visit("/", role="viewer", **PHONE)
+    details = [f"/incidents/{incident['id']}", f"/rules/{warning['rule']}", "/hosts/app1"]
+    views = ["/warnings", "/absences", "/rules?view=graph", "/rules?view=schedules", "/rules?view=storms"]
+    for path in (
+        page.locator("#places a").evaluate_all("links => links.map(link => link.href)") + details + views
+    ):
+        assert page.goto(path).ok
+        assert not scrolls_sideways(page), path
+        assert page.locator("button[data-api]").count() == 0, path
+
+
+def test_a_notification_links_to_its_incident(site):
+    site.run(site.api.post("events", [event(ODD_HOST, ODD_EVENT)]))
+    (link,) = set(re.findall(rf"{site.url}/incidents/\w+", str(site.run(eventually(lambda: site.received)))))
+    expect(site.visit(link).locator("h1")).to_have_text(ODD)
