@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
@@ -11,7 +11,7 @@ from knockon.core.daemon import race
 from knockon.core.errors import InputError
 from knockon.core.link import MAX_LINK_MESSAGE_BYTES, Entries, Hello, Position, Status, decode_upward
 from knockon.core.requests import Orders
-from knockon.core.wire import encode
+from knockon.core.wire import LAST_TIME, encode
 from knockon.server.access import Refused
 from knockon.server.fleet import MAX_SITES, SiteRecord
 from knockon.server.node import Node
@@ -81,7 +81,17 @@ async def _received(
         message = decode_upward(frame.data)
         if isinstance(message, Status) and not still_allowed():
             raise Refused("its token has been revoked or has expired")
+        if isinstance(message, Entries) and not all(0 <= each <= LAST_TIME for each in _times(message)):
+            raise InputError("an entry's time lies outside the years 1970 to 2100")
         yield message
+
+
+def _times(entries: Entries) -> Iterator[float]:
+    for event in entries.events:
+        yield event.time
+        yield event.end or 0
+    for sample in entries.samples:
+        yield sample.time
 
 
 async def _follow(

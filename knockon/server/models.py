@@ -67,7 +67,7 @@ class Models:
             try:
                 if name not in self._configured:
                     self._put_to_work(name, await self._bound(record))
-            except InputError as error:
+            except (InputError, OSError) as error:
                 self._report(name, error)
         for name in self.live.names() - self.live.bound.keys():
             self._raise_events(self.live.remove(name, time.time()))
@@ -84,7 +84,7 @@ class Models:
                     ):
                         await self._load_configured(binding)
                         log.info("model %r: loaded its new file", binding.name)
-                except InputError as error:
+                except (InputError, OSError) as error:
                     self._report(binding.name, error)
 
     async def add(
@@ -151,7 +151,7 @@ class Models:
         self.errors.pop(name, None)
         self._changes.note("models")
 
-    def _report(self, name: str, error: InputError) -> None:
+    def _report(self, name: str, error: Exception) -> None:
         log.warning("model %r: %s", name, error)
         self.errors[name] = str(error)
         self._changes.note("models")

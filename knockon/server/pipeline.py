@@ -79,7 +79,10 @@ class Pipeline:
             if start:
                 await asyncio.sleep(0)
             turn = slice(start, start + RECORDS_A_TURN)
-            self._score(site, events[turn], samples[turn])
+            try:
+                self._score(site, events[turn], samples[turn])
+            except Exception:  # A restart would meet the same records again, and never get past them.
+                log.exception("some records of %r are stored, but could not be scored", site.name)
         site.position = entries.position
 
     def raise_events(self, events: list[Event]) -> None:

@@ -144,7 +144,7 @@ async def webhook():
         await runner.cleanup()
 
 
-async def eventually(condition, seconds=float(os.environ.get("W", 200))):
+async def eventually(condition, seconds=200):
     """The first true value of `condition()`, which may be a coroutine function."""
     deadline = time.monotonic() + seconds
     while True:

@@ -2,7 +2,6 @@ import time
 
 import pytest
 
-from knockon.core.errors import InputError
 from knockon.core.events import Sample
 from knockon.server import models
 from tests.server.support import linear_model, serving
@@ -47,7 +46,7 @@ async def test_a_configured_model_follows_its_file_but_not_into_a_bad_one(tmp_pa
 
 
 async def test_a_configured_model_that_cannot_be_read_stops_the_start(tmp_path):
-    with pytest.raises(InputError, match=r"missing\.pmml"):
+    with pytest.raises(FileNotFoundError, match=r"missing\.pmml"):
         async with serving(tmp_path, model=[{"name": "load", "file": str(tmp_path / "missing.pmml")}]):
             pass
 

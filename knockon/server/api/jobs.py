@@ -4,7 +4,7 @@ import asyncio
 from typing import Annotated, Literal
 
 from aiohttp import web
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from knockon.core.alerts import rule_id
 from knockon.core.rules import By, Rule
@@ -19,7 +19,7 @@ from knockon.server.api.rules import sees_rule
 from knockon.server.api.views import Name, covers, not_found, own_hosts
 from knockon.server.jobs.queue import Job, Upload
 from knockon.server.jobs.schedule import put_rules_to_work, rules_of
-from knockon.server.jobs.tasks import MODEL_FILE, RULES_FILE, Forecast, Mine, Task
+from knockon.server.jobs.tasks import MODEL_FILE, RULES_FILE, Forecast, Mine, Task, ten_minutes
 from knockon.server.node import Node
 from knockon.store import ReadOptions
 
@@ -30,7 +30,7 @@ Change = Literal["new", "gone", "kept"]
 
 class UploadQuery(Struct, kw_only=True, forbid_unknown_fields=True):
     name: Annotated[Name, Meta(description="The file's name, such as alarms.csv.gz.")]
-    window: Duration = Duration(600)
+    window: Duration = field(default_factory=ten_minutes)
     by: By = "host-event"
     time_column: str | None = None
     host_column: str | None = None

@@ -2,7 +2,7 @@
 
 import time
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from msgspec import Meta, Struct, structs
 
@@ -17,6 +17,8 @@ from knockon.server.node import Node
 
 MAX_SILENCE_S = 366 * 86400
 MAX_COMMENT_LENGTH = 1000
+
+V = TypeVar("V")
 
 
 class NewSilence(Settings, frozen=True, kw_only=True):
@@ -66,7 +68,7 @@ class DeliveryView(Struct, kw_only=True):
 
 async def list_silences(node: Node, caller: Caller, query: Paging) -> Page[SilenceView]:
     """List the silences in force, the soonest to end first."""
-    return page_of(_silences(node, caller), query, _silence_view)
+    return page_of(_silences(node, caller), query, lambda each: _dated(each, SilenceView, "until"))
 
 
 async def create_silence(node: Node, caller: Caller, body: NewSilence) -> SilenceView:
@@ -84,7 +86,7 @@ async def create_silence(node: Node, caller: Caller, body: NewSilence) -> Silenc
     )
     silence = node.notifier.add_silence(silence, now)
     node.changes.note("silences")
-    return _silence_view(silence)
+    return _dated(silence, SilenceView, "until")
 
 
 async def delete_silence(node: Node, caller: Caller, id: str) -> None:
@@ -98,11 +100,7 @@ async def delete_silence(node: Node, caller: Caller, id: str) -> None:
 async def list_receivers(node: Node, caller: Caller, query: Paging) -> Page[ReceiverView]:
     """List receivers, with how their deliveries go."""
     caller.require_whole_fleet()
-    return page_of(
-        node.notifier.status(),
-        query,
-        lambda each: ReceiverView(**structs.asdict(each) | {"last_delivery": moment(each.last_delivery)}),
-    )
+    return page_of(node.notifier.status(), query, lambda each: _dated(each, ReceiverView, "last_delivery"))
 
 
 async def try_receiver(node: Node, caller: Caller, name: str) -> None:
@@ -120,9 +118,7 @@ async def list_deliveries(node: Node, caller: Caller, query: DeliveryQuery) -> P
     """List the last week's notifications, newest first."""
     caller.require_whole_fleet()
     views = [
-        DeliveryView(
-            **structs.asdict(each) | {"created": moment(each.created), "finished": moment(each.finished)}
-        )
+        _dated(each, DeliveryView, "created", "finished")
         for each in node.notifier.deliveries(query.limit, query.offset, query.receiver)
     ]
     total, stop = node.notifier.delivery_count(query.receiver), query.offset + query.limit
@@ -133,5 +129,8 @@ def _silences(node: Node, caller: Caller) -> list[Silence]:
     return [silence for silence in node.notifier.silences(time.time()) if covers(caller, silence.hosts)]
 
 
-def _silence_view(silence: Silence) -> SilenceView:
-    return SilenceView(**structs.asdict(silence) | {"until": moment(silence.until)})
+def _dated(record: Struct, view: type[V], *times: str) -> V:
+    """The notifier's record, with these fields as dates."""
+    return view(
+        **{name: moment(value) if name in times else value for name, value in structs.asdict(record).items()}
+    )

@@ -57,6 +57,7 @@ async def list_events(node: Node, caller: Caller, query: EventQuery) -> Page[Occ
     since, until = ReadOptions(since=query.since, until=query.until).span
     end = time.time() if until is None else until
     since = end - DAY_S if since is None else since
+    hosts: list[str] | None
     if query.host is not None:
         hosts = [query.host] if caller.sees(query.host) else []
     elif end - since > MAX_FLEET_SPAN_S + 1:

@@ -48,8 +48,8 @@ async def rules_of(node: Node, job: Job) -> RuleSet:
 
 
 async def put_rules_to_work(node: Node, job: Job) -> None:
-    source = "file" if job.upload else "store"
-    await node.rulebook.put_to_work(Mined(await rules_of(node, job), source, time.time(), job.id))
+    rules = await rules_of(node, job)
+    await node.rulebook.put_to_work(Mined(rules, "file" if job.upload else "store", time.time(), job.id))
 
 
 def may_replace_live_rules(node: Node) -> bool:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from knockon.core.errors import InputError
 from knockon.core.names import EventName
@@ -19,13 +19,18 @@ Moment = Annotated[str | None, Meta(description="A date, or how long ago, such a
 Report = dict[str, str | int | float]
 
 
+def ten_minutes() -> Duration:
+    """A factory, since msgspec cannot put a `Duration` in a schema as a default."""
+    return Duration(600)
+
+
 class _Task(Settings, frozen=True, kw_only=True, tag_field="kind"):
     since: Moment = None
     until: Moment = None
 
 
 class Mine(_Task, frozen=True, kw_only=True, tag="mine"):
-    window: Duration = Duration(600)
+    window: Duration = field(default_factory=ten_minutes)
     by: By = "host-event"
     min_count: Annotated[int, Meta(ge=1, le=1_000_000)] = FILTER_MIN_COUNT
 
@@ -47,7 +52,7 @@ class Anomaly(_Task, frozen=True, kw_only=True, tag="anomaly"):
 
 class Forecast(_Task, frozen=True, kw_only=True, tag="forecast"):
     event: EventName
-    within: Duration = Duration(600)
+    within: Duration = field(default_factory=ten_minutes)
 
     def training(self) -> Training:
         return Training(learner="forecast", event=self.event, within=self.within)

@@ -53,7 +53,8 @@ def _series(message: bytes, is_wanted: Callable[[str], bool]) -> TimeSeries | No
             # A field that is zero is left out.
             sample = dict(_fields(value))
             milliseconds, _ = _varint(sample.get(_TIMESTAMP, b"\0"), 0)
-            series.points.append((milliseconds / 1000, *struct.unpack("<d", sample.get(_VALUE, bytes(8)))))
+            (number,) = struct.unpack("<d", sample.get(_VALUE, bytes(8)))
+            series.points.append((milliseconds / 1000, number))
     return series if NAME_LABEL in series.labels else None
 
 

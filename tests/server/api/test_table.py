@@ -2,6 +2,7 @@ from openapi_spec_validator import validate
 
 from knockon.server.api.table import ROUTES
 from tests.server.support import serving
+from tests.support import ROOT
 
 
 async def test_the_openapi_document_is_valid_and_describes_every_route(tmp_path):
@@ -29,3 +30,10 @@ async def test_no_body_takes_a_path_or_an_address(tmp_path):
         for name in ("source", "cluster", "topology"):
             assert name in await api.refused(400, "POST", "jobs", {"kind": "mine", name: "elsewhere"})
         assert "file" in await api.refused(400, "PUT", "models/any/binding", {"file": "elsewhere"})
+
+
+def test_the_manual_names_every_route_of_this_package():
+    manual = (ROOT / "docs" / "api.md").read_text()
+    for route in ROUTES:
+        if route.operation.__module__.startswith("knockon.server.api.") and route.path != "openapi.json":
+            assert f"`{route.method} {route.path}`" in manual
