@@ -33,7 +33,7 @@ def likeliest_cause(
                 before = seen.time
                 if seen.incident.resolved_at is not None:
                     continue
-                if seen.time <= track.last and track.recent[-1].incident is seen.incident:
+                if seen.time <= track.last and track.recent and track.recent[-1].incident is seen.incident:
                     weight *= _SECOND_EFFECT
                 rate = weight * link.rule.rate_at(time - seen.time)
                 if rate > to_beat and rate > link.rule.background:

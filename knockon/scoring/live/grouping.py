@@ -23,7 +23,6 @@ class Grouping:
 
     def replace(self, rules: Rulebook) -> None:
         self._window_s = rules.window_s
-        self.keep_s = 2 * rules.window_s  # an event one window late looks one more window back
         # A storm may be under way.
         latest = (
             track.recent[-1]
@@ -67,10 +66,7 @@ class Grouping:
             seen = self._incidents.join(event, until, related, evidence, update)
         else:
             seen = self._incidents.open(event, until, update)
-        if time - track.last > self.keep_s:
-            track.recent, track.last = [seen], time
-        else:
-            track.remember(seen, self.keep_s)
+        self._tracks.remember(track, seen)
         if track.storms and begins_episode:
             for watch in track.storms:
                 watch.add(seen)

@@ -141,7 +141,8 @@ class LiveScorer:
         self.warnings.advance(now, update)
         self.incidents.advance(now, update)
         self.schedules.advance(now, update)
-        self.tracks.sweep(now - self.grouping.keep_s)
+        # An event that is one window late looks one more window back.
+        self.tracks.forget(now - 2 * self.rulebook.window_s, now)
 
     def open_alerts(self) -> list[Alert]:
         expected = (each for track in self.tracks for each in track.expected or ())

@@ -81,9 +81,8 @@ def restore(scorer: "LiveScorer", saved: bytes) -> dict[str, Record]:
             Seen(event.time, event, Incident(event, [], "info", event.time, resolved_at=event.time))
         )
     for seen in sorted(starts, key=lambda seen: seen.time):
-        track = scorer.tracks.of(seen.event.host, seen.event.event)
-        track.recent.append(seen)
-        scorer.grouping.latest = track.last = seen.time
+        scorer.tracks.remember(scorer.tracks.of(seen.event.host, seen.event.event), seen)
+        scorer.grouping.latest = seen.time
     for incident in state.incidents:
         scorer.incidents.watch(incident)
     for expectation in state.expectations:

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right, insort
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
@@ -60,20 +60,11 @@ class Track:
     def at(self, time: float) -> Seen | None:
         return next(iter(self.between(time, time, 1)), None)
 
-    def remember(self, seen: Seen, keep_s: float) -> None:
-        time, recent = seen.time, self.recent
-        if time < self.last:
-            insort(recent, seen, key=_time)
-            return
-        self.last = time
-        recent.append(seen)
-        if time - recent[len(recent) // 4].time > keep_s:  # a quarter at a time, as deleting moves the rest
-            del recent[: len(recent) // 4 + 1]
-
 
 class Tracks:
     def __init__(self) -> None:
         self.by_kind: defaultdict[str, dict[str, Track]] = defaultdict(dict)  # then by host
+        self._holding: deque[tuple[float, Track]] = deque()  # those with recent starts, and since when
         self._count = 0
         self._sweep_at = _LEAST_SWEEP
 
@@ -106,20 +97,38 @@ class Tracks:
             track.storms = rules.storms_of(host, event) or ()
         return track
 
+    def remember(self, track: Track, seen: Seen) -> None:
+        if not track.recent:
+            self._holding.append((seen.time, track))
+        if seen.time >= track.last:
+            track.last = seen.time
+            track.recent.append(seen)
+        else:
+            insort(track.recent, seen, key=_time)
+
+    def forget(self, before: float, now: float) -> None:
+        """Let go of old starts soon: freeing them while they are still in the cache is far quicker."""
+        holding = self._holding
+        while holding and holding[0][0] < before:
+            _, track = holding.popleft()
+            if track.last < before:
+                track.recent.clear()
+            else:
+                del track.recent[: bisect_left(track.recent, before, key=_time)]
+                holding.append((now, track))
+        if self._count >= self._sweep_at:
+            self._sweep()
+
     def unlink(self) -> None:
         for track in self:
             track.linked = False
             track.causes = track.effects = track.forecasts = track.storms = ()
 
-    def sweep(self, idle_before: float) -> None:
+    def _sweep(self) -> None:
         """Forget idle items once there are many, so that hosts which come and go leave nothing behind."""
-        if self._count < self._sweep_at:
-            return
         self.unlink()
         for kind, by_host in list(self.by_kind.items()):
-            kept = {
-                host: track for host, track in by_host.items() if track.last >= idle_before or track.expected
-            }
+            kept = {host: track for host, track in by_host.items() if track.recent or track.expected}
             self._count -= len(by_host) - len(kept)
             if kept:
                 self.by_kind[kind] = kept
