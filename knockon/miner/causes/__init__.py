@@ -16,7 +16,7 @@ from knockon.core.rules import By, RuleSet
 from knockon.core.times import parse_duration
 from knockon.engine import open_engine
 from knockon.miner.causes.held import what_is_held
-from knockon.miner.causes.run import find_rules
+from knockon.miner.causes.run import Run
 from knockon.miner.causes.search import SECOND, Search
 from knockon.store import ReadOptions, Source, event_periods, read_topology
 
@@ -56,7 +56,7 @@ def mine(
         held = what_is_held(source, search, options)
     with open_engine(cluster) as engine:
         folder = None if summaries is None else Path(summaries).absolute()
-        found = find_rules(event_periods(source, options), search, engine, neighbours, folder, progress)
+        found = Run(event_periods(source, options), search, engine, neighbours, folder, progress).rules()
     if effect is not None and found.rules:
         everything = len(found.rules)
         found.rules = [rule for rule in found.rules if _matches(rule.consequent, effect)]

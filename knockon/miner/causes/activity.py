@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knockon.miner.causes.bursts import NO_INTERVALS, Intervals, find_bursts, padded, united
+from knockon.miner.causes.bursts import NO_INTERVALS, Intervals, find_bursts, padded, united, whole_ticks
 from knockon.miner.causes.days import DayHandle
+from knockon.miner.causes.episodes import clock_tick
 from knockon.miner.causes.search import DAY, EPISODE_GAP, HOUR, MINUTE, Floats, Keys, Numbers, Times
 from knockon.miner.causes.series import bounds_of, expand, find, sorted_together
 
@@ -23,6 +24,7 @@ class DayActivity(NamedTuple):
     start: int
     first: int
     last: int
+    tick: int
     hourly: Numbers
     surges: dict[int, Intervals]
 
@@ -31,6 +33,7 @@ class DayActivity(NamedTuple):
 class Activity:
     first: int
     last: int
+    tick: int  # of the clock that stamps most days
     days: Times  # the starts of those with events
     daily_share: Floats
     hourly_share: Floats  # by the hour of the day
@@ -67,14 +70,16 @@ def watch_day(handle: DayHandle, filtered_out: Keys) -> DayActivity | None:
         int(kinds[place]): by_kind[bounds[place] : bounds[place + 1]]
         for place in np.flatnonzero(np.bincount(kind_of_item) >= SURGE_HOSTS)
     }
+    tick = clock_tick(times)
+    spans = whole_ticks(SURGE_SPANS, tick)
     surges = {
         key: day.start
-        + find_bursts(times[rows], host[rows], SURGE_SPANS, len(rows) / DAY, SURGE_HOSTS, SURGE_EVIDENCE)
+        + find_bursts(times[rows], host[rows], spans, len(rows) / DAY, SURGE_HOSTS, SURGE_EVIDENCE)
         for key, rows in groups.items()
         if len(rows) >= SURGE_HOSTS
     }
     first, last = day.start + int(starts.times.min()), day.start + int(starts.times.max())
-    return DayActivity(day.start, first, last, np.bincount(times // HOUR, minlength=24), surges)
+    return DayActivity(day.start, first, last, tick, np.bincount(times // HOUR, minlength=24), surges)
 
 
 def combine(days: Sequence[DayActivity]) -> Activity:
@@ -92,6 +97,7 @@ def combine(days: Sequence[DayActivity]) -> Activity:
     return Activity(
         first=first,
         last=last,
+        tick=sorted(day.tick for day in days)[len(days) // 2],
         days=np.array([day.start for day in days]),
         daily_share=hourly.sum(axis=1),
         hourly_share=hourly.sum(axis=0),

@@ -1,25 +1,25 @@
 """Rules between the events of particular hosts."""
 
 from collections.abc import Iterator
-from functools import cache
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from knockon.core.rules import Flapping
+from knockon.core.rules import Schedule
 from knockon.engine import Partitions
-from knockon.miner.causes.bursts import within
+from knockon.miner.causes.bursts import Intervals, within
 from knockon.miner.causes.census import Census
 from knockon.miner.causes.crowds import storms_around
 from knockon.miner.causes.curves import Effect, Suspect
 from knockon.miner.causes.days import DayHandle
 from knockon.miner.causes.effects import Cause, direct_causes
-from knockon.miner.causes.episodes import episode_gap, episodes_of
-from knockon.miner.causes.findings import Finding, Findings, Outcomes, chance_of_following, describe
+from knockon.miner.causes.episodes import clock_tick, episode_gap, episodes_of
+from knockon.miner.causes.findings import Findings, Outcomes, chance_of_following, describe
 from knockon.miner.causes.lags import first_lags
-from knockon.miner.causes.schedules import clock_tick
+from knockon.miner.causes.schedules import keeps_better_time
 from knockon.miner.causes.screen import Candidates
-from knockon.miner.causes.search import EPISODE_GAP, SECOND, Numbers, Times
+from knockon.miner.causes.search import SECOND, Numbers, Times
 from knockon.miner.causes.shards import Shard, clockwork, gather_shards, storm_member
 from knockon.miner.causes.timeline import Timeline
 
@@ -38,11 +38,28 @@ def fit_items(
     wave_of = np.cumsum([census.starts[codes].sum() for codes in needs]) // WAVE_EVENTS
     for wave in np.unique(wave_of):
         numbers = np.flatnonzero(wave_of == wave)
-        shards = gather_shards(
-            days, [shares[at] for at in numbers], [census.keys[needs[at]] for at in numbers]
-        )
-        yield from shards.stream(_fit_shard, candidates, census, timeline)
-        del shards
+        owned, needed = [shares[at] for at in numbers], [census.keys[needs[at]] for at in numbers]
+        yield from gather_shards(days, owned, needed).stream(_fit_shard, candidates, census, timeline)
+
+
+def _fit_shard(shard: Shard, candidates: Candidates, census: Census, timeline: Timeline) -> Findings:
+    fitter = _Fitter(shard, census, timeline)
+    own, scheduled, schedules = clockwork(shard, census, timeline)
+    unscheduled = own.where(~scheduled)
+    for place, code in enumerate(shard.own.tolist()):
+        starts, storms = unscheduled.at(place), timeline.activity.surges_of(int(census.kinds[code]))
+        suspects = [Suspect((cause,), fitter.episodes(cause).times) for cause in candidates.of(code).tolist()]
+        if code in schedules:
+            on_time = own.at(place)[scheduled[own.bounds[place] : own.bounds[place + 1]]]
+            if fitter.follows_a_job(on_time, schedules[code][0], suspects):
+                starts = own.at(place)
+            else:
+                fitter.findings.schedules += schedules[code]
+        if suspects and len(starts) >= timeline.search.min_count:
+            storms = fitter.fit(code, starts, suspects, storms)
+        if len(storms) and (member := storm_member(code, starts, storms, timeline)):
+            fitter.findings.storm_members.append(member)
+    return fitter.findings
 
 
 class _Episodes(NamedTuple):
@@ -50,46 +67,44 @@ class _Episodes(NamedTuple):
     gap: int
 
 
-def _fit_shard(shard: Shard, candidates: Candidates, census: Census, timeline: Timeline) -> Findings:
-    @cache
-    def episodes(code: int) -> _Episodes:
-        starts = shard.starts.at(int(np.searchsorted(shard.starts.keys, census.keys[code])))
-        gap = episode_gap(starts, timeline.search.window)
-        return _Episodes(episodes_of(starts, gap), gap)
+@dataclass
+class _Fitter:
+    shard: Shard
+    census: Census
+    timeline: Timeline
+    findings: Findings = field(default_factory=Findings)
+    _episodes: dict[int, _Episodes] = field(default_factory=dict)
 
-    own, scheduled, schedules = clockwork(shard, census, timeline)
-    findings = Findings(schedules=schedules)
-    unscheduled = own.where(~scheduled)
-    for place, code in enumerate(shard.own.tolist()):
-        starts = unscheduled.at(place)
-        storms = timeline.activity.surges_of(int(census.kinds[code]))
-        if len(starts) >= timeline.search.min_count and len(codes := candidates.of(code)):
-            suspects = [Suspect((cause,), episodes(cause).times) for cause in codes.tolist()]
-            all_episodes = episodes(code).times
-            open_episodes = episodes_of(starts, episodes(code).gap)
-            storms = storms_around(open_episodes, [suspect.times for suspect in suspects], storms, timeline)
-            unexplained = open_episodes[~within(open_episodes, storms)]
-            effect = Effect(code, all_episodes, unexplained, clock_tick(starts))
-            for cause in direct_causes(effect, suspects, timeline):
-                if finding := _finding(cause, effect, census, timeline):
-                    findings.rules.append(finding)
-                    for member in (*cause.curve.suspect.codes, code):
-                        if (gap := episodes(member).gap) > EPISODE_GAP:
-                            item = census.item(member)
-                            findings.flapping.add(
-                                Flapping(host=item.host, event=item.event, episode_gap_s=gap / SECOND)
-                            )
-        if len(storms) and (joined := storm_member(code, starts, storms, timeline)):
-            findings.storm_members.append(joined)
-    return findings
+    def episodes(self, code: int) -> _Episodes:
+        if code not in self._episodes:
+            starts = self.shard.starts.at(int(self.shard.starts.keys.searchsorted(self.census.keys[code])))
+            gap = episode_gap(starts, self.timeline.search.window)
+            self._episodes[code] = _Episodes(episodes_of(starts, gap), gap)
+        return self._episodes[code]
 
+    def follows_a_job(self, on_time: Times, schedule: Schedule, suspects: list[Suspect]) -> bool:
+        tolerance, window = (schedule.tolerance_s or 0) * SECOND, self.timeline.search.window
+        return any(keeps_better_time(suspect.times, on_time, tolerance, window) for suspect in suspects)
 
-def _finding(cause: Cause, effect: Effect, census: Census, timeline: Timeline) -> Finding | None:
-    codes = cause.curve.suspect.codes
-    antecedent, times = tuple(map(census.item, codes)), cause.curve.suspect.times
-    lags = first_lags(times, effect.episodes, 0, timeline.search.window)
-    chance = chance_of_following(len(effect.episodes), timeline)
-    outcomes = Outcomes(times, lags, chance, lambda _: antecedent[-1].host or "")
-    return describe(
-        antecedent, census.item(effect.code), census.severity(effect.code), [cause], outcomes, timeline
-    )
+    def fit(self, code: int, starts: Times, suspects: list[Suspect], surges: Intervals) -> Intervals:
+        """Add the rules that lead to this item, and return the storms that were set aside."""
+        episodes = episodes_of(starts, self.episodes(code).gap)
+        storms = storms_around(episodes, [suspect.times for suspect in suspects], surges, self.timeline)
+        effect = Effect(
+            code, self.episodes(code).times, episodes[~within(episodes, storms)], clock_tick(starts)
+        )
+        for cause in direct_causes(effect, suspects, self.timeline):
+            self._add(cause, effect)
+        return storms
+
+    def _add(self, cause: Cause, effect: Effect) -> None:
+        codes, times = (*cause.curve.suspect.codes, effect.code), cause.curve.suspect.times
+        gaps = {self.census.item(code): self.episodes(code).gap for code in codes}
+        outcomes = Outcomes(
+            times,
+            first_lags(times, effect.episodes, 0, self.timeline.search.window),
+            chance_of_following(len(effect.episodes), self.timeline),
+            lambda _: self.census.item(codes[0]).host or "",
+        )
+        if finding := describe(gaps, self.census.severity(effect.code), [cause], outcomes, self.timeline):
+            self.findings.rules.append(finding)

@@ -1,23 +1,20 @@
 """Rules between kinds of event, on the same host and on its neighbours."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
+from operator import attrgetter
 
 import numpy as np
 from msgspec.structs import replace
 
-from knockon.core.errors import InputError
 from knockon.core.events import Item
-from knockon.core.rules import Flapping, Reach
+from knockon.core.rules import Reach
 from knockon.engine import Partitions
-from knockon.miner.causes.activity import Activity
-from knockon.miner.causes.bursts import within
 from knockon.miner.causes.census import Census
 from knockon.miner.causes.curves import Effect, Suspect
-from knockon.miner.causes.days import DayHandle, key_of
+from knockon.miner.causes.days import DayHandle
 from knockon.miner.causes.effects import Cause, direct_causes
-from knockon.miner.causes.episodes import episode_gap, episodes_of
+from knockon.miner.causes.episodes import clock_tick
 from knockon.miner.causes.findings import (
     Finding,
     Findings,
@@ -26,146 +23,66 @@ from knockon.miner.causes.findings import (
     describe,
     held_between,
 )
-from knockon.miner.causes.lags import first_lags, surprises
+from knockon.miner.causes.kinds import Kinds, gather_kinds, lay_shard
+from knockon.miner.causes.lags import count_lags, first_lags, surprises
 from knockon.miner.causes.lanes import Lanes
-from knockon.miner.causes.schedules import clock_tick
-from knockon.miner.causes.search import EPISODE_GAP, SECOND, Keys, Numbers, Search
-from knockon.miner.causes.series import Series, bounds_of, find, join
-from knockon.miner.causes.shards import Shard, clockwork, gather_shards, storm_member
+from knockon.miner.causes.search import Numbers
+from knockon.miner.causes.shards import gather_shards
 
 MAX_SUSPECTS = 64  # of one kind
-MAX_NEIGHBOUR_STARTS = 200_000_000  # each episode counts once for each neighbour of its host
-
-
-def lay_lanes(
-    census: Census, topology: Sequence[tuple[str, str]], search: Search, activity: Activity
-) -> Lanes:
-    hosts, lane = np.unique(census.hosts, return_inverse=True)
-    episodes = np.bincount(lane, census.episodes)
-    places, known = find(hosts, np.array([key_of(name) for pair in topology for name in pair], np.uint64))
-    links = places.reshape(-1, 2)[known.reshape(-1, 2).all(axis=1)]
-    if topology and not len(links):
-        raise InputError(
-            f"no pair in the topology, such as {topology[0][0]!r} and {topology[0][1]!r}, names two hosts "
-            f"that have events, such as {census.item(0).host!r}"
-        )
-    links = links[links[:, 0] != links[:, 1]]
-    links = np.unique(np.concatenate([links, links[:, ::-1]]), axis=0)
-    if episodes[links[:, 0]].sum() > MAX_NEIGHBOUR_STARTS:
-        raise InputError(
-            f"the events times their hosts' neighbours pass {MAX_NEIGHBOUR_STARTS:,}: "
-            "mine a shorter time with --since, or give fewer neighbours"
-        )
-    pairs = len(np.unique(census.kinds)) ** 2 * (2 if len(links) else 1)
-    return Lanes(search, activity, pairs, hosts, episodes / episodes.sum(), links)
+CROWDING_KINDS = 32  # the commonest, by which an effect's crowding is measured
 
 
 def fit_kinds(
-    days: Partitions[DayHandle],
-    shares: list[Numbers],
-    effects: Keys,
-    census: Census,
-    lanes: Lanes,
-    slots: int,
+    days: Partitions[DayHandle], shares: list[Numbers], census: Census, lanes: Lanes, slots: int
 ) -> Iterator[Findings]:
     """What is found about each share of the items, and then about each of `slots` shares of the kinds."""
-    laid = gather_shards(days, shares, [census.keys[share] for share in shares]).map(
-        _lay_shard, census, lanes
-    )
-    yield from laid.stream(_findings_of)
-    kinds = laid.shuffle(_to_one, list, 1).map(_join_kinds, lanes)
-    yield from kinds.shuffle(_to_each_slot, list, slots, effects, slots).stream(_fit_share, census, lanes)
+    laid = gather_shards(days, shares, [census.keys[share] for share in shares]).map(lay_shard, census, lanes)
+    yield from laid.stream(attrgetter("findings"))
+    kinds = gather_kinds(laid, np.unique(census.kinds), lanes)
+    del laid
+    yield from kinds.shuffle(_to_each_slot, list, slots, slots).stream(_fit_share, census, lanes)
 
 
-class _Laid(NamedTuple):
-    findings: Findings
-    starts: Series  # by kind, on the lanes; doubled, plus 1 if a schedule or a surge explains it
+def _to_each_slot(kinds: Kinds, slots: int) -> list[tuple[Kinds, Numbers]]:
+    largest_first = np.argsort(-kinds.unexplained.counts, kind="stable")
+    return [(kinds, largest_first[slot::slots]) for slot in range(slots)]
 
 
-class _Kinds(NamedTuple):
-    episodes: Series
-    on_neighbours: Series
-    unexplained: Series
-    gaps: list[int]
-
-
-def _lay_shard(shard: Shard, census: Census, lanes: Lanes) -> _Laid:
-    starts, explained, schedules = clockwork(shard, census, lanes)
-    findings = Findings(schedules=schedules)
-    for place, code in enumerate(shard.own.tolist()):
-        if len(surges := lanes.activity.surges_of(int(census.kinds[code]))):
-            flags = explained[starts.bounds[place] : starts.bounds[place + 1]]
-            if joined := storm_member(code, starts.at(place)[~flags], surges, lanes):
-                findings.storm_members.append(joined)
-            flags |= within(starts.at(place), surges)
-    lane = np.searchsorted(lanes.hosts, census.hosts[shard.own])[starts.owners]
-    marked = starts._replace(times=2 * lanes.on_lanes(starts.times, lane) + explained)
-    by_kind = marked.take(order := np.argsort(census.kinds[shard.own]))
-    kinds, first = np.unique(census.kinds[shard.own][order], return_index=True)
-    return _Laid(findings, Series(kinds, np.append(by_kind.bounds[first], len(by_kind.times)), by_kind.times))
-
-
-def _findings_of(laid: _Laid) -> Findings:
-    return laid.findings
-
-
-def _to_one(laid: _Laid) -> list[Series]:
-    return [laid.starts]
-
-
-def _join_kinds(pieces: list[Series], lanes: Lanes) -> _Kinds:
-    marked = join(pieces)
-    episodes, unexplained, gaps = [], [], []
-    for place in range(len(marked.keys)):
-        starts, explained = np.divmod(np.sort(marked.at(place)), 2)
-        gaps.append(episode_gap(starts[explained == 0], lanes.search.window))
-        episodes.append(episodes_of(starts, gaps[-1]))
-        unexplained.append(episodes[-1][explained[np.searchsorted(starts, episodes[-1])] == 0])
-    on_neighbours = [lanes.to_neighbours(times)[0] for times in episodes]
-    series = (
-        Series(marked.keys, bounds_of(np.array(list(map(len, lists)))), np.concatenate(lists))
-        for lists in (episodes, on_neighbours, unexplained)
-    )
-    return _Kinds(*series, gaps)
-
-
-def _to_each_slot(kinds: _Kinds, effects: Keys, slots: int) -> list[tuple[_Kinds, Numbers]]:
-    codes = np.flatnonzero(np.isin(kinds.episodes.keys, effects))
-    codes = codes[np.argsort(-kinds.unexplained.counts[codes], kind="stable")]
-    return [(kinds, codes[slot::slots]) for slot in range(slots)]
-
-
-def _fit_share(share: list[tuple[_Kinds, Numbers]], census: Census, lanes: Lanes) -> Findings:
+def _fit_share(share: list[tuple[Kinds, Numbers]], census: Census, lanes: Lanes) -> Findings:
     [(kinds, codes)] = share
+    commonest = np.argsort(-kinds.episodes.counts, kind="stable")[:CROWDING_KINDS]
     findings = Findings()
-    for code in codes.tolist():
+    for code in codes[kinds.unexplained.counts[codes] >= lanes.search.min_count].tolist():
         starts = kinds.unexplained.at(code)
-        effect = Effect(code, kinds.episodes.at(code), starts, clock_tick(starts))
+        crowding = _crowding(code, commonest[commonest != code], kinds, lanes)
+        effect = Effect(code, kinds.episodes.at(code), starts, clock_tick(starts), crowding)
         by_antecedent = defaultdict(list)
         for cause in direct_causes(effect, _suspects(effect, kinds, lanes), lanes):
             by_antecedent[cause.curve.suspect.codes].append(cause)
         for antecedent, causes in by_antecedent.items():
             if antecedent != (code,) and (finding := _finding(causes, effect, kinds, census, lanes)):
                 findings.rules.append(finding)
-                findings.flapping |= {
-                    Flapping(
-                        event=census.names[int(kinds.episodes.keys[kind])],
-                        episode_gap_s=kinds.gaps[kind] / SECOND,
-                    )
-                    for kind in (*antecedent, code)
-                    if kinds.gaps[kind] > EPISODE_GAP
-                }
     return findings
 
 
-def _suspects(effect: Effect, kinds: _Kinds, lanes: Lanes) -> list[Suspect]:
+def _crowding(code: int, others: Numbers, kinds: Kinds, lanes: Lanes) -> float:
+    """How far above chance even unrelated kinds come after this one, as in a host's bad hour, with a margin."""
+    starts, window = kinds.unexplained.at(code), lanes.search.window
+    lifts = sorted(
+        (count_lags(starts, times, 1, window) + 1) / (len(starts) * len(times) * window / lanes.duration + 1)
+        for times in map(kinds.episodes.at, others.tolist())
+    )
+    # With few kinds, even the quietest may be this one's effect.
+    return max(1.0, 2 * lifts[(len(lifts) - 1) // 4] - 1) if len(lifts) >= 4 else 1.0
+
+
+def _suspects(effect: Effect, kinds: Kinds, lanes: Lanes) -> list[Suspect]:
     """The kind itself on a neighbour is one too: it makes no rule, but it may be the true explanation."""
     both = (kinds.episodes, kinds.on_neighbours)
+    window, duration = lanes.search.window, float(lanes.duration)
     scores = np.array(
-        [
-            surprises(each.times, each.bounds, effect.unexplained, lanes.search.window, float(lanes.duration))
-            for each in both
-        ]
+        [surprises(each.times, each.bounds, effect.unexplained, window, duration) for each in both]
     )
     scores[0, effect.code] = 0
     best = np.argsort(-scores, axis=None, kind="stable")[:MAX_SUSPECTS]
@@ -177,7 +94,7 @@ def _suspects(effect: Effect, kinds: _Kinds, lanes: Lanes) -> list[Suspect]:
 
 
 def _finding(
-    causes: list[Cause], effect: Effect, kinds: _Kinds, census: Census, lanes: Lanes
+    causes: list[Cause], effect: Effect, kinds: Kinds, census: Census, lanes: Lanes
 ) -> Finding | None:
     codes, window = causes[0].curve.suspect.codes, lanes.search.window
     times = kinds.episodes.at(codes[0]) if len(codes) == 1 else causes[0].curve.suspect.times
@@ -197,9 +114,7 @@ def _finding(
         chance_of_following(len(effect.episodes), lanes, places / len(times)),
         lambda place: census.names[int(lanes.hosts[times[place] // lanes.length])],
     )
-    *antecedent, consequent = (
-        Item(event=census.names[int(kinds.episodes.keys[code])]) for code in (*codes, effect.code)
-    )
-    severity = census.severity(census.kinds == kinds.episodes.keys[effect.code])
-    finding = describe(tuple(antecedent), consequent, severity, causes, outcomes, lanes)
+    keys = kinds.episodes.keys
+    gaps = {Item(event=census.names[int(keys[code])]): kinds.gaps[code] for code in (*codes, effect.code)}
+    finding = describe(gaps, census.severity(census.kinds == keys[effect.code]), causes, outcomes, lanes)
     return finding and finding._replace(rule=replace(finding.rule, reach=Reach(*reach)))

@@ -22,6 +22,11 @@ def find_bursts(
     return _best_apart(times, firsts[np.argsort(-scores[firsts], kind="stable")], lasts)
 
 
+def whole_ticks(spans: Numbers, tick: int) -> Numbers:
+    """Rounded up: a span shorter than the clock's tick would see every tick as a burst."""
+    return -(-spans // tick) * tick
+
+
 def padded(bursts: Intervals) -> Intervals:
     """Wide enough for the stragglers."""
     margin = (bursts[:, 1:] - bursts[:, :1]) // 2 + 2 * SECOND

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from knockon.miner.causes.bursts import Intervals, find_bursts, padded, united
+from knockon.miner.causes.bursts import Intervals, find_bursts, padded, united, whole_ticks
 from knockon.miner.causes.lags import first_lags
 from knockon.miner.causes.search import Flags, Times
 from knockon.miner.causes.timeline import Timeline
@@ -25,7 +25,7 @@ def storms_around(
     times = np.concatenate(members)
     order = np.argsort(times, kind="stable")
     times, who = times[order], np.repeat(np.arange(len(members)), list(map(len, members)))[order]
-    spans = timeline.search.window // np.array([8, 3, 1])
+    spans = whole_ticks(timeline.search.window // np.array([8, 3, 1]), timeline.activity.tick)
     bursts = find_bursts(times, who, spans, len(times) / timeline.duration, CROWD, math.log(len(times)) - 2)
     if len(bursts) < 2:
         return surges

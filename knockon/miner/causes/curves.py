@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ class Effect(NamedTuple):
     episodes: Times
     unexplained: Times  # the episodes that no schedule or storm accounts for
     tick: int  # of the clock that stamped them
+    crowding: float | None = None  # for a kind: how much busier a typical other kind is around it
 
 
 class Steps(NamedTuple):
@@ -54,7 +56,8 @@ class Steps(NamedTuple):
     def source(self, price: float) -> Source:
         densities = 1 / (np.diff(self.edges) * float(self.tick * self.causes))
         rows = self.rows[np.argsort(self.step_of_pairs, kind="stable")]
-        return Source(self.counts, rows, np.repeat(densities, self.counts), price)
+        prices = np.array(list(starmap(step_price, pairwise(self.edges.tolist()))))
+        return Source(self.counts, rows, np.repeat(densities, self.counts), price, prices)
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Curve:
     steps: Steps
     least: int  # the lags between these are above chance
     most: int
-    gain: float  # over chance alone
+    gain: float  # nats over chance alone, less the price of its steps
     price: float
     lifetime: tuple[int, int] | None = None  # for a rule that held only for a while
 
@@ -81,7 +84,7 @@ def steps_between(causes: Times, effect: Effect, least: int, most: int) -> Steps
 def weigh(suspect: Suspect, effect: Effect, timeline: Timeline) -> Curve | None:
     """The suspect's curve, if it is worth a hearing."""
     curve = _curve(suspect, effect, timeline, timeline.price)
-    if curve is None or curve.gain < curve.price / 4:
+    if curve is None or curve.gain < curve.price / 8:
         return None
     curve = _within_lifetime(curve, effect, timeline) or curve
     return curve if curve.gain > curve.price / 2 and _leads(curve, effect, timeline) else None
@@ -105,8 +108,8 @@ def _curve(
     raised, gain = [], 0.0
     for low, high, count in zip(edges, edges[1:], steps.counts.tolist(), strict=False):
         earned, cost = excess(count, chance * (high - low)), step_price(low, high)
-        gain, price = gain + earned, price + min(earned, cost)
         if earned > cost:
+            gain += earned - cost
             raised += [low, high]
     if not raised:
         return None
@@ -120,6 +123,8 @@ def _chance(causes: Times, effect: Effect, timeline: Timeline) -> float:
     The latter discounts whatever makes both busy for a while, such as a time zone or a host's bad hour.
     """
     window, starts = timeline.search.window, effect.unexplained
+    if effect.crowding:
+        return effect.crowding * len(causes) * len(starts) / timeline.duration
     beside = count_lags(causes, starts, -3 * window, -window) + count_lags(causes, starts, window, 3 * window)
     return max(len(causes) * len(starts) / timeline.duration, (beside - 1) / (4 * window))
 
@@ -151,9 +156,12 @@ def _leads(curve: Curve, effect: Effect, timeline: Timeline) -> bool:
     if abs(after - before) > CLEAR_LEAD * math.sqrt(after + before):
         return after > before
     chance = _chance(causes, effect, timeline) * (most - least)
-    if curve.least == 0 and count_lags(causes, starts, -tie, tie) > 2 * (after + before - 2 * chance):
+    ties = count_lags(causes, starts, -tie, tie) if curve.least == 0 else 0
+    if ties > 2 * max(after + before - 2 * chance, math.sqrt(chance)):
         # The clock cannot tell. The rarer of the two says more about the other.
         return (len(causes), curve.suspect.codes) < (len(effect.episodes), (effect.code,))
+    if effect.crowding:
+        return after > before
     middle = (after + before) / 2
     as_if_together = sum(count * math.log(count / middle) for count in (after, before) if count)
     return after > before and as_if_together > excess(before, chance)

@@ -8,8 +8,9 @@ import numpy as np
 from knockon.miner.causes.conjunctions import conjunctions
 from knockon.miner.causes.curves import Curve, Effect, Suspect, steps_between, weigh
 from knockon.miner.causes.mixture import Share, Source, select
-from knockon.miner.causes.search import HOUR
 from knockon.miner.causes.timeline import Timeline
+
+REPEAT_WINDOWS = 2  # how long an episode makes another of the same item likelier
 
 
 class Cause(NamedTuple):
@@ -34,9 +35,9 @@ def direct_causes(effect: Effect, suspects: Sequence[Suspect], timeline: Timelin
 def _by_itself(effect: Effect, timeline: Timeline) -> list[Source]:
     starts = effect.unexplained
     sources = [
-        Source(np.array([len(starts)]), np.arange(len(starts)), densities, 0)
+        Source(np.array([len(starts)]), np.arange(len(starts)), densities, 0, np.zeros(1))
         for densities in timeline.backgrounds(starts)
     ]
-    if repeats := steps_between(effect.episodes, effect, 1, max(HOUR, timeline.search.window)):
+    if repeats := steps_between(effect.episodes, effect, 1, REPEAT_WINDOWS * timeline.search.window):
         sources.append(repeats.source(0))
     return sources

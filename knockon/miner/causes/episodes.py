@@ -1,13 +1,39 @@
-"""Fold an item's quick repeats into episodes."""
+"""What the gaps between an item's starts tell: which are repeats, and how coarse its clock is."""
 
 import numpy as np
 
 from knockon.engine.kernels import kernel
-from knockon.miner.causes.search import EPISODE_GAP, SECOND, Times
+from knockon.miner.causes.search import EPISODE_GAP, SECOND, Numbers, Times
 
 LONGER_GAPS = (2 * EPISODE_GAP, 200 * SECOND, 330 * SECOND, 630 * SECOND)
 FLAPPING_RATIO = 6.0
 FLAPPING_REPEATS = 4
+CLOCK_TICKS = tuple(seconds * SECOND for seconds in (300, 120, 60, 30, 20, 15, 10, 5))
+
+
+def clock_tick(times: Times) -> int:
+    return int(clock_ticks(times, np.array([0, len(times)]))[0])
+
+
+@kernel
+def clock_ticks(times: Times, bounds: Numbers) -> Numbers:
+    """For each list, the coarseness of the clock or poll that stamped it: what nearly all its gaps are multiples of."""
+    ticks = np.full(len(bounds) - 1, SECOND)
+    for place in range(len(ticks)):
+        for tick in CLOCK_TICKS:
+            slack, fitting, others = min(SECOND, tick // 20), 0, 0
+            for at in range(bounds[place] + 1, bounds[place + 1]):
+                gap = times[at] - times[at - 1]
+                if (gap + slack) % tick > 2 * slack:
+                    others += 1
+                elif gap > slack:
+                    fitting += 1
+                if others > 10 + fitting:
+                    break
+            if fitting >= 3 and fitting >= 4 * others:
+                ticks[place] = tick
+                break
+    return ticks
 
 
 @kernel

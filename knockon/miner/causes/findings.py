@@ -12,7 +12,7 @@ from knockon.core.events import Item, Severity
 from knockon.core.rules import Example, Flapping, Lag, LagHistogram, Lifetime, Rule, Schedule
 from knockon.miner.causes.bursts import Intervals
 from knockon.miner.causes.effects import Cause
-from knockon.miner.causes.search import SECOND, Numbers, Times
+from knockon.miner.causes.search import EPISODE_GAP, SECOND, Numbers, Times
 from knockon.miner.causes.timeline import Timeline
 
 EXAMPLES = 3
@@ -22,6 +22,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 class Finding(NamedTuple):
     rule: Rule
     evidence: float  # nats, less the price of the curve's shape
+    flapping: list[Flapping]
 
 
 class StormMember(NamedTuple):
@@ -35,13 +36,12 @@ class Findings:
     rules: list[Finding] = field(default_factory=list)
     schedules: list[Schedule] = field(default_factory=list)
     storm_members: list[StormMember] = field(default_factory=list)
-    flapping: set[Flapping] = field(default_factory=set)
 
-    def add(self, other: "Findings") -> None:
+    def add(self, other: "Findings") -> "Findings":
         self.rules += other.rules
         self.schedules += other.schedules
         self.storm_members += other.storm_members
-        self.flapping |= other.flapping
+        return self
 
 
 class Outcomes(NamedTuple):
@@ -54,14 +54,13 @@ class Outcomes(NamedTuple):
 
 
 def describe(
-    antecedent: tuple[Item, ...],
-    consequent: Item,
+    gaps: dict[Item, int],
     severity: Severity,
     causes: Sequence[Cause],
     outcomes: Outcomes,
     timeline: Timeline,
 ) -> Finding | None:
-    """None if too few episodes were followed."""
+    """`gaps` has the episode gap of each item, the consequent last. None if too few episodes were followed."""
     clock, followed = timeline.clock(outcomes.times), outcomes.lags >= 0
     begins, ends = held_between(causes, timeline)
     holding = (begins <= clock) & (clock <= ends)
@@ -75,8 +74,9 @@ def describe(
     latest = (
         clock > ends if np.count_nonzero(clock > ends) >= 2 * timeline.search.min_count else clock >= begins
     )
+    *antecedent, consequent = gaps
     rule = Rule(
-        antecedent=antecedent,
+        antecedent=tuple(antecedent),
         consequent=consequent,
         count=len(hits),
         episodes=episodes,
@@ -94,7 +94,12 @@ def describe(
             for hit in hits[-EXAMPLES:].tolist()
         ),
     )
-    return Finding(rule, sum(share.gain - curve.price + timeline.price for curve, share in causes))
+    flapping = [
+        Flapping(host=item.host, event=item.event, episode_gap_s=gap / SECOND)
+        for item, gap in gaps.items()
+        if gap > EPISODE_GAP
+    ]
+    return Finding(rule, sum(cause.share.surplus for cause in causes) + timeline.price, flapping)
 
 
 def held_between(causes: Sequence[Cause], timeline: Timeline) -> tuple[int, int]:

@@ -1,13 +1,20 @@
 """Every host's history laid end to end on one timeline, so that a kind is fitted just like a single item."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from knockon.miner.causes.search import HOUR, Floats, Keys, Numbers, Times
-from knockon.miner.causes.series import expand
+from knockon.core.errors import InputError
+from knockon.miner.causes.activity import Activity
+from knockon.miner.causes.census import Census
+from knockon.miner.causes.days import key_of
+from knockon.miner.causes.search import HOUR, Floats, Keys, Numbers, Search, Times
+from knockon.miner.causes.series import expand, find
 from knockon.miner.causes.timeline import Timeline
+
+MAX_NEIGHBOUR_STARTS = 200_000_000  # each episode counts once for each neighbour of its host
 
 
 @dataclass(frozen=True)
@@ -51,3 +58,26 @@ class Lanes(Timeline):
         copies = times[original] + (self.links[first[original] + nth, 1] - lane[original]) * self.length
         order = np.argsort(copies, kind="stable")
         return copies[order], original[order]
+
+
+def lay_lanes(
+    census: Census, topology: Sequence[tuple[str, str]], search: Search, activity: Activity
+) -> Lanes:
+    hosts, lane = np.unique(census.hosts, return_inverse=True)
+    episodes = np.bincount(lane, census.episodes)
+    places, known = find(hosts, np.array([key_of(name) for pair in topology for name in pair], np.uint64))
+    links = places.reshape(-1, 2)[known.reshape(-1, 2).all(axis=1)]
+    if topology and not len(links):
+        raise InputError(
+            f"no pair in the topology, such as {topology[0][0]!r} and {topology[0][1]!r}, names two hosts "
+            f"that have events, such as {census.item(0).host!r}"
+        )
+    links = links[links[:, 0] != links[:, 1]]
+    links = np.unique(np.concatenate([links, links[:, ::-1]]), axis=0)
+    if episodes[links[:, 0]].sum() > MAX_NEIGHBOUR_STARTS:
+        raise InputError(
+            f"the events times their hosts' neighbours pass {MAX_NEIGHBOUR_STARTS:,}: "
+            "mine a shorter time with --since, or give fewer neighbours"
+        )
+    pairs = len(np.unique(census.kinds)) ** 2 * (2 if len(links) else 1)
+    return Lanes(search, activity, pairs, hosts, episodes / episodes.sum(), links)

@@ -13,6 +13,7 @@ from knockon.miner.causes.series import bounds_of
 MAX_ROUNDS = 60
 STEPS_PER_ROUND = 5
 SETTLED = 0.01  # nats a round
+AMPLE = 50.0  # nats of surplus, past which the exact figure hardly matters
 
 
 class Source(NamedTuple):
@@ -22,10 +23,11 @@ class Source(NamedTuple):
     rows: Numbers
     densities: Floats
     price: float  # nats that it must add; 0 for a source that always stays
+    column_prices: Floats  # a column adds its own price or, if less, what it earns
 
 
 class Share(NamedTuple):
-    gain: float  # the nats lost without this source
+    surplus: float  # the nats lost without this source, less its price
     weights: Floats  # how many starts each of its columns accounts for
 
 
@@ -35,53 +37,56 @@ class _Design(NamedTuple):
     rows: Numbers
     densities: Floats
     owners: Numbers  # each column's source
+    column_prices: Floats
 
 
 def select(sources: Sequence[Source], starts: int) -> list[Share | None]:
     """Each source's share, or None if it was dropped. Of two that tell the same story, the worse goes first."""
-    sizes, rows, densities = (np.concatenate([source[field] for source in sources]) for field in range(3))
-    owners = np.repeat(np.arange(len(sources)), [len(source.sizes) for source in sources])
-    prices = np.array([source.price for source in sources], np.float64)
-    alive, gains, weights = _eliminate(_Design(starts, bounds_of(sizes), rows, densities, owners), prices)
+    sizes, rows, densities, prices, column_prices = zip(*sources, strict=True)
+    owners = np.repeat(np.arange(len(sources)), list(map(len, sizes)))
+    design = _Design(
+        starts,
+        bounds_of(np.concatenate(sizes)),
+        np.concatenate(rows),
+        np.concatenate(densities),
+        owners,
+        np.concatenate(column_prices),
+    )
+    alive, surpluses, weights = _eliminate(design, np.array(prices, np.float64))
     return [
-        Share(float(gains[number]), weights[owners == number]) if alive[number] else None
+        Share(float(surpluses[number]), weights[owners == number]) if alive[number] else None
         for number in range(len(sources))
     ]
 
 
 @kernel
 def _eliminate(design: _Design, prices: Floats) -> tuple[Flags, Floats, Floats]:
-    alive, gains = np.ones(len(prices), np.bool_), np.zeros(len(prices))
+    """Drop the source that falls furthest short of its price, until none does.
+
+    One that has paid is not tried again: losing a rival can only make it more needed.
+    """
+    alive, surpluses = np.ones(len(prices), np.bool_), np.zeros(len(prices))
+    in_doubt = prices > 0
     weights = np.ones(len(design.owners))
     while True:
         fit = _climb(design, alive, weights, -np.inf)
         rates = _rates(design, weights)
+        due = _with_column_prices(design, weights, rates, prices)
         # The loss without a refit is never less than the true one, and far cheaper.
         for source in range(len(prices)):
-            if alive[source] and prices[source] > 0 and gains[source] < prices[source]:
-                gains[source] = (
-                    min(_loss_without_refit(design, weights, rates, source), prices[source]) - 1e-9
-                )
-        worst = _worst(alive, gains, prices)
-        if worst >= 0 and gains[worst] > prices[worst] - 1e-6:
+            if in_doubt[source]:
+                surpluses[source] = _loss_without_refit(design, weights, rates, source) - due[source]
+        if surpluses.min() >= 0:
             for source in range(len(prices)):
-                if alive[source] and gains[source] < prices[source]:
+                if in_doubt[source]:
                     alive[source] = False
-                    gains[source] = fit - _climb(design, alive, weights.copy(), fit - prices[source])
-                    alive[source] = True
-            worst = _worst(alive, gains, prices)
-        if worst < 0:
-            return alive, gains, weights
-        alive[worst] = False
-
-
-@kernel
-def _worst(alive: Flags, gains: Floats, prices: Floats) -> int:
-    worst, shortfall = -1, 0.0
-    for source in range(len(prices)):
-        if alive[source] and prices[source] - gains[source] > shortfall:
-            worst, shortfall = source, prices[source] - gains[source]
-    return worst
+                    refit = _climb(design, alive, weights.copy(), fit - due[source] - AMPLE)
+                    alive[source], surpluses[source] = True, fit - refit - due[source]
+                    in_doubt[source] = surpluses[source] < 0
+        worst = surpluses.argmin()
+        if surpluses[worst] >= 0:
+            return alive, surpluses, weights
+        alive[worst], in_doubt[worst], surpluses[worst] = False, False, 0.0
 
 
 @kernel
@@ -131,3 +136,15 @@ def _loss_without_refit(design: _Design, weights: Floats, rates: Floats, source:
         if rate > 0:
             loss -= math.log(max(1 - rate / rates[row], 1e-12))
     return loss
+
+
+@kernel
+def _with_column_prices(design: _Design, weights: Floats, rates: Floats, prices: Floats) -> Floats:
+    due = prices.copy()
+    for column, weight in enumerate(weights):
+        earned, entry = -weight, design.bounds[column]
+        while earned < design.column_prices[column] and entry < design.bounds[column + 1] and weight > 0:
+            earned -= math.log(max(1 - weight * design.densities[entry] / rates[design.rows[entry]], 1e-12))
+            entry += 1
+        due[design.owners[column]] += min(max(earned, 0.0), design.column_prices[column])
+    return due

@@ -1,27 +1,28 @@
 """One run of the miner, from a source's days to its rules."""
 
-import math
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import reduce
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from msgspec.structs import replace
 
 from knockon.core.progress import Progress, no_progress
-from knockon.core.rules import History, Rule, RuleSet
-from knockon.engine import Engine, ThreadEngine
+from knockon.core.rules import History, RuleSet
+from knockon.engine import Engine, Partitions, ThreadEngine
 from knockon.miner.causes import shelf
-from knockon.miner.causes.activity import combine, watch_day
+from knockon.miner.causes.activity import Activity, combine, watch_day
 from knockon.miner.causes.advice import NO_EVENTS, why_nothing
 from knockon.miner.causes.between_items import fit_items
-from knockon.miner.causes.between_kinds import fit_kinds, lay_lanes
-from knockon.miner.causes.census import count_day, merge
-from knockon.miner.causes.days import file_name, open_day
-from knockon.miner.causes.findings import Finding, Findings, moment
+from knockon.miner.causes.between_kinds import fit_kinds
+from knockon.miner.causes.census import Census, count_day, merge
+from knockon.miner.causes.days import DayHandle, file_name, open_day
+from knockon.miner.causes.findings import Findings, moment
+from knockon.miner.causes.lanes import lay_lanes
+from knockon.miner.causes.ranking import significant
 from knockon.miner.causes.screen import screen
 from knockon.miner.causes.search import EPISODE_GAP, SECOND, Search
 from knockon.miner.causes.shards import divide
@@ -34,84 +35,90 @@ HELD_EVENTS = 40_000_000  # past this, one process keeps its days on disk
 T = TypeVar("T")
 
 
-def find_rules(
-    periods: Sequence[Period],
-    search: Search,
-    engine: Engine,
-    topology: Sequence[tuple[str, str]] = (),
-    folder: Path | None = None,
-    progress: Progress = no_progress,
-) -> RuleSet:
-    nothing = RuleSet(
-        window_s=search.window / SECOND, by=search.by, rules=[], episode_gap_s=EPISODE_GAP / SECOND
-    )
-    if not periods:
-        return replace(nothing, notes=[NO_EVENTS])
-    with ExitStack() as stack:
-        hold = not isinstance(engine, ThreadEngine) or sum(period.rows for period in periods) <= HELD_EVENTS
-        if folder:
-            shelf.sweep(folder, "day", set(map(file_name, periods)))
-        elif not hold:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="knockon-")))
-        days = engine.partitions(periods).map(open_day, folder, hold)
-        everything = reduce(merge, _counted(days.stream(count_day), "reading days", len(days), progress))
-        census = everything if search.by == "event" else everything.filtered(search.min_count)
-        if not len(census.keys):
-            return replace(nothing, notes=[why_nothing(census, search, bool(topology))])
-        watched = list(days.stream(watch_day, np.setdiff1d(everything.keys, census.keys, assume_unique=True)))
-        activity = combine([day for day in watched if day])
-        timeline: Timeline
-        if search.by == "event":
-            timeline = lanes = lay_lanes(census, topology, search, activity)
-            shares = divide(census, np.arange(len(census.keys)), engine.slots)
-            parts, total = (
-                fit_kinds(days, shares, census.kinds, census, lanes, engine.slots),
-                len(shares) + engine.slots,
-            )
-        else:
-            busy = [period for period, day in zip(periods, watched, strict=True) if day]
-            candidates = screen(days, busy, census, search, engine.slots, folder, progress)
-            timeline = Timeline(
-                search, activity, int(np.count_nonzero(census.episodes >= search.min_count)) ** 2
-            )
-            shares = divide(census, np.flatnonzero(census.starts >= 2), engine.slots)
-            parts, total = fit_items(days, shares, candidates, census, timeline), len(shares)
-        findings = Findings()
-        for part in _counted(parts, "fitting effects", total, progress):
-            findings.add(part)
-    hosts, items = (
-        len(np.unique(census.hosts)),
-        len(np.unique(census.kinds) if search.by == "event" else census.keys),
-    )
-    return replace(
-        nothing,
-        rules=_ranked(findings.rules, timeline.pairs),
-        schedules=sorted(findings.schedules, key=lambda each: (each.host, each.event, each.period_s)),
-        storms=group_storms(findings.storm_members, census),
-        flapping=sorted(findings.flapping, key=lambda each: (each.host or "", each.event)),
-        topology=sorted({(min(pair), max(pair)) for pair in topology if pair[0] != pair[1]}),
-        notes=[] if findings.rules else [why_nothing(census, search, bool(topology))],
-        history=History(
-            moment(activity.first), moment(activity.last), int(census.starts.sum()), hosts, items
-        ),
-    )
+@dataclass(frozen=True)
+class Run:
+    periods: Sequence[Period]
+    search: Search
+    engine: Engine
+    topology: Sequence[tuple[str, str]] = ()
+    folder: Path | None = None  # of summaries
+    progress: Progress = no_progress
 
+    def rules(self) -> RuleSet:
+        search = self.search
+        found = RuleSet(
+            window_s=search.window / SECOND, by=search.by, rules=[], episode_gap_s=EPISODE_GAP / SECOND
+        )
+        if not self.periods:
+            found.notes.append(NO_EVENTS)
+            return found
+        with self._days() as days:
+            everything = reduce(merge, self._counted("reading days", days.stream(count_day), len(days)))
+            # Kinds pool the hosts, so no item is too rare for them.
+            census = everything if search.by == "event" else everything.filtered(search.min_count)
+            if len(census.keys):
+                filtered_out = np.setdiff1d(everything.keys, census.keys, assume_unique=True)
+                activity = combine([day for day in days.stream(watch_day, filtered_out) if day])
+                fit = self._between_kinds if search.by == "event" else self._between_items
+                self._report(found, *fit(days, census, activity), census)
+        if not found.rules:
+            found.notes.append(why_nothing(census, search, bool(self.topology)))
+        return found
 
-def _ranked(findings: list[Finding], pairs: int) -> list[Rule]:
-    """The strongest first, each with its Benjamini-Hochberg q-value over all the pairs that were tried."""
-    findings = sorted(findings, key=lambda finding: (-finding.evidence, str(finding.rule)))
-    ratios = [
-        math.exp(-min(finding.evidence, 690)) * pairs / rank for rank, finding in enumerate(findings, 1)
-    ]
-    q_values = np.minimum.accumulate(ratios[::-1])[::-1] if ratios else []
-    return [
-        replace(finding.rule, q_value=float(f"{q:.2g}"))
-        for finding, q in zip(findings, q_values, strict=True)
-    ]
+    @contextmanager
+    def _days(self) -> Iterator[Partitions[DayHandle]]:
+        # A cluster's workers spill by themselves.
+        hold = (
+            not isinstance(self.engine, ThreadEngine) or sum(day.rows for day in self.periods) <= HELD_EVENTS
+        )
+        with ExitStack() as stack:
+            folder = self.folder
+            if folder:
+                shelf.sweep(folder, "day", set(map(file_name, self.periods)))
+            elif not hold:
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="knockon-")))
+            self.progress("reading days", 0, len(self.periods))
+            yield self.engine.partitions(self.periods).map(open_day, folder, hold)
 
+    def _between_items(
+        self, days: Partitions[DayHandle], census: Census, activity: Activity
+    ) -> tuple[Findings, Timeline]:
+        busy = set((activity.days / SECOND).tolist())
+        periods = [period for period in self.periods if period.start in busy]
+        candidates = screen(days, periods, census, self.search, self.engine.slots, self.folder, self.progress)
+        frequent = int(np.count_nonzero(census.episodes >= self.search.min_count))
+        timeline = Timeline(self.search, activity, frequent**2)
+        shares = divide(census, np.flatnonzero(census.starts >= 2), self.engine.slots)
+        return self._collected(fit_items(days, shares, candidates, census, timeline), len(shares)), timeline
 
-def _counted(steps: Iterable[T], stage: str, total: int, progress: Progress) -> Iterator[T]:
-    progress(stage, 0, total)
-    for done, step in enumerate(steps, 1):
-        progress(stage, done, total)
-        yield step
+    def _between_kinds(
+        self, days: Partitions[DayHandle], census: Census, activity: Activity
+    ) -> tuple[Findings, Timeline]:
+        lanes, slots = lay_lanes(census, self.topology, self.search, activity), self.engine.slots
+        shares = divide(census, np.arange(len(census.keys)), slots)
+        return self._collected(fit_kinds(days, shares, census, lanes, slots), len(shares) + slots), lanes
+
+    def _report(self, found: RuleSet, findings: Findings, timeline: Timeline, census: Census) -> None:
+        kept = significant(findings.rules, timeline.pairs)
+        found.rules = [finding.rule for finding in kept]
+        flapping = {each for finding in kept for each in finding.flapping}
+        found.flapping = sorted(flapping, key=lambda each: (each.host, each.event))
+        found.schedules = sorted(findings.schedules, key=lambda each: (each.host, each.event))
+        found.storms = group_storms(findings.storm_members, census)
+        found.topology = sorted({(min(pair), max(pair)) for pair in self.topology if pair[0] != pair[1]})
+        found.history = History(
+            first=moment(timeline.activity.first),
+            last=moment(timeline.activity.last),
+            events=int(census.starts.sum()),
+            hosts=len(np.unique(census.hosts)),
+            items=len(np.unique(census.kinds) if self.search.by == "event" else census.keys),
+        )
+
+    def _collected(self, parts: Iterable[Findings], total: int) -> Findings:
+        return reduce(Findings.add, self._counted("fitting effects", parts, total), Findings())
+
+    def _counted(self, stage: str, steps: Iterable[T], total: int) -> Iterator[T]:
+        self.progress(stage, 0, total)
+        for done, step in enumerate(steps, 1):
+            self.progress(stage, done, total)
+            yield step

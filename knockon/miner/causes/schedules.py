@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knockon.engine.kernels import kernel
+from knockon.miner.causes.episodes import clock_ticks
 from knockon.miner.causes.search import DAY, HOUR, MINUTE, SECOND, Flags, Floats, Numbers, Times
 
 ROUND_PERIODS = np.array(
@@ -14,19 +15,10 @@ ROUND_PERIODS = np.array(
     + [DAY, 7 * DAY],
     np.float64,
 )
-CLOCK_TICKS = (
-    300 * SECOND,
-    120 * SECOND,
-    MINUTE,
-    30 * SECOND,
-    20 * SECOND,
-    15 * SECOND,
-    10 * SECOND,
-    5 * SECOND,
-)
 REPEAT_GAP = 20 * SECOND
 MIN_RELIABILITY = 0.6
 MAX_SCHEDULES = 4  # of one item
+QUARTILE_RANGES = 3  # in a tolerance
 PHASE_BINS = 128
 ROUNDNESS = 5.0  # nats by which an odd period must beat a round one
 
@@ -46,27 +38,26 @@ def find_schedules(
     times: Times, bounds: Numbers, min_count: int, evidence: float
 ) -> tuple[list[Timetable], Flags]:
     """The schedules of each list of starts, and which starts they account for."""
-    table, scheduled = _find_all(times, bounds, min_count, evidence)
+    table, scheduled = _find_all(times, bounds, clock_ticks(times, bounds), min_count, evidence)
     rows = table[table[:, 1] > 0].tolist()
     return [Timetable(int(row[0]), row[1], row[2], row[3], *map(int, row[4:])) for row in rows], scheduled
 
 
-@kernel
-def clock_tick(times: Times) -> int:
-    """The coarseness of the clock or poll that stamped these times, from the gaps between them."""
-    for tick in CLOCK_TICKS:
-        slack, allowed = min(SECOND, tick // 20), (len(times) - 1) // 5
-        for at in range(1, len(times)):
-            allowed -= (times[at] - times[at - 1] + slack) % tick > 2 * slack
-            if allowed < 0:
-                break
-        if allowed >= 0 and len(times) > 3:
-            return tick
-    return SECOND
+def keeps_better_time(causes: Times, on_time: Times, tolerance: float, window: int) -> bool:
+    """Whether the causes foretell these scheduled starts far more sharply than the clock does."""
+    if tolerance < 10 * SECOND:
+        return False
+    lags = on_time - causes[np.searchsorted(causes, on_time, "right") - 1]
+    lags = np.sort(lags[(lags >= 0) & (lags <= window)])
+    if len(lags) < max(0.9 * len(on_time), 10):
+        return False
+    return bool(QUARTILE_RANGES * (lags[3 * len(lags) // 4] - lags[len(lags) // 4]) < tolerance / 3)
 
 
 @kernel
-def _find_all(times: Times, bounds: Numbers, min_count: int, evidence: float) -> tuple[Floats, Flags]:
+def _find_all(
+    times: Times, bounds: Numbers, ticks: Numbers, min_count: int, evidence: float
+) -> tuple[Floats, Flags]:
     table = np.zeros(((len(bounds) - 1) * MAX_SCHEDULES, 8))
     scheduled = np.zeros(len(times), np.bool_)
     left = np.empty(len(times), np.int64)
@@ -77,7 +68,7 @@ def _find_all(times: Times, bounds: Numbers, min_count: int, evidence: float) ->
                 if not scheduled[at] and (at == bounds[place] or times[at] - times[at - 1] > REPEAT_GAP):
                     left[count] = times[at]
                     count += 1
-            if count < min_count or not _best_schedule(left[:count], min_count, evidence, row):
+            if count < min_count or not _best_schedule(left[:count], ticks[place], min_count, evidence, row):
                 break
             row[0], period, phase, tolerance = place, row[1], row[2], row[3]
             # Stragglers count too: left alone, they would seem to follow other jobs.
@@ -89,8 +80,8 @@ def _find_all(times: Times, bounds: Numbers, min_count: int, evidence: float) ->
 
 
 @kernel
-def _best_schedule(times: Times, min_count: int, evidence: float, best: Floats) -> bool:
-    tick, span, needed = clock_tick(times), times[-1] - times[0], evidence
+def _best_schedule(times: Times, tick: int, min_count: int, evidence: float, best: Floats) -> bool:
+    span, needed = times[-1] - times[0], evidence
     for period in ROUND_PERIODS:
         if (min_count - 1.5) * period < span and span < 5 * len(times) * period:
             needed = _try_period(times, period, tick, min_count, needed, best)
@@ -116,7 +107,7 @@ def _try_period(times: Times, period: float, tick: int, min_count: int, needed: 
         count += abs(offsets[count]) <= reach
     near = np.sort(offsets[:count])
     phase = (phase + near[count // 2]) % period
-    tolerance = min(3 * (near[3 * count // 4] - near[count // 4]) + 2 * SECOND, period / 6)
+    tolerance = min(QUARTILE_RANGES * (near[3 * count // 4] - near[count // 4]) + 2 * SECOND, period / 6)
     kept = beside = first = last = 0
     for time in times:
         off = abs(_off(time, period, phase))

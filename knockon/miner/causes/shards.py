@@ -41,12 +41,14 @@ def gather_shards(
     return days.shuffle(_cut_day, _join_days, len(owned), owned, needed)
 
 
-def clockwork(shard: Shard, census: Census, timeline: Timeline) -> tuple[Series, Flags, list[Schedule]]:
-    """The starts of the shard's own items, which of them are scheduled, and the schedules."""
+def clockwork(
+    shard: Shard, census: Census, timeline: Timeline
+) -> tuple[Series, Flags, dict[int, list[Schedule]]]:
+    """The starts of the shard's own items, which of them are scheduled, and the schedules by code."""
     starts = shard.starts.only(census.keys[shard.own])
     evidence = math.log(len(census.keys)) + SCHEDULE_MARGIN
     timetables, scheduled = find_schedules(starts.times, starts.bounds, timeline.search.min_count, evidence)
-    schedules = []
+    schedules: dict[int, list[Schedule]] = {}
     for table in timetables:
         # A condition that is reported again and again while it lasts is no job.
         if table.last - table.first >= min(DAY, timeline.activity.duration / 4):
@@ -63,7 +65,7 @@ def clockwork(shard: Shard, census: Census, timeline: Timeline) -> tuple[Series,
                 lifetime=Lifetime(moment(table.first), moment(table.last)),
                 severity=census.severity(code),
             )
-            schedules.append(schedule)
+            schedules.setdefault(code, []).append(schedule)
     return starts, scheduled, schedules
 
 

@@ -1,7 +1,8 @@
-"""Group the items that join the same outbreaks into storms."""
+"""Group the outbreaks that the same items join into storms."""
 
+import math
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,64 +11,77 @@ from knockon.miner.causes.bursts import united
 from knockon.miner.causes.census import Census
 from knockon.miner.causes.crowds import CROWD
 from knockon.miner.causes.findings import StormMember, moment
-from knockon.miner.causes.search import MINUTE, SECOND
+from knockon.miner.causes.search import SECOND
 
 LATEST_TIMES = 20
-BUCKET = 2 * MINUTE  # starts in the same or the next bucket are in the same outbreak
+LIKENESS = 0.2  # the cosine between an outbreak's members and a storm's, from which it is that storm's
+REGULAR = 0.4  # a member joins at least this share of the outbreaks that the usual member joins
 
 
-@dataclass
-class _Group:
-    members: list[StormMember] = field(default_factory=list)
-    buckets: set[int] = field(default_factory=set)  # one for each outbreak joined
-    covered: set[int] = field(default_factory=set)
+class _Outbreak(NamedTuple):
+    first: int
+    last: int
+    codes: list[int]
 
 
 def group_storms(members: list[StormMember], census: Census) -> list[Storm]:
-    groups = [_alone(member) for member in sorted(members, key=lambda member: member.code)]
-    # The second pass joins the groups that grew from different outbreaks of one storm.
-    groups = _merged(_merged(groups))
-    storms = [storm for group in groups if len(group.members) >= CROWD and (storm := _storm(group, census))]
-    return sorted(storms, key=lambda storm: (-len(storm.items), str(storm.items[0])))
+    if not members:
+        return []
+    storms = [storm for alike in _cluster(_outbreaks(members)) if (storm := _storm(alike, census))]
+    return sorted(storms, key=lambda storm: (-len(storm.items), storm.times))
 
 
-def _alone(member: StormMember) -> _Group:
-    covered = {
-        bucket for first, last in (member.outbreaks // BUCKET).tolist() for bucket in range(first, last + 1)
-    }
-    return _Group([member], set((member.times // BUCKET).tolist()), covered)
+def _outbreaks(members: list[StormMember]) -> list[_Outbreak]:
+    intervals = united(np.concatenate([member.outbreaks for member in members]))
+    times = np.concatenate([member.times for member in members])
+    codes = np.repeat([member.code for member in members], [len(member.times) for member in members])
+    order = np.argsort(times)
+    times, codes = times[order], codes[order]
+    firsts = np.searchsorted(times, intervals[:, 0]).tolist()
+    outbreaks = (
+        _Outbreak(int(times[first]), int(times[past - 1]), np.unique(codes[first:past]).tolist())
+        for first, past in zip(firsts, [*firsts[1:], len(times)], strict=True)
+    )
+    return [outbreak for outbreak in outbreaks if len(outbreak.codes) >= CROWD - 1]
 
 
-def _merged(groups: list[_Group]) -> list[_Group]:
-    """Each group, the largest first, joins the one that covers most of its starts, if that is over half."""
-    merged: list[_Group] = []
-    covering: dict[int, set[int]] = defaultdict(set)
-    for group in sorted(groups, key=lambda group: (-len(group.members), -len(group.buckets))):
-        votes = Counter(number for bucket in group.buckets for number in covering[bucket])
-        number = min(votes, key=lambda each: (-votes[each], each), default=-1)
-        if 2 * votes[number] <= len(group.buckets):
-            number = len(merged)
-            merged.append(_Group())
-        merged[number].members += group.members
-        merged[number].buckets |= group.buckets
-        for bucket in group.covered - merged[number].covered:
-            covering[bucket].add(number)
-        merged[number].covered |= group.covered
-    return merged
+def _cluster(outbreaks: list[_Outbreak]) -> list[list[_Outbreak]]:
+    """Those of the usual size go first: a large one may be two storms at once, and a small one a fragment."""
+    usual = np.median([len(outbreak.codes) for outbreak in outbreaks] or [1])
+    clusters: list[list[_Outbreak]] = []
+    squares: list[int] = []  # each cluster's sum of its members' squared attendances
+    attendance: dict[int, Counter[int]] = defaultdict(Counter)  # by code, then by cluster
+    for outbreak in sorted(outbreaks, key=lambda each: abs(math.log(len(each.codes) / usual))):
+        shared: dict[int, int] = defaultdict(int)
+        for code in outbreak.codes:
+            for number, count in attendance[code].items():
+                shared[number] += count
+        likeness, number = max(
+            (
+                (count / math.sqrt(squares[number] * len(outbreak.codes)), number)
+                for number, count in shared.items()
+            ),
+            default=(0, 0),
+        )
+        if likeness < LIKENESS:
+            number = len(clusters)
+            clusters.append([])
+            squares.append(0)
+        clusters[number].append(outbreak)
+        squares[number] += 2 * shared[number] + len(outbreak.codes)
+        for code in outbreak.codes:
+            attendance[code][number] += 1
+    return clusters
 
 
-def _storm(group: _Group, census: Census) -> Storm | None:
-    outbreaks = united(np.concatenate([member.outbreaks for member in group.members]))
-    times = np.sort(np.concatenate([member.times for member in group.members]))
-    firsts, pasts = np.searchsorted(times, outbreaks[:, 0]), np.searchsorted(times, outbreaks[:, 1], "right")
-    # A few members may also have been caught in another storm's outbreak.
-    real = pasts - firsts >= max(CROWD - 1, (pasts - firsts).max() / 5)
-    if real.sum() < 2:
+def _storm(outbreaks: list[_Outbreak], census: Census) -> Storm | None:
+    codes, joined = np.unique(np.concatenate([outbreak.codes for outbreak in outbreaks]), return_counts=True)
+    codes = codes[joined >= max(2, REGULAR * np.median(np.repeat(joined, joined)))]
+    if len(codes) < CROWD:
         return None
-    firsts, pasts = firsts[real], pasts[real]
     return Storm(
-        items=tuple(sorted((census.item(member.code) for member in group.members), key=str)),
-        count=len(firsts),
-        span_s=round(float(np.median(times[pasts - 1] - times[firsts]))) / SECOND,
-        times=tuple(map(moment, times[firsts[-LATEST_TIMES:]].tolist())),
+        items=tuple(sorted(map(census.item, codes.tolist()), key=str)),
+        count=len(outbreaks),
+        span_s=round(float(np.median([last - first for first, last, _ in outbreaks]))) / SECOND,
+        times=tuple(map(moment, sorted(outbreak.first for outbreak in outbreaks)[-LATEST_TIMES:])),
     )

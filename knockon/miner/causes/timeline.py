@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from knockon.miner.causes.activity import Activity
-from knockon.miner.causes.search import Floats, Search, Times
-
-MARGIN = 3.0  # nats past the logarithm of the number of pairs tried
+from knockon.miner.causes.search import DAY, HOUR, Floats, Search, Times
 
 
 @dataclass(frozen=True)
@@ -23,14 +21,22 @@ class Timeline:
 
     @property
     def price(self) -> float:
-        """The evidence that a cause must bring, in nats."""
-        return math.log(max(self.pairs, 100)) + MARGIN
+        """The evidence that a cause must bring, in nats. The ranking asks for more where rules are few."""
+        return math.log(max(self.pairs, 20))
 
     def clock(self, times: Times) -> Times:
         """The real times."""
         return times
 
     def backgrounds(self, starts: Times) -> list[Floats]:
-        """Densities by which an item may start of itself: evenly, with the load, or only while it existed."""
+        """Densities by which an item may start of itself: evenly, with the fleet's load, or at its own hours."""
         existed = min(self.duration, int(starts[-1] - starts[0]) + 4 * self.search.window)
-        return [np.full(len(starts), 1 / existed), self.activity.load(starts)]
+        return [np.full(len(starts), 1 / existed), self.activity.load(starts), self._at_its_hours(starts)]
+
+    def _at_its_hours(self, starts: Times) -> Floats:
+        """From the item's other starts at about the same time of day."""
+        hour = starts % DAY // HOUR
+        counts = np.bincount(hour, minlength=24)
+        around = 2 * counts[hour] + counts[hour - 1] + counts[(hour + 1) % 24] - 2
+        densities: Floats = around * (24 / 4 / len(starts) / max(self.duration, DAY))
+        return densities
