@@ -1,0 +1,157 @@
+"""Local stand-ins for the services, which refuse whatever their documentation refuses."""
+
+import asyncio
+import json
+import re
+import time
+from contextlib import asynccontextmanager
+from datetime import datetime
+
+import standardwebhooks
+from aiohttp import web
+
+from knockon.core.alerts import Absence, EarlyWarning, Incident
+from knockon.core.events import Event, Item
+from knockon.core.settings import convert_settings
+from knockon.notify import Notifier, NotifySettings
+
+SECRET = "whsec_" + "c2VjcmV0" * 5
+ROUTING_KEY = "0123456789abcdef" * 2
+SLACK_TOKEN = "xoxb-local"
+
+
+def incident(*names, severity="critical", at=1798761600.0):
+    events = [Event(at + index, *name.split(" ", 1), severity) for index, name in enumerate(names)]
+    return Incident(events[0], events, severity, at + 600)
+
+
+def warning(name="web3 http_5xx", severity="critical", at=1798761600.0):
+    host, event = name.split()
+    because = (Event(at, "db1", "io_wait"),)
+    return EarlyWarning(at, Item(host=host, event=event), 0.82, at + 45, at + 600, because, "rule", severity)
+
+
+def absence(host="db1"):
+    return Absence(1798761600.0, Item(host=host, event="heartbeat"), "host", f"{host} has gone silent")
+
+
+def settings(*receivers, **table):
+    return convert_settings({"receivers": receivers, **table}, NotifySettings, "test")
+
+
+@asynccontextmanager
+async def running(path, *receivers, **table):
+    notifier = Notifier(
+        settings(*receivers, **{"group_wait": 0, **table}), path / "outbox.db", "http://knockon.test"
+    )
+    task = asyncio.create_task(notifier.run())
+    try:
+        yield notifier
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+        notifier.close()
+    assert task.cancelled(), task.exception()
+
+
+async def eventually(condition):
+    async with asyncio.timeout(60):
+        while not (value := condition()):  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+    return value
+
+
+async def drained(notifier, delivered):
+    await eventually(lambda: sum(each.delivered + each.failed for each in notifier.status()) >= delivered)
+
+
+class Services:
+    def __init__(self):
+        self.accepted = []  # bodies
+        self.requests = []  # (time, headers), also of those that were refused
+        self.answers = []  # responses to give instead, one a request
+        self.url = None
+        self.hang_up = asyncio.Event()
+
+    @asynccontextmanager
+    async def serving(self):
+        app = web.Application()
+        app.router.add_post("/{service}/{secret:.*}", self._handle)
+        runner = web.AppRunner(app)
+        await runner.setup()
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        self.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
+        try:
+            yield self
+        finally:
+            self.hang_up.set()
+            await runner.cleanup()
+
+    def receiver(self, kind, path=None, **fields):
+        secrets = {"webhook": {"secret": SECRET}, "pagerduty": {"routing_key": ROUTING_KEY}}.get(kind, {})
+        return {
+            "type": kind,
+            "name": path or kind,
+            "url": f"{self.url}/{path or kind}/T0PSECRET",
+            **secrets,
+            **fields,
+        }
+
+    async def _handle(self, request):
+        if request.match_info["service"] == "hung":
+            await self.hang_up.wait()
+            return web.Response(status=500)
+        raw = await request.read()
+        self.requests.append((time.monotonic(), request.headers))
+        if self.answers:
+            return self.answers.pop(0)
+        try:
+            assert request.content_type == "application/json"
+            response = getattr(self, f"_{request.match_info['service']}")(
+                json.loads(raw), raw, request.headers
+            )
+        except (AssertionError, KeyError, ValueError, standardwebhooks.WebhookVerificationError) as error:
+            return web.Response(status=400, text=repr(error))
+        self.accepted.append(json.loads(raw))
+        return response
+
+    def _heartbeat(self, body, raw, headers):
+        return web.Response()
+
+    def _webhook(self, body, raw, headers):
+        standardwebhooks.Webhook(SECRET).verify(raw, dict(headers))
+        assert "." not in headers["webhook-id"]
+        assert re.fullmatch(r"\w+(\.\w+)+", body["type"])
+        assert datetime.fromisoformat(body["timestamp"]).tzinfo
+        assert isinstance(body["data"], dict)
+        return web.Response(status=204)
+
+    def _slack(self, body, raw, headers):
+        assert body["text"] and len(body["blocks"]) <= 50
+        texts = [body["text"]]
+        for block in body["blocks"]:
+            for text in block.get("elements") or [block["text"]]:
+                assert 1 <= len(text["text"]) <= (150 if block["type"] == "header" else 3000)
+                assert text["type"] == "plain_text" or block["type"] != "header"
+                texts.append(
+                    re.sub(r"<http[^<>]*>", "", text["text"]) if text["type"] == "mrkdwn" else text["text"]
+                )
+        assert not any(re.search(r"[<>]|&(?!amp;|lt;|gt;)", text) for text in texts)
+        return web.Response(text="ok")
+
+    def _slack_api(self, body, raw, headers):
+        self._slack(body, raw, headers)
+        if headers["Authorization"] != f"Bearer {SLACK_TOKEN}" or not body["channel"]:
+            return web.json_response({"ok": False, "error": "invalid_auth"})
+        return web.json_response({"ok": True, "ts": f"1700000000.{len(self.accepted):06}"})
+
+    def _pagerduty(self, body, raw, headers):
+        assert len(raw) <= 512_000 and body["routing_key"] == ROUTING_KEY and len(body["dedup_key"]) <= 255
+        assert body["event_action"] in ("trigger", "acknowledge", "resolve")
+        if body["event_action"] == "trigger":
+            payload = body["payload"]
+            assert 0 < len(payload["summary"]) <= 1024 and payload["source"]
+            assert payload["severity"] in ("critical", "error", "warning", "info")
+            assert datetime.fromisoformat(payload["timestamp"]).tzinfo
+            assert isinstance(payload["custom_details"], dict)
+        return web.json_response({"status": "success", "dedup_key": body["dedup_key"]}, status=202)

@@ -1,0 +1,181 @@
+"""Each receiver against a strict local server, and what the courier does when one fails."""
+
+import asyncio
+import time
+
+import pytest
+from aiohttp import web
+from msgspec.structs import replace
+
+from knockon.core.errors import InputError, KnockonError
+from knockon.notify import courier
+from knockon.notify.receivers.http import MAX_ANSWER_BYTES, MAX_RETRY_AFTER_S, retry_after_s
+from tests.notify.servers import SLACK_TOKEN, drained, eventually, incident, running, settings, warning
+from tests.support import free_port, run_knockon
+
+NASTY = "<!channel> &amp; *x* \r\nBcc: a@b.test \x1b[31m 数据库 " + "&" * 2000
+
+
+async def whole_thread(notifier, alert):
+    acknowledged = replace(alert, acknowledged_by="ops")
+    for count, state in enumerate([alert, acknowledged, replace(acknowledged, resolved_at=1.0)], 1):
+        notifier.submit([state], time.time())
+        await drained(notifier, count)
+
+
+async def test_a_webhook_is_signed_and_says_what_is_expected_and_why(tmp_path, services):
+    async with running(tmp_path, services.receiver("webhook")) as notifier:
+        notifier.submit([warning(), incident("db1 io_wait", "web3 http_5xx")], time.time())
+        await drained(notifier, 2)
+    bodies = {body["type"]: body["data"] for body in services.accepted}
+    assert bodies["warning.opened"]["expected"] == {"host": "web3", "event": "http_5xx"}
+    assert bodies["warning.opened"]["because"][0]["event"] == "io_wait"
+    opened = bodies["incident.opened"]
+    assert (opened["cause"]["host"], opened["link"]) == (
+        "db1",
+        f"http://knockon.test/incidents/{opened['id']}",
+    )
+
+
+async def test_a_failed_webhook_is_tried_again_under_the_same_id_and_its_thread_keeps_its_order(
+    tmp_path, services
+):
+    services.answers = [
+        web.Response(status=404),
+        web.Response(status=302, headers={"Location": "/heartbeat/"}),
+    ]
+    async with running(tmp_path, services.receiver("webhook")) as notifier:
+        notifier.submit([replace(incident("a x"), resolved_at=1.0)], time.time())
+        await drained(notifier, 2)
+    assert [body["type"] for body in services.accepted] == ["incident.opened", "incident.resolved"]
+    assert len({headers["webhook-id"] for _, headers in services.requests[:3]}) == 1
+
+
+async def test_a_message_that_always_fails_holds_up_no_other_and_is_given_up_in_the_end(tmp_path, services):
+    services.answers = [web.Response(status=500)]
+    async with running(tmp_path, services.receiver("webhook")) as notifier:
+        notifier.submit([warning("a x")], long_ago := time.time() - courier.GIVE_UP_AFTER_S - 1)
+        notifier.release(long_ago)
+        notifier.submit([warning("b y")], time.time())
+        await drained(notifier, 2)
+        assert [each.state for each in notifier.deliveries()] == ["delivered", "failed"]
+
+
+async def test_after_410_a_webhook_is_sent_nothing_until_a_test_works(tmp_path, services):
+    services.answers = [web.Response(status=410)]
+    for count, name in enumerate(["a x", "b y"], 1):
+        async with running(tmp_path, services.receiver("webhook")) as notifier:
+            notifier.submit([incident(name)], time.time())
+            await drained(notifier, count)
+    async with running(tmp_path, services.receiver("webhook")) as notifier:
+        assert (len(services.requests), notifier.status()[0].stopped) == (1, True)
+        await notifier.test("webhook")
+        assert not notifier.status()[0].stopped
+
+
+async def test_what_waited_for_a_dead_receiver_is_delivered_once_after_a_restart(tmp_path, services):
+    dead = services.receiver("webhook", url=f"http://127.0.0.1:{free_port()}/T0PSECRET")
+    async with running(tmp_path, dead) as notifier:
+        notifier.submit([incident("a x")], time.time())
+        error = await eventually(lambda: notifier.status()[0].last_error)
+        assert error == "cannot reach 127.0.0.1: Connection refused"
+    for count, name in enumerate(["b y", "c z"], 2):
+        async with running(tmp_path, services.receiver("webhook")) as notifier:
+            notifier.submit([incident("a x"), incident(name)], time.time())
+            await drained(notifier, count)
+    assert sorted(body["data"]["title"] for body in services.accepted) == ["a x", "b y", "c z"]
+
+
+async def test_a_hung_receiver_delays_no_other(tmp_path, services):
+    async with running(
+        tmp_path, services.receiver("webhook", "hung"), services.receiver("pagerduty")
+    ) as notifier:
+        notifier.submit([incident("a x"), incident("b y")], time.time())
+        await drained(notifier, 2)
+        assert [(each.waiting, each.last_error) for each in notifier.status()] == [(2, None), (0, None)]
+
+
+async def test_slack_gets_text_as_text_within_its_limits_and_waits_as_long_as_it_asks(tmp_path, services):
+    services.answers = [web.Response(status=429, headers={"Retry-After": "2"})]
+    async with running(tmp_path, services.receiver("slack")) as notifier:
+        notifier.submit([incident(f"db1 {NASTY}"), incident("b y")], time.time())
+        await drained(notifier, 2)
+    (first, _), (second, _), (third, _) = services.requests
+    assert (len(services.accepted), second - first >= 2, third - second >= 1) == (2, True, True)
+
+
+async def test_with_a_bot_token_slack_gets_one_thread(tmp_path, services):
+    bot = services.receiver("slack", "slack_api", token=SLACK_TOKEN, channel="#ops")
+    async with running(tmp_path, bot) as notifier:
+        await whole_thread(notifier, incident("a x"))
+    assert [body.get("thread_ts") for body in services.accepted] == [None, *["1700000000.000000"] * 2]
+
+
+async def test_slack_refusing_with_status_200_is_a_failure(tmp_path, services):
+    async with running(
+        tmp_path, services.receiver("slack", "slack_api", token="old", channel="#ops")
+    ) as notifier:
+        with pytest.raises(KnockonError, match="invalid_auth"):
+            await notifier.test("slack_api")
+
+
+async def test_pagerduty_is_triggered_acknowledged_and_resolved_under_one_key(tmp_path, services):
+    services.answers = [web.Response(status=503)]
+    async with running(tmp_path, services.receiver("pagerduty")) as notifier:
+        await whole_thread(notifier, incident(*(f"db{number} {NASTY * 20}" for number in range(200))))
+    assert [body["event_action"] for body in services.accepted] == ["trigger", "acknowledge", "resolve"]
+    assert len({body["dedup_key"] for body in services.accepted}) == 1
+
+
+async def test_a_refusal_is_not_tried_again_and_its_error_holds_no_secret(tmp_path, services):
+    services.answers = [
+        web.Response(status=400, text="No /pagerduty/T0PSECRET\x1b" + " " * 2 * MAX_ANSWER_BYTES)
+    ]
+    async with running(tmp_path, services.receiver("pagerduty")) as notifier:
+        notifier.submit([incident("a x")], time.time())
+        await drained(notifier, 1)
+        [delivery] = notifier.deliveries()
+    assert (delivery.state, delivery.attempts, delivery.error.strip()) == ("failed", 1, "HTTP 400 No /…")
+
+
+def test_no_receiver_can_ask_for_an_endless_wait():
+    assert [retry_after_s(text) for text in ("1e99", "nan", "-5")] == [MAX_RETRY_AFTER_S, 0, 0]
+
+
+async def test_a_heartbeat_goes_on_and_takes_no_alerts(tmp_path, services):
+    async with running(tmp_path, services.receiver("heartbeat", every="50ms")) as notifier:
+        notifier.submit([incident("a x")], time.time())
+        await eventually(lambda: len(services.accepted) >= 3)
+    assert {body["type"] for body in services.accepted} == {"heartbeat"}
+
+
+@pytest.mark.parametrize(
+    ("receiver", "message"),
+    [
+        ({"type": "webhook", "url": "http://127.0.0.1:9", "secret": "hunter2"}, "openssl rand"),
+        ({"type": "heartbeat", "url": "example.test/ping"}, "starts with http"),
+        ({"type": "heartbeat", "url": "http://127.0.0.1:9", "evry": "1m"}, "did you mean 'every'"),
+        ({"type": "slack"}, "either an incoming webhook"),
+        ({"type": "email", "host": "mail.test", "sender": "a@b.test", "to": "ops"}, "not an e-mail address"),
+    ],
+)
+def test_wrong_settings_name_the_cause(receiver, message):
+    with pytest.raises(InputError, match=message):
+        settings({"name": "ops", **receiver})
+
+
+async def test_the_command_tries_each_receiver_and_fails_if_one_does(tmp_path, services):
+    (config := tmp_path / "server.toml").write_text(
+        "".join(
+            "[[notify.receivers]]\n" + "".join(f'{key} = "{value}"\n' for key, value in receiver.items())
+            for receiver in (
+                services.receiver("pagerduty"),
+                services.receiver("pagerduty", name="old", routing_key="x"),
+            )
+        )
+    )
+    result = await asyncio.to_thread(run_knockon, "notify", "--test", "--config", config, status=1)
+    assert result.stdout.startswith("pagerduty (pagerduty): delivered\nold (pagerduty): failed: HTTP 400")
+    assert [body["event_action"] for body in services.accepted] == ["trigger", "resolve"]
+    result = await asyncio.to_thread(run_knockon, "notify", "--test", "olde", "--config", config, status=2)
+    assert "did you mean 'old'?" in result.stderr
