@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -14,7 +15,7 @@ import pyarrow.compute as pc
 
 import knockon
 from benchmarks._harness import TEST_DATA, print_table
-from knockon.core.rules import RuleSet, read_rules
+from knockon.core.rules import read_rules
 from knockon.miner.simulate import Fleet, simulate
 from knockon.scoring.live.replay import Summary, json_lines, replay
 from knockon.store import iter_events, read_events
@@ -34,11 +35,24 @@ BARE_KEYS = {
 }
 
 
+class Figures(NamedTuple):
+    warned: float  # the share of true knock-ons that were warned of beforehand
+    stated: float
+    observed: float
+    with_their_cause: float
+    strays: float  # of the events in incidents of several items, those that owe nothing to the rest
+    stopped: int
+    noticed: int
+    other_absences: int
+
+
 def lines_of(events, rules):
     """What `knockon replay` prints, by kind, with times in seconds."""
 
     def with_seconds(line):
-        return line | {key: datetime.fromisoformat(line[key]).timestamp() for key in ("time", "by") if key in line}
+        return line | {
+            key: datetime.fromisoformat(line[key]).timestamp() for key in ("time", "by") if key in line
+        }
 
     lines = defaultdict(list)
     for alerts in replay(events, rules, Summary()):
@@ -72,7 +86,8 @@ def share_warned(warnings, events, window_s):
     for warning in warnings:
         given[item_of(warning["expected"])].append(warning["time"])
     return statistics.fmean(
-        bisect_left(times := given[event.host, event.event], event.time) > bisect_left(times, event.time - window_s)
+        bisect_left(times := given[event.host, event.event], event.time)
+        > bisect_left(times, event.time - window_s)
         for event in events
     )
 
@@ -80,15 +95,23 @@ def share_warned(warnings, events, window_s):
 def bare(rules):
     """The same rules as another program might write them, with the documented keys alone."""
     full = msgspec.to_builtins(rules)
-    plain = {part: [{key: each[key] for key in keys} for each in full[part]] for part, keys in BARE_KEYS.items()}
+    plain = {
+        part: [{key: each[key] for key in keys} for each in full[part]] for part, keys in BARE_KEYS.items()
+    }
     with TemporaryDirectory() as folder:
         (path := Path(folder) / "rules.json").write_text(json.dumps({"version": 1, "window_s": 600, **plain}))
         return read_rules(path)
 
 
-def judge_fleet(simulation, rules: RuleSet, split: float):
-    """Replay what came after `split`, with every second hourly job stopped a day into it."""
-    table = simulation.events.append_column("end", pa.nulls(len(simulation.events), pa.timestamp("us", "UTC")))
+def judge_fleet(fleet, adapt=lambda rules: rules):
+    """Mine ten days and replay the rest, with every second hourly job stopped a day into it."""
+    simulation, split = simulate(fleet), fleet.start + 10 * DAY_S
+    past = simulation.events.filter(pc.field("time").cast(pa.int64()) < split * 1e6)
+    past = past.select(["time", "host", "event", "severity"])
+    rules = adapt(knockon.mine(past, by=fleet.by, topology=simulation.truth.topology or None))
+    table = simulation.events.append_column(
+        "end", pa.nulls(len(simulation.events), pa.timestamp("us", "UTC"))
+    )
     events = list(iter_events(table))
     parent, origin, storm = (table[name].to_pylist() for name in ("parent", "origin", "storm"))
     stopped = set([(job.host, job.event) for job in simulation.truth.schedules if job.period_s == 3600][::2])
@@ -109,10 +132,14 @@ def judge_fleet(simulation, rules: RuleSet, split: float):
         return ("storm", storm[row]) if storm[row] >= 0 else row
 
     row_of = {key(events[row].time, events[row].host, events[row].event): row for row in rows}
-    groups = [[row_of[key(each["time"], *item_of(each))] for each in line["events"]] for line in lines["incident"]]
+    groups = [
+        [row_of[key(each["time"], *item_of(each))] for each in line["events"]] for line in lines["incident"]
+    ]
     group_of = {row: number for number, group in enumerate(groups) for row in group}
     # Both parts of a conjunction are causes, though only the later is its effect's parent.
-    parts = {frozenset((item.host, item.event) for item in rule.antecedent) for rule in simulation.truth.rules}
+    parts = {
+        frozenset((item.host, item.event) for item in rule.antecedent) for rule in simulation.truth.rules
+    }
     partners = {item for part in parts if len(part) > 1 for item in part}
     strays = members = 0
     for group in groups:
@@ -123,28 +150,26 @@ def judge_fleet(simulation, rules: RuleSet, split: float):
             strays += sum(not {(each.host, each.event), (None, each.event)} & partners for each in outside)
     effects = [row for row in rows if origin[row] == "rule" and parent[row] in group_of]
     judged = judge_warnings(lines["warning"], replayed)
-    missed_jobs = [(item_of(line["expected"]), line["time"]) for line in lines["absence"] if not line["because"]]
+    missed_jobs = [
+        (item_of(line["expected"]), line["time"]) for line in lines["absence"] if not line["because"]
+    ]
     noticed = {item for item, time in missed_jobs if item in stopped and 0 < time - split - DAY_S < 7200}
-    return (
-        f"{share_warned(lines['warning'], [events[row] for row in effects], rules.window_s):.1%}",
-        f"{statistics.fmean(warning['probability'] for warning, _ in judged):.3f}",
-        f"{statistics.fmean(lead is not None for _, lead in judged):.3f}",
-        f"{statistics.fmean(group_of[row] == group_of[parent[row]] for row in effects):.1%}",
-        f"{strays / members:.1%}",
-        f"{len(noticed)} of {len(stopped)}",
-        len(lines["absence"]) - len(noticed),
+    return Figures(
+        warned=share_warned(lines["warning"], [events[row] for row in effects], rules.window_s),
+        stated=statistics.fmean(warning["probability"] for warning, _ in judged),
+        observed=statistics.fmean(lead is not None for _, lead in judged),
+        with_their_cause=statistics.fmean(group_of[row] == group_of[parent[row]] for row in effects),
+        strays=strays / members,
+        stopped=len(stopped),
+        noticed=len(noticed),
+        other_absences=len(lines["absence"]) - len(noticed),
     )
 
 
 def simulated_rows():
     for name, fleet in FLEETS.items():
-        simulation, split = simulate(fleet), fleet.start + 10 * DAY_S
-        past = simulation.events.filter(pc.field("time").cast(pa.int64()) < split * 1e6)
-        topology = simulation.truth.topology or None
-        rules = knockon.mine(past.select(["time", "host", "event", "severity"]), by=fleet.by, topology=topology)
-        yield name, *judge_fleet(simulation, rules, split)
-        if name == "100 hosts":
-            yield "the same, documented keys only", *judge_fleet(simulation, bare(rules), split)
+        yield name, *judge_fleet(fleet)
+    yield "100 hosts, documented keys only", *judge_fleet(FLEETS["100 hosts"], bare)
 
 
 def grouped_by_host(events, window_s):
@@ -165,7 +190,10 @@ def real_rows(name):
     leads = [lead for _, lead in judged if lead is not None]
     yield "alerts replayed", len(events)
     yield "warnings", len(judged)
-    yield "precision (stated)", f"{len(leads) / len(judged):.2f} ({statistics.fmean(w['probability'] for w, _ in judged):.2f})"
+    yield (
+        "precision (stated)",
+        f"{len(leads) / len(judged):.2f} ({statistics.fmean(w['probability'] for w, _ in judged):.2f})",
+    )
     yield "median lead, s", statistics.median(leads)
     yield "alerts warned of", f"{share_warned(lines['warning'], events, rules.window_s):.0%}"
     yield "alerts per incident", len(events) / len(lines["incident"])
@@ -174,7 +202,11 @@ def real_rows(name):
 
 def main() -> None:
     header = ["fleet", "knock-ons warned of", "stated", "observed", "effects with their cause", "strays"]
-    print_table("Ten days mined, four replayed", [*header, "stopped jobs noticed", "other absences"], simulated_rows())
+    print_table(
+        "Ten days mined, four replayed",
+        [*header, "jobs stopped", "noticed", "other absences"],
+        simulated_rows(),
+    )
     if (TEST_DATA / "alarms").exists():
         print_table("wireless-18: 70% mined, the rest replayed", ["what", "figure"], real_rows("wireless-18"))
 

@@ -50,7 +50,14 @@ def rows():
 
 
 def main() -> None:
-    header = ["fleet", "rules", "events", "scored a second", "MiB after each quarter", "`knockon replay`, a second"]
+    header = [
+        "fleet",
+        "rules",
+        "events",
+        "scored a second",
+        "MiB after each quarter",
+        "`knockon replay`, a second",
+    ]
     print_table("Rule scoring", header, rows())
 
 

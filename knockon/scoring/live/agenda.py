@@ -10,7 +10,7 @@ STEP_S = 5.0
 
 
 class Agenda(Generic[T]):
-    """Entries in steps of a few seconds, so that a busy fleet pays for the heap once a step, not once an event.
+    """Entries in steps of a few seconds, so that the heap is paid for once a step and not once an event.
 
     Nothing is ever cancelled: whoever takes an entry checks that it still matters.
     """

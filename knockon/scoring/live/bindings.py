@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec import field
+
 from knockon.core.errors import InputError, did_you_mean
 from knockon.core.events import Severity
 from knockon.core.settings import Settings
@@ -22,7 +24,7 @@ class Binding(Settings, frozen=True, kw_only=True):
     """A model that `knockon train` made carries its own output, levels and event; these override them."""
 
     hosts: tuple[str, ...] = ("*",)
-    features: dict[str, str] = {}  # by input field; a field that is not listed is read as a feature's name
+    features: dict[str, str] = field(default_factory=dict)  # by input; any other's name is its feature
     output: str | None = None
     above: float | None = None
     below: float | None = None
@@ -44,7 +46,7 @@ def trigger_of(model: Model) -> Trigger | None:
 
 
 def features_of(binding: Binding, model: Model) -> Mapping[str, Feature]:
-    fields = [field.name for field in model.inputs if field.name not in ("host", "time")]
+    fields = [each.name for each in model.inputs if each.name not in ("host", "time")]
     for name in binding.features:
         if name not in fields:
             raise InputError(f"the model has no input {name!r}; {did_you_mean(name, fields)}")
@@ -52,7 +54,7 @@ def features_of(binding: Binding, model: Model) -> Mapping[str, Feature]:
 
 
 def output_of(binding: Binding, model: Model, trigger: Trigger | None) -> str:
-    numeric = [field.name for field in model.outputs if field.data_type in _NUMBERS]
+    numeric = [each.name for each in model.outputs if each.data_type in _NUMBERS]
     if not numeric:
         raise InputError("the model has no numeric output to put a threshold on")
     output = binding.output or (trigger.output if trigger else None)

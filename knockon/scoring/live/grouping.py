@@ -7,8 +7,8 @@ from knockon.core.events import Event
 from knockon.scoring.live.causes import early_effects, likeliest_cause
 from knockon.scoring.live.incidents import Incidents
 from knockon.scoring.live.rulebook import Rulebook
-from knockon.scoring.live.storms import StormWatch
 from knockon.scoring.live.seen import Seen
+from knockon.scoring.live.storms import StormWatch
 from knockon.scoring.live.tracks import Track, Tracks
 from knockon.scoring.live.update import Update
 

@@ -3,13 +3,13 @@
 import math
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 
 import msgspec
 from msgspec.structs import replace
 
 from knockon.core.errors import InputError
 from knockon.core.events import Event, Sample
+from knockon.core.requests import matches_any
 from knockon.core.thresholds import Detector, Firing
 from knockon.scoring.features import FeatureStream
 from knockon.scoring.live.bindings import (
@@ -56,7 +56,7 @@ class BoundModel:
         self._latest: dict[str, float] = {}
 
     def covers(self, host: str) -> bool:
-        return host in self._latest or any(fnmatchcase(host, glob) for glob in self.binding.hosts)
+        return host in self._latest or matches_any(host, self.binding.hosts)
 
     def carry_on(self, active: Iterable[Event], now: float) -> list[Event]:
         """Keep an earlier model's events active where this one can end them, and end the rest."""
@@ -131,7 +131,7 @@ class LiveModels:
         self._seen: OrderedDict[Occurrence, None] = OrderedDict()
 
     def put(self, model: BoundModel, now: float) -> list[Event]:
-        """Add a model, or replace its namesake with no gap. Returns the ends of events that it cannot keep."""
+        """Add a model, or replace its namesake with no gap. Returns the ends of what it cannot keep."""
         name = model.binding.name
         if earlier := self.bound.get(name):
             model.features.inherit(earlier.features)

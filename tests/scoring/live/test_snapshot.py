@@ -60,7 +60,7 @@ def test_a_snapshot_of_version_1_opens_whole():
     kinds = sorted((alert.kind, getattr(alert, "reason", "")) for alert in scorer.open_alerts())
     assert kinds == [("absence", "host"), ("incident", ""), ("warning", "")]
     assert scorer.record(rule_id(RULES[0])).came_true == 1
-    assert list(scorer.backlog.parked.values())[0].event.event == "old"
+    assert [parked.event.event for parked in scorer.backlog.parked.values()] == ["old"]
     assert scorer.schedules.jobs.popitem()[1].deadline
 
 
