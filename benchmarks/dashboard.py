@@ -25,7 +25,7 @@ from knockon.server.settings import ServerSettings
 from knockon.store import Store
 
 DAYS, ATTRIBUTES, LOADS = 14, 24, 5
-FLEET = Fleet(hosts=1000, kinds=12, days=DAYS + 0.02, rules=5000, rate_per_day=22, seed=11)
+FLEET = Fleet(hosts=1000, kinds=16, days=DAYS + 0.02, rules=5000, rate_per_day=20, seed=11)
 TOKEN = "benchmark"
 
 
@@ -74,7 +74,7 @@ def time_pages(url: str, report: Path) -> Iterator[tuple[str, float, float, floa
 
 
 def load(page: Page, path: str) -> tuple[float, float]:
-    """Seconds from the navigation's start until scripts have run and a frame is drawn, and the server's share."""
+    """Seconds until scripts have run and a frame is drawn, and how many of them the server took."""
     response = page.goto(path)
     assert response and response.ok, path
     drawn = """async () => {

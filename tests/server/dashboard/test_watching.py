@@ -74,16 +74,13 @@ def test_an_operator_sees_what_broke_first_what_is_about_to_and_why_without_relo
 
 
 def test_a_missed_job_is_acknowledged_by_keyboard_and_focus_outlives_a_refresh(site):
-    job = {"host": ODD_HOST, "event": "backup", "period_s": 3600, "phase_s": (time.time() + 300) % 3600}
-    learn(site, schedules=[job | {"tolerance_s": 1, "reliability": 1, "count": 99}])
-    site.run(site.api.post("events", [event(ODD_HOST, "backup", ago=3300, severity="info")]))
+    learn(site, schedules=[{"host": ODD_HOST, "event": "backup", "period_s": 300}])
     page = site.visit("/")
 
     async def let_minutes_pass():
         for second in range(0, 900, 2):
             site.node.pipeline.publish(site.node.scorer.tick(time.time() + second))
 
-    site.run(site.api.wait_for_items("hosts"))
     site.run(let_minutes_pass())
     absence = page.locator(".absence", has_text=f"{ODD_HOST} backup")
     absence.get_by_role("button", name="Acknowledge").focus()

@@ -28,5 +28,10 @@ function openLinkedRule() {
 
 search?.addEventListener("input", filterRules);
 addEventListener("hashchange", openLinkedRule);
-showLocalTimes(document);
+// Writing ten thousand local times at once would hold the page up, so each part waits until it is near.
+const nearby = new IntersectionObserver(
+  (parts) => parts.filter((part) => part.isIntersecting).forEach((part) => showLocalTimes(part.target)),
+  { rootMargin: "2000px" },
+);
+for (const part of document.querySelectorAll(".heading, .block, #schedules")) nearby.observe(part);
 openLinkedRule();

@@ -11,6 +11,7 @@ from knockon.server.api.paging import MAX_PAGE_ITEMS, Paging, page
 from knockon.server.dashboard.rendering import Context, Visit
 from knockon.server.dashboard.story import most_pressing, tell
 
+MAX_INCIDENTS_RANKED = 300  # the gravest and newest; History lists the rest
 _STEPS_ON_A_PAGE = 300
 _OPEN = AlertQuery(state="open", limit=MAX_PAGE_ITEMS)
 _ALL = Paging(limit=MAX_PAGE_ITEMS)
@@ -19,7 +20,9 @@ _ALL = Paging(limit=MAX_PAGE_ITEMS)
 async def now(visit: Visit) -> Context:
     node, caller = visit.node, visit.caller
     query = visit.query(Paging, limit=20)
-    incidents = await alerts.list_incidents(node, caller, _OPEN)
+    incidents = await alerts.list_incidents(
+        node, caller, AlertQuery(state="open", limit=MAX_INCIDENTS_RANKED)
+    )
     warnings = await alerts.list_warnings(node, caller, _OPEN)
     stories = await asyncio.to_thread(most_pressing, incidents.items, warnings.items, time.time())
     return {
