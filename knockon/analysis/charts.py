@@ -108,7 +108,7 @@ class _Points:
 
     def __init__(self, rows: duckdb.DuckDBPyRelation, axes: Axes, max_labels: int) -> None:
         self.axes = axes
-        x = f"epoch_ms({identifier(axes.x)})" if axes.x_is_time else identifier(axes.x)
+        x = f"epoch_ms({identifier(axes.x)}::TIMESTAMP)" if axes.x_is_time else identifier(axes.x)
         y = identifier(axes.y) if axes.y else "1"
         label = f"coalesce({identifier(axes.by)}::VARCHAR, '')" if axes.by else "''"
         self._rows = rows.project(f"{x}::DOUBLE AS x, {y}::DOUBLE AS y, {label} AS label")

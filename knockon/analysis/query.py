@@ -1,5 +1,6 @@
 """SQL over a store or over files."""
 
+import re
 from collections.abc import Sequence
 
 import duckdb
@@ -12,6 +13,8 @@ from knockon.store import ReadOptions, Source, Store
 from knockon.store.duck import connect
 from knockon.store.sql import TABLES, Views
 
+_EXPLAIN = re.compile(r"^\s*explain\s+(analyze\s+|\([\w\s,]*\))?", re.IGNORECASE)
+
 
 def query(
     sql: str, store: Source | None = None, files: Sequence[Source] = (), options: ReadOptions | None = None
@@ -23,7 +26,7 @@ def query(
         raise InputError("--since, --columns and the like are for --file; in a store, choose rows with WHERE")
     database = connect()
     with sql_errors():
-        syntax = Syntax(database, sql)
+        syntax = Syntax(database, _EXPLAIN.sub("", sql))
         add_functions(database, syntax.words)
         if store:
             opened = store if isinstance(store, Store) else Store(store)

@@ -20,7 +20,8 @@ from knockon.store.spellings import NANOS_PER_UNIT_BELOW, DateOrder, has_year_la
 
 MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
 
-_DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|\d{1,3}(?:[.\s]\d{3})+),\d+(?:[eE][-+]?\d+)?")
+_DECIMAL_COMMA = r"^ *[-+]?(\d+|\d{1,3}([.\pZ]\d{3})+),\d+([eE][-+]?\d+)? *$"
+_POINT_OR_THOUSAND = r"^ *[-+]?[1-9]\d{0,2}\.\d{3} *$"
 _WITH_COMMA = re.compile(r"\s*[-+]?\d[\d.\s]*,\d[\d.,]*\s*")
 _COMPACT_DATES = (19 * 10**12, 21 * 10**12)  # 20270102030405 is a date, not the 27th century in milliseconds
 
@@ -101,13 +102,18 @@ def holds_numbers(cells: pa.Array) -> bool | None:
     return 2 * numbers >= len(filled) if filled else None
 
 
+def with_decimal_points(text: pa.Array) -> pa.Array:
+    """The cells of a file that writes 12,5 for 12.5. Those that are no such number stay as they are."""
+    plain = pc.replace_substring(pc.replace_substring_regex(text, r"[.\pZ]", ""), ",", ".")
+    return pc.if_else(pc.match_substring_regex(text, _DECIMAL_COMMA), plain, text)
+
+
 def _parse(cells: pa.Array, decimal_comma: bool) -> pa.Array:
     text = as_text(cells)
-    if (numbers := _cast(text, pa.float64())) is not None:
-        return numbers
-    if decimal_comma and pc.any(pc.match_substring(text, ",")).as_py():
-        return _each(text, pa.float64(), _number_with_comma)
-    return _each(text, pa.float64(), _number)
+    if decimal_comma:  # beside 12,5 nobody can tell what 1.234 means
+        text = with_decimal_points(pc.if_else(pc.match_substring_regex(text, _POINT_OR_THOUSAND), None, text))
+    numbers = _cast(text, pa.float64())
+    return _each(text, pa.float64(), _number) if numbers is None else numbers
 
 
 def _number(cell: str) -> float | None:
@@ -115,12 +121,6 @@ def _number(cell: str) -> float | None:
         return None if "_" in cell else float(cell)
     except ValueError:
         return None
-
-
-def _number_with_comma(cell: str) -> float | None:
-    if _DECIMAL_COMMA.fullmatch(cell.strip()):
-        return float(re.sub(r"[.\s]", "", cell).replace(",", "."))
-    return None if "." in cell else _number(cell)  # beside 12,5 nobody can tell what 1.234 means
 
 
 def _tidy_name(name: str) -> str | None:

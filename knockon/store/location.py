@@ -4,6 +4,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,6 +17,12 @@ class StoreError(KnockonError):
     """The store could not be reached, read or written. Trying again later may work."""
 
 
+@cache
+def _s3(endpoint: str | None, region: str) -> fs.S3FileSystem:
+    # Made once: making another holds the GIL until every request under way has ended.
+    return fs.S3FileSystem(endpoint_override=endpoint, region=region, connect_timeout=10, request_timeout=30)
+
+
 class Location:
     def __init__(self, address: str | Path) -> None:
         address = str(address)
@@ -24,12 +31,14 @@ class Location:
         if self.is_local:
             self.address = self.root = str(Path(address).expanduser().resolve())
             self.filesystem = fs.LocalFileSystem()
+            for sign in set(self.root) & set("[]|\\"):
+                raise InputError(f"{self.root}: the Delta library cannot use a path with {sign} in it")
         elif address.startswith("s3://"):
             self.address = address.rstrip("/")
             self.root = self.address.removeprefix("s3://")
             endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
             region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
-            self.filesystem = fs.S3FileSystem(endpoint_override=endpoint, region=region)
+            self.filesystem = _s3(endpoint, region)
             self.delta_options = {"AWS_REGION": region}
             if endpoint:
                 self.delta_options |= {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": "true"}

@@ -156,14 +156,20 @@ class Reader:
         column = chunk[self.roles["time"]]
         if self._has_date_apart:
             column = pc.binary_join_element_wise(cells.as_text(chunk[self._date]), cells.as_text(column), " ")
-        return _plausible(self.as_times(column))
+        times = self.as_times(column)
+        if self.rows.is_delimited and _counts_days(times):
+            raise InputError(
+                f"{self.rows.name}: times such as {column[0]} look like a spreadsheet's count of days; "
+                "format that column as dates and save the file again"
+            )
+        return _plausible(times)
 
     def as_times(self, column: pa.Array) -> pa.Array:
         return cells.as_times(column, self.options.zone, lambda: self._date_order)
 
     def _blank(self, chunk: pa.RecordBatch) -> pa.Array:
         """The rows with nothing in them, such as a spreadsheet leaves below a table."""
-        if not self.rows.has_blank_rows:
+        if not self.rows.is_delimited:
             return pa.repeat(False, len(chunk))
         return cells.all_of(
             pc.equal(pc.utf8_trim_whitespace(column.fill_null("")), "") for column in chunk.columns
@@ -235,3 +241,9 @@ def _plausible(times: pa.Array) -> pa.Array:
     micros = times.cast(pa.int64())
     inside = pc.and_(pc.greater_equal(micros, EARLIEST_S * 10**6), pc.less(micros, LATEST_S * 10**6))
     return pc.if_else(inside, times, None) if inside.false_count else times
+
+
+def _counts_days(times: pa.Array) -> bool:
+    """Whether they came from numbers with fractions that, as days since 1900, all lie in 2000 to 2040."""
+    low, high = (bound.as_py() for bound in pc.min_max(times.cast(pa.int64())).values())
+    return low is not None and 36526e6 <= low <= high <= 51136e6 and bool(low % 10**6 or high % 10**6)

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 import pyarrow as pa
 
+from knockon.store.cells import with_decimal_points
 from knockon.store.files import open_rows
 from knockon.store.files.rows import Rows, TableRows
 from knockon.store.merge import merge_events
@@ -56,6 +57,8 @@ def stream_rows(source: Source, batch_rows: int = 65536) -> pa.RecordBatchReader
 
     def batches() -> Iterator[pa.RecordBatch]:
         for table in rows.batches(rows.schema.names):
+            if rows.decimal_comma:
+                table = pa.table(list(map(with_decimal_points, table.columns)), schema=rows.schema)
             yield from table.to_batches(batch_rows)
 
     return pa.RecordBatchReader.from_batches(rows.schema, batches())

@@ -25,7 +25,7 @@ def read_topology(path: str | Path) -> list[tuple[str, str]]:
         raise InputError(f"{path}: a topology has two columns, a host and its neighbour")
     table = pa.concat_tables(list(rows.batches(names)) or [no_rows(rows.schema).select(names)])
     pairs = []
-    if rows.has_blank_rows and not all(_HEADING.fullmatch(plain(name)) for name in names):
+    if rows.is_delimited and not all(_HEADING.fullmatch(plain(name)) for name in names):
         pairs.append((names[0], names[1]))
     columns = (as_names(column.combine_chunks()).to_pylist() for column in table.columns)
     for row, (host, neighbour) in enumerate(zip(*columns, strict=True)):

@@ -19,14 +19,14 @@ from knockon.store.files.unpack import Unpacked
 class DelimitedRows(Rows):
     """Arrow splits the rows. It counts no lines, so Python's reader goes over the file to place an error."""
 
-    has_blank_rows = True
+    is_delimited = True
 
     def __init__(self, file: Unpacked, skip_bad_rows: bool) -> None:
         self.name = file.name
         self._file = file
         self._skip_bad_rows = skip_bad_rows
         self._layout = layout = find_layout(file)
-        self.decimal_comma = layout.separator == ";"
+        self.decimal_comma = layout.decimal_comma
         self._spaced = len(layout.header) > 1 and all(name[:1] == " " for name in layout.header[1:])
         self._names = [name.strip() or f"column{index}" for index, name in enumerate(layout.header, 1)]
         seen = set()

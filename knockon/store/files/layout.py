@@ -17,6 +17,7 @@ MAX_ROW_BYTES = 1 << 20
 ROWS_SEARCHED = 60
 NOT_UTF8 = "it is not UTF-8 text; save the file as CSV in UTF-8"
 
+_DECIMAL_COMMA = re.compile(r'(?:^|;)[" ]*[-+]?\d[\d.\xa0\u202f ]{0,20},\d+[" ]*(?:;|\r?$)', re.MULTILINE)
 _VALUE = re.compile(r"\s*[-+]?\d[\d\W]*(?:T\d.*)?")
 
 
@@ -26,6 +27,7 @@ class Layout:
     header: list[str]  # as wide as the rows below it
     header_line: int  # its last, from 1
     data_offset: int
+    decimal_comma: bool
 
 
 def find_layout(file: Unpacked) -> Layout:
@@ -48,7 +50,8 @@ def find_layout(file: Unpacked) -> Layout:
         header = header[: len(below[0])]
     if below and all(len(cells) == len(header) + 1 and not cells[-1].strip() for cells in below):
         header = [*header, ""]
-    return Layout(separator, header, line, len("".join(lines[:line]).encode(errors="surrogateescape")))
+    offset = len("".join(lines[:line]).encode(errors="surrogateescape"))
+    return Layout(separator, header, line, offset, separator == ";" and bool(_DECIMAL_COMMA.search(head)))
 
 
 def _records(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:

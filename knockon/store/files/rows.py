@@ -13,7 +13,7 @@ class Rows(ABC):
     schema: pa.Schema  # nested fields are flattened, as in `labels.alertname`
     malformed = 0  # rows that the last pass skipped, because they could not be split into cells
     decimal_comma = False
-    has_blank_rows = False
+    is_delimited = False
 
     @abstractmethod
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:

@@ -1,0 +1,214 @@
+import pickle
+import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from knockon.analysis.derive import derive
+from knockon.analysis.query import query
+from knockon.core.errors import InputError
+from knockon.core.events import Event, Item, Sample
+from knockon.core.rules import Rule, RuleSet
+from knockon.store import (
+    Heartbeat,
+    ReadOptions,
+    Retention,
+    Store,
+    StoreError,
+    event_periods,
+    events_table,
+    import_source,
+    iter_events,
+    iter_samples,
+    number_parts,
+    read_events,
+    read_numbers,
+    records,
+    samples_table,
+)
+from knockon.store import importing as importing_module
+from tests.support import ROOT
+
+DAY = 86400
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "store", create=True)
+
+
+def file_count(store, table):
+    return len(store.tables[table].snapshot().files)
+
+
+def test_what_is_written_is_read_back_and_an_end_joins_its_start(location):
+    store = Store(location, create=True)
+    store.append_events([Event(10.25, "db1", "io", "info"), Event(2 * DAY, "web", "5xx")], site="eu")
+    store.append_events([Event(10.25, "db1", "io", "critical", end=50)], site="eu")
+    store.append_samples([Sample(1, "db1", {"cpu": 5}), Sample(2, "app", {"disk./var used": 7})], site="us")
+    store.append_heartbeats([Heartbeat(1, "db1", {"rare": 1}), Heartbeat(2, "db1", {"rare": 2})], site="us")
+    store.write_rules(
+        RuleSet(rules=[Rule(antecedent=(Item(event="a"),), consequent=Item(event="b"), confidence=1)])
+    )
+    derive(store, "twice", "2 * cpu", materialize=True)
+
+    again = Store(location)
+    assert list(iter_events(again.events(until=DAY))) == [Event(10.25, "db1", "io", "critical", 50)]
+    assert list(iter_samples(again.samples(hosts=["db1"]))) == [Sample(1, "db1", {"cpu": 5, "twice": 10})]
+    assert again.latest_heartbeats() == [Heartbeat(2, "db1", {"rare": 2})]
+    assert again.sites() == {"db1": "us", "web": "eu", "app": "us"}
+    sql = "SELECT severity, epoch(\"end\"), site, rule FROM events, rules WHERE host = 'db1'"
+    assert query(sql, location).fetchall() == [("critical", 50, "eu", "a → b")]
+
+
+def test_a_transaction_is_stored_once_whoever_repeats_it(location):
+    first, restarted = Store(location, create=True), Store(location)
+    assert first.committed("samples", "journal") is None
+    for store in (first, restarted, first):
+        store.append_samples([Sample(1, "db1", {"cpu": 5})], transaction=("journal", 7))
+    assert len(first.samples()) == 1
+    assert (restarted.committed("samples", "journal"), restarted.committed("events", "journal")) == (7, None)
+
+
+def test_several_nodes_create_write_and_compact_at_once(location):
+    def node(number):
+        store = Store(location, create=True)
+        for batch in range(4):
+            sample = Sample(batch, f"host{number}", {f"own{number}_{batch // 2}": 1})
+            store.append_samples([sample], transaction=(f"journal{number}", batch))
+            if batch == 2:
+                store.maintain(now=time.time() + DAY)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(node, range(3)))
+    assert list(iter_samples(Store(location).samples())) == [
+        Sample(batch, f"host{number}", {f"own{number}_{batch // 2}": 1})
+        for batch in range(4)
+        for number in range(3)
+    ]
+
+
+def test_no_attribute_name_holds_up_a_batch(store, monkeypatch, caplog):
+    monkeypatch.setattr(records, "MAX_ATTRIBUTES", 4)
+    store.append_samples([Sample(1, "a", {"cpu": 1})])
+    store.append_samples([Sample(2, "a", {"CPU": 2, "Site": 3, "time": 4, "a\0'\"`": 5, "one_more": 6})])
+    (stored,) = iter_samples(store.samples(since=2))
+    assert stored.values == {"cpu": 2, "Site_": 3, "time_": 4, "a_'\"`": 5}
+    assert "left out 'one_more'" in caplog.text
+    assert query("SELECT sum(cpu) FROM samples", store).fetchall() == [(3,)]
+
+
+def test_compaction_keeps_rows_transactions_and_fingerprints(store):
+    for batch in range(27):  # past a checkpoint
+        store.append_events([Event(batch, "a", "x"), Event(DAY + batch, "a", "x")], transaction=("j", batch))
+    before, prints = store.events(), [period.fingerprint for period in event_periods(store)]
+    store.maintain()
+    assert file_count(store, "events") == 2
+    assert store.events() == before
+    assert Store(store.location).committed("events", "j") == 26
+    assert [period.fingerprint for period in event_periods(store)] == prints
+
+    store.append_events([Event(3, "a", "x", end=9)])
+    late, untouched = (period.fingerprint for period in event_periods(store))
+    assert late != prints[0] and untouched == prints[1]
+
+
+def test_samples_expire_by_arrival_and_events_and_imports_only_on_request(store):
+    store.append_samples([Sample(1, "live", {"cpu": 1})])
+    store.append_events([Event(1, "live", "x")])
+    import_source(samples_table([Sample(1, "imported", {"cpu": 1})]), store)
+    import_source(events_table([Event(1, "imported", "x")]), store)
+
+    def hosts_after(days, **retention):
+        store.maintain(Retention(**retention), now=time.time() + days * DAY)
+        return store.samples()["host"].to_pylist(), store.events()["host"].to_pylist()
+
+    assert hosts_after(29) == (["imported", "live"], ["imported", "live"])
+    assert hosts_after(31) == (["imported"], ["imported", "live"])
+    assert hosts_after(31, events=DAY) == (["imported"], ["imported"])
+    assert hosts_after(31, imports=DAY) == ([], [])
+
+
+def test_a_store_that_has_gone_refuses_writes_until_it_is_back(store, tmp_path):
+    store.append_events([Event(1, "a", "x")])
+    (tmp_path / "store").rename(tmp_path / "away")
+    with pytest.raises(StoreError, match="no longer there"):
+        store.append_events([Event(2, "a", "x")])
+    (tmp_path / "away").rename(tmp_path / "store")
+    store.append_events([Event(2, "a", "x")])
+    assert len(store.events()) == 2
+
+
+def test_a_damaged_table_is_a_store_error(store, tmp_path):
+    shutil.rmtree(tmp_path / "store" / "events")
+    with pytest.raises(StoreError, match="cannot read the store"):
+        Store(store.location).events()
+
+
+def test_a_folder_that_is_no_store_or_a_newer_one_is_refused(store, tmp_path):
+    with pytest.raises(InputError, match="is not a store"):
+        read_events(tmp_path)
+    with pytest.raises(InputError, match="cannot use a path with"):
+        Store(tmp_path / "copy [2]", create=True)
+    (tmp_path / "store" / "knockon.json").write_text('{"version": 2}')
+    with pytest.raises(InputError, match="has version 2"):
+        Store(store.location, create=True)
+
+
+def test_a_store_of_version_1_opens_whole():
+    store = Store(ROOT / "tests" / "formats" / "store-v1")
+    assert list(iter_events(store.events())) == [Event(60, "db1", "io_wait", "critical", 120)]
+    assert list(iter_samples(store.samples())) == [Sample(60, "db1", {"cpu": 40, "idle": 60, "twice": 80})]
+    assert store.latest_heartbeats() == [Heartbeat(60, "db1", {"rare": 2})]
+    assert (store.committed("events", "journal"), store.sites()) == (2, {"db1": "eu"})
+    assert list(map(str, store.rules().rules)) == ["db1 io_wait → web3 http_5xx"]
+
+
+def test_importing_again_adds_only_what_is_new(location):
+    cpu = [Sample(moment, "a", {"cpu": moment}) for moment in range(4)]
+    events = events_table([Event(1, "a", "x"), Event(2, "a", "x", end=3)])
+    sources = [
+        samples_table(cpu[:3]),
+        samples_table(cpu),
+        samples_table([Sample(0, "a", {"mem": 1})]),
+        events,
+    ]
+    assert [import_source(source, location).added for source in sources] == [3, 1, 1, 2]
+    assert [import_source(source, location).added for source in sources] == [0, 0, 0, 0]
+    assert len(Store(location).samples()) == 5
+
+
+def test_a_bad_row_far_down_a_file_leaves_the_store_as_it_was(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(importing_module, "_CHUNK_BYTES", 1)
+    path = tmp_path / "samples.csv"
+    path.write_text("time,host,cpu\n" + "1,a,1\n" * 1_200_000 + "2,a,oops\n")
+    with pytest.raises(InputError, match="line 1200002"):
+        import_source(path, store)
+    assert len(store.samples()) == 0
+
+
+@pytest.mark.parametrize("form", ["store", "parquet", "table"])
+def test_periods_and_parts_travel_and_add_up_to_the_whole(form, store, tmp_path):
+    def source_of(table):
+        if form == "store":
+            import_source(table, store)
+            return store
+        pq.write_table(table, tmp_path / "rows.parquet", row_group_size=7)
+        return table if form == "table" else tmp_path / "rows.parquet"
+
+    def gathered(pieces):
+        return pa.concat_tables(pickle.loads(pickle.dumps(piece)).read() for piece in pieces)
+
+    source = source_of(events_table(Event(row * 17 % 50 * 7000, f"h{row % 3}", "x") for row in range(50)))
+    options = ReadOptions(since=20000, until=3.5 * DAY)
+    periods = event_periods(source, options)
+    assert [period.start for period in periods] == [0, DAY, 2 * DAY, 3 * DAY]
+    assert gathered(periods) == read_events(source, options)
+
+    source = source_of(samples_table(Sample(row, f"h{row % 3}", {f"m{row % 3}": row}) for row in range(30)))
+    parts = number_parts(source, 3)
+    assert [set(part.read()["host"].to_pylist()) for part in parts] == [{"h0"}, {"h1"}, {"h2"}]
+    assert gathered(parts).sort_by("time") == read_numbers(source)
