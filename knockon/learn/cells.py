@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from knockon.learn.dataset import SAMPLE_ROWS, Dataset
 from knockon.learn.learner import Rounds
@@ -17,6 +18,7 @@ from knockon.learn.settings import Training
 FEWEST_CELLS = 48
 MOST_CLUSTERS_UNASKED = 20
 _ROUNDS_A_SPLIT = 3
+_MOST_ROUNDS = 60
 
 
 class Moments(NamedTuple):
@@ -48,7 +50,7 @@ class Moments(NamedTuple):
     @property
     def scatter(self) -> Array:
         """The sums of squared distances from the mean."""
-        return np.maximum(self.squares - self.sums * self.mean, 0)  # type: ignore[no-any-return]
+        return np.asarray(np.maximum(self.squares - self.sums * self.mean, 0))
 
 
 def nearest_moments(block: Rows, centres: Array) -> Moments:
@@ -61,7 +63,7 @@ def nearest_moments(block: Rows, centres: Array) -> Moments:
 
 def mergers(data: Dataset, training: Training, cost: Callable[[Moments], Array]) -> Iterator[Moments]:
     """Ever fewer clusters, down to one. `cost` prices each cluster, and the total is kept low."""
-    splitting = _Splitting(training)
+    splitting = _Splitting(replace(training, rounds=_MOST_ROUNDS))
     start = _Cells(np.zeros((1, data.columns)), None, 0)
     cells = data.sample(max(SAMPLE_ROWS, 100 * splitting.wanted)).improve(splitting, start).moments
     assert cells is not None
@@ -115,5 +117,5 @@ class _Splitting(Rounds[_Cells, Moments]):
             nudge = (0.1 * noise * np.sqrt(cells.scatter / cells.rows[:, None]))[widest]
             centres[widest] += nudge
             centres = np.vstack([centres, centres[widest] - 2 * nudge])
-            done = not len(widest) or model.round >= 20 * _ROUNDS_A_SPLIT
+            done = not len(widest)
         return _Cells(centres, cells, model.round + 1), done

@@ -1,5 +1,6 @@
 """Rows that stay with the workers, and the summaries that can be asked of them."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -20,6 +21,8 @@ T = TypeVar("T")
 
 SAMPLE_ROWS = 20_000
 _CUT_BINS = 1024
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -61,10 +64,13 @@ class Dataset:
         return self.parts.reduce(function, add, *args)
 
     def fit(self, learner: Learner[Model, Any]) -> Model:
-        return self.improve(learner, learner.start(self))
+        model, converged = self._converge(learner, learner.start(self))
+        if not converged:
+            log.warning(f"Still improving after {learner.training.rounds} rounds; --rounds allows more.")
+        return model
 
     def improve(self, learner: Rounds[Model, Any], model: Model) -> Model:
-        return learner.converge(self.parts, model, self.progress, f"learning from {self.rows:,} rows")
+        return self._converge(learner, model)[0]
 
     def warm_up(self, learner: Rounds[Model, Any], model: Model) -> Model:
         """The model fitted to growing samples, after which all rows need few rounds."""
@@ -88,6 +94,9 @@ class Dataset:
         cut = find_cut(self.parts, _order, 1 - holdout)
         earlier, later = (self._select(_period, cut, self.fewest_rows, late) for late in (False, True))
         return (earlier, later) if earlier.rows and later.rows else None
+
+    def _converge(self, learner: Rounds[Model, Any], model: Model) -> tuple[Model, bool]:
+        return learner.converge(self.parts, model, self.progress, f"learning from {self.rows:,} rows")
 
     def _select(self, choose: Callable[..., Rows], *args: Any) -> "Dataset":
         parts = self.parts.map(_hidden, self.fewest_rows, choose, *args)

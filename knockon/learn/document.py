@@ -47,6 +47,11 @@ def apply(function: str, *arguments: Expression, if_missing: float | None = None
     return element("Apply", *map(expression, arguments), function=function, mapMissingTo=if_missing)
 
 
+def or_zero(field: str, value: Expression) -> Element:
+    """`value`, or 0 if `field` is missing. JPMML reads a nested Apply's mapMissingTo as text."""
+    return apply("if", apply("isMissing", field), 0, value)
+
+
 def weighted_sum(weights: Iterable[float], fields: Iterable[str], offset: float = 0) -> Element:
     terms = (apply("*", weight, field) for weight, field in zip(weights, fields, strict=True))
     return apply("sum", offset, *terms)
@@ -93,10 +98,10 @@ class Document:
         self._derived.append(element("DerivedField", expression(value), name=name, **_NUMBER))
         return name
 
-    def target(self, name: str, classes: Sequence[str] = ()) -> None:
-        """Name the model's result: a number, or one of `classes`."""
+    def target(self, name: str, classes: Sequence[str] = (), *, as_text: bool = False) -> None:
+        """Name the model's result: a number, or one of `classes`, which may be whole numbers."""
         kind = dict(_TEXT if classes else _NUMBER)
-        if classes and all(re.fullmatch(r"0|-?[1-9][0-9]{0,8}", label) for label in classes):
+        if classes and not as_text and all(re.fullmatch(r"0|-?[1-9][0-9]{0,8}", label) for label in classes):
             kind["dataType"] = "integer"
         values = (element("Value", value=label) for label in classes)
         self._targets.append(element("DataField", *values, name=name, **kind))

@@ -8,7 +8,7 @@ from scipy.special import digamma, gammaln
 
 from knockon.learn.cells import Moments, at_most, mergers
 from knockon.learn.dataset import Dataset
-from knockon.learn.document import Document, apply, predictors
+from knockon.learn.document import Document, or_zero, predictors
 from knockon.learn.learner import Learner, Report
 from knockon.learn.rows import Array, Rows
 from knockon.learn.settings import Training
@@ -54,7 +54,7 @@ class Posterior(NamedTuple):
 
     @property
     def variance(self) -> Array:
-        return self.rate / self.shape  # type: ignore[no-any-return]
+        return self.rate / self.shape
 
     def expected(self) -> Gaussians:
         """The log densities averaged over what the mean and variance may be."""
@@ -112,10 +112,7 @@ class BayesianMixture(Learner[Mixture, tuple[Moments, float]]):
 
     def write(self, model: Mixture, document: Document) -> None:
         scaled = document.scaled()
-        seen = [
-            document.derive(f"seen({name})", apply("if", apply("isMissing", name), 0, 1))
-            for name in document.inputs
-        ]
+        seen = [document.derive(f"seen({name})", or_zero(name, 1)) for name in document.inputs]
         clusters = {
             str(number): (
                 log_weight,

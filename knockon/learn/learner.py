@@ -36,13 +36,16 @@ class Rounds(ABC, Generic[Model, Summary]):
     def update(self, model: Model, summary: Summary) -> tuple[Model, bool]:
         """The next model, from the merged summary of all rows, and whether it has converged."""
 
-    def converge(self, parts: Partitions[Rows], model: Model, progress: Progress, stage: str) -> Model:
+    def converge(
+        self, parts: Partitions[Rows], model: Model, progress: Progress, stage: str
+    ) -> tuple[Model, bool]:
+        """The last model, and whether it converged within the limit of rounds."""
         for done in range(1, self.training.rounds + 1):
             model, converged = self.update(model, parts.reduce(self.summarise, self.merge, model))
             progress(f"{stage}, round {done}", done, 0)
             if converged:
-                break
-        return model
+                return model, True
+        return model, False
 
 
 class Learner(Rounds[Model, Summary]):

@@ -62,13 +62,13 @@ def _host_numbers(table: pa.Table) -> Array | None:
         return None
     hosts = table["host"].combine_chunks().dictionary_encode(null_encoding="encode")
     numbers = np.array([zlib.crc32(str(name).encode()) for name in hosts.dictionary.to_pylist()], np.int64)
-    return numbers[hosts.indices.to_numpy()]  # type: ignore[no-any-return]
+    return np.asarray(numbers[hosts.indices.to_numpy()])
 
 
 def _class_numbers(table: pa.Table, schema: Schema) -> Array:
     if not (column := find_column(schema.target, table.column_names)):
         return np.full(len(table), -1, np.int32)
-    return np.asarray(pc.index_in(table[column], pa.array(schema.classes)).fill_null(-1))
+    return np.asarray(pc.index_in(table[column].cast(pa.string()), pa.array(schema.classes)).fill_null(-1))
 
 
 def _draw(keys: Array, seed: int) -> Array:

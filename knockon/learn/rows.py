@@ -47,11 +47,11 @@ class Rows:
     def starts(self) -> Array:
         """True at each host's first row."""
         assert self.host is not None, "only a sequential learner's rows have hosts"
-        return np.diff(self.host, prepend=-1) != 0
+        return np.asarray(np.diff(self.host, prepend=-1) != 0)
 
     def sum_seen(self, values: Array) -> Array:
         """For `values` of k by columns: the sums over each row's seen columns, to broadcast to k by rows."""
-        return values.sum(axis=1, keepdims=True) if self.seen is None else values @ self.seen.T  # type: ignore[no-any-return]
+        return values.sum(axis=1, keepdims=True) if self.seen is None else values @ self.seen.T
 
 
 def add(first: T, second: T) -> T:

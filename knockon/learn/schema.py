@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from knockon.core.errors import InputError, did_you_mean
 from knockon.learn.rows import Array
+from knockon.learn.settings import NEVER_FEATURES
 
 MAX_FEATURES = 2000
 MAX_CLASSES = 100
-NEVER_FEATURES = ("time", "host")
 LARGEST_VALUE = 1e150  # past it a square overflows, so it counts as missing, as infinity does
 
 log = logging.getLogger(__name__)
@@ -92,7 +92,7 @@ def survey(table: pa.Table, target: str | None) -> Survey:
             numbers[name] += Spread.of(floats(batch[name]))
     labels: Counter[str] = Counter()
     if column := find_column(target, names):
-        counts = table[column].drop_null().value_counts()
+        counts = table[column].cast(pa.string()).drop_null().value_counts()
         if len(counts) > MAX_CLASSES:
             raise _too_many_classes(column)
         labels.update({entry["values"]: entry["counts"] for entry in counts.to_pylist()})

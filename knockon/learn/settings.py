@@ -4,6 +4,7 @@ from knockon.core.errors import InputError
 from knockon.core.settings import Settings
 from knockon.core.times import Duration
 
+NEVER_FEATURES = ("time", "host")
 MAX_SIZE = 256
 MIN_WITHIN_S = 1
 MAX_WITHIN_S = 30 * 86400
@@ -32,6 +33,7 @@ class Training(Settings, frozen=True):
             (MIN_WITHIN_S <= self.within <= MAX_WITHIN_S, "within must be from 1s to 30d"),
             (0 < self.false_alarms < 1, "the false-alarm rate is a share between 0 and 1, such as 0.001"),
             (0 <= self.holdout < 1, "holdout is a share from 0 to below 1, such as 0.3"),
+            (str(self.target).lower() not in NEVER_FEATURES, f"{self.target} cannot be the target"),
             (self.rounds >= 1, "rounds must be at least 1"),
             (self.seed >= 0, "the seed must not be negative"),
         ):

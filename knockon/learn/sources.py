@@ -33,11 +33,12 @@ def read_tables(
     text = (training.target,) if training.target else ()
     if training.federated:
         return read_sites(engine, _read_site, lambda part: len(part.table), options, training, text)
-    if sequential or not isinstance(engine, ThreadEngine):
+    in_process = isinstance(engine, ThreadEngine)
+    if sequential or not in_process:
         return engine.partitions(enumerate(store.number_parts(source, engine.slots, options, text))).map(
             _read
         )
-    table = store.read_numbers(source, options, text)
+    table = store.read_numbers(source, options, text)  # slices of one reading cost nothing
     rows = max(-(-len(table) // engine.slots), MIN_PART_ROWS)
     firsts = range(0, max(len(table), 1), rows)
     return engine.partitions(Part(table.slice(first, rows), number) for number, first in enumerate(firsts))

@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from knockon.core.errors import InputError
 from knockon.core.progress import Progress, no_progress
 from knockon.engine import Engine, ThreadEngine, open_engine
+from knockon.learn.anomaly import train_anomaly
 from knockon.learn.dataset import Dataset
 from knockon.learn.document import Document
 from knockon.learn.learner import Learner, Report
@@ -47,25 +48,39 @@ def train(
     with open_engine(cluster) as engine, threadpool_limits(1, "blas"):
         if training.federated and isinstance(engine, ThreadEngine):
             raise InputError("federated learning needs the Dask cluster that joins the sites (--cluster)")
-        if name == "forecast":
-            from knockon.learn.forecast import train_forecast
-
-            document, report = train_forecast(source, read_options, training, engine, progress)
-        elif name == "anomaly":
-            from knockon.learn.anomaly import train_anomaly
-
-            tables = read_tables(source, read_options, training, engine, sequential=True)
-            document, report = train_anomaly(tables, training, progress)
-        else:
-            learner = load_learner(name)(training)
-            tables = read_tables(source, read_options, training, engine, learner.sequential)
-            data = Dataset.load(
-                tables, training, progress, supervised=learner.supervised, sequential=learner.sequential
-            )
-            document, report = _train_learner(learner, data)
+        try:
+            document, report = _run(name, source, read_options, training, engine, progress)
+        except InputError as error:
+            if isinstance(source, str | Path) and str(source) not in str(error):
+                raise InputError(f"{source}: {error}") from error
+            raise
         if traffic := getattr(engine, "traffic", None):
             report |= {"bytes_to_workers": traffic.sent, "bytes_from_workers": traffic.received}
     return Trained(document.to_bytes(name), {"learner": name, **report})
+
+
+def _run(
+    name: str,
+    source: Any,
+    options: ReadOptions | None,
+    training: Training,
+    engine: Engine,
+    progress: Progress,
+) -> tuple[Document, Report]:
+    if name == "forecast":
+        from knockon.learn.forecast import train_forecast  # the other jobs need not load its kernels
+
+        return train_forecast(source, options, training, engine, progress)
+    if name == "anomaly":
+        return train_anomaly(
+            read_tables(source, options, training, engine, sequential=True), training, progress
+        )
+    learner = load_learner(name)(training)
+    tables = read_tables(source, options, training, engine, learner.sequential)
+    data = Dataset.load(
+        tables, training, progress, supervised=learner.supervised, sequential=learner.sequential
+    )
+    return _train_learner(learner, data)
 
 
 def _train_learner(learner: Learner[Any, Any], data: Dataset) -> tuple[Document, Report]:

@@ -38,6 +38,17 @@ _LATEST, _MEAN, _MAX, _RATE, _COUNT, _SINCE = range(len(_FUNCTIONS))
 _CALL = re.compile(r"(\w+)\((.+),([^,]+)\)", re.DOTALL)
 
 
+def is_windowed(name: str) -> bool:
+    """
+    >>> is_windowed("mean(cpu, 5m)"), is_windowed("cpu"), is_windowed("max(a, b)")
+    (True, False, False)
+    """
+    try:
+        return Feature.parse(name).source != name
+    except InputError:
+        return False
+
+
 @dataclass(frozen=True)
 class Feature:
     function: str

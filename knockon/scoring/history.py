@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from knockon.scoring.features import ANY_EVENT, Feature, Floats
+from knockon.scoring.features import ANY_EVENT, Feature, Floats, is_windowed
 from knockon.store.options import ReadOptions
 from knockon.store.sources import Source, is_store, open_reader, read_events, read_samples, source_kind
 
@@ -50,8 +50,13 @@ def histories(events: pa.Table | None, samples: pa.Table | None) -> dict[str, Ho
     return dict(hosts)
 
 
+def lacks_features(inputs: Collection[str], columns: Collection[str]) -> bool:
+    """Whether a model reads windows of a stream that a source's columns don't already hold."""
+    return any(is_windowed(name) and name not in columns for name in inputs)
+
+
 def feature_rows(source: Source, inputs: Collection[str], options: ReadOptions | None = None) -> pa.Table:
-    """For each row of a file, or each event of a store: its time, its host and a model's inputs just then."""
+    """For each row of a file, or each event of a store: its time, host and event, and a model's inputs then."""
     features = {name: Feature.parse(name) for name in inputs if name not in ("time", "host")}
     events = samples = None
     if is_store(source):
@@ -72,7 +77,9 @@ def feature_rows(source: Source, inputs: Collection[str], options: ReadOptions |
         for name, feature in features.items():
             columns[name][places] = hosts.get(host, HostHistory()).feature(feature, times[places])
     values = {name: pa.array(column, from_pandas=True) for name, column in columns.items()}
-    return pa.table({"time": rows["time"], "host": rows["host"], **values})
+    return pa.table(
+        {name: rows[name] for name in ("time", "host", "event") if name in rows.column_names} | values
+    )
 
 
 def seconds(table: pa.Table) -> Floats:

@@ -65,7 +65,7 @@ def train_anomaly(
 
 
 def _level(share_above: Array, share: float) -> float:
-    return float(LEVELS[min(np.count_nonzero(share_above > share), len(LEVELS) - 1)])
+    return float(LEVELS[min(int(np.count_nonzero(share_above > share)), len(LEVELS) - 1)])
 
 
 def _on_hosts_scale(data: Dataset) -> Dataset:

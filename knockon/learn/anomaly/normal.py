@@ -84,7 +84,7 @@ def scores(rows: Rows, model: Normal) -> Array:
     outside = np.abs(rows.x - np.clip(rows.x, model.low, model.high))
     blame = (np.abs(error @ model.whitening) + outside / NOISE).mean(axis=1, keepdims=True)
     earlier = [_first_known(mean, blame) for mean in _earlier_means(rows, blame, None, SMOOTHING_ROWS)]
-    return np.mean([blame, *earlier], axis=0)[:, 0]  # type: ignore[no-any-return]
+    return np.asarray(np.mean([blame, *earlier], axis=0)[:, 0])
 
 
 def _in_context(rows: Rows) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 from knockon.learn.alerts import write_causes
 from knockon.learn.anomaly.normal import NOISE, RECENT_ROWS, SMOOTHING_ROWS, USUAL_ROWS, Normal
-from knockon.learn.document import Document, Element, Expression, apply, element, weighted_sum
+from knockon.learn.document import Document, Element, Expression, apply, element, or_zero, weighted_sum
 from knockon.learn.schema import Schema
 from knockon.scoring.trigger import Trigger
 
@@ -27,7 +27,7 @@ def write_anomaly(model: Normal, schema: Schema, above: float, recover_below: fl
 
     blame = {}
     for (name, now), weights, low, high in zip(scaled.items(), *model[1:], strict=True):
-        outside = apply("max", 0, apply("-", now, high, if_missing=0), apply("-", low, now, if_missing=0))
+        outside = or_zero(now, apply("max", 0, apply("-", now, high), apply("-", low, now)))
         strayed = apply("abs", weighted_sum(weights, errors))
         blame[name] = document.derive(f"blame({name})", apply("+", strayed, apply("/", outside, NOISE)))
 

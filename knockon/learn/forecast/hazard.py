@@ -34,7 +34,7 @@ class Forecast(NamedTuple):
         hazard = np.full(len(moments.times), self.base)
         for weight, values in zip(self.weights, moments.values(self.terms), strict=True):
             hazard += weight * values
-        return -np.expm1(-hazard)
+        return np.asarray(-np.expm1(-hazard))
 
 
 def fit_forecast(
@@ -43,7 +43,7 @@ def fit_forecast(
     exposure = parts.reduce(_exposure, add, terms)
     learner = _Shares(training, exposure + PRIOR_MOMENTS)
     start = _Weights(np.full(len(exposure), 1e-3), -np.inf, 0)
-    weights = learner.converge(parts.map(_followed, terms), start, progress, "learning the forecast").weights
+    (weights, *_), _ = learner.converge(parts.map(_followed, terms), start, progress, "learning the forecast")
     kept = np.flatnonzero(weights[:-1])
     return Forecast([terms[index] for index in kept], weights[kept], float(weights[-1]))
 

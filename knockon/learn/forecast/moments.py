@@ -4,6 +4,7 @@ They are each of a host's events, and regular ticks. Where a kind of moment is v
 and weighted to stand for the rest.
 """
 
+import functools
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -33,10 +34,10 @@ class Question(NamedTuple):
 
     def answers(self, history: HostHistory, times: Array) -> Array:
         starts = np.append(history.starts(self.event), np.inf)
-        return starts[np.searchsorted(starts, times, side="right")] <= times + self.within  # type: ignore[no-any-return]
+        return starts[np.searchsorted(starts, times, side="right")] <= times + self.within
 
     def asked(self, times: Array) -> Array:
-        return times[(times >= self.start) & (times < self.stop)]  # type: ignore[no-any-return]
+        return times[(times >= self.start) & (times < self.stop)]
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,8 @@ class Moments:
         return self.history.feature(feature, self.times)
 
     def values(self, terms: Sequence[Term]) -> Iterator[Array]:
-        feature, values = None, np.empty(0)
-        for term in terms:
-            if term.feature != feature:  # terms of one feature come together
-                feature, values = term.feature, self.feature(term.feature)
-            yield term.of(values)
+        values = functools.lru_cache(4)(self.feature)  # terms of one feature come together
+        return (term.of(values) for term in terms)
 
 
 def count_moments(hosts: Hosts, question: Question) -> Array:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from knockon.learn.alerts import write_causes
-from knockon.learn.document import Document, Element, apply
+from knockon.learn.document import Document, Element, apply, or_zero
 from knockon.learn.forecast.hazard import Forecast
 from knockon.learn.forecast.terms import event_terms
 from knockon.scoring.features import ANY_EVENT
@@ -19,13 +19,13 @@ def alert_kind(event: str) -> str:
 def write_forecast(forecast: Forecast, event: str, within: float, above: float) -> Document:
     # With nothing to go by it still reads the event's own past, since a model needs an input.
     weighted = list(zip(forecast.terms, forecast.weights, strict=True)) or [
-        (event_terms(event, within)[0], 0)
+        (event_terms(event, event, within)[0], 0)
     ]
-    document = Document(dict.fromkeys(str(term.feature) for term, _ in weighted))
+    document = Document(dict.fromkeys(str(feature) for term, _ in weighted for feature in term.features))
     shares: dict[str, list[Element]] = defaultdict(list)
     for term, weight in weighted:
         source = "recent events" if term.feature.source == ANY_EVENT else term.feature.source
-        shares[source].append(apply("*", weight, term.expression()))
+        shares[source].append(or_zero(str(term.feature), apply("*", weight, term.expression())))
     blame = {
         name: document.derive(f"hazard({name})", apply("sum", 0, *parts)) for name, parts in shares.items()
     }

@@ -25,7 +25,7 @@ class Ranking(NamedTuple):
 
     @property
     def recall(self) -> Array:
-        return self.followed / max(self.followed[0], 1e-9)  # type: ignore[no-any-return]
+        return self.followed / max(self.followed[0], 1e-9)
 
     @property
     def average_precision(self) -> float:

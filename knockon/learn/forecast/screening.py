@@ -23,7 +23,7 @@ def choose_terms(
     leads = parts.reduce(_count_leads, add, question._replace(within=_LEAD_WINDOWS * question.within))
     promise = Counter({kind: hits**2 / count for kind, (count, hits) in sorted(leads.items()) if hits})
     kinds = dict.fromkeys([question.event, ANY_EVENT, *dict(promise.most_common(MOST_KINDS))])
-    terms = [term for kind in kinds for term in event_terms(kind, question.within)]
+    terms = [term for kind in kinds for term in event_terms(kind, question.event, question.within)]
 
     features = [feature for name in sorted(attributes) for feature in sample_features(name, question.within)]
     spreads = parts.reduce(_spreads, _merge_spreads, list(dict.fromkeys(features)))

@@ -1,11 +1,13 @@
 """The terms that a forecast may be made of: each a stream feature, bent so that it is never negative."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from knockon.learn.document import Element, apply
+from knockon.learn.document import Element, apply, or_zero
 from knockon.learn.rows import Array
 from knockon.learn.schema import Spread
 from knockon.scoring.features import MAX_WINDOW_S, Feature
@@ -13,63 +15,108 @@ from knockon.scoring.features import MAX_WINDOW_S, Feature
 # In multiples of the time to look ahead. At 10 minutes the longest are a day and a week.
 COUNT_WINDOWS = (0.1, 1, 6, 144, 1008)
 FADING_TIMES = (0.05, 0.5, 6, 144)
+LAG_EDGES = (0, 0.25, 1, 2, 4, 8)
 SAMPLE_WINDOWS = (("mean", 1), ("mean", 6), ("max", 1), ("rate", 1))
 
 RAMP_EDGES = (0.5, 1, 1.5, 2, 3, 5)
 """In standard deviations from the mean, to either side."""
 
 
+Values = Callable[[Feature], Array]
+
+
 @dataclass(frozen=True)
-class Fading:
+class Term(ABC):
+    feature: Feature
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return (self.feature,)
+
+    @abstractmethod
+    def of(self, values: Values) -> Array: ...
+
+    @abstractmethod
+    def expression(self) -> Element:
+        """The same in PMML, given that `feature` is not missing."""
+
+
+@dataclass(frozen=True)
+class Fading(Term):
     """1 as an event starts, then ever less."""
 
-    feature: Feature
     seconds: float
 
-    def of(self, values: Array) -> Array:
-        return np.exp(values / -self.seconds) * (values < self.feature.window_s)  # type: ignore[no-any-return]
+    def of(self, values: Values) -> Array:
+        since = values(self.feature)
+        return np.asarray(np.exp(since / -self.seconds) * (since < self.feature.window_s))
 
     def expression(self) -> Element:
         since = str(self.feature)
         fading = apply("exp", apply("/", since, -self.seconds))
-        return apply("*", fading, apply("threshold", self.feature.window_s, since), if_missing=0)
+        return apply("*", fading, apply("threshold", self.feature.window_s, since))
 
 
 @dataclass(frozen=True)
-class Frequency:
-    feature: Feature
+class Pending(Term):
+    """1 from `start` to `end` seconds after an event, unless the forecast's own event has come since."""
 
-    def of(self, values: Array) -> Array:
-        return np.log1p(values)  # type: ignore[no-any-return]
-
-    def expression(self) -> Element:
-        return apply("ln1p", str(self.feature), if_missing=0)
-
-
-@dataclass(frozen=True)
-class Ramp:
-    """0 up to `start` or when missing, and 1 from `end` on. `end` may be the lower."""
-
-    feature: Feature
+    since_own: Feature
     start: float
     end: float
 
-    def of(self, values: Array) -> Array:
-        return np.fmin(np.fmax((values - self.start) / (self.end - self.start), 0), 1)  # type: ignore[no-any-return]
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return self.feature, self.since_own
+
+    def of(self, values: Values) -> Array:
+        since = values(self.feature)
+        return np.asarray(
+            (since >= self.start) & (since < self.end) & (since <= values(self.since_own)), float
+        )
 
     def expression(self) -> Element:
-        share = apply("/", apply("-", str(self.feature), self.start), self.end - self.start, if_missing=0)
+        since = str(self.feature)
+        in_time = apply("greaterOrEqual", since, self.start), apply("lessThan", since, self.end)
+        awaited = apply("lessOrEqual", since, str(self.since_own))
+        return or_zero(str(self.since_own), apply("if", apply("and", *in_time, awaited), 1, 0))
+
+
+@dataclass(frozen=True)
+class Frequency(Term):
+    def of(self, values: Values) -> Array:
+        return np.asarray(np.log1p(values(self.feature)))
+
+    def expression(self) -> Element:
+        return apply("ln1p", str(self.feature))
+
+
+@dataclass(frozen=True)
+class Ramp(Term):
+    """0 up to `start` or when missing, and 1 from `end` on. `end` may be the lower."""
+
+    start: float
+    end: float
+
+    def of(self, values: Values) -> Array:
+        return np.asarray(
+            np.fmin(np.fmax((values(self.feature) - self.start) / (self.end - self.start), 0), 1)
+        )
+
+    def expression(self) -> Element:
+        share = apply("/", apply("-", str(self.feature), self.start), self.end - self.start)
         return apply("min", apply("max", share, 0), 1)
 
 
-Term = Fading | Frequency | Ramp
-
-
-def event_terms(kind: str, within: float) -> list[Term]:
+def event_terms(kind: str, own_kind: str, within: float) -> list[Term]:
     windows = sorted({_window(within, multiple) for multiple in COUNT_WINDOWS})
-    since = Feature("since", kind, windows[-1])
-    fading = [Fading(since, within * multiple) for multiple in FADING_TIMES]
-    return [*fading, *(Frequency(Feature("count", kind, window)) for window in windows)]
+    since, since_own = (Feature("since", source, windows[-1]) for source in (kind, own_kind))
+    lags = sorted({_window(within, multiple) for multiple in LAG_EDGES})
+    return [
+        *(Fading(since, within * multiple) for multiple in FADING_TIMES),
+        *(Pending(since, since_own, start, end) for start, end in pairwise(lags)),
+        *(Frequency(Feature("count", kind, window)) for window in windows),
+    ]
 
 
 def sample_features(attribute: str, within: float) -> list[Feature]:

@@ -72,8 +72,9 @@ class HiddenMarkov(Learner[Chain, Visits]):
             )
             for state, initial in enumerate(model.initial)
         ]
-        document.output("state", "predictedValue", is_text=True)
-        document.probabilities(str(state + 1) for state in range(len(states)))
+        names = [str(state + 1) for state in range(len(states))]
+        document.target("state", names, as_text=True)
+        document.probabilities(names)
         document.output("log_likelihood", "x-logLikelihood")
         observed = element("ObservedFields", *map(expression, document.scaled(if_missing=None)))
         document.model("HiddenMarkovModel", observed, *states, version=1, functionName="clustering")

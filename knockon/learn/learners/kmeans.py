@@ -42,7 +42,7 @@ class KMeans(Learner[Centres, Moments]):
         return {"clusters": len(model.rows)}
 
     def write(self, model: Centres, document: Document) -> None:
-        document.output("cluster", "predictedValue", is_text=True)
+        document.target("cluster", [str(number + 1) for number in range(len(model.rows))], as_text=True)
         document.output("distance", "affinity")
         document.model(
             "ClusteringModel",

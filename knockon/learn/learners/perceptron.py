@@ -82,7 +82,7 @@ def _right_answers(block: Rows, weights: Array) -> int:
 
 @kernel(fastmath=True)
 def _learn(x: Array, y: Array, rows_left: int, weights: Array, summed: Array) -> None:
-    """Correct `weights` at each mistake, and add the correction to `summed` once for each row still to come."""
+    """Correct `weights` at each mistake, adding the correction to `summed` once for each row to come."""
     columns = x.shape[1]
     for row in range(len(x)):
         truth, rival = y[row], 0

@@ -1,0 +1,134 @@
+import csv
+import io
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pytest
+
+from knockon import load_model
+from knockon.core.errors import InputError
+from knockon.core.events import Event, Sample
+from knockon.core.times import Duration
+from knockon.learn.forecast import MIN_OCCURRENCES, moments
+from knockon.scoring.features import Feature, FeatureStream
+from knockon.scoring.history import feature_rows
+from knockon.scoring.trigger import Trigger
+from knockon.store import events_table, iter_events, iter_samples
+from tests.learn.fleets import START_S, results, trained_on
+from tests.learn.forecast.fleets import failing_disks
+from tests.support import run_knockon
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return failing_disks(tmp_path_factory.mktemp("fleet"), days=10)
+
+
+@pytest.fixture(scope="module")
+def trained(store):
+    return trained_on(store, "forecast", event="disk_fail")
+
+
+def stream_for(model):
+    return FeatureStream({field.name: Feature.parse(field.name) for field in model.inputs})
+
+
+def said_after(trained, heat=40.0, event=None):
+    model = load_model(trained.pmml)
+    stream = stream_for(model)
+    for minute, noise in enumerate(np.random.default_rng(0).normal(size=120)):
+        values = {"heat": noise + (heat if minute > 115 else 40), "cpu": 30.0}
+        stream.add_sample(Sample(minute * 60, "new", values))
+    if event:
+        stream.add_event(Event(7150, "new", event))
+    return model.predict(stream.values("new", 7150))
+
+
+def test_it_warns_of_each_true_cause_by_name_and_not_of_a_bystander(trained):
+    trigger = Trigger.from_json(load_model(trained.pmml).extensions["trigger"])
+    after_error, when_hot = said_after(trained, event="io_error"), said_after(trained, heat=48.0)
+    assert (trigger.event, trigger.output) == ("disk_fail_likely", "probability")
+    assert after_error["probability"] == pytest.approx(0.7, abs=0.1)
+    assert after_error["probability"] > trigger.above
+    assert when_hot["probability"] > 0.8
+    assert (after_error[trigger.causes], when_hot[trigger.causes]) == ("io_error", "heat")
+    assert said_after(trained, event="login")["probability"] < min(0.1, trigger.recover_below)
+
+
+def test_the_report_sets_it_beside_the_base_rate_and_the_hosts_own_history(trained):
+    report = trained.report
+    assert report["held_out_base_rate"] == pytest.approx(8.6 / 144, rel=0.3)
+    assert report["held_out_average_precision"] > 4 * report["average_precision_of_own_history"]
+
+
+def test_nothing_can_be_forecast_of_an_event_that_comes_at_random(store):
+    report = trained_on(store, "forecast", event="login").report
+    assert report["held_out_average_precision"] < 1.2 * report["held_out_base_rate"]
+
+
+def test_an_excluded_kind_or_attribute_is_no_input(store):
+    trained = trained_on(store, "forecast", event="disk_fail", exclude=("io_*", "heat"), holdout=0)
+    sources = {Feature.parse(field.name).source for field in load_model(trained.pmml).inputs}
+    assert sources <= {"disk_fail", "login", "cpu", "*"}
+
+
+def test_a_fleet_too_large_to_use_every_moment_gives_about_the_same_chances(store, trained, monkeypatch):
+    monkeypatch.setattr(moments, "MOST_MOMENTS", np.array([600, 2000, 1000]))
+    thinned = trained_on(store, "forecast", event="disk_fail", holdout=0)
+    for event in "io_error", "login":
+        expected = said_after(trained, event=event)["probability"]
+        assert said_after(thinned, event=event)["probability"] == pytest.approx(expected, abs=0.1)
+
+
+def test_live_scoring_sees_what_scoring_the_store_sees(trained, tmp_path):
+    fresh, model = failing_disks(tmp_path, days=1, hosts=[9]), load_model(trained.pmml)
+    stream, live = stream_for(model), []
+    for record in sorted(
+        [*iter_samples(fresh.samples()), *iter_events(fresh.events())], key=lambda r: r.time
+    ):
+        if isinstance(record, Sample):
+            stream.add_sample(record)
+        else:
+            stream.add_event(record)
+            live.append(model.predict(stream.values(record.host, record.time))["probability"])
+    stored = results(trained, feature_rows(fresh, [field.name for field in model.inputs]))
+    np.testing.assert_allclose(live, stored["probability"])
+
+
+def test_scoring_a_file_of_events_gives_a_chance_for_each_row_in_its_order(store, tmp_path):
+    events = store.events().select(["time", "host", "event"])
+    events = pa.concat_tables([events, events.slice(0, 5)]).sort_by("event")
+    pyarrow.csv.write_csv(events, file := tmp_path / "events.csv")
+    run_knockon(
+        "train", "forecast", file, "--event", "DISK_FAIL", "--within", "5m", "--out", tmp_path / "m.pmml"
+    )
+    rows = csv.DictReader(
+        io.StringIO(run_knockon("score", tmp_path / "m.pmml", file, "--format", "csv").stdout)
+    )
+    chance, kind = np.array([float(row["probability"]) for row in rows]), events["event"].to_numpy()
+    assert chance[kind == "io_error"].mean() == pytest.approx(0.7, abs=0.1)
+    assert chance[kind == "login"].mean() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("count", "settings", "message"),
+    [
+        (9, {"event": "disk_fial"}, "did you mean 'disk_fail'"),
+        (MIN_OCCURRENCES - 1, {"event": "disk_fail"}, "came 4 times"),
+        (9, {"event": "disk_fail", "within": Duration(86400)}, "too short to look 24 h ahead"),
+    ],
+)
+def test_what_cannot_be_forecast_is_explained(count, settings, message):
+    events = events_table(Event(START_S + 3600 * hour, "db1", "disk_fail") for hour in range(count))
+    with pytest.raises(InputError, match=message):
+        trained_on(events, "forecast", **settings)
+
+
+def test_a_cause_that_takes_longer_than_the_window_is_warned_of_when_it_is_due():
+    random = np.random.default_rng(0)
+    starts = START_S + random.uniform(0, 30 * 86400, 60)
+    events = [Event(start, "db1", "fan_stop") for start in starts]
+    events += [Event(start + random.uniform(1700, 1900), "db1", "shutdown") for start in starts]
+    report = trained_on(events_table(events), "forecast", event="shutdown").report
+    assert report["held_out_average_precision"] > 0.7

@@ -1,0 +1,92 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+from scipy.signal import lfilter
+from sklearn.metrics import average_precision_score
+
+from knockon import load_model
+from knockon.core.errors import InputError
+from knockon.learn.anomaly import MAX_ATTRIBUTES, MIN_ROWS
+from knockon.scoring.trigger import Trigger
+from tests.learn.fleets import results, times, trained_on
+from tests.support import outside_data
+
+
+def servers(rows, seed, hosts=("web1", "web2"), missing=0.0):
+    """CPU and traffic follow one wandering load. Each host has its own level of memory."""
+    random, tables = np.random.default_rng(seed), []
+    for number, host in enumerate(hosts):
+        load, noise = lfilter([0.3], [1, -0.95], random.normal(size=rows)), random.normal(size=(4, rows))
+        columns = {
+            "cpu": 40 + 10 * load + noise[0],
+            "traffic": 5e6 + 1e6 * load + 1e5 * noise[1],
+            "memory": 20 + 50 * number + noise[2],
+            "latency": 100 + 5 * noise[3],
+            "errors": np.zeros(rows),
+            "uptime": 60.0 * np.arange(rows),
+        }
+        columns = {name: pa.array(v, mask=random.random(rows) < missing) for name, v in columns.items()}
+        tables.append(pa.table({"time": times(np.arange(rows) * 60), "host": [host] * rows, **columns}))
+    return pa.concat_tables(tables).sort_by("time")
+
+
+@pytest.fixture(scope="module")
+def trained():
+    return trained_on(servers(6000, seed=0), "anomaly", false_alarms=0.01)
+
+
+def test_normal_samples_pass_the_threshold_at_about_the_stated_rate(trained):
+    trigger = Trigger.from_json(load_model(trained.pmml).extensions["trigger"])
+    scores = results(trained, servers(6000, seed=1))[trigger.output]
+    assert np.mean(scores > trigger.above) == pytest.approx(0.01, abs=0.007)
+    assert np.median(scores) < trigger.recover_below < trigger.above
+
+
+@pytest.mark.parametrize(
+    ("attribute", "change", "causes"),
+    [
+        ("latency", 60, "latency"),
+        ("memory", 15, "memory"),
+        ("errors", 3, "errors"),
+        ("cpu", 15, "cpu, traffic"),
+    ],
+)
+def test_an_alert_names_the_attributes_to_blame(trained, attribute, change, causes):
+    table = servers(200, seed=2, hosts=["new"])
+    values = table[attribute].to_numpy() + change * (np.arange(200) >= 150)
+    found = results(trained, table.drop_columns(attribute).append_column(attribute, pa.array(values)))
+    assert found["anomaly_score"][150] > trained.report["threshold"] > found["anomaly_score"][149]
+    assert found["anomaly_causes"][150] == causes
+
+
+def test_a_counter_is_no_input(trained):
+    assert "uptime" not in {field.name for field in load_model(trained.pmml).inputs}
+
+
+def test_the_pmml_scores_gappy_rows_as_training_did():
+    table = servers(2500, seed=3, missing=0.2)
+    trained = trained_on(table, "anomaly", holdout=0, false_alarms=0.05)
+    scores = results(trained, table)["anomaly_score"]
+    assert np.mean(scores > trained.report["threshold"]) == pytest.approx(trained.report["false_alarm_rate"])
+    assert np.median(scores) == pytest.approx(trained.report["median_score"], rel=0.005)
+
+
+def test_the_order_of_the_rows_does_not_matter(trained):
+    table = servers(6000, seed=0)
+    shuffled = table.take(np.random.default_rng(0).permutation(len(table)))
+    assert trained_on(shuffled, "anomaly", false_alarms=0.01).report == pytest.approx(trained.report)
+
+
+def test_real_faults_of_a_real_server_come_out_on_top():
+    trained = trained_on(outside_data("metrics/omi-9.train.parquet"), "anomaly")
+    table = pyarrow.parquet.read_table(outside_data("metrics/omi-9.test.parquet"))
+    assert average_precision_score(table["anomaly"], results(trained, table)["anomaly_score"]) > 0.7
+
+
+def test_too_little_or_too_much_is_refused():
+    with pytest.raises(InputError, match="too few"):
+        trained_on(servers(MIN_ROWS - 1, seed=0, hosts=["web1"]), "anomaly")
+    wide = np.random.default_rng(0).normal(size=(MAX_ATTRIBUTES + 1, 50))
+    with pytest.raises(InputError, match="past the limit of 250"):
+        trained_on(pa.table({f"m{number}": values for number, values in enumerate(wide)}), "anomaly")
