@@ -1,5 +1,6 @@
 """Rules between the events of particular hosts."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -17,7 +18,6 @@ from knockon.miner.causes.effects import Cause, direct_causes
 from knockon.miner.causes.episodes import clock_tick, episode_gap, episodes_of
 from knockon.miner.causes.findings import Findings, Outcomes, chance_of_following, describe
 from knockon.miner.causes.lags import first_lags
-from knockon.miner.causes.schedules import keeps_better_time
 from knockon.miner.causes.screen import Candidates
 from knockon.miner.causes.search import SECOND, Numbers, Times
 from knockon.miner.causes.shards import Shard, clockwork, gather_shards, storm_member
@@ -62,6 +62,11 @@ def _fit_shard(shard: Shard, candidates: Candidates, census: Census, timeline: T
     return fitter.findings
 
 
+def _spread(values: np.ndarray) -> float:
+    ordered, tenth = np.sort(values), len(values) // 10
+    return float(ordered[-1 - tenth] - ordered[tenth])
+
+
 class _Episodes(NamedTuple):
     times: Times
     gap: int
@@ -83,8 +88,19 @@ class _Fitter:
         return self._episodes[code]
 
     def follows_a_job(self, on_time: Times, schedule: Schedule, suspects: list[Suspect]) -> bool:
-        tolerance, window = (schedule.tolerance_s or 0) * SECOND, self.timeline.search.window
-        return any(keeps_better_time(suspect.times, on_time, tolerance, window) for suspect in suspects)
+        """Whether a suspect foretells these scheduled starts far more sharply than the clock does."""
+        period, phase = schedule.period_s * SECOND, (schedule.phase_s or 0) * SECOND
+        by_the_clock = _spread((on_time - phase + period / 2) % period)
+        if by_the_clock < 4 * SECOND:
+            return False
+        for suspect in suspects:
+            lags = on_time - suspect.times[suspect.times.searchsorted(on_time, "right") - 1]
+            lags = lags[(lags >= 0) & (lags <= self.timeline.search.window)]
+            if len(lags) >= 0.9 * len(on_time):
+                sharper = by_the_clock / (_spread(lags) + max(SECOND, self.timeline.activity.tick))
+                if sharper > 1.5 and len(lags) * math.log(sharper) > self.timeline.price:
+                    return True
+        return False
 
     def fit(self, code: int, starts: Times, suspects: list[Suspect], surges: Intervals) -> Intervals:
         """Add the rules that lead to this item, and return the storms that were set aside."""

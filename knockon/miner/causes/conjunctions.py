@@ -1,61 +1,63 @@
 """Pairs of items that bring an effect together, and hardly alone."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 
 from knockon.miner.causes.curves import Curve, Effect, Suspect, weigh
-from knockon.miner.causes.lags import binomial_contrast, first_lags
-from knockon.miner.causes.search import Flags, Times
+from knockon.miner.causes.lags import binomial_contrast, excess, first_lags
+from knockon.miner.causes.search import Times
 from knockon.miner.causes.timeline import Timeline
 
-MAX_PARTS = 5  # of an effect's suspects, the strongest are tried in pairs
+ANCHORS = 3  # an effect's strongest suspects, each of which is tried with the others
+PARTNERS = 10
 TOGETHER_RATIO = 3.0  # how many times the confidence of either part alone
+CLEAR_RATIO = 20.0  # the same, against a part that does bring the effect alone now and then
 TOGETHER_EVIDENCE = 6.0  # nats
 
 
 def conjunctions(
-    curves: Sequence[Curve], episodes: Mapping[int, Times], effect: Effect, timeline: Timeline
+    curves: Sequence[Curve], suspects: Sequence[Suspect], effect: Effect, timeline: Timeline
 ) -> Iterator[Curve]:
-    strongest = sorted(
+    anchors = sorted(
         (curve for curve in curves if not curve.suspect.from_neighbours), key=lambda curve: -curve.gain
     )
-    window = timeline.search.window
-    for codes in combinations(sorted(curve.suspect.codes[0] for curve in strongest[:MAX_PARTS]), 2):
-        one, other = (episodes[code] for code in codes)
-        both = np.union1d(one[_preceded(one, other, window)], other[_preceded(other, one, window)])
-        if len(both) < timeline.search.min_count:
-            continue
-        together = _followed(both, effect, window)
-        alone = (_alone(one, other, window), _alone(other, one, window))
-        if all(_beats(together, _followed(times, effect, window), effect, timeline) for times in alone) and (
-            curve := weigh(Suspect(codes, both), effect, timeline)
-        ):
-            yield replace(curve, price=curve.price + math.log(MAX_PARTS**2))
+    partners = [suspect for suspect in suspects if not suspect.from_neighbours][:PARTNERS]
+    window, tried = timeline.search.window, set()
+    for anchor in anchors[:ANCHORS]:
+        tried.add(anchor.suspect.codes)
+        for partner in (partner for partner in partners if partner.codes not in tried):
+            one, other = anchor.suspect.times, partner.times
+            both = np.concatenate([one[_near(one, other, window, 0)], other[_near(other, one, window, 0)]])
+            if len(both) < timeline.search.min_count:
+                continue
+            both = np.unique(both)
+            alone = (
+                times[~_near(times, rest, window, window)] for times, rest in ((one, other), (other, one))
+            )
+            if all(_beats(both, times, effect, anchor.most, timeline) for times in alone):
+                codes = tuple(sorted(anchor.suspect.codes + partner.codes))
+                if curve := weigh(Suspect(codes, both), effect, timeline):
+                    yield replace(curve, price=curve.price + math.log(ANCHORS * PARTNERS))
 
 
-def _preceded(times: Times, others: Times, window: int) -> Flags:
-    return np.searchsorted(others, times, "right") > np.searchsorted(others, times - window)
+def _near(times: Times, others: Times, before: int, after: int) -> np.ndarray:
+    return first_lags(times - before, others, 0, before + after) >= 0
 
 
-def _alone(times: Times, others: Times, window: int) -> Times:
-    return times[first_lags(times - window, others, 0, 2 * window) < 0]
-
-
-def _followed(times: Times, effect: Effect, window: int) -> tuple[int, int]:
-    return int(np.count_nonzero(first_lags(times, effect.unexplained, 0, window) >= 0)), len(times)
-
-
-def _beats(together: tuple[int, int], alone: tuple[int, int], effect: Effect, timeline: Timeline) -> bool:
-    if not alone[1]:
+def _beats(both: Times, alone: Times, effect: Effect, within: int, timeline: Timeline) -> bool:
+    if not len(alone):
         return False
-    chance = 1 - math.exp(-len(effect.unexplained) * timeline.search.window / timeline.duration)
-    joint, single = (hits / tries for hits, tries in (together, alone))
+    hits, lone_hits = (
+        int(np.count_nonzero(_near(times, effect.unexplained, 0, within))) for times in (both, alone)
+    )
+    chance = -math.expm1(-len(effect.unexplained) * within / timeline.duration)
+    joint, single = hits / len(both), lone_hits / len(alone)
+    acts_alone = excess(lone_hits, chance * len(alone)) > TOGETHER_EVIDENCE
     return (
         joint > single
-        and joint - chance > TOGETHER_RATIO * (single - chance)
-        and binomial_contrast(*together, *alone) > TOGETHER_EVIDENCE
+        and joint - chance > (CLEAR_RATIO if acts_alone else TOGETHER_RATIO) * (single - chance)
+        and binomial_contrast(hits, len(both), lone_hits, len(alone)) > TOGETHER_EVIDENCE
     )

@@ -21,6 +21,7 @@ from knockon.miner.causes.search import SECOND, Numbers, Times
 from knockon.miner.causes.timeline import Timeline
 
 CLEAR_LEAD = 4.0  # standard deviations between "after" and "before"
+FAINT_LEAD = 1.5  # the same, where nearly all pairs share a time stamp
 
 
 class Suspect(NamedTuple):
@@ -158,10 +159,20 @@ def _leads(curve: Curve, effect: Effect, timeline: Timeline) -> bool:
     chance = _chance(causes, effect, timeline) * (most - least)
     ties = count_lags(causes, starts, -tie, tie) if curve.least == 0 else 0
     if ties > 2 * max(after + before - 2 * chance, math.sqrt(chance)):
+        if abs(after - before) > FAINT_LEAD * math.sqrt(after + before):
+            return after > before
         # The clock cannot tell. The rarer of the two says more about the other.
         return (len(causes), curve.suspect.codes) < (len(effect.episodes), (effect.code,))
     if effect.crowding:
         return after > before
+    # The curve was drawn where the lead looks best, so ask the whole window too.
+    window = timeline.search.window
+    everywhere = count_lags(causes, starts, tie + 1, window), count_lags(causes, starts, -window, -tie - 1)
+    return _lead(after, before, chance) > 0 and _lead(*everywhere, chance * window / (most - least)) > -1
+
+
+def _lead(after: int, before: int, chance: float) -> float:
+    """The nats in favour of "only after" over "as much before as after"."""
     middle = (after + before) / 2
-    as_if_together = sum(count * math.log(count / middle) for count in (after, before) if count)
-    return after > before and as_if_together > excess(before, chance)
+    lopsided = sum(count * math.log(count / middle) for count in (after, before) if count)
+    return math.copysign(lopsided, after - before) - excess(before, chance)

@@ -25,8 +25,7 @@ def direct_causes(effect: Effect, suspects: Sequence[Suspect], timeline: Timelin
     curves = [curve for suspect in suspects if (curve := weigh(suspect, effect, timeline))]
     if not curves:
         return []
-    episodes = {suspect.codes[0]: suspect.times for suspect in suspects if not suspect.from_neighbours}
-    curves += conjunctions(curves, episodes, effect, timeline)
+    curves += conjunctions(curves, suspects, effect, timeline)
     sources = [curve.steps.source(curve.price) for curve in curves]
     shares = select([*sources, *_by_itself(effect, timeline)], len(effect.unexplained))
     return [Cause(curve, share) for curve, share in zip(curves, shares, strict=False) if share]

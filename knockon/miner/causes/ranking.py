@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from knockon.miner.causes.findings import Finding
 
-MAX_Q_VALUE = 0.02
+MAX_Q_VALUE = 0.01
 
 
 def significant(findings: list[Finding], pairs: int) -> list[Finding]:

@@ -43,17 +43,6 @@ def find_schedules(
     return [Timetable(int(row[0]), row[1], row[2], row[3], *map(int, row[4:])) for row in rows], scheduled
 
 
-def keeps_better_time(causes: Times, on_time: Times, tolerance: float, window: int) -> bool:
-    """Whether the causes foretell these scheduled starts far more sharply than the clock does."""
-    if tolerance < 10 * SECOND:
-        return False
-    lags = on_time - causes[np.searchsorted(causes, on_time, "right") - 1]
-    lags = np.sort(lags[(lags >= 0) & (lags <= window)])
-    if len(lags) < max(0.9 * len(on_time), 10):
-        return False
-    return bool(QUARTILE_RANGES * (lags[3 * len(lags) // 4] - lags[len(lags) // 4]) < tolerance / 3)
-
-
 @kernel
 def _find_all(
     times: Times, bounds: Numbers, ticks: Numbers, min_count: int, evidence: float
@@ -72,7 +61,7 @@ def _find_all(
                 break
             row[0], period, phase, tolerance = place, row[1], row[2], row[3]
             # Stragglers count too: left alone, they would seem to follow other jobs.
-            reach = min(max(2 * tolerance, 30 * SECOND), period / 4)
+            reach = min(max(2 * tolerance, 30 * SECOND, ticks[place] + 2 * SECOND), period / 4)
             for at in range(bounds[place], bounds[place + 1]):
                 repeat = at > bounds[place] and scheduled[at - 1] and times[at] - times[at - 1] <= REPEAT_GAP
                 scheduled[at] |= repeat or abs(_off(times[at], period, phase)) <= reach
@@ -100,6 +89,7 @@ def _try_period(times: Times, period: float, tick: int, min_count: int, needed: 
     phase, reach = _fullest_arc(times, period, min_count)
     if reach == 0:
         return needed
+    reach = max(reach, min(1.5 * tick, period / 4))
     offsets = np.empty(len(times))
     count = 0
     for time in times:
@@ -108,6 +98,12 @@ def _try_period(times: Times, period: float, tick: int, min_count: int, needed: 
     near = np.sort(offsets[:count])
     phase = (phase + near[count // 2]) % period
     tolerance = min(QUARTILE_RANGES * (near[3 * count // 4] - near[count // 4]) + 2 * SECOND, period / 6)
+    # On a coarse clock most starts share one stamp, and the rest are a whole tick off.
+    a_tick_off = 0
+    for offset in near:
+        a_tick_off += abs(abs(offset - near[count // 2]) - tick) <= SECOND
+    if a_tick_off > 0.02 * count:
+        tolerance = max(tolerance, min(tick + 2 * SECOND, period / 4))
     kept = beside = first = last = 0
     for time in times:
         off = abs(_off(time, period, phase))

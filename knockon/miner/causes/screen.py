@@ -26,6 +26,7 @@ from knockon.miner.causes.series import bounds_of, expand, find, sorted_together
 from knockon.store.parts import Period
 
 MAX_CANDIDATES = 32  # of one effect
+COMPANIONS = 2
 SPAN_EVENTS = 32_000_000  # in memory at once
 WHOLE_HISTORY_PAIRS = 1e9  # less work than this is not worth dividing into weeks
 WHOLE_HISTORY_DAYS = 21
@@ -45,6 +46,19 @@ class Candidates(NamedTuple):
     def of_all(self, effects: Numbers) -> Numbers:
         effect, nth = expand(np.diff(self.bounds)[effects])
         return self.causes[self.bounds[effects][effect] + nth]
+
+    def with_companions(self) -> "Candidates":
+        """Add what comes before each effect's likeliest cause: the fainter half of a conjunction may be there."""
+        counts = np.diff(self.bounds)
+        effects = np.flatnonzero(counts)
+        likeliest = self.causes[self.bounds[effects]]
+        row, nth = expand(np.minimum(counts[likeliest], COMPANIONS))
+        effect = np.concatenate([np.repeat(effects, counts[effects]), effects[row]])
+        cause = np.concatenate([self.causes, self.causes[self.bounds[likeliest][row] + nth]])
+        new = np.sort(np.unique(effect * len(counts) + cause, return_index=True)[1])
+        new = new[cause[new] != effect[new]]
+        order = new[np.argsort(effect[new], kind="stable")]
+        return Candidates(bounds_of(np.bincount(effect[order], minlength=len(counts))), cause[order])
 
 
 @dataclass(frozen=True)
@@ -98,7 +112,7 @@ def screen(
                 )
     if folder:
         shelf.sweep(folder, "week", {week.name for week in weeks.values()})
-    return _shortlist([found[number] for number in range(len(spans))], census)
+    return _shortlist([found[number] for number in range(len(spans))], census).with_companions()
 
 
 def _plan(periods: Sequence[Period], census: Census, search: Search) -> list[Span]:

@@ -14,7 +14,9 @@ from knockon.miner.causes.findings import StormMember, moment
 from knockon.miner.causes.search import SECOND
 
 LATEST_TIMES = 20
-LIKENESS = 0.2  # the cosine between an outbreak's members and a storm's, from which it is that storm's
+LEAST_STARTS = 30  # members times outbreaks
+CLOSE_LIKENESS = 0.5  # the cosine between an outbreak's members and a storm's, from which it is that storm's
+LOOSE_LIKENESS = 0.2  # the same, for storms that take other members each time
 REGULAR = 0.4  # a member joins at least this share of the outbreaks that the usual member joins
 
 
@@ -27,7 +29,11 @@ class _Outbreak(NamedTuple):
 def group_storms(members: list[StormMember], census: Census) -> list[Storm]:
     if not members:
         return []
-    storms = [storm for alike in _cluster(_outbreaks(members)) if (storm := _storm(alike, census))]
+    outbreaks = _outbreaks(members)
+    clusters = _cluster(outbreaks, CLOSE_LIKENESS)
+    if 4 * sum(len(alike) for alike in clusters if len(alike) < 3) > len(outbreaks):
+        clusters = _cluster(outbreaks, LOOSE_LIKENESS)
+    storms = [storm for alike in clusters if (storm := _storm(alike, census))]
     return sorted(storms, key=lambda storm: (-len(storm.items), storm.times))
 
 
@@ -45,7 +51,7 @@ def _outbreaks(members: list[StormMember]) -> list[_Outbreak]:
     return [outbreak for outbreak in outbreaks if len(outbreak.codes) >= CROWD - 1]
 
 
-def _cluster(outbreaks: list[_Outbreak]) -> list[list[_Outbreak]]:
+def _cluster(outbreaks: list[_Outbreak], least_likeness: float) -> list[list[_Outbreak]]:
     """Those of the usual size go first: a large one may be two storms at once, and a small one a fragment."""
     usual = np.median([len(outbreak.codes) for outbreak in outbreaks] or [1])
     clusters: list[list[_Outbreak]] = []
@@ -63,7 +69,7 @@ def _cluster(outbreaks: list[_Outbreak]) -> list[list[_Outbreak]]:
             ),
             default=(0, 0),
         )
-        if likeness < LIKENESS:
+        if likeness < least_likeness:
             number = len(clusters)
             clusters.append([])
             squares.append(0)
@@ -77,7 +83,7 @@ def _cluster(outbreaks: list[_Outbreak]) -> list[list[_Outbreak]]:
 def _storm(outbreaks: list[_Outbreak], census: Census) -> Storm | None:
     codes, joined = np.unique(np.concatenate([outbreak.codes for outbreak in outbreaks]), return_counts=True)
     codes = codes[joined >= max(2, REGULAR * np.median(np.repeat(joined, joined)))]
-    if len(codes) < CROWD:
+    if len(codes) < CROWD or len(codes) * len(outbreaks) < LEAST_STARTS:
         return None
     return Storm(
         items=tuple(sorted(map(census.item, codes.tolist()), key=str)),
