@@ -1,8 +1,10 @@
-"""Alerts that are over. Open ones live in the scorer, whose snapshot holds them."""
+"""Alerts by id. Those that are over go to disk; the open ones are in the scorer's snapshot."""
 
 import json
 import sqlite3
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import get_args
 
 import msgspec
 
@@ -26,12 +28,20 @@ def subject_hosts(alert: Alert) -> set[str]:
 
 
 class History:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, open_alerts: Iterable[Alert] = ()) -> None:
+        self.open: dict[AlertKind, dict[str, Alert]] = {kind: {} for kind in get_args(AlertKind)}
         self._state = state
         self._unsaved: dict[str, Alert] = {}
+        self.add(open_alerts)
 
     def add(self, alerts: Iterable[Alert]) -> None:
-        self._unsaved.update((alert.id, alert) for alert in alerts if alert.resolved_at is not None)
+        for alert in alerts:
+            alert_id = alert.id
+            if alert.resolved_at is None:
+                self.open[alert.kind][alert_id] = alert
+            else:
+                self.open[alert.kind].pop(alert_id, None)
+                self._unsaved[alert_id] = alert
 
     async def save(self) -> None:
         alerts, self._unsaved = self._unsaved, {}
@@ -43,18 +53,21 @@ class History:
                 self._unsaved = alerts | self._unsaved
             raise
 
-    async def find(self, alert_id: str) -> Alert | None:
-        return self._unsaved.get(alert_id) or await self._state.transact(_find, alert_id)
+    async def find(self, kind: AlertKind, alert_id: str) -> Alert | None:
+        in_memory = self.open[kind].get(alert_id) or self._unsaved.get(alert_id)
+        return in_memory or await self._state.transact(_find, alert_id)
 
     async def latest(
         self, kind: AlertKind, sees: Sees | None, limit: int, offset: int
     ) -> tuple[list[Alert], int]:
-        """Some alerts about the hosts that pass `sees`, newest first, and how many there are in all."""
-        await self.save()
+        """Resolved alerts about the hosts that pass `sees`, newest first, and how many there are in all."""
+        with suppress(sqlite3.OperationalError):  # A full disk can still be read.
+            await self.save()
         return await self._state.transact(_latest, kind, sees, limit, offset)
 
     async def trim(self) -> None:
-        for kind in ("warning", "incident", "absence", "merged"):
+        await self.save()
+        for kind in (*self.open, "merged"):
             await self._state.transact(_trim, kind)
 
 

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import get_args
 
-from knockon.core.alerts import AlertKind
 from knockon.core.metrics import Metric
 from knockon.server.fleet import Health
 from knockon.server.jobs.queue import JobState
@@ -19,7 +18,7 @@ def metrics_of(node: Node) -> list[Metric]:
 
 def _scoring(node: Node) -> list[Metric]:
     counts, mined, models = node.scorer.counts, node.rulebook.mined, node.models.live.bound
-    alerts = _tally(AlertKind, (alert.kind for alert in node.scorer.open_alerts()))
+    alerts = {str(kind): len(each) for kind, each in node.history.open.items()}
     jobs = _tally(JobState, (job.state for job in node.jobs.records.values()))
     failures = {name: model.failed for name, model in models.items()}
     return [

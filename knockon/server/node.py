@@ -55,7 +55,7 @@ class Node:
             self.scorer.restore(saved.scorer)
             live_models.restore(saved.models)
         self.rulebook = Rulebook(state, self.scorer, changes)
-        self.history = History(state)
+        self.history = History(state, self.scorer.open_alerts())
         self.fleet = Fleet(saved.fleet, self.scorer, settings.live.silent_after)
         self.requests = Requests(state, changes, time.time())
         self.recalls = Recalls(state, self.fleet, changes)

@@ -34,7 +34,7 @@ RECORDS_A_TURN = 500  # so that a backlog leaves the event loop time for everyth
 _CHECKPOINT_REST_S = 1
 _CHECKPOINT_SHARE = 0.005  # of the time, at most, does scoring stand still for a snapshot
 _RECONCILE_AFTER_S = 60
-_TRIM_EVERY_S = 60
+_TRIM_EVERY_S = 10
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +119,7 @@ class Pipeline:
                 await self._store(raised)
 
     async def run(self) -> None:
-        await race(self._tick(), self._save(), self._tidy())
+        await race(self._tick(), self._save(), self._reconcile(), self._trim())
 
     def _score(self, site: SiteRecord, events: list[Event], samples: list[Sample]) -> None:
         now = time.time()
@@ -156,11 +156,14 @@ class Pipeline:
                 self._state_trouble.report(error)
             await asyncio.sleep(max(_CHECKPOINT_REST_S, self._stall_s / _CHECKPOINT_SHARE))
 
-    async def _tidy(self) -> None:
+    async def _reconcile(self) -> None:
         # By now the journals have been scored again, so what the notifier holds open and the scorer
         # does not was lost in a crash.
         await asyncio.sleep(_RECONCILE_AFTER_S)
         self._notifier.reconcile(self._scorer.open_alerts(), time.time())
+        await asyncio.Future()
+
+    async def _trim(self) -> None:
         while True:
             with suppress(sqlite3.OperationalError):  # The checkpoint reports a failing disk.
                 await self._history.trim()

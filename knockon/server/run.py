@@ -1,6 +1,7 @@
 """Starting and stopping a super node."""
 
 import asyncio
+import gc
 import logging
 import os
 import socket
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 async def serve(settings: ServerSettings, stop: asyncio.Event) -> None:
     """`knockon serve`."""
     async with run_server(settings, os.environ.get("KNOCKON_TOKEN")) as node:
+        gc.freeze()  # What is loaded by now stays, and need not lengthen each collection's pause.
         log.info("knockon is at %s", node.url)
         if path := node.access.first_start_path():
             log.info("make the first administrator with this one-time link: %s%s", node.url, path)

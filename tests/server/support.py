@@ -124,12 +124,13 @@ def agent_on(broker_url, folder, host, **settings):
 
 
 @asynccontextmanager
-async def webhook():
+async def webhook(on_arrival=lambda message: None):
     """The settings of a receiver, and the list of what it has received."""
     received = []
 
     async def receive(request):
         received.append(await request.json())
+        on_arrival(received[-1])
         return web.Response()
 
     app = web.Application()

@@ -1,8 +1,9 @@
-"""Listing incidents, warnings and absences, and acting on them. Open ones come from the scorer."""
+"""Listing incidents, warnings and absences, and acting on them."""
 
 import asyncio
 import time
 from collections.abc import Callable
+from heapq import nlargest
 from typing import Literal, TypeVar
 
 from knockon.core.alerts import Absence, Alert, EarlyWarning, Incident
@@ -75,7 +76,7 @@ async def resolve_absence(node: Node, caller: Caller, id: str) -> AbsenceView:
     return absence_view(await _act(node, caller, Absence, id, resolve=True), caller)
 
 
-def is_visible(alert: Alert, caller: Caller) -> bool:
+def sees_alert(caller: Caller, alert: Alert) -> bool:
     return caller.whole_fleet or any(map(caller.sees, subject_hosts(alert)))
 
 
@@ -86,35 +87,35 @@ async def _page(
         return query.host in (None, host) and caller.sees(host)
 
     chosen = None if caller.whole_fleet and query.host is None else sees
-    candidates = [] if query.state == "resolved" else node.scorer.open_alerts()
+    candidates = [] if query.state == "resolved" else list(node.history.open[kind.kind].values())
+    stop = query.offset + query.limit
 
-    def open_ones() -> list[A]:
-        alerts = [each for each in candidates if isinstance(each, kind)]
-        alerts = [each for each in alerts if any(map(chosen, subject_hosts(each)))] if chosen else alerts
-        return sorted(alerts, key=lambda each: (SEVERITIES.index(each.severity), each.time), reverse=True)
+    def gravest() -> tuple[list[Alert], int]:
+        alerts = (
+            [each for each in candidates if any(map(chosen, subject_hosts(each)))] if chosen else candidates
+        )
+        # Newest first: most are then turned away by one comparison.
+        first = nlargest(stop, reversed(alerts), lambda each: (SEVERITIES.index(each.severity), each.time))
+        return first[query.offset :], len(alerts)
 
-    alerts = await asyncio.to_thread(open_ones)
-    stop, total = query.offset + query.limit, len(alerts)
-    alerts = alerts[query.offset : stop]
+    alerts, total = await asyncio.to_thread(gravest)
     if query.state != "open":
         offset = max(query.offset - total, 0)
         past, past_total = await node.history.latest(kind.kind, chosen, query.limit - len(alerts), offset)
-        alerts += [each for each in past if isinstance(each, kind)]
+        alerts += past
         total += past_total
-    return Page([view(each) for each in alerts], total, stop if stop < total else None)
+    return Page(
+        [view(each) for each in alerts if isinstance(each, kind)], total, stop if stop < total else None
+    )
 
 
 async def _find(node: Node, caller: Caller, kind: type[A], alert_id: str) -> A:
-    candidates = node.scorer.open_alerts()
-    open_ones = await asyncio.to_thread(
-        lambda: {each.id: each for each in candidates if isinstance(each, kind)}
-    )
     current = alert_id
     for _ in range(_MOST_MERGES):
-        alert = open_ones.get(current) or await node.history.find(current)
+        alert = await node.history.find(kind.kind, current)
         if isinstance(alert, Incident) and alert.merged_into:
             current = alert.merged_into
-        elif isinstance(alert, kind) and is_visible(alert, caller):
+        elif isinstance(alert, kind) and sees_alert(caller, alert):
             return alert
         else:
             break
@@ -125,7 +126,7 @@ async def _act(node: Node, caller: Caller, kind: type[A], alert_id: str, resolve
     alert = await _find(node, caller, kind, alert_id)
     if not caller.sees_all(subject_hosts(alert)):
         raise Refused("this incident reaches beyond your projects, so others must still hear of it")
-    if alert.resolved_at is not None:
+    if alert.id not in node.history.open[kind.kind]:
         raise Refused(f"this {kind.kind} is resolved already", 409)
     scorer, now = node.scorer, time.time()
     node.pipeline.publish(

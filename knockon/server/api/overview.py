@@ -3,20 +3,24 @@
 import asyncio
 import time
 from collections import Counter
-from typing import Annotated
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct
 
 from knockon.core.daemon import race
 from knockon.core.settings import convert_settings
 from knockon.server.access import Caller
-from knockon.server.api.alerts import is_visible
+from knockon.server.api.alerts import sees_alert
 from knockon.server.api.rules import sees_rule
 from knockon.server.changes import TOPICS, Topic
 from knockon.server.fleet import Health
 from knockon.server.node import Node
 
 MAX_WAIT_S = 60
+
+T = TypeVar("T")
 
 
 class Overview(Struct, kw_only=True):
@@ -42,15 +46,17 @@ class Changed(Struct):
 
 async def get_overview(node: Node, caller: Caller) -> Overview:
     """Count hosts, rules and open alerts."""
-    now, alerts, rules = time.time(), node.scorer.open_alerts(), node.rulebook.rules
+    now, rules = time.time(), node.rulebook.rules
     health = Counter(
         node.fleet.health(host, now) for name, host in node.fleet.hosts.items() if caller.sees(name)
     )
-    kinds = await asyncio.to_thread(lambda: Counter(each.kind for each in alerts if is_visible(each, caller)))
+    kinds = {
+        kind: await _count(alerts.values(), caller, sees_alert) for kind, alerts in node.history.open.items()
+    }
     return Overview(
         hosts=health.total(),
         health=dict(health),
-        rules=await asyncio.to_thread(lambda: sum(sees_rule(caller, rule) for rule in rules.values())),
+        rules=await _count(rules.values(), caller, sees_rule),
         incidents=kinds["incident"],
         warnings=kinds["warning"],
         absences=kinds["absence"],
@@ -63,3 +69,9 @@ async def wait_for_changes(node: Node, query: ChangeQuery) -> Changed:
     topics = convert_settings(query.topics.split(","), list[Topic], "topics") if query.topics else TOPICS
     await race(node.changes.wait(query.after, topics), asyncio.sleep(query.wait_s), node.closing.wait())
     return Changed(node.changes.version, node.changes.since(query.after, topics))
+
+
+async def _count(things: Collection[T], caller: Caller, sees: Callable[[Caller, T], bool]) -> int:
+    if caller.whole_fleet:
+        return len(things)
+    return await asyncio.to_thread(sum, map(partial(sees, caller), list(things)))

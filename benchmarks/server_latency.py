@@ -1,0 +1,136 @@
+"""From an agent's detection to a warning's webhook, at 1,000 events a second and with 10,000 rules."""
+
+import asyncio
+import os
+import random
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import AsyncExitStack
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from benchmarks._harness import print_table
+from knockon.agent.node import Agent
+from knockon.core.wire import Occurrence
+from tests.daemons import Daemons
+from tests.server.support import TOKEN, Api, agent_on, eventually, serving_apart, webhook
+
+HOSTS = [
+    f"host{number}" for number in range(4)
+]  # they share one process, in which their spools' syncs take turns
+KINDS, RULES_A_HOST = 25_000, 2500
+EVENTS_A_SECOND, WARNINGS_A_SECOND = 1000, 20
+SECONDS, WINDOW_S = 30, 600
+
+
+def rules() -> dict[str, object]:
+    planted = [
+        {
+            "antecedent": [{"host": host, "event": f"cause{number}"}],
+            "consequent": {"host": host, "event": f"effect{number}"},
+            "confidence": 0.8,
+            "severity": "critical",
+        }
+        for host in HOSTS
+        for number in range(RULES_A_HOST)
+    ]
+    return {"window_s": WINDOW_S, "rules": planted}
+
+
+async def fill_window(api: Api, chance: random.Random) -> None:
+    """The last ten minutes at the same rate, so that the scorer holds what it would after hours."""
+    start, batch = time.time() - WINDOW_S, 10 * EVENTS_A_SECOND
+    for first in range(0, WINDOW_S * EVENTS_A_SECOND, batch):
+        times = (start + number / EVENTS_A_SECOND for number in range(first, first + batch))
+        events = [
+            {"time": at, "host": chance.choice(HOSTS), "event": f"e{chance.randrange(KINDS)}"} for at in times
+        ]
+        await api.post("events", events)
+    await api.wait_until(
+        "sites", lambda page: all(site["caught_up"] and site["upload_lag_s"] < 6 for site in page["items"])
+    )
+
+
+async def detect(agents: list[Agent], chance: random.Random) -> int:
+    """Events are timed from when they were due, however late this process is. Returns the causes made."""
+    start, causes = time.time(), 0
+    found: defaultdict[Agent, list[Occurrence]] = defaultdict(list)
+    for number in range(SECONDS * EVENTS_A_SECOND):
+        due = start + number / EVENTS_A_SECOND
+        if due > time.time():
+            report(found)
+            await asyncio.sleep(due - time.time())
+        if number % (EVENTS_A_SECOND // WARNINGS_A_SECOND):
+            found[chance.choice(agents)].append(Occurrence(due, f"e{chance.randrange(KINDS)}"))
+        else:
+            found[agents[causes % len(agents)]].append(Occurrence(due, f"cause{causes // len(agents)}"))
+            causes += 1
+    report(found)
+    return causes
+
+
+def report(found: dict[Agent, list[Occurrence]]) -> None:
+    while found:
+        agent, events = found.popitem()
+        agent.report(events)
+
+
+async def measure(folder: Path, admin_apart: bool) -> tuple[object, ...]:
+    chance, delays = random.Random(1), []
+
+    def time_arrival(message: dict) -> None:
+        delays.append(time.time() - datetime.fromisoformat(message["data"]["time"]).timestamp())
+
+    async with AsyncExitStack() as stack:
+        daemons = stack.enter_context(Daemons(folder))
+        _, broker = daemons.mosquitto()
+        receiver, _ = await stack.enter_async_context(webhook(time_arrival))
+        config = "" if admin_apart else f'broker = "{broker}"\n'
+        config += "[[notify.receivers]]\n" + "".join(
+            f'{key} = "{value}"\n' for key, value in receiver.items()
+        )
+        api, server = await stack.enter_async_context(serving_apart(folder, config))
+        if admin_apart:
+            options = ("--store", folder / "store", "--broker", broker, "--server", api.url)
+            daemons.knockon("admin", "admin", *options, env=os.environ | {"KNOCKON_TOKEN": TOKEN})
+        await api.call("PUT", "rule-set", rules())
+        await fill_window(api, chance)
+        agents = [
+            await stack.enter_async_context(agent_on(broker, folder, host, heartbeat=10)) for host in HOSTS
+        ]
+        await api.wait_until("overview", lambda overview: overview["health"].get("up") == len(HOSTS))
+        process = psutil.Process(server.process.pid)
+        process.cpu_percent()
+        causes = await detect(agents, chance)
+        await eventually(lambda: len(delays) >= causes)
+        cost = process.cpu_percent(), process.memory_info().rss / 2**20
+    path = "admin node apart" if admin_apart else "embedded admin node"
+    return path, len(delays), *(np.percentile(delays, [50, 99, 100]) * 1000).tolist(), 100, *cost
+
+
+def rows():
+    for admin_apart in (False, True):
+        with tempfile.TemporaryDirectory() as folder:
+            yield asyncio.run(measure(Path(folder), admin_apart))
+
+
+def main() -> None:
+    header = (
+        "path",
+        "warnings",
+        "median, ms",
+        "p99, ms",
+        "worst, ms",
+        "p99 target",
+        "server CPU, %",
+        "server MiB",
+    )
+    print_table("From detection to a warning's webhook", header, rows())
+
+
+if __name__ == "__main__":
+    main()
