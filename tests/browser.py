@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support import program
 
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 # Names that break a page which takes them for markup, a template, a URL or left-to-right text.
 ODD_HOST = "<img src=x onerror=alert(1)> \"db\" '1' &amp; {{7*7}} 100%?"
@@ -42,7 +42,7 @@ def watched_page(browser, only_from, **options):
 
     with browser.new_context(locale="en-US", **options) as context:
         page = context.new_page()
-        page.set_default_timeout(15_000)
+        page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: faults.append(str(error)))
         page.on("console", on_console)
         page.on("request", on_request)

@@ -34,13 +34,14 @@ def cause_graph(rules: Mapping[str, Rule], limit: int) -> CauseGraph:
     """Draw up to `limit` rules, the largest groups first. `rules` is keyed by link, strongest first."""
     ranked = list(rules.items())
     groups = sorted(_groups(list(rules.values())), key=len, reverse=True)
+    effects = {rule.consequent for rule in rules.values()}
     drawings, drawn = [], 0
     for group in groups:
         if drawn == limit:
             break
         dense = _is_dense([ranked[rank][1] for rank in group])
         most = min(MAX_RULES_IN_DENSE_GROUP if dense else MAX_RULES_IN_GROUP, limit - drawn)
-        drawings.append(draw(dict(ranked[rank] for rank in sorted(group[:most]))))
+        drawings.append(draw(dict(ranked[rank] for rank in sorted(group[:most])), effects))
         drawn += min(most, len(group))
     grid = _grid(dict(ranked[rank] for rank in groups[0])) if groups else None
     return CauseGraph(drawings, grid, drawn, len(ranked) - drawn)

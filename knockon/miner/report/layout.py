@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from itertools import pairwise
@@ -30,8 +30,7 @@ class Box:
     lines: tuple[str, ...] = ()
     width: float = 0
     height: float = 0
-    is_cause: bool = False
-    is_effect: bool = False
+    first: bool = False  # it follows nothing
     critical: bool = False
     column: int = 0
     x: float = 0
@@ -61,8 +60,9 @@ class _Edge(NamedTuple):
     target: Box
 
 
-def draw(rules: Mapping[str, Rule]) -> Drawing:
-    edges = _edges(rules)
+def draw(rules: Mapping[str, Rule], effects: Container[Item]) -> Drawing:
+    """`effects` are the items that follow another, also by rules that are not drawn."""
+    edges = _edges(rules, effects)
     boxes = list(dict.fromkeys(box for edge in edges for box in (edge.source, edge.target)))
     _assign_columns(boxes, edges)
     routes = [_route(edge) for edge in edges]
@@ -78,18 +78,17 @@ def draw(rules: Mapping[str, Rule]) -> Drawing:
     return Drawing(round(width), round(height), boxes, arrows)
 
 
-def _edges(rules: Mapping[str, Rule]) -> list[_Edge]:
+def _edges(rules: Mapping[str, Rule], effects: Container[Item]) -> list[_Edge]:
     boxes: dict[Item, Box] = {}
     edges = []
     for link, rule in rules.items():
-        causes = [boxes.setdefault(item, _item_box(item)) for item in rule.antecedent]
-        effect = _item_box(rule.consequent)
+        causes = [
+            boxes.setdefault(item, _item_box(item, first=item not in effects)) for item in rule.antecedent
+        ]
+        effect = _item_box(rule.consequent, first=False)
         if rule.consequent not in rule.antecedent:  # A kind that spreads to neighbours is drawn twice.
             effect = boxes.setdefault(rule.consequent, effect)
-        effect.is_effect = True
         effect.critical |= rule.severity == "critical"
-        for cause in causes:
-            cause.is_cause = True
         last = causes[0]
         if len(causes) > 1:
             last = Box(lines=("and",), width=36, height=22)
@@ -98,9 +97,11 @@ def _edges(rules: Mapping[str, Rule]) -> list[_Edge]:
     return edges
 
 
-def _item_box(item: Item) -> Box:
+def _item_box(item: Item, first: bool) -> Box:
     lines, cells = zip(*(_fit(name) for name in (item.host, item.event) if name is not None), strict=True)
-    return Box(item, lines, width=max(6, *cells) * _CELL + 2 * _PADDING, height=14 + 15 * len(lines))
+    return Box(
+        item, lines, width=max(6, *cells) * _CELL + 2 * _PADDING, height=14 + 15 * len(lines), first=first
+    )
 
 
 def _fit(name: str) -> tuple[str, int]:

@@ -20,14 +20,14 @@ from knockon.server.node import Node
 MAX_TOKEN_LIFETIME_S = 100 * 365 * 86400
 
 
-class NewUser(Settings):
+class NewUser(Settings, frozen=True):
     name: Name
     role: UserRole = "viewer"
     projects: Membership = None
     password: Annotated[str | None, Meta(description="Leave it out to get a one-time link instead.")] = None
 
 
-class Grant(Settings):
+class Grant(Settings, frozen=True):
     role: UserRole
     projects: Membership  # required, so that leaving it out cannot widen what a user sees
 
@@ -37,7 +37,7 @@ class Invitation(Struct):
     link: Annotated[str | None, Meta(description="The path at which the user sets a password, once.")]
 
 
-class NewToken(Settings):
+class NewToken(Settings, frozen=True):
     name: Name
     role: Role = "viewer"
     projects: Membership = None
@@ -48,7 +48,7 @@ class IssuedToken(Token, frozen=True):
     secret: Annotated[str, Meta(description="Shown only here. Send it as `Authorization: Bearer SECRET`.")]
 
 
-class ProjectHosts(Settings):
+class ProjectHosts(Settings, frozen=True):
     hosts: HostPatterns
 
 

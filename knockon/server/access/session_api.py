@@ -19,18 +19,18 @@ MAX_LOGIN_BYTES = 16 << 10
 Password = Annotated[str, Meta(max_length=MAX_PASSWORD_LENGTH)]
 
 
-class Login(Settings):
+class Login(Settings, frozen=True):
     name: Name
     password: Password
 
 
-class Welcome(Settings):
+class Welcome(Settings, frozen=True):
     key: Annotated[str, Meta(description="From the one-time link.")]
     password: Password
     name: Annotated[Name | None, Meta(description="Only for the first administrator.")] = None
 
 
-class PasswordChange(Settings):
+class PasswordChange(Settings, frozen=True):
     current: Password
     new: Password
 

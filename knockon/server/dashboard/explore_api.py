@@ -26,7 +26,7 @@ MAX_CSV_ROWS = 200_000
 Column = Annotated[str, Meta(max_length=256)]
 
 
-class Sql(Settings):
+class Sql(Settings, frozen=True):
     sql: Annotated[str, Meta(min_length=1, max_length=MAX_SQL_LENGTH)]
 
 

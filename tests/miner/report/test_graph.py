@@ -36,6 +36,11 @@ def test_a_chain_reads_from_left_to_right_and_unrelated_rules_stand_apart():
     assert [left_to_right(group) for group in graph.groups] == [["a", "b", "c"], ["x", "y"]]
 
 
+def test_an_item_is_not_called_first_just_because_its_cause_is_not_drawn():
+    assert [box.first for box in graph_of("bc").groups[0].boxes] == [True, False]
+    assert [box.first for box in graph_of("bc", "ab", limit=1).groups[0].boxes] == [False, False]
+
+
 def test_a_conjunction_meets_in_an_and():
     assert left_to_right(graph_of("abc").groups[0]) == ["a", "b", "and", "c"]
 

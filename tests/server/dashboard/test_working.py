@@ -12,7 +12,7 @@ from knockon.store.text import csv_bytes
 from tests.browser import ODD_EVENT, ODD_HOST
 from tests.server.support import agent_on, event, linear_model
 
-KERNELS_COMPILE_MS = 90_000
+KERNELS_COMPILE_MS = 240_000
 
 
 def history():

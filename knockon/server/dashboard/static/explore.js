@@ -34,7 +34,7 @@ async function drawChart({ data, layout }) {
   await Plotly.react(chart, data, themed, { responsive: true, displayModeBar: false });
 }
 
-function drawTable({ columns, rows, truncated, seconds }) {
+function drawTable({ columns, rows, truncated, seconds, figure }) {
   const cell = (tag, value, place) =>
     Object.assign(document.createElement(tag), {
       textContent: value === null ? "null" : typeof value === "object" ? JSON.stringify(value) : value,
@@ -46,7 +46,8 @@ function drawTable({ columns, rows, truncated, seconds }) {
   for (const row of rows.slice(0, SHOWN_ROWS)) body.insertRow().append(...row.map((value, place) => cell("td", value, place)));
   const count = `${truncated ? "More than " : ""}${rows.length.toLocaleString()} row${rows.length === 1 ? "" : "s"}`;
   const shown = rows.length > SHOWN_ROWS ? `; the table shows the first ${SHOWN_ROWS}` : "";
-  summary.textContent = `${count} in ${seconds.toFixed(2)} s${shown}`;
+  const drawn = truncated && figure ? `, and the chart only the first ${rows.length.toLocaleString()}` : "";
+  summary.textContent = `${count} in ${seconds.toFixed(2)} s${shown}${drawn}`;
   document.getElementById("columns").replaceChildren(...columns.map((name) => new Option(name)));
 }
 

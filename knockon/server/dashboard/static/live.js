@@ -18,20 +18,36 @@ function patch(shown, fresh) {
     if (value === null) shown.removeAttribute(name);
     else shown.setAttribute(name, value);
   }
-  let next = shown.firstChild;
-  for (const child of [...fresh.childNodes]) {
-    // An element with an id never turns into another, so a button cannot change its target under a finger.
-    const match = child.id ? [...shown.children].find(({ id }) => id === child.id) : !next?.id && next;
+  patchChildren(shown, [...fresh.childNodes]);
+}
+
+// What has a key never turns into something else, so a button cannot change its meaning under a finger.
+const keyOf = (node) => node?.id || node?.dataset?.api;
+
+function patchChildren(parent, children) {
+  const wanted = new Set(children.map(keyOf));
+  const keyed = new Map([...parent.children].filter(keyOf).map((child) => [keyOf(child), child]));
+  for (const [key, child] of keyed) if (!wanted.has(key)) child.remove();
+  let next = parent.firstChild;
+  for (const child of children) {
+    const match = keyOf(child) ? keyed.get(keyOf(child)) : !keyOf(next) && next;
     if (match?.nodeName !== child.nodeName) {
-      shown.insertBefore(child, next);
+      parent.insertBefore(child, next);
       continue;
     }
+    keyed.delete(keyOf(child));
+    while (next && next !== match && next.nodeType === Node.TEXT_NODE) next = removeAndStep(next);
     if (match === next) next = next.nextSibling;
-    else shown.insertBefore(match, next);
+    else parent.insertBefore(match, next);
     patch(match, child);
   }
-  while (next?.nextSibling) next.nextSibling.remove();
-  next?.remove();
+  while (next) next = removeAndStep(next);
+}
+
+function removeAndStep(node) {
+  const following = node.nextSibling;
+  node.remove();
+  return following;
 }
 
 async function refresh() {
