@@ -7,11 +7,12 @@ from msgspec import Struct
 
 from knockon.core.alerts import Absence, Incident
 from knockon.core.errors import InputError
-from knockon.core.events import Event, Item, Severity
+from knockon.core.events import Event, Severity
 from knockon.scoring.live.backlog import Parked
 from knockon.scoring.live.fleet import FleetState
 from knockon.scoring.live.incidents import Occurrence, occurrence
 from knockon.scoring.live.records import Record
+from knockon.scoring.live.schedules import Job
 from knockon.scoring.live.seen import Seen
 from knockon.scoring.live.tracks import Expectation
 from knockon.scoring.live.update import Update
@@ -35,7 +36,7 @@ class _Snapshot(_Versioned):
     absences: list[Absence]
     records: dict[str, Record]
     severities: dict[str, Severity]
-    jobs: list[tuple[Item, float | None, float | None]]
+    jobs: list[Job]
     parked: list[Parked]
     ended: list[Occurrence]
     fleet: FleetState
@@ -61,7 +62,7 @@ def take(scorer: "LiveScorer") -> bytes:
         absences=scorer.absences.all(),
         records=scorer.rulebook.records,
         severities=scorer.warnings.severities,
-        jobs=[(job.item, job.last, job.deadline) for job in scorer.schedules.jobs.values()],
+        jobs=list(scorer.schedules.jobs.values()),
         parked=list(scorer.backlog.parked.values()),
         ended=list(scorer.backlog.ended),
         fleet=scorer.fleet.state,
@@ -91,7 +92,7 @@ def restore(scorer: "LiveScorer", saved: bytes) -> dict[str, Record]:
     for absence in state.absences:
         scorer.absences.add(absence, Update())
     for job in state.jobs:
-        scorer.schedules.resume(*job)
+        scorer.schedules.resume(job)
     scorer.warnings.severities = state.severities
     scorer.backlog.parked = {occurrence(parked.event): parked for parked in state.parked}
     scorer.backlog.ended = dict.fromkeys(state.ended)

@@ -50,6 +50,14 @@ def test_a_job_that_has_moved_is_missed_at_first_and_then_followed():
     assert len(story.absences) == 2
 
 
+def test_a_job_that_has_left_its_schedule_for_stray_runs_is_not_missed_for_ever():
+    story = Story(schedules=[PHASED])
+    for hour in range(0, 20, 2):
+        story.at(3600 * hour + 2400, "db1 backup")
+    assert len(story.absences) == 3
+    assert len(run_hourly(story, [20]).until(3600 * 22).absences) == 4
+
+
 def test_a_job_that_often_skips_must_skip_several_times():
     story = Story(schedules=[Schedule(host="db1", event="backup", period_s=3600, reliability=0.7)])
     assert not run_hourly(story, [0, 2, 5]).absences
