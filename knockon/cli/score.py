@@ -12,7 +12,9 @@ from knockon.cli._options import format_option
 @click.command()
 @click.argument("model_file", metavar="MODEL", type=click.Path(path_type=Path))
 @click.argument("source")
-@click.option("--keep", metavar="COLUMN", multiple=True, help="Copy this input column to the result; repeatable.")
+@click.option(
+    "--keep", metavar="COLUMN", multiple=True, help="Copy this input column to the result; repeatable."
+)
 @format_option
 def command(model_file: Path, source: str, keep: tuple[str, ...], output_format: str) -> None:
     """Score rows with a PMML model.
@@ -24,12 +26,11 @@ def command(model_file: Path, source: str, keep: tuple[str, ...], output_format:
     """
     from knockon.cli._output import print_rows
     from knockon.scoring.pmml import load_model
-    from knockon.scoring.pmml.sources import MAX_LINE_BYTES, score_lines, score_rows
-    from knockon.store import stream_rows
+    from knockon.scoring.pmml.sources import MAX_LINE_BYTES, score_lines, score_source
 
     model = load_model(model_file)
     if source != "-":
-        print_rows(score_rows(model, stream_rows(source), source, keep), output_format)
+        print_rows(score_source(model, source, keep), output_format)
         return
     lines = iter(functools.partial(sys.stdin.buffer.readline, MAX_LINE_BYTES + 1), b"")
     for answer in score_lines(model, lines, keep):

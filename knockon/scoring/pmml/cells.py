@@ -46,10 +46,12 @@ def cell_reader(field: Input) -> Reader:
             return UNREADABLE
 
     def read_number(cell: Any, symbols: Symbols) -> float:
-        if type(cell) is str and "_" not in cell and cell not in missing_texts:
+        if type(cell) is float:
+            return cell
+        if type(cell) is int or (type(cell) is str and "_" not in cell):
             try:
                 return float(cell)
-            except ValueError:
+            except (ValueError, OverflowError):
                 pass
         return read_other(cell, symbols)
 

@@ -51,7 +51,7 @@ def match_columns(inputs: Sequence[Input], names: Sequence[str]) -> dict[str, st
 
 def read_column(column: pa.ChunkedArray, field: Input, symbols: Symbols) -> Floats:
     """Arrow converts plain numbers. Anything else is read as a single cell is, once for each distinct cell."""
-    if field.is_number and (is_number(column.type) or (is_text(column.type) and not field.missing_texts)):
+    if field.is_number and (is_number(column.type) or is_text(column.type)):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             column[:64].cast(pa.float64(), safe=False)  # Arrow is slow to fail on a long column.
             numbers = column.cast(pa.float64(), safe=False)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from knockon.scoring.pmml.arithmetic import Op
-from knockon.scoring.pmml.datatypes import DATA_TYPES, DAY, NUMERIC, TEMPORAL, encode, year_start
+from knockon.scoring.pmml.datatypes import DATA_TYPES, DAY, NUMERIC, TEMPORAL, encode, to_number, year_start
 from knockon.scoring.pmml.document import Element
 from knockon.scoring.pmml.operations import look_up, pick, where
 from knockon.scoring.pmml.program import Program, Value
@@ -53,12 +53,11 @@ def convert(value: Value, data_type: str, source: Element) -> Value:
         return value.typed(data_type)
     if value.literal is not None and (old_type == "string" or data_type == "string"):
         return literal(program, value.literal, data_type, source)
-    if old_type == "string" and value.choices and data_type != "integer":
+    if old_type == "string" and value.choices:
         with suppress(ValueError):
-            table = {
-                program.symbols.code(text): encode(text, data_type, program.symbols) for text in value.choices
-            }
-            return look_up(value, table).typed(data_type)
+            table = {program.symbols.code(text): to_number(text, data_type) for text in value.choices}
+            if data_type != "integer" or all(is_whole(number) for number in table.values()):
+                return look_up(value, table).typed(data_type)
     if data_type == "string":
         return program.call(_shortest_single if old_type == "float" else _itself, [value], "string")
     if old_type == "string":
@@ -139,6 +138,10 @@ def _to_time(value: Value, data_type: str) -> Value:
     seconds = value * old_unit + old_zero
     counted = seconds.apply(Op.MODULO, DAY) if data_type.startswith("time") else (seconds - zero) / unit
     return counted.apply(Op.FLOOR).typed(data_type)
+
+
+def is_whole(number: float) -> bool:
+    return number.is_integer() and abs(number) <= _LARGEST_INTEGER
 
 
 def whole_range(data_type: str) -> tuple[float, float]:

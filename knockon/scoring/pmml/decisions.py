@@ -1,21 +1,24 @@
 """A graph of threshold tests. Trees, rules, scorecards and segments all decide by walking one."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from knockon.engine.kernels import kernel
-from knockon.scoring.pmml.machine import Floats, Step, step_kernel
+from knockon.scoring.pmml.machine import Floats, Integers, Step, step_kernel
 from knockon.scoring.pmml.program import Program, Value
+from knockon.scoring.pmml.sweep import LEAST_ROWS, plan_sweep, sweep
 
 T = TypeVar("T")
+Lanes = NDArray[np.uint32]
 
 # `next` is where a row goes whose value is below the threshold, at or above it, and missing.
 _NODE = np.dtype([("threshold", np.float64), ("slot", np.uint32), ("next", np.uint32, 3)])
 # Walks that advance together. Their loads overlap, and no branch depends on the data.
-_LANES = 32
+_LANES = 128
 
 
 class Graph(Generic[T]):
@@ -62,32 +65,48 @@ class Graph(Generic[T]):
         tests = np.array(self._tests, np.float64).reshape(-1, 5)
         following = np.concatenate([np.arange(ends).repeat(3).reshape(-1, 3), _index(tests[:, 2:], ends)])
         roots = _index(np.array(starts), ends)
-        reached, front = np.zeros(len(following), bool), roots
+        tree_of, front = np.full(len(following), -1), roots
+        tree_of[roots] = np.arange(len(roots))
         while len(front):
-            reached[front] = True
-            front = following[front].ravel()
-            front = np.unique(front[~reached[front]])
+            parents, front = front.repeat(3), following[front].ravel()
+            new = tree_of[front] < 0
+            tree_of[front[new]] = tree_of[parents[new]]
+            front = np.unique(front[new])
+        reached = tree_of >= 0
         renumbered = np.cumsum(reached) - 1
         outcomes = [self._outcomes[end] for end in np.flatnonzero(reached[:ends]).tolist()]
         nodes = np.zeros(int(reached.sum()), _NODE)
         nodes["next"] = renumbered[following[reached]]
         nodes["slot"][len(outcomes) :], nodes["threshold"][len(outcomes) :] = tests[reached[ends:], :2].T
-        return Walks(self.program, nodes, renumbered[roots], outcomes)
+        return Walks(self.program, outcomes, nodes, renumbered[roots], tree_of[reached])
 
 
+@dataclass(frozen=True)
 class Walks(Generic[T]):
-    def __init__(
-        self, program: Program, nodes: NDArray[np.void], roots: ArrayLike, outcomes: list[T]
-    ) -> None:
-        self.outcomes = outcomes
-        self._program, self._nodes, self._roots = program, nodes, np.asarray(roots)
+    """Walks from several starts. Each start's tree was built in turn, and shares no place with another."""
+
+    program: Program
+    outcomes: list[T]
+    nodes: NDArray[np.void]
+    roots: Integers
+    tree_of: Integers
 
     def sums(self, table: ArrayLike, single: bool = False) -> list[Value]:
         """Add up the table's lines, one for each outcome, over the outcomes that a row's walks reach."""
-        lines = np.asarray(table, np.float32 if single else None).reshape(len(self.outcomes), -1)
-        read = [Value(self._program, slot) for slot in np.unique(self._nodes["slot"]).tolist()]
-        nodes, integers = self._nodes.view(np.float64), [single, *self._roots]
-        return self._program.add(_walk, read, lines.shape[1], table=lines, numbers=nodes, integers=integers)
+        program, ends = self.program, len(self.outcomes)
+        lines = np.asarray(table, np.float32 if single else None).reshape(ends, -1)
+        plan = plan_sweep(self.nodes, ends, self.roots, self.tree_of) if len(self.roots) > 1 else None
+        read = [Value(program, slot) for slot in np.unique(self.nodes["slot"]).tolist()]
+        integers = [single, LEAST_ROWS if plan else -1, *self.roots]
+        sums = program.add(
+            _walk, read, lines.shape[1], table=lines, numbers=self.nodes.view(np.float64), integers=integers
+        )
+        if plan:
+            ranked = [Value(program, slot) for slot in plan.slots]
+            program.add(
+                sweep, ranked, sums, table=lines, numbers=plan.edges, integers=np.append(single, plan.layout)
+            )
+        return sums
 
     def outcome(self) -> Value:
         """The index of the outcome of a single walk."""
@@ -99,20 +118,42 @@ def _index(places: NDArray[np.float64], ends: int) -> NDArray[np.int64]:
 
 
 @kernel(inline="always")
+def _advance(frame: Floats, nodes: NDArray[np.void], place: int, row: int) -> int:
+    node = nodes[place]
+    value = frame[node.slot, np.uint64(row)]
+    return node.next[np.uint64(2) if value != value else np.uint64(value >= node.threshold)]  # type: ignore[no-any-return]
+
+
+@kernel(inline="always")
 def _descend(
-    frame: Floats, nodes: NDArray[np.void], ends: int, places: NDArray[np.uint32], first_row: int, spread: int
+    frame: Floats,
+    nodes: NDArray[np.void],
+    ends: int,
+    places: Lanes,
+    walking: Lanes,
+    first_row: int,
+    spread: int,
 ) -> None:
     """Move every lane to an end. Lanes are consecutive rows if `spread` is 1, and the same row if it is 0."""
-    furthest = np.uint32(ends)
-    while furthest >= ends:
-        furthest = np.uint32(0)
-        for lane in range(_LANES):
-            node = nodes[places[lane]]
-            value = frame[node.slot, np.uint64(first_row + lane * spread)]
-            way = np.uint64(2) if value != value else np.uint64(value >= node.threshold)
-            places[lane] = node.next[way]
-        for lane in range(_LANES):
-            furthest = max(furthest, places[lane])
+    count = len(places)
+    while 2 * count > len(places):  # While most are walking, it is quickest to move them all.
+        for lane in range(len(places)):
+            places[lane] = _advance(frame, nodes, places[lane], first_row + lane * spread)
+        count = 0
+        for lane in range(len(places)):
+            count += places[lane] >= np.uint32(ends)
+    if count:
+        count = 0
+        for lane in range(len(places)):
+            walking[np.uint64(count)] = lane
+            count += places[lane] >= ends
+    while count:
+        listed, count = count, 0
+        for entry in range(listed):
+            walker = walking[entry]
+            place = _advance(frame, nodes, places[walker], first_row + walker * spread)
+            places[walker], walking[np.uint64(count)] = place, walker
+            count += place >= ends
 
 
 @kernel(inline="always")
@@ -122,29 +163,36 @@ def _add(total: float, term: float, single: int) -> float:
 
 @step_kernel
 def _walk(frame: Floats, step: Step) -> None:
-    """numbers: the nodes. table: a line for each end. integers: whether to add in 32 bits, then the roots."""
-    nodes, single, roots, table = step.numbers.view(_NODE), step.integers[0], step.integers[1:], step.table
+    """numbers: the nodes. table: a line for each end.
+
+    integers: whether to add in 32 bits, the number of rows from which a sweep takes over or -1, the roots.
+    """
+    if 0 <= step.integers[1] <= frame.shape[1]:
+        return
+    nodes, single, roots, table = step.numbers.view(_NODE), step.integers[0], step.integers[2:], step.table
     ends, columns, rows = table.shape[0], table.shape[1], frame.shape[1]
     sums = frame[step.outputs[0] : step.outputs[0] + columns]
     sums[:] = 0
-    places = np.empty(_LANES, np.uint32)
-    whole = rows - rows % _LANES
-    for root in roots if whole else roots[:0]:  # Tree by tree, so that its nodes stay in the cache.
-        for first_row in range(0, whole, _LANES):
+    lanes = np.empty((2, _LANES), np.uint32)
+    if rows < min(len(roots), 16):  # With too few rows to fill the lanes, trees fill them.
+        for row in range(rows):
+            for first in range(0, len(roots), _LANES):
+                places = lanes[0, : len(roots) - first]
+                for lane in range(len(places)):
+                    places[lane] = roots[first + lane]
+                _descend(frame, nodes, ends, places, lanes[1], row, 0)
+                for column in range(columns):
+                    total = sums[column, row]
+                    for lane in range(len(places)):
+                        total = _add(total, table[places[lane], column], single)
+                    sums[column, row] = total
+        return
+    for root in roots:  # Tree by tree, so that its nodes stay in the cache.
+        for first in range(0, rows, _LANES):
+            places = lanes[0, : rows - first]
             places[:] = root
-            _descend(frame, nodes, ends, places, first_row, 1)
+            _descend(frame, nodes, ends, places, lanes[1], first, 1)
             for column in range(columns):
-                line = sums[column, first_row : first_row + _LANES]
-                for lane in range(_LANES):
+                line = sums[column, first:]
+                for lane in range(len(places)):
                     line[lane] = _add(line[lane], table[places[lane], column], single)
-    for row in range(whole, rows):  # With too few rows to fill the lanes, trees fill them.
-        for first_tree in range(0, len(roots), _LANES):
-            trees = min(_LANES, len(roots) - first_tree)
-            for lane in range(_LANES):
-                places[lane] = roots[first_tree + lane] if lane < trees else 0
-            _descend(frame, nodes, ends, places, row, 0)
-            for column in range(columns):
-                total = sums[column, row]
-                for lane in range(trees):
-                    total = _add(total, table[places[lane], column], single)
-                sums[column, row] = total

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from knockon.scoring.pmml.arithmetic import Op
-from knockon.scoring.pmml.conversions import literal, pick_typed, written_type
-from knockon.scoring.pmml.datatypes import DATA_TYPES, MISSING
+from knockon.scoring.pmml.conversions import is_whole, literal, pick_typed, written_type
+from knockon.scoring.pmml.datatypes import DATA_TYPES, MISSING, to_number
 from knockon.scoring.pmml.document import Element, local_name
 from knockon.scoring.pmml.functions import apply_function
 from knockon.scoring.pmml.lag import lag
@@ -30,7 +30,7 @@ def constant(element: Element, scope: Scope) -> Value:
     if element.flag("missing") or (not element.text and element.get("dataType") != "string"):
         return scope.program.missing(data_type)
     value = literal(scope.program, element.text, data_type, element)
-    if data_type == "integer" and not element.to_number(element.text).is_integer():
+    if data_type == "integer" and not is_whole(to_number(element.text, "double")):
         return value.typed("double")
     return value
 
@@ -118,7 +118,7 @@ def _table_result(index: Value, results: list[str | None], element: Element) -> 
     if data_type == "string":
         return text_at(index, texts)
     numbers = [index.program.encode(text or None, data_type, element) for text in texts]
-    whole = all(number.is_integer() or math.isnan(number) for number in numbers)
+    whole = all(is_whole(number) or math.isnan(number) for number in numbers)
     return element_at(index, numbers).typed("double" if data_type == "integer" and not whole else data_type)
 
 

@@ -10,7 +10,7 @@ from knockon.scoring.pmml.cells import cell_reader, plain
 from knockon.scoring.pmml.datatypes import SYMBOLIC, Symbols
 from knockon.scoring.pmml.dictionary import Dictionary, Field
 from knockon.scoring.pmml.history import History
-from knockon.scoring.pmml.machine import NO_MEMORY
+from knockon.scoring.pmml.machine import NO_MEMORY, Floats
 from knockon.scoring.pmml.program import Value
 
 if TYPE_CHECKING:
@@ -131,12 +131,14 @@ class Stream:
     def forget(self, host: object) -> None:
         self.history.forget(host)
 
-    def _put_numbers(self, frame: Any, row: Row) -> bool:
-        """The quick way in, for a row of nothing but numbers."""
-        if self._numbers_of is None or type(row.get(self._names[0])) is str:
+    def _put_numbers(self, frame: Floats, row: Row) -> bool:
+        """The quick way in, for a row of nothing but numbers, or of nothing but their texts."""
+        if self._numbers_of is None:
             return False
         try:
-            self._put(frame, 0, *self._numbers_of(row))
-        except (KeyError, struct.error):
+            cells = self._numbers_of(row)
+            spelled = type(cells[0]) is str and "_" not in "".join(cells)
+            self._put(frame, 0, *(map(float, cells) if spelled else cells))
+        except (KeyError, TypeError, ValueError, struct.error):
             return False
         return True

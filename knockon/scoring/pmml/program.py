@@ -137,13 +137,14 @@ class Program:
         self,
         kernel: StepKernel,
         inputs: Sequence[Operand],
-        outputs: int = 1,
+        outputs: int | list[Value] = 1,
         *,
         table: ArrayLike = ((),),
         numbers: ArrayLike = (),
         integers: ArrayLike = (),
     ) -> list[Value]:
-        results = [self.new_value() for _ in range(outputs)]
+        """Add a step, and give its results: so many new values, in adjacent slots, or those given."""
+        results = [self.new_value() for _ in range(outputs)] if isinstance(outputs, int) else outputs
         self._steps.append(
             Instruction(
                 kernel,

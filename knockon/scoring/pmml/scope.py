@@ -1,5 +1,6 @@
 """The fields that a model can name: its own, then those of the models around it."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from knockon.scoring.pmml.arithmetic import Op
 from knockon.scoring.pmml.conversions import as_declared, numeric
-from knockon.scoring.pmml.datatypes import to_number, to_text
+from knockon.scoring.pmml.datatypes import NUMERIC, to_number, to_text
 from knockon.scoring.pmml.dictionary import Dictionary
 from knockon.scoring.pmml.document import Element
 from knockon.scoring.pmml.machine import NO_MEMORY, Floats
@@ -32,15 +33,7 @@ class Target:
 
     def label(self, text: str) -> str:
         """One spelling for each category, so that "1" and "1.0" are the same in a numeric field."""
-        if self.data_type not in ("integer", "float", "double", "boolean"):
-            return text
-        try:
-            number = to_number(text, "boolean")
-        except ValueError:
-            return text
-        if self.data_type == "boolean":
-            return to_text(number != 0)
-        return str(int(number) if self.data_type == "integer" and number.is_integer() else number)
+        return _spelling(text, self.data_type) if self.data_type in NUMERIC else text
 
     def in_order(self, labels: Iterable[str]) -> list[str]:
         """These labels, in the data dictionary's order; that order settles ties."""
@@ -147,3 +140,14 @@ class Scope:
             compiled = self._compiled[name] = value, checks
         self.program.check(*compiled[1])
         return compiled[0]
+
+
+@functools.lru_cache(maxsize=4096)  # A forest names its few classes at every leaf.
+def _spelling(text: str, data_type: str) -> str:
+    try:
+        number = to_number(text, "double")
+    except ValueError:
+        return text
+    if data_type == "boolean":
+        return to_text(number != 0)
+    return str(int(number) if data_type == "integer" and number.is_integer() else number)

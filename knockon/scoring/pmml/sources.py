@@ -7,12 +7,16 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from knockon.core.errors import InputError, did_you_mean
 from knockon.scoring.pmml.batch import error_column, row_times
 from knockon.scoring.pmml.columns import match_columns
 from knockon.scoring.pmml.model import Model
+from knockon.store import is_store, stream_rows
 from knockon.store.columns import find_roles
+from knockon.store.files import open_rows
+from knockon.store.files.rows import no_rows
 
 MAX_LINE_BYTES = 1 << 24
 
@@ -22,26 +26,28 @@ _ROW, _TIME = "knockon row", "knockon time"
 log = logging.getLogger(__name__)
 
 
-def score_rows(model: Model, rows: pa.RecordBatchReader, name: str, keep: Sequence[str] = ()) -> pa.RecordBatchReader:
-    """A row of results for each row, in the same order, after the columns to `keep`."""
+def score_source(model: Model, source: str, keep: Sequence[str] = ()) -> pa.RecordBatchReader:
+    """A row of results for each row of a file or a store, in the same order, after the columns to `keep`."""
+    rows = stream_rows(source) if is_store(source) else _read_file(model, source)
     names = rows.schema.names
-    try:
-        match_columns(model.inputs, names)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+    _input_columns(model, names, source)
     for column in keep:
         if column not in names:
-            raise InputError(f"{name}: there is no column {column!r} to keep; {did_you_mean(column, names)}")
-    time = find_roles(names, {}, name).get("time")
-    results = _in_time_order(model, rows, time, keep) if model.remembers and time else _score(model, rows, keep)
-    return pa.RecordBatchReader.from_batches(results.schema, _count_errors(results, name))
+            raise InputError(
+                f"{source}: there is no column {column!r} to keep; {did_you_mean(column, names)}"
+            )
+    time = find_roles(names, {}, source).get("time")
+    results = (
+        _in_time_order(model, rows, time, keep) if model.remembers and time else _score(model, rows, keep)
+    )
+    return pa.RecordBatchReader.from_batches(results.schema, _count_errors(results, source))
 
 
 def score_lines(model: Model, lines: Iterable[bytes], keep: Sequence[str] = ()) -> Iterator[bytes]:
     """A line of JSON for each object. A bad line gets an error, and the others go on."""
     stream, decoder = model.stream(), msgspec.json.Decoder(dict[str, Any])
     nothing = dict.fromkeys(field.name for field in model.outputs)
-    error = error_column(nothing)
+    error, inputs = error_column(nothing), {field.name for field in model.inputs}
     for number, line in enumerate(lines, 1):
         row: dict[str, Any] = {}
         if not line.strip():
@@ -50,10 +56,41 @@ def score_lines(model: Model, lines: Iterable[bytes], keep: Sequence[str] = ()) 
             raise InputError(f"standard input, line {number}: it is longer than {MAX_LINE_BYTES >> 20} MiB")
         try:
             row = decoder.decode(line.removeprefix(b"\xef\xbb\xbf"))
+            if row and inputs and inputs.isdisjoint(row):
+                raise InputError(f"it has none of the model's inputs, such as {model.inputs[0].name!r}")
             results = stream.predict(row) | {error: None}
         except (ValueError, RecursionError) as failure:
             results = nothing | {error: f"line {number}: {failure}"}
         yield msgspec.json.encode({name: row.get(name) for name in keep} | results) + b"\n"
+
+
+def _input_columns(model: Model, names: Sequence[str], source: str) -> dict[str, str]:
+    try:
+        return match_columns(model.inputs, names)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _read_file(model: Model, path: str) -> pa.RecordBatchReader:
+    file = open_rows(path)
+    columns = _input_columns(model, file.schema.names, path)
+    numbers = {columns.get(field.name) for field in model.inputs if field.is_number and file.decimal_comma}
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for table in file.batches(file.schema.names):
+            cells = [
+                _with_decimal_points(table[name]) if name in numbers else table[name]
+                for name in table.column_names
+            ]
+            yield from pa.Table.from_arrays(cells, schema=file.schema).to_batches()
+
+    return pa.RecordBatchReader.from_batches(file.schema, batches())
+
+
+def _with_decimal_points(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pc.any(pc.match_substring(cells, ",")).as_py():
+        return cells
+    return pc.replace_substring_regex(cells, r"^(\s*[-+]?\d+),(\d+(?:[eE][-+]?\d+)?\s*)$", r"\1.\2")
 
 
 def _score(model: Model, rows: pa.RecordBatchReader, keep: Sequence[str]) -> pa.RecordBatchReader:
@@ -65,7 +102,7 @@ def _score(model: Model, rows: pa.RecordBatchReader, keep: Sequence[str]) -> pa.
         return pa.Table.from_arrays([*kept, *results.columns], [*keep, *results.column_names])
 
     batches = (part for batch in rows for part in score(pa.table(batch)).to_batches())
-    return pa.RecordBatchReader.from_batches(score(rows.schema.empty_table()).schema, batches)
+    return pa.RecordBatchReader.from_batches(score(no_rows(rows.schema)).schema, batches)
 
 
 def _count_errors(results: pa.RecordBatchReader, name: str) -> Iterator[pa.RecordBatch]:
@@ -77,7 +114,9 @@ def _count_errors(results: pa.RecordBatchReader, name: str) -> Iterator[pa.Recor
         log.warning(f"{name}: {refused:,} of {rows:,} rows are invalid; see the last column")
 
 
-def _in_time_order(model: Model, rows: pa.RecordBatchReader, time: str, keep: Sequence[str]) -> pa.RecordBatchReader:
+def _in_time_order(
+    model: Model, rows: pa.RecordBatchReader, time: str, keep: Sequence[str]
+) -> pa.RecordBatchReader:
     """Sort by time, score, and sort back."""
 
     def numbered() -> Iterator[pa.RecordBatch]:
@@ -105,7 +144,7 @@ def _sorted(rows: pa.RecordBatchReader, keys: Sequence[str]) -> pa.RecordBatchRe
         numbers = [f"c{place}" for place in range(len(rows.schema))]
         with tempfile.TemporaryDirectory(prefix="knockon-") as folder, connect() as database:
             path = f"{folder}/rows.parquet"
-            with pq.ParquetWriter(path, rows.schema.empty_table().rename_columns(numbers).schema) as file:
+            with pq.ParquetWriter(path, no_rows(rows.schema).rename_columns(numbers).schema) as file:
                 for batch in rows:
                     file.write_batch(batch.rename_columns(numbers))
             database.execute(f"SET memory_limit = '{_SORT_MEMORY}'")

@@ -108,7 +108,7 @@ def _domain(value: Value, data_field: Element) -> tuple[list[Span], int]:
     intervals = [interval_span(interval, value.data_type, _VALID) for interval in data_field.all("Interval")]
     if value.data_type in SYMBOLIC:
         intervals = []
-    listed.sort(key=lambda entry: -entry[1])
+    listed = sorted((entry for entry in listed if not math.isnan(entry[0])), key=lambda entry: -entry[1])
     return [*points(listed), *intervals], _INVALID if restricted or intervals else _VALID
 
 

@@ -7,7 +7,9 @@ from knockon import load_model
 
 
 def field(name, data_type="double", values=(), optype=None, inside=""):
-    optype = optype or ("continuous" if data_type in ("double", "float", "integer") and not values else "categorical")
+    optype = optype or (
+        "continuous" if data_type in ("double", "float", "integer") and not values else "categorical"
+    )
     listed = "".join(f'<Value value="{value}"/>' for value in values)
     return f'<DataField name="{name}" optype="{optype}" dataType="{data_type}">{listed}{inside}</DataField>'
 
@@ -42,7 +44,10 @@ def constant(value, data_type=None):
 
 def apply(function, *arguments, attributes=""):
     """An argument is an element, a field's name or a number."""
-    parts = [constant(part) if not isinstance(part, str) else part if part[0] == "<" else ref(part) for part in arguments]
+    parts = [
+        constant(part) if not isinstance(part, str) else part if part[0] == "<" else ref(part)
+        for part in arguments
+    ]
     return f'<Apply function="{function}" {attributes}>{"".join(parts)}</Apply>'
 
 
@@ -59,7 +64,9 @@ def array(*values):
 
 
 def regression_table(intercept=0, category=None, **coefficients):
-    terms = "".join(f'<NumericPredictor name="{name}" coefficient="{value}"/>' for name, value in coefficients.items())
+    terms = "".join(
+        f'<NumericPredictor name="{name}" coefficient="{value}"/>' for name, value in coefficients.items()
+    )
     label = "" if category is None else f' targetCategory="{category}"'
     return f'<RegressionTable intercept="{intercept}"{label}>{terms}</RegressionTable>'
 

@@ -40,7 +40,11 @@ class Jpmml:
 @contextmanager
 def start_jpmml(java="java", *options):
     folders = (("sklearn2pmml", "resources"), ("jpmml_evaluator", "dependencies"))
-    jars = os.pathsep.join(str(Path(find_spec(name).origin).with_name(folder) / "*") for name, folder in folders)
+    jars = os.pathsep.join(
+        str(Path(find_spec(name).origin).with_name(folder) / "*") for name, folder in folders
+    )
     command = [java, *options, "-cp", jars, str(Path(__file__).with_suffix(".java").with_stem("Jpmml"))]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8") as process:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8"
+    ) as process:
         yield Jpmml(process)

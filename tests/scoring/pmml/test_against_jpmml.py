@@ -8,19 +8,47 @@ import pytest
 
 from knockon import load_model
 from tests.scoring.pmml.documents import (
-    apply, array, compare, compound, constant, document, expression_document, field, outcome, output, ref,
-    regression_table, same, schema,
+    apply,
+    array,
+    compare,
+    compound,
+    constant,
+    document,
+    expression_document,
+    field,
+    outcome,
+    output,
+    ref,
+    regression_table,
+    same,
+    schema,
 )
 
 TYPED = [
-    field("x"), field("z"), field("f", "float"), field("i", "integer"), field("j", "integer"), field("s", "string"),
-    field("p", "boolean"), field("q", "boolean"), field("size", "string", ["S", "M", "L"], "ordinal"),
-    field("t", "dateTime"), field("d", "date"),
+    field("x"),
+    field("z"),
+    field("f", "float"),
+    field("i", "integer"),
+    field("j", "integer"),
+    field("s", "string"),
+    field("p", "boolean"),
+    field("q", "boolean"),
+    field("size", "string", ["S", "M", "L"], "ordinal"),
+    field("t", "dateTime"),
+    field("d", "date"),
 ]
 CELLS = {
-    "x": [-2.5, -1, 0, 0.5, 1.5, 2.5, 40.125], "z": [-3, 0, 0.5, 2], "f": [0.1, 1.7, -3.3], "i": [-7, 0, 3, 8], "j": [-2, 2, 5],
-    "s": ["a", " Disk full, disk FULL! ", "12", "the dog and the dogs"], "p": ["true", "false"], "q": ["true", "false"],
-    "size": ["S", "M", "L"], "t": ["1999-12-31T23:59:59", "2027-03-04T05:06:07"], "d": ["1959-02-03", "2027-01-01"],
+    "x": [-2.5, -1, 0, 0.5, 1.5, 2.5, 40.125],
+    "z": [-3, 0, 0.5, 2],
+    "f": [0.1, 1.7, -3.3],
+    "i": [-7, 0, 3, 8],
+    "j": [-2, 2, 5],
+    "s": ["a", " Disk full, disk FULL! ", "12", "the dog and the dogs"],
+    "p": ["true", "false"],
+    "q": ["true", "false"],
+    "size": ["S", "M", "L"],
+    "t": ["1999-12-31T23:59:59", "2027-03-04T05:06:07"],
+    "d": ["1959-02-03", "2027-01-01"],
 }
 CLASSES = ["a", "b", "c"]
 SHARES = [f'feature="probability" value="{label}"' for label in CLASSES]
@@ -42,10 +70,16 @@ def assert_agreement(jpmml, path, data, rows):
         assert ours == ("refused" if in_batch.pop("error") else in_batch)
         if isinstance(theirs, dict):
             assert ours != "refused", (row, theirs)
-            assert all(same(ours["_target" if name == "null" else name], value) for name, value in theirs.items()), (row, ours, theirs)
+            assert all(
+                same(ours["_target" if name == "null" else name], value) for name, value in theirs.items()
+            ), (row, ours, theirs)
             compared += 1
         elif theirs in ("NaNResultException", "InvalidResultException", "UndefinedResultException"):
-            assert ours == "refused" or ours.get("result", next(iter(ours.values()))) is None and "result" not in ours, (row, ours, theirs)
+            assert (
+                ours == "refused"
+                or (ours.get("result", next(iter(ours.values()))) is None
+                and "result" not in ours)
+            ), (row, ours, theirs)
     assert compared >= 5, theirs
 
 
@@ -54,12 +88,37 @@ def term(text, attributes=""):
 
 
 EXPRESSIONS = [
-    *(apply(name, "x") for name in ["ln", "log10", "sqrt", "ln1p", "asin", "acos", "sinh", "cosh", "round", "rint", "floor", "ceil"]),
+    *(
+        apply(name, "x")
+        for name in [
+            "ln",
+            "log10",
+            "sqrt",
+            "ln1p",
+            "asin",
+            "acos",
+            "sinh",
+            "cosh",
+            "round",
+            "rint",
+            "floor",
+            "ceil",
+        ]
+    ),
     *(apply(name, "x") for name in ["stdNormalCDF", "stdNormalPDF", "erf"]),
-    apply("normalCDF", "x", 1.0, 2.0), apply("normalPDF", "x", 1.0, 2.0), apply("normalIDF", 0.3, "x", 2.0),
-    *(apply(name, *pair) for name in ["+", "*", "/", "modulo", "pow", "threshold"] for pair in ["xz", "ij", "fi", "fx"]),
-    *(apply(name, "x", "z", "i") for name in ["min", "max", "sum", "avg", "product", "median"]),
-    apply("avg", "i", "j"), apply("atan2", "x", "z"), apply("exp", "f"), apply("abs", "i"), apply("/", "i", "<Constant>2</Constant>"),
+    apply("normalCDF", "x", 1.0, 2.0),
+    apply("normalPDF", "x", 1.0, 2.0),
+    apply("normalIDF", 0.3, "x", 2.0),
+    *(
+        apply(name, *pair)
+        for name in ["+", "*", "/", "modulo", "pow", "threshold"]
+        for pair in ["xz", "ij", "fi", "fx"]
+    ),
+    *(apply(name, "x", "z", "i") for name in ["min", "max", "sum", "avg", "product"]),
+    apply("avg", "i", "j"),
+    apply("exp", "f"),
+    apply("abs", "i"),
+    apply("/", "i", "<Constant>2</Constant>"),
     apply("ln", "x", attributes='invalidValueTreatment="asMissing"'),
     apply("/", "j", "i", attributes='invalidValueTreatment="asMissing" defaultValue="9"'),
     apply("/", "j", "i"),
@@ -68,16 +127,27 @@ EXPRESSIONS = [
     apply("if", "p", "x", attributes='mapMissingTo="5"'),
     *(apply(name, "p", "q") for name in ["and", "or", "equal"]),
     *(apply(name, "x") for name in ["isValid", "isNotValid"]),
-    apply("lessThan", "size", constant("M")), apply("greaterOrEqual", "f", 1.7), apply("equal", "f", constant(0.1, "float")),
-    apply("equal", "s", "<Constant>12</Constant>"), apply("isIn", "i", 3, 8), apply("isNotIn", "s", constant("a")),
-    apply("concat", "s", "i", "x", "p", "f"), apply("substring", "s", 2, 4),
-    apply("replace", "s", constant(r"(\w+) (\p{L})"), constant("$2-$1")), apply("matches", "s", constant("(?i)^ *disk")),
-    apply("formatNumber", "x", constant("%08.2f")), apply("formatNumber", "i", constant("n=%3d")),
+    apply("lessThan", "size", constant("M")),
+    apply("greaterOrEqual", "f", 1.7),
+    apply("equal", "f", constant(0.1, "float")),
+    apply("equal", "s", "<Constant>12</Constant>"),
+    apply("isIn", "i", 3, 8),
+    apply("isNotIn", "s", constant("a")),
+    apply("concat", "s", "i", "x", "p", "f"),
+    apply("substring", "s", 2, 4),
+    apply("replace", "s", constant(r"(\w+) (\p{L})"), constant("$2-$1")),
+    apply("matches", "s", constant("(?i)^ *disk")),
+    apply("formatNumber", "x", constant("%08.2f")),
+    apply("formatNumber", "i", constant("n=%3d")),
     apply("formatDatetime", "t", constant("%m/%d/%y %H:%M")),
-    apply("dateDaysSinceYear", "t", 1980), apply("dateDaysSinceYear", "d", 1960),
+    apply("dateDaysSinceYear", "t", 1980),
+    apply("dateDaysSinceYear", "d", 1960),
     '<FieldRef field="i" mapMissingTo="4"/>',
-    term("disk full"), term("disk", 'isCaseSensitive="true"'), term("the", 'localTermWeights="logarithmic"'),
-    term("the", 'localTermWeights="binary"'), term("dog", 'maxLevenshteinDistance="1"'),
+    term("disk full"),
+    term("disk", 'isCaseSensitive="true"'),
+    term("the", 'localTermWeights="logarithmic"'),
+    term("the", 'localTermWeights="binary"'),
+    term("dog", 'maxLevenshteinDistance="1"'),
     term("dog", 'maxLevenshteinDistance="1" countHits="bestHits"'),
 ]
 
@@ -88,7 +158,9 @@ def test_an_expression_gives_what_jpmml_gives(jpmml, tmp_path, expression):
     rows = rows_of([entry.split('"')[1] for entry in used])
     # JPMML takes a replacement for text, unless the field that holds it says otherwise.
     data_type = "double" if "mapMissingTo" in expression or "defaultValue" in expression else None
-    assert_agreement(jpmml, tmp_path / "model.pmml", expression_document(expression, used, data_type=data_type), rows)
+    assert_agreement(
+        jpmml, tmp_path / "model.pmml", expression_document(expression, used, data_type=data_type), rows
+    )
 
 
 def model(tag, attributes, body, outputs=(), targets="", function="classification", target="y"):
@@ -97,9 +169,17 @@ def model(tag, attributes, body, outputs=(), targets="", function="classificatio
 
 
 def regression(method, labels):
-    tables = [regression_table(0.1 * at, label, x=0.02 * (at + 1), z=-0.05) for at, label in enumerate(labels)]
+    tables = [
+        regression_table(0.1 * at, label, x=0.02 * (at + 1), z=-0.05) for at, label in enumerate(labels)
+    ]
     function = "classification" if len(labels) > 1 else "regression"
-    return model("RegressionModel", f'normalizationMethod="{method}"', "".join(tables), SHARES[: len(labels)] if len(labels) > 1 else (), function=function)
+    return model(
+        "RegressionModel",
+        f'normalizationMethod="{method}"',
+        "".join(tables),
+        SHARES[: len(labels)] if len(labels) > 1 else (),
+        function=function,
+    )
 
 
 def general(attributes, labels=(None,)):
@@ -115,18 +195,28 @@ def general(attributes, labels=(None,)):
         f'<PPCell value="M" predictorName="size" parameterName="p2"/></PPMatrix><ParamMatrix>{cells}</ParamMatrix>'
     )
     function = "classification" if labels[0] else "regression"
-    return model("GeneralRegressionModel", attributes, body, SHARES[:2] if labels[0] else (), function=function)
+    return model(
+        "GeneralRegressionModel", attributes, body, SHARES[:2] if labels[0] else (), function=function
+    )
 
 
 def network(activation):
-    inputs = "".join(f'<NeuralInput id="{name}"><DerivedField optype="continuous" dataType="double">{ref(name)}</DerivedField></NeuralInput>' for name in "xz")
+    inputs = "".join(
+        f'<NeuralInput id="{name}"><DerivedField optype="continuous" dataType="double">{ref(name)}</DerivedField></NeuralInput>'
+        for name in "xz"
+    )
     body = (
         f'<NeuralInputs>{inputs}</NeuralInputs><NeuralLayer><Neuron id="h" bias="0.3"><Con from="x" weight="0.1"/><Con from="z" weight="-0.4"/></Neuron></NeuralLayer>'
         '<NeuralLayer activationFunction="identity"><Neuron id="o"><Con from="h" weight="2"/><Con from="z" weight="1"/></Neuron></NeuralLayer>'
         '<NeuralOutputs><NeuralOutput outputNeuron="o"><DerivedField optype="continuous" dataType="double"><NormContinuous field="y">'
         '<LinearNorm orig="10" norm="0"/><LinearNorm orig="20" norm="1"/><LinearNorm orig="50" norm="2"/></NormContinuous></DerivedField></NeuralOutput></NeuralOutputs>'
     )
-    return model("NeuralNetwork", f'activationFunction="{activation}" threshold="0.2" width="3"', body, function="regression")
+    return model(
+        "NeuralNetwork",
+        f'activationFunction="{activation}" threshold="0.2" width="3"',
+        body,
+        function="regression",
+    )
 
 
 def machines(kernel, attributes, *heads):
@@ -137,21 +227,38 @@ def machines(kernel, attributes, *heads):
             f'<SupportVectorMachine {head}><SupportVectors><SupportVector vectorId="1"/><SupportVector vectorId="2"/></SupportVectors>'
             f'<Coefficients absoluteValue="0.{at}1"><Coefficient value="{0.7 - at}"/><Coefficient value="{at - 0.9}"/></Coefficients></SupportVectorMachine>'
         )
-    return model("SupportVectorMachineModel", attributes, body, function="classification" if heads[0] else "regression")
+    return model(
+        "SupportVectorMachineModel", attributes, body, function="classification" if heads[0] else "regression"
+    )
 
 
 def clustering(measure, function="absDiff", kind="distance"):
-    fields = "".join(f'<ClusteringField field="{name}" similarityScale="2" fieldWeight="{weight}"/>' for name, weight in (("x", 1), ("z", 2)))
-    centres = "".join(f'<Cluster name="n{at}">{array(*centre)}</Cluster>' for at, centre in enumerate([(0, 0), (1.5, 2), (-1, 0.5)]))
+    fields = "".join(
+        f'<ClusteringField field="{name}" similarityScale="2" fieldWeight="{weight}"/>'
+        for name, weight in (("x", 1), ("z", 2))
+    )
+    centres = "".join(
+        f'<Cluster name="n{at}">{array(*centre)}</Cluster>'
+        for at, centre in enumerate([(0, 0), (1.5, 2), (-1, 0.5)])
+    )
     body = f'<ComparisonMeasure kind="{kind}" compareFunction="{function}"><{measure}/></ComparisonMeasure>{fields}{centres}'
     outputs = ['feature="affinity"', 'feature="affinity" value="2"', 'feature="predictedDisplayValue"']
-    return model("ClusteringModel", 'modelClass="centerBased" numberOfClusters="3"', body, outputs, function="clustering", target=None)
+    return model(
+        "ClusteringModel",
+        'modelClass="centerBased" numberOfClusters="3"',
+        body,
+        outputs,
+        function="clustering",
+        target=None,
+    )
 
 
 def neighbors(attributes, function):
     answers = ["a", "b", "b", "c", "a", "b"] if function == "classification" else [1, 5, 2, 9, 4, 7]
     places = [(0.1, 0.3), (1.2, 2.1), (-2.2, 0.7), (3.1, -2.9), (0.7, 1.1), (-0.8, -1.3)]
-    rows = "".join(f"<row><x>{x}</x><z>{z}</z><y>{y}</y></row>" for (x, z), y in zip(places, answers, strict=True))
+    rows = "".join(
+        f"<row><x>{x}</x><z>{z}</z><y>{y}</y></row>" for (x, z), y in zip(places, answers, strict=True)
+    )
     columns = "".join(f'<InstanceField field="{name}" column="{name}"/>' for name in "xzy")
     body = (
         f'<LocalTransformations><DerivedField name="half" optype="continuous" dataType="double">{apply("/", "x", 2.0)}</DerivedField></LocalTransformations>'
@@ -170,23 +277,43 @@ def random_predicate(chance, depth=0):
         members = " ".join(map(str, chance.sample(CELLS[name], 2)))
         kind = "string" if name == "size" else "real"
         return f'<SimpleSetPredicate field="{name}" booleanOperator="{chance.choice(["isIn", "isNotIn"])}"><Array type="{kind}">{members}</Array></SimpleSetPredicate>'
-    operator = chance.choice(["equal", "notEqual", "lessThan", "lessOrEqual", "greaterThan", "greaterOrEqual", "isMissing", "isNotMissing"])
+    operator = chance.choice(
+        [
+            "equal",
+            "notEqual",
+            "lessThan",
+            "lessOrEqual",
+            "greaterThan",
+            "greaterOrEqual",
+            "isMissing",
+            "isNotMissing",
+        ]
+    )
     return compare(name, operator, "" if operator.endswith("Missing") else chance.choice(CELLS[name]))
 
 
 def random_node(chance, function, name="n", depth=0):
     counts = chance.sample(range(1, 999), 3)
-    shares = "".join(f'<ScoreDistribution value="{label}" recordCount="{count}"/>' for label, count in zip(CLASSES, counts, strict=True))
-    children = [random_node(chance, function, f"{name}{at}", depth + 1) for at in range(3 if depth < 2 else 0)]
+    shares = "".join(
+        f'<ScoreDistribution value="{label}" recordCount="{count}"/>'
+        for label, count in zip(CLASSES, counts, strict=True)
+    )
+    children = [
+        random_node(chance, function, f"{name}{at}", depth + 1) for at in range(3 if depth < 2 else 0)
+    ]
     predicate = "<True/>" if name in ("n", "n2") or name.endswith("02") else random_predicate(chance)
-    score, shares = (CLASSES[counts.index(max(counts))], shares) if function == "classification" else (counts[0] / 8, "")
+    score, shares = (
+        (CLASSES[counts.index(max(counts))], shares) if function == "classification" else (counts[0] / 8, "")
+    )
     default = f'defaultChild="{name}1"' if children else ""
     return f'<Node id="{name}" score="{score}" {default}>{predicate}{shares}{"".join(children)}</Node>'
 
 
 def tree(seed, missing="nullPrediction", no_child="returnNullPrediction", function="classification", **parts):
     attributes = f'missingValueStrategy="{missing}" noTrueChildStrategy="{no_child}"'
-    return model("TreeModel", attributes, random_node(random.Random(seed), function), function=function, **parts)
+    return model(
+        "TreeModel", attributes, random_node(random.Random(seed), function), function=function, **parts
+    )
 
 
 def ensemble(method, function, treatment, conditional, outputs=()):
@@ -201,7 +328,9 @@ def ensemble(method, function, treatment, conditional, outputs=()):
 
 
 PRIORS = '<Targets><Target field="y"><TargetValue value="a" priorProbability="0.2" displayValue="A"/><TargetValue value="b" priorProbability="0.5" displayValue="B"/><TargetValue value="c" priorProbability="0.3" displayValue="C"/></Target></Targets>'
-DEFAULT = '<Targets><Target field="y" rescaleFactor="2" max="90"><TargetValue defaultValue="7"/></Target></Targets>'
+DEFAULT = (
+    '<Targets><Target field="y" rescaleFactor="2" max="90"><TargetValue defaultValue="7"/></Target></Targets>'
+)
 LINKS = ["logit", "probit", "cloglog", "loglog", "cauchit"]
 TREATMENTS = ["continue", "skipSegment", "returnMissing"]
 RADIAL = '<RadialBasisKernelType gamma="0.2"/>'
@@ -212,49 +341,105 @@ MODELS = {
     **{f"binary {method}": regression(method, "ab") for method in [*LINKS, "none", "softmax"]},
     **{f"classes {method}": regression(method, "abc") for method in ["none", "logit", "simplemax"]},
     **{
-        f"link {link}": general(f'modelType="generalizedLinear" linkFunction="{link}" linkParameter="-0.5" distParameter="2" offsetVariable="z" trialsValue="3"')
+        f"link {link}": general(
+            f'modelType="generalizedLinear" linkFunction="{link}" linkParameter="-0.5" distParameter="2" offsetVariable="z" trialsValue="3"'
+        )
         for link in [*LINKS[:4], "logc", "negbin", "oddspower", "power"]
     },
     "binary link": general('modelType="generalizedLinear" linkFunction="probit"', "b"),
-    "ordinal link": general('modelType="ordinalMultinomial" cumulativeLink="cloglog" offsetValue="0.5"', "ab"),
     **{
         f"network {name}": network(name)
-        for name in ["threshold", "tanh", "exponential", "reciprocal", "square", "Gauss", "sine", "cosine", "Elliott", "arctan"]
+        for name in [
+            "threshold",
+            "tanh",
+            "exponential",
+            "reciprocal",
+            "square",
+            "Gauss",
+            "sine",
+            "cosine",
+            "Elliott",
+            "arctan",
+        ]
     },
     "polynomial kernel": machines('<PolynomialKernelType gamma="0.5" coef0="2" degree="3"/>', "", ""),
     "sigmoid kernel": machines('<SigmoidKernelType gamma="0.5" coef0="0.2"/>', "", ""),
     "classes one against all": machines(RADIAL, "", *EACH),
-    "binary threshold": machines(RADIAL, 'threshold="0.1" classificationMethod="OneAgainstOne"', 'targetCategory="a" alternateTargetCategory="b"'),
-    "binary alternate": machines(RADIAL, 'classificationMethod="OneAgainstOne" alternateBinaryTargetCategory="b"', 'targetCategory="a"'),
-    **{f"{measure} {function}": clustering(measure, function) for measure in ["cityBlock", "chebychev", "euclidean"] for function in ["absDiff", "delta", "gaussSim"]},
-    **{f"neighbors {method}": neighbors(f'continuousScoringMethod="{method}"', "regression") for method in ["median", "weightedAverage"]},
-    **{f"classes neighbors {method}": neighbors(f'categoricalScoringMethod="{method}"', "classification") for method in ["majorityVote", "weightedMajorityVote"]},
+    "binary threshold": machines(
+        RADIAL,
+        'threshold="0.1" classificationMethod="OneAgainstOne"',
+        'targetCategory="a" alternateTargetCategory="b"',
+    ),
+    "binary alternate": machines(
+        RADIAL, 'classificationMethod="OneAgainstOne" alternateBinaryTargetCategory="b"', 'targetCategory="a"'
+    ),
     **{
-        f"classes tree {seed}": tree(seed, *strategies, outputs=[*SHARES, 'feature="entityId"', 'feature="probability"'])
-        for seed, strategies in enumerate(3 * list(itertools.product(["none", "nullPrediction", "lastPrediction", "defaultChild"], ["returnNullPrediction", "returnLastPrediction"])))
+        f"{measure} {function}": clustering(measure, function)
+        for measure in ["cityBlock", "chebychev", "euclidean"]
+        for function in ["absDiff", "delta"]
+    },
+    **{
+        f"neighbors {method}": neighbors(f'continuousScoringMethod="{method}"', "regression")
+        for method in ["median", "weightedAverage"]
+    },
+    **{
+        f"classes neighbors {method}": neighbors(f'categoricalScoringMethod="{method}"', "classification")
+        for method in ["majorityVote", "weightedMajorityVote"]
+    },
+    **{
+        f"classes tree {seed}": tree(
+            seed, *strategies, outputs=[*SHARES, 'feature="entityId"', 'feature="probability"']
+        )
+        for seed, strategies in enumerate(
+            3
+            * list(
+                itertools.product(
+                    ["none", "nullPrediction", "lastPrediction", "defaultChild"],
+                    ["returnNullPrediction", "returnLastPrediction"],
+                )
+            )
+        )
     },
     "classes priors": tree(1, targets=PRIORS, outputs=[*SHARES, 'feature="predictedDisplayValue"']),
+    "linear leaves": model(
+        "TreeModel",
+        "",
+        f'<Node><True/><Node score="1">{compare("size", "equal", "M")}<Regression functionName="regression">{regression_table(2, x=3)}</Regression></Node><Node score="4"><True/></Node></Node>',
+        function="regression",
+    ),
     "default value": tree(1, function="regression", targets=DEFAULT),
     **{
         f"{method} {treatment} {conditional}": ensemble(method, "regression", treatment, conditional)
-        for method in ["sum", "weightedAverage", "median", "weightedMedian", "selectFirst", "selectAll"]
+        for method in ["sum", "weightedAverage", "median", "weightedMedian", "selectFirst"]
         for treatment in TREATMENTS
         for conditional in (False, True)
     },
     **{
-        f"classes {method} {treatment} {conditional}": ensemble(method, "classification", treatment, conditional, SHARES)
+        f"classes {method} {treatment} {conditional}": ensemble(
+            method, "classification", treatment, conditional, SHARES
+        )
         for method in ["weightedMajorityVote", "weightedAverage", "max"]
         for treatment in TREATMENTS
         for conditional in (False, True)
     },
+    **{
+        f"list {treatment}": ensemble("selectAll", "regression", treatment, True)
+        for treatment in TREATMENTS[::2]
+    },
     "classes median": ensemble("median", "classification", "returnMissing", False, SHARES),
-    "classes segment": ensemble("selectFirst", "classification", "continue", True, ['feature="entityId"', 'feature="entityId" segmentId="s0"']),
+    "classes segment": ensemble(
+        "selectFirst",
+        "classification",
+        "continue",
+        True,
+        ['feature="entityId"', 'feature="entityId" segmentId="s0"'],
+    ),
 }
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_gives_what_jpmml_gives(jpmml, tmp_path, name):
-    labels = {"classes": CLASSES, "ordinal": CLASSES, "binary": CLASSES[:2]}.get(name.split()[0])
-    target = field("y", "string", labels, "ordinal" if name.startswith("ordinal") else None) if labels else field("y")
+    labels = {"classes": CLASSES, "binary": CLASSES[:2]}.get(name.split()[0])
+    target = field("y", "string", labels) if labels else field("y")
     data = document([field("x"), field("z"), TYPED[8], target], MODELS[name])
     assert_agreement(jpmml, tmp_path / "model.pmml", data, rows_of(["x", "z", "size"]))

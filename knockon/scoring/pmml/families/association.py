@@ -67,8 +67,12 @@ class _Rules:
         selected, rank = self._selection(output), rank_of(output, least=0)
         facts = [self._fact(name, rule, number) for number, rule in enumerate(self._rules, 1)]
         if output.flag("isMultiValued") or rank == 0:
-            listed = self._program.call(lambda found: [facts[at] for at in found[: rank or None]], [selected], "list")
-            return listed.as_list("double" if name in _MEASURES else "string" if name.startswith("rule") else "list")
+            listed = self._program.call(
+                lambda found: [facts[at] for at in found[: rank or None]], [selected], "list"
+            )
+            return listed.as_list(
+                "double" if name in _MEASURES else "string" if name.startswith("rule") else "list"
+            )
         index = self._program.call(
             lambda found: found[rank - 1] if len(found) >= rank else None, [selected], "double"
         )

@@ -17,7 +17,7 @@ from knockon.scoring.pmml.families.ensemble import (
     Member,
     missing_prediction_treatment,
 )
-from knockon.scoring.pmml.operations import text_at, where
+from knockon.scoring.pmml.operations import text_at, total, where
 from knockon.scoring.pmml.predicates import PREDICATES, truth
 from knockon.scoring.pmml.prediction import Feature, Prediction, Predictions
 from knockon.scoring.pmml.program import Value
@@ -34,7 +34,11 @@ class Segment:
     model: Compiled
 
     def masked(self, value: Value) -> Value:
-        return value if self.applies is None else replace(value, slot=where(self.applies, value).slot, literal=None)
+        return (
+            value
+            if self.applies is None
+            else replace(value, slot=where(self.applies, value).slot, literal=None)
+        )
 
 
 @family("MiningModel")
@@ -112,6 +116,7 @@ def _is_plain_tree(segment: Element) -> bool:
         and not segment.find("VariableWeight")
         and not model.find("Targets")
         and not tree.blends(model)
+        and not tree.has_linear_leaves(model)
     )
 
 
@@ -193,7 +198,9 @@ def _choose(segments: Sequence[Segment], predictions: Sequence[Prediction], sour
         )
 
     labels = dict.fromkeys(label for prediction in predictions for label in prediction.probabilities)
-    features: dict[str, Feature] = {name: functools.partial(feature, name) for one in predictions for name in one.features}
+    features: dict[str, Feature] = {
+        name: functools.partial(feature, name) for one in predictions for name in one.features
+    }
     if source.tag == "Segmentation":
         features["entityId"] = lambda _: text_at(index, [segment.id for segment in segments])
     return Prediction(
@@ -206,13 +213,24 @@ def _choose(segments: Sequence[Segment], predictions: Sequence[Prediction], sour
 def _select_all(segments: Sequence[Segment], source: Element, scope: Scope) -> Predictions:
     """Every result is a list, with an entry for each segment that applies."""
 
+    flags = [segment.applies or scope.program.constant(1) for segment in segments]
+    silent = [
+        flag * segment.model.prediction.value.is_missing()
+        for flag, segment in zip(flags, segments, strict=True)
+    ]
+    treatment = missing_prediction_treatment(source)
+    if treatment == "skipSegment":
+        flags = [flag - lacking for flag, lacking in zip(flags, silent, strict=True)]
+
     def listed(values: Sequence[Value]) -> Value:
-        flags = [segment.applies or scope.program.constant(1) for segment in segments]
         if any(value.data_type == "list" for value in values):
             source.refuse("with selectAll cannot list results that are lists")
         item_type = common_type(values)
         items = [convert(value, item_type, source) for value in values]
-        return scope.program.call(_those_flagged, [*items, *flags], "list").as_list(item_type)
+        result = scope.program.call(_those_flagged, [*items, *flags], "list")
+        return (where(total(silent) < 1, result) if treatment == "returnMissing" else result).as_list(
+            item_type
+        )
 
     for name in dict.fromkeys(name for segment in segments for name in segment.model.scope.results):
         results = [segment.model.scope.results.get(name, scope.program.missing()) for segment in segments]

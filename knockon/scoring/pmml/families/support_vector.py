@@ -40,7 +40,9 @@ def compile_support_vector_machines(model: Element, scope: Scope) -> Prediction:
     for machine, decision in zip(machines, decisions, strict=True):
         threshold = machine.number("threshold", model.number("threshold", 0))
         wins = decision > threshold if highest_wins else decision < threshold
-        if rival is not None:  # In this older form, a machine gives about 1 for its category and 0 for the other.
+        if (
+            rival is not None
+        ):  # In this older form, a machine gives about 1 for its category and 0 for the other.
             wins = 1 - (decision < 0.5)
         other = machine["alternateTargetCategory"] if rival is None else rival
         votes.setdefault(label(machine["targetCategory"]), []).append(wins)

@@ -8,11 +8,12 @@ from knockon.scoring.pmml.decisions import Graph
 from knockon.scoring.pmml.document import Element
 from knockon.scoring.pmml.families import nodes, tree_unknowns
 from knockon.scoring.pmml.families.nodes import Outcome
-from knockon.scoring.pmml.operations import element_at, text_at
+from knockon.scoring.pmml.families.regression import compile_regression
+from knockon.scoring.pmml.operations import element_at, pick, text_at
 from knockon.scoring.pmml.outputs import by_category
 from knockon.scoring.pmml.predicates import PREDICATES, Predicates
 from knockon.scoring.pmml.prediction import Prediction, is_classifier
-from knockon.scoring.pmml.program import Value
+from knockon.scoring.pmml.program import Operand, Value
 from knockon.scoring.pmml.scope import Scope
 
 _STRATEGIES = ("none", "lastPrediction", "nullPrediction", "defaultChild", *tree_unknowns.BLENDS)
@@ -42,6 +43,8 @@ def compile_tree(model: Element, scope: Scope) -> Prediction:
 
     if not is_classifier(model):
         value = element_at(reached, [nodes.score_number(node) for node in outcomes])
+        if has_linear_leaves(model):
+            value = pick(reached, [_linear_score(node, scope) for node in outcomes])
         prediction = Prediction(value, features={"entityId": node_id})
     else:
         label = text_at(reached, [nodes.score_label(node, target) for node in outcomes])
@@ -56,8 +59,23 @@ def blends(model: Element) -> bool:
     return model.get("missingValueStrategy") in tree_unknowns.BLENDS
 
 
+def has_linear_leaves(model: Element) -> bool:
+    elements = [model]
+    for element in elements:
+        elements += element.children
+    return any(element.tag == "Regression" for element in elements)
+
+
+def _linear_score(node: Outcome, scope: Scope) -> Operand:
+    if not (node and (regression := node.find("Regression"))):
+        return nodes.score_number(node)
+    return compile_regression(regression, scope).value.otherwise(nodes.score_number(node))
+
+
 def lacks_score(node: Outcome) -> bool:
-    return node is not None and "score" not in node.attributes and not node.find("Node", "ScoreDistribution")
+    if node is None or "score" in node.attributes:
+        return False
+    return not any(child.tag in ("Node", "ScoreDistribution", "Regression") for child in node.children)
 
 
 def plant(model: Element, scope: Scope, graph: Graph[Any], end: Callable[[Outcome], int]) -> int:

@@ -1,0 +1,80 @@
+import csv
+import json
+import subprocess
+
+import pytest
+from click.testing import CliRunner
+
+from knockon.cli import main
+from knockon.scoring.pmml.sources import MAX_LINE_BYTES
+from tests.scoring.pmml.documents import apply, expression_document, field
+from tests.support import KNOCKON
+
+FIELDS = [field("cpu"), field("rack", "string")]
+
+
+@pytest.fixture
+def score(tmp_path):
+    def run(expression, text, *options, status=0, source="rows.csv"):
+        (tmp_path / "model.pmml").write_bytes(expression_document(expression, FIELDS))
+        if source != "-":
+            source = tmp_path / source
+            source.write_text(text)
+        result = CliRunner().invoke(
+            main,
+            ["score", str(tmp_path / "model.pmml"), str(source), "--format", "csv", *options],
+            input=text,
+        )
+        assert result.exit_code == status, result.output
+        return result.stderr if status else list(csv.DictReader(result.stdout.splitlines()))
+
+    return run
+
+
+def test_a_bad_row_gets_an_error_and_the_others_go_on(score):
+    rows = score(
+        apply("concat", "rack", "cpu"), "id,cpu,rack\na,1,007\nb,high,1\nc,2.5,1.0\n", "--keep", "id"
+    )
+    assert [(row["id"], row["result"], row["error"]) for row in rows] == [
+        ("a", "0071.0", ""),
+        ("b", "", "'high' is not a valid value of the double field 'cpu'"),
+        ("c", "1.02.5", ""),
+    ]
+
+
+def test_a_spreadsheets_semicolons_and_decimal_commas_are_read(score):
+    assert score(apply("concat", "rack", "cpu"), "CPU;Rack\n1,5;2,5\n")[0]["result"] == "2,51.5"
+
+
+def test_a_missing_column_is_named(score):
+    assert "rows.csv: the model needs the column 'rack'" in score(
+        apply("abs", "cpu"), "cpu,x\n1,2\n", status=2
+    )
+
+
+def test_lag_follows_each_hosts_time_though_the_file_does_not(score):
+    lines = [f"{1_800_000_000 + at},{'ab'[at % 2]},{at * at},r\n" for at in reversed(range(70_000))]
+    rows = score(apply("-", "cpu", '<Lag field="cpu"/>'), "".join(["time,host,cpu,rack\n", *lines]))
+    assert [row["result"] for row in rows] == [*(str(4 * at - 4) for at in range(69_999, 1, -1)), "", ""]
+
+
+def test_an_endless_line_is_refused(score):
+    assert "line 1: it is longer than" in score(
+        apply("abs", "cpu"), "x" * (MAX_LINE_BYTES + 1), source="-", status=2
+    )
+
+
+def test_each_line_of_standard_input_is_answered_before_the_next_is_sent(tmp_path):
+    (tmp_path / "model.pmml").write_bytes(expression_document('<Lag field="cpu"/>', FIELDS))
+    command = [*KNOCKON, "score", tmp_path / "model.pmml", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def ask(line):
+            print(line, file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        assert ask('{"cpu": "93.5"}') == {"y": 0, "result": None, "error": None}
+        assert ask("{oops")["error"].startswith("line 2: JSON is malformed")
+        assert ask('{"CPU load": 1}')["error"] == "line 3: it has none of the model's inputs, such as 'cpu'"
+        assert ask('{"cpu": 1}')["result"] == 93.5
+    assert process.returncode == 0

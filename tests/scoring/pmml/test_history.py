@@ -1,0 +1,125 @@
+"""Lag and hidden Markov models, which remember each host's earlier rows."""
+
+import math
+import random
+import statistics
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy.stats import norm
+
+from knockon import InputError, load_model
+from tests.scoring.pmml.documents import apply, expression_model, field, same
+from tests.support import ROOT
+
+HIDDEN_MARKOV = ROOT / "tests" / "formats" / "hidden-markov-v1" / "model.pmml"
+AGGREGATES = {
+    "sum": sum,
+    "avg": statistics.mean,
+    "product": math.prod,
+    "min": min,
+    "max": max,
+    "median": statistics.median,
+    "stddev": lambda values: statistics.stdev(values) if len(values) > 1 else None,
+}
+
+
+def samples(count=200):
+    chance = random.Random(3)
+    return [
+        {
+            "time": 1_800_000_000 + 10 * at,
+            "host": chance.choice("abcde"),
+            "mem": chance.gauss(2, 2),
+            "cpu": None if chance.random() < 0.2 else chance.gauss(1, 1),
+        }
+        for at in range(count)
+    ]
+
+
+def earlier(rows, row):
+    return [other for other in rows if other["host"] == row["host"] and other["time"] < row["time"]]
+
+
+def every_way(model, rows):
+    """Row by row, in two batches of one stream, and in one batch in another order."""
+    stream, shuffled = model.stream(), random.Random(0).sample(range(len(rows)), len(rows))
+    yield [model.predict(row) for row in rows]
+    yield [
+        result
+        for part in (rows[:77], rows[77:])
+        for result in stream.predict_batch(pa.Table.from_pylist(part)).to_pylist()
+    ]
+    results = model.predict_batch(pa.Table.from_pylist([rows[at] for at in shuffled])).to_pylist()
+    yield [results[shuffled.index(at)] for at in range(len(rows))]
+
+
+@pytest.mark.parametrize("aggregate", ["none", *AGGREGATES])
+def test_lag_looks_back_over_the_same_hosts_rows_in_time_order(aggregate):
+    model, rows, expected = (
+        expression_model(f'<Lag field="cpu" n="4" aggregate="{aggregate}"/>', [field("cpu")]),
+        samples(),
+        [],
+    )
+    for row in rows:
+        window = [other["cpu"] for other in earlier(rows, row)[-4:]]
+        known = [value for value in window if value is not None]
+        if aggregate == "none":
+            expected.append(window[0] if len(window) == 4 else None)
+        else:
+            expected.append(AGGREGATES[aggregate](known) if known else None)
+    for results in every_way(model, rows):
+        assert same([result["result"] for result in results], expected)
+
+
+def test_a_block_indicator_splits_a_hosts_history_and_a_text_can_lag():
+    lag = '<Lag field="state"><BlockIndicator field="disk"/></Lag>'
+    model = expression_model(lag, [field("state", "string"), field("disk", "string")])
+    table = pa.table(
+        {"disk": ["sda", "sdb", "sda", "sdb", "sda"], "state": ["up", "slow", "down", "up", "up"]}
+    )
+    expected = [None, None, "up", "slow", "down"]
+    assert model.predict_batch(table)["result"].to_pylist() == expected
+    assert [model.predict(row)["result"] for row in table.to_pylist()] == expected
+
+
+def test_a_forgotten_host_starts_afresh_and_the_others_do_not():
+    stream = expression_model(apply("-", "cpu", '<Lag field="cpu"/>'), [field("cpu")]).stream()
+    for host in "ab":
+        stream.predict({"host": host, "cpu": 1})
+    stream.forget("a")
+    assert [stream.predict({"host": host, "cpu": 5})["result"] for host in "cab"] == [None, None, 4]
+
+
+def test_rows_that_cannot_be_put_in_order_are_refused():
+    model = expression_model('<Lag field="cpu"/>', [field("cpu")])
+    with pytest.raises(InputError, match="row 2: .* 'soon' in the column 'time' is not a time"):
+        model.predict_batch({"time": ["2027-01-01", "soon"], "cpu": [1, 2]})
+
+
+def test_a_hidden_markov_model_filters_each_host_forward():
+    rows, beliefs, expected = samples(), {}, []
+    for row in rows:
+        joint = (
+            beliefs[row["host"]] @ [[0.9, 0.1], [0.3, 0.7]]
+            if row["host"] in beliefs
+            else np.array([0.6, 0.4])
+        )
+        joint *= norm.pdf(row["mem"], [1, 3], np.sqrt([2, 4]))
+        joint *= 1 if row["cpu"] is None else norm.pdf(row["cpu"], [0, 2], np.sqrt([1, 0.5]))
+        beliefs[row["host"]] = joint / joint.sum()
+        expected.append([["idle", "busy"][joint.argmax()], beliefs[row["host"]][1], math.log(joint.sum())])
+    for results in every_way(load_model(HIDDEN_MARKOV), rows):
+        assert same([[result[name] for name in ("_target", "busy", "fit")] for result in results], expected)
+
+
+def test_a_wild_sample_does_not_spoil_a_hosts_state_for_good():
+    model = load_model(HIDDEN_MARKOV)
+    states = [model.predict({"cpu": cpu, "mem": 1})["_target"] for cpu in (1e9, math.inf, 0)]
+    assert states == ["idle", None, "idle"]
+
+
+def test_a_newer_hidden_markov_model_is_refused():
+    with pytest.raises(InputError, match="line 8: <HiddenMarkovModel> has version 2, newer"):
+        load_model(HIDDEN_MARKOV.read_bytes().replace(b'version="1"', b'version="2"'))
