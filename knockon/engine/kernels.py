@@ -1,12 +1,16 @@
 """Hot loops, compiled by numba once and cached on disk."""
 
+import fcntl
 import functools
 import logging
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,13 +28,26 @@ def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]
     """
     if function is None:
         return functools.partial(kernel, **options)
-    njit = functools.partial(numba.njit, nogil=True, error_model="numpy", **options)
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     try:
         # For a read-only install, numba turns to the user's cache folder by itself.
-        return cast(F, njit(cache=True)(function))
+        compiled._cache = _KernelCache(function)
     except RuntimeError:
         _notice.text = "Compiling kernels. Set NUMBA_CACHE_DIR to a writable folder to do this only once."
-        return cast(F, njit()(function))
+    return cast(F, compiled)
+
+
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first load its whole compiler and scipy.linalg: 0.2 s that cached code has no use for.
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        # Unlocked, two workers that compile at once can save different signatures under one file name.
+        with Path(self.cache_path, "kernels.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            super().save_overload(signature, result)
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
