@@ -11,10 +11,11 @@ from knockon.core.errors import InputError
 from knockon.core.events import Item, Severity
 
 RULES_VERSION = 1
+MAX_SECONDS = 10**9  # of a window, a lag or a period: about 30 years
 
 Share = Annotated[float, Meta(ge=0, le=1)]
-Seconds = Annotated[float, Meta(ge=0)]
-Period = Annotated[float, Meta(gt=0)]
+Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
+Period = Annotated[float, Meta(ge=0.001, le=MAX_SECONDS)]
 By = Literal["host-event", "event"]
 
 

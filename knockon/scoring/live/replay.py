@@ -18,6 +18,7 @@ from knockon.scoring.live.scorer import LiveScorer
 from knockon.scoring.live.update import Update
 
 _BATCH_EVENTS = 2000
+_LAST_TIME = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
 
 
 class Summary:
@@ -112,7 +113,7 @@ def _line(alert: Alert) -> _WarningLine | _IncidentLine | _AbsenceLine:
         return _IncidentLine(starts[0].time, Item(host=alert.cause.host, event=alert.cause.event), starts)
     if isinstance(alert, Absence):
         return _AbsenceLine(datetime.fromtimestamp(alert.time, UTC), alert.expected, _starts(alert.because))
-    because, by = _starts(alert.because), datetime.fromtimestamp(alert.by, UTC)
+    because, by = _starts(alert.because), datetime.fromtimestamp(min(alert.by, _LAST_TIME), UTC)
     return _WarningLine(because[-1].time, alert.expected, round(alert.probability, 3), by, because)
 
 

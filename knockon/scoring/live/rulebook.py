@@ -9,7 +9,7 @@ from typing import TypeVar
 from knockon.core.alerts import rule_id
 from knockon.core.events import Item
 from knockon.core.rules import Lag, Rule, RuleSet
-from knockon.scoring.live.records import Record, RuleRecord, record_for
+from knockon.scoring.live.records import Record, RuleRecord, epoch_seconds, record_for
 from knockon.scoring.live.storms import StormWatch
 
 Key = tuple[str, str]
@@ -72,9 +72,8 @@ class Rulebook:
             self._neighbours[one].append(other)
             self._neighbours[other].append(one)
         self._mean_degree = sum(map(len, self._neighbours.values())) / (len(self._neighbours) or 1)
-        ends = [rule.lifetime.last for rule in mined.rules if rule.lifetime]
-        latest = max(ends, key=lambda end: end.timestamp(), default=None)
-        self._history_end = mined.history.last if mined.history else latest
+        spans = [mined.history] if mined.history else [rule.lifetime for rule in mined.rules]
+        self._history_end = max((epoch_seconds(span.last) for span in spans if span), default=-math.inf)
         self._by_antecedent: _Index[LiveRule] = defaultdict(list)
         self._by_consequent: _Index[LiveRule] = defaultdict(list)
         self._storms: _Index[StormWatch] = defaultdict(list)

@@ -11,6 +11,7 @@ from knockon.core.times import format_duration
 from knockon.scoring.live.absences import Absences
 from knockon.scoring.live.agenda import Agenda
 from knockon.scoring.live.fleet import Fleet
+from knockon.scoring.live.records import epoch_seconds
 from knockon.scoring.live.update import Update
 
 _MOST_SLACK_S = 3600
@@ -130,6 +131,6 @@ def _is_running(schedule: Schedule, history: History | None, now: float) -> bool
     """Whether its lifetime had begun by now, and had not ended well before the mined history did."""
     if schedule.lifetime is None:
         return True
-    idle_s = history.last.timestamp() - schedule.lifetime.last.timestamp() if history else 0
-    begun = schedule.lifetime.first.timestamp() <= now + schedule.period_s
+    idle_s = epoch_seconds(history.last) - epoch_seconds(schedule.lifetime.last) if history else 0
+    begun = epoch_seconds(schedule.lifetime.first) <= now + schedule.period_s
     return begun and idle_s <= max(86400, 2 * schedule.period_s)

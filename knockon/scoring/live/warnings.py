@@ -37,17 +37,18 @@ class Warnings:
                 continue  # It has come already, so there is nothing to warn of.
             live = link.rule
             rule, record = live.rule, live.record
+            probability = record.probability_on(because[-1].host) if record.hosts else record.probability
             warning = EarlyWarning(
                 time,
                 target.item,
-                record.probability,
+                probability,
                 time + rule.lag_s.p50 if rule.lag_s else None,
                 time + window_s,
                 because,
                 live.id,
                 rule.severity or self.severities.get(rule.consequent.event, "warning"),
             )
-            if told := record.probability >= self._warn_from:
+            if told := probability >= self._warn_from:
                 record.warnings += 1
                 update.raised.append(warning)
             self.follow_up(target, Expectation(warning, live.record_key, told))
@@ -89,6 +90,8 @@ class Warnings:
         warning = expectation.warning
         record = self.rules.records.get(expectation.record_key) if outcome != "unknown" else None
         if record is not None:
+            if record.hosts is not None:
+                record.observe_on(warning.because[-1].host, outcome == "came_true")
             record.observe(outcome == "came_true")
         if not expectation.told:
             return

@@ -1,7 +1,14 @@
 import json
 
+import msgspec
+import pytest
+
 from benchmarks.live_quality import judge_fleet
+from knockon.core.errors import InputError
+from knockon.core.events import Event
+from knockon.core.rules import MAX_SECONDS, RuleSet, read_rules
 from knockon.miner.simulate import Fleet
+from knockon.scoring.live.replay import Summary, json_lines, replay
 from tests.support import run_knockon
 
 RULES = {
@@ -65,6 +72,27 @@ def test_replay_prints_three_kinds_of_line_and_then_a_summary(tmp_path):
     ]
     assert "100% came true (82% stated), with a median lead of 40 s" in result.stderr
     assert "1.33 alerts per incident" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"confidence": 1e-300, "count": 10**18},
+        {"lifetime": {"first": "0001-01-01T00:00:00", "last": "0001-01-01T00:00:00"}},
+        {"lift": 0, "lag_s": {"p10": 9, "p50": 0, "p90": 0}},
+    ],
+)
+def test_odd_rules_and_the_last_moment_of_the_calendar_lose_no_event(odd):
+    rules = msgspec.convert({"rules": [RULES["rules"][0] | odd]}, RuleSet)
+    events = [Event(253402300700.0, "db1", "io_wait"), Event(253402300740.0, "web3", "http_5xx")]
+    lines = b"".join(map(json_lines, replay(events, rules, Summary()))).splitlines()
+    assert sum(len(json.loads(line).get("events", ())) for line in lines) == 2
+
+
+def test_a_window_of_ages_is_refused(tmp_path):
+    (tmp_path / "rules.json").write_text(json.dumps(RULES | {"window_s": MAX_SECONDS + 1}))
+    with pytest.raises(InputError, match="window_s"):
+        read_rules(tmp_path / "rules.json")
 
 
 def test_a_file_that_is_not_rules_is_named(tmp_path):

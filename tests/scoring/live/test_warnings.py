@@ -4,6 +4,7 @@ import pytest
 
 from knockon.core.alerts import rule_id
 from knockon.core.rules import Flapping, History, Lifetime, Reach, Rule, RuleSet
+from knockon.scoring.live.records import MAX_HOSTS_IN_RECORD
 from tests.scoring.live.story import START, Story, event, item, rule
 
 IO = rule("db1 io_wait -> web3 http_5xx")
@@ -117,6 +118,21 @@ def test_a_rule_between_kinds_reaches_neighbours_with_their_own_chance():
     )
     assert {str(each.expected): each.probability for each in story.warnings} == {"a loss": 0.7, "b loss": 0.4}
     assert story.groups == [["a link_down", "b loss"], ["c loss"]]
+
+
+def test_a_rule_between_kinds_stops_warning_on_a_host_where_it_never_comes_true():
+    story = Story(rule("io_wait -> slow", 0.5), window_s=60)
+    for episode in range(40):
+        story.at(100 * episode, "db1 io_wait", "db2 io_wait").at(100 * episode + 30, "db1 slow")
+    assert {warning.expected.host for warning in story.warnings[-20:]} == {"db1"}
+    assert story.warnings[-1].probability > 0.85
+
+
+def test_a_rule_remembers_only_so_many_hosts():
+    story = Story(rule("io_wait -> slow"))
+    story.at(0, *(f"pod{number} io_wait" for number in range(MAX_HOSTS_IN_RECORD + 5))).until(700)
+    [record] = story.scorer.rulebook.records.values()
+    assert len(record.hosts) == MAX_HOSTS_IN_RECORD
 
 
 def test_a_warning_is_as_severe_as_what_it_expects_has_been():
