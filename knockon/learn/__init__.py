@@ -7,20 +7,26 @@ round, measures it on a later period, and writes the model. `anomaly` and `forec
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from knockon.learn.registry import check_training, learner_names
 from knockon.learn.settings import Training
 
 if TYPE_CHECKING:
     from knockon.learn.learner import Learner
+    from knockon.learn.registry import check_training, learner_names
     from knockon.learn.training import Trained, train
 
 __all__ = ["Learner", "Trained", "Training", "check_training", "learner_names", "train"]
 
 # Loaded on first use, so that checking settings needs no numpy.
-_HEAVY = {"Learner": "learner", "Trained": "training", "train": "training"}
+_MODULES = {
+    "Learner": "learner",
+    "check_training": "registry",
+    "learner_names": "registry",
+    "Trained": "training",
+    "train": "training",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HEAVY:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HEAVY[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

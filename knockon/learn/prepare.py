@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from knockon.learn.rows import Array, Rows
-from knockon.learn.schema import LARGEST_VALUE, Schema, all_usable, find_column, floats
+from knockon.learn.schema import LARGEST_VALUE, Schema, all_usable, find_column, floats, plain_label
 
 _BATCH_ROWS = 16384
 
@@ -68,7 +67,10 @@ def _host_numbers(table: pa.Table) -> Array | None:
 def _class_numbers(table: pa.Table, schema: Schema) -> Array:
     if not (column := find_column(schema.target, table.column_names)):
         return np.full(len(table), -1, np.int32)
-    return np.asarray(pc.index_in(table[column].cast(pa.string()), pa.array(schema.classes)).fill_null(-1))
+    labels = table[column].cast(pa.string()).combine_chunks().dictionary_encode()
+    classes = [plain_label(label) for label in schema.classes]
+    numbers = [classes.index(plain_label(label)) for label in labels.dictionary.to_pylist()]
+    return np.asarray(pa.array(numbers, pa.int32()).take(labels.indices).fill_null(-1))
 
 
 def _draw(keys: Array, seed: int) -> Array:

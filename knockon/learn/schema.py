@@ -1,6 +1,7 @@
 """Which columns are features, how they are scaled, and what the classes are."""
 
 import logging
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -138,7 +139,20 @@ def choose_schema(found: Survey, target: str | None, exclude: Iterable[str], kee
         raise InputError(f"{len(usable):,} columns are past the limit of {MAX_FEATURES:,}: exclude some")
     mean = np.array([spread.mean for spread in usable.values()])
     scale = np.array([spread.deviation or max(abs(spread.mean), 1) for spread in usable.values()])
-    return Schema(tuple(usable), mean, scale, target, tuple(sorted(found.labels)))
+    return Schema(tuple(usable), mean, scale, target, _classes(found.labels))
+
+
+def plain_label(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold()
+
+
+def _classes(labels: Counter[str]) -> tuple[str, ...]:
+    """Labels that differ only in letter case are one class, spelt as most rows spell it."""
+    classes: dict[str, str] = {}
+    for label in sorted(labels, key=lambda label: (-labels[label], label)):
+        if (usual := classes.setdefault(plain_label(label), label)) != label:
+            log.info(f"Reading the label {label!r} as {usual!r}.")
+    return tuple(sorted(classes.values()))
 
 
 def check_classes(schema: Schema) -> None:

@@ -56,7 +56,7 @@ def lacks_features(inputs: Collection[str], columns: Collection[str]) -> bool:
 
 
 def feature_rows(source: Source, inputs: Collection[str], options: ReadOptions | None = None) -> pa.Table:
-    """For each row of a file, or each event of a store: its time, host and event, and a model's inputs then."""
+    """For each row of a file, or each event of a store: its time, host, event and a model's inputs."""
     features = {name: Feature.parse(name) for name in inputs if name not in ("time", "host")}
     events = samples = None
     if is_store(source):

@@ -112,6 +112,15 @@ def test_a_file_sorted_by_class_with_no_times_is_learnt_and_judged_fairly(learne
     assert trained_on(table, learner).report["held_out_accuracy"] > 0.95
 
 
+def test_a_label_typed_in_capitals_is_the_same_class_and_a_row_with_none_is_skipped():
+    table = modes(300)
+    labels = table["mode"].to_pylist()
+    typed = [None] * 10 + [label.upper() for label in labels[10:30]] + labels[30:]
+    trained = trained_on(table.drop_columns("mode").append_column("mode", pa.array(typed)), "logistic")
+    assert trained.report["rows"] == 290
+    assert set(results(trained, table)["mode"]) == set(labels)
+
+
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_the_same_seed_gives_the_same_file(learner):
     first, second = (trained_on(modes(300), learner, seed=7, holdout=0).pmml for _ in range(2))

@@ -7,7 +7,6 @@ leaves the range ever seen. The score is the mean blame, smoothed over the last 
 
 import logging
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -87,17 +86,14 @@ def _on_hosts_scale(data: Dataset) -> Dataset:
 def _movements(rows: Rows) -> Array:
     """For each column: its values, their scatter about each host's mean, and its rises and falls."""
     totals = np.zeros((4, rows.x.shape[1]))
-    for first, end in pairwise([*np.flatnonzero(rows.starts()), len(rows)]):
-        for column, values in enumerate(rows.x[first:end].T):
-            known = values if rows.seen is None else values[rows.seen[first:end, column]]
-            if len(known := known.astype(np.float64)):
-                steps = np.diff(known)
-                totals[:, column] += (
-                    len(known),
-                    known.var() * len(known),
-                    (steps > 0).sum(),
-                    (steps < 0).sum(),
-                )
+    hosts = np.cumsum(rows.starts())
+    for column, values in enumerate(rows.x.T):
+        known = slice(None) if rows.seen is None else rows.seen[:, column]
+        values, host = values[known].astype(np.float64), hosts[known]
+        host_means = np.bincount(host, values) / np.maximum(np.bincount(host), 1)
+        steps = np.diff(values)[host[1:] == host[:-1]]
+        scatter = np.square(values - host_means[host]).sum()
+        totals[:, column] = len(values), scatter, (steps > 0).sum(), (steps < 0).sum()
     return totals
 
 
