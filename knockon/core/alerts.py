@@ -59,7 +59,7 @@ class Evidence(Struct, frozen=True, gc=False):
     confidence: float | None = None
 
 
-class Incident(Struct, tag_field="kind", tag="incident", gc=False):
+class Incident(Struct, tag_field="kind", tag="incident", omit_defaults=True, gc=False):
     """Events that belong together. One with no evidence is the cause, or a repeat of another."""
 
     kind: ClassVar[AlertKind] = "incident"

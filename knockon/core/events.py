@@ -18,7 +18,7 @@ class Item(Struct, frozen=True, kw_only=True, gc=False):
         return self.event if self.host is None else f"{self.host} {self.event}"
 
 
-class Event(Struct, frozen=True, gc=False):
+class Event(Struct, frozen=True, omit_defaults=True, gc=False):
     """One occurrence. Its end travels as a second record, with the same `time` and with `end` set."""
 
     time: float

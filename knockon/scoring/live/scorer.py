@@ -146,17 +146,18 @@ class LiveScorer:
 
     def open_alerts(self) -> list[Alert]:
         expected = (each for track in self.tracks for each in track.expected or ())
-        return [*self._open(), *(each.warning for each in expected if each.told)]
+        warnings = (each.warning for each in expected if each.told)
+        return [*filter(is_shown, self.incidents), *self.absences.all(), *warnings]
 
-    def acknowledge(self, alert_id: str, by: str, now: float) -> Update:
-        alert = self._find(alert_id)
+    def acknowledge(self, alert: Incident | Absence, by: str) -> Update:
+        """`alert` is an open one, as an update or `open_alerts` gave it."""
         alert.acknowledged_by = by
         return Update(changed=[alert])
 
-    def resolve(self, alert_id: str, now: float) -> Update:
-        """Close an incident or an absence by hand, as when an end will never come."""
+    def resolve(self, alert: Incident | Absence, now: float) -> Update:
+        """Close an open alert by hand, as when an end will never come."""
         update = Update()
-        if isinstance(alert := self._find(alert_id), Incident):
+        if isinstance(alert, Incident):
             self.incidents.resolve(alert, now, update)
             for event in alert.events:
                 self.backlog.note_end(occurrence(event))
@@ -208,9 +209,3 @@ class LiveScorer:
         self.rulebook.records |= snapshot.restore(self, saved)
         if self._has_rules:
             self.set_rules(self._mined, self._written, self.rulebook.muted)
-
-    def _open(self) -> list[Incident | Absence]:
-        return [*filter(is_shown, self.incidents), *self.absences.all()]
-
-    def _find(self, alert_id: str) -> Incident | Absence:
-        return {alert.id: alert for alert in self._open()}[alert_id]

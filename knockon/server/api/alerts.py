@@ -128,9 +128,9 @@ async def _act(node: Node, caller: Caller, kind: type[A], alert_id: str, resolve
         raise Refused("this incident reaches beyond your projects, so others must still hear of it")
     if alert.id not in node.history.open[kind.kind]:
         raise Refused(f"this {kind.kind} is resolved already", 409)
-    scorer, now = node.scorer, time.time()
+    scorer = node.scorer
     node.pipeline.publish(
-        scorer.resolve(alert.id, now) if resolve else scorer.acknowledge(alert.id, caller.name, now)
+        scorer.resolve(alert, time.time()) if resolve else scorer.acknowledge(alert, caller.name)
     )
     await node.pipeline.checkpoint()
     return alert

@@ -115,7 +115,7 @@ def test_a_clean_shutdown_and_a_retired_host_are_no_absence():
 def test_a_host_absence_that_was_resolved_by_hand_stays_resolved():
     story = fleet()
     del story.beating["db1"]
-    story.scorer.resolve(story.until(300).absences[0].id, story.now)
+    story.scorer.resolve(story.until(300).absences[0], story.now)
     assert not story.until(900).scorer.open_alerts()
 
 

@@ -97,7 +97,7 @@ def test_a_silent_host_has_not_recovered():
 
 def test_an_acknowledgement_lasts_until_the_incident_gets_worse():
     story = Story(*CHAIN).at(0, "a x")
-    [incident] = story.scorer.acknowledge(story.incidents[0].id, "ops", story.now).alerts()
+    [incident] = story.scorer.acknowledge(story.incidents[0], "ops").alerts()
     story.at(40, "b y")
     assert incident.acknowledged_by == "ops"
     story.at(80, "c z", severity="critical")
@@ -106,7 +106,7 @@ def test_an_acknowledgement_lasts_until_the_incident_gets_worse():
 
 def test_an_operator_can_resolve_an_incident_whose_end_will_never_come():
     story = Story().at(0, "a x", lasting=True)
-    story.note(story.scorer.resolve(story.incidents[0].id, story.now))
+    story.note(story.scorer.resolve(story.incidents[0], story.now))
     assert not story.scorer.open_alerts()
     assert len(story.arrives(2000, event(0, "a x", lasting=True)).until(2100).raised) == 1
 
