@@ -5,15 +5,17 @@ import resource
 import sys
 from pathlib import Path
 
+from msgspec import structs
+
 from knockon.agent.node import Agent
 from knockon.agent.settings import AgentSettings
 from knockon.core.daemon import run_until_signalled
 from tests.daemons import Daemon, Daemons
 
 
-def start_agents(daemons: Daemons, broker: str, hosts: list[str]) -> Daemon:
-    """Each has its state in the folder named after it."""
-    return daemons.run(f"agents-{hosts[0]}", [sys.executable, "-m", __name__, daemons.folder, broker, *hosts])
+def start_agents(daemons: Daemons, states: Path, broker: str, hosts: list[str]) -> Daemon:
+    """Each has its state in a folder named after it, under `states`."""
+    return daemons.run(f"agents-{hosts[0]}", [sys.executable, "-m", __name__, states, broker, *hosts])
 
 
 def allow_many_open_files() -> None:
@@ -23,13 +25,9 @@ def allow_many_open_files() -> None:
 
 async def _run(stop: asyncio.Event) -> None:
     folder, broker, *hosts = sys.argv[1:]
-    async with asyncio.TaskGroup() as group:
-        for host in hosts:
-            settings = AgentSettings(
-                host=host, broker=broker, state=Path(folder, host), default_thresholds=False
-            )
-            group.create_task(Agent(settings).run(stop))
-            await asyncio.sleep(0.005)
+    settings = AgentSettings(broker=broker, default_thresholds=False, collectors=("cpu", "memory", "network"))
+    agents = [Agent(structs.replace(settings, host=host, state=Path(folder, host))) for host in hosts]
+    await asyncio.gather(*(agent.run(stop) for agent in agents))
 
 
 if __name__ == "__main__":

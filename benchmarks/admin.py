@@ -23,10 +23,10 @@ def cpu_seconds(site: Site) -> float:
     return sum(psutil.Process(site.admin.process.pid).cpu_times()[:2])
 
 
-def measure(fleet: Fleet):
+def measure(fleet: Fleet, spools: Path):
     hosts = [f"host{number}" for number in range(AGENTS)]
     server, site = fleet.super_node(), fleet.site("site", "mosquitto")
-    start_agents(fleet, site.broker_url, hosts)
+    start_agents(fleet, spools, site.broker_url, hosts)
     wait_for(lambda: site.metric("hosts") == AGENTS and site.metric("linked"), seconds=200)
     yield "connected agents", AGENTS
 
@@ -45,7 +45,7 @@ def measure(fleet: Fleet):
     site.admin.stop()
     backlog = [Occurrence(time.time() - n, f"event_kind_{n % 40}") for n in range(BACKLOG_EACH)]
     for host in hosts:
-        emit(fleet.folder / host, backlog)
+        emit(spools / host, backlog)
     time.sleep(3)  # for the agents to number it
     site.admin.start()
     wait_for(lambda: site.metric("accepting"))
@@ -65,8 +65,13 @@ def measure(fleet: Fleet):
 
 def main() -> None:
     allow_many_open_files()
-    with tempfile.TemporaryDirectory() as folder, Fleet(Path(folder)) as fleet:
-        print_table("One admin node on Mosquitto", ["what", "measured"], measure(fleet))
+    # Each host would have a disk of its own, so only the admin node uses this one.
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        tempfile.TemporaryDirectory(dir="/dev/shm") as spools,
+        Fleet(Path(folder)) as fleet,
+    ):
+        print_table("One admin node on Mosquitto", ["what", "measured"], measure(fleet, Path(spools)))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The whole system with 200 agents and random kills: `python -m benchmarks.soak [20m]`.
 
 It fails unless every accepted event is stored once, no sample is stored twice, and memory and open files
-stay flat. Anything may be killed in the first half. In the second, the processes that are measured are spared.
+stay flat. Anything may be killed in the first half. In the second, the measured processes are spared.
 """
 
 import random
@@ -40,7 +40,7 @@ def start_system(fleet: Fleet) -> tuple[dict[str, Daemon], list[str]]:
     hosts = [f"host{number}" for number in range(GROUPS * GROUP_SIZE)]
     for group in range(GROUPS):
         site = large if group < GROUPS - 2 else small
-        daemons[f"agents {group}"] = start_agents(fleet, site.broker_url, hosts[group::GROUPS])
+        daemons[f"agents {group}"] = start_agents(fleet, fleet.folder, site.broker_url, hosts[group::GROUPS])
     return daemons, hosts
 
 

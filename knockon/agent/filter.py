@@ -5,7 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from knockon.agent.settings import FilterSettings
-from knockon.core.wire import MAX_FILTERED_ITEMS, Held, Holdings, Occurrence, decode_occurrences, encode
+from knockon.core.wire import (
+    LAST_TIME,
+    MAX_FILTERED_ITEMS,
+    Held,
+    Holdings,
+    Occurrence,
+    decode_occurrences,
+    encode,
+)
 
 MAX_HELD_RECORDS = 200  # of one item
 
@@ -22,6 +30,8 @@ def active_slots(history: Iterable[Occurrence], settings: FilterSettings) -> lis
 def is_worth_sending(history: Sequence[Occurrence], settings: FilterSettings) -> bool:
     if len(history) > MAX_HELD_RECORDS or any(each.severity != "info" for each in history):
         return True
+    if not all(0 <= each.time <= (each.end or each.time) <= LAST_TIME for each in history):
+        return True  # From a broken clock. The admin node refuses it; held, it could not be read back.
     slots = active_slots(history, settings)
     runs = zip(slots, slots[settings.min_count - 1 :], strict=False)
     return any((last - first) * settings.slot <= settings.horizon for first, last in runs)

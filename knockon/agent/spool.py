@@ -88,7 +88,9 @@ class Spool:
                 write_note(self._db, "firing", firing)
             shrink_to(self._db, self._cap_bytes)
 
-        if not self._write(add):
+        if self._write(add):
+            self._trouble.clear()
+        else:
             self._add_to_reserve("events", events)
 
     def add_samples(self, samples: Sequence[Reading]) -> None:

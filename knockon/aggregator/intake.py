@@ -30,10 +30,7 @@ def accept_parcels(journal: Journal, parcels: dict[str, wire.Parcel]) -> Accepte
         for batch in fresh:
             try:
                 if batch.table == "events":
-                    events += [
-                        Event(each.time, host, each.event, each.severity, each.end, each.lasting)
-                        for each in wire.decode_occurrences(batch.body)
-                    ]
+                    events += _events(host, wire.decode_occurrences(batch.body))
                 else:
                     readings = wire.decode_readings(batch.body)
                     samples += [Sample(each.time, host, _attributes(each.values)) for each in readings]
@@ -55,6 +52,12 @@ def accept_submitted(journal: Journal, events: Sequence[Event], samples: Sequenc
     journal.append("events", fresh)
     journal.append("samples", [Sample(each.time, each.host, _attributes(each.values)) for each in samples])
     return Accepted(len(fresh), len(samples), len(events) - len(fresh), {})
+
+
+def _events(host: str, occurrences: list[wire.Occurrence]) -> list[Event]:
+    if any(each.end is not None and each.end < each.time for each in occurrences):
+        raise wire.Malformed("an event ends before it starts")
+    return [Event(each.time, host, each.event, each.severity, each.end, each.lasting) for each in occurrences]
 
 
 def _attributes(values: dict[str, float]) -> dict[str, float]:

@@ -54,6 +54,8 @@ class Link:
                 except aiohttp.WSServerHandshakeError as error:
                     cause = "it refused the token" if error.status in (401, 403) else "it is no super node"
                     self.trouble.report(f"{cause} (HTTP {error.status})")
+                except aiohttp.ClientConnectorError as error:
+                    self.trouble.report(error.__cause__ or error)
                 except (aiohttp.ClientError, OSError, Malformed) as error:
                     self.trouble.report(str(error) or "no answer")
                 self.is_up = False

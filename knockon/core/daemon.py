@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_CAUSES_LOGGED = 3
+
 log = logging.getLogger(__name__)
 
 
@@ -72,19 +74,21 @@ def back_off(failures: int, first_s: float, longest_s: float) -> float:
 
 
 class Trouble:
-    """A failure that may last. It is logged when it starts and when it ends, not at each try."""
+    """A failure that may last. Its first few causes are logged, and its end, but not each try."""
 
     def __init__(self, what: str) -> None:
         self._what = what
+        self._logged: set[str] = set()
         self.message: str | None = None
 
     def report(self, cause: object) -> None:
-        first = self.message is None
         self.message = f"{self._what}: {cause}"
-        if first:
+        if self.message not in self._logged and len(self._logged) < _CAUSES_LOGGED:
+            self._logged.add(self.message)
             log.warning(self.message)
 
     def clear(self) -> None:
         if self.message is not None:
             log.info(f"{self._what}: working again")
+            self._logged.clear()
         self.message = None

@@ -83,8 +83,8 @@ class Holdings(Struct, frozen=True):
 class Gap(Struct, frozen=True):
     """All that a full or corrupt spool has cost, and between which times."""
 
-    first: Time
-    last: Time
+    first: Clock
+    last: Clock
     samples: Count = 0
     events: Count = 0
     corrupt_spools: Count = 0
