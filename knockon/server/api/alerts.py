@@ -26,6 +26,7 @@ EVENTS_IN_A_LIST = 20  # of each incident; its own route gives them all
 _MOST_MERGES = 100
 
 A = TypeVar("A", Incident, EarlyWarning, Absence)
+B = TypeVar("B", Incident, Absence)
 V = TypeVar("V")
 
 
@@ -122,7 +123,7 @@ async def _find(node: Node, caller: Caller, kind: type[A], alert_id: str) -> A:
     raise not_found(kind.kind, alert_id)
 
 
-async def _act(node: Node, caller: Caller, kind: type[A], alert_id: str, resolve: bool) -> A:
+async def _act(node: Node, caller: Caller, kind: type[B], alert_id: str, resolve: bool) -> B:
     alert = await _find(node, caller, kind, alert_id)
     if not caller.sees_all(subject_hosts(alert)):
         raise Refused("this incident reaches beyond your projects, so others must still hear of it")
