@@ -45,8 +45,30 @@ def united(intervals: Numbers) -> Intervals:
     return np.column_stack([firsts[np.append(True, apart)], lasts[np.append(apart, True)]])
 
 
+@kernel
 def within(times: Times, intervals: Intervals) -> Flags:
-    return np.searchsorted(intervals[:, 0], times, "right") > np.searchsorted(intervals[:, 1], times)
+    inside = np.zeros(len(times), np.bool_)
+    row = 0
+    for at, time in enumerate(times):
+        while row < len(intervals) and intervals[row, 1] < time:
+            row += 1
+        inside[at] = row < len(intervals) and intervals[row, 0] <= time
+    return inside
+
+
+@kernel
+def joined(times: Times, intervals: Intervals) -> tuple[Numbers, Numbers, int]:
+    """The intervals that hold one of the times, the first time in each, and the length of all the intervals."""
+    rows, firsts = np.empty(len(intervals), np.int64), np.empty(len(intervals), np.int64)
+    count = at = length = 0
+    for row in range(len(intervals)):
+        length += intervals[row, 1] - intervals[row, 0]
+        while at < len(times) and times[at] < intervals[row, 0]:
+            at += 1
+        if at < len(times) and times[at] <= intervals[row, 1]:
+            rows[count], firsts[count] = row, times[at]
+            count += 1
+    return rows[:count], firsts[:count], length
 
 
 @kernel

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from knockon.miner.causes.bursts import Intervals, find_bursts, padded, united, whole_ticks
-from knockon.miner.causes.lags import first_lags
-from knockon.miner.causes.search import Flags, Times
+from knockon.miner.causes.search import Flags, Numbers, Times
+from knockon.miner.causes.series import expand
 from knockon.miner.causes.timeline import Timeline
 
 CROWD = 4  # different items
@@ -29,13 +29,7 @@ def storms_around(
     bursts = find_bursts(times, who, spans, len(times) / timeline.duration, CROWD, math.log(len(times)) - 2)
     if len(bursts) < 2:
         return surges
-    led = np.zeros(len(bursts), np.bool_)
-    firsts, pasts = np.searchsorted(times, bursts[:, 0]), np.searchsorted(times, bursts[:, 1], "right")
-    early = times[firsts + (EARLY * (pasts - firsts)).astype(np.int64)]
-    # On a coarse clock half of a burst can share its first tick, and none of those leads.
-    early -= early == times[(firsts + pasts) // 2]
-    for suspect in suspects:
-        led |= _led_by(suspect, early, timeline)
+    led = _led(times, who, bursts, timeline)
     cascades = bursts[led]
     begun, over = (
         np.searchsorted(cascades[:, 0], surges[:, 1], "right"),
@@ -44,15 +38,21 @@ def storms_around(
     return united(np.concatenate([surges[begun == over], padded(bursts[~led])]))
 
 
-def _led_by(suspect: Times, early: Times, timeline: Timeline) -> Flags:
-    """The bursts that the suspect opened, if it opened more than an ordinary member would."""
-    window = timeline.search.window
-    opened = first_lags(early - window, suspect, 0, window) >= 0
-    chance = 1 - (1 - EARLY) * math.exp(-len(suspect) * window / timeline.duration)
-    hits, share = int(opened.sum()), float(opened.mean())
-    if share <= chance:
-        return np.zeros(len(early), np.bool_)
-    evidence = hits * math.log(share / chance)
-    if share < 1:
-        evidence += (len(early) - hits) * math.log((1 - share) / (1 - chance))
-    return opened & (evidence > LEADER_EVIDENCE)
+def _led(times: Times, who: Numbers, bursts: Intervals, timeline: Timeline) -> Flags:
+    """The bursts that a suspect opened, if it opened more of them than an ordinary member would."""
+    window, episodes = timeline.search.window, np.bincount(who)
+    firsts, pasts = times.searchsorted(bursts[:, 0]), times.searchsorted(bursts[:, 1], "right")
+    early = times[firsts + (EARLY * (pasts - firsts)).astype(np.int64)]
+    # On a coarse clock half of a burst can share its first tick, and none of those leads.
+    early -= early == times[(firsts + pasts) // 2]
+    since = times.searchsorted(early - window)
+    burst, nth = expand(times.searchsorted(early, "right") - since)
+    opened = np.zeros((len(episodes), len(bursts)), np.bool_)
+    opened[who[since[burst] + nth], burst] = True
+    share = np.minimum(opened.sum(axis=1) / len(bursts), 0.999)
+    chance = np.minimum(1 - (1 - EARLY) * np.exp(-episodes * window / timeline.duration), 0.999)
+    share = np.maximum(share, chance)
+    evidence = share * np.log(share / chance) + (1 - share) * np.log((1 - share) / (1 - chance))
+    leads = evidence * len(bursts) > LEADER_EVIDENCE
+    led: Flags = opened[1:][leads[1:]].any(axis=0)  # the effect itself is no leader
+    return led

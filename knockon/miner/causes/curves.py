@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knockon.miner.causes.lags import (
+    above_chance,
     best_run,
     count_lags,
     excess,
@@ -73,13 +74,9 @@ class Curve:
     lifetime: tuple[int, int] | None = None  # for a rule that held only for a while
 
 
-def steps_between(causes: Times, effect: Effect, least: int, most: int) -> Steps | None:
+def steps_between(causes: Times, effect: Effect, least: int, most: int) -> Steps:
     rows, lags = lag_pairs(causes, effect.unexplained, least, most)
-    return (
-        Steps(rows, lags, *fit_steps(lags, most, effect.tick), len(causes), effect.tick)
-        if len(lags)
-        else None
-    )
+    return Steps(rows, lags, *fit_steps(np.sort(lags), most, effect.tick), len(causes), effect.tick)
 
 
 def weigh(suspect: Suspect, effect: Effect, timeline: Timeline) -> Curve | None:
@@ -101,20 +98,13 @@ def _curve(
     window, times = timeline.search.window, suspect.times
     if lifetime:
         times = times[(lifetime[0] <= timeline.clock(times)) & (timeline.clock(times) <= lifetime[1])]
+    if count_lags(times, effect.unexplained, 0, window) < timeline.search.min_count:
+        return None
     steps = steps_between(times, effect, 0, window)
-    if steps is None or len(steps.lags) < timeline.search.min_count:
+    gain, low, high = above_chance(steps.edges, steps.counts, _chance(times, effect, timeline) * effect.tick)
+    if not gain:
         return None
-    chance = _chance(times, effect, timeline) * effect.tick
-    edges = steps.edges.tolist()
-    raised, gain = [], 0.0
-    for low, high, count in zip(edges, edges[1:], steps.counts.tolist(), strict=False):
-        earned, cost = excess(count, chance * (high - low)), step_price(low, high)
-        if earned > cost:
-            gain += earned - cost
-            raised += [low, high]
-    if not raised:
-        return None
-    least, most = (edge * effect.tick - effect.tick // 2 for edge in (raised[0], raised[-1]))
+    least, most = (edge * effect.tick - effect.tick // 2 for edge in (low, high))
     return Curve(suspect, times, steps, max(least, 0), min(most, window), gain, price, lifetime)
 
 

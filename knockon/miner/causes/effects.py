@@ -37,6 +37,5 @@ def _by_itself(effect: Effect, timeline: Timeline) -> list[Source]:
         Source(np.array([len(starts)]), np.arange(len(starts)), densities, 0, np.zeros(1))
         for densities in timeline.backgrounds(starts)
     ]
-    if repeats := steps_between(effect.episodes, effect, 1, REPEAT_WINDOWS * timeline.search.window):
-        sources.append(repeats.source(0))
-    return sources
+    repeats = steps_between(effect.episodes, effect, 1, REPEAT_WINDOWS * timeline.search.window)
+    return [*sources, repeats.source(0)]

@@ -78,17 +78,20 @@ def step_price(low: int, high: int) -> float:
 def fit_steps(lags: Numbers, most: int, tick: int) -> tuple[Numbers, Numbers]:
     """The histogram that best trades fit against steps (Bayesian blocks): its edges in ticks, and its counts.
 
-    A lag belongs to the nearest tick. Edges that follow the data let a sharp, late lag be seen as sharp.
+    The lags are in order, and each belongs to the nearest tick. Edges that follow the data let a sharp, late lag be seen as sharp.
     """
-    cells = np.sort((lags + tick // 2) // tick)
+    cells = (lags + tick // 2) // tick
     allowed = np.zeros(2 * QUANTILE_EDGES + 32, np.int64)
     end = (most + tick // 2) // tick + 1
-    for nth in range(QUANTILE_EDGES):
+    for nth in range(QUANTILE_EDGES if len(cells) else 0):
         cell = cells[nth * (len(cells) - 1) // (QUANTILE_EDGES - 1)]
         allowed[2 * nth], allowed[2 * nth + 1] = cell, cell + 1
     for power in range(31):
         allowed[2 * QUANTILE_EDGES + power] = min(end, 1 << power)
-    allowed = np.sort(allowed)
+    for at in range(1, len(allowed)):  # numba is slow to compile its own sort
+        while at > 0 and allowed[at - 1] > allowed[at]:
+            allowed[at - 1], allowed[at] = allowed[at], allowed[at - 1]
+            at -= 1
     edges, below = np.zeros(len(allowed), np.int64), np.zeros(len(allowed), np.int64)
     best, previous = np.zeros(len(allowed)), np.zeros(len(allowed), np.int64)
     last = 0
@@ -110,6 +113,19 @@ def fit_steps(lags: Numbers, most: int, tick: int) -> tuple[Numbers, Numbers]:
         chosen[step], counts[step - 1] = edges[last], below[last] - below[previous[last]]
         last = previous[last]
     return chosen, counts
+
+
+@kernel
+def above_chance(edges: Numbers, counts: Numbers, chance: float) -> tuple[float, int, int]:
+    """What the steps earn beyond their prices, given the chance pairs a tick, and the edges around those that do."""
+    gain, low, high = 0.0, edges[-1], 0
+    for step, count in enumerate(counts):
+        surplus = excess(count, chance * (edges[step + 1] - edges[step])) - step_price(
+            edges[step], edges[step + 1]
+        )
+        if surplus > 0:
+            gain, low, high = gain + surplus, min(low, edges[step]), edges[step + 1]
+    return gain, low, high
 
 
 @kernel

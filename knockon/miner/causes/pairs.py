@@ -11,7 +11,8 @@ from knockon.miner.causes.search import Floats, Keys, Numbers, Times
 PARTNERS = 12  # kept for each cause, and for each effect
 RINGS = (16, 4, 1)  # counts are judged at the window's 16th, its quarter and its whole
 MAX_EPISODES = 4096  # of one cause; more say nothing new, and would overflow 16-bit counts
-BLOCK = 256
+BLOCK = 512
+STRIDE = 8
 EVEN_EPISODES = 2000.0  # imagined, spread evenly, so that a tiny fleet's activity is not just its rules
 
 
@@ -33,10 +34,22 @@ class Nominations(NamedTuple):
 
 def nominate(stream: Stream, chosen: Numbers, window: int, threshold: float, backwards: bool) -> Nominations:
     """The best partners after (or before) each chosen item, and each partner's best among the chosen."""
-    bounds, positions = _positions(stream.items, stream.totals, chosen)
+    spans = window // np.array(RINGS)
+    reaches = np.array([1, *-spans] if backwards else [0, *spans + 1])
+    bounds, edges = _rings(stream.times, stream.items, stream.totals, chosen, reaches)
     partners = np.zeros((len(chosen) + len(stream.keys), PARTNERS), np.int32)
     scores = np.zeros(partners.shape, np.float32)
-    _count(*stream[1:], chosen, bounds, positions, window, threshold, backwards, partners, scores)
+    _count(
+        stream.items,
+        stream.totals,
+        chosen,
+        bounds,
+        edges,
+        spans / stream.duration,
+        threshold,
+        partners,
+        scores,
+    )
     row, rank = np.nonzero(scores)
     of_chosen = row < len(chosen)
     owner = np.concatenate([chosen, np.arange(len(stream.keys))])[row]
@@ -46,33 +59,38 @@ def nominate(stream: Stream, chosen: Numbers, window: int, threshold: float, bac
 
 
 @kernel
-def _positions(items: np.ndarray, totals: Numbers, chosen: Numbers) -> tuple[Numbers, np.ndarray]:
-    """Where each chosen item's episodes are in the stream, as bounds into one array."""
+def _rings(
+    times: Times, items: np.ndarray, totals: Numbers, chosen: Numbers, reaches: Numbers
+) -> tuple[Numbers, np.ndarray]:
+    """For each episode of each chosen item in turn, the first place in the stream not before each reach from it."""
     bounds = np.zeros(len(chosen) + 1, np.int64)
     free = np.full(len(totals), -1)
     for row, item in enumerate(chosen):
         free[item] = bounds[row]
         bounds[row + 1] = bounds[row] + totals[item]
-    positions = np.empty(bounds[-1], np.int32)
+    edges, places = np.empty((bounds[-1], len(reaches)), np.int32), np.zeros(len(reaches), np.int64)
     for at, item in enumerate(items):
         if free[item] >= 0:
-            positions[free[item]] = at
+            for ring, reach in enumerate(reaches):
+                place, time = places[ring], times[at] + reach
+                while place + STRIDE < len(times) and times[place + STRIDE] < time:
+                    place += STRIDE
+                while place < len(times) and times[place] < time:
+                    place += 1
+                edges[free[item], ring] = places[ring] = place
             free[item] += 1
-    return bounds, positions
+    return bounds, edges
 
 
 @kernel
 def _count(
-    totals: Numbers,
-    times: Times,
     items: np.ndarray,
-    duration: int,
+    totals: Numbers,
     chosen: Numbers,
     bounds: Numbers,
-    positions: np.ndarray,
-    window: int,
+    edges: np.ndarray,
+    time_shares: Floats,
     threshold: float,
-    backwards: bool,
     partners: np.ndarray,
     scores: np.ndarray,
 ) -> None:
@@ -82,44 +100,23 @@ def _count(
     """
     counts = np.zeros(len(totals), np.uint16)
     best, touched = np.zeros(len(totals), np.float32), np.empty(len(totals), np.int64)
-    reached = np.empty(MAX_EPISODES, np.int64)
-    step = -1 if backwards else 1
     for row, item in enumerate(chosen):
-        own = positions[bounds[row] : bounds[row + 1] : (totals[item] - 1) // MAX_EPISODES + 1]
-        seen = found = 0
-        for ring in RINGS:
-            for episode, at in enumerate(own):
-                near = _edge(times, at, 0, -step) if ring == RINGS[0] else reached[episode]
-                far = reached[episode] = _edge(times, at, window // ring, step)
+        episodes = range(bounds[row], bounds[row + 1], (totals[item] - 1) // MAX_EPISODES + 1)
+        seen, found = -len(episodes), np.int64(0)
+        for ring, time_share in enumerate(time_shares):
+            for episode in episodes:
+                near, far = edges[episode, ring], edges[episode, ring + 1]
                 for other in items[min(near, far) : max(near, far)]:
                     counts[np.uint32(other)] += 1
                 seen += abs(far - near)
             counts[item] = 0
-            share = (seen - len(own) + EVEN_EPISODES * len(own) * window / ring / duration) / (
-                len(items) + EVEN_EPISODES
-            )
+            share = (seen + EVEN_EPISODES * len(episodes) * time_share) / (len(items) + EVEN_EPISODES)
             found = _judge(counts, totals, share, threshold, best, touched, found)
-        for other in np.sort(touched[:found]):
+        for other in touched[:found]:
             _offer(partners[row], scores[row], other, best[other])
             _offer(partners[len(chosen) + other], scores[len(chosen) + other], item, best[other])
             best[other] = 0
         counts[:] = 0
-
-
-@kernel
-def _edge(times: Times, at: int, reach: int, step: int) -> int:
-    """The boundary just past the episodes within `reach` of `times[at]`, going in the direction of `step`."""
-    stride = 1
-    while 0 <= at + step * stride < len(times) and step * (times[at + step * stride] - times[at]) <= reach:
-        stride *= 2
-    inside = stride // 2
-    while stride - inside > 1:
-        middle = (inside + stride) // 2
-        if 0 <= at + step * middle < len(times) and step * (times[at + step * middle] - times[at]) <= reach:
-            inside = middle
-        else:
-            stride = middle
-    return at + stride if step > 0 else at - inside
 
 
 @kernel
@@ -160,9 +157,9 @@ def _surprise(count: int, chance: float, threshold: float) -> float:
 
 @kernel
 def _offer(partners: np.ndarray, scores: np.ndarray, partner: int, score: float) -> None:
-    """Insert into a row that is in falling order; of equals, the earlier offer stays ahead."""
+    """Insert into a row that is in falling order; of equals, the lower number goes first."""
     rank = len(scores)
-    while rank > 0 and scores[rank - 1] < score:
+    while rank > 0 and (scores[rank - 1], partner) < (score, np.int64(partners[rank - 1])):
         rank -= 1
         if rank + 1 < len(scores):
             partners[rank + 1], scores[rank + 1] = partners[rank], scores[rank]

@@ -8,13 +8,14 @@ import numpy as np
 
 from knockon.core.rules import Lifetime, Schedule
 from knockon.engine import Partitions
-from knockon.miner.causes.bursts import Intervals, within
+from knockon.miner.causes.bursts import Intervals, joined
 from knockon.miner.causes.census import Census
 from knockon.miner.causes.days import DayHandle
+from knockon.miner.causes.episodes import episodes_of
 from knockon.miner.causes.findings import StormMember, moment
 from knockon.miner.causes.lags import excess
 from knockon.miner.causes.schedules import find_schedules
-from knockon.miner.causes.search import DAY, SECOND, Flags, Keys, Numbers, Times
+from knockon.miner.causes.search import DAY, EPISODE_GAP, SECOND, Flags, Keys, Numbers, Times
 from knockon.miner.causes.series import Series, join
 from knockon.miner.causes.timeline import Timeline
 
@@ -71,14 +72,17 @@ def clockwork(
 
 def storm_member(code: int, starts: Times, storms: Intervals, timeline: Timeline) -> StormMember | None:
     """The item's part in these storms, if it joined more of them than chance explains."""
-    caught = starts[within(starts, storms)]
-    if len(caught) < 2:
+    outbreaks, times, length = joined(starts, storms)
+    if len(outbreaks) < 2:
         return None
-    joined, first = np.unique(np.searchsorted(storms[:, 1], caught), return_index=True)
-    chance = (len(starts) - len(caught) + 1) * float(np.diff(storms).sum()) / timeline.activity.duration
-    if len(joined) < 2 or excess(len(joined), 1.5 * chance) < MEMBER_EVIDENCE:
+    elsewhere = len(episodes_of(starts, EPISODE_GAP)) - len(outbreaks) + 1
+    # Storms come when the fleet is busy, so chance is taken at one and a half times the mean rate.
+    if (
+        excess(len(outbreaks), 1.5 * max(elsewhere, 1) * length / timeline.activity.duration)
+        < MEMBER_EVIDENCE
+    ):
         return None
-    return StormMember(code, caught[first], storms[joined])
+    return StormMember(code, times.copy(), storms[outbreaks])
 
 
 def _cut_day(handle: DayHandle, owned: Sequence[Numbers], needed: Sequence[Keys]) -> list[Shard]:
