@@ -1,7 +1,8 @@
 """Users' Python functions in SQL, found by entry point."""
 
 from collections.abc import Collection
-from importlib.metadata import entry_points
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
 
 import duckdb
 
@@ -10,10 +11,15 @@ from knockon.core.errors import KnockonError
 GROUP = "knockon.functions"
 
 
+@cache
+def installed() -> EntryPoints:
+    return entry_points(group=GROUP)
+
+
 def add_functions(database: duckdb.DuckDBPyConnection, words: Collection[str]) -> set[str]:
     """Register the functions whose names are among the words, typed by their annotations."""
     added = set()
-    for entry in entry_points(group=GROUP):
+    for entry in installed():
         if entry.name.lower() in words:
             try:
                 database.create_function(entry.name, entry.load())

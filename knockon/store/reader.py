@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from knockon.core.errors import InputError
 from knockon.store import cells
 from knockon.store.columns import VAGUE_EVENT_NAMES, find_column, find_roles
-from knockon.store.files.rows import Rows, no_rows
+from knockon.store.files.rows import Rows
 from knockon.store.options import ReadOptions
 from knockon.store.shapes import TIME, within
 from knockon.store.spellings import DateOrder, find_date_order
@@ -104,7 +104,7 @@ class Reader:
     def _chunks(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """At least one chunk, so that a file with no rows still has its columns."""
         names = list(dict.fromkeys([*columns, *filter(None, [self._date])]))
-        empty = no_rows(pa.schema([self.rows.schema.field(name) for name in names]))
+        empty = self.rows.schema.empty_table().select(names)
         waiting, size = [empty], 0
         for batch in self.rows.batches(names):
             if size >= CHUNK_CELLS:

@@ -97,9 +97,9 @@ class Views:
                 joined = self._stored_values(attribute.values)
             elif attribute.per != "record":
                 key, records = attribute.per, self._extended(base, derived, attribute.uses)
-                joined = (
-                    f"(SELECT {key}, ({attribute.expression}\n) AS value FROM ({records}) GROUP BY {key})"
-                )
+                # The HAVING drops nothing, but tells the planner that this is the small side of the join.
+                groups = f"FROM ({records}) GROUP BY {key} HAVING count(*) > 0"
+                joined = f"(SELECT {key}, ({attribute.expression}\n) AS value {groups})"
             else:
                 query = f"SELECT *, ({attribute.expression}\n) AS {name} FROM ({query})"
                 continue

@@ -25,6 +25,7 @@ Transaction = tuple[str, int]
 COMMIT_ATTEMPTS = 12
 ROW_GROUP_ROWS = 1 << 17
 SMALL_FILE_BYTES = 16 << 20
+LARGE_FILE_BYTES = 64 << 20
 SMALL_FILES_TOLERATED = 8
 SETTLED_AFTER_S = 3600
 
@@ -122,18 +123,21 @@ class Table:
             delta.delete(f"_imported = {imported} AND _arrived < '{moment}'", _writer_properties())
 
     def _compact(self, delta: "DeltaTable", by_host: bool, now: float) -> None:
-        small: dict[tuple[bool, int], list[DataFile]] = defaultdict(list)
+        partitions: dict[tuple[bool, int], list[DataFile]] = defaultdict(list)
         for file in self._snapshot(delta).files:
-            if file.size < SMALL_FILE_BYTES:
-                small[file.imported, file.period].append(file)
-        for (imported, period), files in small.items():
+            partitions[file.imported, file.period].append(file)
+        for (imported, period), files in partitions.items():
             settled = max(file.arrived[1] for file in files) < now - SETTLED_AFTER_S
-            if len(files) > (1 if settled else SMALL_FILES_TOLERATED):
-                only = [("_imported", "=", str(imported).lower()), ("_period", "=", str(period))]
-                if settled and by_host and not imported:
-                    delta.optimize.z_order(["host"], only, writer_properties=_writer_properties())
-                else:
-                    delta.optimize.compact(only, 4 * SMALL_FILE_BYTES, writer_properties=_writer_properties())
+            if sum(file.size < SMALL_FILE_BYTES for file in files) <= (
+                1 if settled else SMALL_FILES_TOLERATED
+            ):
+                continue
+            only = [("_imported", "=", str(imported).lower()), ("_period", "=", str(period))]
+            # Sorting rewrites the whole partition, so a large one waits until it has stopped growing.
+            if by_host and not imported and (settled or sum(file.size for file in files) < LARGE_FILE_BYTES):
+                delta.optimize.z_order(["host"], only, writer_properties=_writer_properties())
+            else:
+                delta.optimize.compact(only, LARGE_FILE_BYTES, writer_properties=_writer_properties())
 
     def _sync(self, versions: range) -> None:
         """deltalake leaves local files in the page cache, and a writer is about to forget what they hold."""

@@ -1,5 +1,6 @@
 """Rows as text that stays text: in a terminal, in JSON and in a spreadsheet."""
 
+import json
 import math
 import re
 from collections.abc import Iterable, Iterator
@@ -12,7 +13,6 @@ import pyarrow.compute as pc
 from msgspec.json import Encoder
 
 from knockon.store.cells import is_text
-from knockon.store.files.rows import no_rows
 
 # Control characters, and those that reorder the text around them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -61,7 +61,7 @@ def text_values(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArra
         or pa.types.is_duration(kind)
         or kind == pa.binary()
     ):
-        return pa.array([None if value is None else str(value) for value in json_values(column)], pa.string())
+        return pa.array(list(map(_as_text, json_values(column))), pa.string())
     return column.cast(pa.string())
 
 
@@ -83,7 +83,7 @@ def csv_bytes(rows: Batch, header: bool = True) -> bytes:
 
 
 def _csv(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
-    yield csv_bytes(no_rows(schema))
+    yield csv_bytes(schema.empty_table())
     yield from (csv_bytes(batch, header=False) for batch in batches)
 
 
@@ -122,6 +122,10 @@ def _csv_cells(column: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
             quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
             text = pc.if_else(special, quoted, text)
     return text if isinstance(text, pa.ChunkedArray) else pa.chunked_array([text])
+
+
+def _as_text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _json_value(value: Any) -> Any:

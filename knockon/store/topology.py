@@ -9,7 +9,6 @@ from knockon.core.errors import InputError
 from knockon.store.cells import as_names
 from knockon.store.columns import plain
 from knockon.store.files import open_rows
-from knockon.store.files.rows import no_rows
 
 _HEADING = re.compile(
     r"(?:host|node|device|instance|server|neighbou?r|peer|source|src|target|dst|dest|destination|from|to"
@@ -23,7 +22,7 @@ def read_topology(path: str | Path) -> list[tuple[str, str]]:
     names = rows.schema.names[:2]
     if len(names) < 2:
         raise InputError(f"{path}: a topology has two columns, a host and its neighbour")
-    table = pa.concat_tables(list(rows.batches(names)) or [no_rows(rows.schema).select(names)])
+    table = pa.concat_tables(list(rows.batches(names)) or [rows.schema.empty_table().select(names)])
     pairs = []
     if rows.is_delimited and not all(_HEADING.fullmatch(plain(name)) for name in names):
         pairs.append((names[0], names[1]))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from knockon.analysis import functions
 from knockon.analysis.derive import derive, drop_attribute, list_attributes, set_value
 from knockon.analysis.query import query
 from knockon.core.errors import InputError
@@ -116,6 +117,7 @@ def test_an_installed_python_function_works_in_sql(store, tmp_path, monkeypatch)
     (package / "METADATA").write_text("Name: roles\nVersion: 1\n")
     (package / "entry_points.txt").write_text("[knockon.functions]\nrole = roles:role\n")
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(functions, "installed", functions.installed.__wrapped__)
     assert column(store, "role(host)") == ["db"] * 3
     with pytest.raises(InputError, match="add --materialize"):
         derive(store, "tier", "role(host)")

@@ -1,3 +1,4 @@
+import os
 import pickle
 import shutil
 import time
@@ -212,3 +213,25 @@ def test_periods_and_parts_travel_and_add_up_to_the_whole(form, store, tmp_path)
     parts = number_parts(source, 3)
     assert [set(part.read()["host"].to_pylist()) for part in parts] == [{"h0"}, {"h1"}, {"h2"}]
     assert gathered(parts).sort_by("time") == read_numbers(source)
+
+
+def test_upkeep_deletes_an_abandoned_file_but_not_one_being_written(store, tmp_path):
+    store.append_events([Event(1, "a", "x")])
+    (live,) = (tmp_path / "store" / "events").glob("*/*/*.parquet")
+    abandoned, under_way = (shutil.copy(live, live.with_name(name)) for name in ("a.parquet", "b.parquet"))
+    for path in (abandoned, live):
+        os.utime(path, (time.time() - DAY,) * 2)
+    store.maintain()
+    assert set(live.parent.iterdir()) == {live, under_way}
+
+
+def test_a_node_that_slept_past_the_logs_memory_catches_up(store, tmp_path):
+    store.append_events([Event(0, "a", "x")])
+    assert len(store.events()) == 1
+    other = Store(store.location)
+    for batch in range(1, 27):
+        other.append_events([Event(batch, "a", "x")])
+    for commit in sorted((tmp_path / "store" / "events" / "_delta_log").glob("*.json"))[:20]:
+        commit.unlink()
+    store.append_events([Event(99, "a", "x")])
+    assert len(store.events()) == len(other.events()) == 28

@@ -14,14 +14,14 @@ from knockon.core.errors import InputError
 from knockon.core.progress import Progress
 from knockon.core.settings import convert_settings
 from knockon.store import import_source, read_events, read_samples, read_topology, source_kind
-from knockon.store.files.rows import BATCH_ROWS, no_rows
+from knockon.store.files.rows import BATCH_ROWS
 from knockon.store.text import ENCODINGS, terminal_safe
 
 _ROW_FILES = (".csv", ".jsonl", ".json", ".parquet")
 
 
 def check_sinks(sinks: Sequence[Sink], chain: Chain) -> None:
-    empty = no_rows(chain.schema)
+    empty = chain.schema.empty_table()
     files = [sink.file.resolve() for sink in sinks if sink.file]
     for number, sink in enumerate(sinks, 1):
         with chain.at(f"sink {number}"):

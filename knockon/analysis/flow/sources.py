@@ -14,7 +14,6 @@ from knockon.analysis.flow.spec import Source
 from knockon.core.errors import InputError
 from knockon.store import Store, cells, read_events, read_samples
 from knockon.store.duck import connect, identifier, literal, rows_of
-from knockon.store.files.rows import no_rows
 from knockon.store.files.unpack import Unpacked
 from knockon.store.sources import is_prometheus, open_reader
 from knockon.store.sql import Views, chosen
@@ -61,7 +60,7 @@ def read_files(source: Source) -> pa.Table:
 def _read_rows(paths: list[str], source: Source) -> pa.Table:
     """The files' own columns, as numbers or times only where that loses nothing: `007` stays text."""
     readers = [open_reader(path, source.options) for path in paths]
-    tables = [no_rows(reader.rows.schema) for reader in readers]
+    tables = [reader.rows.schema.empty_table() for reader in readers]
     for reader in readers:
         tables += reader.rows.batches(reader.rows.schema.names)
         if reader.rows.malformed:

@@ -3,7 +3,8 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from functools import partial
+from itertools import count, islice
 from typing import Any
 
 import pyarrow as pa
@@ -38,12 +39,12 @@ class DelimitedRows(Rows):
         self.schema = pa.schema([(name, pa.string()) for name in named])
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        self.malformed = 0
+        skipped = count()
         if self._layout.data_offset >= self._file.path.stat().st_size:
             return
         last_cell = None
         try:
-            for batch in self._open([*dict.fromkeys([*columns, self._names[-1]])]):
+            for batch in self._open([*dict.fromkeys([*columns, self._names[-1]])], skipped):
                 if len(batch):
                     last_cell = batch.column(self._names[-1])[-1].as_py()
                     cells = [self._trimmed(batch.column(name)) for name in columns]
@@ -51,6 +52,7 @@ class DelimitedRows(Rows):
         except pa.ArrowInvalid as error:
             self._raise_first_fault()
             raise InputError(f"{self.name}: {error}") from error
+        self.malformed = next(skipped)
         if last_cell and re.search("[\r\n]", last_cell):  # Arrow lets an open quote swallow the rest
             self._raise_first_fault()
 
@@ -59,7 +61,7 @@ class DelimitedRows(Rows):
         lines = (line for line, cells in self._records(strict=False) if max(len(cells), 1) == width)
         return f"line {next(islice(lines, row, None), '?')}"
 
-    def _open(self, columns: list[str]) -> Any:
+    def _open(self, columns: list[str], skipped: Iterator[int]) -> Any:
         stream = pa.OSFile(str(self._file.path))
         stream.seek(self._layout.data_offset)
         return pyarrow.csv.open_csv(
@@ -69,7 +71,7 @@ class DelimitedRows(Rows):
                 delimiter=self._layout.separator,
                 newlines_in_values=True,
                 ignore_empty_lines=len(self._names) > 1,  # with one column, that is a missing value
-                invalid_row_handler=self._on_wrong_width,
+                invalid_row_handler=partial(self._on_wrong_width, skipped),
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(columns, pa.string()),
@@ -79,10 +81,10 @@ class DelimitedRows(Rows):
             ),
         )
 
-    def _on_wrong_width(self, row: Any) -> str:
+    def _on_wrong_width(self, skipped: Iterator[int], row: Any) -> str:
         if not row.text.replace(self._layout.separator, "").strip():
             return "skip"
-        self.malformed += 1
+        next(skipped)
         return "skip" if self._skip_bad_rows and "\n" not in row.text else "error"
 
     def _trimmed(self, cells: pa.Array) -> pa.Array:
