@@ -7,6 +7,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -30,6 +31,14 @@ TOKEN = "benchmark"
 
 
 def main() -> None:
+    with busy_server() as (url, title, folder):
+        header = ("page", "first load, s", "median of the next, s", "of which the server, s", "target, s")
+        print_table(title, header, time_pages(url, folder / "report.html"))
+
+
+@contextmanager
+def busy_server() -> Iterator[tuple[str, str, Path]]:
+    """The server in a process of its own: its URL, a title that says what it holds, and its folder."""
     with tempfile.TemporaryDirectory() as folder:
         ours, theirs = multiprocessing.Pipe()
         server = multiprocessing.get_context("spawn").Process(target=serve, args=(Path(folder), theirs))
@@ -37,8 +46,7 @@ def main() -> None:
         theirs.close()
         try:
             url, title = ours.recv()
-            header = ("page", "first load, s", "median of the next, s", "of which the server, s", "target, s")
-            print_table(title, header, time_pages(url, Path(folder) / "report.html"))
+            yield url, title, Path(folder)
         finally:
             server.kill()
             server.join()
@@ -48,7 +56,7 @@ def time_pages(url: str, report: Path) -> Iterator[tuple[str, float, float, floa
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         page = browser.new_page(base_url=url, extra_http_headers={"Authorization": f"Bearer {TOKEN}"})
-        page.goto("/healthz")
+        page.goto("/login")  # as a user does; it also gets the browser's own start out of the way
 
         def first(resource: str) -> str:
             return str(page.request.get(f"/api/v1/{resource}").json()["items"][0]["id"])

@@ -1,5 +1,6 @@
 """Requests, jobs, models, receivers and Explore, in a browser."""
 
+import asyncio
 import random
 import time
 from contextlib import AsyncExitStack
@@ -63,6 +64,9 @@ def test_a_request_is_made_taken_by_a_host_and_cancelled(site, tmp_path):
 def test_a_file_is_mined_compared_with_the_live_rules_and_put_to_work(site):
     old = {"antecedent": [{"event": "a"}], "consequent": {"event": "b"}, "confidence": 1}
     site.run(site.api.call("PUT", "rule-set", {"rules": [old]}))
+    site.node.recalls.wait_for_uploads = (
+        asyncio.Event().wait
+    )  # so that a job on the store cannot finish first
     page = site.visit("/jobs")
     submit(page, "Mine the store", "Start")
     page.get_by_role("button", name="Cancel").click()
@@ -93,7 +97,7 @@ def test_anomaly_and_forecast_models_are_trained_and_go_live_in_one_click(site):
         expect(page.locator("#report")).to_be_visible(timeout=KERNELS_COMPILE_MS)
         page.get_by_role("button", name="Put it live").click()
         page.wait_for_url("/models")
-    expect(page.locator("#models h2")).to_contain_text(["anomalyat work", "forecast http_5xxat work"])
+    expect(page.locator("#models header h2")).to_contain_text(["anomalyat work", "forecast http_5xxat work"])
 
 
 def test_a_model_is_uploaded_bound_raises_an_incident_and_is_removed(site):
@@ -103,7 +107,7 @@ def test_a_model_is_uploaded_bound_raises_an_incident_and_is_removed(site):
     dialog.get_by_label("PMML file").set_input_files(upload("m.pmml", linear_model(2, field="busy")))
     dialog.get_by_role("button", name="Upload").click()
     submit(page, "Bind", "Put it to work", above="100", event="overload", features="busy = mean(cpu, 5m)")
-    expect(page.locator("#models h2")).to_contain_text(f"{ODD_EVENT}at work")
+    expect(page.locator("#models header h2")).to_contain_text(f"{ODD_EVENT}at work")
 
     site.run(site.node.admin.submit([], [Sample(time.time(), ODD_HOST, {"cpu": 70})]))
     (incident,) = site.run(site.api.wait_for_items("incidents"))
