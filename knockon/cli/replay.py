@@ -1,5 +1,7 @@
 """knockon replay"""
 
+import gc
+
 import click
 
 from knockon.cli._source import source_options
@@ -22,6 +24,7 @@ def command(source: str, rules_file: str, read_options: ReadOptions) -> None:
     from knockon.store import iter_events, read_events
 
     rules, summary = read_rules(rules_file), Summary()
+    gc.disable()  # The scorer leaves no cycles behind, and looking for them is a fifth of the work.
     for alerts in replay(iter_events(read_events(source, read_options)), rules, summary):
         click.echo(json_lines(alerts), nl=False)
     click.echo(summary, err=True)

@@ -104,7 +104,7 @@ class LiveScorer:
 
     def _score(self, events: Iterable[Event], update: Update, replaying: bool = False) -> None:
         tracks, warnings, file = self.tracks.by_kind, self.warnings, self.grouping.file
-        scheduled, absent, severities = self.schedules.kinds, self.absences.kinds, warnings.severities
+        scheduled, absent, severities = self.schedules.by_kind, self.absences.kinds, warnings.severities
         # Episodes wait here until time moves on: what starts at the same moment cannot be warned of.
         episodes: list[tuple[Track, Event]] = []
         moment, count = None, 0
