@@ -44,7 +44,7 @@ def chart_figure(
     if axes.x_is_time:  # plotly would read bare numbers in the browser's own zone
         for trace in traces:
             trace["x"] = json_values(pa.array(map(round, trace["x"]), pa.timestamp("ms")))
-    vertical = axes.by if kind == "heatmap" else axes.y or "count"
+    vertical = None if kind == "heatmap" else axes.y or "count"
     layout: Figure = {
         "xaxis": {
             "title": {"text": _safe(axes.x) + " (UTC)" * axes.x_is_time},

@@ -1,7 +1,6 @@
 """The options of every command that reads a SOURCE."""
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -37,25 +36,12 @@ def source_options(command: Callable[..., None]) -> Callable[..., None]:
 
         names = ("timezone", "date_order", "skip_bad_rows", "since", "until")
         options = ReadOptions(_roles(columns), **{name: arguments.pop(name) for name in names})
-        _load_arrow_without_pandas()
         command(read_options=options, **arguments)
 
     decorated: Callable[..., None] = with_read_options
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return decorated
-
-
-def _load_arrow_without_pandas() -> None:
-    """At its first array pyarrow looks, once, for pandas. No command needs that, and it is slow to load."""
-    if "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        try:
-            import pyarrow as pa
-
-            pa.array([0])
-        finally:
-            del sys.modules["pandas"]
 
 
 def _roles(columns: tuple[str, ...]) -> dict[str, str]:

@@ -128,9 +128,8 @@ class Table:
             partitions[file.imported, file.period].append(file)
         for (imported, period), files in partitions.items():
             settled = max(file.arrived[1] for file in files) < now - SETTLED_AFTER_S
-            if sum(file.size < SMALL_FILE_BYTES for file in files) <= (
-                1 if settled else SMALL_FILES_TOLERATED
-            ):
+            small = sum(file.size < SMALL_FILE_BYTES for file in files)
+            if small <= (1 if settled else SMALL_FILES_TOLERATED):
                 continue
             only = [("_imported", "=", str(imported).lower()), ("_period", "=", str(period))]
             # Sorting rewrites the whole partition, so a large one waits until it has stopped growing.

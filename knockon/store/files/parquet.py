@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from knockon.core.errors import InputError
-from knockon.store.files.rows import BATCH_ROWS, Rows, flatten
+from knockon.store.files.rows import BATCH_ROWS, Rows, flatten, no_rows
 from knockon.store.files.unpack import Unpacked
 
 
@@ -17,7 +17,7 @@ class ParquetRows(Rows):
         self.name = file.name
         self.file = file
         with self._open() as parquet:
-            self.schema = flatten(parquet.schema_arrow.empty_table()).schema.remove_metadata()
+            self.schema = flatten(no_rows(parquet.schema_arrow)).schema.remove_metadata()
             self.group_rows = [parquet.metadata.row_group(i).num_rows for i in range(parquet.num_row_groups)]
         self.groups = list(range(len(self.group_rows)))
 

@@ -39,3 +39,8 @@ def flatten(table: pa.Table) -> pa.Table:
     while any(pa.types.is_struct(field.type) for field in table.schema):
         table = table.flatten()
     return table
+
+
+def no_rows(schema: pa.Schema) -> pa.Table:
+    # `Schema.empty_table` would import pandas where that is installed, which slows a short command.
+    return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
