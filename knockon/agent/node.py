@@ -11,18 +11,20 @@ from typing import NoReturn
 from msgspec import structs
 
 from knockon.agent.collectors import Collectors
-from knockon.agent.collectors.command import status_thresholds
 from knockon.agent.pace import Feed, Pace
-from knockon.agent.settings import DEFAULT_THRESHOLDS, AgentSettings
+from knockon.agent.settings import AgentSettings
 from knockon.agent.spool import Spool
 from knockon.agent.spool_file import DOORBELL_FILE
+from knockon.agent.thresholds import own_thresholds, warn_of_idle_thresholds
 from knockon.agent.uplink import Uplink
 from knockon.core.daemon import race
 from knockon.core.events import Event
 from knockon.core.folders import own_folder
 from knockon.core.requests import MonitoringRequest
-from knockon.core.thresholds import Detector, Threshold
+from knockon.core.thresholds import Detector
 from knockon.core.wire import Assignment, Occurrence, Reading
+
+_SAMPLES_TO_WARM_UP = 3  # A rate needs two, and a slow collector may miss one.
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +47,7 @@ class Agent:
             ("*",) if settings.samples == "all" else (), Pace(settings.interval, self._start)
         )
         self._requested: dict[MonitoringRequest, Feed] = {}
+        self._samples_taken = 0
         self._unspooled: list[Reading] = []
         self._wake_up = asyncio.Event()
         self._doorbell = asyncio.Event()
@@ -97,6 +100,9 @@ class Agent:
     async def _sample(self, feeds: list[Feed], steady: float) -> None:
         now = time.time()
         values = await self._collectors.read()
+        self._samples_taken += 1
+        if self._samples_taken == _SAMPLES_TO_WARM_UP:
+            warn_of_idle_thresholds(self._settings, values)
         self._spool_changes(self._detector.observe(now, values, steady))
         wanted: dict[str, float] = {}
         for feed in feeds:
@@ -169,14 +175,3 @@ class Agent:
         pace = Pace(request.interval or self._settings.interval, self._start)
         pace.take(time.monotonic())  # In step with the agent's own samples, and not a moment after one.
         return pace
-
-
-def own_thresholds(settings: AgentSettings) -> list[Threshold]:
-    """The host's own, and those defaults whose event it has not defined."""
-    own = [
-        *settings.thresholds,
-        *(each for command in settings.commands for each in status_thresholds(command)),
-    ]
-    defined = {threshold.event_for(threshold.attribute) for threshold in own}
-    defaults = DEFAULT_THRESHOLDS if settings.default_thresholds else ()
-    return own + [each for each in defaults if each.event_for(each.attribute) not in defined]

@@ -8,7 +8,6 @@ from msgspec import Meta, field
 
 from knockon.agent.spool_file import DEFAULT_SPOOL_MIB
 from knockon.core.errors import InputError
-from knockon.core.events import Severity
 from knockon.core.folders import default_state
 from knockon.core.mqtt import MqttSettings, parse_broker_url
 from knockon.core.names import check_host_name
@@ -20,38 +19,6 @@ from knockon.core.wire import LAST_TIME
 
 SystemCollector = Literal["cpu", "memory", "load", "pressure", "disks", "network"]
 Name = Annotated[str, Meta(min_length=1, max_length=60)]
-
-
-def _above(
-    attribute: str, event: str, level: float, recovery: float, hold: float, kind: Severity
-) -> Threshold:
-    return Threshold(
-        attribute=attribute,
-        event=event,
-        above=level,
-        recover_below=recovery,
-        hold=Duration(hold),
-        severity=kind,
-    )
-
-
-# `info` is quick and common, which is what learning needs. `critical` is what would wake someone.
-DEFAULT_THRESHOLDS = (
-    _above("cpu", "cpu_high", 85, 70, 10, "info"),
-    _above("cpu_iowait", "io_wait", 20, 10, 10, "info"),
-    _above("cpu_steal", "cpu_stolen", 10, 5, 10, "info"),
-    _above("load_per_cpu", "load_high", 2, 1.5, 10, "info"),
-    _above("mem", "mem_high", 85, 80, 10, "info"),
-    _above("swap", "swap_high", 50, 40, 10, "info"),
-    _above("pressure_*", "{attribute}_high", 25, 10, 10, "info"),
-    _above("disk_busy", "disk_busy", 90, 70, 10, "info"),
-    _above("disk_used_*", "{attribute}_high", 85, 80, 0, "info"),
-    _above("net_errors", "net_errors", 1, 0.1, 0, "info"),
-    _above("cpu", "cpu_saturated", 98, 90, 900, "critical"),
-    _above("mem", "mem_exhausted", 97, 92, 60, "critical"),
-    _above("disk_used_*", "{attribute}_full", 97, 94, 0, "critical"),
-    _above("disk_inodes_*", "{attribute}_full", 97, 94, 0, "critical"),
-)
 
 
 class FilterSettings(Settings, frozen=True, kw_only=True):
@@ -133,5 +100,5 @@ class AgentSettings(Settings, frozen=True, kw_only=True):
         check_interval(self.interval)
         if not 0.1 <= self.heartbeat <= 86400:
             raise InputError("`heartbeat` must be between 0.1 s and a day")
-        if any(threshold.attribute == "*" for threshold in self.thresholds):
+        if any(threshold.attribute in ("", "*") for threshold in self.thresholds):
             raise InputError("each threshold needs an `attribute`")

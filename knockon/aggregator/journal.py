@@ -137,7 +137,8 @@ class Journal:
 
     def stopped_hosts(self) -> list[HostStatus]:
         decode = Decoder[HostStatus](HostStatus)
-        return [decode(status) for (status,) in self._db.execute("SELECT status FROM stopped")]
+        with self._explained():
+            return [decode(status) for (status,) in self._db.execute("SELECT status FROM stopped")]
 
     def orders(self) -> Orders | None:
         return (saved := self._note("orders")) and Decoder[Orders](Orders)(saved)
@@ -158,7 +159,8 @@ class Journal:
         return entries, self.last_position
 
     def oldest_arrival(self) -> float | None:
-        row = self._db.execute("SELECT arrived FROM entries ORDER BY position LIMIT 1").fetchone()
+        with self._explained():
+            row = self._db.execute("SELECT arrived FROM entries ORDER BY position LIMIT 1").fetchone()
         return float(row[0]) if row else None
 
     def trim(self, uploaded: int, confirmed: int, keep_s: float) -> bool:

@@ -47,6 +47,11 @@ async def test_an_event_that_outlasts_a_restart_starts_once_and_ends_once(site, 
     assert end.time == start.time < end.end
 
 
+async def test_a_threshold_on_a_mistyped_attribute_is_pointed_out(site, gauges, caplog):
+    async with site.agent(**gauges, thresholds=(Threshold(attribute="haet", above=90),)):
+        await eventually(lambda: "no attribute matches the threshold on 'haet'" in caplog.text)
+
+
 async def test_a_plugins_verdict_becomes_an_event(site):
     async with site.agent(commands=(CommandSettings(name="raid", run=("sh", "-c", "exit 2")),)):
         await eventually(

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from knockon.agent.node import own_thresholds
 from knockon.agent.settings import AgentSettings
+from knockon.agent.thresholds import own_thresholds
 from knockon.core.settings import load_settings
 from knockon.core.thresholds import Threshold
 from tests.support import ROOT, run_knockon

@@ -10,8 +10,6 @@ from contextlib import suppress
 
 from knockon.agent.collectors.interface import Measures, Rates
 from knockon.agent.settings import CommandSettings
-from knockon.core.names import attribute_name
-from knockon.core.thresholds import Threshold
 
 MAX_OUTPUT_BYTES = 64 * 1024
 
@@ -86,14 +84,3 @@ def parse_output(output: str) -> Measures:
             unit.lower(), 1
         )
     return measures
-
-
-def status_thresholds(settings: CommandSettings) -> list[Threshold]:
-    """A plugin's own verdicts, as events."""
-    if not settings.alert:
-        return []
-    status = attribute_name(f"{settings.name}_status")
-    return [
-        Threshold(attribute=status, event=f"{settings.name}_warning", above=0, severity="warning"),
-        Threshold(attribute=status, event=f"{settings.name}_critical", above=1, severity="critical"),
-    ]

@@ -1,0 +1,76 @@
+"""The thresholds that a host applies without being asked."""
+
+import logging
+from collections.abc import Collection
+
+from knockon.agent.settings import AgentSettings, CommandSettings
+from knockon.core.errors import did_you_mean
+from knockon.core.events import Severity
+from knockon.core.names import attribute_name
+from knockon.core.requests import matches_any
+from knockon.core.thresholds import Threshold
+from knockon.core.times import Duration
+
+log = logging.getLogger(__name__)
+
+
+def _above(
+    attribute: str, event: str, level: float, recovery: float, hold: float, kind: Severity
+) -> Threshold:
+    return Threshold(
+        attribute=attribute,
+        event=event,
+        above=level,
+        recover_below=recovery,
+        hold=Duration(hold),
+        severity=kind,
+    )
+
+
+# `info` is quick and common, which is what learning needs. `critical` is what would wake someone.
+DEFAULT_THRESHOLDS = (
+    _above("cpu", "cpu_high", 85, 70, 10, "info"),
+    _above("cpu_iowait", "io_wait", 20, 10, 10, "info"),
+    _above("cpu_steal", "cpu_stolen", 10, 5, 10, "info"),
+    _above("load_per_cpu", "load_high", 2, 1.5, 10, "info"),
+    _above("mem", "mem_high", 85, 80, 10, "info"),
+    _above("swap", "swap_high", 50, 40, 10, "info"),
+    _above("pressure_*", "{attribute}_high", 25, 10, 10, "info"),
+    _above("disk_busy", "disk_busy", 90, 70, 10, "info"),
+    _above("disk_used_*", "{attribute}_high", 85, 80, 0, "info"),
+    _above("net_errors", "net_errors", 1, 0.1, 0, "info"),
+    _above("cpu", "cpu_saturated", 98, 90, 900, "critical"),
+    _above("mem", "mem_exhausted", 97, 92, 60, "critical"),
+    _above("disk_used_*", "{attribute}_full", 97, 94, 0, "critical"),
+    _above("disk_inodes_*", "{attribute}_full", 97, 94, 0, "critical"),
+)
+
+
+def own_thresholds(settings: AgentSettings) -> list[Threshold]:
+    """The host's own, and those defaults whose event it has not defined."""
+    own = [
+        *settings.thresholds,
+        *(each for command in settings.commands for each in status_thresholds(command)),
+    ]
+    defined = {threshold.event_for(threshold.attribute) for threshold in own}
+    defaults = DEFAULT_THRESHOLDS if settings.default_thresholds else ()
+    return own + [each for each in defaults if each.event_for(each.attribute) not in defined]
+
+
+def status_thresholds(settings: CommandSettings) -> list[Threshold]:
+    """A plugin's own verdicts, as events."""
+    if not settings.alert:
+        return []
+    status = attribute_name(f"{settings.name}_status")
+    return [
+        Threshold(attribute=status, event=f"{settings.name}_warning", above=0, severity="warning"),
+        Threshold(attribute=status, event=f"{settings.name}_critical", above=1, severity="critical"),
+    ]
+
+
+def warn_of_idle_thresholds(settings: AgentSettings, attributes: Collection[str]) -> None:
+    """Only a warning, since an attribute may come later. But a mistyped one would never fire."""
+    for threshold in settings.thresholds:
+        if not any(matches_any(name, [threshold.attribute]) for name in attributes):
+            hint = did_you_mean(threshold.attribute, attributes) if attributes else "none is being read"
+            log.warning(f"no attribute matches the threshold on {threshold.attribute!r}; {hint}")
