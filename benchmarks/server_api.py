@@ -1,7 +1,6 @@
 """Each API route on a busy super node, and how fast its ways in take data."""
 
 import asyncio
-import multiprocessing
 import statistics
 import tempfile
 import time
@@ -13,7 +12,7 @@ import aiohttp
 import msgspec
 
 from benchmarks._harness import print_table
-from benchmarks.dashboard import TOKEN, serve
+from benchmarks.dashboard import TOKEN, busy_server
 from knockon.core.times import format_time
 from tests.server.sources.test_remote_write import snappy, written
 from tests.server.support import DB_THEN_WEB, Api, serving_apart
@@ -120,18 +119,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         header = ("route", "records a request", "ms", "records a second", "worst wait of others, ms")
         print_table("Ways in, one request at a time", header, asyncio.run(time_ways_in(Path(folder))))
-    with tempfile.TemporaryDirectory() as folder:
-        ours, theirs = multiprocessing.Pipe()
-        server = multiprocessing.get_context("spawn").Process(target=serve, args=(Path(folder), theirs))
-        server.start()
-        theirs.close()
-        try:
-            url, title = ours.recv()
-            header = ("route", "whole fleet, ms", "a project, ms", "worst wait of others, ms")
-            print_table(title.replace("Pages", "Routes"), header, asyncio.run(time_routes(url)))
-        finally:
-            server.kill()
-            server.join()
+    with busy_server() as (url, title, _):
+        header = ("route", "whole fleet, ms", "a project, ms", "worst wait of others, ms")
+        print_table(title.replace("Pages", "Routes"), header, asyncio.run(time_routes(url)))
 
 
 if __name__ == "__main__":

@@ -108,6 +108,7 @@ def _call(server: str, method: str, path: str, body: object = None) -> Any:
     except urllib.error.HTTPError as error:
         is_ours = error.headers.get_content_type() == "application/problem+json"
         detail = json.load(error)["detail"] if is_ours else f"{server} answered {error}"
+        detail = detail.removeprefix("the body: ").partition(" - at `")[0]  # The user wrote no JSON.
         raise (InputError if error.code in (400, 404) else KnockonError)(detail) from error
     except (OSError, ValueError, HTTPException) as error:
         raise KnockonError(f"no super node answers at {server}: {getattr(error, 'reason', error)}") from error

@@ -22,6 +22,7 @@ class SiteRecord(Struct, kw_only=True):
 
     name: str
     journal: str
+    embedded: bool = False
     position: int = 0
     seen: float = 0
     status: Status | None = None  # the last one, without its hosts
@@ -55,7 +56,7 @@ class HostRecord(Struct, kw_only=True, gc=False):
 class Registry(Struct):
     sites: dict[str, SiteRecord] = {}
     hosts: dict[str, HostRecord] = {}
-    retired: set[str] = set()  # hosts that the store still names
+    retired: dict[str, float] = {}  # when, since the store and admin nodes go on naming these hosts
 
 
 class Fleet:
@@ -76,17 +77,26 @@ class Fleet:
         self.sites[name] = SiteRecord(name=name, journal=hello.journal)
         return self.sites[name]
 
+    def embedded_site(self, hello: Hello) -> SiteRecord:
+        """The super node's own. The one in a state that was restored elsewhere is not missed."""
+        site = self.site_for(hello)
+        for former in [each for each in self.sites.values() if each.embedded and each is not site]:
+            self.retire_site(former.name)
+        site.embedded = True
+        return site
+
     def hear_status(self, site: SiteRecord, status: Status, now: float) -> None:
         site.seen, site.status = now, structs.replace(status, hosts=[])
         behind = status.listening_since is None or not status.caught_up
         self._scorer.fleet.site_heard(site.name, now, behind=behind)
         for report in status.hosts:
-            if host := self._host(report.host):
-                self._hear_heartbeat(host, site, report, seen=now - max(status.time - report.seen, 0))
+            seen = now - max(status.time - report.seen, 0)
+            if host := self._host(report.host, seen):
+                self._hear_heartbeat(host, site, report, seen)
 
     def hear_data(self, site: SiteRecord, names: Iterable[str], now: float) -> None:
         for name in names:
-            if host := self._host(name):
+            if host := self._host(name, now):
                 host.last_data = now
                 if host.agent is None:
                     host.site = site.name
@@ -94,8 +104,7 @@ class Fleet:
     def add_stored(self, names: Iterable[str]) -> None:
         """Hosts that are known from the store alone, such as those of an imported history."""
         for name in names:
-            if name not in self.registry.retired:
-                self._host(name)
+            self._host(name, heard=0)
 
     def health(self, host: HostRecord, now: float) -> Health:
         if (agent := host.agent) is None:
@@ -109,18 +118,22 @@ class Fleet:
         listened_s = status.time - (status.listening_since or status.time) if status else 0
         return "silent" if listened_s > patience else "unknown"
 
-    def retire_host(self, name: str) -> None:
+    def retire_host(self, name: str, now: float) -> None:
         del self.hosts[name]
-        self.registry.retired.add(name)
+        self.registry.retired[name] = now
 
     def retire_site(self, name: str) -> None:
         del self.sites[name]
         self._scorer.fleet.forget_site(name)
 
-    def _host(self, name: str) -> HostRecord | None:
-        if name not in self.hosts and len(self.hosts) < MAX_HOSTS:
+    def _host(self, name: str, heard: float) -> HostRecord | None:
+        if (
+            name not in self.hosts
+            and len(self.hosts) < MAX_HOSTS
+            and heard >= self.registry.retired.get(name, 0)
+        ):
             self.hosts[name] = HostRecord(name=name)
-            self.registry.retired.discard(name)
+            self.registry.retired.pop(name, None)
         return self.hosts.get(name)
 
     def _hear_heartbeat(self, host: HostRecord, site: SiteRecord, report: HostStatus, seen: float) -> None:
@@ -140,6 +153,5 @@ class Fleet:
         agent.backlog_bytes, agent.gap = heartbeat.backlog, heartbeat.gap
         if heartbeat.thresholds is not None:
             agent.thresholds = heartbeat.thresholds
-        if heartbeat.holdings is not None:
-            agent.held_items = len(heartbeat.holdings.items)
-            agent.held_events = sum(item.count for item in heartbeat.holdings.items)
+        if held := heartbeat.holdings:
+            agent.held_items, agent.held_events = len(held.items), sum(item.count for item in held.items)

@@ -31,7 +31,7 @@ async def follow_embedded(node: Node) -> None:
         else:
             node.admin.order(message)
 
-    site = node.fleet.site_for(node.admin.hello)
+    site = node.fleet.embedded_site(node.admin.hello)
     await _follow(node, site, node.admin.follow(site.position), send)
 
 

@@ -36,7 +36,7 @@ def _scoring(node: Node) -> list[Metric]:
             "series_dropped_total", "counter", "Remote-write series past the limits.", node.series.dropped
         ),
         Metric("http_responses_total", "counter", "Responses, refusals included.", node.responses, "code"),
-        Metric("problems", "gauge", "Faults in the state, outbox, journal or store.", len(node.problems())),
+        Metric("problems", "gauge", "Faults in knockon itself.", len(node.problems())),
     ]
 
 

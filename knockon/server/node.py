@@ -87,4 +87,7 @@ class Node:
     def problems(self) -> list[str]:
         """What is wrong with knockon itself, in words for an operator."""
         own = [trouble.message for trouble in self.pipeline.troubles if trouble.message]
+        runs = [job for job in self.jobs.records.values() if job.scheduled and job.is_over]
+        if runs and runs[-1].state == "failed":
+            own.append(f"scheduled mining: {runs[-1].error}")
         return own + self.admin.problems()

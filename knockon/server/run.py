@@ -9,6 +9,7 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from functools import partial
 from ipaddress import ip_address
 
 from aiohttp import web
@@ -23,7 +24,9 @@ from knockon.server.jobs.schedule import mine_on_schedule
 from knockon.server.links import follow_embedded
 from knockon.server.node import Node
 from knockon.server.settings import ServerSettings
+from knockon.store import Store, StoreError
 
+_STORE_WAIT_S = 5
 _SHUTDOWN_WAIT_S = 5
 _SERIES_EVERY_S = 300
 _STORED_HOSTS_EVERY_S = 600
@@ -54,6 +57,7 @@ async def run_server(settings: ServerSettings, admin_token: str | None = None) -
         stack.enter_context(own_folder(settings.state))
         listener, url = _listen(settings)
         stack.enter_context(listener)
+        await _make_store(settings.store)
         admin = await stack.enter_async_context(AdminNode(settings.embedded_admin(), followed=True))
         node = Node(settings, url, admin, admin_token, stack.enter_context(ExitStack()))
         await node.models.start(settings.models)
@@ -65,6 +69,12 @@ async def run_server(settings: ServerSettings, admin_token: str | None = None) -
         stack.callback(node.closing.set)
         await web.SockSite(runner, listener, ssl_context=tls).start()
         yield node
+
+
+async def _make_store(location: str) -> None:
+    """One that cannot be a store stops the start. One that is merely away does not: alerts need none."""
+    with suppress(StoreError, OSError):
+        await asyncio.wait_for(in_background(partial(Store, location, create=True)), _STORE_WAIT_S)
 
 
 def _listen(settings: ServerSettings) -> tuple[socket.socket, str]:
@@ -105,7 +115,7 @@ async def _working(node: Node) -> AsyncIterator[None]:
     try:
         async with asyncio.TaskGroup() as group:
             working = group.create_task(race(*work))
-            await asyncio.sleep(0)  # Each part starts before the first request can come.
+            await asyncio.sleep(0)  # A task that is cancelled before it starts would drop `work` unawaited.
             yield
             working.cancel()
     except BaseExceptionGroup as failures:

@@ -54,6 +54,24 @@ def test_an_old_heartbeat_that_is_listed_again_does_not_revive_a_host():
     )
 
 
+def test_a_retired_host_returns_with_a_new_heartbeat_and_not_with_an_old_one():
+    fleet, site = fleet_with()
+    last = HostStatus("db1", 100, 0, Heartbeat(interval_s=10))
+    fleet.hear_status(site, status(100, last), 100)
+    fleet.retire_host("db1", 200)
+    fleet.hear_status(site, status(300, last), 300)
+    assert not fleet.hosts
+    fleet.hear_status(site, status(400, HostStatus("db1", 400, 0, last.heartbeat)), 400)
+    assert list(fleet.hosts) == ["db1"]
+
+
+def test_a_state_restored_on_another_machine_forgets_its_former_embedded_node():
+    fleet, _ = fleet_with()
+    fleet.embedded_site(Hello("old", "journal-2"))
+    fleet.embedded_site(Hello("new", "journal-3"))
+    assert sorted(fleet.sites) == ["berlin", "new"]
+
+
 def test_two_admin_nodes_of_one_name_stay_apart_and_a_rebuilt_one_takes_its_place():
     fleet, site = fleet_with()
     site.position = 7

@@ -108,3 +108,14 @@ async def test_a_malformed_message_or_a_revoked_token_closes_that_link_alone(tmp
         with pytest.raises(aiohttp.WSServerHandshakeError, match="403"):
             await link(api, api.member("web*", role="sender").token)
         assert await api.get("/healthz") == {"status": "ok"}
+
+
+async def test_a_link_that_says_nothing_or_is_one_too_many_is_closed(tmp_path, monkeypatch):
+    monkeypatch.setattr("knockon.server.links.MAX_SITES", 1)
+    async with serving(tmp_path) as api:
+        async with link(api) as socket:
+            await socket.send_bytes(encode(Hello("berlin", "journal")))
+            assert "retire some" in (await socket.receive()).extra
+        monkeypatch.setattr("knockon.server.links.HELLO_WAIT_S", 0.01)
+        async with link(api) as socket:
+            assert (await socket.receive()).data == aiohttp.WSCloseCode.POLICY_VIOLATION

@@ -60,7 +60,7 @@ async def test_the_command_creates_lists_and_cancels(tmp_path):
         options = ["--host", "db*", "--above", 90, "--recover", 80, "--duration", "1h", "--format", "json"]
         (made,) = json.loads((await request("create", "cpu", *options)).stdout)
         assert made["thresholds"] == [
-            {"attribute": "cpu", "above": 90, "recover_below": 80, "severity": "info"}
+            {"attribute": "cpu", "above": 90, "recover_below": 80, "hold": 0, "severity": "info"}
         ]
         assert "cpu > 90 (info)" in (await request("list", "--format", "csv")).stdout
         await request("cancel", made["id"])
@@ -69,3 +69,12 @@ async def test_the_command_creates_lists_and_cancels(tmp_path):
         assert "token is wrong" in (await request("list", status=1, token="guess")).stderr
         elsewhere = f"http://127.0.0.1:{free_port()}"
         assert "no super node answers" in (await request("list", "--server", elsewhere, status=1)).stderr
+
+
+async def test_only_the_latest_ended_requests_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(requests, "ENDED_REQUESTS_KEPT", 1)
+    async with serving(tmp_path) as api:
+        for attribute in "abc":
+            request = await api.post("requests", {"attributes": [attribute]})
+            await api.call("DELETE", f"requests/{request['id']}")
+        assert [request["attributes"] for request in await api.items("requests")] == [["c"], ["b"]]

@@ -92,7 +92,7 @@ async def get_host(node: Node, caller: Caller, name: str) -> HostDetail:
 
 async def retire_host(node: Node, caller: Caller, name: str) -> None:
     """Retire a host: its active events end, and its silence is no absence. Its history stays."""
-    node.fleet.retire_host(_find(node, caller, name).name)
+    node.fleet.retire_host(_find(node, caller, name).name, time.time())
     node.models.live.forget(name)
     node.pipeline.publish(node.scorer.retire(name, time.time()))
     node.changes.note("fleet")
@@ -158,7 +158,7 @@ def _site(node: Node, caller: Caller, site: SiteRecord, hosts: Counter[Health]) 
     status = site.status if connected else None
     return SiteView(
         name=site.name,
-        embedded=site.journal == node.admin.hello.journal,
+        embedded=site.embedded,
         connected=connected,
         last_seen=moment(site.seen or None),
         listening=bool(status and status.listening_since is not None),

@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from datetime import datetime
 from typing import Annotated
 
+import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
@@ -94,12 +96,24 @@ def _events(body: list[NewEvent]) -> list[Event]:
 
 
 def _seconds(value: float | str, index: int, field: str) -> float:
-    if isinstance(value, float) and 0 <= value <= LAST_TIME:
-        return round(value, 6)  # as the store keeps it, so that an end finds its start however it is spelled
-    micros = None if has_year_last(str(value)) else parse_time(str(value))  # Day or month could be first.
-    if micros is None or not 0 <= micros / 1e6 <= LAST_TIME:
+    seconds = _usual_time(value)
+    # In a date such as 01/02/2027, either the day or the month could be first.
+    if seconds is None and not has_year_last(str(value)) and (micros := parse_time(str(value))) is not None:
+        seconds = micros / 1e6
+    if seconds is None or not 0 <= seconds <= LAST_TIME:
         raise InputError(
             f"the body: {str(value)[:80]!r} is not an ISO date or an epoch number between 1970 and 2100"
             f" - at `$[{index}].{field}`"
         )
-    return micros / 1e6
+    return round(seconds, 6)  # as the store keeps it, so that an end finds its start however it is spelled
+
+
+def _usual_time(value: float | str) -> float | None:
+    """Epoch seconds and RFC 3339, which are ten times quicker to read than every spelling."""
+    if not isinstance(value, str):
+        return value if value <= LAST_TIME else None
+    try:
+        moment = msgspec.convert(value, datetime)
+    except msgspec.ValidationError:
+        return None
+    return moment.timestamp() if moment.tzinfo else None

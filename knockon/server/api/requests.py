@@ -1,5 +1,6 @@
 """Monitoring requests, and which hosts have taken each."""
 
+import asyncio
 import secrets
 import time
 from datetime import datetime
@@ -57,7 +58,7 @@ async def list_requests(node: Node, caller: Caller, query: RequestQuery) -> Page
         if query.state in ("all", record.state(now)) and covers(caller, record.request.hosts)
     ]
     records.sort(key=lambda record: record.state(now) != "active")
-    return page_of(records, query, lambda record: _view(node, caller, record))
+    return await asyncio.to_thread(page_of, records, query, lambda record: _view(node, caller, record))
 
 
 async def create_request(node: Node, caller: Caller, body: NewRequest) -> RequestView:
@@ -99,7 +100,7 @@ def _view(node: Node, caller: Caller, record: RequestRecord) -> RequestView:
     taken, waiting = set(), set()
     if state == "active":
         taken |= node.series.hosts_by_request.get(request.id, set())
-        for name, host in node.fleet.hosts.items():
+        for name, host in list(node.fleet.hosts.items()):  # a copy, since this may run in a thread
             if host.agent and request.id in host.agent.requests:
                 taken.add(name)
             elif host.agent and request.covers(name):

@@ -6,6 +6,7 @@ and `body` (JSON of the annotated type, `bytes`, or a `BodyStream`).
 """
 
 import asyncio
+import codecs
 import re
 import typing
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -96,6 +97,7 @@ async def _read_body(request: web.Request, shape: Any, max_bytes: int) -> Any:
         body += chunk
     if shape is bytes:
         return bytes(body)
+    body = body.removeprefix(codecs.BOM_UTF8)
     if len(body) > _QUICK_TO_DECODE_BYTES:
         return await asyncio.to_thread(_decode, body, shape)
     return _decode(body or b"{}", shape)

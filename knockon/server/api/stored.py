@@ -7,7 +7,7 @@ from typing import Annotated
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from knockon.core.errors import InputError
 from knockon.core.wire import LAST_TIME
@@ -72,7 +72,10 @@ async def list_events(node: Node, caller: Caller, query: EventQuery) -> Page[Occ
         total = len(events)
         stop = max(total - query.offset, 0)
         start = max(stop - query.limit, 0)
-        items = [occurrence(event) for event in iter_events(events.slice(start, stop - start))]
+        items = [
+            structs.replace(occurrence(event), active=None)
+            for event in iter_events(events.slice(start, stop - start))
+        ]
         return Page(items[::-1], total, query.offset + query.limit if start else None)
 
     return await asyncio.to_thread(read)

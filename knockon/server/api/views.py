@@ -22,7 +22,7 @@ class Occurrence(Struct):
     event: str
     severity: Severity
     end: datetime | None
-    active: bool  # it has an end to come
+    active: bool | None  # it has an end to come; the store does not know
     detail: str  # such as the attributes that a model blames
 
 

@@ -4,23 +4,25 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 import psutil
 
-from knockon.server.jobs.tasks import Failed, Finished, Order, Step
+from knockon.server.jobs.tasks import Failed, Finished, Order, Recall, Step
 
 _NICENESS = 10
 _MAX_LINE_BYTES = 16 << 20
 
 _encode = msgspec.json.Encoder(enc_hook=lambda value: str(value) if isinstance(value, Path) else float(value))
-_decode = msgspec.json.Decoder(Step | Finished | Failed)
+_decode = msgspec.json.Decoder(Step | Recall | Finished | Failed)
 
 
-async def carry_out(order: Order, on_step: Callable[[Step], None]) -> Finished | Failed:
+async def carry_out(
+    order: Order, on_step: Callable[[Step], None], recall: Callable[[], Awaitable[None]]
+) -> Finished | Failed:
     """Cancelling this kills the process."""
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", "knockon.server.jobs.worker"),
@@ -37,10 +39,14 @@ async def carry_out(order: Order, on_step: Callable[[Step], None]) -> Finished |
             Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")  # noqa: ASYNC240
         process.stdin.write(_encode.encode(order) + b"\n")
         async for line in process.stdout:
-            message: Step | Finished | Failed = _decode.decode(line)
-            if not isinstance(message, Step):
+            message: Step | Recall | Finished | Failed = _decode.decode(line)
+            if isinstance(message, Step):
+                on_step(message)
+            elif isinstance(message, Recall):
+                await recall()
+                process.stdin.write(b"\n")
+            else:
                 return message
-            on_step(message)
         if await process.wait() == -signal.SIGKILL:
             return Failed("its process was killed, most likely for lack of memory", bad_input=True)
         return Failed(f"its process ended with status {process.returncode}", bad_input=False)

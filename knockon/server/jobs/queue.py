@@ -68,9 +68,6 @@ class Jobs:
         self._settings, self._fleet, self._recalls, self._changes = settings, fleet, recalls, changes
         self._cancelled = asyncio.Event()  # of the job that runs
         self._uploading = 0
-        for job in self.records.values():
-            if job.state == "running":  # It starts again.
-                job.state, job.progress = "waiting", None
         for folder in (settings.state / JOBS_FOLDER).glob("*"):
             if folder.name not in self.records:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -113,6 +110,7 @@ class Jobs:
         while True:
             if job := next((job for job in self.records.values() if job.state == "waiting"), None):
                 self._cancelled.clear()
+                # On disk it still waits, so a restart begins it again.
                 job.state, job.started = "running", datetime.now(UTC)
                 await race(self._run(job), self._cancelled.wait())
                 await self._finish(job, job.state if job.is_over else "cancelled")
@@ -140,39 +138,36 @@ class Jobs:
             job.progress = progress
             self._changes.note("jobs")
 
+        async def recall() -> None:
+            step(Step("recalling held events"))
+            await self._recalls.recall()
+
         try:
-            if job.upload is None and isinstance(job.task, Mine) and job.task.needs_held_items:
-                step(Step("recalling held events"))
-                await self._recall(job)
-            elif job.upload is None:
+            if job.upload is None:
                 step(Step("waiting for the latest uploads"))
                 await self._recalls.wait_for_uploads()
             step(Step("starting"))
             self.folder(job).mkdir(parents=True, exist_ok=True)
-            outcome = await carry_out(self._order(job), step)
+            outcome = await carry_out(self._order(job), step, recall)
         except (OSError, sqlite3.OperationalError) as error:
             outcome = Failed(str(error), bad_input=False)
         if isinstance(outcome, Finished):
-            job.state, job.report, job.notes = "done", outcome.report, job.notes + outcome.notes
+            job.state, job.report, job.notes = "done", outcome.report, outcome.notes
         else:
             log.warning("job %s failed: %r", job.id, outcome.reason)
             job.state, job.error = "failed", self._for_the_caller(job, outcome)
 
-    async def _recall(self, job: Job) -> None:
-        sees = _maker(job).sees
-        if owing := sorted(host.name for host in await self._recalls.recall() if sees(host.name)):
-            job.notes = [
-                f"{len(owing)} hosts, such as {owing[0]}, have not sent the rare events that they hold"
-            ]
-
     def _order(self, job: Job) -> Order:
-        mining = self._settings.mining
-        order = Order(task=job.task, source=self._settings.store, folder=self.folder(job))
+        mining, store = self._settings.mining, self._settings.store
+        if "://" not in store:  # In full, so that it can be told from a word in a message.
+            store = str(Path(store).expanduser().absolute())
+        order = Order(task=job.task, source=store, folder=self.folder(job))
         if upload := job.upload:
             source = str(self._source_file(job, upload))
             return structs.replace(order, source=source, columns=upload.columns, timezone=upload.timezone)
         if job.hosts is not None:
-            return structs.replace(order, hosts=list(filter(_maker(job).sees, self._fleet.hosts)))
+            maker = Caller(job.by, "operator", job.hosts)
+            return structs.replace(order, hosts=list(filter(maker.sees, self._fleet.hosts)))
         summaries = self._settings.state / "summaries" if job.scheduled else None
         return structs.replace(order, cluster=mining.cluster, topology=mining.topology, summaries=summaries)
 
@@ -193,7 +188,3 @@ class Jobs:
         if not failure.bad_input:
             return "the job could not be carried out; the server's log has the cause"
         return failure.reason.replace(self._order(job).source, job.upload.name if job.upload else "the store")
-
-
-def _maker(job: Job) -> Caller:
-    return Caller(job.by, "operator", job.hosts)

@@ -35,7 +35,7 @@ async def mine_on_schedule(node: Node) -> None:
                 task = Mine(window=mining.window, by=mining.by, since=f"{mining.history:.0f}s")
                 job = await node.jobs.start(task, _SCHEDULE, scheduled=True)
             await node.jobs.wait_for(job)
-            if job.state == "done" and may_replace_live_rules(node):
+            if job.report.get("events") and may_replace_live_rules(node):
                 await put_rules_to_work(node, job)
                 log.info("job %s: %s rules are now at work", job.id, job.report["rules"])
         except (KnockonError, sqlite3.OperationalError) as error:

@@ -12,7 +12,6 @@ from knockon.core.settings import Settings
 from knockon.core.times import Duration
 from knockon.learn.settings import Training
 
-FILTER_MIN_COUNT = 5  # an agent's default
 RULES_FILE, MODEL_FILE = "rules.json", "model.pmml"
 
 Moment = Annotated[str | None, Meta(description="A date, or how long ago, such as 14d.")]
@@ -32,15 +31,11 @@ class _Task(Settings, frozen=True, kw_only=True, tag_field="kind"):
 class Mine(_Task, frozen=True, kw_only=True, tag="mine"):
     window: Duration = field(default_factory=ten_minutes)
     by: By = "host-event"
-    min_count: Annotated[int, Meta(ge=1, le=1_000_000)] = FILTER_MIN_COUNT
+    min_count: Annotated[int, Meta(ge=2, le=1_000_000)] = 5
 
     def __post_init__(self) -> None:
         if not self.window:
             raise InputError("the window must be longer than 0 s")
-
-    @property
-    def needs_held_items(self) -> bool:
-        return self.by == "event" or self.min_count < FILTER_MIN_COUNT
 
 
 class Anomaly(_Task, frozen=True, kw_only=True, tag="anomaly"):
@@ -79,6 +74,10 @@ class Step(Struct, frozen=True, tag=True):
     stage: str
     done: int = 0
     total: int = 0  # 0 when unknown
+
+
+class Recall(Struct, frozen=True, tag=True):
+    """The run needs what agents hold. It waits for a line on its standard input."""
 
 
 class Finished(Struct, frozen=True, tag=True):

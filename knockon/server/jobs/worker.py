@@ -13,6 +13,8 @@ from knockon.core.progress import Progress
 from knockon.core.settings import decode_value
 from knockon.learn import train
 from knockon.miner.causes import mine
+from knockon.miner.causes.held import what_is_held
+from knockon.miner.causes.search import SECOND, Search
 from knockon.server.jobs.tasks import (
     MODEL_FILE,
     RULES_FILE,
@@ -22,6 +24,7 @@ from knockon.server.jobs.tasks import (
     Forecast,
     Mine,
     Order,
+    Recall,
     Report,
     Step,
 )
@@ -30,34 +33,56 @@ from knockon.store import ReadOptions, Store, is_store, read_events
 _STEP_EVERY_S = 0.25
 
 
+class _Server:
+    """The super node, at the other end of standard input and output."""
+
+    def __init__(self) -> None:
+        self.order = msgspec.json.decode(sys.stdin.buffer.readline(), type=Order, dec_hook=decode_value)
+        self._lines = os.fdopen(os.dup(1), "wb")
+        os.dup2(2, 1)  # What a library prints belongs in the log.
+        self._answers = threading.Semaphore(0)
+        self._stage, self._told_at = "", 0.0
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def tell(self, message: Step | Recall | Finished | Failed) -> None:
+        self._lines.write(msgspec.json.encode(message) + b"\n")
+        self._lines.flush()
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        if stage != self._stage or time.monotonic() - self._told_at > _STEP_EVERY_S:
+            self._stage, self._told_at = stage, time.monotonic()
+            self.tell(Step(stage, int(done), int(total)))
+
+    def recall(self) -> None:
+        self.tell(Recall())
+        self._answers.acquire()
+
+    def _listen(self) -> None:
+        while os.read(0, 1):
+            self._answers.release()
+        # The input closes however the server ends. This process leads a group, with any Dask workers.
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+
 def main() -> None:
-    order = msgspec.json.decode(sys.stdin.buffer.readline(), type=Order, dec_hook=decode_value)
-    threading.Thread(target=_end_with_the_server, daemon=True).start()
-    lines = os.fdopen(os.dup(1), "wb", buffering=0)
-    os.dup2(2, 1)  # What a library prints belongs in the log.
-    last_step = Step(""), 0.0
-
-    def progress(stage: str, done: int, total: int) -> None:
-        nonlocal last_step
-        if stage != last_step[0].stage or time.monotonic() - last_step[1] > _STEP_EVERY_S:
-            last_step = Step(stage, int(done), int(total)), time.monotonic()
-            lines.write(msgspec.json.encode(last_step[0]) + b"\n")
-
-    outcome: Finished | Failed
+    server = _Server()
+    order, task = server.order, server.order.task
     try:
-        task = order.task
-        outcome = _mine(order, task, progress) if isinstance(task, Mine) else _train(order, task, progress)
+        server.tell(
+            _mine(order, task, server) if isinstance(task, Mine) else _train(order, task, server.progress)
+        )
     except (KnockonError, OSError) as error:
-        outcome = Failed(str(error), bad_input=isinstance(error, InputError))
-    lines.write(msgspec.json.encode(outcome) + b"\n")
+        server.tell(Failed(str(error), bad_input=isinstance(error, InputError)))
 
 
-def _mine(order: Order, task: Mine, progress: Progress) -> Finished:
+def _mine(order: Order, task: Mine, server: _Server) -> Finished:
     options = ReadOptions(columns=order.columns, timezone=order.timezone, since=task.since, until=task.until)
     source = order.source
     if not is_store(source):
         source = read_events(source, options)
     elif order.hosts is not None:
+        if what_is_held(source, Search(round(task.window * SECOND), task.by, task.min_count), options):
+            server.recall()
         source = Store(source).events(*options.span, hosts=order.hosts)
     rules = mine(
         source,
@@ -69,7 +94,8 @@ def _mine(order: Order, task: Mine, progress: Progress) -> Finished:
         topology=order.topology if task.by == "event" else None,
         cluster=order.cluster,
         summaries=order.summaries,
-        progress=progress,
+        recall=server.recall,
+        progress=server.progress,
     )
     (order.folder / RULES_FILE).write_text(rules.to_json(), encoding="utf-8")
     report: Report = {
@@ -91,12 +117,6 @@ def _train(order: Order, task: Anomaly | Forecast, progress: Progress) -> Finish
     trained = train(source, task.training(), read_options=options, cluster=order.cluster, progress=progress)
     trained.save(order.folder / MODEL_FILE)
     return Finished(trained.report)
-
-
-def _end_with_the_server() -> None:
-    """Standard input closes however the server ends. This process leads a group, with any Dask workers."""
-    os.read(0, 1)
-    os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ Sample       { double value = 1; int64 timestamp = 2 }
 
 import struct
 from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -34,28 +35,34 @@ def read_series(body: bytes, is_wanted: Callable[[str], bool]) -> list[TimeSerie
         if size > MAX_WRITE_BYTES:
             raise InputError(f"it decompresses to {size:,} bytes, and the limit is {MAX_WRITE_BYTES:,}")
         request = pa.decompress(body, size, codec="snappy", asbytes=True)
-        series = (_series(value, is_wanted) for key, value in _fields(request) if key == _FIRST_MESSAGE)
+        read_label = cache(partial(_label, is_wanted=is_wanted))  # The same few recur throughout a request.
+        series = (_series(value, read_label) for key, value in _fields(request) if key == _FIRST_MESSAGE)
         return [each for each in series if each]
     except (OSError, ValueError) as error:
         raise InputError(f"the body is not a remote write 1.0 request: {error}") from error
 
 
-def _series(message: bytes, is_wanted: Callable[[str], bool]) -> TimeSeries | None:
-    series = TimeSeries({}, [])
+def _label(message: bytes, is_wanted: Callable[[str], bool]) -> tuple[str, str] | None:
+    """None for the name of a metric that is not wanted."""
+    label = dict(_fields(message))
+    name, text = label.get(_FIRST_MESSAGE, b"").decode(), label.get(_SECOND_MESSAGE, b"").decode()
+    return None if name == NAME_LABEL and not is_wanted(text) else (name, text)
+
+
+def _series(message: bytes, read_label: Callable[[bytes], tuple[str, str] | None]) -> TimeSeries | None:
+    labels, points = {}, []
     for key, value in _fields(message):
         if key == _FIRST_MESSAGE:
-            label = dict(_fields(value))
-            name, text = label.get(_FIRST_MESSAGE, b"").decode(), label.get(_SECOND_MESSAGE, b"").decode()
-            if name == NAME_LABEL and not is_wanted(text):
+            if (label := read_label(value)) is None:
                 return None
-            series.labels[name] = text
+            labels[label[0]] = label[1]
         elif key == _SECOND_MESSAGE:
             # A field that is zero is left out.
             sample = dict(_fields(value))
             milliseconds, _ = _varint(sample.get(_TIMESTAMP, b"\0"), 0)
             (number,) = struct.unpack("<d", sample.get(_VALUE, bytes(8)))
-            series.points.append((milliseconds / 1000, number))
-    return series if NAME_LABEL in series.labels else None
+            points.append((milliseconds / 1000, number))
+    return TimeSeries(labels, points) if NAME_LABEL in labels else None
 
 
 def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:

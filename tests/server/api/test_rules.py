@@ -52,3 +52,10 @@ async def test_a_project_has_only_the_rules_that_lie_wholly_within_it(tmp_path):
         await shop.refused(403, "POST", "rules", MAIL)
         await shop.refused(403, "POST", "rules", between_kinds)
         await shop.refused(403, "PUT", "rule-set", rules)
+
+
+async def test_written_rules_past_the_limit_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("knockon.server.rulebook.MAX_WRITTEN_RULES", 1)
+    async with serving(tmp_path) as api:
+        await api.post("rules", DB_THEN_WEB)
+        assert "delete one" in await api.refused(409, "POST", "rules", MAIL)

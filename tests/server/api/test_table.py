@@ -1,3 +1,5 @@
+import re
+
 from openapi_spec_validator import validate
 
 from knockon.server.api.table import ROUTES
@@ -37,3 +39,19 @@ def test_the_manual_names_every_route_of_this_package():
     for route in ROUTES:
         if route.operation.__module__.startswith("knockon.server.api.") and route.path != "openapi.json":
             assert f"`{route.method} {route.path}`" in manual
+
+
+async def test_every_route_refuses_a_body_past_its_limit_before_reading_it(tmp_path):
+    async with serving(tmp_path) as api:
+        for route in (route for route in ROUTES if "body" in route.types):
+            path = re.sub(r"{\w+}", "any", route.path) + ("?name=a.csv" if "query" in route.types else "")
+            promise = {"Content-Length": str(route.max_bytes + 1), "Connection": "close"}
+            assert "limit" in await api.refused(413, route.method, path, b"[", headers=promise)
+
+
+async def test_numbers_past_their_limits_are_refused(tmp_path):
+    async with serving(tmp_path) as api:
+        assert "points" in await api.refused(400, "GET", "hosts/db1/samples?points=2001")
+        assert "wait_s" in await api.refused(400, "GET", "changes?wait_s=61")
+        assert "a year" in await api.refused(400, "POST", "silences", {"duration": "400d"})
+        assert "comment" in await api.refused(400, "POST", "silences", {"duration": 9, "comment": "x" * 1001})

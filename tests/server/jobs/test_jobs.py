@@ -8,9 +8,10 @@ import pyarrow.csv
 import pytest
 
 from knockon.core.events import Event, Sample
+from knockon.core.wire import Occurrence
 from knockon.server.jobs import queue, schedule
 from knockon.store import Store, events_table
-from tests.server.support import DB_THEN_WEB, eventually, serving, serving_apart
+from tests.server.support import DB_THEN_WEB, agent_on, eventually, serving, serving_apart
 
 PAIRS = {("db1", "db2"), ("web1", "web2")}
 
@@ -97,6 +98,22 @@ async def test_a_projects_job_reads_only_its_hosts_and_cannot_replace_the_fleets
         await api.refused(409, "POST", f"{path}/apply")
 
 
+async def test_a_run_between_kinds_first_recalls_what_agents_hold(tmp_path):
+    async with serving(tmp_path) as api, agent_on(api.node.broker_url, tmp_path, "db1") as agent:
+        agent.report([Occurrence(time.time(), "rare", "info")])
+        await eventually(lambda: any(beat.held for beat in api.node.store.latest_heartbeats()))
+        job = await finished(api, await api.post("jobs", {"kind": "mine", "by": "event"}))
+        assert (job["state"], [each["event"] for each in await api.items("events")]) == ("done", ["rare"])
+
+
+async def test_a_scheduled_run_that_fails_shows_as_a_problem(tmp_path, stored):
+    async with serving(
+        tmp_path, mining={"every": "1s", "by": "event", "topology": str(tmp_path / "none.csv")}
+    ) as api:
+        overview = await api.wait_until("overview", lambda overview: overview["problems"])
+        assert overview["problems"][0].startswith("scheduled mining")
+
+
 async def test_an_anomaly_model_goes_live_in_one_call(tmp_path):
     random, start = np.random.default_rng(1), time.time() - 10_000
     readings = enumerate(random.normal(50, 2, (2000, 2)).tolist())
@@ -132,3 +149,13 @@ async def test_a_job_dies_with_the_server_and_starts_again_with_the_next(tmp_pat
         await eventually(lambda: not command_of(worker))
     async with serving(tmp_path) as api:
         assert [job["state"] for job in await api.items("jobs")] == ["running"]
+
+
+async def test_only_the_latest_jobs_are_kept_with_their_folders(tmp_path, monkeypatch):
+    monkeypatch.setattr(queue, "JOBS_KEPT", 1)
+    async with serving(tmp_path) as api:
+        for name in "abc":
+            job = await api.post("jobs/upload", b"", name=name)
+            await api.post(f"jobs/{job['id']}/cancel")
+        assert [job["upload"]["name"] for job in await api.items("jobs")] == ["c", "b"]
+        assert len(list((tmp_path / "state" / "jobs").iterdir())) == 2
