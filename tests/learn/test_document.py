@@ -6,6 +6,7 @@ import jpmml_evaluator
 import numpy as np
 import pyarrow as pa
 import pytest
+from jpmml_evaluator.py4j import Py4JBackend
 
 from knockon.core.errors import InputError
 from knockon.learn import Trained
@@ -14,9 +15,16 @@ from tests.learn.forecast.fleets import failing_disks, random_inputs
 from tests.support import program
 
 
-def assert_jpmml_agrees(trained, table):
+@pytest.fixture(scope="module", autouse=True)
+def java_in_its_own_process():
     program("java")
-    evaluator = jpmml_evaluator.make_evaluator(trained.pmml)
+    Py4JBackend.createGateway()
+    yield
+    Py4JBackend.destroyGateway()
+
+
+def assert_jpmml_agrees(trained, table):
+    evaluator = jpmml_evaluator.make_evaluator(trained.pmml, backend="py4j")
     inputs = table.select([field.getName() for field in evaluator.getInputFields()])
     theirs = evaluator.evaluateAll(inputs.to_pandas(), parallelism=1)
     assert "errors" not in theirs, theirs["errors"].dropna().iloc[0]

@@ -31,7 +31,7 @@ def write_forecast(forecast: Forecast, event: str, within: float, above: float) 
     }
     hazard = apply("sum", forecast.base, *blame.values())
     chance = document.formula(CHANCE, apply("-", 1, apply("exp", apply("*", -1, hazard))))
-    recover_below = max(above / 2, (above + forecast.base) / 2)
+    recover_below = min((above + forecast.base) / 2, 0.9 * above)
     write_causes(document, CAUSES, blame, when=apply("greaterThan", chance, recover_below))
     document.trigger = Trigger(
         event=alert_kind(event), output=CHANCE, above=above, recover_below=recover_below, causes=CAUSES

@@ -17,6 +17,7 @@ from knockon.learn.rows import Array, Rows
 PATIENCE_ROWS = 200_000
 MOST_PATIENCE_ROUNDS = 40
 """It stops when passes over so many rows, or so many rounds, have brought no fewer mistakes."""
+_GATHERED_ROWS = 4096
 
 
 class Mix(NamedTuple):
@@ -49,9 +50,9 @@ class Perceptron(Learner[Mix, Pass]):
         assert rows.y is not None
         order = np.random.default_rng([self.training.seed, model.round]).permutation(len(rows))
         weights, summed = model.weights.astype(np.float32), model.weights * len(rows)
-        for first in range(0, len(rows), 4096):
+        for first in range(0, len(rows), _GATHERED_ROWS):
             # Gathered first, the rows' trips to memory overlap.
-            chosen = order[first : first + 4096]
+            chosen = order[first : first + _GATHERED_ROWS]
             _learn(rows.x.take(chosen, axis=0), rows.y.take(chosen), len(rows) - first, weights, summed)
         right = rows.total(_right_answers, model.average) if model.round else 0
         return Pass(len(rows), weights.astype(np.float64) * len(rows), summed, right)

@@ -13,6 +13,7 @@ from knockon.core.times import Duration
 from knockon.learn.forecast import MIN_OCCURRENCES, moments
 from knockon.scoring.features import Feature, FeatureStream
 from knockon.scoring.history import feature_rows
+from knockon.scoring.live.models import BoundModel, ModelBinding
 from knockon.scoring.trigger import Trigger
 from knockon.store import events_table, iter_events, iter_samples
 from tests.learn.fleets import START_S, results, trained_on
@@ -54,6 +55,14 @@ def test_it_warns_of_each_true_cause_by_name_and_not_of_a_bystander(trained):
     assert when_hot["probability"] > 0.8
     assert (after_error[trigger.causes], when_hot[trigger.causes]) == ("io_error", "heat")
     assert said_after(trained, event="login")["probability"] < min(0.1, trigger.recover_below)
+
+
+def test_it_goes_live_with_no_settings_and_its_alert_ends_when_nothing_comes(trained, tmp_path):
+    trained.save(file := tmp_path / "disk.pmml")
+    live = BoundModel(ModelBinding(name="disk", file=file))
+    [alert] = live.observe(Event(START_S, "db7", "io_error"))
+    assert (alert.event, alert.detail) == ("disk_fail_likely", "io_error")
+    assert [event.end for event in live.tick(START_S + 1800)] == [START_S + 1800]
 
 
 def test_the_report_sets_it_beside_the_base_rate_and_the_hosts_own_history(trained):
