@@ -113,7 +113,8 @@ def _checked(
         advice = "add --per host or --per site" if attribute.per == "record" else "use one such as avg(...)"
         raise InputError(f"{attribute.name}: an aggregate and --per go together; {advice}") from error
     attribute = replace(attribute, numeric=is_number(values.type))
-    views.samples([*others, attribute])  # fails if an attribute that uses this one no longer fits
+    if any(attribute.name.lower() in other.uses for other in others):
+        views.samples([*others, attribute])  # fails if one of them no longer fits
     views.samples([*others, attribute], [attribute.name])
     return attribute
 

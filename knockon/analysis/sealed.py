@@ -43,7 +43,7 @@ def _checked(database: duckdb.DuckDBPyConnection, sql: str) -> Syntax:
         raise InputError(syntax.error)
     if len(syntax.statements) != 1:
         raise InputError("only one SELECT at a time can run here")
-    for name in syntax.tables - set(TABLES):
+    if name := min(syntax.tables - set(TABLES), default=None):
         raise InputError(f"there is no table {name!r}; {did_you_mean(name, TABLES)}")
     for node in syntax.find("TABLE_FUNCTION"):
         if (name := node["function"].get("function_name")) not in _TABLE_FUNCTIONS:

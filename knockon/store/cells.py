@@ -18,6 +18,7 @@ from knockon.store.labels import severity_of
 from knockon.store.shapes import TIME
 from knockon.store.spellings import NANOS_PER_UNIT_BELOW, DateOrder, has_year_last, parse_time
 
+EARLIEST_S, LATEST_S = -2208988800, 32503680000  # the years 1900 and 3000
 MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
 
 _DECIMAL_COMMA = r"^ *[-+]?(\d+|\d{1,3}([.\pZ]\d{3})+),\d+([eE][-+]?\d+)? *$"
@@ -70,6 +71,19 @@ def as_times(cells: pa.Array, zone: tzinfo, date_order: Callable[[], DateOrder |
     return _each(
         text, TIME, lambda cell: parse_time(cell, zone, date_order() if has_year_last(cell) else None)
     )
+
+
+def plausible(times: pa.Array) -> pa.Array:
+    """Null for a time that no record has, and that is more likely a misread number."""
+    micros = times.cast(pa.int64())
+    inside = pc.and_(pc.greater_equal(micros, EARLIEST_S * 10**6), pc.less(micros, LATEST_S * 10**6))
+    return pc.if_else(inside, times, None) if inside.false_count else times
+
+
+def counts_days(times: pa.Array) -> bool:
+    """Whether they came from numbers with fractions that, as days since 1900, all lie in 2000 to 2040."""
+    low, high = (bound.as_py() for bound in pc.min_max(times.cast(pa.int64())).values())
+    return low is not None and 36526e6 <= low <= high <= 51136e6 and bool(low % 10**6 or high % 10**6)
 
 
 def as_names(cells: pa.Array) -> pa.Array:

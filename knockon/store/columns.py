@@ -19,6 +19,8 @@ _USUAL = {
 USUAL_NAMES = {role: names.split() for role, names in _USUAL.items()}
 # These also name other things, so they don't make a file one of events.
 VAGUE_EVENT_NAMES = ["kind", "type", "name", "message"]
+# In a table to learn from, these are as likely to be features.
+VAGUE_TIME_NAMES = ["start", "epoch"]
 
 
 def plain(name: str) -> str:

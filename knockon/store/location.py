@@ -31,7 +31,7 @@ class Location:
         if self.is_local:
             self.address = self.root = str(Path(address).expanduser().resolve())
             self.filesystem = fs.LocalFileSystem()
-            for sign in set(self.root) & set("[]|\\"):
+            if sign := min(set(self.root) & set("[]|\\"), default=None):
                 raise InputError(f"{self.root}: the Delta library cannot use a path with {sign} in it")
         elif address.startswith("s3://"):
             self.address = address.rstrip("/")

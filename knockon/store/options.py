@@ -27,7 +27,7 @@ class ReadOptions:
     until: Moment | None = None
 
     def __post_init__(self) -> None:
-        for role in self.columns.keys() - set(ROLES):
+        if role := min(self.columns.keys() - set(ROLES), default=None):
             raise InputError(f"--columns: unknown name {role!r}; {did_you_mean(role, ROLES)}")
         zone = self.zone
         # Settled once, so that "7d" is the same moment on every worker.

@@ -22,6 +22,9 @@ from knockon.store.snapshot import DataFile, Snapshot, among
 from knockon.store.sources import Source, is_prometheus, is_store, open_reader, open_store, read_events
 from knockon.store.store import Store
 
+_ROWS_THAT_FIT = 20_000_000
+_REREADS_TOLERATED = 5
+
 
 @dataclass(frozen=True)
 class Part:
@@ -48,8 +51,9 @@ def event_periods(source: Source, options: ReadOptions | None = None) -> list[Pe
         return list(_table_periods(read_events(source, options)))
     reader = open_reader(source, options)
     # Bad rows are counted in one pass here, since a worker's log is not the user's.
-    if (parquet := _shared_parquet(reader)) and len(parquet.groups) > 1 and not options.skip_bad_rows:
-        return list(_parquet_periods(reader, parquet))
+    parquet = None if options.skip_bad_rows else _shared_parquet(reader)
+    if parquet and len(parquet.groups) > 1 and (periods := _parquet_periods(reader, parquet)):
+        return periods
     return list(_table_periods(merge_events(pa.concat_tables(reader.events()))))
 
 
@@ -105,25 +109,32 @@ def _read_stored(snapshot: Snapshot, since: float, until: float) -> pa.Table:
     return merge_events(snapshot.read(EVENTS.names, since, until))
 
 
-def _parquet_periods(reader: Reader, parquet: ParquetRows) -> Iterator[Period]:
+def _parquet_periods(reader: Reader, parquet: ParquetRows) -> list[Period]:
+    """Periods that read their own row groups; none if the file is better read once, as a whole."""
     rows: Counter[int] = Counter()
-    groups: dict[int, list[int]] = defaultdict(list)
+    groups: dict[int, set[int]] = defaultdict(set)
     for group in parquet.groups:
-        for chunk in _narrowed(reader, [group], reader.options.span).events():
+        for chunk in _narrowed(reader, parquet.only([group]), reader.options.span).events():
             for counted in pc.value_counts(pa.array(_days(chunk))).to_pylist():
                 rows[counted["values"]] += counted["counts"]
-                groups[counted["values"]].append(group)
+                groups[counted["values"]].add(group)
+    rows_read = sum(parquet.group_rows[group] for day in groups.values() for group in day)
+    if rows.total() < _ROWS_THAT_FIT and rows_read > _REREADS_TOLERATED * rows.total():
+        return []
+    periods = []
     status = parquet.file.path.stat()
     for day in sorted(rows):
         span = _clipped(day, reader.options)
-        read = partial(_read_parquet, _narrowed(reader, sorted(set(groups[day])), span))
-        yield _period(day, rows[day], (status.st_size, status.st_mtime_ns, reader.options, span), read)
+        read = partial(_read_parquet, _narrowed(reader, parquet.only(sorted(groups[day])), span))
+        state = (status.st_size, status.st_mtime_ns, reader.options, span)
+        periods.append(_period(day, rows[day], state, read))
+    return periods
 
 
-def _narrowed(reader: Reader, groups: list[int], span: tuple[float | None, float | None]) -> Reader:
+def _narrowed(reader: Reader, rows: ParquetRows, span: tuple[float | None, float | None]) -> Reader:
     narrow = copy.copy(reader)
     narrow.options = replace(reader.options, since=span[0], until=span[1])
-    narrow.rows = reader.rows.only(groups)  # type: ignore[attr-defined]
+    narrow.rows = rows
     return narrow
 
 

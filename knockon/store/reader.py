@@ -11,13 +11,12 @@ import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
 from knockon.store import cells
-from knockon.store.columns import VAGUE_EVENT_NAMES, find_column, find_roles
+from knockon.store.columns import VAGUE_EVENT_NAMES, VAGUE_TIME_NAMES, find_column, find_roles, plain
 from knockon.store.files.rows import Rows
 from knockon.store.options import ReadOptions
 from knockon.store.shapes import TIME, within
 from knockon.store.spellings import DateOrder, find_date_order
 
-EARLIEST_S, LATEST_S = -2208988800, 32503680000  # the years 1900 and 3000
 CHUNK_CELLS = 1 << 20
 
 _SUFFIXES = re.compile(r"(\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|gz|bz2|xz|zst|lz4|zip))+$", re.I)
@@ -50,9 +49,9 @@ class Reader:
 
     def numbers(self, text: Collection[str] = ()) -> Iterator[pa.Table]:
         """Chunks with `time` and `host` where the file has them, numbers as floats and the rest as text."""
-        numeric = [name for name in self._numeric if name not in text]
-        keys = [self.roles[role] for role in ("time", "host") if role in self.roles]
-        return self._read(keys + self._others, lambda chunk, faults: self._numbers(chunk, numeric, faults))
+        if "time" not in self.options.columns and plain(self.roles.get("time", "")) in VAGUE_TIME_NAMES:
+            del self.roles["time"]
+        return self._number_chunks(text)
 
     def samples(self) -> Iterator[pa.Table]:
         self.require("time")
@@ -64,7 +63,7 @@ class Reader:
         host = _SUFFIXES.sub("", Path(name).name)
         if "host" not in self.roles:
             log.info(f"{name}: with no host column, the host is {host!r}")
-        for chunk in self.numbers():
+        for chunk in self._number_chunks():
             if "host" not in self.roles:
                 chunk = chunk.add_column(1, "host", pa.repeat(host, len(chunk)))
             yield chunk.drop_columns(left_out)
@@ -114,6 +113,11 @@ class Reader:
             size += len(batch) * len(names)
         yield _joined(waiting)
 
+    def _number_chunks(self, text: Collection[str] = ()) -> Iterator[pa.Table]:
+        numeric = [name for name in self._numeric if name not in text]
+        keys = [self.roles[role] for role in ("time", "host") if role in self.roles]
+        return self._read(keys + self._others, lambda chunk, faults: self._numbers(chunk, numeric, faults))
+
     def _events(self, chunk: pa.RecordBatch, faults: Faults) -> pa.Table:
         columns = self._keys(chunk, ("time", "host", "event"), faults)
         if name := self.roles.get("severity"):
@@ -125,7 +129,7 @@ class Reader:
             ends = self.as_times(chunk[name])
             _note_unread(faults, name, "a time", chunk[name], ends)
             # Exports mark an open event with an end of 0, of the year 1 or of the year 9999.
-            columns["end"] = pc.if_else(pc.greater_equal(ends, columns["time"]), _plausible(ends), None)
+            columns["end"] = pc.if_else(pc.greater_equal(ends, columns["time"]), cells.plausible(ends), None)
         return pa.table(columns)
 
     def _numbers(self, chunk: pa.RecordBatch, numeric: list[str], faults: Faults) -> pa.Table:
@@ -157,12 +161,12 @@ class Reader:
         if self._has_date_apart:
             column = pc.binary_join_element_wise(cells.as_text(chunk[self._date]), cells.as_text(column), " ")
         times = self.as_times(column)
-        if self.rows.is_delimited and _counts_days(times):
+        if self.rows.is_delimited and cells.counts_days(times):
             raise InputError(
                 f"{self.rows.name}: times such as {column[0]} look like a spreadsheet's count of days; "
                 "format that column as dates and save the file again"
             )
-        return _plausible(times)
+        return cells.plausible(times)
 
     def as_times(self, column: pa.Array) -> pa.Array:
         return cells.as_times(column, self.options.zone, lambda: self._date_order)
@@ -186,7 +190,7 @@ class Reader:
 
     @cached_property
     def _has_date_apart(self) -> bool:
-        if not self._date:
+        if not self._date or "time" not in self.roles:
             return False
         clocks = cells.as_text(next(self._chunks([self.roles["time"]]))[0])
         return bool(pc.any(pc.match_substring_regex(clocks, r"^\s*\d\d?:\d\d")).as_py())
@@ -235,15 +239,3 @@ def _joined(tables: list[pa.Table]) -> pa.RecordBatch:
 def _note_unread(faults: Faults, name: str, expected: str, column: pa.Array, values: pa.Array) -> None:
     if values.null_count > column.null_count:
         faults.append((name, expected, pc.and_not(values.is_null(), cells.is_missing(column))))
-
-
-def _plausible(times: pa.Array) -> pa.Array:
-    micros = times.cast(pa.int64())
-    inside = pc.and_(pc.greater_equal(micros, EARLIEST_S * 10**6), pc.less(micros, LATEST_S * 10**6))
-    return pc.if_else(inside, times, None) if inside.false_count else times
-
-
-def _counts_days(times: pa.Array) -> bool:
-    """Whether they came from numbers with fractions that, as days since 1900, all lie in 2000 to 2040."""
-    low, high = (bound.as_py() for bound in pc.min_max(times.cast(pa.int64())).values())
-    return low is not None and 36526e6 <= low <= high <= 51136e6 and bool(low % 10**6 or high % 10**6)

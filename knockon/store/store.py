@@ -102,7 +102,7 @@ class Store:
         known = attribute_names(snapshot.schema)
         derived = [attribute.name for attribute in self.derived.all() if attribute.numeric]
         names = known + derived if attributes is None else list(attributes)
-        for name in set(names) - {*known, *derived}:
+        if name := min(set(names) - {*known, *derived}, default=None):
             raise InputError(f"there is no attribute {name!r}; {did_you_mean(name, known + derived)}")
         if set(names) <= set(known):
             table = snapshot.read(SAMPLE_KEYS.names + names, since, until, hosts)

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import pytest
 
+import knockon
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Event
 from knockon.store import ReadOptions, iter_events, read_events
@@ -78,6 +79,10 @@ def test_importing_the_history_twice_adds_nothing(prometheus, tmp_path):
     command = ("import", prometheus, "--store", tmp_path, "--until", "1h")
     assert "Imported 4 events" in run_knockon(*command).stdout
     assert "Imported 0 events" in run_knockon(*command).stdout
+
+
+def test_the_miner_takes_the_url(prometheus):
+    assert knockon.mine(prometheus, until="1h").history.events == len(HISTORY)
 
 
 def test_a_wrong_address_is_named_without_its_password(prometheus):

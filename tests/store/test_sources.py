@@ -216,8 +216,8 @@ def test_rows_for_scoring_keep_their_text_and_their_count(file):
 
 
 def test_a_table_to_learn_from_needs_no_time_or_host(file):
-    table = read_numbers(file("width;kind;label\n1.234,5;a;1\n;;\nn/a;b;0\n"), text=["label"])
-    assert table.to_pydict() == {"width": [1234.5, None], "kind": ["a", "b"], "label": ["1", "0"]}
+    table = read_numbers(file("start;kind;label\n1.234,5;a;1\n;;\nn/a;b;0\n"), text=["label"])
+    assert table.to_pydict() == {"start": [1234.5, None], "kind": ["a", "b"], "label": ["1", "0"]}
 
 
 @pytest.mark.parametrize("rows", ["1;2\n2;oops\n3;4", "1;2,5\n2;1.200"])
@@ -247,3 +247,8 @@ def test_no_file_gives_anything_but_a_result_or_an_input_error(tmp_path_factory,
     path.write_bytes("".join(pieces).encode())
     with suppress(InputError):
         assert len(read(path)) <= path.stat().st_size
+
+
+def test_a_number_that_is_no_time_of_any_record_is_a_bad_row(file):
+    with pytest.raises(InputError, match="line 2: '99999999999' in column 'time' is not a time"):
+        read_events(file("time,host,event\n99999999999,a,b\n"))

@@ -91,7 +91,7 @@ def _write(
         training = convert_settings(sink.train, Training, "train")
         path.write_bytes(train(rows.to_arrow_table(), training, cluster=cluster, progress=progress).pmml)
         return f"a model ({training.learner})"
-    return f"{_write_rows(rows, path):,} rows"
+    return f"rows written: {_write_rows(rows, path):,}"
 
 
 def _write_rules(
