@@ -101,7 +101,7 @@ class Storm(Struct, frozen=True, kw_only=True):
 
 
 class Flapping(Struct, frozen=True, kw_only=True):
-    """An item of a rule whose repeats come further apart than the usual episode gap."""
+    """An item whose repeats come further apart than the usual episode gap."""
 
     host: str | None = None
     event: str

@@ -14,7 +14,7 @@ from knockon.core.events import Item
 from knockon.core.progress import Progress, no_progress
 from knockon.core.rules import By, RuleSet
 from knockon.core.times import parse_duration
-from knockon.engine import open_engine
+from knockon.engine import Engine, open_engine
 from knockon.miner.causes.held import what_is_held
 from knockon.miner.causes.run import Run
 from knockon.miner.causes.search import SECOND, Search
@@ -32,7 +32,7 @@ def mine(
     top: int | None = None,
     effect: str | None = None,
     min_count: int = 5,
-    cluster: str | None = None,
+    cluster: str | Engine | None = None,
     summaries: str | Path | None = None,
     recall: Callable[[], None] | None = None,
     progress: Progress = no_progress,

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ class Activity:
     hourly_share: Floats  # by the hour of the day
     surges: dict[int, Intervals]  # by kind, each with the whole fleet's
 
-    @property
+    @cached_property
     def duration(self) -> int:
         """Days without events don't count: nothing may have been listening."""
         unused = self.first - self.days[0] + self.days[-1] + DAY - self.last

@@ -33,6 +33,6 @@ def why_nothing(census: Census, search: Search, has_topology: bool) -> str:
         wider = " a --topology or --by host-event to look across hosts,"
     return (
         f"No rules: of the {frequent:,} {things} that start often enough, none follows another within "
-        f"{format_duration(search.window / SECOND)} more often than load, schedules, storms and chance explain. "
-        f"Try a longer --window,{wider} or a longer history."
+        f"{format_duration(search.window / SECOND)} more often than load, schedules, storms and chance "
+        f"explain. Try a longer --window,{wider} or a longer history."
     )

@@ -10,6 +10,7 @@ import numpy as np
 from knockon.core.rules import Schedule
 from knockon.engine import Partitions
 from knockon.miner.causes.bursts import Intervals, within
+from knockon.miner.causes.candidates import Candidates
 from knockon.miner.causes.census import Census
 from knockon.miner.causes.crowds import storms_around
 from knockon.miner.causes.curves import Effect, Suspect
@@ -18,8 +19,7 @@ from knockon.miner.causes.effects import Cause, direct_causes
 from knockon.miner.causes.episodes import clock_tick, episode_gap, episodes_of
 from knockon.miner.causes.findings import Findings, Outcomes, chance_of_following, describe
 from knockon.miner.causes.lags import first_lags
-from knockon.miner.causes.screen import Candidates
-from knockon.miner.causes.search import SECOND, Numbers, Times
+from knockon.miner.causes.search import EPISODE_GAP, SECOND, Numbers, Times
 from knockon.miner.causes.shards import Shard, clockwork, gather_shards, storm_member
 from knockon.miner.causes.timeline import Timeline
 
@@ -55,6 +55,8 @@ def _fit_shard(shard: Shard, candidates: Candidates, census: Census, timeline: T
                 starts = own.at(place)
             else:
                 fitter.findings.schedules += schedules[code]
+        elif (gap := episode_gap(starts, timeline.search.window)) > EPISODE_GAP:
+            fitter.findings.add_flapping(census.item(code), gap)
         if suspects and len(starts) >= timeline.search.min_count:
             storms = fitter.fit(code, starts, suspects, storms)
         if len(storms) and (member := storm_member(code, starts, storms, timeline)):
@@ -115,12 +117,12 @@ class _Fitter:
 
     def _add(self, cause: Cause, effect: Effect) -> None:
         codes, times = (*cause.curve.suspect.codes, effect.code), cause.curve.suspect.times
-        gaps = {self.census.item(code): self.episodes(code).gap for code in codes}
+        items = list(map(self.census.item, codes))
         outcomes = Outcomes(
             times,
             first_lags(times, effect.episodes, 0, self.timeline.search.window),
             chance_of_following(len(effect.episodes), self.timeline),
-            lambda _: self.census.item(codes[0]).host or "",
+            lambda _: items[0].host or "",
         )
-        if finding := describe(gaps, self.census.severity(effect.code), [cause], outcomes, self.timeline):
+        if finding := describe(items, self.census.severity(effect.code), [cause], outcomes, self.timeline):
             self.findings.rules.append(finding)

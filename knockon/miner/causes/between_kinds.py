@@ -26,7 +26,7 @@ from knockon.miner.causes.findings import (
 from knockon.miner.causes.kinds import Kinds, gather_kinds, lay_shard
 from knockon.miner.causes.lags import count_lags, first_lags, surprises
 from knockon.miner.causes.lanes import Lanes
-from knockon.miner.causes.search import Numbers
+from knockon.miner.causes.search import EPISODE_GAP, Numbers
 from knockon.miner.causes.shards import gather_shards
 
 MAX_SUSPECTS = 64  # of one kind
@@ -54,6 +54,8 @@ def _fit_share(share: list[tuple[Kinds, Numbers]], census: Census, lanes: Lanes)
     commonest = np.argsort(-kinds.episodes.counts, kind="stable")[:CROWDING_KINDS]
     findings = Findings()
     for code in codes[kinds.unexplained.counts[codes] >= lanes.search.min_count].tolist():
+        if kinds.gaps[code] > EPISODE_GAP:
+            findings.add_flapping(_item(code, kinds, census), kinds.gaps[code])
         starts = kinds.unexplained.at(code)
         crowding = _crowding(code, commonest[commonest != code], kinds, lanes)
         effect = Effect(code, kinds.episodes.at(code), starts, clock_tick(starts), crowding)
@@ -66,8 +68,12 @@ def _fit_share(share: list[tuple[Kinds, Numbers]], census: Census, lanes: Lanes)
     return findings
 
 
+def _item(code: int, kinds: Kinds, census: Census) -> Item:
+    return Item(event=census.names[int(kinds.episodes.keys[code])])
+
+
 def _crowding(code: int, others: Numbers, kinds: Kinds, lanes: Lanes) -> float:
-    """How far above chance even unrelated kinds come after this one, as in a host's bad hour, with a margin."""
+    """How far above chance even unrelated kinds follow this one, as in a host's bad hour, with a margin."""
     starts, window = kinds.unexplained.at(code), lanes.search.window
     lifts = sorted(
         (count_lags(starts, times, 1, window) + 1) / (len(starts) * len(times) * window / lanes.duration + 1)
@@ -80,7 +86,7 @@ def _crowding(code: int, others: Numbers, kinds: Kinds, lanes: Lanes) -> float:
 def _suspects(effect: Effect, kinds: Kinds, lanes: Lanes) -> list[Suspect]:
     """The kind itself on a neighbour is one too: it makes no rule, but it may be the true explanation."""
     both = (kinds.episodes, kinds.on_neighbours)
-    window, duration = lanes.search.window, float(lanes.duration)
+    window, duration = lanes.search.window, lanes.duration
     scores = np.array(
         [surprises(each.times, each.bounds, effect.unexplained, window, duration) for each in both]
     )
@@ -114,7 +120,7 @@ def _finding(
         chance_of_following(len(effect.episodes), lanes, places / len(times)),
         lambda place: census.names[int(lanes.hosts[times[place] // lanes.length])],
     )
-    keys = kinds.episodes.keys
-    gaps = {Item(event=census.names[int(keys[code])]): kinds.gaps[code] for code in (*codes, effect.code)}
-    finding = describe(gaps, census.severity(census.kinds == keys[effect.code]), causes, outcomes, lanes)
+    items = [_item(code, kinds, census) for code in (*codes, effect.code)]
+    severity = census.severity(census.kinds == kinds.episodes.keys[effect.code])
+    finding = describe(items, severity, causes, outcomes, lanes)
     return finding and finding._replace(rule=replace(finding.rule, reach=Reach(*reach)))

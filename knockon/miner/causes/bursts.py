@@ -9,12 +9,13 @@ from knockon.miner.causes.search import HOUR, SECOND, Flags, Floats, Numbers, Ti
 
 Intervals = Numbers  # a row for each: first, last. In order, and apart.
 NO_INTERVALS: Intervals = np.empty((0, 2), np.int64)
+OPENINGS = 16  # the most windows that are tried within one span
 
 
 def find_bursts(
     times: Times, who: Numbers, spans: Numbers, mean_rate: float, least: int, evidence: float
 ) -> Intervals:
-    """The stretches with at least `least` different `who`, and `evidence` nats more of them than chance gives."""
+    """The stretches with `least` or more different `who`, and `evidence` nats more than chance gives."""
     scores, lasts = _score_windows(times, who, spans, mean_rate, least, evidence)
     firsts = np.flatnonzero(scores)
     if not len(firsts):
@@ -58,7 +59,7 @@ def within(times: Times, intervals: Intervals) -> Flags:
 
 @kernel
 def joined(times: Times, intervals: Intervals) -> tuple[Numbers, Numbers, int]:
-    """The intervals that hold one of the times, the first time in each, and the length of all the intervals."""
+    """The intervals that hold one of the times, the first time in each, and all the intervals' length."""
     rows, firsts = np.empty(len(intervals), np.int64), np.empty(len(intervals), np.int64)
     count = at = length = 0
     for row in range(len(intervals)):
@@ -80,28 +81,48 @@ def _score_windows(
     Chance is the busiest of the hour before, the hour after and the whole.
     """
     scores, lasts = np.zeros(len(times)), np.zeros(len(times), np.int64)
-    present = np.zeros(who.max() + 1, np.int32)
+    seen = np.zeros(who.max() + 1, np.bool_)
     for span in spans:
         flank = max(HOUR, 4 * span)
-        distinct = before = past = after = 0
-        for first in range(len(times)):
-            while past < len(times) and times[past] < times[first] + span:
-                distinct += present[who[past]] == 0
-                present[who[past]] += 1
+        before = first = past = after = 0
+        while first < len(times):
+            opens = times[first]
+            while past < len(times) and times[past] < opens + span:
                 past += 1
-            if distinct >= least:
-                while times[before] < times[first] - flank:
+            if past - first >= least and _evidence(past - first, span * mean_rate, evidence) > 0:
+                while times[before] < opens - flank:
                     before += 1
-                while after < len(times) and times[after] < times[first] + span + flank:
+                while after < len(times) and times[after] < opens + span + flank:
                     after += 1
                 chance = span * max(mean_rate, max(first - before, after - past) / flank)
-                if distinct > chance and (distinct - chance) ** 2 > 2 * evidence * chance:
-                    score = distinct * math.log(distinct / chance) - distinct + chance
-                    if score > max(evidence, scores[first]):
+                if _evidence(past - first, chance, evidence) > 0:
+                    distinct = _count_distinct(who[first:past], seen)
+                    score = _evidence(distinct, chance, evidence)
+                    if distinct >= least and score > scores[first]:
                         scores[first], lasts[first] = score, past - 1
-            present[who[first]] -= 1
-            distinct -= present[who[first]] == 0
+            while first < len(times) and times[first] <= opens + span // OPENINGS:
+                first += 1
     return scores, lasts
+
+
+@kernel
+def _evidence(count: int, chance: float, needed: float) -> float:
+    """The Poisson likelihood ratio, or 0 if it is less than is needed."""
+    if count <= chance or (count - chance) ** 2 < 2 * needed * chance:
+        return 0.0
+    evidence = count * math.log(count / chance) - count + chance
+    return evidence if evidence > needed else 0.0
+
+
+@kernel
+def _count_distinct(who: Numbers, seen: Flags) -> int:
+    distinct = 0
+    for each in who:
+        distinct += not seen[each]
+        seen[each] = True
+    for each in who:
+        seen[each] = False
+    return distinct
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""One suspect against one effect, before any rival is heard: its lag curve, its lifetime and its direction."""
+"""One suspect against one effect, before any rival is heard: its lag curve, lifetime and direction."""
 
 import math
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from knockon.miner.causes.lags import (
     fit_steps,
     lag_pairs,
     step_price,
+    surprise,
 )
 from knockon.miner.causes.mixture import Source
 from knockon.miner.causes.search import SECOND, Numbers, Times
@@ -26,7 +27,7 @@ FAINT_LEAD = 1.5  # the same, where nearly all pairs share a time stamp
 
 
 class Suspect(NamedTuple):
-    """An item's episodes, those of a kind on the neighbouring hosts, or the moments when two items were both on."""
+    """An item's episodes, a kind's on the neighbouring hosts, or the moments when a conjunction was met."""
 
     codes: tuple[int, ...]
     times: Times
@@ -81,6 +82,11 @@ def steps_between(causes: Times, effect: Effect, least: int, most: int) -> Steps
 
 def weigh(suspect: Suspect, effect: Effect, timeline: Timeline) -> Curve | None:
     """The suspect's curve, if it is worth a hearing."""
+    if (
+        surprise(suspect.times, effect.unexplained, timeline.search.window, timeline.duration)
+        < timeline.price / 4
+    ):
+        return None
     curve = _curve(suspect, effect, timeline, timeline.price)
     if curve is None or curve.gain < curve.price / 8:
         return None
@@ -109,7 +115,7 @@ def _curve(
 
 
 def _chance(causes: Times, effect: Effect, timeline: Timeline) -> float:
-    """Pairs for each millisecond of lag: as if unrelated or, if more, as just outside the window on both sides.
+    """Pairs for each millisecond of lag: as if unrelated or, if more, as just outside the window.
 
     The latter discounts whatever makes both busy for a while, such as a time zone or a host's bad hour.
     """

@@ -21,7 +21,7 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 @dataclass(frozen=True)
 class Day:
-    """The arrays have a row for each item, in the order of the keys; `offsets` has each item's starts in turn."""
+    """A row for each item, in the order of the keys; `offsets` has each item's starts in turn."""
 
     start: int
     names: dict[int, str]  # of hosts and kinds, by key

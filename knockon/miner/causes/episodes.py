@@ -17,7 +17,7 @@ def clock_tick(times: Times) -> int:
 
 @kernel
 def clock_ticks(times: Times, bounds: Numbers) -> Numbers:
-    """For each list, the coarseness of the clock or poll that stamped it: what nearly all its gaps are multiples of."""
+    """The tick of the clock or poll that stamped each list: what nearly all its gaps are multiples of."""
     ticks = np.full(len(bounds) - 1, SECOND)
     for place in range(len(ticks)):
         for tick in CLOCK_TICKS:
@@ -38,7 +38,7 @@ def clock_ticks(times: Times, bounds: Numbers) -> Numbers:
 
 @kernel
 def episode_gap(starts: Times, window: int) -> int:
-    """The longest gap at which the item is still far likelier to start again than it is after a quiet spell."""
+    """The longest gap at which the item is still far likelier to start than after a quiet spell."""
     late_count, late_wait = _hazard(starts, LONGER_GAPS[-1], 4 * LONGER_GAPS[-1])
     gap = shorter = EPISODE_GAP
     for longer in LONGER_GAPS:

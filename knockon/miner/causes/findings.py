@@ -12,7 +12,7 @@ from knockon.core.events import Item, Severity
 from knockon.core.rules import Example, Flapping, Lag, LagHistogram, Lifetime, Rule, Schedule
 from knockon.miner.causes.bursts import Intervals
 from knockon.miner.causes.effects import Cause
-from knockon.miner.causes.search import EPISODE_GAP, SECOND, Numbers, Times
+from knockon.miner.causes.search import SECOND, Numbers, Times
 from knockon.miner.causes.timeline import Timeline
 
 EXAMPLES = 3
@@ -22,7 +22,6 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 class Finding(NamedTuple):
     rule: Rule
     evidence: float  # nats, less the price of the curve's shape
-    flapping: list[Flapping]
 
 
 class StormMember(NamedTuple):
@@ -36,11 +35,16 @@ class Findings:
     rules: list[Finding] = field(default_factory=list)
     schedules: list[Schedule] = field(default_factory=list)
     storm_members: list[StormMember] = field(default_factory=list)
+    flapping: list[Flapping] = field(default_factory=list)
+
+    def add_flapping(self, item: Item, gap: int) -> None:
+        self.flapping.append(Flapping(host=item.host, event=item.event, episode_gap_s=gap / SECOND))
 
     def add(self, other: "Findings") -> "Findings":
         self.rules += other.rules
         self.schedules += other.schedules
         self.storm_members += other.storm_members
+        self.flapping += other.flapping
         return self
 
 
@@ -54,13 +58,13 @@ class Outcomes(NamedTuple):
 
 
 def describe(
-    gaps: dict[Item, int],
+    items: Sequence[Item],
     severity: Severity,
     causes: Sequence[Cause],
     outcomes: Outcomes,
     timeline: Timeline,
 ) -> Finding | None:
-    """`gaps` has the episode gap of each item, the consequent last. None if too few episodes were followed."""
+    """The consequent is the last item. None if too few episodes were followed."""
     clock, followed = timeline.clock(outcomes.times), outcomes.lags >= 0
     begins, ends = held_between(causes, timeline)
     holding = (begins <= clock) & (clock <= ends)
@@ -74,7 +78,7 @@ def describe(
     latest = (
         clock > ends if np.count_nonzero(clock > ends) >= 2 * timeline.search.min_count else clock >= begins
     )
-    *antecedent, consequent = gaps
+    *antecedent, consequent = items
     rule = Rule(
         antecedent=tuple(antecedent),
         consequent=consequent,
@@ -94,12 +98,7 @@ def describe(
             for hit in hits[-EXAMPLES:].tolist()
         ),
     )
-    flapping = [
-        Flapping(host=item.host, event=item.event, episode_gap_s=gap / SECOND)
-        for item, gap in gaps.items()
-        if gap > EPISODE_GAP
-    ]
-    return Finding(rule, sum(cause.share.surplus for cause in causes) + timeline.price, flapping)
+    return Finding(rule, sum(cause.share.surplus for cause in causes) + timeline.price)
 
 
 def held_between(causes: Sequence[Cause], timeline: Timeline) -> tuple[int, int]:
@@ -117,7 +116,7 @@ def moment(time: int) -> datetime:
 
 
 def _usual_lag(causes: Sequence[Cause]) -> Lag:
-    """Each pair counts for as much as the fit puts down to the cause, so coincidences don't stretch the lag."""
+    """A pair counts for as much as the fit puts down to the cause, so coincidences don't stretch the lag."""
     lags = np.concatenate([curve.steps.lags for curve, _ in causes])
     weights = np.concatenate(
         [

@@ -10,7 +10,7 @@ def what_is_held(source: Source, search: Search, options: ReadOptions) -> list[s
     """A note on what this run would use and the store lacks, from the agents' latest heartbeats."""
     if not is_store(source):
         return []
-    store = source if isinstance(source, Store) else Store(source)  # type: ignore[arg-type]
+    store = source if isinstance(source, Store) else Store(source)
     holding = [beat for beat in store.latest_heartbeats() if beat.held]
     if not holding:
         return []

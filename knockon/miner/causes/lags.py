@@ -49,16 +49,23 @@ def first_lags(causes: Times, effects: Times, least: int, most: int) -> Numbers:
 
 
 @kernel
-def surprises(times: Times, bounds: Numbers, effects: Times, window: int, duration: float) -> Floats:
-    """For each list of `times`, the evidence that effects follow it within the window or a fraction of it."""
+def surprise(causes: Times, effects: Times, window: int, duration: int) -> float:
+    """A quick measure of the evidence that the effects follow, within the window or a fraction of it."""
+    best = 0.0
+    for reach in (window, window // 4, window // 16, window // 64):
+        count = count_lags(causes, effects, 0, reach)
+        if count < 2:
+            break
+        best = max(best, excess(count, len(causes) * len(effects) * (reach / duration)))
+    return best
+
+
+@kernel
+def surprises(times: Times, bounds: Numbers, effects: Times, window: int, duration: int) -> Floats:
+    """The surprise of each list of `times`."""
     scores = np.zeros(len(bounds) - 1)
     for place in range(len(scores)):
-        causes = times[bounds[place] : bounds[place + 1]]
-        for reach in (window, window // 4, window // 16, window // 64):
-            count = count_lags(causes, effects, np.int64(0), reach)
-            if count < 2:
-                break
-            scores[place] = max(scores[place], excess(count, len(causes) * len(effects) * reach / duration))
+        scores[place] = surprise(times[bounds[place] : bounds[place + 1]], effects, window, duration)
     return scores
 
 
@@ -78,7 +85,8 @@ def step_price(low: int, high: int) -> float:
 def fit_steps(lags: Numbers, most: int, tick: int) -> tuple[Numbers, Numbers]:
     """The histogram that best trades fit against steps (Bayesian blocks): its edges in ticks, and its counts.
 
-    The lags are in order, and each belongs to the nearest tick. Edges that follow the data let a sharp, late lag be seen as sharp.
+    The lags are in order, and each belongs to the nearest tick. Edges that follow the data let a sharp,
+    late lag be seen as sharp.
     """
     cells = (lags + tick // 2) // tick
     allowed = np.zeros(2 * QUANTILE_EDGES + 32, np.int64)
@@ -95,7 +103,8 @@ def fit_steps(lags: Numbers, most: int, tick: int) -> tuple[Numbers, Numbers]:
     edges, below = np.zeros(len(allowed), np.int64), np.zeros(len(allowed), np.int64)
     best, previous = np.zeros(len(allowed)), np.zeros(len(allowed), np.int64)
     last = 0
-    for edge in allowed:
+    for at in range(len(allowed)):
+        edge = int(allowed[at])
         if edge > edges[last]:
             last += 1
             edges[last], below[last], best[last] = edge, _seek(cells, edge, below[last - 1]), -np.inf
@@ -117,7 +126,7 @@ def fit_steps(lags: Numbers, most: int, tick: int) -> tuple[Numbers, Numbers]:
 
 @kernel
 def above_chance(edges: Numbers, counts: Numbers, chance: float) -> tuple[float, int, int]:
-    """What the steps earn beyond their prices, given the chance pairs a tick, and the edges around those that do."""
+    """What steps earn past their prices, given chance pairs a tick, and the edges around those that do."""
     gain, low, high = 0.0, edges[-1], 0
     for step, count in enumerate(counts):
         surplus = excess(count, chance * (edges[step + 1] - edges[step])) - step_price(
@@ -130,7 +139,7 @@ def above_chance(edges: Numbers, counts: Numbers, chance: float) -> tuple[float,
 
 @kernel
 def best_run(followed: Flags) -> tuple[int, int, float]:
-    """The run of episodes that was followed most unlike the rest: its first, one past its last, and the evidence."""
+    """The run of episodes followed most unlike the rest: its first, one past its last, and the evidence."""
     count, hits = len(followed), followed.sum()
     best = (0, count, 0.0)
     price = max(hits, 1) / count

@@ -17,7 +17,7 @@ AMPLE = 50.0  # nats of surplus, past which the exact figure hardly matters
 
 
 class Source(NamedTuple):
-    """Columns of densities: column i is `densities[j]` at start `rows[j]`, for the next `sizes[i]` values of j."""
+    """Sparse columns in turn, each of `sizes[i]` entries: a density at the start numbered in `rows`."""
 
     sizes: Numbers
     rows: Numbers
@@ -41,7 +41,7 @@ class _Design(NamedTuple):
 
 
 def select(sources: Sequence[Source], starts: int) -> list[Share | None]:
-    """Each source's share, or None if it was dropped. Of two that tell the same story, the worse goes first."""
+    """Each source's share, or None if it was dropped. Of two that tell one story, the worse goes."""
     sizes, rows, densities, prices, column_prices = zip(*sources, strict=True)
     owners = np.repeat(np.arange(len(sources)), list(map(len, sizes)))
     design = _Design(

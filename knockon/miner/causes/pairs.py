@@ -62,7 +62,7 @@ def nominate(stream: Stream, chosen: Numbers, window: int, threshold: float, bac
 def _rings(
     times: Times, items: np.ndarray, totals: Numbers, chosen: Numbers, reaches: Numbers
 ) -> tuple[Numbers, np.ndarray]:
-    """For each episode of each chosen item in turn, the first place in the stream not before each reach from it."""
+    """For each chosen item's episodes in turn, the first place in the stream not before each reach."""
     bounds = np.zeros(len(chosen) + 1, np.int64)
     free = np.full(len(totals), -1)
     for row, item in enumerate(chosen):
@@ -102,7 +102,7 @@ def _count(
     best, touched = np.zeros(len(totals), np.float32), np.empty(len(totals), np.int64)
     for row, item in enumerate(chosen):
         episodes = range(bounds[row], bounds[row + 1], (totals[item] - 1) // MAX_EPISODES + 1)
-        seen, found = -len(episodes), np.int64(0)
+        seen, found = -len(episodes), 0
         for ring, time_share in enumerate(time_shares):
             for episode in episodes:
                 near, far = edges[episode, ring], edges[episode, ring + 1]
@@ -112,7 +112,8 @@ def _count(
             counts[item] = 0
             share = (seen + EVEN_EPISODES * len(episodes) * time_share) / (len(items) + EVEN_EPISODES)
             found = _judge(counts, totals, share, threshold, best, touched, found)
-        for other in touched[:found]:
+        for place in range(found):
+            other = int(touched[place])
             _offer(partners[row], scores[row], other, best[other])
             _offer(partners[len(chosen) + other], scores[len(chosen) + other], item, best[other])
             best[other] = 0
@@ -129,16 +130,16 @@ def _judge(
     touched: Numbers,
     found: int,
 ) -> int:
-    """Note each item whose count is surprising. A block is skipped if its highest would not be, for its rarest."""
+    """Note each surprising count. A block is skipped if its highest would not be, even for its rarest."""
     for first in range(0, len(counts), BLOCK):
         block = counts[first : first + BLOCK]
         highest = np.uint16(0)
         for place in range(len(block)):
             highest = max(highest, block[place])
-        if _surprise(highest, totals[first] * share, threshold) <= 0:
+        if _surprise(int(highest), totals[first] * share, threshold) <= 0:
             continue
         for other in range(first, first + len(block)):
-            score = _surprise(counts[other], totals[other] * share, threshold)
+            score = _surprise(int(counts[other]), totals[other] * share, threshold)
             if score > best[other]:
                 if best[other] == 0:
                     touched[found] = other

@@ -1,22 +1,23 @@
-"""The findings that survive the number of pairs tried, strongest first."""
+"""The rules that survive the number of pairs tried, strongest first."""
 
 import math
 
 import numpy as np
 from msgspec.structs import replace
 
+from knockon.core.rules import Rule
 from knockon.miner.causes.findings import Finding
 
 MAX_Q_VALUE = 0.01
 
 
-def significant(findings: list[Finding], pairs: int) -> list[Finding]:
+def significant(findings: list[Finding], pairs: int) -> list[Rule]:
     """Benjamini-Hochberg, taking the chance of `evidence` nats to be e to the minus that."""
     ranked = sorted(findings, key=lambda finding: (-finding.evidence, str(finding.rule)))
     ratios = [math.exp(-min(each.evidence, 690)) * pairs / rank for rank, each in enumerate(ranked, 1)]
     q_values = np.minimum.accumulate(np.array(ratios[::-1]))[::-1]
     return [
-        finding._replace(rule=replace(finding.rule, q_value=float(f"{q_value:.2g}")))
+        replace(finding.rule, q_value=float(f"{q_value:.2g}"))
         for finding, q_value in zip(ranked, q_values, strict=True)
         if q_value <= MAX_Q_VALUE
     ]

@@ -99,10 +99,8 @@ class Run:
         return self._collected(fit_kinds(days, shares, census, lanes, slots), len(shares) + slots), lanes
 
     def _report(self, found: RuleSet, findings: Findings, timeline: Timeline, census: Census) -> None:
-        kept = significant(findings.rules, timeline.pairs)
-        found.rules = [finding.rule for finding in kept]
-        flapping = {each for finding in kept for each in finding.flapping}
-        found.flapping = sorted(flapping, key=lambda each: (each.host, each.event))
+        found.rules = significant(findings.rules, timeline.pairs)
+        found.flapping = sorted(findings.flapping, key=lambda each: (each.host, each.event))
         found.schedules = sorted(findings.schedules, key=lambda each: (each.host, each.event))
         found.storms = group_storms(findings.storm_members, census)
         found.topology = sorted({(min(pair), max(pair)) for pair in self.topology if pair[0] != pair[1]})

@@ -85,7 +85,7 @@ def _best_schedule(times: Times, tick: int, min_count: int, evidence: float, bes
 
 @kernel
 def _try_period(times: Times, period: float, tick: int, min_count: int, needed: float, best: Floats) -> float:
-    """If this period's evidence is past `needed`, write its timetable to `best`. Return the higher of the two."""
+    """Write this period's timetable to `best` if its evidence passes `needed`; return the higher."""
     phase, reach = _fullest_arc(times, period, min_count)
     if reach == 0:
         return needed

@@ -1,4 +1,4 @@
-"""The time on which effects are fitted. Between hosts' events it is the fleet's own; see `lanes` for kinds."""
+"""The time on which effects are fitted: the fleet's own or, for kinds, that of `lanes`."""
 
 import math
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Timeline:
         return times
 
     def backgrounds(self, starts: Times) -> list[Floats]:
-        """Densities by which an item may start of itself: evenly, with the fleet's load, or at its own hours."""
+        """Densities of an item's own starts: evenly, with the fleet's load, or at its own hours."""
         existed = min(self.duration, int(starts[-1] - starts[0]) + 4 * self.search.window)
         return [np.full(len(starts), 1 / existed), self.activity.load(starts), self._at_its_hours(starts)]
 

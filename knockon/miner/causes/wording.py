@@ -19,7 +19,8 @@ def sentences(found: RuleSet) -> Iterator[str]:
         return
     history = found.history
     length = format_duration((history.last - history.first).total_seconds())
-    yield f"{_count(len(found.rules), 'rule')} in {_count(history.events, 'event')} of {_count(history.hosts, 'host')} over {length}"
+    events, hosts = _count(history.events, "event"), _count(history.hosts, "host")
+    yield f"{_count(len(found.rules), 'rule')} in {events} of {hosts} over {length}"
     yield from (f"  {rule_sentence(rule, history)}" for rule in found.rules)
     if found.schedules:
         yield from (

@@ -28,7 +28,7 @@ Numbers = NDArray[np.int64]
 
 
 class Simulation(NamedTuple):
-    """`events` has time, host, event, severity, origin, the row of its `parent` and its `storm` outbreak (or -1)."""
+    """Each event also has its `origin`, the row of its `parent` and its `storm` outbreak (or -1)."""
 
     events: pa.Table
     truth: RuleSet

@@ -1,0 +1,27 @@
+"""Run gcastle's TTPM on a folder of alarms, and print its edges as JSON.
+
+It stands alone, so that another Python can run it: gcastle needs an older pandas than the other peers.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from castle.algorithms import TTPM
+
+
+def edges(folder: Path) -> list[tuple[str, str]]:
+    alarms = pd.read_csv(folder / "alarms.csv").iloc[:, :3].set_axis(["event", "node", "timestamp"], axis=1)
+    links = np.zeros((alarms["node"].max() + 1,) * 2)
+    if (folder / "topology.csv").exists():
+        links[*pd.read_csv(folder / "topology.csv").to_numpy().T] = 1
+    learner = TTPM(np.maximum(links, links.T), delta=0.01, max_hop=int(links.any()), max_iter=100)
+    learner.learn(alarms)
+    kinds = sorted(set(alarms["event"]))
+    return [(str(kinds[a]), str(kinds[b])) for a, b in np.argwhere(learner.causal_matrix) if a != b]
+
+
+if __name__ == "__main__":
+    print(json.dumps(edges(Path(sys.argv[1]))))

@@ -1,0 +1,126 @@
+"""`knockon mine`: how right it is on simulated fleets and real alarms, and how fast against TTPM.
+
+TTPM runs in the Python named by TTPM_PYTHON, or in a throwaway environment. It is stopped at
+TTPM_SECONDS (300), and the ratio is then a lower bound.
+"""
+
+import csv
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import mean
+
+import knockon
+from benchmarks._harness import KNOCKON, TEST_DATA, print_table, time_command
+from knockon.miner.simulate import Fleet, score_rules, simulate
+
+Rows = Iterator[tuple[object, ...]]
+
+FLEETS = {
+    "100 hosts": ({}, 10),
+    "1,000 hosts": ({"hosts": 1000}, 2),
+    "by kind, on a topology": ({"by": "event"}, 2),
+    "exponential lags": ({"lag_shape": "exponential"}, 2),
+    "sharp lags of 5 s to 8 min": ({"lag_shape": "fixed", "lag_s": (5, 500)}, 2),
+    "confidences of 0.2 to 0.5": ({"confidence": (0.2, 0.5)}, 2),
+    "flapping every 1 to 7 min": ({"flap_gap_s": (60, 400), "flapping_share": 0.3}, 2),
+    "a job on each host, 2 min of jitter": ({"cron_per_host": 1, "cron_jitter_s": 120}, 2),
+    "storms of 15 min": ({"storm_span_s": 900, "storm_host_share": 0.6}, 2),
+    "three time zones": ({"time_zones": 3, "load_swing": 1, "rate_per_day": 12}, 2),
+    "times in whole minutes": ({"clock_s": 60}, 2),
+}
+
+
+def simulated(folder: str) -> Rows:
+    for name, (settings, runs) in FLEETS.items():
+        first_seed = random.randrange(10**6)
+        scores, unplanted = [], []
+        for seed in range(first_seed, first_seed + runs):
+            for rules in (None, 0):
+                events, truth = simulate(Fleet(seed=seed, rules=rules, **settings))
+                found = knockon.mine(events, by=truth.by, topology=truth.topology or None)
+                if truth.rules:
+                    scores.append(score_rules(found, truth).f1)
+                else:
+                    unplanted.append(len(found.rules))
+        yield name, f"{runs} from {first_seed}", mean(scores), min(scores), max(unplanted)
+
+
+def alarms(folder: str) -> Rows:
+    python = os.environ.get("TTPM_PYTHON") or install_ttpm(folder)
+    limit_s = float(os.environ.get("TTPM_SECONDS", 300))
+    for name in ("wireless-18", "simulated-30", "microwave-24"):
+        data = TEST_DATA / "alarms" / name
+        topology = data / "topology.csv" if (data / "topology.csv").exists() else None
+        found = knockon.mine(data / "alarms.csv", by="event", topology=topology)
+        ours = {(cause.event, rule.consequent.event) for rule in found.rules for cause in rule.antecedent}
+        command = ["mine", data / "alarms.csv", "--by", "event", *(["--topology", topology] * bool(topology))]
+        seconds = min(time_command(*command)[0] for _ in range(3))
+        start = time.perf_counter()
+        try:
+            script = Path(__file__).with_name("_ttpm.py")
+            run = subprocess.run([python, script, data], capture_output=True, check=True, timeout=limit_s)
+        except subprocess.TimeoutExpired:
+            yield name, f1(ours, data), seconds, "stopped", f"> {limit_s:.0f}", f"> {limit_s / seconds:.0f}×"
+        else:
+            theirs, took = set(map(tuple, json.loads(run.stdout))), time.perf_counter() - start
+            yield name, f1(ours, data), seconds, f1(theirs, data), took, f"{took / seconds:.0f}×"
+
+
+def install_ttpm(folder: str) -> str:
+    python = f"{folder}/ttpm/bin/python"
+    subprocess.run([sys.executable, "-m", "venv", f"{folder}/ttpm"], check=True)
+    # Without its dependencies, which would bring torch for other algorithms.
+    for packages in ("--no-deps gcastle", "numpy<2.3 pandas<3 networkx scipy tqdm matplotlib scikit-learn"):
+        subprocess.run([python, "-m", "pip", "install", "-q", *packages.split()], check=True)
+    return python
+
+
+def f1(edges: set[tuple[str, str]], data: Path) -> float:
+    with (data / "truth.csv").open() as file:
+        truth = {(row["cause"], row["effect"]) for row in csv.DictReader(file)}
+    return 2 * len(edges & truth) / (len(edges) + len(truth))
+
+
+def speed(folder: str) -> Rows:
+    for events, hosts, name, by in (
+        ("100,000", 100, "small.csv", "host-event"),
+        ("1 million", 1000, "medium.csv", "host-event"),
+        ("1 million", 1000, "medium.csv", "event"),
+        ("10 million", 10_000, "large.csv", "host-event"),
+    ):
+        path = Path(folder, name)
+        if not path.exists():
+            subprocess.run(
+                [*KNOCKON, "simulate", f"--hosts={hosts}", "--days=12", f"--out={path}"], check=True
+            )
+        runs = [time_command("mine", path, "--by", by) for _ in range(3 if hosts == 100 else 1)]
+        yield events, hosts, by, *min(runs)
+
+
+# `speed` is first, while this process is small: a child's peak memory starts from its parent's.
+PARTS = {
+    speed: ("The whole command, from CSV", ["events", "hosts", "--by", "seconds", "peak MiB"]),
+    simulated: (
+        "Simulated fleets",
+        ["fleet", "seeds", "mean F1", "least F1", "most rules with none planted"],
+    ),
+    alarms: ("Alarm files, by kind", ["file", "F1", "seconds", "TTPM's F1", "TTPM's seconds", "ratio"]),
+}
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for part, (title, header) in PARTS.items():
+            if part.__name__ in sys.argv or not sys.argv[1:]:
+                print_table(title, header, part(folder))
+
+
+if __name__ == "__main__":
+    main()
