@@ -98,7 +98,7 @@ def _read(path: Path) -> bytes:
 
 @contextmanager
 def _no_garbage_collection() -> Iterator[None]:
-    """A large file makes millions of objects, all of them alive, which the collector would scan many times."""
+    """A large file makes millions of live objects, which the collector would scan again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

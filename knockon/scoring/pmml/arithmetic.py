@@ -1,4 +1,4 @@
-"""The kernel for operations on one row's numbers. Unless an operation says otherwise, missing gives missing."""
+"""The kernel for operations on one row's numbers. Missing gives missing, unless the name says otherwise."""
 
 # ruff: noqa: E701
 # Two tables of cases, which read best at one line each.

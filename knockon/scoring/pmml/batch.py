@@ -1,26 +1,30 @@
 """A table through a model, a frame of rows at a time."""
 
+import functools
 from collections.abc import Mapping
 from datetime import UTC
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
 from knockon.engine import ThreadEngine
 from knockon.scoring.pmml.columns import distinct, match_columns, read_column, write_column
 from knockon.scoring.pmml.datatypes import Symbols
-from knockon.scoring.pmml.machine import Floats, Integers
+from knockon.scoring.pmml.machine import Floats
 from knockon.scoring.pmml.treatments import ABSENT
 from knockon.store.cells import as_times
 from knockon.store.columns import find_roles
+from knockon.store.spellings import DateOrder, find_date_order
 
 if TYPE_CHECKING:
     from knockon.scoring.pmml.model import Stream
 
 ERROR = "error"
 
+_NO_TIME = np.inf  # in place of the number of a fault
 _FRAME_NUMBERS = 1 << 19  # A frame's working part should stay in the processor's cache.
 _FRAME_ROWS = 4096 + 32  # not a power of two, with which all slots would compete for the same cache lines
 
@@ -39,15 +43,19 @@ def predict_table(stream: "Stream", data: Any) -> pa.Table:
     else:
         results = _run(stream, len(table), given, symbols)
     faults = results[-1]
+
+    def reason(row: int) -> str:
+        if faults[row] == _NO_TIME:
+            return "the model needs rows in time order, and this one's time cannot be read"
+        return model.explain(faults[row], lambda name: table[names[name]][row].as_py())
+
     refused = np.flatnonzero(faults >= 0)
     errors = pa.nulls(len(table), pa.string())
     if len(refused):
         results[:-1, refused] = np.nan
-        reasons = [
-            model.explain(faults[row], lambda name, row=row: table[names[name]][row].as_py())  # type: ignore[misc]
-            for row in refused.tolist()
-        ]
-        errors = pa.array(reasons).take(pa.array(np.cumsum(faults >= 0) - 1, mask=~(faults >= 0)))
+        errors = pa.array([reason(row) for row in refused.tolist()]).take(
+            pa.array(np.cumsum(faults >= 0) - 1, mask=~(faults >= 0))
+        )
     columns = {
         field.name: write_column(numbers, field, symbols)
         for field, numbers in zip(model.outputs, results, strict=False)
@@ -91,9 +99,12 @@ def _run_in_time_order(
         given[slot] = _lines(stream, blocks, [hosts, *(table[names[name]] for name in blocks)])
     if "time" not in roles:
         return _run(stream, len(table), given, symbols)
-    order = np.argsort(row_times(table, roles["time"]), kind="stable")
-    results = _run(stream, len(table), {slot: numbers[order] for slot, numbers in given.items()}, symbols)
-    results[:, order] = results.copy()
+    times = row_times(table, roles["time"])
+    order = pc.sort_indices(times)[: len(times) - times.null_count].to_numpy()
+    results = np.full((len(stream.model.result_slots), len(table)), _NO_TIME)
+    results[:, order] = _run(
+        stream, len(order), {slot: numbers[order] for slot, numbers in given.items()}, symbols
+    )
     return results
 
 
@@ -109,17 +120,18 @@ def _lines(stream: "Stream", blocks: tuple[str, ...], keys: list[pa.ChunkedArray
     for group in np.flatnonzero(examples >= 0).tolist():
         host, *block = (known[at[examples[group]]] for known, at in zip(cells, places, strict=True))
         lines[group] = stream.history.line(host, blocks, block)
-    return lines[groups]
+    return np.asarray(lines[groups])
 
 
-def row_times(table: pa.Table, name: str, first_row: int = 0) -> Integers:
-    """Microseconds since 1970."""
+def row_times(table: pa.Table, name: str) -> pa.Array:
+    """Microseconds since 1970; null where a cell is no time."""
     column = table[name].combine_chunks()
-    times = as_times(column, UTC, lambda: None).cast(pa.int64())
-    if times.null_count:
-        row = times.is_null().index(True).as_py()
-        raise InputError(
-            f"row {first_row + row + 1}: the model needs rows in time order, "
-            f"but {column[row].as_py()!r} in the column {name!r} is not a time"
-        )
-    return np.asarray(times.to_numpy())
+
+    @functools.cache
+    def date_order() -> DateOrder | None:
+        try:
+            return find_date_order(column.drop_null().unique().to_pylist(), f"the column {name!r}")
+        except InputError as error:  # Its advice names an option that scoring lacks.
+            raise InputError(f"{str(error).rpartition(';')[0]}; write the year first") from None
+
+    return as_times(column, UTC, date_order).cast(pa.int64())

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from knockon.scoring.pmml.datatypes import Symbols, decode, to_number, to_text
+from knockon.scoring.pmml.datatypes import Symbols, decoder, to_number, to_text
 from knockon.scoring.pmml.dictionary import Input
 from knockon.scoring.pmml.treatments import ABSENT, UNREADABLE
 
 Reader = Callable[[Any, Symbols], float]
+Writer = Callable[[float, Symbols], Any]
 
 
 def cell_reader(field: Input) -> Reader:
@@ -60,10 +61,11 @@ def cell_reader(field: Input) -> Reader:
     )
 
 
-def plain(number: float, data_type: str, symbols: Symbols) -> Any:
-    """A result as the caller gets it."""
-    value = decode(number, data_type, symbols)
-    return _as_list(value) if data_type == "list" else value
+def cell_writer(data_type: str) -> Writer | None:
+    """Turns a number that is not missing into what the caller gets. None if that is the number itself."""
+    if data_type == "list":
+        return lambda number, symbols: _as_list(symbols.symbol(number))
+    return None if data_type in ("double", "float") else decoder(data_type)
 
 
 def _as_list(value: Any) -> Any:

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from knockon.core.errors import InputError, did_you_mean
-from knockon.scoring.pmml.cells import cell_reader, plain
+from knockon.scoring.pmml.cells import cell_reader, cell_writer
 from knockon.scoring.pmml.datatypes import CALENDAR, SYMBOLIC, Symbols
 from knockon.scoring.pmml.dictionary import Field, Input
-from knockon.scoring.pmml.machine import Floats
+from knockon.scoring.pmml.machine import Floats, Integers
 from knockon.scoring.pmml.treatments import ABSENT
 from knockon.store.cells import is_number, is_text
 
@@ -50,7 +50,7 @@ def match_columns(inputs: Sequence[Input], names: Sequence[str]) -> dict[str, st
 
 
 def read_column(column: pa.ChunkedArray, field: Input, symbols: Symbols) -> Floats:
-    """Arrow converts plain numbers. Anything else is read as a single cell is, once for each distinct cell."""
+    """Arrow converts plain numbers. Any other cell is read as in a single row, each distinct one once."""
     if field.is_number and (is_number(column.type) or is_text(column.type)):
         with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
             column[:64].cast(pa.float64(), safe=False)  # Arrow is slow to fail on a long column.
@@ -58,10 +58,10 @@ def read_column(column: pa.ChunkedArray, field: Input, symbols: Symbols) -> Floa
             return np.asarray((numbers.fill_null(ABSENT) if numbers.null_count else numbers).to_numpy())
     cells, places = distinct(column)
     read = cell_reader(field)
-    return np.array([read(cell, symbols) for cell in cells], np.float64)[places]
+    return np.array([read(cell, symbols) for cell in cells], np.float64).take(places)
 
 
-def distinct(column: pa.ChunkedArray) -> tuple[list[object], np.ndarray]:
+def distinct(column: pa.ChunkedArray) -> tuple[list[object], Integers]:
     """The distinct cells, None among them, and each row's place in that list."""
     if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
         return column.to_pylist(), np.arange(len(column))
@@ -80,11 +80,11 @@ def arrow_type(data_type: str, item_type: str = "string") -> pa.DataType:
 def write_column(numbers: Floats, field: Field, symbols: Symbols) -> pa.Array:
     data_type, missing = field.data_type, np.isnan(numbers)
     mask = missing if missing.any() else None
-    if data_type in ("double", "float"):
+    if (write := cell_writer(data_type)) is None:
         return pa.array(numbers, mask=mask)
     known = numbers if mask is None else np.where(missing, 0, numbers)
     if data_type not in (*SYMBOLIC, *CALENDAR):
         return pa.array(known != 0 if data_type == "boolean" else known.astype(np.int64), mask=mask)
     coded = pa.array(known, mask=mask).dictionary_encode()
-    values = [plain(number, data_type, symbols) for number in coded.dictionary.to_pylist()]
+    values = [write(number, symbols) for number in coded.dictionary.to_pylist()]
     return pa.array(values, arrow_type(data_type, field.item_type)).take(coded.indices)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from knockon.scoring.pmml.document import Element
 from knockon.scoring.pmml.outputs import compile_outputs
@@ -12,6 +13,7 @@ from knockon.scoring.pmml.targets import apply_target, as_target
 from knockon.scoring.pmml.treatments import changes_values, treat
 
 Family = Callable[[Element, Scope], Prediction | Predictions]
+F = TypeVar("F", bound=Family)
 FAMILIES: dict[str, Family] = {}
 
 _USAGES = (
@@ -26,9 +28,14 @@ _USAGES = (
 )
 
 
-def family(tag: str) -> Callable[[Family], Family]:
+def family(tag: str) -> Callable[[F], F]:
     """Register the function that compiles the model elements of this name."""
-    return lambda function: FAMILIES.setdefault(tag, function)
+
+    def register(function: F) -> F:
+        FAMILIES[tag] = function
+        return function
+
+    return register
 
 
 @dataclass(frozen=True)

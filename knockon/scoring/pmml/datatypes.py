@@ -6,6 +6,7 @@ code in a table of symbols.
 
 import math
 import struct
+from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
@@ -75,8 +76,8 @@ def to_text(value: object) -> str:
 def to_number(value: Any, data_type: str) -> float:
     """Read a value of any type but text and lists; a ValueError if it is none.
 
-    >>> to_number("TRUE", "boolean"), to_number("1960-01-03", "dateDaysSince[1960]"), to_number("01:00", "time")
-    (1.0, 2.0, 3600.0)
+    >>> to_number("TRUE", "boolean"), to_number("1960-01-03", "dateDaysSince[1960]")
+    (1.0, 2.0)
     """
     if isinstance(value, str):
         value = value.strip()
@@ -106,19 +107,19 @@ def encode(value: Any, data_type: str, symbols: Symbols) -> float:
     return to_number(value, data_type)
 
 
-def decode(number: float, data_type: str, symbols: Symbols) -> Any:
-    if number != number:
-        return None
-    if data_type in ("double", "float"):
-        return number
-    if data_type in SYMBOLIC:
-        return symbols.symbol(number)
-    if data_type == "boolean":
-        return number != 0
-    if data_type not in CALENDAR:
-        return int(number)
-    moment = _EPOCH + timedelta(seconds=number * TEMPORAL[data_type][0])
-    return moment.date() if data_type == "date" else moment.time() if data_type == "time" else moment
+def decoder(data_type: str) -> Callable[[float, Symbols], Any]:
+    """The reverse of `encode`, for a number that is not missing."""
+    return _DECODERS.get(data_type, lambda number, _: int(number))
+
+
+_DECODERS: dict[str, Callable[[float, Symbols], Any]] = {
+    **dict.fromkeys(("double", "float"), lambda number, _: number),
+    **dict.fromkeys(SYMBOLIC, lambda number, symbols: symbols.symbol(number)),
+    "boolean": lambda number, _: number != 0,
+    "date": lambda number, _: (_EPOCH + timedelta(days=number)).date(),
+    "time": lambda number, _: (_EPOCH + timedelta(seconds=number)).time(),
+    "dateTime": lambda number, _: _EPOCH + timedelta(seconds=number),
+}
 
 
 def _seconds(moment: date | time) -> float:

@@ -62,11 +62,14 @@ class Element:
         return None
 
     def one(self, *tags: str) -> "Element":
-        if found := self.find(*tags):
-            return found
-        unread = [child for child in self.children if not child.read and child.tag not in _HARMLESS]
-        instead = f"; it has <{unread[0].tag}> on line {unread[0].line}" if unread else ""
-        self.refuse(f"needs {' or '.join(f'<{tag}>' for tag in tags)}{instead}")
+        found = self.find(*tags)
+        if found is None:
+            unread = [child for child in self.children if not child.read and child.tag not in _HARMLESS]
+            wanted = " or ".join(f"<{tag}>" for tag in tags)
+            self.refuse(
+                f"needs {wanted}" + (f"; it has <{unread[0].tag}> on line {unread[0].line}" if unread else "")
+            )
+        return found
 
     def some(self, tag: str) -> list["Element"]:
         return self.all(tag) or [self.one(tag)]

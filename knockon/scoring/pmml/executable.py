@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from knockon.scoring.pmml.datatypes import MISSING, Symbols, decode, encode
+from knockon.scoring.pmml.datatypes import MISSING, Symbols, encode
 from knockon.scoring.pmml.machine import Floats, Instruction, Routine
 
 
@@ -17,7 +17,7 @@ class PythonCall:
 
     function: Callable[..., Any]
     inputs: list[int]
-    input_types: list[str]
+    decoders: list[Callable[[float, Symbols], Any]]
     outputs: list[int]
     output_type: str
 
@@ -33,7 +33,10 @@ class PythonCall:
 
     def _result(self, numbers: list[float], symbols: Symbols) -> float:
         try:
-            arguments = [decode(*pair, symbols) for pair in zip(numbers, self.input_types, strict=True)]
+            arguments = [
+                None if number != number else decode(number, symbols)
+                for number, decode in zip(numbers, self.decoders, strict=True)
+            ]
             return encode(self.function(*arguments), self.output_type, symbols)
         except (ValueError, ArithmeticError, IndexError, TimeoutError):
             return MISSING

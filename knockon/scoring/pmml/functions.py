@@ -94,14 +94,10 @@ def ranks(values: Sequence[Value], source: Element) -> list[Value]:
 
 
 def _can_fail(name: str, values: Sequence[Value]) -> bool:
-    """Scaling and squaring are common enough to be spared the check."""
-    constant = values[-1].literal or ""
-    return not (
-        name in ("/", "pow")
-        and written_type(constant) != "string"
-        and float(constant) != 0
-        and (name == "/" or float(constant).is_integer())
-    )
+    """Dividing by a constant, and raising to a whole power, are common enough to be spared the check."""
+    if name not in ("/", "pow") or written_type(constant := values[-1].literal or "") == "string":
+        return True
+    return float(constant) == 0 if name == "/" else not float(constant).is_integer()
 
 
 def _replace(result: Value, condition: Value, apply: Element, attribute: str) -> Value:

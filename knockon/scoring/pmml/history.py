@@ -1,6 +1,6 @@
 """What a model keeps from row to row: a line of numbers for each host, or for each block within a host."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -35,7 +35,7 @@ class History:
         self._lines: dict[str, dict[tuple[object, ...], int]] = {}
         self._free = [0]
 
-    def line(self, host: object, blocks: tuple[str, ...], block: Sequence[object]) -> int:
+    def line(self, host: object, blocks: tuple[str, ...], block: Iterable[object]) -> int:
         """The line for a host's rows that have these values in these fields. `memory` may grow."""
         lines, key = self._lines.setdefault(str(host), {}), (blocks, *map(str, block))
         if key not in lines:

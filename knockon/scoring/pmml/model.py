@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from knockon.core.errors import InputError
-from knockon.scoring.pmml.cells import cell_reader, plain
+from knockon.scoring.pmml.cells import cell_reader, cell_writer
 from knockon.scoring.pmml.datatypes import SYMBOLIC, Symbols
 from knockon.scoring.pmml.dictionary import Dictionary, Field
 from knockon.scoring.pmml.history import History
@@ -67,7 +67,8 @@ class Model:
         return f"{quoted if len(quoted) <= _LONGEST_QUOTE else quoted[:_LONGEST_QUOTE] + '…'} {found.reason}"
 
     def __repr__(self) -> str:
-        return f"<{self.kind}: {len(self.inputs)} inputs, giving {', '.join(field.name for field in self.outputs)}>"
+        outputs = ", ".join(field.name for field in self.outputs)
+        return f"<{self.kind}: {len(self.inputs)} inputs, giving {outputs}>"
 
 
 class Stream:
@@ -78,13 +79,13 @@ class Stream:
         self.history = History(model.memory_plan)
         self._lasting_symbols = Symbols(model.symbols) if model.memory_plan.holds_text else None
         self._names = [field.name for field in model.inputs]
-        self._readers = [cell_reader(field) for field in model.inputs]
+        self._readers = [(field.name, cell_reader(field)) for field in model.inputs]
         self._results = [
-            (field.name, slot, None if field.data_type in ("double", "float") else field.data_type)
+            (field.name, slot, cell_writer(field.data_type))
             for field, slot in zip(model.outputs, model.result_slots, strict=False)
         ]
         self._blank = model.executable.new_frame(1)
-        self._put = struct.Struct(f"{len(self._names)}d").pack_into
+        self._put: Callable[..., None] = struct.Struct(f"{len(self._names)}d").pack_into
         only_numbers = len(self._names) > 1 and all(field.is_number for field in model.inputs)
         self._numbers_of = itemgetter(*self._names) if only_numbers else None
         self._adds_symbols = model.executable.calls_python or any(
@@ -101,25 +102,19 @@ class Stream:
         symbols = self.symbols() if self._adds_symbols else model.symbols
         if not self._put_numbers(frame, row):
             cell_of = row.get
-            self._put(
-                frame, 0, *[read(cell_of(name), symbols) for name, read in zip(self._names, self._readers)]
-            )
+            self._put(frame, 0, *[read(cell_of(name), symbols) for name, read in self._readers])
         if model.remembers:
             for blocks, slot in model.memory_plan.line_slots.items():
-                frame[slot, 0] = self.history.line(
-                    row.get("host"), blocks, [row.get(name) for name in blocks]
-                )
+                frame[slot, 0] = self.history.line(row.get("host"), blocks, map(row.get, blocks))
             memory = self.history.memory
         model.executable.run(frame, memory, symbols)
         number = frame.item
         if (fault := number(model.result_slots[-1])) >= 0:
             raise InputError(model.explain(fault, row.get))
         results = {}
-        for name, slot, data_type in self._results:
+        for name, slot, write in self._results:
             value = number(slot)
-            results[name] = (
-                None if value != value else plain(value, data_type, symbols) if data_type else value
-            )
+            results[name] = None if value != value else write(value, symbols) if write else value
         return results
 
     def predict_batch(self, table: Any) -> "pa.Table":

@@ -16,12 +16,12 @@ Span = tuple[float, float, float]  # From the first number, up to but without th
 
 
 def just_above(number: float) -> float:
-    """The least number past this one. Past infinity that is NaN, which no value reaches and which sorts last."""
+    """The next number up. Past infinity that is NaN, which no value reaches and which sorts last."""
     return math.nextafter(number, math.inf) if number < math.inf else math.nan
 
 
 def pieces(spans: Sequence[Span], default: float) -> tuple[Floats, Floats]:
-    """Sorted edges, and the result below the first edge and from each edge on. The first span to hold wins."""
+    """Sorted edges, and the result below them all and from each one on. The first span to hold wins."""
     bounds = np.array([span[:2] for span in spans]).reshape(-1, 2)
     edges = np.unique(bounds)
     results = np.full(len(edges) + 1, default, np.float64)
@@ -67,9 +67,9 @@ def where(condition: Value, then: Operand, otherwise: Operand = MISSING) -> Valu
     return pick(condition, [otherwise, then])
 
 
-def ranking(values: Sequence[Value], count: int = 1) -> list[Value]:
-    """The indices of the largest values, the earlier first among equals. All are missing if any value is."""
-    return values[0].program.add(_rank, values, count)
+def ranking(values: Sequence[Value], count: int = 1, lowest: bool = False) -> list[Value]:
+    """The indices of the highest or lowest values, the earlier first among equals. Missing if any is."""
+    return values[0].program.add(_rank, values, count, numbers=[-1 if lowest else 1])
 
 
 def total(values: Sequence[Value]) -> Value:
@@ -123,12 +123,14 @@ def _pick(frame: Floats, step: Step) -> None:
 
 @step_kernel
 def _rank(frame: Floats, step: Step) -> None:
+    """numbers: 1 to put the highest first, or -1."""
+    sign = step.numbers[0]
     for row in range(frame.shape[1]):
         last, last_value = -1, math.inf
         for output in step.outputs:
             best, best_value, known = -1, -math.inf, True
             for index in range(len(step.inputs)):
-                value = frame[step.inputs[index], row]
+                value = sign * frame[step.inputs[index], row]
                 known &= value == value
                 unranked = value < last_value or (value == last_value and index > last)
                 if unranked and (best < 0 or value > best_value):

@@ -1,6 +1,7 @@
 """Output fields: the features of a prediction, and expressions over them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from knockon.scoring.pmml.conversions import as_declared, convert, numeric
 from knockon.scoring.pmml.document import Element
@@ -8,7 +9,7 @@ from knockon.scoring.pmml.expressions import EXPRESSIONS
 from knockon.scoring.pmml.operations import look_up, pick, ranking, where
 from knockon.scoring.pmml.prediction import Prediction, Predictions, rank_of, winner
 from knockon.scoring.pmml.program import Value
-from knockon.scoring.pmml.scope import Scope, Target
+from knockon.scoring.pmml.scope import NO_TARGET, Scope, Target
 from knockon.scoring.pmml.targets import as_target
 
 _OLDER_NAMES = {"clusterId": "entityId", "clusterAffinity": "affinity", "entityAffinity": "affinity"}
@@ -67,7 +68,9 @@ def _feature(output: Element, prediction: Prediction, target: Target, scope: Sco
         if not prediction.segment:
             output.refuse("has a segmentId in a model without segments")
         prediction, segment_outputs = prediction.segment(output)
-        target = Target(data_type="double" if prediction.value.data_type != "string" else None)
+        target = replace(
+            target, name=NO_TARGET
+        )  # It may predict another field, so its result keeps its type.
         if feature in ("transformedValue", "decision") and not computed:
             if output["value"] not in segment_outputs:
                 output.refuse(f"names {output['value']!r}, which that segment does not give")
@@ -86,9 +89,9 @@ def _feature(output: Element, prediction: Prediction, target: Target, scope: Sco
         return scope.program.missing()  # as from a tree whose leaves hold no distribution
     if feature == "residual":
         return _residual(output, prediction, target, scope)
-    if feature == "warning":
-        return scope.program.constant(scope.program.symbols.code(())).as_list("string")
-    output.refuse(f'with feature="{feature}" is not supported for this model')
+    if feature != "warning":
+        output.refuse(f'with feature="{feature}" is not supported for this model')
+    return scope.program.constant(scope.program.symbols.code(())).as_list("string")
 
 
 def _residual(output: Element, prediction: Prediction, target: Target, scope: Scope) -> Value:

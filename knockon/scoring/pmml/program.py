@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from knockon.scoring.pmml.arithmetic import Op, calculate
-from knockon.scoring.pmml.datatypes import MISSING, Symbols, encode
+from knockon.scoring.pmml.datatypes import MISSING, Symbols, decoder, encode
 from knockon.scoring.pmml.document import Element, ModelError
 from knockon.scoring.pmml.executable import Executable, PythonCall
 from knockon.scoring.pmml.machine import Instruction, StepKernel
@@ -167,10 +167,11 @@ class Program:
         return self._calculated[key]
 
     def call(self, function: Callable[..., Any], arguments: Sequence[Value], data_type: str) -> Value:
-        """A step in Python, for texts and lists. The result is missing where `function` raises a ValueError."""
+        """A step in Python, for texts and lists. Its result is missing where `function` fails."""
         result = self.new_value().typed(data_type)
-        slots, data_types = [value.slot for value in arguments], [value.data_type for value in arguments]
-        self._steps.append(PythonCall(function, slots, data_types, [result.slot], data_type))
+        slots = [value.slot for value in arguments]
+        decoders = [decoder(value.data_type) for value in arguments]
+        self._steps.append(PythonCall(function, slots, decoders, [result.slot], data_type))
         return result
 
     def new_fault(self, reason: str, field: str | None = None) -> int:

@@ -108,7 +108,7 @@ class Scope:
     def derive_columns(
         self, names: Sequence[str], known: Mapping[str, tuple[str, Floats]], source: Element
     ) -> Floats:
-        """Work out fields now, for rows that the model file holds. `known` gives types and columns by name."""
+        """Work out fields now, for rows in the model file. `known` gives types and columns by name."""
         program = Program(len(known), self.program.symbols)
         scope = Scope(self.dictionary, program, self.evaluate)
         scope.values = {

@@ -10,13 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.core.errors import InputError, did_you_mean
+from knockon.scoring.history import feature_rows, lacks_features
 from knockon.scoring.pmml.batch import error_column, row_times
 from knockon.scoring.pmml.columns import match_columns
 from knockon.scoring.pmml.model import Model
 from knockon.store import is_store, stream_rows
 from knockon.store.columns import find_roles
 from knockon.store.files import open_rows
-from knockon.store.files.rows import no_rows
+from knockon.store.files.rows import Rows, no_rows
 
 MAX_LINE_BYTES = 1 << 24
 
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 
 def score_source(model: Model, source: str, keep: Sequence[str] = ()) -> pa.RecordBatchReader:
     """A row of results for each row of a file or a store, in the same order, after the columns to `keep`."""
-    rows = stream_rows(source) if is_store(source) else _read_file(model, source)
+    rows = _read(model, source)
     names = rows.schema.names
     _input_columns(model, names, source)
     for column in keep:
@@ -71,9 +72,18 @@ def _input_columns(model: Model, names: Sequence[str], source: str) -> dict[str,
         raise InputError(f"{source}: {error}") from None
 
 
-def _read_file(model: Model, path: str) -> pa.RecordBatchReader:
-    file = open_rows(path)
-    columns = _input_columns(model, file.schema.names, path)
+def _read(model: Model, source: str) -> pa.RecordBatchReader:
+    file = None if is_store(source) else open_rows(source)
+    inputs = [field.name for field in model.inputs]
+    if lacks_features(
+        inputs, file.schema.names if file else []
+    ):  # as a forecast's, such as count(io_error, 1h)
+        return feature_rows(source, inputs).to_reader()
+    return _read_file(model, file) if file else stream_rows(source)
+
+
+def _read_file(model: Model, file: Rows) -> pa.RecordBatchReader:
+    columns = _input_columns(model, file.schema.names, file.name)
     numbers = {columns.get(field.name) for field in model.inputs if field.is_number and file.decimal_comma}
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -122,7 +132,7 @@ def _in_time_order(
     def numbered() -> Iterator[pa.RecordBatch]:
         first = 0
         for batch in rows:
-            times = pa.array(row_times(pa.table(batch), time, first))
+            times = row_times(pa.table(batch), time)
             yield batch.append_column(_TIME, times).append_column(_ROW, pa.arange(first, first + len(batch)))
             first += len(batch)
 

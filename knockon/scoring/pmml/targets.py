@@ -10,7 +10,7 @@ from knockon.scoring.pmml.document import Element
 from knockon.scoring.pmml.operations import look_up, where
 from knockon.scoring.pmml.prediction import Prediction, classify
 from knockon.scoring.pmml.program import Value
-from knockon.scoring.pmml.scope import Scope, Target
+from knockon.scoring.pmml.scope import NO_TARGET, Scope, Target
 
 
 def apply_target(prediction: Prediction, rules: Element | None, target: Target, scope: Scope) -> Prediction:
@@ -37,7 +37,9 @@ def apply_target(prediction: Prediction, rules: Element | None, target: Target, 
 
 
 def as_target(value: Value, target: Target, source: Element) -> Value:
-    """A prediction in its field's type. An estimate of an integer keeps its fraction, unless Targets cast it."""
+    """A prediction in its field's type. An estimate of an integer keeps its fraction."""
+    if target.name == NO_TARGET:
+        return value
     if value.data_type == "string" and target.data_type:
         return convert(value, target.data_type, source)
     return convert(value, "float", source) if target.data_type == "float" else value

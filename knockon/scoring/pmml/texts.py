@@ -16,6 +16,7 @@ from knockon.scoring.pmml.program import Value
 MAX_TEXT = 1_000_000
 MAX_MATCH_SECONDS = 1.0
 
+_HALF_UP = Context(prec=500, rounding=ROUND_HALF_UP)
 _NUMBER_FORMAT = re.compile(r"%%|%([-+ 0,]*)(\d{0,3})(?:\.(\d{1,2}))?([difeEgG])|%")
 _GROUP_REFERENCE = re.compile(r"\\(.)|\$(\d)|\$\{(\w+)\}|\$(\$)", re.DOTALL)
 
@@ -86,7 +87,8 @@ def _format_number(number: float, pattern: str) -> str:
         if not kind:
             raise ValueError("unknown format")
         sign = "+" if "+" in flags else " " * (" " in flags)
-        layout = f"{'<' * ('-' in flags)}{sign}{'0' * ('0' in flags and '-' not in flags)}{width}{',' * (',' in flags)}"
+        padding = f"<{sign}" if "-" in flags else sign + "0" * ("0" in flags)
+        layout = padding + width + "," * ("," in flags)
         if kind in "di":
             return format(int(number), f"{layout}d")
         if kind == "f":
@@ -95,9 +97,6 @@ def _format_number(number: float, pattern: str) -> str:
         return format(number, f"{layout}.{digits or 6}{kind}")
 
     return _NUMBER_FORMAT.sub(fill, pattern)
-
-
-_HALF_UP = Context(prec=500, rounding=ROUND_HALF_UP)
 
 
 @dataclass(frozen=True)

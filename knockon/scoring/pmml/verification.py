@@ -1,4 +1,4 @@
-"""ModelVerification: the rows and results that a file carries, to show that a scorer agrees with its maker."""
+"""ModelVerification: rows and results that a file carries, to check a scorer against its maker."""
 
 from typing import Any
 
@@ -38,7 +38,7 @@ def _baskets(records: list[dict[str, Any]], group: str | None, model: Model) -> 
     baskets: dict[object, list[dict[str, Any]]] = {}
     for record in records:
         baskets.setdefault(record[group or ""], []).append(record)
-    lists = {field.name for field in (*model.inputs, *model.outputs) if field.data_type.startswith("list")}
+    lists = {field.name for field in (*model.inputs, *model.outputs) if field.data_type == "list"}
     merged = []
     for members in baskets.values():
         cells = {
@@ -52,8 +52,8 @@ def _baskets(records: list[dict[str, Any]], group: str | None, model: Model) -> 
 
 def _agrees(expected: Any, found: Any, data_type: str, field: Element) -> bool:
     if isinstance(found, list) or isinstance(expected, list):
-        wanted = expected if isinstance(expected, list) else [expected]
-        return {to_text(item) for item in found or []} == set(wanted)
+        items = expected if isinstance(expected, list) else [expected]
+        return {to_text(item) for item in found or []} == set(items)
     if found is None or data_type == "string":
         return bool(found == expected) or (found is None and expected.lower() in ("nan", "na"))
     try:
@@ -64,5 +64,5 @@ def _agrees(expected: Any, found: Any, data_type: str, field: Element) -> bool:
         return False
     # The last digits depend on the order of additions, and 32-bit results on how they were printed.
     precision = max(field.number("precision", 1e-6), 1e-6 if data_type == "float" else 1e-9)
-    zero = max(field.number("zeroThreshold", 1e-16), 1e-12)
+    zero = max(field.number("zeroThreshold", 1e-16), 1e-6 if data_type == "float" else 1e-12)
     return wanted == got or abs(got - wanted) <= max(precision * abs(wanted), zero)

@@ -22,7 +22,8 @@ def schema(*active, target="y"):
 
 def output(*features):
     """Each is the attributes of an OutputField, which is named by its place: o0, o1 and so on."""
-    return f"<Output>{''.join(f'<OutputField name={chr(34)}o{at}{chr(34)} {text}/>' for at, text in enumerate(features))}</Output>"
+    entries = [f'<OutputField name="o{at}" {text}/>' for at, text in enumerate(features)]
+    return f"<Output>{''.join(entries)}</Output>"
 
 
 def document(fields, model, transformations="", version="4.4"):
@@ -75,8 +76,14 @@ def expression_document(expression, fields, transformations="", data_type=None):
     """A model whose output `result` is the expression."""
     names = [entry.split('"')[1] for entry in fields]
     typed = f'dataType="{data_type}"' if data_type else ""
-    result = f'<Output><OutputField name="result" feature="transformedValue" {typed}>{expression}</OutputField></Output>'
-    model = f'<RegressionModel functionName="regression">{schema(*names)}{result}{regression_table()}</RegressionModel>'
+    result = (
+        f'<Output><OutputField name="result" feature="transformedValue" {typed}>{expression}</OutputField>'
+        "</Output>"
+    )
+    model = (
+        f'<RegressionModel functionName="regression">{schema(*names)}{result}{regression_table()}'
+        "</RegressionModel>"
+    )
     return document([*fields, field("y")], model, transformations)
 
 

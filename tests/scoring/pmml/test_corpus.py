@@ -58,7 +58,7 @@ def test_a_model_gives_the_results_and_refuses_the_rows_that_other_scorers_do(ca
 
     assert not differences([model.predict(row) for row in rows], expected)[:3]
     for row in rejected:
-        with pytest.raises(ValueError, match="field|line"):
+        with pytest.raises(ValueError, match=r"field|line"):
             model.predict(row)
 
     results = model.predict_batch(as_table(rows + rejected)).to_pylist()

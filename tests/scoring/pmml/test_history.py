@@ -92,10 +92,11 @@ def test_a_forgotten_host_starts_afresh_and_the_others_do_not():
     assert [stream.predict({"host": host, "cpu": 5})["result"] for host in "cab"] == [None, None, 4]
 
 
-def test_rows_that_cannot_be_put_in_order_are_refused():
+def test_a_row_without_a_time_gets_an_error_and_is_left_out_of_the_history():
     model = expression_model('<Lag field="cpu"/>', [field("cpu")])
-    with pytest.raises(InputError, match="row 2: .* 'soon' in the column 'time' is not a time"):
-        model.predict_batch({"time": ["2027-01-01", "soon"], "cpu": [1, 2]})
+    results = model.predict_batch({"time": ["13/01/2027", "soon", "12/01/2027"], "cpu": [1, 2, 3]})
+    assert results["result"].to_pylist() == [3, None, None]
+    assert results["error"].is_valid().to_pylist() == [False, True, False]
 
 
 def test_a_hidden_markov_model_filters_each_host_forward():

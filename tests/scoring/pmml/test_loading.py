@@ -49,12 +49,18 @@ def function(name, body):
 def verification(*pairs):
     rows = "".join(f"<row><x>{x}</x><d:y>{y}</d:y></row>" for x, y in pairs)
     fields = '<VerificationField field="x"/><VerificationField field="y" column="d:y" precision="0.01"/>'
-    return f"<ModelVerification><VerificationFields>{fields}</VerificationFields><InlineTable>{rows}</InlineTable></ModelVerification>"
+    return (
+        f"<ModelVerification><VerificationFields>{fields}</VerificationFields><InlineTable>{rows}"
+        "</InlineTable></ModelVerification>"
+    )
 
 
 def chain_of_nodes(depth):
     nodes = "".join(f'<Node score="{level}">{compare("x", "greaterThan", level)}' for level in range(depth))
-    tree = f'<TreeModel functionName="regression" noTrueChildStrategy="returnLastPrediction">{schema("x")}{nodes}{"</Node>" * depth}</TreeModel>'
+    tree = (
+        '<TreeModel functionName="regression" noTrueChildStrategy="returnLastPrediction">'
+        f"{schema('x')}{nodes}{'</Node>' * depth}</TreeModel>"
+    )
     return document([*X, field("y")], tree)
 
 

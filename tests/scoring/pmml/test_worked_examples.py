@@ -30,8 +30,14 @@ def predict(tag, attributes, body, outputs, row, classes=(), function="classific
 
 
 def node(predicate, yes, no, children="", attributes=""):
-    counts = f'<ScoreDistribution value="yes" recordCount="{yes}"/><ScoreDistribution value="no" recordCount="{no}"/>'
-    return f'<Node score="{"yes" if yes > no else "no"}" recordCount="{yes + no}" {attributes}>{predicate}{counts}{children}</Node>'
+    counts = (
+        f'<ScoreDistribution value="yes" recordCount="{yes}"/>'
+        f'<ScoreDistribution value="no" recordCount="{no}"/>'
+    )
+    return (
+        f'<Node score="{"yes" if yes > no else "no"}" recordCount="{yes + no}" {attributes}>'
+        f"{predicate}{counts}{children}</Node>"
+    )
 
 
 LOW = node(compare("z", "lessThan", 0), 36, 4) + node(compare("z", "greaterOrEqual", 0), 0, 10)
@@ -84,7 +90,10 @@ def test_each_surrogate_or_default_child_on_the_way_costs_confidence(row, confid
 )
 def test_under_a_similarity_the_highest_cluster_wins(measure, function, expected):
     fields = "".join(f'<ClusteringField field="{name}" similarityScale="1"/>' for name in "xz")
-    body = f'<ComparisonMeasure kind="similarity" compareFunction="{function}"><{measure}/></ComparisonMeasure>{fields}'
+    body = (
+        f'<ComparisonMeasure kind="similarity" compareFunction="{function}"><{measure}/>'
+        f"</ComparisonMeasure>{fields}"
+    )
     body += f"<Cluster>{array(0, 0)}</Cluster><Cluster>{array(1, 1)}</Cluster>"
     found = predict(
         "ClusteringModel", "", body, ['feature="affinity"'], {"x": 1, "z": 0}, function="clustering"
@@ -107,7 +116,8 @@ def test_a_radial_basis_neuron_falls_with_the_distance_from_its_weights():
         f'<NeuralInput id="{name}"><DerivedField>{ref(name)}</DerivedField></NeuralInput>' for name in "xz"
     )
     body = (
-        f'<NeuralInputs>{inputs}</NeuralInputs><NeuralLayer><Neuron id="n" altitude="3"><Con from="x" weight="1"/>'
+        f'<NeuralInputs>{inputs}</NeuralInputs><NeuralLayer><Neuron id="n" altitude="3">'
+        '<Con from="x" weight="1"/>'
         '<Con from="z" weight="2"/></Neuron></NeuralLayer><NeuralOutputs><NeuralOutput outputNeuron="n">'
         f"<DerivedField>{ref('y')}</DerivedField></NeuralOutput></NeuralOutputs>"
     )
@@ -126,7 +136,10 @@ def test_a_radial_basis_neuron_falls_with_the_distance_from_its_weights():
 def test_max_wins_turns_a_vote_of_machines_round(highest_wins, winner):
     body = f"<LinearKernelType/><VectorDictionary><VectorFields>{ref('x')}</VectorFields></VectorDictionary>"
     for label, weight in (("yes", 2), ("no", 1)):
-        body += f'<SupportVectorMachine targetCategory="{label}"><Coefficients><Coefficient value="{weight}"/></Coefficients></SupportVectorMachine>'
+        body += (
+            f'<SupportVectorMachine targetCategory="{label}"><Coefficients><Coefficient value="{weight}"/>'
+            "</Coefficients></SupportVectorMachine>"
+        )
     attributes = f'svmRepresentation="Coefficients" maxWins="{highest_wins}"'
     assert predict("SupportVectorMachineModel", attributes, body, [], {"x": 1}, ["yes", "no"]) == [winner]
 
@@ -138,7 +151,8 @@ def test_a_poisson_input_weighs_classes_by_its_count():
     )
     counts = '<TargetValueCount value="yes" count="1"/><TargetValueCount value="no" count="3"/>'
     body = (
-        f'<BayesInputs><BayesInput fieldName="x"><TargetValueStats>{statistics}</TargetValueStats></BayesInput></BayesInputs>'
+        f'<BayesInputs><BayesInput fieldName="x"><TargetValueStats>{statistics}</TargetValueStats>'
+        "</BayesInput></BayesInputs>"
         f'<BayesOutput fieldName="y"><TargetValueCounts>{counts}</TargetValueCounts></BayesOutput>'
     )
     yes, no = 4**3 * math.exp(-4), 3 * math.exp(-1)
@@ -156,7 +170,10 @@ def test_median_and_atan2():
 
 def test_a_text_is_normalised_before_its_terms_are_counted():
     rows = "<row><string>disks?|drives?</string><stem>disk</stem><regex>true</regex></row>"
-    index = f'<TextIndex textField="s"><TextIndexNormalization><InlineTable>{rows}</InlineTable></TextIndexNormalization><Constant>disk</Constant></TextIndex>'
+    index = (
+        f'<TextIndex textField="s"><TextIndexNormalization><InlineTable>{rows}</InlineTable>'
+        "</TextIndexNormalization><Constant>disk</Constant></TextIndex>"
+    )
     assert (
         expression_model(index, [field("s", "string")]).predict({"s": "Two drives, one DISK"})["result"] == 2
     )

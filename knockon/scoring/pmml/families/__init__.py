@@ -1,23 +1,7 @@
-"""One module for each family of models. Importing a module registers its family with the compiler."""
+"""One module for each family of models, which registers itself with the compiler when it is imported."""
 
-from knockon.scoring.pmml.families import (
-    anomaly,
-    association,
-    clustering,
-    general_regression,
-    hidden_markov,
-    mining,
-    naive_bayes,
-    nearest_neighbor,
-    neural_network,
-    regression,
-    rule_set,
-    scorecard,
-    support_vector,
-    tree,
-)
+import pkgutil
+from importlib import import_module
 
-__all__ = [
-    *("anomaly", "association", "clustering", "general_regression", "hidden_markov", "mining", "naive_bayes"),
-    *("nearest_neighbor", "neural_network", "regression", "rule_set", "scorecard", "support_vector", "tree"),
-]
+for module in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{module.name}")

@@ -1,11 +1,13 @@
 """ClusteringModel, of the centre-based class."""
 
+import functools
+
 import numpy as np
 
 from knockon.scoring.pmml.compiler import family
 from knockon.scoring.pmml.document import Element
 from knockon.scoring.pmml.families.comparison import Comparison
-from knockon.scoring.pmml.operations import text_at
+from knockon.scoring.pmml.operations import pick, ranking, text_at
 from knockon.scoring.pmml.prediction import Prediction, rank_of
 from knockon.scoring.pmml.program import Value
 from knockon.scoring.pmml.scope import Scope
@@ -25,23 +27,25 @@ def compile_clustering(model: Element, scope: Scope) -> Prediction:
     comparison = Comparison(model.one("ComparisonMeasure"), fields, values, centres, shares)
     ids = cluster_ids(model)
 
-    def nearest(output: Element) -> tuple[Value, Value]:
-        return comparison.nearest(rank_of(output))[-1]
+    distances = comparison.to_each()
+    ranked = functools.cache(
+        lambda rank: ranking(distances, rank, lowest=not comparison.higher_is_nearer)[-1]
+    )
 
     def affinity(output: Element) -> Value:
         if "value" not in output.attributes:
-            return nearest(output)[1]
+            return pick(ranked(rank_of(output)), distances)
         if output["value"] not in ids:
             output.refuse(f"names the unknown cluster {output['value']!r}")
-        return comparison.to_point(ids.index(output["value"]))
+        return distances[ids.index(output["value"])]
 
     names = [cluster.get("name") or id_ for cluster, id_ in zip(clusters, ids, strict=True)]
     features = {
         "affinity": affinity,
-        "entityId": lambda output: text_at(nearest(output)[0], ids),
-        "predictedDisplayValue": lambda output: text_at(nearest(output)[0], names),
+        "entityId": lambda output: text_at(ranked(rank_of(output)), ids),
+        "predictedDisplayValue": lambda output: text_at(ranked(rank_of(output)), names),
     }
-    return Prediction(text_at(comparison.nearest(1)[0][0], ids), features=features)
+    return Prediction(text_at(ranked(1), ids), features=features)
 
 
 def cluster_ids(model: Element) -> list[str]:

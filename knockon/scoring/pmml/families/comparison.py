@@ -1,6 +1,5 @@
 """ComparisonMeasure: which of a model's points, such as centres or stored rows, are nearest to a row."""
 
-import functools
 import math
 from collections.abc import Sequence
 
@@ -57,27 +56,33 @@ class Comparison:
                     field.refuse("needs the compareFunction delta or equal for a text")
                 scale = field.number("similarityScale") if function == _GAUSS_SIM else 1
                 self._numbers += [function, field.number("fieldWeight", 1), scale, share]
-        self.nearest = functools.cache(lambda count: self._search(self._points, count))
 
-    def to_point(self, index: int) -> Value:
-        return self._search(self._points[:, index : index + 1], 1)[0][1]
+    def to_each(self) -> list[Value]:
+        """The distance to every point."""
+        return self._add_step(self._points.shape[1], 0)
 
-    def _search(self, points: Floats, count: int) -> list[tuple[Value, Value]]:
+    def nearest(self, count: int) -> list[tuple[Value, Value]]:
         """The index and the distance of the nearest points, in order. Among equals the earlier is nearer."""
-        found = self._values[0].program.add(
-            self._kernel,
-            self._values,
-            2 * count,
-            table=points,
-            numbers=self._numbers,
-            integers=[self.higher_is_nearer],
-        )
+        found = self._add_step(2 * count, count)
         return list(zip(found[:count], found[count:], strict=True))
+
+    def _add_step(self, outputs: int, count: int) -> list[Value]:
+        program, integers = self._values[0].program, [self.higher_is_nearer, count]
+        return program.add(
+            self._kernel, self._values, outputs, table=self._points, numbers=self._numbers, integers=integers
+        )
 
 
 @kernel
 def _keep_best(frame: Floats, row: int, step: Step, scores: Floats, best: Floats) -> None:
-    """Fill the outputs with the indices of the best scores, then those scores. `best` is room to work in."""
+    """Fill the outputs with the indices of the best scores and then those scores, or with every score.
+
+    integers: whether higher is nearer, and how many to keep, or 0 for all. `best` is room to work in.
+    """
+    if not step.integers[1]:
+        for point in range(len(step.outputs)):
+            frame[step.outputs[point], row] = scores[point] if point < len(scores) else math.nan
+        return
     sign, count, kept = -1.0 if step.integers[0] else 1.0, best.shape[1], 0
     for point in range(len(scores)):
         score = sign * scores[point]
@@ -103,16 +108,12 @@ def _compare(function: int, gap: float, scale: float) -> float:
 
 @step_kernel
 def _least_distant(frame: Floats, step: Step) -> None:
-    """table: a column for each point. integers: whether higher is nearer.
+    """table: a column for each point.
 
     numbers: the power and the root, then each field's function, weight, scale and share.
     """
     power, root, fields = step.numbers[0], step.numbers[1], step.numbers[2:].reshape(-1, 4)
-    sums, best, count = (
-        np.empty(step.table.shape[1]),
-        np.empty((2, len(step.outputs) // 2)),
-        len(step.outputs) // 2,
-    )
+    sums, best = np.empty(step.table.shape[1]), np.empty((2, step.integers[1]))
     for row in range(frame.shape[1]):
         sums[:] = 0
         all_shares = known_shares = 0.0
@@ -134,7 +135,7 @@ def _least_distant(frame: Floats, step: Step) -> None:
                 else:
                     sums[point] += weight * (difference if power == 1 else math.pow(difference, power))
         _keep_best(frame, row, step, sums if known_shares else sums[:0], best)
-        for slot in step.outputs[count:]:
+        for slot in step.outputs[step.integers[1] :]:
             adjusted = frame[slot, row] * (all_shares / known_shares)
             frame[slot, row] = (
                 adjusted if root == 1 else math.sqrt(adjusted) if root == 2 else math.pow(adjusted, 1 / root)
@@ -143,8 +144,8 @@ def _least_distant(frame: Floats, step: Step) -> None:
 
 @step_kernel
 def _most_alike(frame: Floats, step: Step) -> None:
-    """table: a column for each point. integers: whether higher is nearer. numbers: as in `_SIMILARITIES`."""
-    scores, best = np.empty(step.table.shape[1]), np.empty((2, len(step.outputs) // 2))
+    """table: a column for each point. numbers: as in `_SIMILARITIES`."""
+    scores, best = np.empty(step.table.shape[1]), np.empty((2, step.integers[1]))
     for row in range(frame.shape[1]):
         for point in range(len(scores)):
             numerator = denominator = 0.0

@@ -56,11 +56,12 @@ def compile_mining(model: Element, scope: Scope) -> Predictions:
         return segments[element]
 
     def named(output: Element) -> tuple[Prediction, Mapping[str, Value]]:
-        for element in (element for element, name in elements.items() if name == output["segmentId"]):
-            found = segment(element)
-            outputs = {name: found.masked(value) for name, value in found.model.outputs.items()}
-            return _choose([found], [found.model.prediction], output), outputs
-        output.refuse(f"names the unknown segment {output['segmentId']!r}")
+        wanted = [element for element, name in elements.items() if name == output["segmentId"]]
+        if not wanted:
+            output.refuse(f"names the unknown segment {output['segmentId']!r}")
+        found = segment(wanted[0])
+        outputs = {name: found.masked(value) for name, value in found.model.outputs.items()}
+        return _choose([found], [found.model.prediction], output), outputs
 
     if method in _SEQUENCES:
         predictions = _in_sequence(segmentation, method, list(elements), segment, scope)
@@ -142,7 +143,9 @@ def _in_sequence(
         if method == "selectFirst":
             still_open = (still_open or 1) - applies
             continue
-        _publish(current, current.model.targets(element) | current.model.outputs, scope.values, segmentation)
+        taken = {NO_TARGET, *(field.name for field in scope.dictionary.inputs)}
+        targets = {name: value for name, value in current.model.targets(element).items() if name not in taken}
+        _publish(current, targets | current.model.outputs, scope.values, segmentation)
         if treatment == "returnMissing":
             still_open = (still_open or 1) - applies * silent
     if method == "modelChain":  # Whatever comes before the last unconditional segment only feeds it.

@@ -13,7 +13,7 @@ from knockon.scoring.pmml.families.comparison import Comparison
 from knockon.scoring.pmml.machine import Floats
 from knockon.scoring.pmml.operations import element_at, median, text_at, total
 from knockon.scoring.pmml.prediction import Prediction, Predictions, classify, rank_of, simplemax
-from knockon.scoring.pmml.program import Value
+from knockon.scoring.pmml.program import Operand, Value
 from knockon.scoring.pmml.scope import NO_TARGET, Scope, Target
 
 MAX_NEIGHBORS = 10_000
@@ -120,7 +120,7 @@ def _vote(
     places = {label: place for place, label in enumerate(labels)}
     numbers = np.array([places.get(label or "", -1) for label in classes], np.float64)
     found = [element_at(index, numbers) for index, _ in neighbors]
-    weights = _weights(model, neighbors) if weighted else [1.0] * len(found)
+    weights: Sequence[Operand] = _weights(model, neighbors) if weighted else [1.0] * len(found)
     votes = [
         total([value.equals(place) * weight for value, weight in zip(found, weights, strict=True)])
         for place in places.values()

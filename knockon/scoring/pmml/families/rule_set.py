@@ -65,7 +65,7 @@ def _simple_rules(
 
 
 def _heaviest_class(rules: Rules, scope: Scope) -> tuple[Value, Value]:
-    """The first firing rule of the class whose firing rules weigh most, and their weight for each rule fired."""
+    """The first firing rule of the class whose rules weigh most, and that weight for each rule fired."""
     firing = [first_true([predicates], scope) for predicates in rules.values()]  # 0, or missing
     by_class: dict[str, list[tuple[int, float]]] = {}
     for index, rule in enumerate(rules):

@@ -29,7 +29,7 @@ def compile_tree(model: Element, scope: Scope) -> Prediction:
 
     def node_id(_: Element) -> Value:
         numbers = {node: str(number) for number, node in enumerate(nodes.in_document_order(model), 1)}
-        return text_at(reached, [node and (node.get("id") or numbers[node]) for node in outcomes])
+        return text_at(reached, [node.get("id") or numbers[node] if node else None for node in outcomes])
 
     def by_label(read: Callable[..., dict[str, float]]) -> dict[str, Value]:
         labels, table = nodes.as_table([read(node, target) for node in outcomes], target)
@@ -79,7 +79,7 @@ def lacks_score(node: Outcome) -> bool:
 
 
 def plant(model: Element, scope: Scope, graph: Graph[Any], end: Callable[[Outcome], int]) -> int:
-    """Put the tree into a graph, and give its start. `end` makes the place for a node at which a row stops."""
+    """Put the tree into a graph, and give its start. `end` makes the place of a node where rows stop."""
     strategy = model.choice("missingValueStrategy", _STRATEGIES, "none")
     keeps_last = model.option(
         "noTrueChildStrategy",

@@ -22,10 +22,10 @@ BLENDS = ("weightedConfidence", "aggregateNodes")
 def default_child(node: Element, children: Sequence[Element]) -> Element | None:
     if (wanted := node.get("defaultChild")) is None:
         return None
-    for child in children:
-        if child.get("id") == wanted:
-            return child
-    node.refuse(f"has no child with the id {wanted!r}, its defaultChild")
+    found = [child for child in children if child.get("id") == wanted]
+    if not found:
+        node.refuse(f"has no child with the id {wanted!r}, its defaultChild")
+    return found[0]
 
 
 def penalty(model: Element, scope: Scope, reached: Value, outcomes: Sequence[nodes.Outcome]) -> Operand:
