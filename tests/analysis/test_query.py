@@ -20,14 +20,15 @@ def column(store, name, where="host = 'db1'"):
 
 
 def test_the_commands_import_derive_and_query(tmp_path):
-    (tmp_path / "cpu.csv").write_text("time,host,cpu\n2027-01-02 03:04:05,007,40\n")
+    rows = "time,host,cpu\n2027-01-02 03:04:05,007,40\n"
+    (tmp_path / "cpu.csv").write_text(rows)
     run_knockon("import", "cpu.csv", "--store", "store", cwd=tmp_path)
     run_knockon("derive", "idle", "100 - cpu", "--store", "store", cwd=tmp_path)
     found = run_knockon("query", "FROM samples", "--store", "store", "--format", "json", cwd=tmp_path)
     assert json.loads(found.stdout) == [
         {"time": "2027-01-02T03:04:05Z", "host": "007", "site": "", "cpu": 40, "idle": 60}
     ]
-    refused = run_knockon("query", "SELECT cpuu FROM samples", "--file", "cpu.csv", cwd=tmp_path, status=2)
+    refused = run_knockon("query", "SELECT cpuu FROM samples", "--file", "/dev/stdin", input=rows, status=2)
     assert "cpuu" in refused.stderr and "Traceback" not in refused.stderr
 
 

@@ -1,5 +1,6 @@
 """A user's file as batches of rows, whatever its format. Nothing is interpreted here."""
 
+from functools import cache
 from pathlib import Path
 
 from knockon.core.errors import InputError
@@ -13,8 +14,11 @@ _SUFFIXES = {
 }
 
 
+_drained = cache(Unpacked)  # a pipe gives its bytes once, and a command may open its source twice
+
+
 def open_rows(path: str | Path, skip_bad_rows: bool = False) -> Rows:
-    file = Unpacked(Path(path))
+    file = Unpacked(Path(path)) if Path(path).is_file() else _drained(Path(path))
     start = file.head(4096).lstrip()
     if not start:
         raise InputError(f"{path}: the file is empty")
