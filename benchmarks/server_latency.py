@@ -19,10 +19,8 @@ from knockon.core.wire import Occurrence
 from tests.daemons import Daemons
 from tests.server.support import TOKEN, Api, agent_on, eventually, serving_apart, webhook
 
-HOSTS = [
-    f"host{number}" for number in range(4)
-]  # they share one process, in which their spools' syncs take turns
-KINDS, RULES_A_HOST = 25_000, 2500
+PROBE, HOSTS = "probe", [f"host{number}" for number in range(10)]
+KINDS = RULES = 10_000
 EVENTS_A_SECOND, WARNINGS_A_SECOND = 1000, 20
 SECONDS, WINDOW_S = 30, 600
 
@@ -30,13 +28,12 @@ SECONDS, WINDOW_S = 30, 600
 def rules() -> dict[str, object]:
     planted = [
         {
-            "antecedent": [{"host": host, "event": f"cause{number}"}],
-            "consequent": {"host": host, "event": f"effect{number}"},
+            "antecedent": [{"host": PROBE, "event": f"cause{number}"}],
+            "consequent": {"host": PROBE, "event": f"effect{number}"},
             "confidence": 0.8,
             "severity": "critical",
         }
-        for host in HOSTS
-        for number in range(RULES_A_HOST)
+        for number in range(RULES)
     ]
     return {"window_s": WINDOW_S, "rules": planted}
 
@@ -55,7 +52,7 @@ async def fill_window(api: Api, chance: random.Random) -> None:
     )
 
 
-async def detect(agents: list[Agent], chance: random.Random) -> int:
+async def detect(probe: Agent, agents: list[Agent], chance: random.Random) -> int:
     """Events are timed from when they were due, however late this process is. Returns the causes made."""
     start, causes = time.time(), 0
     found: defaultdict[Agent, list[Occurrence]] = defaultdict(list)
@@ -67,7 +64,7 @@ async def detect(agents: list[Agent], chance: random.Random) -> int:
         if number % (EVENTS_A_SECOND // WARNINGS_A_SECOND):
             found[chance.choice(agents)].append(Occurrence(due, f"e{chance.randrange(KINDS)}"))
         else:
-            found[agents[causes % len(agents)]].append(Occurrence(due, f"cause{causes // len(agents)}"))
+            found[probe].append(Occurrence(due, f"cause{causes}"))
             causes += 1
     report(found)
     return causes
@@ -99,13 +96,16 @@ async def measure(folder: Path, admin_apart: bool) -> tuple[object, ...]:
             daemons.knockon("admin", "admin", *options, env=os.environ | {"KNOCKON_TOKEN": TOKEN})
         await api.call("PUT", "rule-set", rules())
         await fill_window(api, chance)
-        agents = [
-            await stack.enter_async_context(agent_on(broker, folder, host, heartbeat=10)) for host in HOSTS
+        # Each real host has a disk of its own. Here only the timed agent's spool is on one.
+        memory = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
+        probe, *agents = [
+            await stack.enter_async_context(agent_on(broker, place, host, heartbeat=10))
+            for place, host in [(folder, PROBE), *((memory, host) for host in HOSTS)]
         ]
-        await api.wait_until("overview", lambda overview: overview["health"].get("up") == len(HOSTS))
+        await api.wait_until("overview", lambda overview: overview["health"].get("up") == 1 + len(HOSTS))
         process = psutil.Process(server.process.pid)
         process.cpu_percent()
-        causes = await detect(agents, chance)
+        causes = await detect(probe, agents, chance)
         await eventually(lambda: len(delays) >= causes)
         cost = process.cpu_percent(), process.memory_info().rss / 2**20
     path = "admin node apart" if admin_apart else "embedded admin node"

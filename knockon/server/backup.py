@@ -15,7 +15,7 @@ _FILES = (f"{MODELS_FOLDER}/*.pmml", f"{JOBS_FOLDER}/*/{RULES_FILE}", f"{JOBS_FO
 
 
 def write_backup(state: Path, out: IO[bytes]) -> None:
-    """The embedded admin node's journal is left out: within seconds, what it holds is in the store."""
+    """The embedded admin node's journal is left out: what it holds goes to the store."""
     with (
         tarfile.open(fileobj=out, mode="w:gz", compresslevel=3) as archive,
         tempfile.TemporaryDirectory(dir=state) as scratch,

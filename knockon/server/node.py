@@ -60,7 +60,7 @@ class Node:
         self.requests = Requests(state, changes, time.time())
         self.recalls = Recalls(state, self.fleet, changes)
         self.series = SeriesWatch(settings.prometheus, saved.firing)
-        self.jobs = Jobs(state, settings, self.fleet, self.recalls, changes)
+        self.jobs = Jobs(state, settings, self.recalls, changes)
         self.pipeline = Pipeline(
             saved,
             state,

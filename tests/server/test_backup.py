@@ -18,7 +18,7 @@ async def fill(api):
     await api.call("PUT", "models/load/binding", {"above": 90})
     await api.post("silences", {"duration": "1h"})
     await api.post("events", [event("db1", "io_wait", lasting=True)])
-    await api.wait_for_items("events")
+    await api.wait_for_items("warnings")
 
 
 async def test_a_backup_of_a_running_node_restores_as_the_manual_says(tmp_path):

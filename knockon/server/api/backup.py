@@ -12,6 +12,7 @@ from knockon.server.node import Node
 async def download_backup(node: Node) -> web.Response:
     """Download the server's state, with its users and tokens, as a .tar.gz file."""
     await node.pipeline.checkpoint()
+    await node.recalls.wait_for_uploads()  # so that a copy of the store made after this lacks nothing
     file = tempfile.TemporaryFile(dir=node.settings.state)  # noqa: SIM115  The response closes it.
     async with node.models.editing:
         await asyncio.to_thread(write_backup, node.settings.state, file)

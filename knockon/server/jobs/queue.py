@@ -17,7 +17,6 @@ from msgspec import Struct, structs
 from knockon.core.daemon import race
 from knockon.server.access import Caller, Refused
 from knockon.server.changes import Changes
-from knockon.server.fleet import Fleet
 from knockon.server.jobs.process import carry_out
 from knockon.server.jobs.tasks import Failed, Finished, Mine, Order, Report, Step, Task
 from knockon.server.recall import Recalls
@@ -61,11 +60,9 @@ class Job(Struct, kw_only=True):
 
 
 class Jobs:
-    def __init__(
-        self, state: State, settings: ServerSettings, fleet: Fleet, recalls: Recalls, changes: Changes
-    ) -> None:
+    def __init__(self, state: State, settings: ServerSettings, recalls: Recalls, changes: Changes) -> None:
         self.records = Shelf(state, "jobs", Job)
-        self._settings, self._fleet, self._recalls, self._changes = settings, fleet, recalls, changes
+        self._settings, self._recalls, self._changes = settings, recalls, changes
         self._cancelled = asyncio.Event()  # of the job that runs
         self._uploading = 0
         for folder in (settings.state / JOBS_FOLDER).glob("*"):
@@ -166,8 +163,7 @@ class Jobs:
             source = str(self._source_file(job, upload))
             return structs.replace(order, source=source, columns=upload.columns, timezone=upload.timezone)
         if job.hosts is not None:
-            maker = Caller(job.by, "operator", job.hosts)
-            return structs.replace(order, hosts=list(filter(maker.sees, self._fleet.hosts)))
+            return structs.replace(order, hosts=job.hosts)
         summaries = self._settings.state / "summaries" if job.scheduled else None
         return structs.replace(order, cluster=mining.cluster, topology=mining.topology, summaries=summaries)
 

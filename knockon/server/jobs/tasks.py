@@ -62,7 +62,7 @@ class Order(Struct, frozen=True, kw_only=True):
     task: Task
     source: str
     folder: Path
-    hosts: list[str] | None = None  # all of them, by default
+    hosts: tuple[str, ...] | None = None  # a project's patterns, or the whole fleet
     columns: dict[str, str] = {}
     timezone: str = "UTC"
     cluster: str | None = None

@@ -15,6 +15,7 @@ from knockon.learn import train
 from knockon.miner.causes import mine
 from knockon.miner.causes.held import what_is_held
 from knockon.miner.causes.search import SECOND, Search
+from knockon.server.access import Caller
 from knockon.server.jobs.tasks import (
     MODEL_FILE,
     RULES_FILE,
@@ -83,7 +84,7 @@ def _mine(order: Order, task: Mine, server: _Server) -> Finished:
     elif order.hosts is not None:
         if what_is_held(source, Search(round(task.window * SECOND), task.by, task.min_count), options):
             server.recall()
-        source = Store(source).events(*options.span, hosts=order.hosts)
+        source = Store(source).events(*options.span, hosts=_own_hosts(order))
     rules = mine(
         source,
         task.window,
@@ -113,10 +114,14 @@ def _train(order: Order, task: Anomaly | Forecast, progress: Progress) -> Finish
     source = order.source
     if order.hosts is not None:
         read = Store(source).samples if isinstance(task, Anomaly) else Store(source).events
-        source = read(*options.span, hosts=order.hosts)
+        source = read(*options.span, hosts=_own_hosts(order))
     trained = train(source, task.training(), read_options=options, cluster=order.cluster, progress=progress)
     trained.save(order.folder / MODEL_FILE)
     return Finished(trained.report)
+
+
+def _own_hosts(order: Order) -> list[str]:
+    return list(filter(Caller("the job", "viewer", order.hosts).sees, Store(order.source).sites()))
 
 
 if __name__ == "__main__":

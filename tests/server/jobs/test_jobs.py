@@ -90,7 +90,6 @@ async def test_a_bad_upload_is_named_as_its_sender_knows_it(tmp_path):
 async def test_a_projects_job_reads_only_its_hosts_and_cannot_replace_the_fleets_rules(tmp_path, stored):
     async with serving(tmp_path) as api:
         web = api.member("web*")
-        await api.wait_for_items("hosts")
         path = f"jobs/{(await finished(web, await web.post('jobs', {'kind': 'mine'})))['id']}"
         assert pairs((await web.get(f"{path}/result"))["rules"]) == {("web1", "web2")}
         await api.member("db*").refused(404, "GET", f"{path}/result")
@@ -126,6 +125,16 @@ async def test_an_anomaly_model_goes_live_in_one_call(tmp_path):
         await api.node.admin.submit([], spike)
         (incident,) = await api.wait_for_items("incidents")
         assert incident["cause"]["event"] == "anomaly" and "mem" in incident["cause"]["detail"]
+
+
+async def test_a_projects_forecast_goes_live_on_its_own_hosts(tmp_path, stored):
+    async with serving(tmp_path) as api:
+        web = api.member("web*")
+        job = await finished(web, await web.post("jobs", {"kind": "forecast", "event": "timeout"}))
+        assert job["error"] is None
+        model = (await web.post(f"jobs/{job['id']}/apply"))["model"]
+        assert (model["name"], model["binding"]["hosts"]) == ("forecast timeout on web*", ["web*"])
+        assert not any("noise" in name for name in model["inputs"])
 
 
 async def test_cancelling_kills_the_process_and_a_full_queue_refuses(tmp_path, stored, monkeypatch):
