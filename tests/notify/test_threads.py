@@ -184,6 +184,12 @@ def test_a_restart_starts_nothing_again_though_the_scorer_repeats_itself(tmp_pat
     assert desk.restart().at(70, first, over).at(500, second, resolved(over)).until(1000).told() == before
 
 
+def test_a_restart_resolves_nothing_before_the_scorer_has_its_state_back(tmp_path):
+    desk = Desk(tmp_path).at(0, incident("a x")).until(60).restart(down_s=3000).until(3100)
+    desk.notifier.reconcile([incident("a x")], 3100)
+    assert desk.until(3200).told() == [(30, "[Critical] a x")]
+
+
 def test_a_restart_during_the_grouping_wait_loses_nothing(tmp_path):
     desk = Desk(tmp_path).at(0, incident("a x"), absence()).restart(down_s=3000)
     desk.notifier.reconcile([incident("a x")], 3000)

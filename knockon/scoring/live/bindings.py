@@ -30,7 +30,7 @@ class Binding(Settings, frozen=True, kw_only=True):
     below: float | None = None
     recover_below: float | None = None
     recover_above: float | None = None
-    hold: Duration = Duration(0)
+    hold: Duration = field(default_factory=Duration)
     event: str | None = None
     severity: Severity | None = None
 

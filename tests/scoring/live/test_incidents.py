@@ -43,6 +43,16 @@ def test_of_two_possible_causes_the_one_whose_lag_fits_takes_the_effect():
     assert story.at(0, "b y").at(297, "a x").at(300, "c z").groups == [["a x"], ["b y", "c z"]]
 
 
+def test_a_cause_that_has_had_its_effect_is_a_poor_explanation_of_a_second():
+    story = Story(rule("a x -> b y")).at(0, "a x").at(40, "b y").at(300, "b y")
+    assert story.groups == [["a x", "b y"], ["b y"]]
+
+
+def test_a_fresh_cause_explains_a_start_better_than_the_items_own_last_one():
+    story = Story(rule("a x -> b y")).at(0, "b y").at(5, "a x").at(45, "b y")
+    assert story.groups == [["a x", "b y"], ["b y"]]
+
+
 def test_a_common_event_at_an_odd_lag_is_left_to_chance():
     assert len(Story(rule("a x -> b y", lift=3)).at(0, "a x").at(550, "b y").incidents) == 2
 
