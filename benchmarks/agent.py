@@ -23,7 +23,7 @@ SECONDS = 40
 SAMPLES = 100_000
 SAME_READINGS = ("cpu", "meminfo", "loadavg", "pressure", "diskstats", "filesystem", "netdev")
 
-# The command itself, but for the floor on its interval, so that 100,000 samples take minutes and not hours.
+# The command itself, but for the floor on its interval: it runs as at 1 s, a thousand times faster.
 FLAT_OUT = """
 import knockon.core.requests; knockon.core.requests.MIN_INTERVAL_S = 0
 import knockon.agent.pace; knockon.agent.pace._EARLY_S = 0
@@ -70,7 +70,9 @@ def beside_node_exporter(fleet: Fleet) -> None:
 
 def memory_over_many_samples(fleet: Fleet) -> None:
     site = fleet.site("site", "mosquitto")
-    (config := fleet.folder / "agent.toml").write_text('interval = 0.0002\nsend_every = "100ms"')
+    (config := fleet.folder / "agent.toml").write_text(
+        'interval = "1ms"\nsend_every = "5ms"\nheartbeat = "100ms"'
+    )
     options = ["--config", config, "--state", fleet.folder / "agent", "--broker", site.broker_url]
     agent = psutil.Process(
         fleet.run("agent", [sys.executable, "-c", FLAT_OUT, "agent", *options]).process.pid

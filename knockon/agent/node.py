@@ -43,9 +43,8 @@ class Agent:
             self._uplink = Uplink(settings, self._spool, self._detector, self._assign)
             self._resources = resources.pop_all()
         self._start = time.monotonic()
-        self._own_feed = Feed(
-            ("*",) if settings.samples == "all" else (), Pace(settings.interval, self._start)
-        )
+        attributes = ("*",) if settings.samples == "all" else ()
+        self._own_feed = Feed(attributes, Pace(settings.interval, self._start))
         self._requested: dict[MonitoringRequest, Feed] = {}
         self._samples_taken = 0
         self._unspooled: list[Reading] = []
@@ -72,7 +71,7 @@ class Agent:
 
     async def _keep_time(self) -> NoReturn:
         """One loop for all that is periodic, since waking up is much of what an agent costs."""
-        sending = Pace(max(self._settings.send_every, 0.1), self._start)
+        sending = Pace(self._settings.send_every, self._start)
         beating = Pace(self._settings.heartbeat, self._start)
         while True:
             now = time.monotonic()
@@ -86,9 +85,8 @@ class Agent:
             if beating.take(now):
                 self._doorbell.set()  # in case an `emit` was killed before it rang
                 self._uplink.beat()
-            waits = [
-                pace.due - time.monotonic() for pace in (beating, *(feed.pace for feed in self._feeds()))
-            ]
+            paces = [beating, *(feed.pace for feed in self._feeds())]
+            waits = [pace.due - time.monotonic() for pace in paces]
             waits += [request.until - time.time() for request in self._requested if request.until]
             alarm = asyncio.get_running_loop().call_later(min(waits), self._wake_up.set)
             await self._wake_up.wait()
@@ -136,9 +134,8 @@ class Agent:
         path = self._settings.state / DOORBELL_FILE
         with suppress(FileExistsError):
             os.mkfifo(path)
-        pipe = os.open(
-            path, os.O_RDWR | os.O_NONBLOCK
-        )  # Also for writing, or it would keep reading as closed.
+        # Also open for writing, or it would read as closed whenever no `emit` has it open.
+        pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)
         self._resources.callback(os.close, pipe)
         loop = asyncio.get_running_loop()
         loop.add_reader(pipe, self._answer_doorbell, pipe)
@@ -172,6 +169,8 @@ class Agent:
         self._uplink.beat()
 
     def _pace(self, request: MonitoringRequest) -> Pace:
-        pace = Pace(request.interval or self._settings.interval, self._start)
-        pace.take(time.monotonic())  # In step with the agent's own samples, and not a moment after one.
-        return pace
+        """It starts by the agent's next sample, and in step with it, so that no rate spans a mere moment."""
+        interval = request.interval or self._settings.interval
+        first = Pace(min(interval, self._settings.interval), self._start)
+        first.take(time.monotonic())
+        return Pace(interval, first.due)

@@ -97,7 +97,7 @@ class AgentSettings(Settings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         check_host_name(self.host)
         parse_broker_url(self.broker)
-        check_interval(self.interval)
+        check_interval(min(self.interval, self.send_every))
         if not 0.1 <= self.heartbeat <= 86400:
             raise InputError("`heartbeat` must be between 0.1 s and a day")
         if any(threshold.attribute in ("", "*") for threshold in self.thresholds):

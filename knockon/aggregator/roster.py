@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import structs
 
-from knockon.core.link import HostStatus
+from knockon.core.link import MAX_CLOCK_OFFSET_S, HostStatus
 from knockon.core.requests import Orders
 from knockon.core.wire import Assignment, Heartbeat, encode
 
@@ -69,7 +69,11 @@ class Roster:
         if host not in self._assignments:
             self._assignments[host] = self._assign(host, self.orders)
         assignment, heartbeat = self._assignments[host], self.hosts[host].heartbeat
-        if heartbeat.stopping or heartbeat.assignment == assignment.digest:
+        # A host whose clock jumps ahead ends its requests early.
+        running = {each.id for each in assignment.requests if each.is_active(now + MAX_CLOCK_OFFSET_S)}
+        if heartbeat.stopping or (
+            heartbeat.assignment == assignment.digest and running <= set(heartbeat.requests)
+        ):
             return None
         return structs.replace(assignment, sent=now)
 

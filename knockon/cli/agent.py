@@ -19,6 +19,10 @@ import click
 )
 def command(config: Path | None, **options: str | None) -> None:
     """Watch this host, and send its events and samples to an admin node."""
+    from knockon.agent.footprint import import_mqtt_without_http
+
+    import_mqtt_without_http()
+
     from knockon.agent.node import Agent
     from knockon.agent.settings import AgentSettings
     from knockon.cli._daemon import settings_from

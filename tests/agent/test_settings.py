@@ -1,5 +1,4 @@
 import re
-import subprocess
 import sys
 
 import pytest
@@ -8,7 +7,8 @@ from knockon.agent.settings import AgentSettings
 from knockon.agent.thresholds import own_thresholds
 from knockon.core.settings import load_settings
 from knockon.core.thresholds import Threshold
-from tests.support import ROOT, run_knockon
+from tests.daemons import Daemons
+from tests.support import ROOT, free_port, run_knockon, wait_for
 
 SAMPLE = ROOT / "configs" / "agent.toml"
 
@@ -49,7 +49,11 @@ def test_a_threshold_of_ones_own_replaces_the_default_with_that_event():
     assert any(each.severity == "critical" for each in thresholds)
 
 
-def test_a_default_agent_loads_no_heavy_library():
-    script = "import sys, knockon.cli.agent, knockon.agent.node; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"numpy", "pyarrow", "rich", "aiohttp"} & set(loaded)
+def test_a_default_agent_loads_no_heavy_library(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "knockon", "agent", "--state", tmp_path / "state"]
+    with Daemons(tmp_path) as daemons:
+        agent = daemons.run("agent", [*command, "--broker", f"mqtt://127.0.0.1:{free_port()}"])
+        wait_for(lambda: "refused" in agent.log.read_text())
+        assert agent.stop() == 0
+    loaded = set(agent.log.read_text().split())
+    assert loaded & {"aiomqtt", "numpy", "pyarrow", "rich", "aiohttp", "http.client"} == {"aiomqtt"}

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import closing, suppress
-from http.client import HTTPConnection, HTTPSConnection
 from typing import BinaryIO
 from urllib.parse import urlsplit
 
@@ -32,6 +31,8 @@ class Endpoint:
             raise InputError(f"the url of prometheus {settings.name!r}: {error}") from error
 
     def __call__(self) -> dict[str, float]:
+        from http.client import HTTPConnection, HTTPSConnection  # A megabyte that most agents need not carry.
+
         url = self._url
         connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
         with closing(connect(url.hostname or "", url.port, timeout=self._settings.timeout)) as connection:
