@@ -15,7 +15,8 @@ ANCHORS = 3  # an effect's strongest suspects, each of which is tried with the o
 PARTNERS = 10
 TOGETHER_RATIO = 3.0  # how many times the confidence of either part alone
 CLEAR_RATIO = 20.0  # the same, against a part that does bring the effect alone now and then
-TOGETHER_EVIDENCE = 6.0  # nats
+TOGETHER_EVIDENCE = 3.0  # nats; the mixture asks for far more
+ALONE_EVIDENCE = 6.0
 
 
 def conjunctions(
@@ -55,7 +56,7 @@ def _beats(both: Times, alone: Times, effect: Effect, within: int, timeline: Tim
     )
     chance = -math.expm1(-len(effect.unexplained) * within / timeline.duration)
     joint, single = hits / len(both), lone_hits / len(alone)
-    acts_alone = excess(lone_hits, chance * len(alone)) > TOGETHER_EVIDENCE
+    acts_alone = excess(lone_hits, chance * len(alone)) > ALONE_EVIDENCE
     return (
         joint > single
         and joint - chance > (CLEAR_RATIO if acts_alone else TOGETHER_RATIO) * (single - chance)

@@ -39,20 +39,26 @@ def storms_around(
 
 
 def _led(times: Times, who: Numbers, bursts: Intervals, timeline: Timeline) -> Flags:
-    """The bursts that a suspect opened, if it opened more of them than an ordinary member would."""
+    """The bursts that a suspect opened, if it opened more than a member would and hardly ever came late."""
     window, episodes = timeline.search.window, np.bincount(who)
     firsts, pasts = times.searchsorted(bursts[:, 0]), times.searchsorted(bursts[:, 1], "right")
     early = times[firsts + (EARLY * (pasts - firsts)).astype(np.int64)]
     # On a coarse clock half of a burst can share its first tick, and none of those leads.
     early -= early == times[(firsts + pasts) // 2]
-    since = times.searchsorted(early - window)
-    burst, nth = expand(times.searchsorted(early, "right") - since)
-    opened = np.zeros((len(episodes), len(bursts)), np.bool_)
-    opened[who[since[burst] + nth], burst] = True
+    opened = _present(who, times.searchsorted(early - window), times.searchsorted(early, "right"))
+    came_late = _present(who, firsts, pasts) & ~opened
     share = np.minimum(opened.sum(axis=1) / len(bursts), 0.999)
     chance = np.minimum(1 - (1 - EARLY) * np.exp(-episodes * window / timeline.duration), 0.999)
     share = np.maximum(share, chance)
     evidence = share * np.log(share / chance) + (1 - share) * np.log((1 - share) / (1 - chance))
-    leads = evidence * len(bursts) > LEADER_EVIDENCE
+    leads = (evidence * len(bursts) > LEADER_EVIDENCE) & (came_late.sum(axis=1) <= EARLY * opened.sum(axis=1))
     led: Flags = opened[1:][leads[1:]].any(axis=0)  # the effect itself is no leader
     return led
+
+
+def _present(who: Numbers, firsts: Numbers, pasts: Numbers) -> Flags:
+    """A row for each member and a column for each range of `who`."""
+    column, nth = expand(pasts - firsts)
+    present = np.zeros((who.max() + 1, len(firsts)), np.bool_)
+    present[who[firsts[column] + nth], column] = True
+    return present

@@ -161,10 +161,10 @@ def _leads(curve: Curve, effect: Effect, timeline: Timeline) -> bool:
         return (len(causes), curve.suspect.codes) < (len(effect.episodes), (effect.code,))
     if effect.crowding:
         return after > before
-    # The curve was drawn where the lead looks best, so ask the whole window too.
-    window = timeline.search.window
-    everywhere = count_lags(causes, starts, tie + 1, window), count_lags(causes, starts, -window, -tie - 1)
-    return _lead(after, before, chance) > 0 and _lead(*everywhere, chance * window / (most - least)) > -1
+    # The curve was drawn where the lead looks best, so ask a wider stretch too.
+    wider = min(3 * most, timeline.search.window)
+    around = count_lags(causes, starts, tie + 1, wider), count_lags(causes, starts, -wider, -tie - 1)
+    return _lead(after, before, chance) > 0 and _lead(*around, chance * wider / (most - least)) > -1
 
 
 def _lead(after: int, before: int, chance: float) -> float:

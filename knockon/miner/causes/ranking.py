@@ -9,12 +9,15 @@ from knockon.core.rules import Rule
 from knockon.miner.causes.findings import Finding
 
 MAX_Q_VALUE = 0.01
+DISCOUNT = 0.9  # curves are fitted to the data; with this, q-values match the false rules in simulated fleets
 
 
 def significant(findings: list[Finding], pairs: int) -> list[Rule]:
     """Benjamini-Hochberg, taking the chance of `evidence` nats to be e to the minus that."""
     ranked = sorted(findings, key=lambda finding: (-finding.evidence, str(finding.rule)))
-    ratios = [math.exp(-min(each.evidence, 690)) * pairs / rank for rank, each in enumerate(ranked, 1)]
+    ratios = [
+        math.exp(-min(DISCOUNT * each.evidence, 690)) * pairs / rank for rank, each in enumerate(ranked, 1)
+    ]
     q_values = np.minimum.accumulate(np.array(ratios[::-1]))[::-1]
     return [
         replace(finding.rule, q_value=float(f"{q_value:.2g}"))

@@ -1,0 +1,71 @@
+import numpy as np
+import pyarrow.compute as pc
+import pytest
+from click.testing import CliRunner
+
+import knockon
+from knockon.cli import main
+from knockon.core.rules import read_rules
+from knockon.miner.simulate import Fleet, history, paper_table, score_rules, simulate
+
+
+def test_the_same_seed_gives_the_same_fleet():
+    first, again, other = (simulate(Fleet(hosts=10, seed=seed)) for seed in (1, 1, 2))
+    assert first == again
+    assert first.truth != other.truth
+
+
+def test_each_effect_names_an_earlier_parent_that_a_true_rule_links_it_to(monkeypatch):
+    monkeypatch.setattr(history, "STRETCH_EVENTS", 5000)
+    events, truth = simulate(Fleet(hosts=30))
+    assert np.all(np.diff(events["time"].cast("int64")) >= 0)
+    effects = events.filter(pc.field("origin") == "rule")
+    links = {
+        (
+            f"{cause['host']} {cause['event']}",
+            f"{effect['host']} {effect['event']}",
+            cause["time"] <= effect["time"],
+        )
+        for cause, effect in zip(events.take(effects["parent"]).to_pylist(), effects.to_pylist(), strict=True)
+    }
+    assert links == {
+        (str(cause), str(rule.consequent), True) for rule in truth.rules for cause in rule.antecedent
+    }
+
+
+def test_with_no_rules_there_is_still_everything_else():
+    events, truth = simulate(Fleet(hosts=30, rules=0))
+    assert set(events["origin"].to_pylist()) == {"background", "repeat", "schedule", "storm"}
+    assert (len(truth.rules), len(truth.schedules), len(truth.storms)) == (0, 9, 2)
+
+
+def test_the_papers_attributes_pass_thresholds_of_between_70_and_100_percent():
+    counts = paper_table(50, 10, 2000).group_by(["host", "event"]).aggregate([([], "count_all")])["count_all"]
+    assert np.quantile(counts.to_numpy() / 2000, [0.1, 0.5, 0.9]) == pytest.approx(
+        [0.03, 0.15, 0.27], abs=0.02
+    )
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, ["simulate", *map(str, arguments)], catch_exceptions=False)
+
+
+@pytest.mark.parametrize("name", ["events.csv", "events.parquet"])
+def test_the_commands_files_are_what_mine_reads(tmp_path, name):
+    out, truth, links = tmp_path / name, tmp_path / "truth.json", tmp_path / "links.csv"
+    run("--hosts", 20, "--by", "event", "--out", out, "--truth", truth, "--topology", links)
+    assert score_rules(knockon.mine(out, by="event", topology=links), read_rules(truth)).f1 >= 0.9
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (("--table", "50x10"), "like 50x10x10000"),
+        (("--table", "100000x100x100000"), "between 1 and"),
+        (("--hosts", 1, "--rules", 50), "room for 3 rules"),
+        (("--out", "events.xlsx"), ".csv or .parquet"),
+    ],
+)
+def test_a_bad_option_is_named(arguments, message):
+    result = run(*arguments)
+    assert (result.exit_code, message in result.stderr) == (2, True)
