@@ -5,7 +5,7 @@ import math
 from knockon.core.alerts import Evidence
 from knockon.core.events import Event
 from knockon.scoring.live.causes import early_effects, likeliest_cause
-from knockon.scoring.live.incidents import Incidents
+from knockon.scoring.live.incidents import HOLD_DOWN_S, Incidents
 from knockon.scoring.live.rulebook import Rulebook
 from knockon.scoring.live.seen import Seen
 from knockon.scoring.live.storms import StormWatch
@@ -61,7 +61,9 @@ class Grouping:
         if event.end is None and not event.lasting:
             until = time + window_s
         else:  # Its end says when it is over, so it waits only for what may still follow from it.
-            until = max(time + (window_s if track.effects or track.storms else gap_s), event.end or time)
+            until = time + (window_s if track.effects or track.storms else gap_s)
+            until = until if event.end is None else max(until, event.end + HOLD_DOWN_S)
+            related = related or _just_ended(track, time)
         if related:
             seen = self._incidents.join(event, until, related, evidence, update)
         else:
@@ -71,6 +73,11 @@ class Grouping:
             for watch in track.storms:
                 watch.add(seen)
         return begins_episode
+
+
+def _just_ended(track: Track, time: float) -> list[Seen]:
+    seen = track.lasting
+    return [seen] if seen and seen.event.end is not None and 0 <= time - seen.event.end <= HOLD_DOWN_S else []
 
 
 def _gather(watch: StormWatch, event: Event, related: list[Seen], evidence: list[Evidence]) -> None:

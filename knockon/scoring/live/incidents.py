@@ -14,6 +14,9 @@ from knockon.scoring.live.update import Update
 MAX_INCIDENT_EVENTS = 10_000
 """A full incident takes no more; what would have joined it opens the next."""
 
+HOLD_DOWN_S = 60
+"""An event that starts again this soon after its end has not recovered, and stays in its incident."""
+
 Occurrence = tuple[float, str, str]
 
 _RANK = {severity: rank for rank, severity in enumerate(SEVERITIES)}
@@ -96,7 +99,7 @@ class Incidents:
         if incident.cause == start:
             incident.cause = seen.event
         incident.active -= was_active
-        incident.open_until = max(incident.open_until, min(end, now))
+        incident.open_until = max(incident.open_until, min(end, now) + HOLD_DOWN_S)
         self.watch(incident)
         if is_shown(incident):
             update.changed.append(incident)

@@ -7,6 +7,7 @@ from knockon.core.rules import Storm
 from knockon.scoring.live.seen import Seen
 
 _USUAL_SPAN_S, _LEAST_SPAN_S = 120, 30
+_PEAK_LOAD = 2  # the busiest hour against the average
 _PRIOR_S = 3600
 _PRIOR_STARTS = 0.2  # of each item in that time, until the stream has shown its real rate
 
@@ -30,8 +31,8 @@ class StormWatch:
         starts = self.starts
         while starts and starts[0].time < time - self._span_s:
             starts.popleft()
-        usual = self._span_s * self._count / (_PRIOR_S + abs(time - self._since))
-        needed = min(2 + usual + 3.5 * math.sqrt(usual), self._size)
+        usual = _PEAK_LOAD * self._span_s * self._count / (_PRIOR_S + abs(time - self._since))
+        needed = min(2 + usual + 4 * math.sqrt(usual), self._size)
         self._raging = len(starts) >= max(needed - 1, 1) and time >= starts[0].time - self._span_s
         if not self._raging:
             return []

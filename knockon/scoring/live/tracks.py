@@ -43,6 +43,7 @@ class Track:
     item: Item
     recent: list[Seen]  # in time order
     last: float = -math.inf  # its latest start
+    lasting: Seen | None = None  # the latest start that has an end, or will have
     expected: list[Expectation] | None = None
     linked: bool = False
     episode_gap_s: float = 0
@@ -103,6 +104,8 @@ class Tracks:
         if seen.time >= track.last:
             track.last = seen.time
             track.recent.append(seen)
+            if seen.event.lasting or seen.event.end is not None:
+                track.lasting = seen
         else:
             insort(track.recent, seen, key=_time)
 

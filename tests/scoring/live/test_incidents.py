@@ -94,8 +94,14 @@ def test_an_incident_stays_open_until_its_events_end_but_swallows_nothing_meanwh
     story = Story(*CHAIN).at(0, "a x", lasting=True).at(5000, "b y")
     lingering = story.incidents[0]
     assert (lingering.resolved_at, story.groups) == (None, [["a x"], ["b y"]])
-    story.arrives(6000, event(0, "a x", end=6000)).until(6005)
-    assert (lingering.resolved_at, lingering.cause.end) == (START + 6000, START + 6000)
+    story.arrives(6000, event(0, "a x", end=6000)).until(6065)
+    assert (lingering.resolved_at, lingering.cause.end) == (START + 6060, START + 6000)
+
+
+def test_an_alert_that_is_back_within_a_minute_of_its_end_is_the_same_incident():
+    story = Story().at(0, "a x", lasting=True).arrives(3000, event(0, "a x", end=3000)).restart()
+    story.at(3030, "a x", lasting=True).arrives(4000, event(3030, "a x", end=4000))
+    assert story.at(4100, "a x", lasting=True).groups == [["a x"], ["a x", "a x"]]
 
 
 def test_a_silent_host_has_not_recovered():
@@ -157,7 +163,7 @@ def test_a_backlog_alerts_only_for_what_is_still_active():
     )
     story.arrives(5010, event(40, "b y", end=90)).until(5100)
     assert (story.groups, story.warnings) == ([["db1 disk_full"]], [])
-    assert story.arrives(5200, event(50, "db1 disk_full", end=5200)).until(5210).incidents[0].resolved_at
+    assert story.arrives(5200, event(50, "db1 disk_full", end=5200)).until(5270).incidents[0].resolved_at
 
 
 def test_a_backlog_waits_for_its_admin_node_to_catch_up():
