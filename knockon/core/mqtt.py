@@ -9,7 +9,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 import aiomqtt
@@ -20,6 +20,7 @@ from knockon.core.settings import Settings
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _KEEPALIVE_S = 30
+_TIMEOUT_S = 10
 _FIRST_RETRY_S = 0.2
 _LONGEST_RETRY_S = 5
 
@@ -31,6 +32,25 @@ class MqttSettings(Settings, frozen=True, kw_only=True):
     username: str | None = None
     password_file: Path | None = None
     ca_file: Path | None = None  # by default the system's authorities
+
+
+class _Client(aiomqtt.Client):
+    """Mends two faults of aiomqtt 2.5 that show when a broker dies or stalls."""
+
+    def hang_up(self) -> None:
+        """After a timeout, aiomqtt leaves the socket open, and keeps it alive if the broker wakes up."""
+        if isinstance(connected := self._client.socket(), socket.socket):
+            with suppress(OSError):
+                socket.socket.shutdown(connected, socket.SHUT_RDWR)  # beneath TLS; paho then closes it
+
+    def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
+        """aiomqtt starts watching a socket's number a moment later, when it may be closed, or another's."""
+
+        def watch() -> None:
+            if sock.fileno() >= 0:
+                self._loop.add_writer(sock.fileno(), client.loop_write)
+
+        self._loop.call_soon_threadsafe(watch)
 
 
 class Connection:
@@ -50,18 +70,20 @@ class Connection:
         """Run `converse` on one connection after another."""
         failures = 0
         while True:
-            started = time.monotonic()
+            started, client = time.monotonic(), self.client()
             try:
-                async with self.client() as client:
+                async with client:
                     self.trouble.clear()
                     await converse(client)
             except aiomqtt.MqttError as error:
                 self.trouble.report(error)
+            finally:
+                client.hang_up()
             failures = 0 if time.monotonic() - started > _KEEPALIVE_S else failures + 1
             await asyncio.sleep(back_off(failures, _FIRST_RETRY_S, _LONGEST_RETRY_S))
 
-    def client(self) -> aiomqtt.Client:
-        return aiomqtt.Client(
+    def client(self) -> _Client:
+        return _Client(
             self._host,
             self._port,
             # Unguessable, since a broker disconnects a client when another gives its identifier.
@@ -69,6 +91,7 @@ class Connection:
             username=self._username,
             password=self._password,
             tls_context=self._tls,
+            timeout=_TIMEOUT_S,
             keepalive=_KEEPALIVE_S,
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
             logger=_library_log,
