@@ -1,7 +1,7 @@
 """`knockon mine`: how right it is on simulated fleets and real alarms, and how fast against TTPM.
 
 TTPM runs in the Python named by TTPM_PYTHON, or in a throwaway environment. It is stopped at
-TTPM_SECONDS (300), and the ratio is then a lower bound.
+TTPM_SECONDS (45), and the ratio is then a lower bound.
 """
 
 import csv
@@ -54,7 +54,7 @@ def simulated(folder: str) -> Rows:
 
 def alarms(folder: str) -> Rows:
     python = os.environ.get("TTPM_PYTHON") or install_ttpm(folder)
-    limit_s = float(os.environ.get("TTPM_SECONDS", 300))
+    limit_s = float(os.environ.get("TTPM_SECONDS", 45))
     for name in ("wireless-18", "simulated-30", "microwave-24"):
         data = TEST_DATA / "alarms" / name
         topology = data / "topology.csv" if (data / "topology.csv").exists() else None

@@ -1,4 +1,7 @@
-"""`knockon mine` on stores: 100 million events, one new day, two workers against one, and traffic."""
+"""`knockon mine` on stores: 100 million events, one new day, two workers against one, and traffic.
+
+The first takes ten minutes, so it runs only when named: python -m benchmarks.mine_scale larger_than_memory
+"""
 
 import multiprocessing
 import sys
@@ -87,7 +90,7 @@ PARTS = {
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for part, (title, header) in PARTS.items():
-            if part.__name__ in sys.argv or not sys.argv[1:]:
+            if part.__name__ in sys.argv or (not sys.argv[1:] and part is not larger_than_memory):
                 print_table(title, header, part(folder))
 
 

@@ -1,6 +1,8 @@
 """knockon mine"""
 
 import logging
+import signal
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -65,6 +67,8 @@ def command(
         raise InputError(f"--html: there is no folder {html.parent}")
     if html and html.exists() and Path(source).exists() and html.samefile(source):
         raise InputError(f"--html: the report would overwrite {source}")
+    # Leave by way of the clean-up: a large run has summaries in the temporary folder.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with show_progress() as progress:
         recall = partial(_recall, server) if server else None
         found = mine(source, recall=recall, progress=progress, **options, **vars(read_options))

@@ -23,7 +23,7 @@ from knockon.miner.causes.search import EPISODE_GAP, SECOND, Numbers, Times
 from knockon.miner.causes.shards import Shard, clockwork, gather_shards, storm_member
 from knockon.miner.causes.timeline import Timeline
 
-WAVE_EVENTS = 24_000_000  # in memory at once
+WAVE_EVENTS = 40_000_000  # in memory at once
 
 
 def fit_items(

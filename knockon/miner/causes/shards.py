@@ -20,6 +20,7 @@ from knockon.miner.causes.series import Series, join
 from knockon.miner.causes.timeline import Timeline
 
 SHARD_EVENTS = 1_000_000
+MIXED_EVENTS = 30_000_000  # up to this, shards mix the kinds, which evens out their work
 SCHEDULE_MARGIN = 12.0  # nats past the logarithm of the number of items
 MEMBER_EVIDENCE = 5.0  # nats
 
@@ -32,8 +33,14 @@ class Shard(NamedTuple):
 
 
 def divide(census: Census, codes: Numbers, slots: int) -> list[Numbers]:
-    count = slots * math.ceil(census.starts[codes].sum() / SHARD_EVENTS / slots)
-    return [share for share in np.array_split(codes, max(count, 1)) if len(share)]
+    """Shares of the items, with about equal numbers of events."""
+    events = int(census.starts[codes].sum())
+    if events > MIXED_EVENTS:
+        # A storm's members and cron jobs suspect their own kind, which then travels to few shards.
+        codes = codes[np.argsort(census.kinds[codes], kind="stable")]
+    count = slots * math.ceil(events / SHARD_EVENTS / slots)
+    cuts = np.searchsorted(np.cumsum(census.starts[codes]), np.linspace(0, events, count + 1)[1:-1])
+    return [np.sort(share) for share in np.split(codes, cuts) if len(share)]
 
 
 def gather_shards(

@@ -141,7 +141,8 @@ def _some(items: NDArray[np.int64], share: float, random: np.random.Generator) -
 def _cron_job(fleet: Fleet, item: int, random: np.random.Generator) -> CronJob:
     period = float(random.choice(fleet.cron_periods_s))
     # People like round times, which makes unrelated jobs run together.
-    return CronJob(item, period, float(random.choice([0, 0, 60, 300, random.integers(int(period))]) % period))
+    phases = [0, 0, 60, 300, int(random.integers(int(period)))]
+    return CronJob(item, period, float(random.choice(phases) % period))
 
 
 def _links_between_items(fleet: Fleet, unused: list[int], random: np.random.Generator) -> Iterator[Link]:

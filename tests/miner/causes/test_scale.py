@@ -50,6 +50,7 @@ def test_any_division_of_the_work_gives_the_same_result(seed, by, slots, shard_e
         patch.setattr(screen, "WHOLE_HISTORY_PAIRS", 0 if seed % 2 else 1e9)
         whole = knockon.mine(events, cluster=ThreadEngine(1), **options)
         patch.setattr(shards, "SHARD_EVENTS", shard_events)
+        patch.setattr(shards, "MIXED_EVENTS", 0 if slots % 2 else 1e9)
         patch.setattr(between_items, "WAVE_EVENTS", 3 * shard_events)
         assert knockon.mine(events, cluster=ThreadEngine(slots), **options) == whole
     assert whole.rules
