@@ -24,15 +24,18 @@ def command(model_file: Path, source: str, keep: tuple[str, ...], output_format:
 
     With - for SOURCE, reads JSON lines from standard input and answers each at once, as a JSON line.
     """
-    from knockon.cli._output import print_rows
     from knockon.scoring.pmml import load_model
-    from knockon.scoring.pmml.sources import MAX_LINE_BYTES, score_lines, score_source
 
     model = load_model(model_file)
-    if source != "-":
+    if source == "-":
+        from knockon.scoring.pmml.lines import MAX_LINE_BYTES, score_lines
+
+        lines = iter(functools.partial(sys.stdin.buffer.readline, MAX_LINE_BYTES + 1), b"")
+        for answer in score_lines(model, lines, keep):
+            sys.stdout.buffer.write(answer)
+            sys.stdout.buffer.flush()
+    else:
+        from knockon.cli._output import print_rows
+        from knockon.scoring.pmml.sources import score_source
+
         print_rows(score_source(model, source, keep), output_format)
-        return
-    lines = iter(functools.partial(sys.stdin.buffer.readline, MAX_LINE_BYTES + 1), b"")
-    for answer in score_lines(model, lines, keep):
-        sys.stdout.buffer.write(answer)
-        sys.stdout.buffer.flush()

@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from knockon.cli import main
-from knockon.scoring.pmml.sources import MAX_LINE_BYTES
+from knockon.scoring.pmml.lines import MAX_LINE_BYTES
 from tests.scoring.pmml.documents import apply, expression_document, field
 from tests.support import KNOCKON
 
@@ -44,6 +44,17 @@ def test_a_bad_row_gets_an_error_and_the_others_go_on(score):
 
 def test_a_spreadsheets_semicolons_and_decimal_commas_are_read(score):
     assert score(apply("concat", "rack", "cpu"), "CPU;Rack\n1,5;2,5\n")[0]["result"] == "2,51.5"
+
+
+def test_a_point_beside_decimal_commas_is_not_guessed_at(score):
+    rows = score(apply("abs", "cpu"), "cpu;rack\n1,5;a\n1.234;a\n")
+    assert rows[1]["error"].startswith("'1.234 beside decimal commas' is not a valid value")
+
+
+def test_a_row_with_too_few_or_too_many_cells_gets_an_error_in_its_place(score):
+    rows = score(apply("abs", "cpu"), "cpu,rack\n1,a\n2,a\n3,a\n4\n\n5,a,b\n6,a\n7,a\n8")
+    assert [row["result"] for row in rows] == ["1", "2", "3", "", "", "6", "7", ""]
+    assert rows[4]["error"] == "'5,a,b' does not have a cell for each column"
 
 
 def test_a_missing_column_is_named(score):

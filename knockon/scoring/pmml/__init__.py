@@ -60,12 +60,7 @@ def _compile(root: Element) -> Model:
     for part in (element, *root.all("DataDictionary", "TransformationDictionary")):
         part.refuse_what_is_unread()
     if verification:
-        groups = [
-            entry["name"]
-            for entry in element.within("MiningSchema", "MiningField")
-            if entry.get("usageType") == "group"
-        ]
-        verify(model, verification, set(compiled.predictions), next(iter(groups), None))
+        verify(model, verification, element.within("MiningSchema", "MiningField"))
     return model
 
 

@@ -22,8 +22,6 @@ from knockon.store.spellings import DateOrder, find_date_order
 if TYPE_CHECKING:
     from knockon.scoring.pmml.model import Stream
 
-ERROR = "error"
-
 _NO_TIME = np.inf  # in place of the number of a fault
 _FRAME_NUMBERS = 1 << 19  # A frame's working part should stay in the processor's cache.
 _FRAME_ROWS = 4096 + 32  # not a power of two, with which all slots would compete for the same cache lines
@@ -60,15 +58,7 @@ def predict_table(stream: "Stream", data: Any) -> pa.Table:
         field.name: write_column(numbers, field, symbols)
         for field, numbers in zip(model.outputs, results, strict=False)
     }
-    return pa.table(columns | {error_column(columns): errors})
-
-
-def error_column(outputs: Mapping[str, object]) -> str:
-    """`error`, unless the model has a result of that name."""
-    name = ERROR
-    while name in outputs:
-        name = f"_{name}"
-    return name
+    return pa.table(columns | {model.error_column: errors})
 
 
 def _run(stream: "Stream", rows: int, given: Mapping[int, Floats], symbols: Symbols) -> Floats:

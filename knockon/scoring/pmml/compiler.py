@@ -16,16 +16,8 @@ Family = Callable[[Element, Scope], Prediction | Predictions]
 F = TypeVar("F", bound=Family)
 FAMILIES: dict[str, Family] = {}
 
-_USAGES = (
-    "active",
-    "predicted",
-    "target",
-    "supplementary",
-    "group",
-    "order",
-    "frequencyWeight",
-    "analysisWeight",
-)
+_WEIGHTS = ("frequencyWeight", "analysisWeight")
+_USAGES = ("active", "predicted", "target", "supplementary", "group", "order", *_WEIGHTS)
 
 
 def family(tag: str) -> Callable[[F], F]:
@@ -62,12 +54,9 @@ def compile_model(model: Element, outer: Scope) -> Compiled:
         found = FAMILIES[model.tag](model, scope)
     predictions = {scope.target.name: found} if isinstance(found, Prediction) else found
     rules = {entry.get("field"): entry for entry in model.within("Targets", "Target")}
-    for target in scope.targets:
-        if target.name in predictions:
-            own = rules.get(target.name) or (
-                next(iter(rules.values()), None) if len(predictions) == 1 else None
-            )
-            predictions[target.name] = apply_target(predictions[target.name], own, target, scope)
+    only = next(iter(rules.values()), None) if len(predictions) == 1 else None  # It need not name its field.
+    for name, prediction in predictions.items():
+        predictions[name] = apply_target(prediction, rules.get(name, only), scope.target_named(name), scope)
     return Compiled(predictions, compile_outputs(model, predictions, scope), scope)
 
 

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Mapping
+from itertools import count
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,7 @@ class Model:
         self.extensions = extensions
         self.inputs = tuple(dictionary.inputs)
         self.outputs = tuple(Field(name, value.data_type, value.item_type) for name, value in results.items())
+        self.error_column = next(name for marks in count() if (name := "_" * marks + "error") not in results)
         self.remembers = dictionary.memory.width > 0
         self.result_slots = [*(value.slot for value in results.values()), fault.slot]
         self.executable = program.link([*results.values(), fault])

@@ -1,25 +1,24 @@
-"""Scoring a source that may be larger than memory, and lines of JSON as they arrive."""
+"""Scoring a source that may be larger than memory."""
 
 import logging
 import tempfile
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from itertools import chain
 
-import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.core.errors import InputError, did_you_mean
 from knockon.scoring.history import feature_rows, lacks_features
-from knockon.scoring.pmml.batch import error_column, row_times
+from knockon.scoring.pmml.batch import row_times
 from knockon.scoring.pmml.columns import match_columns
 from knockon.scoring.pmml.model import Model
 from knockon.store import is_store, stream_rows
 from knockon.store.columns import find_roles
 from knockon.store.files import open_rows
 from knockon.store.files.rows import Rows, no_rows
-
-MAX_LINE_BYTES = 1 << 24
 
 _SORT_MEMORY = "256MB"
 _ROW, _TIME = "knockon row", "knockon time"
@@ -29,78 +28,73 @@ log = logging.getLogger(__name__)
 
 def score_source(model: Model, source: str, keep: Sequence[str] = ()) -> pa.RecordBatchReader:
     """A row of results for each row of a file or a store, in the same order, after the columns to `keep`."""
-    rows = _read(model, source)
-    names = rows.schema.names
-    _input_columns(model, names, source)
+    file, inputs = None if is_store(source) else open_rows(source), [field.name for field in model.inputs]
+    misshapen: deque[tuple[int, str]] = deque()
+    # A forecast's inputs, such as count(io_error, 1h), are worked out from the source's events.
+    if lacks_features(inputs, file.schema.names if file else []):
+        rows = feature_rows(source, inputs).to_reader()
+    elif file:
+        file.skipped = misshapen
+        rows = _read_file(model, file, keep)
+    else:
+        rows = stream_rows(source)
+    _columns_used(model, rows.schema.names, keep, source)
+    time = find_roles(rows.schema.names, {}, source).get("time") if model.remembers else None
+    results = _in_time_order(model, rows, time, keep) if time else _score(model, rows, keep)
+    batches = _count_errors(_with_misshapen_rows(results, misshapen), source)
+    return pa.RecordBatchReader.from_batches(results.schema, batches)
+
+
+def _columns_used(model: Model, names: Sequence[str], keep: Sequence[str], source: str) -> list[str]:
     for column in keep:
         if column not in names:
             raise InputError(
                 f"{source}: there is no column {column!r} to keep; {did_you_mean(column, names)}"
             )
-    time = find_roles(names, {}, source).get("time")
-    results = (
-        _in_time_order(model, rows, time, keep) if model.remembers and time else _score(model, rows, keep)
-    )
-    return pa.RecordBatchReader.from_batches(results.schema, _count_errors(results, source))
-
-
-def score_lines(model: Model, lines: Iterable[bytes], keep: Sequence[str] = ()) -> Iterator[bytes]:
-    """A line of JSON for each object. A bad line gets an error, and the others go on."""
-    stream, decoder = model.stream(), msgspec.json.Decoder(dict[str, Any])
-    nothing = dict.fromkeys(field.name for field in model.outputs)
-    error, inputs = error_column(nothing), {field.name for field in model.inputs}
-    for number, line in enumerate(lines, 1):
-        row: dict[str, Any] = {}
-        if not line.strip():
-            continue
-        if len(line) > MAX_LINE_BYTES:
-            raise InputError(f"standard input, line {number}: it is longer than {MAX_LINE_BYTES >> 20} MiB")
-        try:
-            row = decoder.decode(line.removeprefix(b"\xef\xbb\xbf"))
-            if row and inputs and inputs.isdisjoint(row):
-                raise InputError(f"it has none of the model's inputs, such as {model.inputs[0].name!r}")
-            results = stream.predict(row) | {error: None}
-        except (ValueError, RecursionError) as failure:
-            results = nothing | {error: f"line {number}: {failure}"}
-        yield msgspec.json.encode({name: row.get(name) for name in keep} | results) + b"\n"
-
-
-def _input_columns(model: Model, names: Sequence[str], source: str) -> dict[str, str]:
     try:
-        return match_columns(model.inputs, names)
+        used = {*match_columns(model.inputs, names).values(), *keep, *find_roles(names, {}, source).values()}
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
+    return [name for name in names if name in used] or list(names[:1])
 
 
-def _read(model: Model, source: str) -> pa.RecordBatchReader:
-    file = None if is_store(source) else open_rows(source)
-    inputs = [field.name for field in model.inputs]
-    if lacks_features(
-        inputs, file.schema.names if file else []
-    ):  # as a forecast's, such as count(io_error, 1h)
-        return feature_rows(source, inputs).to_reader()
-    return _read_file(model, file) if file else stream_rows(source)
-
-
-def _read_file(model: Model, file: Rows) -> pa.RecordBatchReader:
-    columns = _input_columns(model, file.schema.names, file.name)
+def _read_file(model: Model, file: Rows, keep: Sequence[str]) -> pa.RecordBatchReader:
+    names = _columns_used(model, file.schema.names, keep, file.name)
+    columns, schema = match_columns(model.inputs, names), pa.schema(map(file.schema.field, names))
     numbers = {columns.get(field.name) for field in model.inputs if field.is_number and file.decimal_comma}
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for table in file.batches(file.schema.names):
-            cells = [
-                _with_decimal_points(table[name]) if name in numbers else table[name]
-                for name in table.column_names
-            ]
-            yield from pa.Table.from_arrays(cells, schema=file.schema).to_batches()
+        for table in file.batches(names):
+            cells = [_with_decimal_points(table[name]) if name in numbers else table[name] for name in names]
+            yield from pa.Table.from_arrays(cells, schema=schema).to_batches()
 
-    return pa.RecordBatchReader.from_batches(file.schema, batches())
+    return pa.RecordBatchReader.from_batches(schema, batches())
 
 
 def _with_decimal_points(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if not pc.any(pc.match_substring(cells, ",")).as_py():
         return cells
+    # Beside 12,5 nobody can tell what 1.234 means, so it is made invalid.
+    cells = pc.replace_substring_regex(cells, r"^\s*[-+]?\d+\.\d{3}\s*$", r"\0 beside decimal commas")
     return pc.replace_substring_regex(cells, r"^(\s*[-+]?\d+),(\d+(?:[eE][-+]?\d+)?\s*)$", r"\1.\2")
+
+
+def _with_misshapen_rows(
+    results: pa.RecordBatchReader, misshapen: deque[tuple[int, str]]
+) -> Iterator[pa.RecordBatch]:
+    """Put in an error for each row that the reader skipped, which it lists with the count of rows before."""
+    done = 0
+    for batch in chain(results, [pa.RecordBatch.from_pylist([], results.schema)]):
+        places, errors = [], []
+        while misshapen and misshapen[0][0] <= done + len(batch):
+            before, text = misshapen.popleft()
+            places.append(before - done)
+            errors.append({results.schema.names[-1]: f"{text[:60]!r} does not have a cell for each column"})
+        done += len(batch)
+        if places:
+            order = np.insert(np.arange(len(batch)), places, np.arange(len(places)) + len(batch))
+            batch = pa.concat_batches([batch, pa.RecordBatch.from_pylist(errors, results.schema)]).take(order)
+        yield batch
 
 
 def _score(model: Model, rows: pa.RecordBatchReader, keep: Sequence[str]) -> pa.RecordBatchReader:
@@ -115,7 +109,7 @@ def _score(model: Model, rows: pa.RecordBatchReader, keep: Sequence[str]) -> pa.
     return pa.RecordBatchReader.from_batches(score(no_rows(rows.schema)).schema, batches)
 
 
-def _count_errors(results: pa.RecordBatchReader, name: str) -> Iterator[pa.RecordBatch]:
+def _count_errors(results: Iterable[pa.RecordBatch], name: str) -> Iterator[pa.RecordBatch]:
     rows = refused = 0
     for batch in results:
         rows, refused = rows + len(batch), refused + len(batch) - batch.columns[-1].null_count

@@ -1,5 +1,6 @@
 """ModelVerification: rows and results that a file carries, to check a scorer against its maker."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from knockon.core.errors import InputError
@@ -8,7 +9,9 @@ from knockon.scoring.pmml.document import Element, local_name
 from knockon.scoring.pmml.model import Model
 
 
-def verify(model: Model, verification: Element, targets: set[str], group: str | None) -> None:
+def verify(model: Model, verification: Element, mining_fields: Sequence[Element]) -> None:
+    usages = {entry["name"]: entry.get("usageType") for entry in mining_fields}
+    group = next((name for name, usage in usages.items() if usage == "group"), "")
     fields = {
         entry["field"]: entry for entry in verification.one("VerificationFields").all("VerificationField")
     }
@@ -18,7 +21,7 @@ def verify(model: Model, verification: Element, targets: set[str], group: str | 
     ]
     outputs = [field for field in model.outputs if field.name in fields]
     # Beside an output field, a target's column holds what was observed, not what is to be predicted.
-    checked = [field for field in outputs if field.name not in targets] or outputs
+    checked = [field for field in outputs if usages.get(field.name) not in ("target", "predicted")] or outputs
     stream = model.stream()
     for number, record in enumerate(_baskets(records, group, model) if group in fields else records, 1):
         try:
@@ -33,11 +36,11 @@ def verify(model: Model, verification: Element, targets: set[str], group: str | 
                 verification.refuse(f"fails on record {number}: {field.name!r} is {found!r}, not {expected}")
 
 
-def _baskets(records: list[dict[str, Any]], group: str | None, model: Model) -> list[dict[str, Any]]:
+def _baskets(records: list[dict[str, Any]], group: str, model: Model) -> list[dict[str, Any]]:
     """One record for each transaction, from one for each of its items."""
     baskets: dict[object, list[dict[str, Any]]] = {}
     for record in records:
-        baskets.setdefault(record[group or ""], []).append(record)
+        baskets.setdefault(record[group], []).append(record)
     lists = {field.name for field in (*model.inputs, *model.outputs) if field.data_type == "list"}
     merged = []
     for members in baskets.values():

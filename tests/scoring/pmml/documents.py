@@ -14,6 +14,10 @@ def field(name, data_type="double", values=(), optype=None, inside=""):
     return f'<DataField name="{name}" optype="{optype}" dataType="{data_type}">{listed}{inside}</DataField>'
 
 
+def name_of(data_field):
+    return data_field.split('"')[1]
+
+
 def schema(*active, target="y"):
     entries = [name if name.startswith("<") else f'<MiningField name="{name}"/>' for name in active]
     entries += [f'<MiningField name="{name}" usageType="target"/>' for name in (target or "").split()]
@@ -74,7 +78,7 @@ def regression_table(intercept=0, category=None, **coefficients):
 
 def expression_document(expression, fields, transformations="", data_type=None):
     """A model whose output `result` is the expression."""
-    names = [entry.split('"')[1] for entry in fields]
+    names = [name_of(entry) for entry in fields]
     typed = f'dataType="{data_type}"' if data_type else ""
     result = (
         f'<Output><OutputField name="result" feature="transformedValue" {typed}>{expression}</OutputField>'

@@ -38,10 +38,13 @@ def regression(method, labels):
     )
 
 
+def category(label):
+    return f'targetCategory="{label}"' if label else ""
+
+
 def general(attributes, labels=(None,)):
     cells = "".join(
-        f'<PCell parameterName="p{at}" beta="{beta + shift / 2}" {f"targetCategory={label!r}" if label else ""}/>'
-        ""
+        f'<PCell parameterName="p{at}" beta="{beta + shift / 2}" {category(label)}/>'
         for shift, label in enumerate(labels)
         for at, beta in enumerate([-1.5, 0.01, 0.2])
     )
@@ -224,7 +227,7 @@ DEFAULT = (
 LINKS = ["logit", "probit", "cloglog", "loglog", "cauchit"]
 TREATMENTS = ["continue", "skipSegment", "returnMissing"]
 RADIAL = '<RadialBasisKernelType gamma="0.2"/>'
-EACH = [f'targetCategory="{label}"' for label in CLASSES]
+EACH = [category(label) for label in CLASSES]
 
 MODELS = {
     **{f"regression {method}": regression(method, [None]) for method in [*LINKS, "softmax", "exp"]},

@@ -8,6 +8,7 @@ from tests.scoring.pmml.documents import (
     document,
     expression_document,
     field,
+    name_of,
     outcome,
     same,
 )
@@ -30,16 +31,14 @@ def assert_agreement(jpmml, path, data, rows):
             ), (row, ours, theirs)
             compared += 1
         elif theirs in ("NaNResultException", "InvalidResultException", "UndefinedResultException"):
-            assert ours == "refused" or (
-                ours.get("result", next(iter(ours.values()))) is None and "result" not in ours
-            ), (row, ours, theirs)
+            assert ours == "refused" or next(iter(ours.values())) is None, (row, ours, theirs)
     assert compared >= 5, theirs
 
 
 @pytest.mark.parametrize("expression", EXPRESSIONS, ids=range(len(EXPRESSIONS)))
 def test_an_expression_gives_what_jpmml_gives(jpmml, tmp_path, expression):
-    used = [entry for entry in TYPED if f'ield="{entry.split(chr(34))[1]}"' in expression]
-    rows = rows_of([entry.split('"')[1] for entry in used])
+    used = [entry for entry in TYPED if f'ield="{name_of(entry)}"' in expression]
+    rows = rows_of([name_of(entry) for entry in used])
     # JPMML takes a replacement for text, unless the field that holds it says otherwise.
     data_type = "double" if "mapMissingTo" in expression or "defaultValue" in expression else None
     assert_agreement(

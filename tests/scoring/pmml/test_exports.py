@@ -193,11 +193,11 @@ CASES = {
                 (ExpressionTransformer("1 if X[0].upper() in ['B', 'E'] else 0"), ["rack", "cpu"]),
                 (
                     make_pipeline(
-                        CutTransformer([-99, 0, 1, 99], labels=["x", "y", "z"]),
-                        LookupTransformer({"x": 1.5, "y": 4.0}, 0.5),
+                        CutTransformer([-99, 0, 1, 99], labels=["x", "y", "z"]), preprocessing.OneHotEncoder()
                     ),
                     ["disk"],
                 ),
+                (LookupTransformer({"a": 1.5, "c": 4.0}, 0.5), ["rack"]),
                 (
                     make_pipeline(
                         ContinuousDomain(

@@ -87,7 +87,7 @@ def plant(model: Element, scope: Scope, graph: Graph[Any], end: Callable[[Outcom
         "returnNullPrediction",
     )
     branch, nowhere = Predicates(graph, scope).branch, end(None)
-    root = model.one("Node")
+    root, stops_within = model.one("Node"), keeps_last or strategy == "lastPrediction"
     families = [(root, root.all("Node"))]
     for _, children in families:  # This grows as it goes, so a tree of any depth needs no recursion.
         families += [(child, child.all("Node")) for child in children]
@@ -96,11 +96,7 @@ def plant(model: Element, scope: Scope, graph: Graph[Any], end: Callable[[Outcom
         if not children:
             starts[node] = end(node)
             continue
-        own = (
-            end(node)
-            if (keeps_last or strategy == "lastPrediction") and "score" in node.attributes
-            else nowhere
-        )
+        own = end(node) if stops_within and "score" in node.attributes else nowhere
         place = own if keeps_last else nowhere
         unknown = own if strategy == "lastPrediction" else nowhere
         if strategy == "defaultChild" and (default := tree_unknowns.default_child(node, children)):
