@@ -3,6 +3,7 @@ import gzip
 import json
 import lzma
 import zipfile
+from collections import deque
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -26,7 +27,7 @@ from knockon.store import (
     stream_rows,
 )
 from knockon.store.files import json as json_files
-from knockon.store.files import unpack
+from knockon.store.files import open_rows, unpack
 from knockon.store.files.layout import MAX_ROW_BYTES
 from tests.support import outside_data
 
@@ -252,3 +253,10 @@ def test_no_file_gives_anything_but_a_result_or_an_input_error(tmp_path_factory,
 def test_a_number_that_is_no_time_of_any_record_is_a_bad_row(file):
     with pytest.raises(InputError, match="line 2: '99999999999' in column 'time' is not a time"):
         read_events(file("time,host,event\n99999999999,a,b\n"))
+
+
+def test_rows_of_the_wrong_width_can_be_listed_with_their_place(file):
+    rows = open_rows(file('a,b\n1,2\n\n \nshort\n"x\ny",2\n' + "1,2\n" * 300_000 + "1,2,3\n"))
+    rows.skipped = deque()
+    assert sum(map(len, rows.batches(["a"]))) == 300_002
+    assert list(rows.skipped) == [(1, "short"), (300_002, "1,2,3")]

@@ -2,9 +2,10 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import count, islice
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -39,12 +40,12 @@ class DelimitedRows(Rows):
         self.schema = pa.schema([(name, pa.string()) for name in named])
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        skipped = count()
+        left_out: Counter[str] = Counter()
         if self._layout.data_offset >= self._file.path.stat().st_size:
             return
         last_cell = None
         try:
-            for batch in self._open([*dict.fromkeys([*columns, self._names[-1]])], skipped):
+            for batch in self._open([*dict.fromkeys([*columns, self._names[-1]])], left_out):
                 if len(batch):
                     last_cell = batch.column(self._names[-1])[-1].as_py()
                     cells = [self._trimmed(batch.column(name)) for name in columns]
@@ -52,7 +53,7 @@ class DelimitedRows(Rows):
         except pa.ArrowInvalid as error:
             self._raise_first_fault()
             raise InputError(f"{self.name}: {error}") from error
-        self.malformed = next(skipped)
+        self.malformed = left_out["malformed"]
         if last_cell and re.search("[\r\n]", last_cell):  # Arrow lets an open quote swallow the rest
             self._raise_first_fault()
 
@@ -61,7 +62,7 @@ class DelimitedRows(Rows):
         lines = (line for line, cells in self._records(strict=False) if max(len(cells), 1) == width)
         return f"line {next(islice(lines, row, None), '?')}"
 
-    def _open(self, columns: list[str], skipped: Iterator[int]) -> Any:
+    def _open(self, columns: list[str], left_out: Counter[str]) -> Any:
         stream = pa.OSFile(str(self._file.path))
         stream.seek(self._layout.data_offset)
         return pyarrow.csv.open_csv(
@@ -71,7 +72,7 @@ class DelimitedRows(Rows):
                 delimiter=self._layout.separator,
                 newlines_in_values=True,
                 ignore_empty_lines=len(self._names) > 1,  # with one column, that is a missing value
-                invalid_row_handler=partial(self._on_wrong_width, skipped),
+                invalid_row_handler=partial(self._on_wrong_width, left_out),
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(columns, pa.string()),
@@ -81,11 +82,20 @@ class DelimitedRows(Rows):
             ),
         )
 
-    def _on_wrong_width(self, skipped: Iterator[int], row: Any) -> str:
+    def _on_wrong_width(self, left_out: Counter[str], row: Any) -> str:
         if not row.text.replace(self._layout.separator, "").strip():
+            left_out["blank"] += 1
             return "skip"
-        next(skipped)
-        return "skip" if self._skip_bad_rows and "\n" not in row.text else "error"
+        if "\n" in row.text or not self._skips:
+            return "error"
+        if self.skipped is not None:
+            self.skipped.append((row.number - 1 - left_out.total(), row.text))
+        left_out["malformed"] += 1
+        return "skip"
+
+    @property
+    def _skips(self) -> bool:
+        return self._skip_bad_rows or self.skipped is not None
 
     def _trimmed(self, cells: pa.Array) -> pa.Array:
         return pc.utf8_trim(pc.utf8_ltrim(cells, " "), '"') if self._spaced else cells
@@ -110,7 +120,7 @@ class DelimitedRows(Rows):
             text = "".join(cells)
             if re.search("[\udc80-\udcff]", text):
                 raise InputError(f"{self.name}, line {line}: {NOT_UTF8}")
-            if len(cells) != width and text.strip() and ("\n" in text or not self._skip_bad_rows):
+            if len(cells) != width and text.strip() and ("\n" in text or not self._skips):
                 shown = self._layout.separator.join(cells)[:80]
                 raise InputError(
                     f"{self.name}, line {line}: {shown!r} has {len(cells)} of the header's {width} cells"

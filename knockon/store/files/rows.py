@@ -1,6 +1,7 @@
 """What every file format offers."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
@@ -12,6 +13,8 @@ class Rows(ABC):
     name: str
     schema: pa.Schema  # nested fields are flattened, as in `labels.alertname`
     malformed = 0  # rows that the last pass skipped, because they could not be split into cells
+    # Set this to have such rows skipped and listed: how many good rows came before each, and its text.
+    skipped: deque[tuple[int, str]] | None = None
     decimal_comma = False
     is_delimited = False
 
