@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from knockon.agent.settings import DEFAULT_THRESHOLDS
+from knockon.agent.thresholds import DEFAULT_THRESHOLDS
 from knockon.core.link import Hello, HostStatus, Status
 from knockon.core.rules import RuleSet
 from knockon.core.wire import Heartbeat
