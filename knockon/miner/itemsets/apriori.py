@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from knockon.core.progress import Progress, no_progress
+from knockon.engine.kernels import Array
 from knockon.miner.itemsets import candidates
 from knockon.miner.itemsets.budget import OverBudget, batch_rows, count_that_fits, itemset_bytes
 from knockon.miner.itemsets.candidates import NONE_IMPLIED, Level
-from knockon.miner.itemsets.slot_sets import COUNT, Array
+from knockon.miner.itemsets.slot_sets import COUNT
 from knockon.miner.itemsets.transactions import Transactions
 
 ANY_SIZE = 127  # never reached: such an itemset has 2 ** 127 frequent subsets

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
 from knockon.engine import Engine
-from knockon.engine.kernels import kernel
+from knockon.engine.kernels import Array, kernel
 from knockon.miner.itemsets.budget import OverBudget
-from knockon.miner.itemsets.slot_sets import Array, Rows
+from knockon.miner.itemsets.rows import Rows
 from knockon.miner.itemsets.transactions import (
     BYTES_PER_ITEM,
     MinCount,

@@ -6,8 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from knockon.engine.kernels import Array
 from knockon.miner.itemsets.candidates import Level
-from knockon.miner.itemsets.slot_sets import COUNT, FIRST, LAST, Array
+from knockon.miner.itemsets.slot_sets import COUNT, FIRST, LAST
 from knockon.miner.itemsets.transactions import Transactions
 
 ConfidenceOver = Literal["lifetime", "all"]

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knockon.engine.kernels import kernel
+from knockon.engine.kernels import Array, kernel
 from knockon.miner.itemsets.candidates import Level
 from knockon.miner.itemsets.rules import Rules
-from knockon.miner.itemsets.slot_sets import COUNT, FIRST, LAST, Array
+from knockon.miner.itemsets.slot_sets import COUNT, FIRST, LAST
 from knockon.miner.itemsets.transactions import Transactions
 
 

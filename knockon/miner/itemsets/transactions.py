@@ -10,7 +10,9 @@ import pyarrow as pa
 
 from knockon.core.errors import InputError
 from knockon.engine import Partitions
-from knockon.miner.itemsets.slot_sets import ALL_TIME, Array, Bitsets, Occurrences, Rows, merge_tallies
+from knockon.engine.kernels import Array
+from knockon.miner.itemsets.rows import Rows
+from knockon.miner.itemsets.slot_sets import ALL_TIME, Bitsets, Occurrences, merge_tallies
 
 BYTES_PER_ITEM = 40  # an item in one transaction: its code, and its entries in slot sets being built
 
