@@ -27,7 +27,8 @@ def what_is_held(source: Source, search: Search, options: ReadOptions) -> list[s
     host, event = max(missing, key=lambda item: missing[item])
     return [
         f"Agents still hold {sum(missing.values()):,} rare events of {len(missing):,} items that this run "
-        f"would use, such as {missing[host, event]} of {host} {event}. To fetch them first, add --server URL."
+        f"would use, such as {missing[host, event]} of {host} {event}. "
+        "With --server URL, those that are online send them first."
     ]
 
 
