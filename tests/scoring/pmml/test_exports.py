@@ -26,10 +26,10 @@ from sklearn import (
 )
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
-from sklearn2pmml.decoration import ContinuousDomain
+from sklearn2pmml.decoration import CategoricalDomain, ContinuousDomain
 from sklearn2pmml.feature_extraction.text import Splitter
 from sklearn2pmml.pipeline import PMMLPipeline
-from sklearn2pmml.preprocessing import CutTransformer, ExpressionTransformer, LookupTransformer
+from sklearn2pmml.preprocessing import CutTransformer, ExpressionTransformer
 from xgboost import XGBClassifier, XGBRegressor
 
 from knockon import load_model
@@ -190,14 +190,14 @@ CASES = {
                     ExpressionTransformer("numpy.sqrt(X[0]) if X[0] > 0 and not X[1] < 0 else X[1] % 2"),
                     ["cpu", "memory"],
                 ),
-                (ExpressionTransformer("1 if X[0].upper() in ['B', 'E'] else 0"), ["rack", "cpu"]),
+                (make_pipeline(CategoricalDomain(), preprocessing.OneHotEncoder(drop="first")), ["rack"]),
                 (
                     make_pipeline(
-                        CutTransformer([-99, 0, 1, 99], labels=["x", "y", "z"]), preprocessing.OneHotEncoder()
+                        CutTransformer([-99, 0, 1, 99], labels=["x", "y", "z"]),
+                        preprocessing.OneHotEncoder(),
                     ),
                     ["disk"],
                 ),
-                (LookupTransformer({"a": 1.5, "c": 4.0}, 0.5), ["rack"]),
                 (
                     make_pipeline(
                         ContinuousDomain(
