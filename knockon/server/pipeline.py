@@ -25,14 +25,16 @@ from knockon.scoring.live import LiveScorer, Update
 from knockon.scoring.live.models import LiveModels
 from knockon.server.changes import Changes
 from knockon.server.fleet import Fleet, Registry, SiteRecord
+from knockon.server.forking import encode_in_a_fork
 from knockon.server.history import History
 from knockon.server.sources.series import FiringSeries, SeriesWatch
 from knockon.server.state import State, put_record
 
 CHECKPOINT_EVERY_S = 10
 RECORDS_A_TURN = 500  # so that a backlog leaves the event loop time for everything else
+FORK_ABOVE_BYTES = 4 << 20  # encoding more would hold up scoring for longer than forking does
 _CHECKPOINT_REST_S = 1
-_CHECKPOINT_SHARE = 0.005  # of the time, at most, does scoring stand still for a snapshot
+_CHECKPOINT_SHARE = 0.05  # of the time, at most, goes to the regular ones
 _RECONCILE_AFTER_S = 60
 _TRIM_EVERY_S = 10
 
@@ -66,7 +68,7 @@ class Pipeline:
         self._fleet, self._notifier, self._admin = fleet, notifier, admin
         self._raised = saved.raised
         self._worth_saving = asyncio.Event()
-        self._stall_s = 0.0
+        self._saved_bytes = len(saved.scorer or b"")
         self._saving = asyncio.Lock()
         self.safe_positions = self._positions()  # by journal, as of the last checkpoint
         self.samples_scored = 0
@@ -101,19 +103,12 @@ class Pipeline:
 
     async def checkpoint(self) -> None:
         async with self._saving:
-            started = time.perf_counter()
             positions, raised = self._positions(), list(self._raised)
-            checkpoint = Checkpoint(
-                scorer=self._scorer.snapshot(),
-                models=self._models.snapshot(),
-                fleet=self._fleet.registry,
-                firing=self._series.firing(),
-                raised=raised,
-            )
-            frozen = msgspec.Raw(encode(checkpoint))
-            self._stall_s = time.perf_counter() - started
+            large = self._saved_bytes > FORK_ABOVE_BYTES
+            encoded = await encode_in_a_fork(self._encode) if large else self._encode()
+            self._saved_bytes = len(encoded)
             await self._history.save()
-            await self._state.transact(put_record, "checkpoint", "latest", frozen)
+            await self._state.transact(put_record, "checkpoint", "latest", encoded)
             self.safe_positions = positions
             if raised:
                 await self._store(raised)
@@ -128,6 +123,16 @@ class Pipeline:
         self.raise_events(self._models.score(events, samples))
         self.samples_scored += len(samples)
         self._fleet.hear_data(site, {each.host for each in events} | {each.host for each in samples}, now)
+
+    def _encode(self) -> bytes:
+        checkpoint = Checkpoint(
+            scorer=self._scorer.snapshot(),
+            models=self._models.snapshot(),
+            fleet=self._fleet.registry,
+            firing=self._series.firing(),
+            raised=self._raised,
+        )
+        return encode(checkpoint)
 
     def _positions(self) -> dict[str, int]:
         return {site.journal: site.position for site in self._fleet.sites.values()}
@@ -149,12 +154,13 @@ class Pipeline:
         while True:
             await wait_at_most(CHECKPOINT_EVERY_S, self._worth_saving)
             self._worth_saving.clear()
+            started = time.monotonic()
             try:
                 await self.checkpoint()
                 self._state_trouble.clear()
-            except (sqlite3.OperationalError, KnockonError) as error:
+            except (sqlite3.OperationalError, KnockonError, OSError) as error:
                 self._state_trouble.report(error)
-            await asyncio.sleep(max(_CHECKPOINT_REST_S, self._stall_s / _CHECKPOINT_SHARE))
+            await asyncio.sleep(max(_CHECKPOINT_REST_S, (time.monotonic() - started) / _CHECKPOINT_SHARE))
 
     async def _reconcile(self) -> None:
         # By now the journals have been scored again, so what the notifier holds open and the scorer

@@ -125,7 +125,7 @@ async def _working(node: Node) -> AsyncIterator[None]:
 async def _save(node: Node) -> None:
     try:
         await node.pipeline.checkpoint()
-    except (KnockonError, sqlite3.OperationalError) as error:
+    except (KnockonError, sqlite3.OperationalError, OSError) as error:
         log.warning("cannot save the state, so the next start scores the last events again: %s", error)
 
 

@@ -77,7 +77,7 @@ class Shelf(dict[str, T]):
         self._kind = kind
 
     async def put(self, record_id: str, record: T) -> None:
-        await self._state.transact(put_record, self._kind, record_id, record)
+        await self._state.transact(put_record, self._kind, record_id, encode(record))
         self[record_id] = record
 
     async def remove(self, record_id: str) -> None:
@@ -85,10 +85,10 @@ class Shelf(dict[str, T]):
         self.pop(record_id, None)
 
 
-def put_record(database: sqlite3.Connection, kind: str, record_id: str, record: object) -> None:
+def put_record(database: sqlite3.Connection, kind: str, record_id: str, body: bytes) -> None:
     database.execute(
         "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body",
-        (kind, record_id, encode(record)),
+        (kind, record_id, body),
     )
 
 

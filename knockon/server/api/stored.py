@@ -17,6 +17,7 @@ from knockon.server.api.views import Occurrence, moment, not_found, occurrence
 from knockon.server.jobs.tasks import Moment
 from knockon.server.node import Node
 from knockon.store import ReadOptions, iter_events
+from knockon.store.scope import telling_of_other_hosts
 from knockon.store.shapes import SAMPLE_KEYS
 
 DAY_S = 86400
@@ -92,7 +93,9 @@ async def host_samples(node: Node, caller: Caller, name: str, query: SampleQuery
 
     def read() -> Samples:
         samples = node.store.samples(since, until, [name])
+        hidden = set() if caller.whole_fleet else telling_of_other_hosts(node.store.derived.all())
         names = samples.drop_columns(SAMPLE_KEYS.names).column_names
+        names = [each for each in names if each.lower() not in hidden]
         seconds = pc.divide(samples["time"].cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
         steps = samples.append_column("#step", pc.floor(pc.divide(pc.subtract(seconds, since), step_s)))
         wanted = [("time", "min"), *((each, how) for each in names for how in ("mean", "max"))]
