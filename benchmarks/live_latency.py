@@ -23,7 +23,7 @@ from knockon.core.wire import Occurrence
 from tests.daemons import Daemons, eventually, is_listening
 from tests.support import free_port
 
-SECONDS, WARM_UP_S = 45, 5
+SECONDS, WARM_UP_S = 30, 5
 EVENTS_A_SECOND, WARNINGS_A_SECOND = 1000, 10
 HOSTS, KINDS = [f"host{number}" for number in range(10)], 2000
 TOKEN = "benchmark-" + "x" * 32

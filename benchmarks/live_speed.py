@@ -39,14 +39,13 @@ def rows():
     for name, fleet in FLEETS.items():
         simulation = simulate(fleet)
         table = read_events(simulation.events.select(["time", "host", "event", "severity"]))
-        before = psutil.Process().memory_info().rss / 2**20
         seconds, memory = score_all(table, simulation.truth)
         with TemporaryDirectory() as folder:
             source, rules = Path(folder) / "events.parquet", Path(folder) / "rules.json"
             pq.write_table(table, source)
             rules.write_text(simulation.truth.to_json())
             whole, _ = time_command("replay", source, "--rules", rules)
-        growth = ", ".join(f"{mib - before:.0f}" for mib in memory)
+        growth = ", ".join(f"{mib - memory[0]:+.0f}" for mib in memory[1:])
         yield name, len(simulation.truth.rules), len(table), len(table) / seconds, growth, len(table) / whole
 
 
@@ -56,7 +55,7 @@ def main() -> None:
         "rules",
         "events",
         "scored a second",
-        "MiB after each quarter",
+        "MiB gained since the first quarter",
         "`knockon replay`, a second",
     ]
     print_table("Rule scoring", header, rows())
