@@ -14,8 +14,9 @@ from knockon.core.errors import InputError, did_you_mean
 from knockon.store import Store
 from knockon.store.attributes import FOLDER, Attribute, Level
 from knockon.store.cells import is_number
-from knockon.store.duck import connect, identifier, literal
+from knockon.store.duck import connect, identifier
 from knockon.store.records import RESERVED, attribute_names
+from knockon.store.scope import case_condition, case_expression, telling_of_other_hosts
 from knockon.store.sql import Views
 from knockon.store.table import ROW_GROUP_ROWS
 
@@ -48,10 +49,8 @@ def set_value(store: Store, name: str, expression: str, level: Level, member: st
         raise InputError(f"{name} is defined for all samples; drop it first")
     with sql_errors(name):
         parse_expression(connect(), expression)
-    cases = {**(earlier.cases if earlier else {}), f"{level} = {literal(member)}": expression}
-    # "host" sorts before "site", so a host's own value wins over its site's.
-    whens = " ".join(f"WHEN {condition} THEN {cases[condition]}" for condition in sorted(cases))
-    derive(store, name, f"CASE {whens} END")
+    cases = {**(earlier.cases if earlier else {}), case_condition(level, member): expression}
+    derive(store, name, case_expression(cases))
     store.derived.save(replace(_existing(store, name), cases=cases))
 
 
@@ -88,14 +87,17 @@ def _checked(
 ) -> Attribute:
     """Try the definition, since a broken one would break every read of `samples`."""
     syntax = parse_expression(database, attribute.expression)
-    if syntax.find("SUBQUERY") or syntax.find("STAR"):
+    if syntax.find("SUBQUERY") or syntax.find("STAR") or syntax.find("POSITIONAL_REFERENCE"):
         raise InputError(f"{attribute.name}: an attribute has no subquery or star; use a window or --per")
     functions = add_functions(database, syntax.words) & {
         node["function_name"] for node in syntax.find("FUNCTION")
     }
     if functions and not materialize:
         raise InputError(f"{min(functions)} is a Python function, which other nodes lack; add --materialize")
-    attribute = replace(attribute, uses=tuple(sorted(syntax.columns)))
+    across_hosts = attribute.per == "site" or not syntax.windows_stay_within_hosts
+    if materialize:  # its values outlast the definitions that they came from
+        across_hosts |= bool(syntax.columns & telling_of_other_hosts(others))
+    attribute = replace(attribute, uses=tuple(sorted(syntax.columns)), across_hosts=across_hosts)
     if _leads_to(attribute.name.lower(), attribute, {other.name.lower(): other for other in others}):
         raise InputError(f"{attribute.name} cannot be derived from itself")
     views = Views(database, store)

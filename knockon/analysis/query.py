@@ -10,6 +10,7 @@ from knockon.analysis.functions import add_functions
 from knockon.analysis.syntax import Syntax, sql_errors
 from knockon.core.errors import InputError
 from knockon.store import ReadOptions, Source, Store
+from knockon.store.attributes import Attribute
 from knockon.store.duck import connect
 from knockon.store.sql import TABLES, Views
 
@@ -30,7 +31,7 @@ def query(
         add_functions(database, syntax.words)
         if store:
             opened = store if isinstance(store, Store) else Store(store)
-            define_views(Views(database, opened), opened, syntax)
+            define_views(Views(database, opened), opened.derived.all(), syntax)
         elif files:
             _add_files(database, files, options)
         elif missing := syntax.tables & set(TABLES):
@@ -39,13 +40,13 @@ def query(
     return database.sql("SELECT 'done' AS result") if rows is None else rows
 
 
-def define_views(views: Views, store: Store, syntax: Syntax) -> None:
+def define_views(views: Views, derived: Sequence[Attribute], syntax: Syntax) -> None:
     """Only what the statement may use, as each view costs a look at the store."""
     used = syntax.words & set(TABLES) or set(TABLES)
     if "events" in used:
         views.events()
     if "samples" in used:
-        views.samples(store.derived.all(), syntax.words if syntax.names_its_columns else None)
+        views.samples(derived, syntax.words if syntax.names_its_columns else None)
     if "rules" in used:
         views.rules()
 

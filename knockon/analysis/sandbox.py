@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from functools import cached_property
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,8 @@ import psutil
 import pyarrow as pa
 
 from knockon.core.errors import InputError, KnockonError
+from knockon.store import Store
+from knockon.store.scope import Scope, Scopes
 
 MAX_SECONDS = 15
 MAX_MEMORY_BYTES = 1 << 30
@@ -33,7 +36,7 @@ class Answer(NamedTuple):
 
 class Question(msgspec.Struct):
     sql: str
-    hosts: list[str] | None
+    scope: Scope | None
     max_rows: int
     seconds: float
 
@@ -48,6 +51,7 @@ class Sandbox:
     """Read-only SQL over one store's tables, for the hosts that the caller may see."""
 
     def __init__(self, location: str | Path, seconds: float = MAX_SECONDS) -> None:
+        self._location = location
         self._seconds = seconds
         self._workers = [_Worker(str(location)) for _ in range(MAX_QUERIES_AT_ONCE)]
         self._idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
@@ -57,7 +61,9 @@ class Sandbox:
     def run(self, sql: str, hosts: Collection[str] | None, max_rows: int = 10_000) -> Answer:
         if len(sql) > MAX_SQL_LENGTH:
             raise InputError(f"a query has at most {MAX_SQL_LENGTH:,} characters")
-        question = Question(sql, None if hosts is None else list(hosts), max_rows + 1, self._seconds)
+        # Found here, so that a first search of a large store is not killed, and then begun again.
+        scope = None if hosts is None else self._scopes.of(hosts)
+        question = Question(sql, scope, max_rows + 1, self._seconds)
         try:
             worker = self._idle.get(timeout=2 * self._seconds)
         except queue.Empty:
@@ -78,6 +84,10 @@ class Sandbox:
     def close(self) -> None:
         for worker in self._workers:
             worker.stop()
+
+    @cached_property
+    def _scopes(self) -> Scopes:
+        return Scopes(Store(self._location))
 
 
 class _Worker:

@@ -18,6 +18,7 @@ from knockon.store.duck import connect
 from knockon.store.sql import TABLES, Views
 
 _TABLE_FUNCTIONS = ("range", "generate_series", "unnest")
+_CATALOG = ("duckdb_", "pg_", "pragma_", "sqlite_")  # it would show the definitions of the views
 
 
 def answer(store: Store, question: Question) -> bytes:
@@ -27,7 +28,8 @@ def answer(store: Store, question: Question) -> bytes:
             "SET enable_external_access = false; SET lock_configuration = true"
         )
         syntax = _checked(database, question.sql)
-        define_views(Views(database, store, question.hosts, sealed=True), store, syntax)
+        derived = question.scope.derived if question.scope else store.derived.all()
+        define_views(Views(database, store, question.scope, sealed=True), derived, syntax)
         table = database.sql(question.sql).limit(question.max_rows).to_arrow_table()
     if table.nbytes > MAX_ANSWER_BYTES:
         raise InputError(f"the result is larger than {MAX_ANSWER_BYTES >> 20} MiB; select less")
@@ -45,6 +47,13 @@ def _checked(database: duckdb.DuckDBPyConnection, sql: str) -> Syntax:
         raise InputError("only one SELECT at a time can run here")
     if name := min(syntax.tables - set(TABLES), default=None):
         raise InputError(f"there is no table {name!r}; {did_you_mean(name, TABLES)}")
+    # A WITH in one corner of the query could lend its name to a catalog's table in another.
+    names = [node["table_name"] for node in syntax.find("BASE_TABLE")]
+    for name in names + [node["function_name"] for node in syntax.find("FUNCTION")]:
+        if name.lower().startswith(_CATALOG) and name.lower() != "pg_typeof":
+            raise InputError(f"{name} is not available here; the tables are {', '.join(TABLES)}")
+    if any(node["schema_name"] for node in syntax.find("BASE_TABLE")):
+        raise InputError(f"name a table without a schema; the tables are {', '.join(TABLES)}")
     for node in syntax.find("TABLE_FUNCTION"):
         if (name := node["function"].get("function_name")) not in _TABLE_FUNCTIONS:
             raise InputError(f"{name} is not available here; the tables are {', '.join(TABLES)}")

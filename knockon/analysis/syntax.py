@@ -61,11 +61,19 @@ class Syntax:
         return {node["table_name"].lower() for node in self.find("BASE_TABLE")} - own
 
     @property
+    def windows_stay_within_hosts(self) -> bool:
+        return all(any(map(is_host, window["partitions"])) for window in self.find("WINDOW"))
+
+    @property
     def names_its_columns(self) -> bool:
         """False if it may read columns without naming them: by a star, or a table as a whole row."""
         rows = {(node["alias"] or node["table_name"]).lower() for node in self.find("BASE_TABLE")}
         whole = any(node["column_names"][-1].lower() in rows for node in self.find("COLUMN_REF"))
         return not (self.error or whole or self.find("STAR") or self.find("POSITIONAL_REFERENCE"))
+
+
+def is_host(node: Node) -> bool:
+    return [name.lower() for name in node.get("column_names", [])] == ["host"]
 
 
 def parse_expression(database: duckdb.DuckDBPyConnection, expression: str) -> Syntax:

@@ -18,6 +18,7 @@ class Attribute(Struct, frozen=True, kw_only=True):
     per: Level = "record"  # for a host or a site, the expression is an aggregate over its records
     uses: tuple[str, ...] = ()  # the columns that the expression reads, in lower case
     numeric: bool = True
+    across_hosts: bool = True  # whether a host's value may depend on other hosts' samples
     cases: dict[str, str] = {}  # values given to single hosts or sites, from which the expression is built
     values: str | None = None  # the Parquet file of a materialized attribute
 

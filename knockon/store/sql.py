@@ -1,6 +1,7 @@
 """A store as DuckDB sees it: the views `events`, `samples` and `rules`."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from glob import escape
 
 import duckdb
@@ -11,17 +12,13 @@ from knockon.core.rules import Rule
 from knockon.store.attributes import Attribute
 from knockon.store.duck import connect, identifier, literal
 from knockon.store.records import attribute_names
+from knockon.store.scope import Scope
 from knockon.store.shapes import TIME
 from knockon.store.snapshot import Snapshot, among
 from knockon.store.store import Store
 
 TABLES = ("events", "samples", "rules")
 
-_EVENTS = f"""
-SELECT time, host, event, {list(SEVERITIES)}[max(list_position({list(SEVERITIES)}, severity))] AS severity,
-       max("end") AS "end", max(site) AS site
-FROM {{}} GROUP BY time, host, event
-"""
 _TEXT, _NUMBER = pa.string(), pa.float64()
 _RULES = pa.schema(
     {
@@ -37,28 +34,28 @@ _SQL_TYPES = {TIME: "TIMESTAMPTZ", _TEXT: "VARCHAR", _NUMBER: "DOUBLE", pa.int64
 class Views:
     """Defines a store's views in a database.
 
-    With `hosts`, other hosts' records never reach DuckDB. With `hosts` or `sealed`, Arrow reads the files,
-    so that the database needs no access to any. A `suffix` on every name makes room for a second store.
+    With a `scope`, other hosts' records and attributes never reach DuckDB. With that or `sealed`, Arrow reads
+    the files, so that the database needs no access to any. A `suffix` on names makes room for a second store.
     """
 
     def __init__(
         self,
         database: duckdb.DuckDBPyConnection,
         store: Store,
-        hosts: Collection[str] | None = None,
+        scope: Scope | None = None,
         sealed: bool = False,
         suffix: str = "",
     ) -> None:
         self._database = database
         self._store = store
-        self._hosts = hosts
+        self._scope = scope
+        self._hosts = scope.hosts if scope else None
         self._suffix = suffix
-        self._direct = store.files.is_local and hosts is None and not sealed
+        self._direct = store.files.is_local and scope is None and not sealed
 
     def events(self) -> None:
-        self._view(
-            "events", _EVENTS.format(self._records("_events", self._store.tables["events"].snapshot()))
-        )
+        records = self._records("_events", self._store.tables["events"].snapshot())
+        self._view("events", merged_events(records, ", max(site) AS site"))
 
     def samples(self, derived: Sequence[Attribute], wanted: Iterable[str] | None = None) -> None:
         """`samples`, with the wanted ones of the derived attributes or with all.
@@ -67,6 +64,10 @@ class Views:
         `_numbered` is the same view with each record's `_row`.
         """
         snapshot = self._store.tables["samples"].snapshot()
+        if self._scope:
+            hidden = set(attribute_names(snapshot.schema)) - set(self._scope.sampled)
+            shown = [field for field in snapshot.schema if field.name not in hidden]
+            snapshot = replace(snapshot, schema=pa.schema(shown))
         records = self._records("_samples", snapshot)
         by_name = {attribute.name.lower(): attribute for attribute in derived}
         # A derived attribute hides a sampled one of its name that came later.
@@ -135,6 +136,13 @@ class Views:
     def _view(self, name: str, query: str) -> str:
         self._database.execute(f"CREATE OR REPLACE TEMP VIEW {name}{self._suffix} AS {query}")
         return name + self._suffix
+
+
+def merged_events(records: str, more_columns: str = "") -> str:
+    """`merge_events` as a query."""
+    highest = f"{list(SEVERITIES)}[max(list_position({list(SEVERITIES)}, severity))]"
+    columns = f'time, host, event, {highest} AS severity, max("end") AS "end"{more_columns}'
+    return f"SELECT {columns} FROM {records} GROUP BY time, host, event"
 
 
 def select_samples(

@@ -1,9 +1,9 @@
 import pytest
 
 from knockon.analysis import Sandbox, sandbox, sealed
-from knockon.analysis.derive import derive
+from knockon.analysis.derive import derive, drop_attribute, set_value
 from knockon.core.errors import InputError
-from knockon.core.events import Event
+from knockon.core.events import Event, Sample
 
 
 @pytest.fixture
@@ -28,6 +28,45 @@ def test_a_project_sees_only_its_own_hosts_in_every_table(store, box):
     store.append_events([Event(99, "db1", "new")])
     assert seen("SELECT count(*) FROM events", hosts=None) == [4]
     assert box.tables(None)["samples"] == ["time", "host", "site", "cpu", "mem", "fleet_max", "idle"]
+
+
+def test_a_project_learns_no_name_of_an_attribute_that_only_others_have(store, box):
+    store.append_samples([Sample(5, "web1", {"payroll_rss": 1}), Sample(5, "db1", {"cpu": 1})], "us")
+    derive(store, "payroll_mib", "payroll_rss / 1024")
+    derive(store, "payroll_usual", "avg(payroll_mib)", "host", materialize=True)
+    set_value(store, "payroll_tier", "1", "host", "web1")
+    assert box.tables(["db1"])["samples"] == ["time", "host", "site", "cpu", "mem"]
+    assert sum("payroll" in name for name in box.tables(["web1"])["samples"]) == 4
+    for sql in (
+        "SELECT payrol_rs FROM samples",
+        "SELECT COLUMNS('payrol.*') FROM samples",
+        "SELECT payrol_rs FROM _samples, (WITH _samples AS (SELECT 1) SELECT 1)",
+        "FROM duckdb_views, (WITH duckdb_views AS (SELECT 1) SELECT 1)",
+        "FROM information_schema.views, (WITH views AS (SELECT 1) SELECT 1)",
+        "SELECT pg_get_viewdef(1) FROM samples",
+    ):
+        with pytest.raises(InputError) as refusal:
+            box.run(sql, ["db1"])
+        assert "payroll" not in str(refusal.value)
+    store.append_samples([Sample(9, "db1", {"payroll_rss": 2048})])
+    assert box.run("SELECT max(payroll_mib) FROM samples", ["db1"]).table[0].to_pylist() == [2]
+
+
+def test_no_derived_value_tells_a_project_of_other_hosts(store, box):
+    derive(store, "site_mean", "avg(cpu)", "site")
+    derive(store, "stored_site_mean", "avg(cpu)", "site", materialize=True)
+    derive(store, "stored_peak", "max(cpu) OVER ()", materialize=True)
+    derive(store, "headroom", "stored_peak - cpu")
+    derive(store, "peak", "max(cpu) OVER ()")
+    derive(store, "stored_gap", "peak - cpu", materialize=True)
+    drop_attribute(store, "peak")
+    derive(store, "own_peak", "max(cpu) OVER (PARTITION BY host)", materialize=True)
+    set_value(store, "rack", "7", "site", "eu")
+    set_value(store, "rack", "8", "host", "web1")
+    (row,) = box.run(
+        "SELECT DISTINCT * EXCLUDE (time, host, site, cpu) FROM samples", ["db1"]
+    ).table.to_pylist()
+    assert row == {"mem": 100, "site_mean": 30, "own_peak": 60, "rack": 7}
 
 
 def test_only_a_select_over_the_tables_runs(box, tmp_path):

@@ -10,7 +10,7 @@ import pyarrow as pa
 from knockon.analysis.flow.sources import open_source
 from knockon.analysis.flow.spec import Aggregate, Cleanse, Merge, Replace, Resample, Step
 from knockon.analysis.flow.thresholds import threshold_events
-from knockon.analysis.syntax import Syntax, parse_expression
+from knockon.analysis.syntax import Syntax, is_host, parse_expression
 from knockon.core.errors import InputError, did_you_mean
 from knockon.core.thresholds import Threshold
 from knockon.store.cells import is_number
@@ -45,9 +45,7 @@ class Before:
         return f"({text}\n)"
 
     def note(self, syntax: Syntax) -> None:
-        windows = (node["partitions"] for node in syntax.find("WINDOW"))
-        within_hosts = all(any(map(_is_host, partitions)) for partitions in windows)
-        self.by_host &= within_hosts and not syntax.find("SUBQUERY")
+        self.by_host &= syntax.windows_stay_within_hosts and not syntax.find("SUBQUERY")
 
     def setting(self, query: str, values: dict[str, str]) -> str:
         """The query with these of its columns replaced."""
@@ -67,7 +65,7 @@ def _select(items: tuple[str, ...], before: Before) -> str:
         raise InputError(syntax.error)
     before.note(syntax)
     columns = syntax.statements[0].get("select_list", [])
-    keeps_host = any(_is_host(column) and not column["alias"] for column in columns) or "*" in items
+    keeps_host = any(is_host(column) and not column["alias"] for column in columns) or "*" in items
     before.by_host &= keeps_host and not syntax.statements[0]["modifiers"]
     return query
 
@@ -194,7 +192,3 @@ def _named(values: dict[str, str], before: Before) -> str:
 
 def _names_host(names: Iterable[str]) -> bool:
     return "host" in map(str.lower, names)
-
-
-def _is_host(node: dict[str, Any]) -> bool:
-    return [name.lower() for name in node.get("column_names", [])] == ["host"]

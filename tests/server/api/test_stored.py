@@ -1,5 +1,6 @@
 import time
 
+from knockon.analysis.derive import derive
 from knockon.core.events import Sample
 from tests.server.support import event, serving
 
@@ -33,3 +34,15 @@ async def test_a_spike_survives_the_thinning_of_a_hosts_samples(tmp_path):
         assert chart["attributes"] == {"cpu": {"mean": [0, 0, 1, *[0] * 7], "max": [0, 0, 100, *[0] * 7]}}
         assert (await api.get("hosts/db9/samples"))["times"] == []
         await api.member("web*").refused(404, "GET", path)
+
+
+async def test_a_hosts_chart_shows_a_project_no_value_taken_over_other_hosts(tmp_path):
+    now = time.time() - 10
+    async with serving(tmp_path) as api:
+        await api.node.admin.submit([], [Sample(now, "db1", {"cpu": 10}), Sample(now, "web1", {"cpu": 90})])
+        await api.wait_until("hosts/db1/samples", lambda chart: chart["times"])
+        derive(api.node.store, "usual", "avg(cpu)", "site")
+        derive(api.node.store, "excess", "cpu - usual")
+        derive(api.node.store, "idle", "100 - cpu")
+        assert set((await api.get("hosts/db1/samples"))["attributes"]) == {"cpu", "excess", "idle", "usual"}
+        assert set((await api.member("db*").get("hosts/db1/samples"))["attributes"]) == {"cpu", "idle"}

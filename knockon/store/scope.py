@@ -1,0 +1,104 @@
+"""The attributes that somebody may see who sees only some hosts. Even a name can tell of another's host."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from msgspec import structs
+
+from knockon.store.attributes import Attribute, Level
+from knockon.store.duck import literal
+from knockon.store.records import attribute_names
+from knockon.store.snapshot import among
+from knockon.store.store import Store
+
+_GROUPS_REMEMBERED = 256
+_BATCH_ROWS = 8192
+
+
+class Scope(NamedTuple):
+    hosts: list[str]
+    sampled: list[str]
+    derived: list[Attribute]
+
+
+class Scopes:
+    """Keep one, as it searches each of the store's files only once for a group of hosts."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._searches = lru_cache(_GROUPS_REMEMBERED)(_Search)
+
+    def of(self, hosts: Collection[str]) -> Scope:
+        sampled = self._searches(frozenset(hosts)).attributes(self._store)
+        derived = self._store.derived.all()
+        if any(attribute.cases for attribute in derived):
+            sites = {site for host, site in self._store.sites().items() if host in hosts}
+            own = {case_condition("host", host) for host in hosts}
+            own |= {case_condition("site", site) for site in sites}
+            derived = [_with_cases(attribute, own) for attribute in derived]
+        hidden = {name.lower() for name, seen in sampled.items() if not seen}
+        hidden -= {attribute.name.lower() for attribute in derived}
+        # An expression is evaluated over these hosts alone, but stored values were taken over all.
+        hidden |= {
+            attribute.name.lower()
+            for attribute in derived
+            if not attribute.expression or (attribute.values and attribute.across_hosts)
+        }
+        hidden = _with_dependents(hidden, derived)
+        return Scope(
+            list(hosts),
+            [name for name, seen in sampled.items() if seen and name.lower() not in hidden],
+            [attribute for attribute in derived if attribute.name.lower() not in hidden],
+        )
+
+
+def telling_of_other_hosts(derived: Sequence[Attribute]) -> set[str]:
+    """The attributes, in lower case, whose value for one host depends on another's samples."""
+    return _with_dependents({each.name.lower() for each in derived if each.across_hosts}, derived)
+
+
+def case_condition(level: Level, member: str) -> str:
+    return f"{level} = {literal(member)}"
+
+
+def case_expression(cases: dict[str, str]) -> str:
+    # "host" sorts before "site", so a host's own value wins over its site's.
+    whens = " ".join(f"WHEN {condition} THEN {cases[condition]}" for condition in sorted(cases))
+    return f"CASE {whens} END"
+
+
+class _Search:
+    def __init__(self, hosts: frozenset[str]) -> None:
+        self._hosts = hosts
+        self._found: set[str] = set()
+        self._searched: set[str] = set()
+
+    def attributes(self, store: Store) -> dict[str, bool]:
+        """Each sampled attribute, and whether one of the hosts has a value for it."""
+        snapshot = store.tables["samples"].snapshot()
+        names = attribute_names(snapshot.schema)
+        for file in reversed(snapshot.files):
+            wanted = [name for name in names if name not in self._found]
+            if wanted and file.path not in self._searched:
+                with store.files.failures("read"):
+                    dataset = replace(snapshot, files=[file]).dataset()
+                    scan = dataset.scanner(wanted, among(self._hosts), _BATCH_ROWS, batch_readahead=1)
+                    for batch in scan.to_batches():
+                        self._found.update(name for name in wanted if batch[name].null_count < len(batch))
+        self._searched = {file.path for file in snapshot.files}
+        return {name: name in self._found for name in names}
+
+
+def _with_cases(attribute: Attribute, conditions: set[str]) -> Attribute:
+    """With only these of its cases; if none is left, it has no expression."""
+    if not attribute.cases:
+        return attribute
+    cases = {condition: value for condition, value in attribute.cases.items() if condition in conditions}
+    return structs.replace(attribute, cases=cases, expression=case_expression(cases) if cases else "")
+
+
+def _with_dependents(names: set[str], derived: Sequence[Attribute]) -> set[str]:
+    more = {each.name.lower() for each in derived if names.intersection(each.uses)} - names
+    return _with_dependents(names | more, derived) if more else names
