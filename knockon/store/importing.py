@@ -80,7 +80,8 @@ def import_source(
             if len(new):
                 yield arrival.events(new) if kind == "events" else arrival.samples(new)
 
-    table.append(records, transaction=None)
+    # Of two imports at once, the later to commit must look again at what is new.
+    table.append_in_turn(records, "knockon-import")
     return result
 
 

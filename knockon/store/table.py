@@ -78,8 +78,11 @@ class Table:
 
     def append(
         self, records: Callable[[pa.Schema], Iterable[pa.Table]], transaction: Transaction | None
-    ) -> None:
-        """Commit `records(schema)`, which is asked again if another writer changes the schema meanwhile."""
+    ) -> bool:
+        """Commit `records(schema)`, which is asked again if another writer changes the schema meanwhile.
+
+        False if the transaction had been committed already.
+        """
         from deltalake.exceptions import CommitFailedError
 
         with self._locks["write"], self._location.failures("write to"):
@@ -88,16 +91,22 @@ class Table:
                 # Delta records a transaction's version, but would not refuse a repeat.
                 done = delta.transaction_version(transaction[0]) if transaction else None
                 if transaction and done is not None and done >= transaction[1]:
-                    return
+                    return False
                 version = delta.version()
                 try:
                     _write(delta, iter(records(_schema(delta))), transaction)
                     self._sync(range(version + 1, delta.version() + 1))
-                    return
+                    break
                 except CommitFailedError:
                     if attempt == COMMIT_ATTEMPTS:
                         raise
                     time.sleep(random.uniform(0, 0.05 * attempt))
+        return True
+
+    def append_in_turn(self, records: Callable[[pa.Schema], Iterable[pa.Table]], writer: str) -> None:
+        """Commit `records(schema)`, which is asked again if the same writer commits elsewhere meanwhile."""
+        while not self.append(records, (writer, (self.committed(writer) or 0) + 1)):
+            pass
 
     def maintain(self, expired_before: dict[bool, float], by_host: bool, now: float) -> None:
         """Drop live (False) and imported (True) records that arrived before a time, then compact."""

@@ -182,6 +182,19 @@ def test_importing_again_adds_only_what_is_new(location):
     assert len(Store(location).samples()) == 5
 
 
+def test_an_import_that_another_overtakes_adds_only_what_that_left(location):
+    cpu = [Sample(moment, "a", {"cpu": moment}) for moment in range(4)]
+    import_source(samples_table(cpu[:1]), location)
+    rivals = [samples_table(cpu[:3])]
+
+    def overtake(*_):
+        if rivals:
+            assert import_source(rivals.pop(), location).added == 2
+
+    assert import_source(samples_table(cpu), location, progress=overtake).added == 1
+    assert list(iter_samples(Store(location).samples())) == cpu
+
+
 def test_a_bad_row_far_down_a_file_leaves_the_store_as_it_was(store, tmp_path, monkeypatch):
     monkeypatch.setattr(importing_module, "_CHUNK_BYTES", 1)
     path = tmp_path / "samples.csv"
