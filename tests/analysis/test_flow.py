@@ -1,8 +1,11 @@
+import gc
 import json
 import random
+import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -201,3 +204,23 @@ def test_the_cloudwatch_example_starts_an_event_where_a_series_first_passes_its_
     assert {
         event.host: event.time for event in [*iter_events(read_events("cpu-events.csv"))][::-1]
     } == expected
+
+
+def test_a_file_source_waits_on_the_disk_and_its_last_row_still_decides_a_type(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    Path("a.csv").write_text("code,load,n\n" + "1,2,3\n" * 400_000 + "007,2.5,3\n")
+    flow = flow_of('source.file = "a.csv"\n', 'filter = "load > 2"')
+    before = pa.total_allocated_bytes()
+    chain = checked_chain(flow, "flow.toml")
+    assert pa.total_allocated_bytes() - before < 1 << 20
+    assert chain.rows().fetchall() == [("007", 2.5, 3)]
+    assert list(tmp_path.glob("knockon-*"))
+    del chain
+    gc.collect()
+    assert not list(tmp_path.glob("knockon-*"))
+
+
+def test_an_event_in_two_overlapping_exports_is_one_event():
+    Path("1.csv").write_text("time,host,event\n2027-01-01,a,x\n")
+    Path("2.csv").write_text("Time;Host;Event;Severity\n2027-01-01;a;x;critical\n")
+    assert run('source = { file = "?.csv", read = "events" }\n', 'select = ["severity"]') == [("critical",)]

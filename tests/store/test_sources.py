@@ -260,3 +260,18 @@ def test_rows_of_the_wrong_width_can_be_listed_with_their_place(file):
     rows.skipped = deque()
     assert sum(map(len, rows.batches(["a"]))) == 300_002
     assert list(rows.skipped) == [(1, "short"), (300_002, "1,2,3")]
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "column"),
+    [
+        ({}, {"end": "5"}, "end"),
+        ({"labels": {"a": "1"}}, {"labels": {"b": "5"}}, "labels.b"),
+        ({"labels": {}}, {"labels": {"b": "5"}}, "labels.b"),
+        ({"labels": None}, {"labels": {"b": "5"}}, "labels.b"),
+        ({"labels": {"a": None}}, {"labels": {"a": {"b": "5"}}}, "labels.a.b"),
+    ],
+)
+def test_a_json_key_that_first_appears_far_down_is_kept(file, early, late, column):
+    lines = (json.dumps({"time": 1} | early) + "\n") * 9000 + json.dumps({"time": 2} | late)
+    assert stream_rows(file(lines, "late.jsonl")).read_all()[column].to_pylist() == [None] * 9000 + ["5"]

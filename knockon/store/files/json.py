@@ -2,7 +2,9 @@
 
 import glob
 import json
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -16,6 +18,8 @@ from knockon.store.files.unpack import Unpacked
 
 MAX_DEPTH = 8  # deeper objects stay JSON text
 MAX_OBJECT_BYTES = 16 << 20
+
+_SAMPLE_ROWS = 2048
 
 
 class JsonRows(Rows):
@@ -34,21 +38,18 @@ class JsonRows(Rows):
             f"ignore_errors = {skip_bad_rows and self._by_line}, maximum_object_size = {MAX_OBJECT_BYTES}"
         )
         try:
-            database = connect()
-            found = database.sql(
-                f"FROM read_json({self._arguments}, sample_size = -1, maximum_depth = {MAX_DEPTH}, "
-                "map_inference_threshold = -1, field_appearance_threshold = 0)"
-            )
+            self._database = connect()
+            found = self._inferred(-1) if skip_bad_rows else self._shape()
             self._types = {
                 name: _as_text(kind) for name, kind in zip(found.columns, found.types, strict=True)
             }
-            self.schema = flatten(self._relation(database).limit(0).to_arrow_table()).schema
+            self.schema = flatten(self._relation().limit(0).to_arrow_table()).schema
         except duckdb.Error as error:
             raise self._explain(error) from error
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         try:
-            for batch in self._relation(connect()).to_arrow_reader(BATCH_ROWS):
+            for batch in self._relation().to_arrow_reader(BATCH_ROWS):
                 yield flatten(pa.Table.from_batches([batch])).select(columns)
         except (duckdb.Error, OSError) as error:
             raise self._explain(error) from error
@@ -58,9 +59,25 @@ class JsonRows(Rows):
             return f"record {row + 1}"
         return f"line {next(islice((number for number, _ in self._lines()), row, None), '?')}"
 
-    def _relation(self, database: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyRelation:
+    def _shape(self) -> duckdb.DuckDBPyRelation:
+        """Inferring from every row costs three times as much as checking that all are like the first."""
+        first = self._inferred(_SAMPLE_ROWS)
+        if not re.search("JSON|NULL|MAP", str(first.types)):  # else a field has not shown its shape yet
+            with suppress(duckdb.Error):  # DuckDB refuses a key that the first rows lacked
+                first.aggregate("count(COLUMNS(*))").fetchall()
+                return first
+        return self._inferred(-1)
+
+    def _inferred(self, rows: int) -> duckdb.DuckDBPyRelation:
+        return self._database.sql(
+            f"FROM read_json({self._arguments}, sample_size = {rows}, maximum_depth = {MAX_DEPTH}, "
+            "map_inference_threshold = -1, field_appearance_threshold = 0)"
+        )
+
+    def _relation(self) -> duckdb.DuckDBPyRelation:
         columns = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in self._types.items())
-        return database.sql(f"FROM read_json({self._arguments}, columns = {{{columns}}})")
+        cursor = self._database.cursor()  # so that one pass can begin within another
+        return cursor.sql(f"FROM read_json({self._arguments}, columns = {{{columns}}})")
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
         with self._file.path.open("rb") as file:
