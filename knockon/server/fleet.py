@@ -118,6 +118,11 @@ class Fleet:
         listened_s = status.time - (status.listening_since or status.time) if status else 0
         return "silent" if listened_s > patience else "unknown"
 
+    def caught_up_since(self, start: float) -> bool:
+        return all(
+            site.seen > start and site.status and site.status.caught_up for site in self.sites.values()
+        )
+
     def retire_host(self, name: str, now: float) -> None:
         del self.hosts[name]
         self.registry.retired[name] = now

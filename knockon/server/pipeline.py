@@ -35,7 +35,8 @@ RECORDS_A_TURN = 500  # so that a backlog leaves the event loop time for everyth
 FORK_ABOVE_BYTES = 4 << 20  # encoding more would hold up scoring for longer than forking does
 _CHECKPOINT_REST_S = 1
 _CHECKPOINT_SHARE = 0.05  # of the time, at most, goes to the regular ones
-_RECONCILE_AFTER_S = 60
+_BYTES_AN_EVENT = 100
+_RECONCILE_WITHIN_S = 60
 _TRIM_EVERY_S = 10
 
 log = logging.getLogger(__name__)
@@ -68,7 +69,7 @@ class Pipeline:
         self._fleet, self._notifier, self._admin = fleet, notifier, admin
         self._raised = saved.raised
         self._worth_saving = asyncio.Event()
-        self._saved_bytes = len(saved.scorer or b"")
+        self._likely_bytes = len(saved.scorer or b"")  # of the next checkpoint
         self._saving = asyncio.Lock()
         self.safe_positions = self._positions()  # by journal, as of the last checkpoint
         self.samples_scored = 0
@@ -104,9 +105,9 @@ class Pipeline:
     async def checkpoint(self) -> None:
         async with self._saving:
             positions, raised = self._positions(), list(self._raised)
-            large = self._saved_bytes > FORK_ABOVE_BYTES
+            large = self._likely_bytes > FORK_ABOVE_BYTES
             encoded = await encode_in_a_fork(self._encode) if large else self._encode()
-            self._saved_bytes = len(encoded)
+            self._likely_bytes = len(encoded)
             await self._history.save()
             await self._state.transact(put_record, "checkpoint", "latest", encoded)
             self.safe_positions = positions
@@ -119,6 +120,7 @@ class Pipeline:
     def _score(self, site: SiteRecord, events: list[Event], samples: list[Sample]) -> None:
         now = time.time()
         if events:
+            self._likely_bytes += _BYTES_AN_EVENT * len(events)
             self.publish(self._scorer.score(events, now))
         self.raise_events(self._models.score(events, samples))
         self.samples_scored += len(samples)
@@ -163,9 +165,13 @@ class Pipeline:
             await asyncio.sleep(max(_CHECKPOINT_REST_S, (time.monotonic() - started) / _CHECKPOINT_SHARE))
 
     async def _reconcile(self) -> None:
-        # By now the journals have been scored again, so what the notifier holds open and the scorer
-        # does not was lost in a crash.
-        await asyncio.sleep(_RECONCILE_AFTER_S)
+        # Once the journals have been scored again, what the notifier holds open and the scorer does not
+        # was lost in a crash.
+        started = time.time()
+        for _ in range(_RECONCILE_WITHIN_S):
+            await asyncio.sleep(1)
+            if self._fleet.caught_up_since(started):
+                break
         self._notifier.reconcile(self._scorer.open_alerts(), time.time())
         await asyncio.Future()
 
