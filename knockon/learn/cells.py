@@ -87,6 +87,11 @@ def mergers(data: Dataset, training: Training, cost: Callable[[Moments], Array])
     yield cells
 
 
+def total_scatter(clusters: Moments) -> Array:
+    """Ward's cost of each cluster."""
+    return np.asarray(clusters.scatter.sum(axis=1))
+
+
 def at_most(clusters: int, choices: Iterator[Moments]) -> Iterator[Moments]:
     return (choice for choice in choices if len(choice.rows) <= clusters)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knockon.engine.kernels import kernel
-from knockon.learn.cells import Moments
+from knockon.learn.cells import Moments, at_most, mergers, total_scatter
 from knockon.learn.dataset import Dataset
 from knockon.learn.document import Document, element, expression, numbers
 from knockon.learn.gaussians import TOLERANCE, Gaussians, Posterior, first_clusters
@@ -34,8 +34,11 @@ class HiddenMarkov(Learner[Chain, Visits]):
     sequential = True
 
     def start(self, data: Dataset) -> Chain:
-        size = self.training.size
-        moments = first_clusters(data, self.training, most=size or MOST_STATES_UNASKED, fewest=size or 2)
+        size = self.training.size or len(
+            first_clusters(data, self.training, most=MOST_STATES_UNASKED, fewest=2).rows
+        )
+        # States may overlap so much that evidence from single rows would lump them. Ward keeps them even.
+        moments = next(at_most(size, mergers(data, self.training, total_scatter)))
         shares = moments.rows / moments.rows.sum()
         return _chain(Visits(moments, (np.eye(len(shares)) + shares) * moments.rows[:, None], -np.inf))
 

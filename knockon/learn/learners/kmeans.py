@@ -2,9 +2,14 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from knockon.learn.cells import MOST_CLUSTERS_UNASKED, Moments, at_most, mergers, nearest_moments
+from knockon.learn.cells import (
+    MOST_CLUSTERS_UNASKED,
+    Moments,
+    at_most,
+    mergers,
+    nearest_moments,
+    total_scatter,
+)
 from knockon.learn.dataset import Dataset
 from knockon.learn.document import Document, element, numbers
 from knockon.learn.learner import Learner, Report
@@ -22,7 +27,7 @@ class Centres(NamedTuple):
 class KMeans(Learner[Centres, Moments]):
     def start(self, data: Dataset) -> Centres:
         size = self.training.size
-        choices = list(at_most(size or MOST_CLUSTERS_UNASKED, mergers(data, self.training, _scatter)))
+        choices = list(at_most(size or MOST_CLUSTERS_UNASKED, mergers(data, self.training, total_scatter)))
         first = choices[0] if size else max(choices, key=lambda choice: _separation(choice, choices[-1]))
         return data.warm_up(self, Centres(first.mean, first.rows))
 
@@ -32,7 +37,9 @@ class KMeans(Learner[Centres, Moments]):
     def update(self, model: Centres, summary: Moments) -> tuple[Centres, bool]:
         gain = (summary.seen * (summary.mean - model.mean) ** 2).sum()
         clusters = summary.largest_first()
-        return Centres(clusters.mean, clusters.rows), bool(gain <= TOLERANCE * _scatter(summary).sum() + 1e-9)
+        return Centres(clusters.mean, clusters.rows), bool(
+            gain <= TOLERANCE * total_scatter(summary).sum() + 1e-9
+        )
 
     def assess(self, rows: Rows, model: Centres) -> dict[str, Any]:
         _, seen, sums, squares = self.summarise(rows, model)
@@ -58,12 +65,8 @@ class KMeans(Learner[Centres, Moments]):
         )
 
 
-def _scatter(clusters: Moments) -> Array:
-    return np.asarray(clusters.scatter.sum(axis=1))
-
-
 def _separation(clusters: Moments, whole: Moments) -> float:
     """The Calinski-Harabasz index: variance between the clusters over variance within them."""
-    count, rows, within = len(clusters.rows), whole.rows[0], _scatter(clusters).sum()
-    between = _scatter(whole)[0] - within
+    count, rows, within = len(clusters.rows), whole.rows[0], total_scatter(clusters).sum()
+    between = total_scatter(whole)[0] - within
     return float(between / (count - 1) * (rows - count) / (within + 1e-9)) if count > 1 else -1
