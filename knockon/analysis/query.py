@@ -21,6 +21,8 @@ def query(
     sql: str, store: Source | None = None, files: Sequence[Source] = (), options: ReadOptions | None = None
 ) -> duckdb.DuckDBPyRelation:
     """The rows, not yet computed. `files` stand in for a store, each as part of `events` or `samples`."""
+    if not sql.strip():
+        raise InputError("the SQL is empty")
     if store and files:
         raise InputError("query either a store or files; `knockon import` adds files to a store")
     if options and not files and options != ReadOptions():

@@ -9,6 +9,7 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from knockon.core.errors import InputError
 from knockon.core.progress import Progress, no_progress
 from knockon.store.duck import connect, identifier
 from knockon.store.merge import merge_events
@@ -65,7 +66,7 @@ def import_source(
 
     # A source that is plainly wrong should not leave an empty store behind.
     begun = chunks()
-    first_pass = [chain([next(begun)], begun)]
+    first_pass = [chain([_without_case_twins(next(begun))], begun)]
     target = store if isinstance(store, Store) else Store(store, create=True)
     table, arrival = target.writable(kind), Arrival(site, time.time(), imported=True)
 
@@ -83,6 +84,15 @@ def import_source(
     # Of two imports at once, the later to commit must look again at what is new.
     table.append_in_turn(records, "knockon-import")
     return result
+
+
+def _without_case_twins(chunk: pa.Table) -> pa.Table:
+    """The store would fold `rx` and `RX` into one column, which keeps only one of a row's two values."""
+    spellings: dict[str, str] = {}
+    for name in chunk.column_names:
+        if (twin := spellings.setdefault(name.lower(), name)) != name:
+            raise InputError(f"the columns {twin!r} and {name!r} differ only in letter case; rename one")
+    return chunk
 
 
 def _gathered(chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:

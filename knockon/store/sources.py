@@ -49,10 +49,10 @@ def read_numbers(source: Source, options: ReadOptions | None = None, text: Colle
 def stream_rows(source: Source, batch_rows: int = 65536) -> pa.RecordBatchReader:
     """A file's own columns, uninterpreted, or a store's samples, in flat memory."""
     if is_store(source):
-        from knockon.store.sql import select_samples
+        from knockon.store.sql import sample_batches
 
         store = open_store(source)
-        return select_samples(store, store.attribute_names(), None, None, None).to_arrow_reader(batch_rows)
+        return sample_batches(store, store.attribute_names(), batch_rows=batch_rows)
     rows = _open_rows(source, skip_bad_rows=False)
 
     def batches() -> Iterator[pa.RecordBatch]:

@@ -1,19 +1,20 @@
 """A store as DuckDB sees it: the views `events`, `samples` and `rules`."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from glob import escape
 
 import duckdb
 import pyarrow as pa
 
+from knockon.core.errors import KnockonError
 from knockon.core.events import SEVERITIES
 from knockon.core.rules import Rule
 from knockon.store.attributes import Attribute
 from knockon.store.duck import connect, identifier, literal
 from knockon.store.records import attribute_names
 from knockon.store.scope import Scope
-from knockon.store.shapes import TIME
+from knockon.store.shapes import SAMPLE_KEYS, TIME
 from knockon.store.snapshot import Snapshot, among
 from knockon.store.store import Store
 
@@ -145,14 +146,31 @@ def merged_events(records: str, more_columns: str = "") -> str:
     return f"SELECT {columns} FROM {records} GROUP BY time, host, event"
 
 
-def select_samples(
-    store: Store, names: list[str], since: float | None, until: float | None, hosts: Collection[str] | None
-) -> duckdb.DuckDBPyRelation:
+def sample_batches(
+    store: Store,
+    names: list[str],
+    since: float | None = None,
+    until: float | None = None,
+    hosts: Collection[str] | None = None,
+    batch_rows: int = 1 << 17,
+) -> pa.RecordBatchReader:
     """Attributes as floats, some of them derived, which may look beyond the chosen hosts and times."""
-    database = connect()
-    Views(database, store).samples(store.derived.all(), names)
     columns = ", ".join(["time", "host", *(f"{name}::DOUBLE AS {name}" for name in map(identifier, names))])
-    return database.sql(f"SELECT {columns} FROM samples WHERE {chosen(since, until, hosts)}")
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        try:
+            database = connect()
+            Views(database, store).samples(store.derived.all(), names)
+            rows = database.sql(f"SELECT {columns} FROM samples WHERE {chosen(since, until, hosts)}")
+            yield from rows.to_arrow_reader(batch_rows)
+        except (duckdb.Error, OSError) as error:  # as when a later sample does not fit an expression
+            raise KnockonError(
+                f"cannot compute the samples of {store.location}: {str(error).splitlines()[0]}; "
+                "`knockon derive --list` shows the expressions"
+            ) from error
+
+    shape = pa.schema([*SAMPLE_KEYS, *((name, pa.float64()) for name in names)])
+    return pa.RecordBatchReader.from_batches(shape, batches())
 
 
 def chosen(since: float | None, until: float | None, hosts: Collection[str] | None) -> str:

@@ -17,6 +17,7 @@ from knockon.store.merge import merge_events
 from knockon.store.options import Retention
 from knockon.store.records import HEARTBEATS, SAMPLES, Arrival, attribute_names, fit_attributes
 from knockon.store.shapes import EVENTS, SAMPLE_KEYS, Heartbeat, events_table, samples_table
+from knockon.store.snapshot import Snapshot
 from knockon.store.table import Table, Transaction
 
 STORE_VERSION = 1
@@ -99,24 +100,23 @@ class Store:
     ) -> pa.Table:
         """The named attributes or else those that have a value here, derived ones included."""
         snapshot = self.tables["samples"].snapshot()
-        known = attribute_names(snapshot.schema)
-        derived = [attribute.name for attribute in self.derived.all() if attribute.numeric]
+        known, derived = self._attributes(snapshot)
         names = known + derived if attributes is None else list(attributes)
         if name := min(set(names) - {*known, *derived}, default=None):
             raise InputError(f"there is no attribute {name!r}; {did_you_mean(name, known + derived)}")
         if set(names) <= set(known):
             table = snapshot.read(SAMPLE_KEYS.names + names, since, until, hosts)
         else:
-            from knockon.store.sql import select_samples
+            from knockon.store.sql import sample_batches
 
-            table = select_samples(self, names, since, until, hosts).to_arrow_table()
+            table = sample_batches(self, names, since, until, hosts).read_all()
         if attributes is None:
             table = table.drop_columns([name for name in names if table[name].null_count == len(table)])
         return table.sort_by([("time", "ascending"), ("host", "ascending")])
 
     def attribute_names(self) -> list[str]:
-        derived = [attribute.name for attribute in self.derived.all() if attribute.numeric]
-        return attribute_names(self.tables["samples"].snapshot().schema) + derived
+        sampled, derived = self._attributes(self.tables["samples"].snapshot())
+        return sampled + derived
 
     def sites(self) -> dict[str, str]:
         """Every host, with the site from which it last reported."""
@@ -160,6 +160,13 @@ class Store:
             # Whole hours expire together, so that no file of samples is rewritten.
             cutoffs = {imported: (now - age) // 3600 * 3600 for imported, age in limits.items() if age}
             self.writable(name).maintain(cutoffs, by_host=name == "samples", now=now)
+
+    def _attributes(self, snapshot: Snapshot) -> tuple[list[str], list[str]]:
+        """The sampled and the derived ones. A derived one hides a sampled one of its name that came later."""
+        derived = self.derived.all()
+        taken = {attribute.name.lower() for attribute in derived}
+        sampled = [name for name in attribute_names(snapshot.schema) if name.lower() not in taken]
+        return sampled, [attribute.name for attribute in derived if attribute.numeric]
 
     def _read_versioned(self, name: str, newest: int) -> bytes | None:
         if (document := self.files.read(name)) is None:

@@ -19,6 +19,11 @@ def column(store, name, where="host = 'db1'"):
     return [value for (value,) in rows]
 
 
+def test_empty_sql_is_an_error(store):
+    with pytest.raises(InputError, match="empty"):
+        query(" ", store)
+
+
 def test_the_commands_import_derive_and_query(tmp_path):
     rows = "time,host,cpu\n2027-01-02 03:04:05,007,40\n"
     (tmp_path / "cpu.csv").write_text(rows)

@@ -10,7 +10,7 @@ import pytest
 
 from knockon.analysis.derive import derive
 from knockon.analysis.query import query
-from knockon.core.errors import InputError
+from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Event, Item, Sample
 from knockon.core.rules import Rule, RuleSet
 from knockon.store import (
@@ -193,6 +193,31 @@ def test_an_import_that_another_overtakes_adds_only_what_that_left(location):
 
     assert import_source(samples_table(cpu), location, progress=overtake).added == 1
     assert list(iter_samples(Store(location).samples())) == cpu
+
+
+def test_an_import_refuses_two_columns_that_the_store_would_fold_into_one(store):
+    with pytest.raises(InputError, match="'rx' and 'RX' differ only in letter case"):
+        import_source(samples_table([Sample(1, "a", {"rx": 1, "RX": 2})]), store)
+
+
+def test_a_derived_attribute_hides_a_later_sampled_one_of_its_name(store):
+    store.append_samples([Sample(1, "a", {"cpu": 10})])
+    derive(store, "idle", "100 - cpu")
+    store.append_samples([Sample(2, "a", {"cpu": 20, "idle": 0})])
+    assert store.attribute_names() == ["cpu", "idle"]
+    assert (
+        store.samples()["idle"].to_pylist()
+        == store.samples(attributes=["idle"])["idle"].to_pylist()
+        == [90, 80]
+    )
+
+
+def test_a_later_sample_that_breaks_an_expression_gives_a_plain_error(store):
+    store.append_samples([Sample(1, "web1", {"cpu": 10})])
+    derive(store, "number", "host[4:]::INTEGER")
+    store.append_samples([Sample(1, "webmail", {"cpu": 10})])
+    with pytest.raises(KnockonError, match=r"'mail'.*derive --list"):
+        store.samples()
 
 
 def test_a_bad_row_far_down_a_file_leaves_the_store_as_it_was(store, tmp_path, monkeypatch):

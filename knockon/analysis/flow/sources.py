@@ -45,7 +45,8 @@ def open_source(
             views.events()
         else:
             views.samples(store.derived.all())
-        return f"FROM {table}_{name} WHERE {chosen(*source.options.span, hosts)}"
+        since, until = source.options.span
+        return f"FROM {table}_{name} WHERE {chosen(since, until, hosts)}"
     rows = _set_aside(database, _parsed(source))
     query = merged_events(rows) if source.read == "events" else f"FROM {rows}"
     database.execute(f"CREATE TEMP VIEW file_{name} AS {query}")
