@@ -23,11 +23,17 @@ def cpu_seconds(site: Site) -> float:
     return sum(psutil.Process(site.admin.process.pid).cpu_times()[:2])
 
 
+def time_request(fleet: Fleet, glob: str, count: int) -> float:
+    start, request = time.monotonic(), fleet.api("requests", {"attributes": ["cpu"], "hosts": [glob]})
+    wait_for(lambda: len(fleet.api(f"requests/{request['id']}")["taken_by"]) == count)
+    return time.monotonic() - start
+
+
 def measure(fleet: Fleet, spools: Path):
     hosts = [f"host{number}" for number in range(AGENTS)]
     server, site = fleet.super_node(), fleet.site("site", "mosquitto")
     start_agents(fleet, spools, site.broker_url, hosts)
-    wait_for(lambda: site.metric("hosts") == AGENTS and site.metric("linked"), seconds=200)
+    wait_for(lambda: site.metric("hosts") == AGENTS and site.metric("linked"), seconds=300)
     yield "connected agents", AGENTS
 
     before = cpu_seconds(site)
@@ -37,9 +43,9 @@ def measure(fleet: Fleet, spools: Path):
         100 * (cpu_seconds(site) - before) / STEADY_S,
     )
 
-    start, request = time.monotonic(), fleet.api("requests", {"attributes": ["cpu"]})
-    wait_for(lambda: len(fleet.api(f"requests/{request['id']}")["taken_by"]) == AGENTS)
-    yield "seconds from a request until the API shows that all have taken it", time.monotonic() - start
+    # Statuses go up once a second, and with all asked, the one process that plays the agents sets the pace.
+    for glob, count in (("host?", 10), ("*", AGENTS)):
+        yield f"seconds until the API shows a request as taken by {count:,}", time_request(fleet, glob, count)
 
     server.stop()
     site.admin.stop()
@@ -50,13 +56,13 @@ def measure(fleet: Fleet, spools: Path):
     site.admin.start()
     wait_for(lambda: site.metric("accepting"))
     start, before, total = time.monotonic(), cpu_seconds(site), AGENTS * BACKLOG_EACH
-    wait_for(lambda: site.metric("events_total") == total, seconds=200)
+    wait_for(lambda: site.metric("events_total") == total, seconds=300)
     yield (
         f"backlog of {total:,}: events a second, journaled and acknowledged",
         total / (time.monotonic() - start),
     )
     journaled = time.monotonic()
-    wait_for(lambda: site.metric("upload_lag_seconds") < time.monotonic() - journaled, seconds=200)
+    wait_for(lambda: site.metric("upload_lag_seconds") < time.monotonic() - journaled, seconds=300)
     yield "the same, until all are in the store", total / (time.monotonic() - start)
     yield "the same, a CPU second of the admin node", total / (cpu_seconds(site) - before)
     yield "MiB of the admin node", psutil.Process(site.admin.process.pid).memory_info().rss / 2**20
