@@ -34,7 +34,7 @@ class MonitoringRequest(Struct, frozen=True, kw_only=True):
             check_interval(self.interval)
 
     def covers(self, host: str) -> bool:
-        return matches_any(host, self.hosts)
+        return matches_any(host, map(literal_brackets, self.hosts))
 
     def is_active(self, now: float) -> bool:
         return self.until is None or now < self.until
@@ -54,6 +54,11 @@ class Orders(Struct, frozen=True, kw_only=True, tag="orders"):
 def check_interval(seconds: float) -> None:
     if seconds < MIN_INTERVAL_S:
         raise InputError(f"an interval must be at least {MIN_INTERVAL_S} s")
+
+
+def literal_brackets(glob: str) -> str:
+    """So that only * and ? are special, as in a project's hosts. Names such as [::1] have brackets."""
+    return glob.replace("[", "[[]")
 
 
 def matches_any(name: str, globs: Iterable[str]) -> bool:

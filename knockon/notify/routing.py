@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from knockon.core.alerts import Alert, AlertKind, Incident
 from knockon.core.events import SEVERITIES, Item, Severity
-from knockon.core.requests import matches_any
+from knockon.core.requests import literal_brackets, matches_any
 from knockon.core.settings import Settings
 
 
@@ -64,5 +64,4 @@ def _covers(hosts: tuple[str, ...], events: tuple[str, ...], item: Item) -> bool
 
 
 def _matches(name: str, globs: tuple[str, ...]) -> bool:
-    # Only * and ? are special: brackets are common in names, such as [::1] and sshd[22].
-    return matches_any(name, (glob.replace("[", "[[]") for glob in globs))
+    return matches_any(name, map(literal_brackets, globs))

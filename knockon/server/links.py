@@ -104,7 +104,6 @@ async def _follow(
                 await node.pipeline.take(site, message)
             elif isinstance(message, Status):
                 node.fleet.hear_status(site, message, time.time())
-                node.changes.note("fleet")
                 if (safe := node.pipeline.safe_positions.get(site.journal, 0)) != confirmed:
                     await send(Position(confirmed := safe))
             await asyncio.sleep(0)  # A backlog arrives without a pause.
@@ -122,4 +121,3 @@ async def _follow(
         await race(give_orders(), receive())
     finally:
         node.fleet.connected.discard(site.name)
-        node.changes.note("fleet")

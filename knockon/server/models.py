@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 
 from knockon.core.errors import InputError
 from knockon.core.events import Event
+from knockon.core.requests import literal_brackets
 from knockon.scoring.live.models import Binding, BoundModel, LiveModels, ModelBinding
 from knockon.scoring.pmml import Model, load_model
 from knockon.server.access import Refused
@@ -130,7 +131,9 @@ class Models:
         if record.binding is None or record.file is None:
             return None
         path = self._folder / record.file
-        binding = ModelBinding(name=record.name, file=path, **structs.asdict(record.binding))
+        fields = structs.asdict(record.binding)
+        fields["hosts"] = tuple(map(literal_brackets, record.binding.hosts))
+        binding = ModelBinding(name=record.name, file=path, **fields)
         try:
             return await asyncio.to_thread(BoundModel, binding)
         except InputError as error:

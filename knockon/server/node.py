@@ -71,7 +71,6 @@ class Node:
             self.history,
             self.notifier,
             admin,
-            changes,
         )
         self.models = Models(state, folder / MODELS_FOLDER, live_models, self.pipeline.raise_events, changes)
 

@@ -23,7 +23,6 @@ from knockon.core.wire import encode
 from knockon.notify import Notifier
 from knockon.scoring.live import LiveScorer, Update
 from knockon.scoring.live.models import LiveModels
-from knockon.server.changes import Changes
 from knockon.server.fleet import Fleet, Registry, SiteRecord
 from knockon.server.forking import encode_in_a_fork
 from knockon.server.history import History
@@ -62,9 +61,8 @@ class Pipeline:
         history: History,
         notifier: Notifier,
         admin: AdminNode,
-        changes: Changes,
     ) -> None:
-        self._state, self._history, self._changes = state, history, changes
+        self._state, self._history = state, history
         self._scorer, self._models, self._series = scorer, models, series
         self._fleet, self._notifier, self._admin = fleet, notifier, admin
         self._raised = saved.raised
@@ -98,7 +96,6 @@ class Pipeline:
     def publish(self, update: Update) -> None:
         if alerts := update.alerts():
             self._history.add(alerts)
-            self._changes.note("alerts")
             if self._notifier.submit(alerts, time.time()):
                 self._worth_saving.set()
 

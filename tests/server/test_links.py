@@ -99,14 +99,17 @@ async def test_a_malformed_message_or_a_revoked_token_closes_that_link_alone(tmp
                 await socket.send_bytes(encode(Hello("berlin", f"journal{number}")))
                 await socket.send_bytes(message)
                 assert await closed(socket)
-        token, secret = api.node.access.tokens.create("paris", "sender")
+        token, secret = api.node.access.tokens.create("paris", "site")
         async with link(api, secret) as socket:
             await socket.send_bytes(encode(Hello("paris", "journal")))
             api.node.access.tokens.revoke(token.id)
             await socket.send_bytes(encode(QUIET))
             assert await closed(socket)
         with pytest.raises(aiohttp.WSServerHandshakeError, match="403"):
-            await link(api, api.member("web*", role="sender").token)
+            await link(api, api.node.access.tokens.create("alertmanager", "sender")[1])
+        await api.call("PUT", "projects/shop", {"hosts": ["web*"]})
+        confined = {"name": "paris", "role": "site", "projects": ["shop"]}
+        assert "whole fleet" in await api.refused(400, "POST", "tokens", confined)
         assert await api.get("/healthz") == {"status": "ok"}
 
 

@@ -9,16 +9,18 @@ from typing import Literal
 from msgspec import Struct
 
 from knockon.core.errors import KnockonError
+from knockon.core.requests import literal_brackets
 
 UserRole = Literal["viewer", "operator", "administrator"]
-Role = Literal["sender", "viewer", "operator", "administrator"]
-Need = Literal["anyone", "sender", "viewer", "operator", "administrator"]
+Role = Literal["sender", "site", "viewer", "operator", "administrator"]
+Need = Literal["anyone", "sender", "site", "viewer", "operator", "administrator"]
 
 _GRANTS: dict[Role, set[Need]] = {
     "sender": {"anyone", "sender"},
+    "site": {"anyone", "site"},
     "viewer": {"anyone", "viewer"},
     "operator": {"anyone", "sender", "viewer", "operator"},
-    "administrator": {"anyone", "sender", "viewer", "operator", "administrator"},
+    "administrator": {"anyone", "sender", "site", "viewer", "operator", "administrator"},
 }
 
 
@@ -47,7 +49,7 @@ class Caller(Struct, frozen=True):
         """What belongs to no host was learned from all of them, so it takes the whole fleet.
 
         >>> ana = Caller("ana", "viewer", hosts=("web*", "db1"))
-        >>> [ana.sees(host) for host in ("web12", "db1", "db12", None)]
+        >>> [ana.sees(host) for host in ("web12", "DB1", "db12", None)]
         [True, True, False, False]
         """
         return self.hosts is None or (host is not None and _matcher(self.hosts)(host))
@@ -75,7 +77,9 @@ class Caller(Struct, frozen=True):
 
 @lru_cache(maxsize=256)
 def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
-    # fnmatch's translation cannot backtrack without end. Brackets are literal: IPv6 hosts have them.
-    wild = [translate(pattern.replace("[", "[[]")) for pattern in patterns if {"*", "?"} & set(pattern)]
+    # As silences, requests and models match hosts, or a member's would reach beyond the project.
+    patterns = tuple(pattern.lower() for pattern in patterns)
+    # fnmatch's translation cannot backtrack without end.
+    wild = [translate(literal_brackets(pattern)) for pattern in patterns if {"*", "?"} & set(pattern)]
     exact, match = frozenset(patterns), re.compile("|".join(wild) or "(?!)").match
-    return lambda host: host in exact or match(host) is not None
+    return lambda host: host.lower() in exact or match(host.lower()) is not None

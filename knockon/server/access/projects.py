@@ -54,8 +54,8 @@ class Projects:
         """The `projects` column of a user or a token."""
         if projects is None:
             return "null"
-        if role == "administrator":
-            raise InputError("an administrator sees the whole fleet, and cannot be confined to projects")
+        if role in ("administrator", "site"):
+            raise InputError(f"the {role} role concerns the whole fleet, and cannot be confined to projects")
         known = [name for (name,) in self._database.execute("SELECT name FROM projects")]
         for name in projects:
             if name not in known:

@@ -77,8 +77,26 @@ async def resolve_absence(node: Node, caller: Caller, id: str) -> AbsenceView:
     return absence_view(await _act(node, caller, Absence, id, resolve=True), caller)
 
 
+async def gravest_incidents(node: Node, caller: Caller, hosts: set[str]) -> dict[str, IncidentView]:
+    """The gravest and newest open incident of each of these hosts that is in one."""
+    candidates = [each for each in node.history.open["incident"].values() if isinstance(each, Incident)]
+
+    def gravest() -> dict[str, Incident]:
+        candidates.sort(key=_gravity)
+        return {event.host: each for each in candidates for event in each.events if event.host in hosts}
+
+    by_host = await asyncio.to_thread(gravest)
+    distinct = {each.id: each for each in by_host.values()}
+    views = {key: incident_view(each, caller, 0) for key, each in distinct.items()}
+    return {host: views[each.id] for host, each in by_host.items()}
+
+
 def sees_alert(caller: Caller, alert: Alert) -> bool:
     return caller.whole_fleet or any(map(caller.sees, subject_hosts(alert)))
+
+
+def _gravity(alert: Alert) -> tuple[int, float]:
+    return SEVERITIES.index(alert.severity), alert.time
 
 
 async def _page(
@@ -96,7 +114,7 @@ async def _page(
             [each for each in candidates if any(map(chosen, subject_hosts(each)))] if chosen else candidates
         )
         # Newest first: most are then turned away by one comparison.
-        first = nlargest(stop, reversed(alerts), lambda each: (SEVERITIES.index(each.severity), each.time))
+        first = nlargest(stop, reversed(alerts), _gravity)
         return first[query.offset :], len(alerts)
 
     alerts, total = await asyncio.to_thread(gravest)

@@ -95,7 +95,6 @@ async def retire_host(node: Node, caller: Caller, name: str) -> None:
     node.fleet.retire_host(_find(node, caller, name).name, time.time())
     node.models.live.forget(name)
     node.pipeline.publish(node.scorer.retire(name, time.time()))
-    node.changes.note("fleet")
     await node.pipeline.checkpoint()
 
 
@@ -118,7 +117,6 @@ async def retire_site(node: Node, caller: Caller, name: str) -> None:
     if name in node.fleet.connected:
         raise Refused(f"{name!r} is connected: stop it first", 409)
     node.fleet.retire_site(name)
-    node.changes.note("fleet")
     await node.pipeline.checkpoint()
 
 

@@ -85,7 +85,6 @@ async def create_silence(node: Node, caller: Caller, body: NewSilence) -> Silenc
         comment=body.comment,
     )
     silence = node.notifier.add_silence(silence, now)
-    node.changes.note("silences")
     return _dated(silence, SilenceView, "until")
 
 
@@ -94,7 +93,6 @@ async def delete_silence(node: Node, caller: Caller, id: str) -> None:
     if id not in {silence.id for silence in _silences(node, caller)}:
         raise not_found("silence", id)
     node.notifier.remove_silence(id, time.time())
-    node.changes.note("silences")
 
 
 async def list_receivers(node: Node, caller: Caller, query: Paging) -> Page[ReceiverView]:

@@ -1,24 +1,19 @@
-"""The state of the whole at a glance, and the feed that tells pages when to look again."""
+"""The state of the whole at a glance."""
 
 import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from knockon.core.daemon import race
-from knockon.core.settings import convert_settings
 from knockon.server.access import Caller
 from knockon.server.api.alerts import sees_alert
 from knockon.server.api.rules import sees_rule
-from knockon.server.changes import TOPICS, Topic
 from knockon.server.fleet import Health
 from knockon.server.node import Node
-
-MAX_WAIT_S = 60
 
 T = TypeVar("T")
 
@@ -31,17 +26,6 @@ class Overview(Struct, kw_only=True):
     warnings: int
     absences: int
     problems: list[str]  # with knockon itself
-
-
-class ChangeQuery(Struct, kw_only=True, forbid_unknown_fields=True):
-    after: Annotated[int, Meta(ge=0, description="The `version` of the last answer.")] = 0
-    topics: Annotated[str, Meta(description="Joined by commas. By default, all.")] = ""
-    wait_s: Annotated[float, Meta(ge=0, le=MAX_WAIT_S)] = 25
-
-
-class Changed(Struct):
-    version: int
-    topics: list[Topic]
 
 
 async def get_overview(node: Node, caller: Caller) -> Overview:
@@ -62,13 +46,6 @@ async def get_overview(node: Node, caller: Caller) -> Overview:
         absences=kinds["absence"],
         problems=node.problems() if caller.whole_fleet else [],
     )
-
-
-async def wait_for_changes(node: Node, query: ChangeQuery) -> Changed:
-    """Answer as soon as any of the topics has changed, or after `wait_s` with none."""
-    topics = convert_settings(query.topics.split(","), list[Topic], "topics") if query.topics else TOPICS
-    await race(node.changes.wait(query.after, topics), asyncio.sleep(query.wait_s), node.closing.wait())
-    return Changed(node.changes.version, node.changes.since(query.after, topics))
 
 
 async def _count(things: Collection[T], caller: Caller, sees: Callable[[Caller, T], bool]) -> int:

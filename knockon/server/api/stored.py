@@ -3,6 +3,7 @@
 import asyncio
 import time
 from datetime import datetime
+from functools import partial
 from typing import Annotated
 
 import pyarrow as pa
@@ -16,8 +17,8 @@ from knockon.server.api.paging import Page, Paging
 from knockon.server.api.views import Occurrence, moment, not_found, occurrence
 from knockon.server.jobs.tasks import Moment
 from knockon.server.node import Node
+from knockon.server.samples import own_samples
 from knockon.store import ReadOptions, iter_events
-from knockon.store.scope import telling_of_other_hosts
 from knockon.store.shapes import SAMPLE_KEYS
 
 DAY_S = 86400
@@ -92,10 +93,9 @@ async def host_samples(node: Node, caller: Caller, name: str, query: SampleQuery
     step_s = (until - since) / query.points
 
     def read() -> Samples:
-        samples = node.store.samples(since, until, [name])
-        hidden = set() if caller.whole_fleet else telling_of_other_hosts(node.store.derived.all())
+        samples_of = node.store.samples if caller.whole_fleet else partial(own_samples, node.store)
+        samples = samples_of(since, until, [name])
         names = samples.drop_columns(SAMPLE_KEYS.names).column_names
-        names = [each for each in names if each.lower() not in hidden]
         seconds = pc.divide(samples["time"].cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
         steps = samples.append_column("#step", pc.floor(pc.divide(pc.subtract(seconds, since), step_s)))
         wanted = [("time", "min"), *((each, how) for each in names for how in ("mean", "max"))]

@@ -57,8 +57,7 @@ def covers(caller: Caller, globs: Iterable[str] | None) -> bool:
     # Only a star of the caller's can match a run that is longer than any name.
     star, mark = "\0" * (MAX_NAME_LENGTH + 1), "\0"
     return all(
-        glob in caller.hosts or ("[" not in glob and caller.sees(glob.replace("*", star).replace("?", mark)))
-        for glob in globs
+        glob in caller.hosts or caller.sees(glob.replace("*", star).replace("?", mark)) for glob in globs
     )
 
 

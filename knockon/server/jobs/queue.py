@@ -25,7 +25,7 @@ from knockon.server.state import Shelf, State
 
 JOBS_FOLDER = "jobs"
 MAX_WAITING_JOBS = 10
-JOBS_KEPT = 50  # of the scheduled ones, and as many again of the rest
+JOBS_KEPT = 50  # of the scheduled ones, of the whole fleet's, and of each project's
 
 JobState = Literal["waiting", "running", "done", "failed", "cancelled"]
 
@@ -124,7 +124,8 @@ class Jobs:
     async def _add(self, job: Job) -> Job:
         await self.records.put(job.id, job)
         self._changes.note("jobs")
-        alike = [each for each in self.records.values() if each.is_over and each.scheduled == job.scheduled]
+        over = (each for each in self.records.values() if each.is_over)
+        alike = [each for each in over if (each.scheduled, each.hosts) == (job.scheduled, job.hosts)]
         for old in alike[:-JOBS_KEPT]:
             await self.records.remove(old.id)
             await asyncio.to_thread(shutil.rmtree, self.folder(old), ignore_errors=True)

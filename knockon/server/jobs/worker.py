@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+from functools import partial
 
 import msgspec
 
@@ -29,6 +30,7 @@ from knockon.server.jobs.tasks import (
     Report,
     Step,
 )
+from knockon.server.samples import own_samples
 from knockon.store import ReadOptions, Store, is_store, read_events
 
 _STEP_EVERY_S = 0.25
@@ -113,8 +115,9 @@ def _train(order: Order, task: Anomaly | Forecast, progress: Progress) -> Finish
     options = ReadOptions(since=task.since, until=task.until)
     source = order.source
     if order.hosts is not None:
-        read = Store(source).samples if isinstance(task, Anomaly) else Store(source).events
-        source = read(*options.span, hosts=_own_hosts(order))
+        store = Store(source)
+        read = partial(own_samples, store) if isinstance(task, Anomaly) else store.events
+        source = read(*options.span, _own_hosts(order))
     trained = train(source, task.training(), read_options=options, cluster=order.cluster, progress=progress)
     trained.save(order.folder / MODEL_FILE)
     return Finished(trained.report)

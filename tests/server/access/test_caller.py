@@ -22,7 +22,8 @@ names = st.text("aA*?[]!.|\\\n", max_size=5)
 
 @given(st.lists(names, max_size=3), names)
 def test_only_star_and_question_mark_are_wildcards(patterns, host):
-    assert member_of(*patterns).sees(host) == any(naive_match(pattern, host) for pattern in patterns)
+    expected = any(naive_match(pattern.lower(), host.lower()) for pattern in patterns)
+    assert member_of(*patterns).sees(host) == expected
 
 
 def test_a_pattern_of_many_stars_is_matched_without_endless_backtracking():

@@ -6,7 +6,8 @@ import time
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
-from knockon.core.events import Event, Sample
+from knockon.core.events import Event, Item, Sample
+from knockon.notify.routing import silenced_until
 from knockon.server.access import Access, need_of, protect
 from knockon.server.access.attempts import MAX_FAILURES_FOR_NAME_AT_ADDRESS
 from knockon.server.access.guard import CSRF_HEADER, SESSION_COOKIE
@@ -19,7 +20,7 @@ from tests.server.support import DB_THEN_WEB, linear_model, serving
 
 # The policy, written apart from the routes: reading is a viewer's, changing is an operator's, except these.
 OPEN = {"GET /healthz", "GET /login", "GET /welcome", "GET /static/x", "POST session", "POST session/welcome"}
-SENDING = {"POST events", "POST alertmanager", "POST write", "GET link"}
+SENDING = {"POST events", "POST alertmanager", "POST write"}
 ADMINISTERING = r"\w+ (users|tokens|projects|backup|/access)\b.*"
 OWN_AFFAIRS = r"\w+ (session|query|queries)\b.*"
 
@@ -28,7 +29,9 @@ LOGIN = {"name": "ana", "password": "correct horse battery"}
 
 def who_may(call):
     if call in OPEN:
-        return {"nobody", "sender", "viewer", "operator", "administrator"}
+        return {"nobody", "sender", "site", "viewer", "operator", "administrator"}
+    if call == "GET link":
+        return {"site", "administrator"}
     if call in SENDING:
         return {"sender", "operator", "administrator"}
     if re.fullmatch(ADMINISTERING, call):
@@ -47,7 +50,7 @@ def every_route(node):
 
 async def test_every_route_admits_exactly_the_roles_that_it_should(tmp_path):
     async with serving(tmp_path) as api:
-        roles = ("sender", "viewer", "operator", "administrator")
+        roles = ("sender", "site", "viewer", "operator", "administrator")
         tokens = {role: api.node.access.tokens.create(role, role)[1] for role in roles} | {"nobody": "wrong"}
         routes = list(every_route(api.node))
         assert len(routes) > 80
@@ -90,9 +93,7 @@ async def test_no_page_or_listing_shows_a_member_another_projects_host(tmp_path)
 
         member, seen = api.member("web*"), ""
         headers = {"Authorization": f"Bearer {member.token}"}
-        patterns = [
-            path for method, path in every_route(api.node) if method == "GET" and "changes" not in path
-        ]
+        patterns = [path for method, path in every_route(api.node) if method == "GET"]
         paths = {re.sub(r"{\w+}", name, pattern) for pattern in patterns for name in names}
         for path in (*paths, "/warnings", "/absences", "/rules?view=schedules", "/rules?view=storms"):
             async with api.session.get(api.url + path, headers=headers) as answer:
@@ -158,3 +159,17 @@ async def test_input_past_a_limit_is_refused(tmp_path):
             await api.refused(400, "POST", "users", {"name": name})
         await api.refused(400, "PUT", "projects/shop", {"hosts": ["x"] * (MAX_PROJECT_PATTERNS + 1)})
         await api.refused(400, "POST", "tokens", {"name": "ci", "lasts": "99999w"})
+
+
+async def test_a_members_request_silence_and_model_reach_just_the_hosts_that_the_member_sees(tmp_path):
+    async with serving(tmp_path) as api:
+        member = api.member("web*", "db[12]")
+        await member.post("requests", {"attributes": ["cpu"]})
+        await member.post("silences", {"duration": "1h"})
+        await member.call("PUT", "models/load", linear_model())
+        await member.call("PUT", "models/load/binding", {"above": 1})
+        node, caller = api.node, api.node.access.token_caller(member.token)
+        for host in ("web1", "WEB1", "db1", "db[12]"):
+            silenced = silenced_until(node.notifier.silences(time.time()), "id", [Item(host=host, event="x")])
+            assert bool(silenced) == node.requests.active[0].covers(host) == caller.sees(host), host
+            assert node.models.live.bound["load"].covers(host) == caller.sees(host), host

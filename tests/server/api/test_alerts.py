@@ -1,4 +1,3 @@
-import asyncio
 import json
 
 from tests.server.support import DB_THEN_WEB, event, eventually, serving, webhook
@@ -86,11 +85,9 @@ async def test_a_silence_holds_a_notification_until_it_is_deleted(tmp_path):
         assert "web1" in received[1]["data"]["title"]
 
 
-async def test_a_page_that_waits_for_changes_is_woken_by_an_alert(tmp_path):
+async def test_the_fleet_page_marks_a_host_however_many_graver_incidents_are_open(tmp_path):
     async with serving(tmp_path) as api:
-        version = (await api.get("changes"))["version"]
-        assert (await api.get("changes", after=version, topics="alerts", wait_s=0))["topics"] == []
-        waiting = asyncio.create_task(api.get("changes", after=version, topics="alerts,jobs", wait_s=60))
-        await api.post("events", [event("db1", "down")])
-        assert (await waiting)["topics"] == ["alerts"]
-        assert (await api.get("overview"))["incidents"] == 1
+        storm = [event("db1", f"down{number}") for number in range(1001)]
+        await api.post("events", [*storm, event("web1", "slow", severity="warning")])
+        await api.wait_until("overview", lambda overview: overview["incidents"] == 1002)
+        assert b"web1: in an open incident" in await api.get("/fleet")

@@ -6,7 +6,9 @@ import numpy as np
 import psutil
 import pyarrow.csv
 import pytest
+from distributed import Client
 
+from knockon.analysis.derive import derive
 from knockon.core.events import Event, Sample
 from knockon.core.wire import Occurrence
 from knockon.server.jobs import queue, schedule
@@ -160,11 +162,39 @@ async def test_a_job_dies_with_the_server_and_starts_again_with_the_next(tmp_pat
         assert [job["state"] for job in await api.items("jobs")] == ["running"]
 
 
-async def test_only_the_latest_jobs_are_kept_with_their_folders(tmp_path, monkeypatch):
+async def test_only_the_latest_jobs_are_kept_with_their_folders_and_none_pushes_out_another_projects(
+    tmp_path, monkeypatch
+):
     monkeypatch.setattr(queue, "JOBS_KEPT", 1)
     async with serving(tmp_path) as api:
-        for name in "abc":
-            job = await api.post("jobs/upload", b"", name=name)
+        for name, maker in zip("wabc", [api.member("web*"), api, api, api], strict=True):
+            job = await maker.post("jobs/upload", b"", name=name)
             await api.post(f"jobs/{job['id']}/cancel")
-        assert [job["upload"]["name"] for job in await api.items("jobs")] == ["c", "b"]
-        assert len(list((tmp_path / "state" / "jobs").iterdir())) == 2
+        assert [job["upload"]["name"] for job in await api.items("jobs")] == ["c", "b", "w"]
+        assert len(list((tmp_path / "state" / "jobs").iterdir())) == 3
+
+
+async def test_a_job_runs_on_the_cluster_that_is_set(tmp_path, stored, cluster):
+    def tasks_seen(dask_scheduler):
+        return dask_scheduler.n_tasks
+
+    async with Client(cluster, asynchronous=True, set_as_default=False) as client:
+        before = await client.run_on_scheduler(tasks_seen)
+        async with serving(tmp_path, mining={"cluster": cluster}) as api:
+            job = await finished(api, await api.post("jobs", {"kind": "mine"}))
+            assert pairs((await api.get(f"jobs/{job['id']}/result"))["rules"]) == PAIRS
+        assert await client.run_on_scheduler(tasks_seen) > before
+
+
+async def test_a_projects_model_learns_from_no_attribute_that_tells_of_other_hosts(tmp_path):
+    store, start = Store(tmp_path / "store", create=True), time.time() - 10_000
+    readings = enumerate(np.random.default_rng(1).normal(50, 2, 1000).tolist())
+    store.append_samples(
+        [Sample(start + step // 2, ("web1", "db1")[step % 2], {"cpu": cpu}) for step, cpu in readings]
+    )
+    derive(store, "fleet_peak", "max(cpu) OVER (PARTITION BY time)", materialize=True)
+    async with serving(tmp_path) as api:
+        web = api.member("web*")
+        job = await finished(web, await web.post("jobs", {"kind": "anomaly"}))
+        model = await web.get(f"jobs/{job['id']}/result")
+        assert b"cpu" in model and b"fleet_peak" not in model

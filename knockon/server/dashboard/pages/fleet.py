@@ -41,16 +41,15 @@ async def fleet(visit: Visit) -> Context:
     by_site = defaultdict(list)
     for each in mapped.items:
         by_site[each.site].append(each)
-    incidents = await alerts.list_incidents(
-        node, caller, alerts.AlertQuery(state="open", limit=MAX_PAGE_ITEMS)
-    )
+    listed = await hosts.list_hosts(node, caller, query)
+    shown = {each.name for each in (*mapped.items, *listed.items)}
     return {
         "query": query,
-        "hosts": await hosts.list_hosts(node, caller, query),
+        "hosts": listed,
         "sites": await hosts.list_sites(node, caller, Paging(limit=MAX_PAGE_ITEMS)),
         "mapped": mapped,
         "by_site": dict(by_site),
-        "incident_of": {name: each for each in reversed(incidents.items) for name in each.hosts},
+        "incident_of": await alerts.gravest_incidents(node, caller, shown),
     }
 
 
