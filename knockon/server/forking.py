@@ -7,13 +7,15 @@ import signal
 from collections.abc import Callable
 from typing import NoReturn
 
+CHILD_WAIT_S = 60
 _OUTPUT = 3  # the child's descriptor after the standard ones
 
 
 async def encode_in_a_fork(encode: Callable[[], bytes]) -> bytes:
     """`encode()` of a copy of this process, made before this first yields.
 
-    Only the calling thread is copied, so `encode` must take no lock and do no I/O.
+    Only the calling thread is copied, so `encode` must take no lock and do no I/O. A child that
+    hangs even so, as in a library's own fork handler, is killed.
     """
     reading, writing = os.pipe()
     with os.fdopen(reading, "rb") as pipe:
@@ -23,8 +25,11 @@ async def encode_in_a_fork(encode: Callable[[], bytes]) -> bytes:
         finally:
             os.close(writing)
         try:
-            encoded = await asyncio.to_thread(pipe.read)
-        except asyncio.CancelledError:
+            encoded = await asyncio.wait_for(asyncio.to_thread(pipe.read), CHILD_WAIT_S)
+        except TimeoutError:
+            os.kill(child, signal.SIGKILL)
+            raise ChildProcessError(f"the process that encodes it took over {CHILD_WAIT_S} s") from None
+        except BaseException:
             os.kill(child, signal.SIGKILL)
             raise
         finally:

@@ -1,7 +1,6 @@
 """Starting and stopping a super node."""
 
 import asyncio
-import gc
 import logging
 import os
 import socket
@@ -13,13 +12,16 @@ from functools import partial
 from ipaddress import ip_address
 
 from aiohttp import web
+from aiohttp.log import server_logger
 
 from knockon.aggregator.node import AdminNode
 from knockon.aggregator.settings import parse_listen
 from knockon.core.daemon import in_background, race
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.folders import own_folder
+from knockon.server.api.problems import is_our_fault
 from knockon.server.app import build_app
+from knockon.server.garbage import keep_collections_short
 from knockon.server.jobs.schedule import mine_on_schedule
 from knockon.server.links import follow_embedded
 from knockon.server.node import Node
@@ -37,11 +39,10 @@ log = logging.getLogger(__name__)
 async def serve(settings: ServerSettings, stop: asyncio.Event) -> None:
     """`knockon serve`."""
     async with run_server(settings, os.environ.get("KNOCKON_TOKEN")) as node:
-        gc.freeze()  # What is loaded by now stays, and need not lengthen each collection's pause.
         log.info("knockon is at %s", node.url)
         if path := node.access.first_start_path():
             log.info("make the first administrator with this one-time link: %s%s", node.url, path)
-        await stop.wait()
+        await race(stop.wait(), keep_collections_short())
 
 
 @asynccontextmanager
@@ -63,6 +64,7 @@ async def run_server(settings: ServerSettings, admin_token: str | None = None) -
         await node.models.start(settings.models)
         stack.push_async_callback(_save, node)
         await stack.enter_async_context(_working(node))
+        server_logger.addFilter(is_our_fault)
         runner = web.AppRunner(build_app(node), access_log=None, shutdown_timeout=_SHUTDOWN_WAIT_S)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
@@ -149,5 +151,4 @@ async def _learn_stored_hosts(node: Node) -> None:
     while True:
         with suppress(KnockonError, OSError):  # The admin node reports a store that is away.
             node.fleet.add_stored(await in_background(lambda: node.store.sites()))
-            node.changes.note("fleet")
         await asyncio.sleep(_STORED_HOSTS_EVERY_S)

@@ -77,7 +77,11 @@ class Shelf(dict[str, T]):
         self._kind = kind
 
     async def put(self, record_id: str, record: T) -> None:
-        await self._state.transact(put_record, self._kind, record_id, encode(record))
+        try:
+            body = encode(record)
+        except OverflowError as error:
+            raise InputError("a whole number in it does not fit in 64 bits") from error
+        await self._state.transact(put_record, self._kind, record_id, body)
         self[record_id] = record
 
     async def remove(self, record_id: str) -> None:

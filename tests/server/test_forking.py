@@ -15,12 +15,15 @@ async def test_what_changes_meanwhile_is_not_encoded():
     assert not state
 
 
-async def test_a_child_that_fails_or_is_cancelled_gives_no_bytes_and_is_gone():
+async def test_a_child_that_fails_hangs_or_is_cancelled_gives_no_bytes_and_is_gone(monkeypatch):
     children = psutil.Process().children()
     with pytest.raises(ChildProcessError):
         await encode_in_a_fork(lambda: 1 / 0)
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(encode_in_a_fork(lambda: time.sleep(600)), 0.05)
+    monkeypatch.setattr("knockon.server.forking.CHILD_WAIT_S", 0.05)
+    with pytest.raises(ChildProcessError, match="took over"):
+        await encode_in_a_fork(lambda: time.sleep(600))
     assert set(psutil.Process().children()) <= set(children)
 
 

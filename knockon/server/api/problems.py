@@ -7,6 +7,7 @@ from http import HTTPStatus
 
 import msgspec
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from knockon.core.errors import InputError, KnockonError
@@ -45,6 +46,12 @@ async def problems(request: web.Request, handler: Handler) -> web.StreamResponse
     except Exception:
         log.exception("%s %r failed", request.method, request.path)
         return _problem(500, "this is a fault in knockon; the server's log has the cause")
+
+
+def is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp answers a damaged request with a 400, and would also log it with a traceback."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
 
 def _problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> web.Response:

@@ -64,6 +64,8 @@ class SeriesWatch:
             for key, series in self._series.items()
             if series.latest > now - FORGET_AFTER_S or key in self._firing
         }
+        for ended in self.hosts_by_request.keys() - {request.id for request in requests}:
+            del self.hosts_by_request[ended]
         self._per_host = Counter(host for host, _ in self._series)
         return ends
 

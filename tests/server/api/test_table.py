@@ -3,7 +3,7 @@ import re
 from openapi_spec_validator import validate
 
 from knockon.server.api.table import ROUTES
-from tests.server.support import serving
+from tests.server.support import DB_THEN_WEB, serving
 from tests.support import ROOT
 
 
@@ -52,6 +52,15 @@ async def test_every_route_refuses_a_body_past_its_limit_before_reading_it(tmp_p
 async def test_numbers_past_their_limits_are_refused(tmp_path):
     async with serving(tmp_path) as api:
         assert "points" in await api.refused(400, "GET", "hosts/db1/samples?points=2001")
-        assert "wait_s" in await api.refused(400, "GET", "changes?wait_s=61")
+        assert "64 bits" in await api.refused(400, "POST", "rules", DB_THEN_WEB | {"count": 10**30})
         assert "a year" in await api.refused(400, "POST", "silences", {"duration": "400d"})
         assert "comment" in await api.refused(400, "POST", "silences", {"duration": 9, "comment": "x" * 1001})
+
+
+async def test_a_damaged_request_leaves_no_traceback_in_the_log(tmp_path, caplog):
+    async with serving(tmp_path) as api:
+        assert "damaged" in await api.refused(
+            400, "POST", "events", b"[]", headers={"Content-Encoding": "gzip"}
+        )
+        await api.call("GET", "/healthz", status=400, headers={"Long": "x" * 10_000})
+    assert "Traceback" not in caplog.text
