@@ -48,7 +48,7 @@ class Grouping:
             for watch in track.storms:
                 _gather(watch, event, related, evidence)
         if track.causes and not evidence:
-            to_beat = 0 if begins_episode else _REPEAT_CHANCE / max(gap_s, 1)
+            to_beat = 0.0 if begins_episode else _REPEAT_CHANCE / max(gap_s, 1.0)
             if cause := likeliest_cause(track, event, window_s, to_beat):
                 related, evidence = cause
         if time > self.latest:

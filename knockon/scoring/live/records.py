@@ -63,17 +63,18 @@ class Record(Struct, gc=False):
 
     def observe(self, followed: bool) -> None:
         rate, holding = self.rate, self.holding
+        chance = self.chance  # Floats throughout: Python's arithmetic is far slower on mixed types.
         if followed:
-            if_holding, if_stopped = holding * max(rate, self.chance), (1 - holding) * self.chance
+            if_holding, if_stopped = holding * (rate if rate > chance else chance), (1.0 - holding) * chance
         else:
-            if_holding = holding * (1 - rate if rate < 1 - _LEAST_MISS_CHANCE else _LEAST_MISS_CHANCE)
-            if_stopped = (1 - holding) * (1 - self.chance)
+            if_holding = holding * (1.0 - rate if rate < 1.0 - _LEAST_MISS_CHANCE else _LEAST_MISS_CHANCE)
+            if_stopped = (1.0 - holding) * (1.0 - chance)
         holding = if_holding / (if_holding + if_stopped)
         if self.weight < _MOST_WEIGHT:
             self.weight += holding
-        self.rate = rate = rate + (followed - rate) * holding / self.weight
-        self.holding = holding = holding * (1 - _STOPS) + (1 - holding) * _RESUMES
-        self.probability = holding * rate + (1 - holding) * self.chance
+        self.rate = rate = rate + ((1.0 if followed else 0.0) - rate) * holding / self.weight
+        self.holding = holding = holding * (1.0 - _STOPS) + (1.0 - holding) * _RESUMES
+        self.probability = holding * rate + (1.0 - holding) * chance
 
 
 class RuleRecord(Struct, frozen=True):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import islice
+from operator import attrgetter
 
 import msgspec
 from msgspec import Struct
@@ -19,6 +20,9 @@ from knockon.scoring.live.update import Update
 
 _BATCH_EVENTS = 2000
 _LAST_TIME = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
+
+_time = attrgetter("time")
+_moment = datetime.fromtimestamp
 
 
 class Summary:
@@ -109,13 +113,14 @@ def json_lines(alerts: Iterable[Alert]) -> bytes:
 
 def _line(alert: Alert) -> _WarningLine | _IncidentLine | _AbsenceLine:
     if isinstance(alert, Incident):
-        starts = _starts(sorted(alert.events, key=lambda event: event.time))
+        events = alert.events
+        starts = _starts(events if len(events) == 1 else sorted(events, key=_time))
         return _IncidentLine(starts[0].time, Item(host=alert.cause.host, event=alert.cause.event), starts)
     if isinstance(alert, Absence):
-        return _AbsenceLine(datetime.fromtimestamp(alert.time, UTC), alert.expected, _starts(alert.because))
-    because, by = _starts(alert.because), datetime.fromtimestamp(min(alert.by, _LAST_TIME), UTC)
+        return _AbsenceLine(_moment(alert.time, UTC), alert.expected, _starts(alert.because))
+    because, by = _starts(alert.because), _moment(min(alert.by, _LAST_TIME), UTC)
     return _WarningLine(because[-1].time, alert.expected, round(alert.probability, 3), by, because)
 
 
 def _starts(events: Iterable[Event]) -> list[_Start]:
-    return [_Start(datetime.fromtimestamp(event.time, UTC), event.host, event.event) for event in events]
+    return [_Start(_moment(event.time, UTC), event.host, event.event) for event in events]

@@ -3,11 +3,11 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from knockon.core.alerts import rule_id
-from knockon.core.events import Item
+from knockon.core.events import Item, Severity
 from knockon.core.rules import Lag, Rule, RuleSet
 from knockon.scoring.live.records import Record, RuleRecord, epoch_seconds, record_for
 from knockon.scoring.live.storms import StormWatch
@@ -26,8 +26,10 @@ _OUTLIERS = 0.03  # the share of lags taken to fall anywhere in the window
 class LagCurve:
     """A log-normal density through a rule's three quantiles, with a width of its own on each side."""
 
+    __slots__ = ("_early", "_floor", "_late", "_middle", "_scale")
+
     def __init__(self, lag: Lag | None, window_s: float) -> None:
-        share = 1 - _OUTLIERS if lag else 0
+        share = 1 - _OUTLIERS if lag else 0.0
         self._floor = (1 - share) / window_s
         self._scale = share / math.sqrt(math.tau)
         low, self._middle, high = map(math.log1p, (lag.p10, lag.p50, lag.p90) if lag else (0, 0, 0))
@@ -36,8 +38,9 @@ class LagCurve:
 
     def density(self, lag_s: float) -> float:
         offset = math.log1p(lag_s) - self._middle
-        sigma = self._early if offset < 0 else self._late
-        return self._floor + self._scale * math.exp(-0.5 * (offset / sigma) ** 2) / (sigma * (lag_s + 1))
+        sigma = self._early if offset < 0.0 else self._late
+        sigmas = offset / sigma
+        return self._floor + self._scale * math.exp(-0.5 * sigmas * sigmas) / (sigma * (lag_s + 1.0))
 
 
 @dataclass(slots=True)
@@ -51,6 +54,14 @@ class LiveRule:
     record: Record
     lags: LagCurve
     background: float  # the consequent's starts a second by chance alone; 0 where the rule does not say
+    # Copied from the rule: with thousands of rules, each object on the way is a cache miss.
+    confidence: float = field(init=False)
+    usual_lag_s: float | None = field(init=False)
+    severity: Severity | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.confidence, self.severity = self.rule.confidence, self.rule.severity
+        self.usual_lag_s = self.rule.lag_s.p50 if self.rule.lag_s else None
 
     def rate_at(self, lag_s: float) -> float:
         """The consequent's starts a second that the rule brings at this lag."""
@@ -61,7 +72,7 @@ class Rulebook:
     def __init__(
         self, mined: RuleSet, written: Iterable[Rule], muted: Collection[str], records: dict[str, Record]
     ) -> None:
-        self.window_s = mined.window_s
+        self.window_s = float(mined.window_s)
         self._episode_gap_s = mined.episode_gap_s
         self._flapping = {(item.host, item.event): item.episode_gap_s for item in mined.flapping}
         self.rules = {rule_id(rule): rule for rule in (*mined.rules, *written)}
@@ -110,7 +121,7 @@ class Rulebook:
 
     def episode_gap_s(self, host: str, event: str) -> float:
         own = self._flapping.get((host, event)) or self._flapping.get((None, event))
-        return min(own or self._episode_gap_s, self.window_s)
+        return float(min(own or self._episode_gap_s, self.window_s))
 
     def led_by(self, host: str, event: str) -> Iterator[tuple[LiveRule, list[Key], Key]]:
         """Each rule that this item helps to set off, with its whole antecedent and its consequent."""

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from knockon.core.alerts import EarlyWarning
 from knockon.core.events import Item
-from knockon.scoring.live.rulebook import LiveRule, Rulebook
+from knockon.scoring.live.rulebook import Key, LiveRule, Rulebook
 from knockon.scoring.live.seen import Seen
 from knockon.scoring.live.storms import StormWatch
 
@@ -31,10 +31,11 @@ class Expectation(Struct, gc=False):
 
 @dataclass(slots=True, eq=False)
 class Link:
-    """A rule as it applies to particular hosts."""
+    """A rule as it applies to particular hosts, from one item of its antecedent."""
 
     rule: LiveRule
-    sources: tuple["Track", ...]
+    source: "Track"
+    partners: tuple["Track", ...]  # the rest of a conjunction
     target: "Track"
 
 
@@ -47,14 +48,16 @@ class Track:
     expected: list[Expectation] | None = None
     linked: bool = False
     episode_gap_s: float = 0
-    causes: Sequence[Link] = ()
-    effects: Sequence[Link] = ()
-    forecasts: Sequence[Link] = ()  # the effects that are likely enough to be followed up
-    storms: Sequence[StormWatch] = ()
+    causes: tuple[Link, ...] = ()
+    effects: tuple[Link, ...] = ()
+    forecasts: tuple[Link, ...] = ()  # the effects that are likely enough to be followed up
+    storms: tuple[StormWatch, ...] = ()
 
     def between(self, first: float, last: float, most: int) -> list[Seen]:
         """The latest starts from `first` to `last`, both included."""
         recent = self.recent
+        if self.last <= last and (not recent or recent[0].time >= first):
+            return recent[-most:]
         end = len(recent) if self.last <= last else bisect_right(recent, last, key=_time)
         return recent[bisect_left(recent, first, end - most if end > most else 0, end, key=_time) : end]
 
@@ -84,30 +87,36 @@ class Tracks:
         track.linked = True
         track.episode_gap_s = rules.episode_gap_s(host, event)
         if rules.names(host, event):
-            track.causes = [
-                Link(rule, tuple(self.of(*source) for source in sources), track)
+            track.causes = tuple(
+                self._link(rule, source, sources, track)
                 for rule, sources in rules.leading_to(host, event)
-            ] or ()
-            track.effects = [
-                Link(rule, tuple(self.of(*source) for source in sources), self.of(*target))
+                for source in sources
+            )
+            track.effects = tuple(
+                self._link(rule, (host, event), sources, self.of(*target))
                 for rule, sources, target in rules.led_by(host, event)
-            ] or ()
-            track.forecasts = [
+            )
+            track.forecasts = tuple(
                 link for link in track.effects if link.rule.record.prior >= _LEAST_WATCHED
-            ] or ()
-            track.storms = rules.storms_of(host, event) or ()
+            )
+            track.storms = tuple(rules.storms_of(host, event))
         return track
 
+    def _link(self, rule: LiveRule, source: Key, antecedent: list[Key], target: Track) -> Link:
+        partners = [self.of(*key) for key in antecedent if key != source]
+        return Link(rule, self.of(*source), tuple(partners), target)
+
     def remember(self, track: Track, seen: Seen) -> None:
-        if not track.recent:
-            self._holding.append((seen.time, track))
-        if seen.time >= track.last:
-            track.last = seen.time
-            track.recent.append(seen)
-            if seen.event.lasting or seen.event.end is not None:
+        time, recent, event = seen.time, track.recent, seen.event
+        if not recent:
+            self._holding.append((time, track))
+        if time >= track.last:
+            track.last = time
+            recent.append(seen)
+            if event.lasting or event.end is not None:
                 track.lasting = seen
         else:
-            insort(track.recent, seen, key=_time)
+            insort(recent, seen, key=_time)
 
     def forget(self, before: float, now: float) -> None:
         """Let go of old starts soon: freeing them while they are still in the cache is far quicker."""

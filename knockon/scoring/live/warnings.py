@@ -29,24 +29,24 @@ class Warnings:
         """`event` began an episode: expect what the rules say will follow."""
         window_s = self.rules.window_s
         for link in track.forecasts:
-            because = (event,) if len(link.sources) == 1 else _complete(link, track, event, window_s)
+            because = _complete(link, event, window_s) if link.partners else (event,)
             if not because:
                 continue
             time, target = because[-1].time, link.target
             if target.last >= time and target is not track and target.between(time, time + window_s, 1):
                 continue  # It has come already, so there is nothing to warn of.
             live = link.rule
-            rule, record = live.rule, live.record
+            record = live.record
             probability = record.probability_on(because[-1].host) if record.hosts else record.probability
             warning = EarlyWarning(
                 time,
                 target.item,
                 probability,
-                time + rule.lag_s.p50 if rule.lag_s else None,
+                None if live.usual_lag_s is None else time + live.usual_lag_s,
                 time + window_s,
                 because,
                 live.id,
-                rule.severity or self.severities.get(rule.consequent.event, "warning"),
+                live.severity or self.severities.get(target.item.event, "warning"),
             )
             if told := probability >= self._warn_from:
                 record.warnings += 1
@@ -105,24 +105,25 @@ class Warnings:
             return
         record.missed += 1
         if (
-            (rule := self.rules.rules.get(warning.rule))
+            record.prior >= CERTAIN_CONFIDENCE - 0.1  # not a rule that lands on one neighbour of many
+            and (rule := self.rules.rules.get(warning.rule))
             and rule.confidence >= CERTAIN_CONFIDENCE
-            and record.prior >= CERTAIN_CONFIDENCE - 0.1  # not a rule that lands on one neighbour of many
             and episodes_of(rule) + record.came_true >= CERTAIN_EPISODES
             and warning.rule not in self.rules.muted
         ):
             self._absences.add(_absence(warning), update)
 
 
-def _complete(link: Link, track: Track, event: Event, window_s: float) -> tuple[Event, ...]:
+def _complete(link: Link, event: Event, window_s: float) -> tuple[Event, ...]:
     """The starts that make up a conjunction with this one, in time order; none if one is lacking."""
     starts = [event]
-    for source in link.sources:
-        if source is not track:
-            earlier = source.between(event.time - window_s, event.time, 1)
-            if not (near := earlier or source.between(event.time, event.time + window_s, 1)):
-                return ()
-            starts.append(near[0].event)
+    for partner in link.partners:
+        if partner.last < event.time - window_s:
+            return ()
+        earlier = partner.between(event.time - window_s, event.time, 1)
+        if not (near := earlier or partner.between(event.time, event.time + window_s, 1)):
+            return ()
+        starts.append(near[0].event)
     starts.sort(key=lambda start: start.time)
     # Items that start at the same moment each complete the rule.
     known = ((each.warning.rule, each.warning.time) for each in link.target.expected or ())
