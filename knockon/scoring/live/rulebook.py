@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -62,6 +62,12 @@ class LiveRule:
     def __post_init__(self) -> None:
         self.confidence, self.severity = self.rule.confidence, self.rule.severity
         self.usual_lag_s = self.rule.lag_s.p50 if self.rule.lag_s else None
+
+    def kind_from_any_host(self) -> str | None:
+        """An antecedent's kind that has no host, where the consequent has one."""
+        if self.rule.consequent.host is None:
+            return None
+        return next((item.event for item in self.rule.antecedent if item.host is None), None)
 
     def rate_at(self, lag_s: float) -> float:
         """The consequent's starts a second that the rule brings at this lag."""
@@ -129,10 +135,13 @@ class Rulebook:
             for near in self._hosts_near(host, live):
                 yield live, _on(host, live.rule.antecedent), _on(near, [live.rule.consequent])[0]
 
-    def leading_to(self, host: str, event: str) -> Iterator[tuple[LiveRule, list[Key]]]:
+    def leading_to(
+        self, host: str, event: str, hosts_by_kind: Mapping[str, Iterable[str]]
+    ) -> Iterator[tuple[LiveRule, list[Key]]]:
         """Each rule that may bring this item, with its antecedent."""
         for live in _listed(self._by_consequent, host, event):
-            for near in self._hosts_near(host, live):
+            kind = live.kind_from_any_host()
+            for near in list(hosts_by_kind.get(kind, ())) if kind else self._hosts_near(host, live):
                 yield live, _on(near, live.rule.antecedent)
 
     def _hosts_near(self, host: str, live: LiveRule) -> list[str]:

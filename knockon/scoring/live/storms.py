@@ -8,6 +8,7 @@ from knockon.scoring.live.seen import Seen
 
 _USUAL_SPAN_S, _LEAST_SPAN_S = 120, 30
 _PEAK_LOAD = 2  # the busiest hour against the average
+_QUORUM_SHARE, _LEAST_QUORUM = 0.75, 3  # of its items: this many starts are a storm, however busy they are
 _PRIOR_S = 3600
 _PRIOR_STARTS = 0.2  # of each item in that time, until the stream has shown its real rate
 
@@ -19,7 +20,8 @@ class StormWatch:
         self.starts: deque[Seen] = deque()
         self.gathered: Seen | None = None  # the latest start that was put in the storm's incident
         self._span_s = min(max(1.25 * (storm.span_s or _USUAL_SPAN_S), _LEAST_SPAN_S), window_s)
-        self._size = len(storm.items) if all(item.host for item in storm.items) else math.inf
+        size = len(storm.items) if all(item.host for item in storm.items) else math.inf
+        self._quorum = min(size, max(_QUORUM_SHARE * size, _LEAST_QUORUM))
         self._count = _PRIOR_STARTS * len(storm.items)
         self._since: float | None = None
         self._raging = False
@@ -32,7 +34,7 @@ class StormWatch:
         while starts and starts[0].time < time - self._span_s:
             starts.popleft()
         usual = _PEAK_LOAD * self._span_s * self._count / (_PRIOR_S + abs(time - self._since))
-        needed = min(2 + usual + 4 * math.sqrt(usual), self._size)
+        needed = min(2 + usual + 4 * math.sqrt(usual), self._quorum)
         self._raging = len(starts) >= max(needed - 1, 1) and time >= starts[0].time - self._span_s
         if not self._raging:
             return []

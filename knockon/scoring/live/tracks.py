@@ -89,13 +89,16 @@ class Tracks:
         if rules.names(host, event):
             track.causes = tuple(
                 self._link(rule, source, sources, track)
-                for rule, sources in rules.leading_to(host, event)
+                for rule, sources in rules.leading_to(host, event, self.by_kind)
                 for source in sources
             )
             track.effects = tuple(
                 self._link(rule, (host, event), sources, self.of(*target))
                 for rule, sources, target in rules.led_by(host, event)
             )
+            for link in track.effects:
+                if link.rule.kind_from_any_host() and link.target is not track:
+                    link.target.linked = False  # It may not know of this host yet.
             track.forecasts = tuple(
                 link for link in track.effects if link.rule.record.prior >= _LEAST_WATCHED
             )

@@ -79,6 +79,18 @@ def test_two_members_of_a_storm_are_not_yet_one():
     assert len(Story(storms=[DROPS]).at(0, "web1 drop").at(5, "web2 drop").incidents) == 2
 
 
+def test_a_small_storm_need_not_wait_for_its_last_member():
+    story = Story(storms=[Storm(items=DROPS.items[:4])]).at(0, "web0 drop").at(9, "web1 drop")
+    assert list(map(len, story.at(18, "web2 drop").groups)) == [3]
+
+
+def test_a_rule_from_any_host_to_one_host_groups_what_it_warned_of():
+    story = Story(rule("down -> lb errors")).at(0, "lb errors")
+    story.at(1000, "web1 down").at(1040, "lb errors").at(2000, "web2 down").at(2040, "lb errors")
+    assert [warning.outcome for warning in story.warnings] == ["came_true"] * 2
+    assert story.groups == [["lb errors"], ["lb errors", "web1 down"], ["lb errors", "web2 down"]]
+
+
 def test_a_storm_goes_on_through_a_restart():
     story = Story(storms=[DROPS]).at(0, "web1 drop", "web2 drop", "web3 drop", "web4 drop").restart()
     assert list(map(len, story.at(10, "web5 drop").groups)) == [5]
