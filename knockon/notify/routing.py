@@ -43,6 +43,7 @@ class Silence(Struct, frozen=True, kw_only=True):
     hosts: tuple[str, ...] = ("*",)
     events: tuple[str, ...] = ("*",)
     alert: str | None = None  # only the alert with this id
+    hosts_only: bool = False  # a project's: an admin node serves others too, whatever it is called
     by: str = ""
     comment: str = ""
 

@@ -66,7 +66,9 @@ class Threads:
         with self._outbox.transaction():
             for thread in due:
                 state, thread.due = thread.notice.state, None
-                hushed = silenced_until(silences, thread.notice.id, thread.items)
+                of_a_site = thread.notice.details.get("reason") == "site"
+                applying = [each for each in silences if not each.hosts_only] if of_a_site else silences
+                hushed = silenced_until(applying, thread.notice.id, thread.items)
                 if thread.told and (state != "open" or not hushed):
                     self._follow_up(thread, thread.told, now)
                 elif hushed and state == "resolved":

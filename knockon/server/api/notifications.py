@@ -35,6 +35,7 @@ class SilenceView(Struct, kw_only=True):
     hosts: tuple[str, ...]
     events: tuple[str, ...]
     alert: str | None
+    hosts_only: bool  # a project's, which never covers an admin node's absence
     by: str
     comment: str
 
@@ -81,6 +82,7 @@ async def create_silence(node: Node, caller: Caller, body: NewSilence) -> Silenc
         hosts=own_hosts(caller, body.hosts),
         events=body.events,
         alert=body.alert,
+        hosts_only=not caller.whole_fleet,
         by=caller.name,
         comment=body.comment,
     )

@@ -1,5 +1,9 @@
 import json
+import time
 
+from knockon.core.alerts import Absence
+from knockon.core.events import Item
+from knockon.scoring.live import Update
 from tests.server.support import DB_THEN_WEB, event, eventually, serving, webhook
 
 
@@ -91,3 +95,15 @@ async def test_the_fleet_page_marks_a_host_however_many_graver_incidents_are_ope
         await api.post("events", [*storm, event("web1", "slow", severity="warning")])
         await api.wait_until("overview", lambda overview: overview["incidents"] == 1002)
         assert b"web1: in an open incident" in await api.get("/fleet")
+
+
+async def test_a_members_silence_does_not_cover_an_admin_node_that_is_named_like_their_hosts(tmp_path):
+    async with (
+        webhook() as (receiver, received),
+        serving(tmp_path, notify={"receivers": [receiver], "group_wait": 0}) as api,
+    ):
+        await api.member("web*").post("silences", {"duration": "1h"})
+        away = Absence(time.time(), Item(host="web-site", event="admin node"), "site", "it cannot be heard")
+        api.node.pipeline.publish(Update(raised=[away]))
+        await eventually(lambda: received)
+        assert received[0]["type"] == "absence.opened"
