@@ -43,6 +43,26 @@ class Moments(NamedTuple):
         """Without the empty clusters."""
         return self.pick(np.argsort(-self.rows, kind="stable")[: np.count_nonzero(self.rows > 0.5)])
 
+    def without_groups_under(self, least: int) -> "Moments":
+        """Each smaller cluster joins its nearest. Left out, it could be found from the known totals."""
+        if not least:
+            return self
+        joined = Moments._make(total.copy() for total in self)
+        while len(held := np.flatnonzero(joined.rows)) > 1 and joined.rows[held].min() < least:
+            smallest, mean = held[joined.rows[held].argmin()], joined.mean
+            others = held[held != smallest]
+            nearest = others[np.square(mean[others] - mean[smallest]).sum(axis=1).argmin()]
+            for total in joined:
+                total[nearest] += total[smallest]
+                total[smallest] = 0
+        # Likewise a column that few of a cluster's rows have.
+        few, fullest = joined.seen < least, joined.seen.argmax(axis=0)
+        for total in joined[1:]:
+            moved = (total * few).sum(axis=0)
+            total[few] = 0
+            total[fullest, np.arange(len(moved))] += moved
+        return joined
+
     @property
     def mean(self) -> Array:
         return self.sums / np.maximum(self.seen, 1e-9)
@@ -108,7 +128,7 @@ class _Splitting(Rounds[_Cells, Moments]):
         return max(FEWEST_CELLS, 3 * (self.training.size or 0))
 
     def summarise(self, rows: Rows, model: _Cells) -> Moments:
-        return rows.total(nearest_moments, model.centres)
+        return rows.total(nearest_moments, model.centres).without_groups_under(rows.least_group)
 
     def update(self, model: _Cells, summary: Moments) -> tuple[_Cells, bool]:
         cells = summary.pick(summary.rows > 0)

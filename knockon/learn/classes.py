@@ -15,6 +15,7 @@ from knockon.learn.document import Document, predictors
 from knockon.learn.rows import Array, Rows
 
 _RIDGE = 1e-3
+_MOST_LEAD = 4  # how many times harder a site's row may pull than the last of the group that hides it
 
 
 def linear_scores(x: Array, weights: Array) -> Array:
@@ -27,6 +28,15 @@ def linear_scores(x: Array, weights: Array) -> Array:
 def linear_gradient(x: Array, pull: Array) -> Array:
     """The gradient of linear weights, from the gradient `pull` of their scores."""
     return np.column_stack([pull @ x.T, pull.sum(axis=1)])
+
+
+def without_lone_pulls(rows: Rows, pull: Array) -> Array:
+    """Weakens the rows that would all but make up a site's gradient, as a lone support vector does."""
+    if not rows.least_group or not len(rows):
+        return pull
+    strength = np.abs(pull)
+    most = _MOST_LEAD * np.partition(strength, -rows.least_group, axis=1)[:, [-rows.least_group]]
+    return np.asarray(pull * np.divide(most, strength, np.ones_like(pull), where=strength > most).min(axis=0))
 
 
 def for_every_class(weights: Array) -> Array:
@@ -84,7 +94,7 @@ class LinearClassifier(Descent):
 
     def slope(self, block: Rows, weights: Array) -> Slope:
         loss, pull = self.loss(block, linear_scores(block.x.T, weights))
-        return Slope(len(block), loss, linear_gradient(block.x.T, pull))
+        return Slope(len(block), loss, linear_gradient(block.x.T, without_lone_pulls(block, pull)))
 
     def assess(self, rows: Rows, model: Search) -> dict[str, Any]:
         return {"accuracy": right_answers(rows, linear_scores(rows.x.T, model.best.astype(np.float32)))}

@@ -46,7 +46,9 @@ class Descent(Learner[Search, Slope]):
     def slope(self, block: Rows, weights: Array) -> Slope: ...
 
     def summarise(self, rows: Rows, model: Search) -> Slope:
-        return rows.total(self.slope, model.weights.astype(np.float32))
+        weights = model.weights.astype(np.float32)
+        # Whether a row stands out is judged among all of a site's rows.
+        return self.slope(rows, weights) if rows.least_group else rows.total(self.slope, weights)
 
     def update(self, model: Search, summary: Slope) -> tuple[Search, bool]:
         rows, weights = summary.rows, model.weights

@@ -97,11 +97,13 @@ class BayesianMixture(Learner[Mixture, tuple[Moments, float]]):
         return data.warm_up(self, self._mixture(self.first_moments(data), -np.inf))
 
     def summarise(self, rows: Rows, model: Mixture) -> tuple[Moments, float]:
-        return rows.total(_expect, model)
+        moments, log_likelihood = rows.total(_expect, model)
+        return moments.without_groups_under(rows.least_group), log_likelihood
 
     def update(self, model: Mixture, summary: tuple[Moments, float]) -> tuple[Mixture, bool]:
         moments, log_likelihood = summary[0], summary[1] / summary[0].rows.sum()
-        converged = abs(log_likelihood - model.log_likelihood) < TOLERANCE
+        # Close enough to the optimum that sites, whose first clusters differ, reach the pooled model.
+        converged = abs(log_likelihood - model.log_likelihood) < TOLERANCE / 10
         return self._mixture(moments, log_likelihood), bool(converged)
 
     def assess(self, rows: Rows, model: Mixture) -> dict[str, Any]:

@@ -28,13 +28,15 @@ class Rows:
     """Ascends with time, to tell the earlier rows from the later."""
     lot: Array | None = None
     """A draw from [0, 1) that is the same wherever the row lies, so samples are too."""
+    least_group: int = 0
+    """At a federated site, no part of a summary may be the sum of fewer rows than this."""
 
     def __len__(self) -> int:
         return len(self.x)
 
     def __getitem__(self, chosen: slice | Array) -> "Rows":
-        arrays: list[Any] = [getattr(self, field.name) for field in fields(self)]
-        picked: list[Any] = [None if array is None else array[chosen] for array in arrays]
+        parts: list[Any] = [getattr(self, field.name) for field in fields(self)]
+        picked: list[Any] = [part[chosen] if isinstance(part, np.ndarray) else part for part in parts]
         return Rows(*picked)
 
     def blocks(self) -> Iterator["Rows"]:

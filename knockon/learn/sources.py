@@ -5,11 +5,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from knockon import store
 from knockon.core.errors import InputError
 from knockon.engine import Engine, Partitions, ThreadEngine
 from knockon.learn.prepare import Part
+from knockon.learn.schema import find_column
 from knockon.learn.settings import Training
 from knockon.store.options import ReadOptions
 
@@ -17,6 +19,7 @@ T = TypeVar("T")
 
 MIN_SITE_ROWS = 100
 MIN_SITE_ROWS_A_COLUMN = 5  # the sums and products of about as many rows as columns can be solved for them
+MIN_GROUP_ROWS = 5  # of a cluster, a state, a class or a kind of event at a site
 MIN_PART_ROWS = 20_000
 
 log = logging.getLogger(__name__)
@@ -28,11 +31,18 @@ def fewest_rows(training: Training, columns: int) -> int:
 
 
 def read_tables(
-    source: Any, options: ReadOptions | None, training: Training, engine: Engine, sequential: bool
+    source: Any,
+    options: ReadOptions | None,
+    training: Training,
+    engine: Engine,
+    sequential: bool,
+    supervised: bool = False,
 ) -> Partitions[Part]:
     text = (training.target,) if training.target else ()
     if training.federated:
-        return read_sites(engine, _read_site, lambda part: len(part.table), options, training, text)
+        return read_sites(
+            engine, _read_site, lambda part: len(part.table), options, training, text, supervised
+        )
     in_process = isinstance(engine, ThreadEngine)
     if sequential or not in_process:
         return engine.partitions(enumerate(store.number_parts(source, engine.slots, options, text))).map(
@@ -49,10 +59,20 @@ def read_sites(engine: Any, read: Callable[..., T], size: Callable[[T], int], *a
     parts: Partitions[T] = engine.sites().map(read, *args)
     small = sum(not rows for rows in parts.stream(size))
     if small == len(parts):
-        raise InputError(f"no site has enough rows to hide them: each needs at least {MIN_SITE_ROWS}")
+        raise InputError(
+            f"no site has enough rows to hide them: each needs at least {MIN_SITE_ROWS}, "
+            f"not counting classes or kinds of event with fewer than {MIN_GROUP_ROWS}"
+        )
     if small:
         log.warning(f"{small} of {len(parts)} sites have too few rows to hide them, and take no part.")
     return parts
+
+
+def without_rare(table: pa.Table, column: str) -> pa.Table:
+    """Without the rows whose value, or lack of one, too few others share."""
+    cells = table[column].cast(pa.string())
+    values, counts = cells.value_counts().flatten()
+    return table.filter(pc.is_in(cells, values.filter(pc.greater_equal(counts, MIN_GROUP_ROWS))))
 
 
 def _read(numbered: tuple[int, Any]) -> Part:
@@ -60,8 +80,12 @@ def _read(numbered: tuple[int, Any]) -> Part:
     return Part(part.read(), number)
 
 
-def _read_site(path: str, options: ReadOptions | None, training: Training, text: tuple[str, ...]) -> Part:
+def _read_site(
+    path: str, options: ReadOptions | None, training: Training, text: tuple[str, ...], supervised: bool
+) -> Part:
     table = store.read_numbers(path, options, text)
+    if supervised and (target := find_column(training.target, table.column_names)):
+        table = without_rare(table, target)
     if len(table) < fewest_rows(training, table.num_columns):
         return Part(pa.table({}), 0)
     # The mean of a column that few rows have would give those away.

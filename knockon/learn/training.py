@@ -7,10 +7,11 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from knockon import store
 from knockon.core.errors import InputError
 from knockon.core.progress import Progress, no_progress
 from knockon.engine import Engine, ThreadEngine, open_engine
-from knockon.learn.anomaly import train_anomaly
+from knockon.learn.anomaly import refuse_events, train_anomaly
 from knockon.learn.dataset import Dataset
 from knockon.learn.document import Document
 from knockon.learn.learner import Learner, Report
@@ -72,11 +73,12 @@ def _run(
 
         return train_forecast(source, options, training, engine, progress)
     if name == "anomaly":
-        return train_anomaly(
-            read_tables(source, options, training, engine, sequential=True), training, progress
-        )
+        tables = read_tables(source, options, training, engine, sequential=True)
+        if not training.federated and not store.is_store(source):
+            refuse_events(tables, options or ReadOptions(), training)
+        return train_anomaly(tables, training, progress)
     learner = load_learner(name)(training)
-    tables = read_tables(source, options, training, engine, learner.sequential)
+    tables = read_tables(source, options, training, engine, learner.sequential, learner.supervised)
     data = Dataset.load(
         tables, training, progress, supervised=learner.supervised, sequential=learner.sequential
     )

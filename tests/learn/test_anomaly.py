@@ -90,3 +90,13 @@ def test_too_little_or_too_much_is_refused():
     wide = np.random.default_rng(0).normal(size=(MAX_ATTRIBUTES + 1, 50))
     with pytest.raises(InputError, match="past the limit of 250"):
         trained_on(pa.table({f"m{number}": values for number, values in enumerate(wide)}), "anomaly")
+
+
+@pytest.mark.parametrize("column", ["event", "Alarm_ID"])
+def test_a_file_of_events_is_refused_though_it_has_numbers(tmp_path, column):
+    table = servers(100, 0)
+    table = table.append_column(column, pa.array(np.arange(len(table)) % 7))
+    pyarrow.parquet.write_table(table, file := tmp_path / "events.parquet")
+    with pytest.raises(InputError, match=f"events.parquet: its column '{column}' makes it a file of events"):
+        trained_on(file, "anomaly")
+    assert trained_on(file, "anomaly", exclude=(column,)).report["rows"] == len(table)

@@ -1,6 +1,7 @@
 """One learner, in one process, on a cluster and across sites."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,20 @@ import pytest
 
 from knockon.core.errors import InputError
 from knockon.engine import open_engine
-from knockon.learn.sources import MIN_SITE_ROWS
+from knockon.learn import Training
+from knockon.learn.anomaly.normal import NormalBehaviour
+from knockon.learn.cells import _Cells, _Splitting
+from knockon.learn.dataset import _period
+from knockon.learn.descent import Search
+from knockon.learn.forecast import fleet
+from knockon.learn.gaussians import Gaussians, Mixture
+from knockon.learn.learners.dirichlet import DirichletProcess
+from knockon.learn.learners.hmm import Chain, HiddenMarkov
+from knockon.learn.learners.kmeans import Centres, KMeans
+from knockon.learn.learners.perceptron import Mix
+from knockon.learn.registry import load_learner
+from knockon.learn.rows import Rows
+from knockon.learn.sources import MIN_GROUP_ROWS, MIN_SITE_ROWS
 from knockon.store import Store
 from tests.learn.fleets import CLASSIFIERS, modes, results, trained_on
 from tests.learn.forecast.fleets import failing_disks, random_inputs
@@ -127,3 +141,86 @@ def test_a_cluster_learns_what_one_process_learns(cluster, tmp_path, columns):
 def test_federated_learning_needs_a_cluster():
     with pytest.raises(InputError, match="--cluster"):
         trained_on(None, "pca", federated=True)
+
+
+def at_a_site(x, y=None, seen=None):
+    rows = len(x)
+    order, host = np.arange(rows), np.zeros(rows, np.int64)
+    return Rows(x.astype(np.float32), seen, y, host, order, order / rows, MIN_GROUP_ROWS)
+
+
+@pytest.mark.parametrize("learner", ["cells", "kmeans", "mixture", "hmm"])
+def test_a_cluster_of_one_is_neither_sent_nor_left_to_be_found_by_subtraction(learner):
+    centres = np.array([[0.0, 0], [9, 9], [30, 30]])
+    x = np.repeat(centres, [60, 60, 1], axis=0) + np.random.default_rng(0).normal(size=(121, 2))
+    seen = np.ones(x.shape, bool)
+    seen[1:60, 1] = False  # and one row of the first cluster is alone in having a column
+    rows, even, training = at_a_site(x * seen, seen=seen), np.full(3, 1 / 3), Training()
+    sent = {
+        "cells": lambda: _Splitting(training).summarise(rows, _Cells(centres, None, 0)),
+        "kmeans": lambda: KMeans(training).summarise(rows, Centres(centres, even)),
+        "mixture": lambda: DirichletProcess(training).summarise(
+            rows, Mixture(np.log(even), Gaussians.of(centres, np.ones((3, 2))), 0)
+        )[0],
+        "hmm": lambda: (
+            HiddenMarkov(training)
+            .summarise(rows, Chain(even, np.tile(even, (3, 1)), centres, np.ones((3, 2))))
+            .moments
+        ),
+    }[learner]()
+    np.testing.assert_allclose(sent.seen, [[60, 0], [61, 62], [0, 0]], atol=1e-3)
+    assert not sent.sums[sent.seen == 0].any() and not sent.squares[sent.seen == 0].any()
+    np.testing.assert_allclose(sent.sums.sum(axis=0), rows.x.sum(axis=0), rtol=1e-5)
+
+
+@pytest.mark.parametrize("learner", ["svm", "logistic", "perceptron"])
+def test_the_one_row_that_a_classifier_gets_wrong_is_not_what_the_site_sends(learner):
+    y = np.arange(100, dtype=np.int32) % 2
+    x = np.random.default_rng(0).normal(size=(100, 4))
+    x[:, 0] = 6 * y - 3
+    x[7, 0] = -3
+    weights, fitter = np.array([[50.0, 0, 0, 0, 0]]), load_learner(learner)(Training())
+
+    def shows_the_row(rows):
+        if learner == "perceptron":
+            both = np.vstack([-weights, weights])
+            change = fitter.summarise(rows, Mix(both, both, both)).weights[1] / 100 - weights[0]
+        else:
+            change = fitter.summarise(rows, Search(weights)).gradient[0]
+        return change[-1] != 0 and np.allclose(change[:-1] / change[-1], x[7], atol=0.05)
+
+    assert shows_the_row(replace(at_a_site(x, y), least_group=0))
+    assert not shows_the_row(at_a_site(x, y))
+
+
+@pytest.mark.parametrize("label", [7.0, None])
+def test_a_class_of_one_stays_at_its_site_and_so_does_its_label(federate, sites, tmp_path, label):
+    usual = samples(400, seed=5)
+    odd = samples(401, seed=5).slice(400).drop_columns("mode").append_column("mode", pa.array([label], "f8"))
+    without, with_odd = (
+        federate([sites[0], stored(tmp_path / name, table)], "logistic", holdout=0)
+        for name, table in (("usual", usual), ("odd", pa.concat_tables([usual, odd])))
+    )
+    assert with_odd.pmml == without.pmml
+
+
+def test_a_class_with_one_late_row_is_not_shown_by_holding_it_out():
+    y = np.zeros(1000, np.int32)
+    y[[*range(10), 999]] = 1
+    assert len(_period(at_a_site(np.zeros((1000, 1)), y), 700, MIN_SITE_ROWS, late=True)) == 0
+    y[990:] = 1
+    assert len(_period(at_a_site(np.zeros((1000, 1)), y), 700, MIN_SITE_ROWS, late=True)) == 300
+
+
+def test_the_range_that_a_site_sends_covers_its_extremes_and_is_none_of_them():
+    rows = at_a_site(np.random.default_rng(0).normal(size=(200, 3)))
+    sent = NormalBehaviour(Training()).summarise(rows, None)
+    assert (sent.low < rows.x.min(axis=0)).all() and (sent.high > rows.x.max(axis=0)).all()
+
+
+def test_a_rare_kind_of_event_stays_at_its_site(tmp_path):
+    lines = [f"{1_800_000_000 + 60 * minute},web{minute % 2},ping" for minute in range(200)]
+    lines += ["1800000007,web0,secret", "1800000009,web1,fire"]
+    (file := tmp_path / "events.csv").write_text("\n".join(["time,host,event", *lines]))
+    found = fleet.contents(fleet._read_site(str(file), None, "fire"))
+    assert (found.hosts, found.kinds) == (1, {"ping": 100})

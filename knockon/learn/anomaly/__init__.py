@@ -21,8 +21,10 @@ from knockon.learn.document import Document
 from knockon.learn.learner import Report
 from knockon.learn.prepare import Part
 from knockon.learn.rows import Array, Rows
-from knockon.learn.schema import note_left_out
+from knockon.learn.schema import matches, note_left_out
 from knockon.learn.settings import Training
+from knockon.store.columns import USUAL_NAMES, find_column, plain
+from knockon.store.options import ReadOptions
 
 MAX_ATTRIBUTES = 250  # the model grows with their square
 MIN_ROWS = 30
@@ -61,6 +63,24 @@ def train_anomaly(
         "threshold": above,
         "false_alarm_rate": float(share_above[np.searchsorted(LEVELS, above)]),
     }
+
+
+def refuse_events(tables: Partitions[Part], options: ReadOptions, training: Training) -> None:
+    """The numbers in a file of events are ids and codes, which have no normal level."""
+    names = list(dict.fromkeys(name for part in tables.stream(_column_names) for name in part))
+    wanted = [plain(options.columns["event"])] if "event" in options.columns else USUAL_NAMES["event"]
+    column = find_column(wanted, names)
+    if column and not any(
+        matches(column, unwanted) for unwanted in (*training.exclude, training.target or "")
+    ):
+        raise InputError(
+            f"its column {column!r} makes it a file of events, and anomaly learns from samples. "
+            f"For events, use `train forecast` or `mine`; if these are samples, --exclude {column!r}"
+        )
+
+
+def _column_names(part: Part) -> list[str]:
+    return list(part.table.column_names)
 
 
 def _level(share_above: Array, share: float) -> float:

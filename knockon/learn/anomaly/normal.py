@@ -17,6 +17,8 @@ NOISE = 0.1
 """In standard deviations: nothing is expected to be more predictable than this."""
 RIDGE = 0.1
 """Keeps the prediction from following a slow departure so well that it hides it."""
+RANGE_STEP = 0.25
+"""In standard deviations: the range is widened to a multiple of this, so that no end is a row's value."""
 
 _BLOCK_ROWS = 2048
 
@@ -50,7 +52,9 @@ class NormalBehaviour(Rounds[Normal, Products]):
             gram += joined.T @ joined
         seen = np.full(columns, len(rows)) if rows.seen is None else rows.seen.sum(axis=0)
         # A missing value is the mean, which is in range.
-        return Products(gram, seen, rows.x.min(axis=0, initial=0), rows.x.max(axis=0, initial=0))
+        ends = np.array([-rows.x.min(axis=0, initial=0), rows.x.max(axis=0, initial=0)])
+        below, above = np.ceil(ends / RANGE_STEP - 1e-4) * RANGE_STEP  # a rounding error adds no step
+        return Products(gram, seen, -below, above)
 
     def merge(self, first: Products, second: Products) -> Products:
         low, high = np.minimum(first.low, second.low), np.maximum(first.high, second.high)

@@ -13,7 +13,7 @@ from knockon.engine import Engine, Partitions
 from knockon.learn.forecast.moments import Hosts
 from knockon.learn.rows import Array
 from knockon.learn.settings import Training
-from knockon.learn.sources import MIN_SITE_ROWS, read_sites
+from knockon.learn.sources import MIN_GROUP_ROWS, MIN_SITE_ROWS, read_sites, without_rare
 from knockon.scoring.features import ANY_EVENT
 from knockon.scoring.history import HostHistory, histories
 
@@ -28,7 +28,7 @@ def read_fleet(
     source: store.Source, options: store.ReadOptions | None, training: Training, engine: Engine
 ) -> Partitions[Hosts]:
     if training.federated:
-        return read_sites(engine, _read_site, len, options)
+        return read_sites(engine, _read_site, len, options, str(training.event))
     events = store.read_events(source, options)
     hosts = set(events["host"].unique().to_pylist())
     if not store.is_store(source):
@@ -83,9 +83,13 @@ def _read_stored(
     return histories(events, opened.samples(*span, hosts))
 
 
-def _read_site(path: str, options: store.ReadOptions | None) -> Hosts:
-    events = store.read_events(path, options)
+def _read_site(path: str, options: store.ReadOptions | None, event: str) -> Hosts:
+    found = store.read_events(path, options)
+    events = without_rare(found, "event")
     if len(events) < MIN_SITE_ROWS:
         return {}
     samples = store.read_samples(path, options) if store.is_store(path) else None
-    return histories(events, samples)
+    # Without their events, the hosts of a withheld kind would teach that its signs lead to nothing.
+    struck = found["host"].filter(pc.equal(pc.utf8_lower(found["event"].cast(pa.string())), event.lower()))
+    withheld = set(struck.to_pylist() if len(struck) < MIN_GROUP_ROWS else ())
+    return {host: history for host, history in histories(events, samples).items() if host not in withheld}

@@ -51,7 +51,7 @@ class HiddenMarkov(Learner[Chain, Visits]):
         moments = Moments.of(rows[:0], shares[:0].T)
         for number, block in enumerate(rows.blocks()):
             moments = add(moments, Moments.of(block, shares[number * BLOCK_ROWS :][: len(block)].T))
-        return Visits(moments, moves, log_likelihood)
+        return Visits(moments.without_groups_under(rows.least_group), moves, log_likelihood)
 
     def update(self, model: Chain, summary: Visits) -> tuple[Chain, bool]:
         chain = _chain(summary)

@@ -32,7 +32,7 @@ class KMeans(Learner[Centres, Moments]):
         return data.warm_up(self, Centres(first.mean, first.rows))
 
     def summarise(self, rows: Rows, model: Centres) -> Moments:
-        return rows.total(nearest_moments, model.mean)
+        return rows.total(nearest_moments, model.mean).without_groups_under(rows.least_group)
 
     def update(self, model: Centres, summary: Moments) -> tuple[Centres, bool]:
         gain = (summary.seen * (summary.mean - model.mean) ** 2).sum()
@@ -42,7 +42,7 @@ class KMeans(Learner[Centres, Moments]):
         )
 
     def assess(self, rows: Rows, model: Centres) -> dict[str, Any]:
-        _, seen, sums, squares = self.summarise(rows, model)
+        _, seen, sums, squares = rows.total(nearest_moments, model.mean)
         return {"squared_distance": (squares - 2 * sums * model.mean + seen * model.mean**2).sum()}
 
     def describe(self, model: Centres) -> Report:

@@ -8,7 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from knockon.learn.classes import cross_entropy, linear_gradient, linear_scores, right_answers
+from knockon.learn.classes import (
+    cross_entropy,
+    linear_gradient,
+    linear_scores,
+    right_answers,
+    without_lone_pulls,
+)
 from knockon.learn.dataset import Dataset
 from knockon.learn.descent import Descent, Search, Slope
 from knockon.learn.document import Document, Element, element, expression
@@ -34,6 +40,7 @@ class NeuralNet(Descent):
     def slope(self, block: Rows, weights: Array) -> Slope:
         activity, scores = self._forward(block, weights)
         loss, pull = cross_entropy(block, scores)
+        pull = without_lone_pulls(block, pull)
         output_gradient = linear_gradient(activity, pull)
         hidden_pull = self._layers(weights, block.x.shape[1])[1][:, :-1].T @ pull
         hidden_pull *= np.subtract(1, np.square(activity, out=activity), out=activity)

@@ -50,10 +50,11 @@ class Perceptron(Learner[Mix, Pass]):
         assert rows.y is not None
         order = np.random.default_rng([self.training.seed, model.round]).permutation(len(rows))
         weights, summed = model.weights.astype(np.float32), model.weights * len(rows)
+        owed = np.full(len(weights), rows.least_group)
         for first in range(0, len(rows), _GATHERED_ROWS):
             # Gathered first, the rows' trips to memory overlap.
             chosen = order[first : first + _GATHERED_ROWS]
-            _learn(rows.x.take(chosen, axis=0), rows.y.take(chosen), len(rows) - first, weights, summed)
+            _learn(rows.x.take(chosen, axis=0), rows.y.take(chosen), len(rows) - first, owed, weights, summed)
         right = rows.total(_right_answers, model.average) if model.round else 0
         return Pass(len(rows), weights.astype(np.float64) * len(rows), summed, right)
 
@@ -82,8 +83,11 @@ def _right_answers(block: Rows, weights: Array) -> int:
 
 
 @kernel(fastmath=True)
-def _learn(x: Array, y: Array, rows_left: int, weights: Array, summed: Array) -> None:
-    """Correct `weights` at each mistake, adding the correction to `summed` once for each row to come."""
+def _learn(x: Array, y: Array, rows_left: int, owed: Array, weights: Array, summed: Array) -> None:
+    """Correct `weights` at each mistake, adding the correction to `summed` once for each row to come.
+
+    A lone correction is its row, so each class first takes the corrections that it is `owed`, needed or not.
+    """
     columns = x.shape[1]
     for row in range(len(x)):
         truth, rival = y[row], 0
@@ -94,9 +98,12 @@ def _learn(x: Array, y: Array, rows_left: int, weights: Array, summed: Array) ->
                 score += weights[label, column] * x[row, column]
             if label == truth:
                 own_score = score
+            elif owed[label] > 0:
+                rival, rival_score = label, np.float32(1e30)
             elif score > rival_score:
                 rival, rival_score = label, score
         if rival_score >= own_score:
+            owed[rival] -= 1
             for column in range(columns + 1):
                 value = x[row, column] if column < columns else np.float32(1)
                 weights[truth, column] += value
