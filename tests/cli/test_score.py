@@ -89,3 +89,13 @@ def test_each_line_of_standard_input_is_answered_before_the_next_is_sent(tmp_pat
         assert ask('{"CPU load": 1}')["error"] == "line 3: it has none of the model's inputs, such as 'cpu'"
         assert ask('{"cpu": 1}')["result"] == 93.5
     assert process.returncode == 0
+
+
+@pytest.mark.parametrize("broken", ['{"cpu": 2, "ra', "not json", "12"])
+@pytest.mark.parametrize("place", [0, 1, 3])
+def test_a_broken_line_in_a_file_of_json_gets_an_error_in_its_place(score, broken, place):
+    lines, expected = ['{"cpu": 1, "rack": "a"}\n', "{}", '{"cpu": -3, "rack": "b"}'], ["1", "", "3"]
+    lines.insert(place, broken)
+    expected.insert(place, f"{broken!r} is not a JSON object")
+    rows = score(apply("abs", "cpu"), "\n".join(lines), source="rows.jsonl")
+    assert [row["error"] or row["result"] for row in rows] == expected

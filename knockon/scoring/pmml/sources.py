@@ -4,6 +4,7 @@ import logging
 import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 
 import numpy as np
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 
 def score_source(model: Model, source: str, keep: Sequence[str] = ()) -> pa.RecordBatchReader:
     """A row of results for each row of a file or a store, in the same order, after the columns to `keep`."""
-    file, inputs = None if is_store(source) else open_rows(source), [field.name for field in model.inputs]
+    file, inputs = None if is_store(source) else _open(source), [field.name for field in model.inputs]
     misshapen: deque[tuple[int, str]] = deque()
     # A forecast's inputs, such as count(io_error, 1h), are worked out from the source's events.
     if lacks_features(inputs, file.schema.names if file else []):
@@ -41,8 +42,18 @@ def score_source(model: Model, source: str, keep: Sequence[str] = ()) -> pa.Reco
     _columns_used(model, rows.schema.names, keep, source)
     time = find_roles(rows.schema.names, {}, source).get("time") if model.remembers else None
     results = _in_time_order(model, rows, time, keep) if time else _score(model, rows, keep)
-    batches = _count_errors(_with_misshapen_rows(results, misshapen), source)
+    flaw = "does not have a cell for each column" if file and file.is_delimited else "is not a JSON object"
+    batches = _count_errors(_with_misshapen_rows(results, misshapen, flaw), source)
     return pa.RecordBatchReader.from_batches(results.schema, batches)
+
+
+def _open(source: str) -> Rows:
+    try:
+        return open_rows(source)
+    except InputError as error:
+        with suppress(InputError):  # JSON Lines are checked on opening, and the lenient way is slower.
+            return open_rows(source, skip_bad_rows=True)
+        raise error
 
 
 def _columns_used(model: Model, names: Sequence[str], keep: Sequence[str], source: str) -> list[str]:
@@ -80,7 +91,7 @@ def _with_decimal_points(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _with_misshapen_rows(
-    results: pa.RecordBatchReader, misshapen: deque[tuple[int, str]]
+    results: pa.RecordBatchReader, misshapen: deque[tuple[int, str]], flaw: str
 ) -> Iterator[pa.RecordBatch]:
     """Put in an error for each row that the reader skipped, which it lists with the count of rows before."""
     done = 0
@@ -89,7 +100,7 @@ def _with_misshapen_rows(
         while misshapen and misshapen[0][0] <= done + len(batch):
             before, text = misshapen.popleft()
             places.append(before - done)
-            errors.append({results.schema.names[-1]: f"{text[:60]!r} does not have a cell for each column"})
+            errors.append({results.schema.names[-1]: f"{text[:60]!r} {flaw}"})
         done += len(batch)
         if places:
             order = np.insert(np.arange(len(batch)), places, np.arange(len(places)) + len(batch))

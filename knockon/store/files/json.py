@@ -3,7 +3,7 @@
 import glob
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -12,6 +12,7 @@ import duckdb
 import pyarrow as pa
 
 from knockon.core.errors import InputError
+from knockon.store.cells import all_of
 from knockon.store.duck import connect, identifier, literal
 from knockon.store.files.rows import BATCH_ROWS, Rows, flatten
 from knockon.store.files.unpack import Unpacked
@@ -32,14 +33,15 @@ class JsonRows(Rows):
             file.suffix in (".jsonl", ".ndjson") and first_line[:1] != b"[" and first_line != b"{"
         )
         # A line that DuckDB ignores becomes a row of nulls, which is then counted as a bad row.
+        self._ignores_errors = skip_bad_rows and self._by_line
         self._arguments = (
             f"{literal(glob.escape(str(file.path)))}, records = true, hive_partitioning = false, "
             f"format = '{'newline_delimited' if self._by_line else 'auto'}', compression = 'uncompressed', "
-            f"ignore_errors = {skip_bad_rows and self._by_line}, maximum_object_size = {MAX_OBJECT_BYTES}"
+            f"ignore_errors = {self._ignores_errors}, maximum_object_size = {MAX_OBJECT_BYTES}"
         )
         try:
             self._database = connect()
-            found = self._inferred(-1) if skip_bad_rows else self._shape()
+            found = self._shape_despite_bad_rows() if skip_bad_rows else self._shape()
             self._types = {
                 name: _as_text(kind) for name, kind in zip(found.columns, found.types, strict=True)
             }
@@ -49,7 +51,8 @@ class JsonRows(Rows):
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         try:
-            for batch in self._relation().to_arrow_reader(BATCH_ROWS):
+            batches = self._relation().to_arrow_reader(BATCH_ROWS)
+            for batch in self._without_broken_lines(batches):
                 yield flatten(pa.Table.from_batches([batch])).select(columns)
         except (duckdb.Error, OSError) as error:
             raise self._explain(error) from error
@@ -59,6 +62,22 @@ class JsonRows(Rows):
             return f"record {row + 1}"
         return f"line {next(islice((number for number, _ in self._lines()), row, None), '?')}"
 
+    def _without_broken_lines(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Lists them in `skipped`, if that is set. DuckDB gives each as a row of nulls, as it does `{}`."""
+        if self.skipped is None or not self._ignores_errors:
+            yield from batches
+            return
+        lines, good = self._lines(), 0
+        for batch in batches:
+            kept = []
+            empty = all_of(column.is_null() for column in batch.columns).to_pylist()
+            for is_empty, (_, line) in zip(empty, lines, strict=False):
+                kept.append(not is_empty or _is_object(line))
+                good += kept[-1]
+                if not kept[-1]:
+                    self.skipped.append((good, line.strip().decode(errors="replace")))
+            yield batch.filter(pa.array(kept, pa.bool_()))
+
     def _shape(self) -> duckdb.DuckDBPyRelation:
         """Inferring from every row costs three times as much as checking that all are like the first."""
         first = self._inferred(_SAMPLE_ROWS)
@@ -67,6 +86,18 @@ class JsonRows(Rows):
                 first.aggregate("count(COLUMNS(*))").fetchall()
                 return first
         return self._inferred(-1)
+
+    def _shape_despite_bad_rows(self) -> duckdb.DuckDBPyRelation:
+        try:
+            return self._inferred(-1)
+        except duckdb.BinderException:  # A line such as 12 is good JSON, so DuckDB's inference trips on it.
+            if not self._by_line:
+                raise
+        path = literal(glob.escape(str(self._file.path)))
+        lines = f"read_ndjson_objects({path}, ignore_errors = true, compression = 'uncompressed')"
+        query = f"SELECT json_group_structure(json) FROM {lines} WHERE json_type(json) = 'OBJECT'"
+        structure = self._database.sql(query).fetchall()[0][0]
+        return self._database.sql(f"SELECT unnest(json_transform('{{}}', {literal(str(structure))}))")
 
     def _inferred(self, rows: int) -> duckdb.DuckDBPyRelation:
         return self._database.sql(
@@ -98,6 +129,13 @@ class JsonRows(Rows):
             if not all(isinstance(record, dict) for record in records):
                 return InputError(f"{self.name}, line {number}: expected an object for each row")
         return InputError(f"{self.name}: {str(failure).splitlines()[0]}")
+
+
+def _is_object(line: bytes) -> bool:
+    try:
+        return isinstance(json.loads(line), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _as_text(kind: Any) -> str:
