@@ -66,8 +66,17 @@ class Routine:
 
     def __init__(self, instructions: Sequence[Instruction]) -> None:
         self._instructions = instructions  # They own the arrays that the code points to.
-        code = np.array([instruction.words() for instruction in instructions], np.int64)
-        self.run: Callable[[Floats, Floats], None] = functools.partial(_run, code)
+        self._code = np.array([instruction.words() for instruction in instructions], np.int64)
+
+    def run(self, frame: Floats, memory: Floats) -> None:
+        _run(self._code, frame, memory)
+
+    def bound_to(self, frame: Floats) -> Callable[[], None]:
+        """A quicker call for one frame and no memory. The caller keeps the frame and this routine alive."""
+        places = (self._code.ctypes.data, *self._code.shape, frame.ctypes.data, *frame.shape)
+        # Called directly, the compiled function spares numba's search for one that fits the arguments.
+        compiled: Any = _run_at
+        return functools.partial(compiled.compile((types.int64,) * len(places)), *places)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Routine, (self._instructions,)  # A copy needs addresses of its own.
@@ -122,3 +131,13 @@ def _run(code: Integers, frame: Floats, memory: Floats) -> None:
             bare_memory,
         )
         _call(code[line, 0], bare_frame, step)
+
+
+@kernel
+def _run_at(code: int, steps: int, words: int, frame: int, slots: int, rows: int) -> None:
+    """`_run` by addresses and shapes, which are quicker to pass than arrays."""
+    _run(
+        carray(_pointer(code), (steps, words), np.int64),
+        carray(_pointer(frame), (slots, rows), np.float64),
+        carray(_pointer(frame), (0, 0), np.float64),
+    )

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import count
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from knockon.scoring.pmml.cells import cell_reader, cell_writer
 from knockon.scoring.pmml.datatypes import SYMBOLIC, Symbols
 from knockon.scoring.pmml.dictionary import Dictionary, Field
 from knockon.scoring.pmml.history import History
-from knockon.scoring.pmml.machine import NO_MEMORY, Floats
+from knockon.scoring.pmml.machine import Routine
 from knockon.scoring.pmml.program import Value
 
 if TYPE_CHECKING:
@@ -86,13 +87,16 @@ class Stream:
             (field.name, slot, cell_writer(field.data_type))
             for field, slot in zip(model.outputs, model.result_slots, strict=False)
         ]
-        self._blank = model.executable.new_frame(1)
-        self._put: Callable[..., None] = struct.Struct(f"{len(self._names)}d").pack_into
+        self._fault_slot = model.result_slots[-1]
+        self._idle_frames: list[_RowFrame] = []
         only_numbers = len(self._names) > 1 and all(field.is_number for field in model.inputs)
         self._numbers_of = itemgetter(*self._names) if only_numbers else None
         self._adds_symbols = model.executable.calls_python or any(
             field.data_type in SYMBOLIC for field in model.inputs
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_idle_frames": []}  # They hold addresses, which a copy cannot use.
 
     def symbols(self) -> Symbols:
         """A table for the texts of the next rows."""
@@ -100,24 +104,32 @@ class Stream:
 
     def predict(self, row: Row) -> dict[str, Any]:
         """As `Model.predict`."""
-        model, frame, memory = self.model, self._blank.copy(), NO_MEMORY
+        try:
+            frame = self._idle_frames.pop()  # atomic, so that no two threads get the same one
+        except IndexError:
+            frame = _RowFrame(self.model)
+        model = self.model
         symbols = self.symbols() if self._adds_symbols else model.symbols
-        if not self._put_numbers(frame, row):
-            cell_of = row.get
-            self._put(frame, 0, *[read(cell_of(name), symbols) for name, read in self._readers])
-        if model.remembers:
-            for blocks, slot in model.memory_plan.line_slots.items():
-                frame[slot, 0] = self.history.line(row.get("host"), blocks, map(row.get, blocks))
-            memory = self.history.memory
-        model.executable.run(frame, memory, symbols)
-        number = frame.item
-        if (fault := number(model.result_slots[-1])) >= 0:
-            raise InputError(model.explain(fault, row.get))
-        results = {}
-        for name, slot, write in self._results:
-            value = number(slot)
-            results[name] = None if value != value else write(value, symbols) if write else value
-        return results
+        try:
+            if not self._put_numbers(frame, row):
+                cell_of = row.get
+                frame.put(*[read(cell_of(name), symbols) for name, read in self._readers])
+            if frame.run:
+                frame.run()
+            else:
+                for blocks, slot in model.memory_plan.line_slots.items():
+                    frame.numbers[slot] = self.history.line(row.get("host"), blocks, map(row.get, blocks))
+                model.executable.run(frame.array, self.history.memory, symbols)
+            numbers = frame.numbers
+            if numbers[self._fault_slot] >= 0:
+                raise InputError(model.explain(numbers[self._fault_slot], row.get))
+            results = {}
+            for name, slot, write in self._results:
+                value = numbers[slot]
+                results[name] = None if value != value else write(value, symbols) if write else value
+            return results
+        finally:
+            self._idle_frames.append(frame)
 
     def predict_batch(self, table: Any) -> "pa.Table":
         """As `Model.predict_batch`, but history carries on from call to call."""
@@ -128,14 +140,26 @@ class Stream:
     def forget(self, host: object) -> None:
         self.history.forget(host)
 
-    def _put_numbers(self, frame: Floats, row: Row) -> bool:
+    def _put_numbers(self, frame: "_RowFrame", row: Row) -> bool:
         """The quick way in, for a row of nothing but numbers, or of nothing but their texts."""
         if self._numbers_of is None:
             return False
         try:
             cells = self._numbers_of(row)
             spelled = type(cells[0]) is str and "_" not in "".join(cells)
-            self._put(frame, 0, *(map(float, cells) if spelled else cells))
+            frame.put(*(map(float, cells) if spelled else cells))
         except (KeyError, TypeError, ValueError, struct.error):
             return False
         return True
+
+
+class _RowFrame:
+    """A frame for one row, which is used again and again, with the quickest ways in and out of it."""
+
+    def __init__(self, model: Model) -> None:
+        stages = model.executable.stages
+        self.array = model.executable.new_frame(1)
+        self.numbers: Any = self.array.reshape(-1).data
+        self.put = partial(struct.Struct(f"{len(model.inputs)}d").pack_into, self.numbers, 0)
+        alone = stages[0] if len(stages) == 1 and not model.remembers else None
+        self.run = alone.bound_to(self.array) if isinstance(alone, Routine) else None

@@ -1,5 +1,6 @@
 """How callers' rows and tables reach a model."""
 
+import copy
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -11,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from knockon import InputError
+from knockon.scoring.pmml.families.support_vector import _exp
 from tests.scoring.pmml.documents import apply, expression_model, field, outcome, ref
 
 PAIR = [field("cpu"), field("mem")]
@@ -114,3 +116,18 @@ def test_threads_can_share_a_model_and_texts_that_it_never_saw_are_not_kept():
         )
     assert results == [f"HOST{number}" for number in range(2000)]
     assert "host1" not in model.symbols
+
+
+def test_threads_and_copies_of_a_model_do_not_share_a_frame():
+    model = expression_model(apply("+", "a", "b"), [field("a"), field("b")])
+    with pytest.raises(InputError):
+        model.predict({"a": "high", "b": 1})
+    models = [model, copy.deepcopy(model)]
+    with ThreadPoolExecutor(4) as threads:
+        sums = threads.map(lambda at: models[at % 2].predict({"a": at, "b": at})["result"], range(4000))
+    assert list(sums) == list(range(0, 8000, 2))
+
+
+def test_the_exponential_of_support_vector_machines_is_the_usual_one():
+    powers = [*np.linspace(-700, 700, 2001), -1e9, -np.inf, np.nan]
+    np.testing.assert_allclose([_exp(power) for power in powers], np.exp(powers), rtol=1e-13)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from knockon.engine.kernels import kernel
 from knockon.scoring.pmml.compiler import family
 from knockon.scoring.pmml.conversions import numeric
 from knockon.scoring.pmml.document import Element
@@ -18,6 +19,8 @@ from knockon.scoring.pmml.scope import Scope
 
 _KERNELS = ("LinearKernelType", "PolynomialKernelType", "RadialBasisKernelType", "SigmoidKernelType")
 _LINEAR, _POLYNOMIAL, _RADIAL, _SIGMOID = range(len(_KERNELS))
+_LN2 = math.log(2)
+_EXP_TERMS = tuple(1 / math.factorial(order) for order in range(12))
 
 
 @family("SupportVectorMachineModel")
@@ -52,7 +55,7 @@ def compile_support_vector_machines(model: Element, scope: Scope) -> Prediction:
 
 
 def _decisions(model: Element, machines: Sequence[Element], scope: Scope) -> list[Value]:
-    dictionary, kernel = model.one("VectorDictionary"), model.one(*_KERNELS)
+    dictionary, shape = model.one("VectorDictionary"), model.one(*_KERNELS)
     fields = dictionary.one("VectorFields")
     inputs = [
         _input(entry, scope)
@@ -73,10 +76,10 @@ def _decisions(model: Element, machines: Sequence[Element], scope: Scope) -> lis
             if vector["vectorId"] not in columns:
                 vector.refuse(f"names the unknown vector {vector['vectorId']!r}")
             line[columns[vector["vectorId"]]] += coefficient
-    if _KERNELS.index(kernel.tag) == _LINEAR:
+    if _KERNELS.index(shape.tag) == _LINEAR:
         return weighted_sums(scope.program, inputs, vectors @ alphas.T, biases)
-    numbers = [*(kernel.number(name, 1) for name in ("gamma", "coef0", "degree")), *biases]
-    table, kind = np.vstack([vectors, alphas]), _KERNELS.index(kernel.tag)
+    numbers = [*(shape.number(name, 1) for name in ("gamma", "coef0", "degree")), *biases]
+    table, kind = np.vstack([vectors, alphas]), _KERNELS.index(shape.tag)
     return scope.program.add(_decide, inputs, len(machines), table=table, numbers=numbers, integers=[kind])
 
 
@@ -103,24 +106,61 @@ def _decide(frame: Floats, step: Step) -> None:
     kind, gamma, offset, degree = step.integers[0], step.numbers[0], step.numbers[1], step.numbers[2]
     similarities = np.empty(step.table.shape[1])
     for row in range(frame.shape[1]):
-        similarities[:] = 0
-        for axis in range(len(step.inputs)):
-            value, coordinates = frame[step.inputs[axis], row], step.table[axis]
+        _compare(frame, row, step, similarities)
+        if kind == _RADIAL:
             for vector in range(len(similarities)):
-                other = coordinates[vector]
-                similarities[vector] += (
-                    (value - other) * (value - other) if kind == _RADIAL else value * other
-                )
-        for vector in range(len(similarities)):
-            scaled = gamma * similarities[vector]
-            if kind == _RADIAL:
-                similarities[vector] = math.exp(-scaled)
-            elif kind == _POLYNOMIAL:
-                similarities[vector] = math.pow(scaled + offset, degree)
-            else:
-                similarities[vector] = math.tanh(scaled + offset)
+                similarities[vector] = _exp(-gamma * similarities[vector])
+        else:
+            for vector in range(len(similarities)):
+                scaled = gamma * similarities[vector] + offset
+                similarities[vector] = math.pow(scaled, degree) if kind == _POLYNOMIAL else math.tanh(scaled)
         for machine in range(len(step.outputs)):
-            alphas, decision = step.table[len(step.inputs) + machine], 0.0
-            for vector in range(len(similarities)):
-                decision += alphas[vector] * similarities[vector]
+            decision = _dot(step.table[len(step.inputs) + machine], similarities)
             frame[step.outputs[machine], row] = decision + step.numbers[3 + machine]
+
+
+@kernel(fastmath={"contract"})
+def _compare(frame: Floats, row: int, step: Step, sums: Floats) -> None:
+    """The row's squared distance from each vector or, unless the kernel is radial, its product with it."""
+    is_radial, axes, table = step.integers[0] == _RADIAL, len(step.inputs), step.table
+    sums[:] = 0
+    for axis in range(0, axes - 3, 4):  # Four at a time, the sums make fewer trips to memory.
+        slots = step.inputs[axis:]
+        values = frame[slots[0], row], frame[slots[1], row], frame[slots[2], row], frame[slots[3], row]
+        lines = table[axis], table[axis + 1], table[axis + 2], table[axis + 3]
+        for vector in range(len(sums)):
+            so_far = sums[vector]
+            for place in range(4):
+                so_far += _term(is_radial, values[place], lines[place][vector])
+            sums[vector] = so_far
+    for axis in range(axes - axes % 4, axes):
+        value, line = frame[step.inputs[axis], row], table[axis]
+        for vector in range(len(sums)):
+            sums[vector] += _term(is_radial, value, line[vector])
+
+
+@kernel(inline="always")
+def _term(is_radial: bool, value: float, other: float) -> float:
+    return (value - other) * (value - other) if is_radial else value * other
+
+
+@kernel(fastmath={"contract"})
+def _exp(power: float) -> float:
+    """`math.exp` to within 1e-13, in a form that the compiler can vectorise."""
+    doublings = np.rint(power * (1 / _LN2))
+    rest, terms = power - doublings * _LN2, _EXP_TERMS
+    square = rest * rest  # Taken in pairs, the terms need not wait for each other.
+    low = terms[0] + terms[1] * rest + square * (terms[2] + terms[3] * rest)
+    middle = terms[4] + terms[5] * rest + square * (terms[6] + terms[7] * rest)
+    high = terms[8] + terms[9] * rest + square * (terms[10] + terms[11] * rest)
+    series = low + square * square * (middle + square * square * high)
+    scale = np.int64((np.int64(doublings) + 1023) << 52).view(np.float64)
+    return 0.0 if power < -708 else math.inf if power > 709 else series * scale
+
+
+@kernel(fastmath={"contract", "reassoc"})
+def _dot(first: Floats, second: Floats) -> float:
+    result = 0.0
+    for place in range(len(second)):
+        result += first[place] * second[place]
+    return result
