@@ -37,7 +37,9 @@ class Rulebook:
         self.muted = Shelf(state, "muted rules", str)  # by whom
         self._scorer = scorer
         self._changes = changes
-        self._apply()
+        self._applying = asyncio.Lock()
+        scorer.set_rules(*self._in_force())
+        self.rules: dict[str, Rule] = scorer.rules()
 
     @property
     def mined(self) -> Mined | None:
@@ -49,25 +51,25 @@ class Rulebook:
 
     async def put_to_work(self, mined: Mined) -> None:
         await self._mined.put("live", mined)
-        self._apply()
+        await self._apply()
 
     async def write(self, rule: Rule) -> None:
         if len(self.written) >= MAX_WRITTEN_RULES:
             raise Refused(f"there are {MAX_WRITTEN_RULES:,} written rules already: delete one first", 409)
         await self.written.put(rule_id(rule), rule)
-        self._apply()
+        await self._apply()
 
     async def erase(self, rule: str) -> None:
         await self.written.remove(rule)
-        self._apply()
+        await self._apply()
 
     async def mute(self, rule: str, by: str) -> None:
         await self.muted.put(rule, by)
-        self._apply()
+        await self._apply()
 
     async def unmute(self, rule: str) -> None:
         await self.muted.remove(rule)
-        self._apply()
+        await self._apply()
 
     async def publish(self, write_to_store: Callable[[RuleSet], None]) -> None:
         """Keep the store's copy of the mined rules, which SQL reads, the same as the live ones."""
@@ -84,8 +86,11 @@ class Rulebook:
             else:
                 await self._changes.wait(version, ["rules"])
 
-    def _apply(self) -> None:
-        mined = self.mined.rules if self.mined else None
-        self._scorer.set_rules(mined, written=list(self.written.values()), muted=set(self.muted))
-        self.rules: dict[str, Rule] = self._scorer.rules()
+    def _in_force(self) -> tuple[RuleSet | None, list[Rule], set[str]]:
+        return self.mined.rules if self.mined else None, list(self.written.values()), set(self.muted)
+
+    async def _apply(self) -> None:
+        async with self._applying:
+            self._scorer.put_to_work(await asyncio.to_thread(self._scorer.prepare, *self._in_force()))
+            self.rules = self._scorer.rules()
         self._changes.note("rules")

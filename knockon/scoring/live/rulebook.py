@@ -78,10 +78,11 @@ class Rulebook:
     def __init__(
         self, mined: RuleSet, written: Iterable[Rule], muted: Collection[str], records: dict[str, Record]
     ) -> None:
+        self.mined, self.written = mined, list(written)
         self.window_s = float(mined.window_s)
         self._episode_gap_s = mined.episode_gap_s
         self._flapping = {(item.host, item.event): item.episode_gap_s for item in mined.flapping}
-        self.rules = {rule_id(rule): rule for rule in (*mined.rules, *written)}
+        self.rules = {rule_id(rule): rule for rule in (*mined.rules, *self.written)}
         self.muted = frozenset(muted)
         self.records: dict[str, Record] = {}
         self._neighbours: defaultdict[str, list[str]] = defaultdict(list)

@@ -44,14 +44,18 @@ class LiveScorer:
     def set_rules(
         self, rules: RuleSet | None, written: Iterable[Rule] = (), muted: Collection[str] = ()
     ) -> None:
+        self.put_to_work(self.prepare(rules, written, muted))
+
+    def prepare(self, rules: RuleSet | None, written: Iterable[Rule], muted: Collection[str]) -> Rulebook:
+        """The slow part of changing rules. It changes nothing, so another thread may do it meanwhile."""
+        return Rulebook(rules or RuleSet(rules=[]), written, muted, self.rulebook.records)
+
+    def put_to_work(self, rulebook: Rulebook) -> None:
         """Go on with other rules. What is open stays open, and a rule that stays keeps its record."""
-        self._mined, self._written = rules or RuleSet(rules=[]), list(written)
-        self._has_rules = bool(rules or self._written)
-        self.rulebook = Rulebook(self._mined, self._written, muted, self.rulebook.records)
-        self.warnings.rules = self.rulebook
+        self.rulebook = self.warnings.rules = rulebook
         self.tracks.unlink()
-        self.schedules.replace(self._mined)
-        self.grouping.replace(self.rulebook)
+        self.schedules.replace(rulebook.mined)
+        self.grouping.replace(rulebook)
 
     def score(self, events: Iterable[Event], now: float) -> Update:
         """Score starts and ends that have just arrived, in whatever order."""
@@ -197,7 +201,7 @@ class LiveScorer:
         return {
             *in_rules,
             *self.schedules.jobs,
-            *(item for storm in self._mined.storms for item in storm.items),
+            *(item for storm in self.rulebook.mined.storms for item in storm.items),
         }
 
     def snapshot(self) -> bytes:
@@ -207,5 +211,6 @@ class LiveScorer:
     def restore(self, saved: bytes) -> None:
         """Carry on from a snapshot. Call it on a new scorer, before or after `set_rules`."""
         self.rulebook.records |= snapshot.restore(self, saved)
-        if self._has_rules:
-            self.set_rules(self._mined, self._written, self.rulebook.muted)
+        mined, written = self.rulebook.mined, self.rulebook.written
+        if written or mined != RuleSet(rules=[]):  # Otherwise the saved records wait for `set_rules`.
+            self.set_rules(mined, written, self.rulebook.muted)

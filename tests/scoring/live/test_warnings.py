@@ -171,3 +171,13 @@ def test_a_warning_is_still_settled_after_its_rule_has_gone():
     story = Story(IO).at(0, "db1 io_wait")
     story.scorer.set_rules(None)
     assert [warning.outcome for warning in story.until(700).warnings] == ["missed"]
+
+
+def test_the_old_rules_work_on_while_new_ones_are_prepared():
+    story = Story(kept := rule("a x -> b y"))
+    prepared = story.scorer.prepare(story.rules, [rule("c x -> d y")], ())
+    story.at(0, "a x", "c x").at(40, "b y")
+    story.scorer.put_to_work(prepared)
+    story.at(1000, "c x")
+    assert [warning.time - START for warning in story.warnings] == [0, 1000]
+    assert story.scorer.record(rule_id(kept)).came_true == 1
