@@ -2,11 +2,19 @@
 
 import numpy as np
 
+from knockon.core.rules import Rule
 from knockon.core.times import format_duration
 from knockon.miner.causes.census import Census
 from knockon.miner.causes.search import SECOND, Search
 
 NO_EVENTS = "There are no events to mine. If you gave --since or --until, widen them."
+
+
+def may_be_jobs(rule: Rule) -> str:
+    return (
+        f"{rule}: both come by the clock, so they may be two jobs set a moment apart. "
+        "A start at an unusual time would settle it."
+    )
 
 
 def why_nothing(census: Census, search: Search, has_topology: bool) -> str:

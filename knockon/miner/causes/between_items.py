@@ -19,6 +19,7 @@ from knockon.miner.causes.effects import Cause, direct_causes
 from knockon.miner.causes.episodes import clock_tick, episode_gap, episodes_of
 from knockon.miner.causes.findings import Findings, Outcomes, chance_of_following, describe
 from knockon.miner.causes.lags import first_lags
+from knockon.miner.causes.lockstep import few_items, in_lockstep, latest_lags
 from knockon.miner.causes.search import EPISODE_GAP, SECOND, Numbers, Times
 from knockon.miner.causes.shards import Shard, clockwork, gather_shards, storm_member
 from knockon.miner.causes.timeline import Timeline
@@ -34,7 +35,8 @@ def fit_items(
     timeline: Timeline,
 ) -> Iterator[Findings]:
     """What is found about each share of the items."""
-    needs = [np.union1d(share, candidates.of_all(share)) for share in shares]
+    few = few_items(census, timeline.search)
+    needs = [np.union1d(share, np.append(candidates.of_all(share), few)) for share in shares]
     wave_of = np.cumsum([census.starts[codes].sum() for codes in needs]) // WAVE_EVENTS
     for wave in np.unique(wave_of):
         numbers = np.flatnonzero(wave_of == wave)
@@ -43,12 +45,12 @@ def fit_items(
 
 
 def _fit_shard(shard: Shard, candidates: Candidates, census: Census, timeline: Timeline) -> Findings:
-    fitter = _Fitter(shard, census, timeline)
+    fitter, few = _Fitter(shard, census, timeline), few_items(census, timeline.search).tolist()
     own, scheduled, schedules = clockwork(shard, census, timeline)
     unscheduled = own.where(~scheduled)
     for place, code in enumerate(shard.own.tolist()):
         starts, storms = unscheduled.at(place), timeline.activity.surges_of(int(census.kinds[code]))
-        suspects = [Suspect((cause,), fitter.episodes(cause).times) for cause in candidates.of(code).tolist()]
+        suspects, rules_before = fitter.suspects(candidates.of(code).tolist()), len(fitter.findings.rules)
         if code in schedules:
             on_time = own.at(place)[scheduled[own.bounds[place] : own.bounds[place + 1]]]
             if fitter.follows_a_job(on_time, schedules[code][0], suspects):
@@ -59,6 +61,8 @@ def _fit_shard(shard: Shard, candidates: Candidates, census: Census, timeline: T
             fitter.findings.add_flapping(census.item(code), gap)
         if suspects and len(starts) >= timeline.search.min_count:
             storms = fitter.fit(code, starts, suspects, storms)
+        if code in few and len(fitter.findings.rules) == rules_before:
+            fitter.fit_lockstep(code, fitter.suspects([other for other in few if other != code]))
         if len(storms) and (member := storm_member(code, starts, storms, timeline)):
             fitter.findings.storm_members.append(member)
     return fitter.findings
@@ -89,6 +93,9 @@ class _Fitter:
             self._episodes[code] = _Episodes(episodes_of(starts, gap), gap)
         return self._episodes[code]
 
+    def suspects(self, codes: list[int]) -> list[Suspect]:
+        return [Suspect((code,), self.episodes(code).times) for code in codes]
+
     def follows_a_job(self, on_time: Times, schedule: Schedule, suspects: list[Suspect]) -> bool:
         """Whether a suspect foretells these scheduled starts far more sharply than the clock does."""
         period, phase = schedule.period_s * SECOND, (schedule.phase_s or 0) * SECOND
@@ -96,8 +103,7 @@ class _Fitter:
         if by_the_clock < 4 * SECOND:
             return False
         for suspect in suspects:
-            lags = on_time - suspect.times[suspect.times.searchsorted(on_time, "right") - 1]
-            lags = lags[(lags >= 0) & (lags <= self.timeline.search.window)]
+            lags = latest_lags(suspect.times, on_time, self.timeline.search.window)
             if len(lags) >= 0.9 * len(on_time):
                 sharper = by_the_clock / (_spread(lags) + max(SECOND, self.timeline.activity.tick))
                 if sharper > 1.5 and len(lags) * math.log(sharper) > self.timeline.price:
@@ -112,17 +118,22 @@ class _Fitter:
             code, self.episodes(code).times, episodes[~within(episodes, storms)], clock_tick(starts)
         )
         for cause in direct_causes(effect, suspects, self.timeline):
-            self._add(cause, effect)
+            self._add(cause, code, effect.episodes)
         return storms
 
-    def _add(self, cause: Cause, effect: Effect) -> None:
-        codes, times = (*cause.curve.suspect.codes, effect.code), cause.curve.suspect.times
+    def fit_lockstep(self, code: int, suspects: list[Suspect]) -> None:
+        episodes = self.episodes(code).times
+        for cause in in_lockstep(code, episodes, suspects, self.timeline):
+            self._add(cause, code, episodes)
+
+    def _add(self, cause: Cause, code: int, episodes: Times) -> None:
+        codes, times = (*cause.curve.suspect.codes, code), cause.curve.suspect.times
         items = list(map(self.census.item, codes))
         outcomes = Outcomes(
             times,
-            first_lags(times, effect.episodes, 0, self.timeline.search.window),
-            chance_of_following(len(effect.episodes), self.timeline),
+            first_lags(times, episodes, 0, self.timeline.search.window),
+            chance_of_following(len(episodes), self.timeline),
             lambda _: items[0].host or "",
         )
-        if finding := describe(items, self.census.severity(effect.code), [cause], outcomes, self.timeline):
+        if finding := describe(items, self.census.severity(code), [cause], outcomes, self.timeline):
             self.findings.rules.append(finding)

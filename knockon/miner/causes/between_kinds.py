@@ -26,6 +26,7 @@ from knockon.miner.causes.findings import (
 from knockon.miner.causes.kinds import Kinds, gather_kinds, lay_shard
 from knockon.miner.causes.lags import count_lags, first_lags, surprises
 from knockon.miner.causes.lanes import Lanes
+from knockon.miner.causes.lockstep import few_items, in_lockstep
 from knockon.miner.causes.search import EPISODE_GAP, Numbers
 from knockon.miner.causes.shards import gather_shards
 
@@ -52,15 +53,23 @@ def _to_each_slot(kinds: Kinds, slots: int) -> list[tuple[Kinds, Numbers]]:
 def _fit_share(share: list[tuple[Kinds, Numbers]], census: Census, lanes: Lanes) -> Findings:
     [(kinds, codes)] = share
     commonest = np.argsort(-kinds.episodes.counts, kind="stable")[:CROWDING_KINDS]
-    findings = Findings()
-    for code in codes[kinds.unexplained.counts[codes] >= lanes.search.min_count].tolist():
+    findings, few = Findings(), len(few_items(census, lanes.search)) > 0
+    for code in codes[
+        (kinds.episodes if few else kinds.unexplained).counts[codes] >= lanes.search.min_count
+    ].tolist():
         if kinds.gaps[code] > EPISODE_GAP:
             findings.add_flapping(_item(code, kinds, census), kinds.gaps[code])
         starts = kinds.unexplained.at(code)
         crowding = _crowding(code, commonest[commonest != code], kinds, lanes)
         effect = Effect(code, kinds.episodes.at(code), starts, clock_tick(starts), crowding)
+        direct = direct_causes(effect, _suspects(effect, kinds, lanes), lanes)
+        if few and not direct:
+            others = [
+                Suspect((other,), kinds.episodes.at(other)) for other in commonest[commonest != code].tolist()
+            ]
+            direct = in_lockstep(code, effect.episodes, others, lanes)
         by_antecedent = defaultdict(list)
-        for cause in direct_causes(effect, _suspects(effect, kinds, lanes), lanes):
+        for cause in direct:
             by_antecedent[cause.curve.suspect.codes].append(cause)
         for antecedent, causes in by_antecedent.items():
             if antecedent != (code,) and (finding := _finding(causes, effect, kinds, census, lanes)):

@@ -51,7 +51,10 @@ def _led(times: Times, who: Numbers, bursts: Intervals, timeline: Timeline) -> F
     chance = np.minimum(1 - (1 - EARLY) * np.exp(-episodes * window / timeline.duration), 0.999)
     share = np.maximum(share, chance)
     evidence = share * np.log(share / chance) + (1 - share) * np.log((1 - share) / (1 - chance))
-    leads = (evidence * len(bursts) > LEADER_EVIDENCE) & (came_late.sum(axis=1) <= EARLY * opened.sum(axis=1))
+    evidence *= len(bursts)
+    # In a short cascade, one stray start is enough to make its leader seem late.
+    lateness = np.where(evidence > 2 * LEADER_EVIDENCE, 2 * EARLY, EARLY)
+    leads = (evidence > LEADER_EVIDENCE) & (came_late.sum(axis=1) <= lateness * opened.sum(axis=1))
     led: Flags = opened[1:][leads[1:]].any(axis=0)  # the effect itself is no leader
     return led
 

@@ -1,5 +1,6 @@
 """The direct causes of one effect."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,14 +9,17 @@ import numpy as np
 from knockon.miner.causes.conjunctions import conjunctions
 from knockon.miner.causes.curves import Curve, Effect, Suspect, steps_between, weigh
 from knockon.miner.causes.mixture import Share, Source, select
+from knockon.miner.causes.search import SECOND
 from knockon.miner.causes.timeline import Timeline
 
 REPEAT_WINDOWS = 2  # how long an episode makes another of the same item likelier
+NEARNESS = 0.1  # nats for each factor of e in the lag: of suspects that explain alike, the latest stays
 
 
 class Cause(NamedTuple):
     curve: Curve
     share: Share
+    by_the_clock: bool = False  # both keep a schedule, so they may be two jobs
 
 
 def direct_causes(effect: Effect, suspects: Sequence[Suspect], timeline: Timeline) -> list[Cause]:
@@ -26,7 +30,9 @@ def direct_causes(effect: Effect, suspects: Sequence[Suspect], timeline: Timelin
     if not curves:
         return []
     curves += conjunctions(curves, suspects, effect, timeline)
-    sources = [curve.steps.source(curve.price) for curve in curves]
+    sources = [
+        curve.steps.source(curve.price + NEARNESS * math.log1p(curve.least / SECOND)) for curve in curves
+    ]
     shares = select([*sources, *_by_itself(effect, timeline)], len(effect.unexplained))
     return [Cause(curve, share) for curve, share in zip(curves, shares, strict=False) if share]
 

@@ -22,6 +22,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 class Finding(NamedTuple):
     rule: Rule
     evidence: float  # nats, less the price of the curve's shape
+    by_the_clock: bool
 
 
 class StormMember(NamedTuple):
@@ -98,7 +99,8 @@ def describe(
             for hit in hits[-EXAMPLES:].tolist()
         ),
     )
-    return Finding(rule, sum(cause.share.surplus for cause in causes) + timeline.price)
+    evidence = sum(cause.share.surplus for cause in causes) + timeline.price
+    return Finding(rule, evidence, causes[0].by_the_clock)
 
 
 def held_between(causes: Sequence[Cause], timeline: Timeline) -> tuple[int, int]:
@@ -117,11 +119,11 @@ def moment(time: int) -> datetime:
 
 def _usual_lag(causes: Sequence[Cause]) -> Lag:
     """A pair counts for as much as the fit puts down to the cause, so coincidences don't stretch the lag."""
-    lags = np.concatenate([curve.steps.lags for curve, _ in causes])
+    lags = np.concatenate([cause.curve.steps.lags for cause in causes])
     weights = np.concatenate(
         [
             (share.weights / np.maximum(curve.steps.counts, 1))[curve.steps.step_of_pairs]
-            for curve, share in causes
+            for curve, share, _ in causes
         ]
     )
     order = np.argsort(lags, kind="stable")

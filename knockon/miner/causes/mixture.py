@@ -63,7 +63,8 @@ def select(sources: Sequence[Source], starts: int) -> list[Share | None]:
 def _eliminate(design: _Design, prices: Floats) -> tuple[Flags, Floats, Floats]:
     """Drop the source that falls furthest short of its price, until none does.
 
-    One that has paid is not tried again: losing a rival can only make it more needed.
+    Losing a rival can only make a source more needed, so one that has paid amply is not tried again.
+    A narrow winner is, or its margin over the loser would pass for all its evidence.
     """
     alive, surpluses = np.ones(len(prices), np.bool_), np.zeros(len(prices))
     in_doubt = prices > 0
@@ -82,7 +83,7 @@ def _eliminate(design: _Design, prices: Floats) -> tuple[Flags, Floats, Floats]:
                     alive[source] = False
                     refit = _climb(design, alive, weights.copy(), fit - due[source] - AMPLE)
                     alive[source], surpluses[source] = True, fit - refit - due[source]
-                    in_doubt[source] = surpluses[source] < 0
+                    in_doubt[source] = surpluses[source] < AMPLE
         worst = surpluses.argmin()
         if surpluses[worst] >= 0:
             return alive, surpluses, weights

@@ -15,7 +15,7 @@ from knockon.core.rules import History, RuleSet
 from knockon.engine import Engine, Partitions, ThreadEngine
 from knockon.miner.causes import shelf
 from knockon.miner.causes.activity import Activity, combine, watch_day
-from knockon.miner.causes.advice import NO_EVENTS, why_nothing
+from knockon.miner.causes.advice import NO_EVENTS, may_be_jobs, why_nothing
 from knockon.miner.causes.between_items import fit_items
 from knockon.miner.causes.between_kinds import fit_kinds
 from knockon.miner.causes.census import Census, count_day, merge
@@ -100,6 +100,8 @@ class Run:
 
     def _report(self, found: RuleSet, findings: Findings, timeline: Timeline, census: Census) -> None:
         found.rules = significant(findings.rules, timeline.pairs)
+        in_doubt = {str(finding.rule) for finding in findings.rules if finding.by_the_clock}
+        found.notes += [may_be_jobs(rule) for rule in found.rules if str(rule) in in_doubt]
         found.flapping = sorted(findings.flapping, key=lambda each: (each.host, each.event))
         found.schedules = sorted(findings.schedules, key=lambda each: (each.host, each.event))
         found.storms = group_storms(findings.storm_members, census)

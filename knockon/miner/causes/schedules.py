@@ -20,6 +20,8 @@ MIN_RELIABILITY = 0.6
 MAX_SCHEDULES = 4  # of one item
 QUARTILE_RANGES = 3  # in a tolerance
 PHASE_BINS = 128
+LOOSE_TOLERANCE = 0.4  # of the period
+LOOSE_RELIABILITY = 0.9
 ROUNDNESS = 5.0  # nats by which an odd period must beat a round one
 
 
@@ -61,7 +63,7 @@ def _find_all(
                 break
             row[0], period, phase, tolerance = place, row[1], row[2], row[3]
             # Stragglers count too: left alone, they would seem to follow other jobs.
-            reach = min(max(2 * tolerance, 30 * SECOND, ticks[place] + 2 * SECOND), period / 4)
+            reach = min(max(2 * tolerance, 30 * SECOND, ticks[place] + 2 * SECOND), LOOSE_TOLERANCE * period)
             for at in range(bounds[place], bounds[place + 1]):
                 repeat = at > bounds[place] and scheduled[at - 1] and times[at] - times[at - 1] <= REPEAT_GAP
                 scheduled[at] |= repeat or abs(_off(times[at], period, phase)) <= reach
@@ -80,6 +82,9 @@ def _best_schedule(times: Times, tick: int, min_count: int, evidence: float, bes
             bar = 1.1 * needed + ROUNDNESS if needed > evidence else needed
             score = _try_period(times, np.rint(odd / unit) * unit, tick, min_count, bar, best)
             needed = score if score > bar else needed
+    for period in ROUND_PERIODS:
+        if needed == evidence and 0.8 * span < len(times) * period < 1.5 * span:
+            needed = _try_loosely(times, period, needed, best)
     return needed > evidence
 
 
@@ -117,13 +122,44 @@ def _try_period(times: Times, period: float, tick: int, min_count: int, needed: 
     reliability = kept / ticks
     if kept < min_count or reliability < max(MIN_RELIABILITY, chance) or 2 * beside > kept + 2:
         return needed
-    score = kept * math.log(reliability / chance)
-    if kept < ticks:
-        score += (ticks - kept) * math.log((1 - reliability) / (1 - chance))
+    score = _evidence(kept, ticks, chance)
     if score > needed:
         best[1], best[2], best[3], best[4] = period, phase, tolerance, kept
         best[5], best[6], best[7] = ticks, first, last
     return max(score, needed)
+
+
+@kernel
+def _try_loosely(times: Times, period: float, needed: float, best: Floats) -> float:
+    """The same for a job whose delay fills much of its period: it has no peak, but comes once in each."""
+    across = along = 0.0
+    for time in times:
+        angle = math.tau * _off(time, period, 0.0) / period
+        across, along = across + math.sin(angle), along + math.cos(angle)
+    phase, tolerance = math.atan2(across, along) / math.tau % 1 * period, LOOSE_TOLERANCE * period
+    kept = first = last = 0
+    latest_tick = -math.inf
+    for time in times:
+        off = _off(time, period, phase)
+        if abs(off) <= tolerance and time - off > latest_tick + period / 2:
+            first, last, kept, latest_tick = time if kept == 0 else first, time, kept + 1, time - off
+    ticks = max(kept, round((times[-1] - times[0]) / period) + 1)
+    chance = 1 - math.exp(-len(times) * 2 * tolerance / (times[-1] - times[0]))
+    score = _evidence(kept, ticks, chance) if kept >= max(LOOSE_RELIABILITY, chance) * ticks else 0.0
+    if score <= needed:
+        return needed
+    best[1], best[2], best[3], best[4] = period, phase, tolerance, kept
+    best[5], best[6], best[7] = ticks, first, last
+    return score
+
+
+@kernel
+def _evidence(kept: int, ticks: int, chance: float) -> float:
+    """The nats for so many ticks kept, against each being kept by chance."""
+    score = kept * math.log(kept / ticks / chance)
+    if kept < ticks:
+        score += (ticks - kept) * math.log((1 - kept / ticks) / (1 - chance))
+    return score
 
 
 @kernel

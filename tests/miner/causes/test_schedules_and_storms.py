@@ -59,3 +59,14 @@ def test_two_storms_that_share_a_few_hosts_stay_apart():
         for host in hosts:
             story.happens(f"web{host} net_drop", outbreaks + story.random.uniform(0, 60, 12))
     assert [(len(storm.items), storm.count) for storm in story.mine().storms] == [(20, 12), (20, 12)]
+
+
+@pytest.mark.parametrize("delay", [160, 190])
+def test_jobs_whose_delays_fill_most_of_their_period_are_schedules_and_no_rules(delay):
+    story = Story()
+    for host in range(3):
+        due = np.arange(60 * host, story.length, 300)
+        story.happens(f"batch{host} job", due + story.random.uniform(0, delay, len(due)))
+    found = story.mine()
+    assert not found.rules
+    assert [each.period_s for each in found.schedules] == [300] * 3
