@@ -1,1 +1,1 @@
-"""Measurements beside the peers. Each public module has a `main()` that prints its figures."""
+"""Measurements beside the peers. Each public module, when run, prints its figures."""

@@ -1,7 +1,5 @@
 """Itemsets on Dask: two workers against one, against Spark's FPGrowth, and the traffic of 2 to 16 workers."""
 
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +9,7 @@ import pyarrow.parquet as pq
 
 import knockon
 from benchmarks._baskets import as_lists, event_baskets
-from benchmarks._harness import TEST_DATA, best_seconds, print_table
+from benchmarks._harness import TEST_DATA, best_seconds, run_parts
 from benchmarks._spark import spark_session
 from knockon.engine import open_engine
 from knockon.engine.cluster import local_cluster
@@ -93,12 +91,5 @@ PARTS = {
 }
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        for part, (title, header) in PARTS.items():
-            if part.__name__ in sys.argv or not sys.argv[1:]:
-                print_table(title, header, part(folder))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(PARTS)

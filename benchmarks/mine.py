@@ -10,14 +10,13 @@ import os
 import random
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import mean
 
 import knockon
-from benchmarks._harness import KNOCKON, TEST_DATA, print_table, time_command
+from benchmarks._harness import KNOCKON, TEST_DATA, run_parts, time_command
 from knockon.miner.simulate import Fleet, score_rules, simulate
 
 Rows = Iterator[tuple[object, ...]]
@@ -115,12 +114,5 @@ PARTS = {
 }
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        for part, (title, header) in PARTS.items():
-            if part.__name__ in sys.argv or not sys.argv[1:]:
-                print_table(title, header, part(folder))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(PARTS)

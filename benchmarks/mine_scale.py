@@ -4,13 +4,11 @@ The first takes ten minutes, so it runs only when named: python -m benchmarks.mi
 """
 
 import multiprocessing
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
 
 import knockon
-from benchmarks._harness import print_table, time_command
+from benchmarks._harness import run_parts, time_command
 from benchmarks.itemsets_cluster import worker_totals
 from knockon.engine import open_engine
 from knockon.engine.cluster import local_cluster
@@ -87,12 +85,5 @@ PARTS = {
 }
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        for part, (title, header) in PARTS.items():
-            if part.__name__ in sys.argv or (not sys.argv[1:] and part is not larger_than_memory):
-                print_table(title, header, part(folder))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(PARTS, only_if_named=[larger_than_memory])
