@@ -10,7 +10,7 @@ settings.load_profile("seeded")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")  # so that its threads are gone before another module sets the clock
 def cluster():
     """The address of a Dask cluster with two worker processes."""
     from knockon.engine.cluster import local_cluster

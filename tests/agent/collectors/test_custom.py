@@ -153,11 +153,12 @@ def test_a_log_is_followed_through_half_lines_rotation_and_truncation(tmp_path, 
     path = tmp_path / "app.log"
     path.write_text("ERROR from before the agent started\n")
     log, seconds = LogPattern(LogSettings(name="errors", path=path, pattern="^ERROR")), iter(range(99))
-    monkeypatch.setattr("time.monotonic", lambda: next(seconds))
 
     def after(text, mode="a", file=path):
         with file.open(mode, encoding="latin-1") as stream:
             stream.write(text)
+        now = next(seconds)
+        monkeypatch.setattr("time.monotonic", lambda: now)
         return log().get("errors")
 
     assert after("") is None
