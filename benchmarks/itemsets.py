@@ -54,6 +54,7 @@ def seconds_apart(peer: Callable[[], Sized], expected: int) -> float:
     process.start()
     process.join(PEER_TIMEOUT_S)
     process.kill()
+    process.join()
     return seconds.value
 
 

@@ -14,7 +14,6 @@ from knockon.scoring.live import LiveScorer
 from knockon.store import iter_events, read_events
 
 FLEETS = {
-    "300 hosts, a rule each": Fleet(hosts=300, rules=300, days=30, seed=200),
     "10,000 hosts, a rule each": Fleet(hosts=10_000, rules=10_000, days=1, seed=201),
     "3,000 hosts, most events in a rule": Fleet(hosts=3000, rules=10_000, days=2, seed=202),
 }

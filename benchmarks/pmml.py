@@ -154,9 +154,11 @@ def _against_native(case: Case) -> tuple[object, ...]:
         np.reshape(score(matrix[:1000]), (1000, -1))[:, -1],
         atol=1e-5,
     )
-    alone, together = (_onnx_session(case, matrix, threads) for threads in (1, usable_cores()))
+    time.sleep(0.5)  # The peers' idle threads spin for a while, which would take a core from the next.
     batch = _batch_microseconds(model.predict_batch, case.table)
-    peers = [_batch_microseconds(together, matrix), _batch_microseconds(score, matrix)]
+    native = _batch_microseconds(score, matrix)
+    alone, together = (_onnx_session(case, matrix, threads) for threads in (1, usable_cores()))
+    peers = [_batch_microseconds(together, matrix), native]
     one = _microseconds(model.predict, case.table[:SINGLE_ROWS].to_pylist())
     return (
         case.name,

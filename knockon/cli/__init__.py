@@ -13,6 +13,10 @@ import click
 from knockon.core.errors import InputError, KnockonError, did_you_mean
 
 
+class _BadInput(click.ClickException):
+    exit_code = 2
+
+
 class _Commands(click.Group):
     def _modules(self) -> dict[str, str]:
         names = (module.name for module in pkgutil.iter_modules(__path__))
@@ -36,9 +40,8 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # Click ends quietly when a reader such as `head` has had enough.
         except (KnockonError, OSError) as error:
-            failure = click.ClickException(str(error))
-            failure.exit_code = 2 if isinstance(error, InputError | FileNotFoundError) else 1
-            raise failure from error
+            failure = _BadInput if isinstance(error, InputError | FileNotFoundError) else click.ClickException
+            raise failure(str(error)) from error
         except ModuleNotFoundError as error:
             extra = "cluster" if error.name in ("dask", "distributed") else "server"
             raise click.ClickException(

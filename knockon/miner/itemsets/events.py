@@ -1,7 +1,7 @@
 """Transactions from events: the items active in each time slot."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Literal
 
 import numpy as np
@@ -25,7 +25,9 @@ from knockon.store import Period
 
 By = Literal["host-event", "event"]
 
-SLOT_MARKS = 64  # slots that each period reports, by which the time line is cut into even shares
+_NO_TOTALS = pa.schema(
+    {"name": pa.string(), "slots": pa.float64(), "first": pa.int64(), "last": pa.int64()}
+).empty_table()
 
 
 @dataclass(frozen=True)
@@ -43,23 +45,36 @@ def event_transactions(
 ) -> Transactions:
     if (slot_us := round(slot_s * 1e6)) < 1:
         raise InputError("--slot must be longer than zero")
-    spans = engine.partitions(periods).map(_read_spans, slot_us, by)
-    totals, marks = spans.reduce(_summarise, _merge_summaries) if periods else (None, ())
-    if totals is None or not len(marks):
+    runs = _even_runs(periods, engine.slots)
+    spans = engine.partitions(runs).map(_read_run, slot_us, by)
+    totals = _add_up([_NO_TOTALS, *spans.stream(_summarise)]).sort_by("name")
+    if not len(totals):
         raise InputError("there are no events to mine")
-    totals, marks = totals.sort_by("name"), np.sort(marks)
-    slot_count = int(marks[-1] - marks[0]) + 1
+    first, last = pc.min(totals["first"]).as_py(), pc.max(totals["last"]).as_py()
+    slot_count = last - first + 1
 
     kept, _ = keep_frequent(totals["slots"].to_numpy(), min_count.of(slot_count))
     names, counts = totals["name"].take(kept).combine_chunks(), totals["slots"].to_numpy()[kept]
     if counts.sum(dtype=float) * BYTES_PER_ITEM > budget * engine.machines:
         raise OverBudget("The transactions", budget, "Use a longer --slot or a shorter time")
 
-    cuts = np.append(marks[np.arange(engine.slots) * len(marks) // engine.slots], marks[-1] + 1)
-    rows = spans.shuffle(_cut_spans, _merge_into_rows, engine.slots, names, cuts)
+    # Cut where the runs meet, so that only the events that last past a cut change workers.
+    cuts = [first, *(round(run[0].start * 1e6) // slot_us for run in runs[1:]), last + 1]
+    rows = spans.shuffle(_cut_spans, _merge_into_rows, len(runs), names, cuts)
     row_count = sum(rows.stream(len))
     partitions, dense = index_rows(rows, np.arange(len(names), dtype=np.int32), counts, row_count)
     return Transactions(partitions, dense, *in_name_order(names), slot_count, slot_us)
+
+
+def _even_runs(periods: list[Period], count: int) -> list[list[Period]]:
+    """At most `count` runs of consecutive periods, with about as many events in each."""
+    rows = np.array([period.rows for period in periods])
+    run_of = (rows.cumsum() - rows / 2) * count // (rows.sum() + 1)
+    return [[periods[at] for at in np.flatnonzero(run_of == run)] for run in np.unique(run_of)]
+
+
+def _read_run(periods: list[Period], slot_us: int, by: By) -> list[Spans]:
+    return [_read_spans(period, slot_us, by) for period in periods]
 
 
 def _read_spans(period: Period, slot_us: int, by: By) -> Spans:
@@ -79,34 +94,38 @@ def _read_spans(period: Period, slot_us: int, by: By) -> Spans:
     return Spans(names, pairs.indices.to_numpy(), first, np.maximum(first, last))
 
 
-def _summarise(spans: Spans) -> tuple[pa.Table, Array]:
-    """Each item's slots, overlaps counted twice, and a sample of the slots that holds the extremes."""
-    slots = np.bincount(spans.codes, spans.last - spans.first + 1, len(spans.names))
-    marks = spans.first[:: len(spans.first) // SLOT_MARKS + 1]
-    if len(marks):
-        marks = np.append(marks, spans.last.max())
-    return pa.table({"name": spans.names, "slots": slots}), marks
+def _summarise(run: list[Spans]) -> pa.Table:
+    """Each item's slots, overlaps counted twice, and bounds on where they lie."""
+    totals = [_NO_TOTALS]
+    for spans in run:
+        if len(spans.codes):
+            slots = np.bincount(spans.codes, spans.last - spans.first + 1)
+            bounds = (np.full(len(slots), slot) for slot in (spans.first[0], spans.last.max()))
+            totals.append(pa.table([spans.names, slots, *bounds], schema=_NO_TOTALS.schema))
+    return _add_up(totals)
 
 
-def _merge_summaries(a: tuple[pa.Table, Array], b: tuple[pa.Table, Array]) -> tuple[pa.Table, Array]:
-    totals = pa.concat_tables([a[0], b[0]]).group_by("name", use_threads=False).aggregate([("slots", "sum")])
-    return totals.rename_columns({"slots_sum": "slots"}), np.concatenate([a[1], b[1]])
+def _add_up(totals: list[pa.Table]) -> pa.Table:
+    by_name = pa.concat_tables(totals).group_by("name", use_threads=False)
+    added = by_name.aggregate([("slots", "sum"), ("first", "min"), ("last", "max")])
+    return added.rename_columns({"slots_sum": "slots", "first_min": "first", "last_max": "last"})
 
 
-def _cut_spans(spans: Spans, names: pa.Array, cuts: Array) -> list[Array]:
+def _cut_spans(run: list[Spans], names: pa.Array, cuts: list[int]) -> list[list[Array]]:
     """The frequent items' spans, as the rows (item, first, last), clipped to each stretch of time."""
-    items = pc.index_in(spans.names, names).fill_null(-1).to_numpy()[spans.codes]
-    pieces = []
-    for start, stop in pairwise(cuts):
-        first, last = np.maximum(spans.first, start), np.minimum(spans.last, stop - 1)
-        inside = (items >= 0) & (first <= last)
-        pieces.append(np.stack([items[inside], first[inside], last[inside]]))
+    pieces: list[list[Array]] = [[] for _ in cuts[1:]]
+    for spans in run:
+        items = pc.index_in(spans.names, names).fill_null(-1).to_numpy()[spans.codes]
+        for piece, (start, stop) in zip(pieces, pairwise(cuts), strict=True):
+            inside = (items >= 0) & (spans.first < stop) & (spans.last >= start) & (start < stop)
+            first, last = np.maximum(spans.first[inside], start), np.minimum(spans.last[inside], stop - 1)
+            piece.append(np.stack([items[inside], first, last]))
     return pieces
 
 
-def _merge_into_rows(pieces: list[Array]) -> Rows:
+def _merge_into_rows(pieces: list[list[Array]]) -> Rows:
     # Periods come in time order, and so do the events in each.
-    return Rows(*_sweep(*np.concatenate(pieces, axis=1)))
+    return Rows(*_sweep(*np.concatenate(list(chain.from_iterable(pieces)), axis=1)))
 
 
 @kernel
