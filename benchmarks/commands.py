@@ -53,9 +53,9 @@ def measure(folder: Path, hosts: int) -> list[tuple[float, float]]:
 
 def commands(folder: str) -> Iterator[tuple[object, ...]]:
     _, small, large = (measure(Path(folder, str(hosts)), hosts) for hosts in (10, 100, 1000))  # 10 warms up
-    for command, (seconds, mib), (more_seconds, more_mib) in zip(COMMANDS, small, large, strict=True):
-        yield f"`{command.split(' --')[0]}`", seconds, more_seconds, mib, more_mib
+    for command, (seconds, _), (more_seconds, _) in zip(COMMANDS, small, large, strict=True):
+        yield f"`{command.split(' --')[0]}`", seconds, more_seconds
 
 
 if __name__ == "__main__":
-    run_parts({commands: ("Commands", ["command", "100,000 rows, s", "1 million, s", "MiB", "MiB"])})
+    run_parts({commands: ("Commands", ["command", "100,000 rows, s", "1 million, s"])})
