@@ -1,5 +1,7 @@
 """What the ready jobs share: choosing a threshold from summaries, and naming an alert's causes."""
 
+from copy import deepcopy
+
 import numpy as np
 
 from knockon.learn.document import Document, Expression, apply, words
@@ -20,8 +22,14 @@ def count_above(scores: Array, weights: Array | None = None) -> Array:
 def write_causes(document: Document, output: str, blame: dict[str, str], when: Expression) -> None:
     """A text output that lists the names whose field in `blame` is near the largest, while `when` holds."""
     bar = document.derive(f"bar({output})", apply("*", CAUSE_SHARE, apply("max", 0, *blame.values())))
+    # With `when` in each, all other rows give the same pieces, and their text is built only once.
     names = (
-        apply("if", apply("greaterThan", field, bar), words(f", {name}"), words(""))
+        apply(
+            "if",
+            apply("and", deepcopy(when), apply("greaterThan", field, bar)),
+            words(f", {name}"),
+            words(""),
+        )
         for name, field in blame.items()
     )
     listed = apply("replace", apply("concat", words(""), words(""), *names), words("^, "), words(""))
