@@ -16,11 +16,11 @@ import pyarrow.compute as pc
 import knockon
 from benchmarks._harness import TEST_DATA, print_table
 from knockon.core.rules import read_rules
+from knockon.core.times import DAY_S
 from knockon.miner.simulate import Fleet, simulate
 from knockon.scoring.live.replay import Summary, json_lines, replay
 from knockon.store import iter_events, read_events
 
-DAY_S = 86400
 FLEETS = {
     "100 hosts": Fleet(seed=101),
     "1,000 hosts": Fleet(seed=102, hosts=1000),

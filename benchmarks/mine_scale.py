@@ -10,10 +10,10 @@ from collections.abc import Iterator
 import knockon
 from benchmarks._harness import run_parts, time_command
 from benchmarks.itemsets_cluster import worker_totals
+from knockon.core.times import DAY_S
 from knockon.engine import open_engine
 from knockon.engine.cluster import local_cluster
 from knockon.miner.simulate import Fleet, plan_fleet, stretches
-from knockon.miner.simulate.fleet import DAY_S
 from knockon.store import Store, import_source
 
 Rows = Iterator[tuple[object, ...]]

@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 
 from knockon.core.errors import InputError
 
+DAY_S = 86400
+
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|[smhdw]|$)(?:(?<=s)ec(?:ond)?|(?<=m)in(?:ute)?|(?<=h)(?:ou)?r|ay|eek)?s?\s*"
 

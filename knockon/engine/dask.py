@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from itertools import cycle, islice
+from operator import getitem
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
@@ -32,7 +33,6 @@ class Traffic:
 
     sent: int = 0
     received: int = 0
-    tasks: int = 0
 
 
 class DaskEngine:
@@ -105,7 +105,7 @@ class DaskPartitions(Generic[P]):
         if self.pinned:
             raise KnockonError("a shuffle would move data away from its site")
         cut = DaskPartitions[Sequence[Q]](self.engine, list(self._submit(_Held, split, args)), self.homes)
-        columns = [list(cut._submit(_Held, _piece, (number,))) for number in range(count)]
+        columns = [list(cut._submit(_Held, getitem, (number,))) for number in range(count)]
         return DaskPartitions[list[Q]](self.engine, columns, self.engine.homes(count)).map(gather)
 
     def _submit(
@@ -118,7 +118,6 @@ class DaskPartitions(Generic[P]):
         else:
             self.engine.traffic.sent += len(call) * (len(self) - 1)
         for partition, home in zip(self.inputs, self.homes, strict=True):
-            self.engine.traffic.tasks += 1
             yield submit(_run, call, partition, finish, workers=[home], allow_other_workers=not self.pinned)
 
     def _result(self, future: "Future[Any]") -> Any:
@@ -167,7 +166,3 @@ def _open(partition: bytes | _Held | list[_Held]) -> Any:
     if isinstance(partition, list):
         return [piece.value for piece in partition]
     return pickle.loads(partition) if isinstance(partition, bytes) else partition.value
-
-
-def _piece(pieces: Sequence[Q], number: int) -> Q:
-    return pieces[number]

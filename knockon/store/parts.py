@@ -13,11 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from knockon.core.times import DAY_S
 from knockon.store.files.parquet import ParquetRows
 from knockon.store.merge import merge_events
 from knockon.store.options import ReadOptions
 from knockon.store.reader import Reader
-from knockon.store.shapes import DAY_S, EVENTS
+from knockon.store.shapes import EVENTS
 from knockon.store.snapshot import DataFile, Snapshot, among
 from knockon.store.sources import Source, is_prometheus, is_store, open_reader, open_store, read_events
 from knockon.store.store import Store

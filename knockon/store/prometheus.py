@@ -21,10 +21,11 @@ import pyarrow as pa
 
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Event
+from knockon.core.times import DAY_S
 from knockon.store.labels import host_of, severity_of
 from knockon.store.merge import merge_events
 from knockon.store.options import ReadOptions
-from knockon.store.shapes import DAY_S, events_table
+from knockon.store.shapes import events_table
 
 FIRING = 'ALERTS{alertstate="firing"}'
 LOOKBACK_MS = 300_000  # Prometheus itself takes a series for ended after this long

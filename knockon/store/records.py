@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
 from knockon.core.events import SEVERITIES
-from knockon.store.shapes import DAY_S, EVENTS, SAMPLE_KEYS, TIME, Heartbeat, to_times
+from knockon.core.times import DAY_S
+from knockon.store.shapes import EVENTS, SAMPLE_KEYS, TIME, Heartbeat, to_times
 from knockon.store.table import BOOKKEEPING
 
 MAX_ATTRIBUTES = 2000

@@ -10,7 +10,6 @@ from msgspec import Struct
 from knockon.core.events import Event, Sample
 
 TIME = pa.timestamp("us", "UTC")
-DAY_S = 86400
 EVENTS = pa.schema(
     [("time", TIME), ("host", pa.string()), ("event", pa.string()), ("severity", pa.string()), ("end", TIME)]
 )

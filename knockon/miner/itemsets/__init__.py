@@ -19,13 +19,14 @@ import pyarrow as pa
 from knockon import store
 from knockon.core.errors import InputError
 from knockon.core.progress import Progress, no_progress
+from knockon.core.rules import By
 from knockon.core.times import parse_duration
 from knockon.engine import Engine, open_engine
 from knockon.engine.memory import memory_budget
 from knockon.miner.itemsets.apriori import ANY_SIZE, Apriori
 from knockon.miner.itemsets.baskets import basket_transactions, is_basket_file, read_baskets
 from knockon.miner.itemsets.budget import OverBudget
-from knockon.miner.itemsets.events import By, event_transactions
+from knockon.miner.itemsets.events import event_transactions
 from knockon.miner.itemsets.rules import ConfidenceOver, RuleFinder, Rules
 from knockon.miner.itemsets.tables import itemset_table, rule_table
 from knockon.miner.itemsets.transactions import MinCount

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from itertools import chain, pairwise
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
+from knockon.core.rules import By
 from knockon.engine import Engine
 from knockon.engine.kernels import Array, kernel
 from knockon.miner.itemsets.budget import OverBudget
@@ -22,8 +22,6 @@ from knockon.miner.itemsets.transactions import (
     keep_frequent,
 )
 from knockon.store import Period
-
-By = Literal["host-event", "event"]
 
 _NO_TOTALS = pa.schema(
     {"name": pa.string(), "slots": pa.float64(), "first": pa.int64(), "last": pa.int64()}

@@ -5,8 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from knockon.core.rules import By
+from knockon.core.times import DAY_S
 
-DAY_S = 86400
 Range = tuple[float, float]
 
 

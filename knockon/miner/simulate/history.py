@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from knockon.core.events import SEVERITIES
 from knockon.core.rules import RuleSet
-from knockon.miner.simulate.fleet import DAY_S, Fleet
+from knockon.core.times import DAY_S
+from knockon.miner.simulate.fleet import Fleet
 from knockon.miner.simulate.plan import NEIGHBOUR_DAMPING, Link, Plan, plan_fleet
 
 ORIGINS = ("background", "rule", "repeat", "schedule", "storm")

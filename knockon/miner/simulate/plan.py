@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from knockon.core.errors import InputError
 from knockon.core.events import Item
 from knockon.core.rules import Lifetime, Reach, Rule, RuleSet, Schedule, Storm
-from knockon.miner.simulate.fleet import DAY_S, Fleet
+from knockon.core.times import DAY_S
+from knockon.miner.simulate.fleet import Fleet
 
 KINDS = ("cpu_high", "io_wait", "mem_low", "net_drop", "http_5xx", "slow_query", "queue_full", "disk_full",
          "gc_pause", "conn_reset")  # fmt: skip

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from msgspec import Meta, Struct, structs
 
 from knockon.core.errors import InputError
+from knockon.core.times import DAY_S
 from knockon.core.wire import LAST_TIME
 from knockon.server.access import Caller
 from knockon.server.api.paging import Page, Paging
@@ -21,7 +22,6 @@ from knockon.server.samples import own_samples
 from knockon.store import ReadOptions, iter_events
 from knockon.store.shapes import SAMPLE_KEYS
 
-DAY_S = 86400
 MAX_FLEET_SPAN_S = DAY_S  # of events listed without a host; SQL is for more
 MAX_POINTS = 2000
 

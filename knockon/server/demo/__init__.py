@@ -11,10 +11,10 @@ from knockon.core.alerts import rule_id
 from knockon.core.errors import KnockonError
 from knockon.core.events import Event
 from knockon.core.rules import RuleSet
+from knockon.core.times import DAY_S
 from knockon.miner.causes.wording import rule_sentence, sentences
 from knockon.miner.report import write_report
 from knockon.miner.simulate import Fleet, score_rules, simulate
-from knockon.miner.simulate.fleet import DAY_S
 from knockon.server.demo.stage import Stage, busy_cores, set_stage, until
 from knockon.server.jobs.schedule import put_rules_to_work
 from knockon.server.jobs.tasks import Mine
