@@ -11,9 +11,7 @@ import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knockon.engine.arrays import Floats, Integers
 from knockon.miner.causes.bursts import NO_INTERVALS, Intervals, find_bursts, padded, united, whole_ticks
 from knockon.miner.causes.days import DayHandle
 from knockon.miner.causes.episodes import clock_tick
-from knockon.miner.causes.search import DAY, EPISODE_GAP, HOUR, MINUTE, Floats, Keys, Numbers, Times
+from knockon.miner.causes.search import DAY, EPISODE_GAP, HOUR, MINUTE, Keys, Times
 from knockon.miner.causes.series import bounds_of, expand, find, sorted_together
 
 SURGE_HOSTS = 8
@@ -26,7 +27,7 @@ class DayActivity(NamedTuple):
     first: int
     last: int
     tick: int
-    hourly: Numbers
+    hourly: Integers
     surges: dict[int, Intervals]
 
 

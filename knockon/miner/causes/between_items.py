@@ -9,6 +9,7 @@ import numpy as np
 
 from knockon.core.rules import Schedule
 from knockon.engine import Partitions
+from knockon.engine.arrays import Integers
 from knockon.miner.causes.bursts import Intervals, within
 from knockon.miner.causes.candidates import Candidates
 from knockon.miner.causes.census import Census
@@ -20,7 +21,7 @@ from knockon.miner.causes.episodes import clock_tick, episode_gap, episodes_of
 from knockon.miner.causes.findings import Findings, Outcomes, chance_of_following, describe
 from knockon.miner.causes.lags import first_lags
 from knockon.miner.causes.lockstep import few_items, in_lockstep, latest_lags
-from knockon.miner.causes.search import EPISODE_GAP, SECOND, Numbers, Times
+from knockon.miner.causes.search import EPISODE_GAP, SECOND, Times
 from knockon.miner.causes.shards import Shard, clockwork, gather_shards, storm_member
 from knockon.miner.causes.timeline import Timeline
 
@@ -29,7 +30,7 @@ WAVE_EVENTS = 40_000_000  # in memory at once
 
 def fit_items(
     days: Partitions[DayHandle],
-    shares: list[Numbers],
+    shares: list[Integers],
     candidates: Candidates,
     census: Census,
     timeline: Timeline,

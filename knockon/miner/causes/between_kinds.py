@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from knockon.core.events import Item
 from knockon.core.rules import Reach
 from knockon.engine import Partitions
+from knockon.engine.arrays import Integers
 from knockon.miner.causes.census import Census
 from knockon.miner.causes.curves import Effect, Suspect
 from knockon.miner.causes.days import DayHandle
@@ -27,7 +28,7 @@ from knockon.miner.causes.kinds import Kinds, gather_kinds, lay_shard
 from knockon.miner.causes.lags import count_lags, first_lags, surprises
 from knockon.miner.causes.lanes import Lanes
 from knockon.miner.causes.lockstep import few_items, in_lockstep
-from knockon.miner.causes.search import EPISODE_GAP, Numbers
+from knockon.miner.causes.search import EPISODE_GAP
 from knockon.miner.causes.shards import gather_shards
 
 MAX_SUSPECTS = 64  # of one kind
@@ -35,7 +36,7 @@ CROWDING_KINDS = 32  # the commonest, by which an effect's crowding is measured
 
 
 def fit_kinds(
-    days: Partitions[DayHandle], shares: list[Numbers], census: Census, lanes: Lanes, slots: int
+    days: Partitions[DayHandle], shares: list[Integers], census: Census, lanes: Lanes, slots: int
 ) -> Iterator[Findings]:
     """What is found about each share of the items, and then about each of `slots` shares of the kinds."""
     laid = gather_shards(days, shares, [census.keys[share] for share in shares]).map(lay_shard, census, lanes)
@@ -45,12 +46,12 @@ def fit_kinds(
     yield from kinds.shuffle(_to_each_slot, list, slots, slots).stream(_fit_share, census, lanes)
 
 
-def _to_each_slot(kinds: Kinds, slots: int) -> list[tuple[Kinds, Numbers]]:
+def _to_each_slot(kinds: Kinds, slots: int) -> list[tuple[Kinds, Integers]]:
     largest_first = np.argsort(-kinds.unexplained.counts, kind="stable")
     return [(kinds, largest_first[slot::slots]) for slot in range(slots)]
 
 
-def _fit_share(share: list[tuple[Kinds, Numbers]], census: Census, lanes: Lanes) -> Findings:
+def _fit_share(share: list[tuple[Kinds, Integers]], census: Census, lanes: Lanes) -> Findings:
     [(kinds, codes)] = share
     commonest = np.argsort(-kinds.episodes.counts, kind="stable")[:CROWDING_KINDS]
     findings, few = Findings(), len(few_items(census, lanes.search)) > 0
@@ -81,7 +82,7 @@ def _item(code: int, kinds: Kinds, census: Census) -> Item:
     return Item(event=census.names[int(kinds.episodes.keys[code])])
 
 
-def _crowding(code: int, others: Numbers, kinds: Kinds, lanes: Lanes) -> float:
+def _crowding(code: int, others: Integers, kinds: Kinds, lanes: Lanes) -> float:
     """How far above chance even unrelated kinds follow this one, as in a host's bad hour, with a margin."""
     starts, window = kinds.unexplained.at(code), lanes.search.window
     lifts = sorted(

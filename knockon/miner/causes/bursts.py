@@ -4,16 +4,17 @@ import math
 
 import numpy as np
 
+from knockon.engine.arrays import Flags, Floats, Integers
 from knockon.engine.kernels import kernel
-from knockon.miner.causes.search import HOUR, SECOND, Flags, Floats, Numbers, Times
+from knockon.miner.causes.search import HOUR, SECOND, Times
 
-Intervals = Numbers  # a row for each: first, last. In order, and apart.
+Intervals = Integers  # a row for each: first, last. In order, and apart.
 NO_INTERVALS: Intervals = np.empty((0, 2), np.int64)
 OPENINGS = 16  # the most windows that are tried within one span
 
 
 def find_bursts(
-    times: Times, who: Numbers, spans: Numbers, mean_rate: float, least: int, evidence: float
+    times: Times, who: Integers, spans: Integers, mean_rate: float, least: int, evidence: float
 ) -> Intervals:
     """The stretches with `least` or more different `who`, and `evidence` nats more than chance gives."""
     scores, lasts = _score_windows(times, who, spans, mean_rate, least, evidence)
@@ -23,7 +24,7 @@ def find_bursts(
     return _best_apart(times, firsts[np.argsort(-scores[firsts], kind="stable")], lasts)
 
 
-def whole_ticks(spans: Numbers, tick: int) -> Numbers:
+def whole_ticks(spans: Integers, tick: int) -> Integers:
     """Rounded up: a span shorter than the clock's tick would see every tick as a burst."""
     return -(-spans // tick) * tick
 
@@ -34,7 +35,7 @@ def padded(bursts: Intervals) -> Intervals:
     return united(bursts + margin * np.array([-1, 1]))
 
 
-def united(intervals: Numbers) -> Intervals:
+def united(intervals: Integers) -> Intervals:
     """
     >>> united(np.array([[5, 9], [1, 2], [6, 7], [8, 12]])).tolist()
     [[1, 2], [5, 12]]
@@ -58,7 +59,7 @@ def within(times: Times, intervals: Intervals) -> Flags:
 
 
 @kernel
-def joined(times: Times, intervals: Intervals) -> tuple[Numbers, Numbers, int]:
+def joined(times: Times, intervals: Intervals) -> tuple[Integers, Integers, int]:
     """The intervals that hold one of the times, the first time in each, and all the intervals' length."""
     rows, firsts = np.empty(len(intervals), np.int64), np.empty(len(intervals), np.int64)
     count = at = length = 0
@@ -74,8 +75,8 @@ def joined(times: Times, intervals: Intervals) -> tuple[Numbers, Numbers, int]:
 
 @kernel
 def _score_windows(
-    times: Times, who: Numbers, spans: Numbers, mean_rate: float, least: int, evidence: float
-) -> tuple[Floats, Numbers]:
+    times: Times, who: Integers, spans: Integers, mean_rate: float, least: int, evidence: float
+) -> tuple[Floats, Integers]:
     """For the best window that opens at each time: its evidence (0 if too little), and its last event.
 
     Chance is the busiest of the hour before, the hour after and the whole.
@@ -115,7 +116,7 @@ def _evidence(count: int, chance: float, needed: float) -> float:
 
 
 @kernel
-def _count_distinct(who: Numbers, seen: Flags) -> int:
+def _count_distinct(who: Integers, seen: Flags) -> int:
     distinct = 0
     for each in who:
         distinct += not seen[each]
@@ -126,7 +127,7 @@ def _count_distinct(who: Numbers, seen: Flags) -> int:
 
 
 @kernel
-def _best_apart(times: Times, best_first: Numbers, lasts: Numbers) -> Intervals:
+def _best_apart(times: Times, best_first: Integers, lasts: Integers) -> Intervals:
     """Take the windows in turn, skipping any that overlaps one already taken."""
     taken = np.zeros(len(times), np.bool_)
     chosen = np.zeros(len(times), np.bool_)

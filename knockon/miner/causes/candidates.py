@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knockon.engine.arrays import Floats, Integers
 from knockon.miner.causes.census import Census
 from knockon.miner.causes.pairs import PARTNERS, Nominations
-from knockon.miner.causes.search import Floats, Numbers
 from knockon.miner.causes.series import bounds_of, expand, find
 
 MAX_CANDIDATES = 32  # of one effect
@@ -18,15 +18,15 @@ COMPANIONS = 2
 class Candidates(NamedTuple):
     """The codes of effect i's suspects are `causes[bounds[i] : bounds[i + 1]]`, the likeliest first."""
 
-    bounds: Numbers
-    causes: Numbers
+    bounds: Integers
+    causes: Integers
 
-    def of(self, effect: int) -> Numbers:
+    def of(self, effect: int) -> Integers:
         return self.causes[self.bounds[effect] : self.bounds[effect + 1]]
 
-    def of_all(self, effects: Numbers) -> Numbers:
+    def of_all(self, effects: Integers) -> Integers:
         effect, nth = expand(np.diff(self.bounds)[effects])
-        causes: Numbers = self.causes[self.bounds[effects][effect] + nth]
+        causes: Integers = self.causes[self.bounds[effects][effect] + nth]
         return causes
 
     def with_companions(self) -> "Candidates":
@@ -76,7 +76,7 @@ def _opens(values: np.ndarray) -> np.ndarray:
     return np.append(True, values[1:] != values[:-1])[: len(values)]
 
 
-def _rank(groups: np.ndarray, scores: Floats) -> Numbers:
+def _rank(groups: np.ndarray, scores: Floats) -> Integers:
     """Each row's place in its group, from the highest score down; equals keep their order."""
     order = np.lexsort((-scores, groups))
     rank = np.empty(len(order), np.int64)

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from knockon.core.events import SEVERITIES, Item, Severity
+from knockon.engine.arrays import Flags, Integers
 from knockon.miner.causes.days import DayHandle
-from knockon.miner.causes.search import EPISODE_GAP, FILTER_SLOT, Flags, Keys, Numbers
+from knockon.miner.causes.search import EPISODE_GAP, FILTER_SLOT, Keys
 
 
 @dataclass(frozen=True)
@@ -18,19 +19,19 @@ class Census:
     keys: Keys
     hosts: Keys
     kinds: Keys
-    counts: Numbers  # columns: the starts at each severity, the slots with a start, the episodes
+    counts: Integers  # columns: the starts at each severity, the slots with a start, the episodes
 
     @cached_property
-    def starts(self) -> Numbers:
-        starts: Numbers = self.counts[:, : len(SEVERITIES)].sum(axis=1)
+    def starts(self) -> Integers:
+        starts: Integers = self.counts[:, : len(SEVERITIES)].sum(axis=1)
         return starts
 
     @property
-    def slots(self) -> Numbers:
+    def slots(self) -> Integers:
         return self.counts[:, -2]
 
     @property
-    def episodes(self) -> Numbers:
+    def episodes(self) -> Integers:
         return self.counts[:, -1]
 
     def where(self, kept: Flags) -> "Census":

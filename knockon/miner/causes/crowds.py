@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from knockon.engine.arrays import Flags, Integers
 from knockon.miner.causes.bursts import Intervals, find_bursts, padded, united, whole_ticks
-from knockon.miner.causes.search import Flags, Numbers, Times
+from knockon.miner.causes.search import Times
 from knockon.miner.causes.series import expand
 from knockon.miner.causes.timeline import Timeline
 
@@ -38,7 +39,7 @@ def storms_around(
     return united(np.concatenate([surges[begun == over], padded(bursts[~led])]))
 
 
-def _led(times: Times, who: Numbers, bursts: Intervals, timeline: Timeline) -> Flags:
+def _led(times: Times, who: Integers, bursts: Intervals, timeline: Timeline) -> Flags:
     """The bursts that a suspect opened, if it opened more than a member would and hardly ever came late."""
     window, episodes = timeline.search.window, np.bincount(who)
     firsts, pasts = times.searchsorted(bursts[:, 0]), times.searchsorted(bursts[:, 1], "right")
@@ -59,7 +60,7 @@ def _led(times: Times, who: Numbers, bursts: Intervals, timeline: Timeline) -> F
     return led
 
 
-def _present(who: Numbers, firsts: Numbers, pasts: Numbers) -> Flags:
+def _present(who: Integers, firsts: Integers, pasts: Integers) -> Flags:
     """A row for each member and a column for each range of `who`."""
     column, nth = expand(pasts - firsts)
     present = np.zeros((who.max() + 1, len(firsts)), np.bool_)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knockon.engine.arrays import Integers
 from knockon.miner.causes.lags import (
     above_chance,
     best_run,
@@ -19,7 +20,7 @@ from knockon.miner.causes.lags import (
     surprise,
 )
 from knockon.miner.causes.mixture import Source
-from knockon.miner.causes.search import SECOND, Numbers, Times
+from knockon.miner.causes.search import SECOND, Times
 from knockon.miner.causes.timeline import Timeline
 
 CLEAR_LEAD = 4.0  # standard deviations between "after" and "before"
@@ -45,15 +46,15 @@ class Effect(NamedTuple):
 class Steps(NamedTuple):
     """Every pair of a cause and an effect within reach, and their histogram."""
 
-    rows: Numbers  # the effects' places
-    lags: Numbers
-    edges: Numbers  # in ticks
-    counts: Numbers
+    rows: Integers  # the effects' places
+    lags: Integers
+    edges: Integers  # in ticks
+    counts: Integers
     causes: int
     tick: int
 
     @property
-    def step_of_pairs(self) -> Numbers:
+    def step_of_pairs(self) -> Integers:
         return np.searchsorted(self.edges, (self.lags + self.tick // 2) // self.tick, "right") - 1
 
     def source(self, price: float) -> Source:

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.core.events import SEVERITIES
+from knockon.engine.arrays import Integers
 from knockon.miner.causes import shelf
-from knockon.miner.causes.search import SECOND, Keys, Numbers
+from knockon.miner.causes.search import SECOND, Keys
 from knockon.miner.causes.series import Series, bounds_of, sorted_together
 from knockon.store.parts import Period
 
@@ -83,7 +84,7 @@ def summarise(events: pa.Table, start: int) -> Day:
     )
 
 
-def _coded(column: pa.ChunkedArray) -> tuple[list[str], Keys, Numbers]:
+def _coded(column: pa.ChunkedArray) -> tuple[list[str], Keys, Integers]:
     coded = pc.dictionary_encode(column).combine_chunks()
     names = coded.dictionary.to_pylist()
     return names, np.array(list(map(key_of, names)), np.uint64), coded.indices.to_numpy().astype(np.int64)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from knockon.engine.arrays import Integers
 from knockon.engine.kernels import kernel
-from knockon.miner.causes.search import EPISODE_GAP, SECOND, Numbers, Times
+from knockon.miner.causes.search import EPISODE_GAP, SECOND, Times
 
 LONGER_GAPS = (2 * EPISODE_GAP, 200 * SECOND, 330 * SECOND, 630 * SECOND)
 FLAPPING_RATIO = 6.0
@@ -16,7 +17,7 @@ def clock_tick(times: Times) -> int:
 
 
 @kernel
-def clock_ticks(times: Times, bounds: Numbers) -> Numbers:
+def clock_ticks(times: Times, bounds: Integers) -> Integers:
     """The tick of the clock or poll that stamped each list: what nearly all its gaps are multiples of."""
     ticks = np.full(len(bounds) - 1, SECOND)
     for place in range(len(ticks)):

@@ -10,9 +10,10 @@ import numpy as np
 
 from knockon.core.events import Item, Severity
 from knockon.core.rules import Example, Flapping, Lag, LagHistogram, Lifetime, Rule, Schedule
+from knockon.engine.arrays import Integers
 from knockon.miner.causes.bursts import Intervals
 from knockon.miner.causes.effects import Cause
-from knockon.miner.causes.search import SECOND, Numbers, Times
+from knockon.miner.causes.search import SECOND, Times
 from knockon.miner.causes.timeline import Timeline
 
 EXAMPLES = 3
@@ -53,7 +54,7 @@ class Outcomes(NamedTuple):
     """What came of each of an antecedent's episodes."""
 
     times: Times
-    lags: Numbers  # of the consequent, or -1
+    lags: Integers  # of the consequent, or -1
     chance: float  # that it would have come anyway
     host_at: Callable[[int], str]
 
@@ -133,7 +134,7 @@ def _usual_lag(causes: Sequence[Cause]) -> Lag:
     )
 
 
-def _histogram(lags: Numbers, window: int) -> LagHistogram:
+def _histogram(lags: Integers, window: int) -> LagHistogram:
     edges = [0, *(SECOND << power for power in range(((window - 1) // SECOND).bit_length())), window]
     counts = np.bincount(np.searchsorted(edges[1:-1], lags, "right"), minlength=len(edges) - 1)
     return LagHistogram([edge / SECOND for edge in edges], counts.tolist())

@@ -4,15 +4,16 @@ import math
 
 import numpy as np
 
+from knockon.engine.arrays import Flags, Floats, Integers
 from knockon.engine.kernels import kernel
-from knockon.miner.causes.search import Flags, Floats, Numbers, Times
+from knockon.miner.causes.search import Times
 
 QUANTILE_EDGES = 24
 STEP_PRICE = 2.0  # nats, for the choice of a step's width
 
 
 @kernel
-def lag_pairs(causes: Times, effects: Times, least: int, most: int) -> tuple[Numbers, Numbers]:
+def lag_pairs(causes: Times, effects: Times, least: int, most: int) -> tuple[Integers, Integers]:
     """For every pair with `least <= lag <= most`: the effect's place, and the lag."""
     total = count_lags(causes, effects, least, most)
     places, lags = np.empty(total, np.int64), np.empty(total, np.int64)
@@ -37,7 +38,7 @@ def count_lags(causes: Times, effects: Times, least: int, most: int) -> int:
 
 
 @kernel
-def first_lags(causes: Times, effects: Times, least: int, most: int) -> Numbers:
+def first_lags(causes: Times, effects: Times, least: int, most: int) -> Integers:
     """For each cause, the lag of the first effect with `least <= lag <= most`, or -1."""
     lags = np.full(len(causes), -1)
     first = 0
@@ -61,7 +62,7 @@ def surprise(causes: Times, effects: Times, window: int, duration: int) -> float
 
 
 @kernel
-def surprises(times: Times, bounds: Numbers, effects: Times, window: int, duration: int) -> Floats:
+def surprises(times: Times, bounds: Integers, effects: Times, window: int, duration: int) -> Floats:
     """The surprise of each list of `times`."""
     scores = np.zeros(len(bounds) - 1)
     for place in range(len(scores)):
@@ -82,7 +83,7 @@ def step_price(low: int, high: int) -> float:
 
 
 @kernel
-def fit_steps(lags: Numbers, most: int, tick: int) -> tuple[Numbers, Numbers]:
+def fit_steps(lags: Integers, most: int, tick: int) -> tuple[Integers, Integers]:
     """The histogram that best trades fit against steps (Bayesian blocks): its edges in ticks, and its counts.
 
     The lags are in order, and each belongs to the nearest tick. Edges that follow the data let a sharp,
@@ -125,7 +126,7 @@ def fit_steps(lags: Numbers, most: int, tick: int) -> tuple[Numbers, Numbers]:
 
 
 @kernel
-def above_chance(edges: Numbers, counts: Numbers, chance: float) -> tuple[float, int, int]:
+def above_chance(edges: Integers, counts: Integers, chance: float) -> tuple[float, int, int]:
     """What steps earn past their prices, given chance pairs a tick, and the edges around those that do."""
     gain, low, high = 0.0, edges[-1], 0
     for step, count in enumerate(counts):

@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from knockon.core.errors import InputError
+from knockon.engine.arrays import Floats, Integers
 from knockon.miner.causes.activity import Activity
 from knockon.miner.causes.census import Census
 from knockon.miner.causes.days import key_of
-from knockon.miner.causes.search import HOUR, Floats, Keys, Numbers, Search, Times
+from knockon.miner.causes.search import HOUR, Keys, Search, Times
 from knockon.miner.causes.series import expand, find
 from knockon.miner.causes.timeline import Timeline
 
@@ -21,7 +22,7 @@ MAX_NEIGHBOUR_STARTS = 200_000_000  # each episode counts once for each neighbou
 class Lanes(Timeline):
     hosts: Keys  # a lane for each, in order
     shares: Floats  # each host's, of all the episodes
-    links: Numbers  # a row for each lane and neighbour, in order
+    links: Integers  # a row for each lane and neighbour, in order
 
     @cached_property
     def length(self) -> int:
@@ -35,7 +36,7 @@ class Lanes(Timeline):
     def clock(self, times: Times) -> Times:
         return times % self.length + self.activity.first
 
-    def on_lanes(self, clock: Times, lanes: Numbers) -> Times:
+    def on_lanes(self, clock: Times, lanes: Integers) -> Times:
         return clock - self.activity.first + lanes * self.length
 
     def backgrounds(self, starts: Times) -> list[Floats]:
@@ -50,7 +51,7 @@ class Lanes(Timeline):
             prone * load,
         ]
 
-    def to_neighbours(self, times: Times) -> tuple[Times, Numbers]:
+    def to_neighbours(self, times: Times) -> tuple[Times, Integers]:
         """A copy of each time on each neighbouring lane, and the place of its original."""
         lane = times // self.length
         first, past = (np.searchsorted(self.links[:, 0], lane + step) for step in (0, 1))

@@ -8,18 +8,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from knockon.engine.arrays import Integers
 from knockon.miner.causes.census import Census
 from knockon.miner.causes.curves import Curve, Effect, Suspect, steps_between
 from knockon.miner.causes.effects import Cause
 from knockon.miner.causes.lags import excess
 from knockon.miner.causes.mixture import Share
-from knockon.miner.causes.search import HOUR, SECOND, Numbers, Search, Times
+from knockon.miner.causes.search import HOUR, SECOND, Search, Times
 from knockon.miner.causes.timeline import Timeline
 
 FEW_ITEMS = 16
 
 
-def few_items(census: Census, search: Search) -> Numbers:
+def few_items(census: Census, search: Search) -> Integers:
     """The codes of the items that start often enough, or none if they are many."""
     codes = np.flatnonzero(census.episodes >= search.min_count)
     return codes if len(codes) <= FEW_ITEMS else codes[:0]
@@ -51,10 +52,10 @@ def in_lockstep(code: int, starts: Times, suspects: Sequence[Suspect], timeline:
     return [Cause(curve, Share(gain - timeline.price, steps.counts.astype(np.float64)), by_the_clock=True)]
 
 
-def latest_lags(causes: Times, effects: Times, window: int) -> Numbers:
+def latest_lags(causes: Times, effects: Times, window: int) -> Integers:
     """How long after the latest cause each effect came, for those within the window."""
     lags = effects - causes[causes.searchsorted(effects, "right") - 1]
-    near: Numbers = lags[(lags >= 0) & (lags <= window)]
+    near: Integers = lags[(lags >= 0) & (lags <= window)]
     return near
 
 
@@ -67,6 +68,6 @@ def _period(times: Times) -> int:
     return usual if np.mean(np.abs(gaps - usual) <= 0.15 * usual) > 0.5 else 0
 
 
-def _off_beat(times: Times, period: int) -> Numbers:
-    offsets: Numbers = (np.diff(times) + period // 2) % period
+def _off_beat(times: Times, period: int) -> Integers:
+    offsets: Integers = (np.diff(times) + period // 2) % period
     return offsets

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knockon.engine.arrays import Flags, Floats, Integers
 from knockon.engine.kernels import kernel
-from knockon.miner.causes.search import Flags, Floats, Numbers
 from knockon.miner.causes.series import bounds_of
 
 MAX_ROUNDS = 60
@@ -19,8 +19,8 @@ AMPLE = 50.0  # nats of surplus, past which the exact figure hardly matters
 class Source(NamedTuple):
     """Sparse columns in turn, each of `sizes[i]` entries: a density at the start numbered in `rows`."""
 
-    sizes: Numbers
-    rows: Numbers
+    sizes: Integers
+    rows: Integers
     densities: Floats
     price: float  # nats that it must add; 0 for a source that always stays
     column_prices: Floats  # a column adds its own price or, if less, what it earns
@@ -33,10 +33,10 @@ class Share(NamedTuple):
 
 class _Design(NamedTuple):
     starts: int
-    bounds: Numbers
-    rows: Numbers
+    bounds: Integers
+    rows: Integers
     densities: Floats
-    owners: Numbers  # each column's source
+    owners: Integers  # each column's source
     column_prices: Floats
 
 

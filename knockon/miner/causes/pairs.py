@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knockon.engine.arrays import Floats, Integers
 from knockon.engine.kernels import kernel
-from knockon.miner.causes.search import Floats, Keys, Numbers, Times
+from knockon.miner.causes.search import Keys, Times
 
 PARTNERS = 12  # kept for each cause, and for each effect
 RINGS = (16, 4, 1)  # counts are judged at the window's 16th, its quarter and its whole
@@ -20,7 +21,7 @@ class Stream(NamedTuple):
     """A span's episodes in order of time. Items are numbered from the rarest up."""
 
     keys: Keys
-    totals: Numbers
+    totals: Integers
     times: Times
     items: np.ndarray  # 32 bits
     duration: int
@@ -32,7 +33,7 @@ class Nominations(NamedTuple):
     scores: Floats  # nats past the threshold
 
 
-def nominate(stream: Stream, chosen: Numbers, window: int, threshold: float, backwards: bool) -> Nominations:
+def nominate(stream: Stream, chosen: Integers, window: int, threshold: float, backwards: bool) -> Nominations:
     """The best partners after (or before) each chosen item, and each partner's best among the chosen."""
     spans = window // np.array(RINGS)
     reaches = np.array([1, *-spans] if backwards else [0, *spans + 1])
@@ -60,8 +61,8 @@ def nominate(stream: Stream, chosen: Numbers, window: int, threshold: float, bac
 
 @kernel
 def _rings(
-    times: Times, items: np.ndarray, totals: Numbers, chosen: Numbers, reaches: Numbers
-) -> tuple[Numbers, np.ndarray]:
+    times: Times, items: np.ndarray, totals: Integers, chosen: Integers, reaches: Integers
+) -> tuple[Integers, np.ndarray]:
     """For each chosen item's episodes in turn, the first place in the stream not before each reach."""
     bounds = np.zeros(len(chosen) + 1, np.int64)
     free = np.full(len(totals), -1)
@@ -85,9 +86,9 @@ def _rings(
 @kernel
 def _count(
     items: np.ndarray,
-    totals: Numbers,
-    chosen: Numbers,
-    bounds: Numbers,
+    totals: Integers,
+    chosen: Integers,
+    bounds: Integers,
     edges: np.ndarray,
     time_shares: Floats,
     threshold: float,
@@ -123,11 +124,11 @@ def _count(
 @kernel
 def _judge(
     counts: np.ndarray,
-    totals: Numbers,
+    totals: Integers,
     share: float,
     threshold: float,
     best: np.ndarray,
-    touched: Numbers,
+    touched: Integers,
     found: int,
 ) -> int:
     """Note each surprising count. A block is skipped if its highest would not be, even for its rarest."""

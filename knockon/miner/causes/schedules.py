@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knockon.engine.arrays import Flags, Floats, Integers
 from knockon.engine.kernels import kernel
 from knockon.miner.causes.episodes import clock_ticks
-from knockon.miner.causes.search import DAY, HOUR, MINUTE, SECOND, Flags, Floats, Numbers, Times
+from knockon.miner.causes.search import DAY, HOUR, MINUTE, SECOND, Times
 
 ROUND_PERIODS = np.array(
     [minutes * MINUTE for minutes in (1, 2, 5, 10, 15, 20, 30)]
@@ -37,7 +38,7 @@ class Timetable(NamedTuple):
 
 
 def find_schedules(
-    times: Times, bounds: Numbers, min_count: int, evidence: float
+    times: Times, bounds: Integers, min_count: int, evidence: float
 ) -> tuple[list[Timetable], Flags]:
     """The schedules of each list of starts, and which starts they account for."""
     table, scheduled = _find_all(times, bounds, clock_ticks(times, bounds), min_count, evidence)
@@ -47,7 +48,7 @@ def find_schedules(
 
 @kernel
 def _find_all(
-    times: Times, bounds: Numbers, ticks: Numbers, min_count: int, evidence: float
+    times: Times, bounds: Integers, ticks: Integers, min_count: int, evidence: float
 ) -> tuple[Floats, Flags]:
     table = np.zeros(((len(bounds) - 1) * MAX_SCHEDULES, 8))
     scheduled = np.zeros(len(times), np.bool_)

@@ -20,10 +20,7 @@ MIN_WINDOW = SECOND
 MAX_WINDOW = 7 * DAY
 
 Times = NDArray[np.int64]  # in order
-Numbers = NDArray[np.int64]
 Keys = NDArray[np.uint64]  # hashes of names, so that workers agree on them without asking
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

@@ -5,30 +5,31 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knockon.engine.arrays import Flags, Integers
 from knockon.engine.kernels import kernel
-from knockon.miner.causes.search import Flags, Keys, Numbers, Times
+from knockon.miner.causes.search import Keys, Times
 
 
 class Series(NamedTuple):
     """The times of `keys[i]` are `times[bounds[i] : bounds[i + 1]]`. The keys are in order."""
 
     keys: Keys
-    bounds: Numbers
+    bounds: Integers
     times: Times
 
     @property
-    def counts(self) -> Numbers:
+    def counts(self) -> Integers:
         return np.diff(self.bounds)
 
     @property
-    def owners(self) -> Numbers:
+    def owners(self) -> Integers:
         """For each time, the place of its key."""
         return np.repeat(np.arange(len(self.keys)), self.counts)
 
     def at(self, place: int) -> Times:
         return self.times[self.bounds[place] : self.bounds[place + 1]]
 
-    def take(self, places: Numbers) -> "Series":
+    def take(self, places: Integers) -> "Series":
         owner, nth = expand(self.counts[places])
         return Series(
             self.keys[places], bounds_of(self.counts[places]), self.times[self.bounds[places][owner] + nth]
@@ -47,7 +48,7 @@ class Series(NamedTuple):
         opens[self.bounds[:-1][self.counts > 0]] = True
         return opens
 
-    def total(self, flags: Flags) -> Numbers:
+    def total(self, flags: Flags) -> Integers:
         """How many of each key's times are flagged."""
         return np.diff(bounds_of(flags)[self.bounds])
 
@@ -69,7 +70,7 @@ def join(pieces: Sequence[Series]) -> Series:
     return Series(keys, bounds, times)
 
 
-def find(known: Keys, wanted: Keys) -> tuple[Numbers, Flags]:
+def find(known: Keys, wanted: Keys) -> tuple[Integers, Flags]:
     """Where each wanted key is among the known ones, and whether it is there at all."""
     if not len(known):
         return np.zeros(len(wanted), np.int64), np.zeros(len(wanted), np.bool_)
@@ -77,13 +78,13 @@ def find(known: Keys, wanted: Keys) -> tuple[Numbers, Flags]:
     return places, known[places] == wanted
 
 
-def bounds_of(counts: Numbers | Flags) -> Numbers:
+def bounds_of(counts: Integers | Flags) -> Integers:
     bounds = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=bounds[1:])
     return bounds
 
 
-def expand(counts: Numbers) -> tuple[Numbers, Numbers]:
+def expand(counts: Integers) -> tuple[Integers, Integers]:
     """`counts[i]` rows for each i: the i, and a number from 0.
 
     >>> [column.tolist() for column in expand(np.array([2, 0, 1]))]
@@ -93,7 +94,7 @@ def expand(counts: Numbers) -> tuple[Numbers, Numbers]:
     return owner, np.arange(len(owner)) - bounds_of(counts)[owner]
 
 
-def sorted_together(major: Numbers, minor: Numbers) -> tuple[Numbers, Numbers]:
+def sorted_together(major: Integers, minor: Integers) -> tuple[Integers, Integers]:
     """Sort two columns of 31 bits as pairs. One packed sort is far quicker than an argsort."""
     packed = major << 32 | minor
     packed.sort()
@@ -101,7 +102,7 @@ def sorted_together(major: Numbers, minor: Numbers) -> tuple[Numbers, Numbers]:
 
 
 @kernel
-def spaced_out(times: Times, bounds: Numbers, rest: int) -> Flags:
+def spaced_out(times: Times, bounds: Integers, rest: int) -> Flags:
     """Flag each list's first time, and then each that is more than `rest` after the last one flagged."""
     kept = np.zeros(len(times), np.bool_)
     for place in range(len(bounds) - 1):

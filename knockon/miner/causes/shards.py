@@ -8,6 +8,7 @@ import numpy as np
 
 from knockon.core.rules import Lifetime, Schedule
 from knockon.engine import Partitions
+from knockon.engine.arrays import Flags, Integers
 from knockon.miner.causes.bursts import Intervals, joined
 from knockon.miner.causes.census import Census
 from knockon.miner.causes.days import DayHandle
@@ -15,7 +16,7 @@ from knockon.miner.causes.episodes import episodes_of
 from knockon.miner.causes.findings import StormMember, moment
 from knockon.miner.causes.lags import excess
 from knockon.miner.causes.schedules import find_schedules
-from knockon.miner.causes.search import DAY, EPISODE_GAP, SECOND, Flags, Keys, Numbers, Times
+from knockon.miner.causes.search import DAY, EPISODE_GAP, SECOND, Keys, Times
 from knockon.miner.causes.series import Series, join
 from knockon.miner.causes.timeline import Timeline
 
@@ -28,11 +29,11 @@ MEMBER_EVIDENCE = 5.0  # nats
 class Shard(NamedTuple):
     """The whole history of some items, and of any others that are needed to judge them."""
 
-    own: Numbers  # codes
+    own: Integers  # codes
     starts: Series
 
 
-def divide(census: Census, codes: Numbers, slots: int) -> list[Numbers]:
+def divide(census: Census, codes: Integers, slots: int) -> list[Integers]:
     """Shares of the items, with about equal numbers of events."""
     events = int(census.starts[codes].sum())
     if events > MIXED_EVENTS:
@@ -44,7 +45,7 @@ def divide(census: Census, codes: Numbers, slots: int) -> list[Numbers]:
 
 
 def gather_shards(
-    days: Partitions[DayHandle], owned: Sequence[Numbers], needed: Sequence[Keys]
+    days: Partitions[DayHandle], owned: Sequence[Integers], needed: Sequence[Keys]
 ) -> Partitions[Shard]:
     return days.shuffle(_cut_day, _join_days, len(owned), owned, needed)
 
@@ -92,7 +93,7 @@ def storm_member(code: int, starts: Times, storms: Intervals, timeline: Timeline
     return StormMember(code, times.copy(), storms[outbreaks])
 
 
-def _cut_day(handle: DayHandle, owned: Sequence[Numbers], needed: Sequence[Keys]) -> list[Shard]:
+def _cut_day(handle: DayHandle, owned: Sequence[Integers], needed: Sequence[Keys]) -> list[Shard]:
     starts = handle.load().starts
     starts = starts._replace(times=starts.times + handle.start)
     return [Shard(own, starts.only(keys)) for own, keys in zip(owned, needed, strict=True)]

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knockon.engine.arrays import Integers
 from knockon.miner.causes.candidates import together
 from knockon.miner.causes.days import DayHandle
 from knockon.miner.causes.pairs import Nominations, Stream, nominate
-from knockon.miner.causes.search import DAY, EPISODE_GAP, Keys, Numbers, Search
+from knockon.miner.causes.search import DAY, EPISODE_GAP, Keys, Search
 from knockon.miner.causes.series import find, sorted_together, spaced_out
 
 
@@ -23,14 +24,14 @@ class _DayStream(NamedTuple):
     scope: Scope
     start: int
     keys: Keys
-    totals: Numbers
+    totals: Integers
     offsets: np.ndarray
     items: np.ndarray
 
 
 class _Job(NamedTuple):
     stream: Stream
-    rare: Numbers | None
+    rare: Integers | None
 
 
 def deal_day(

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from knockon.engine.arrays import Floats
 from knockon.miner.causes.activity import Activity
-from knockon.miner.causes.search import DAY, HOUR, Floats, Search, Times
+from knockon.miner.causes.search import DAY, HOUR, Search, Times
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from knockon.core.progress import Progress, no_progress
-from knockon.engine.kernels import Array
+from knockon.engine.arrays import Array
 from knockon.miner.itemsets import candidates
 from knockon.miner.itemsets.budget import OverBudget, batch_rows, count_that_fits, itemset_bytes
 from knockon.miner.itemsets.candidates import NONE_IMPLIED, Level

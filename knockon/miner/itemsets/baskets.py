@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
 from knockon.engine import Engine
-from knockon.engine.kernels import Array, kernel
+from knockon.engine.arrays import Array
+from knockon.engine.kernels import kernel
 from knockon.engine.memory import memory_budget
 from knockon.miner.itemsets.budget import OverBudget
 from knockon.miner.itemsets.rows import Rows

@@ -7,7 +7,7 @@ from math import comb
 import numpy as np
 
 from knockon.core.errors import InputError
-from knockon.engine.kernels import Array
+from knockon.engine.arrays import Array
 
 MAX_BATCH = 1 << 20
 

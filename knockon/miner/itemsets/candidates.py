@@ -10,7 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from knockon.engine.kernels import Array, kernel
+from knockon.engine.arrays import Array
+from knockon.engine.kernels import kernel
 from knockon.miner.itemsets.slot_sets import COUNT, FIRST, LAST, Occurrences
 from knockon.miner.itemsets.transactions import Transactions
 

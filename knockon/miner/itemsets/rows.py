@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numba import uint64
 
-from knockon.engine.kernels import Array, kernel
+from knockon.engine.arrays import Array
+from knockon.engine.kernels import kernel
 
 END_OF_ROW = -1
 

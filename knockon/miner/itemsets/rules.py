@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from knockon.engine.kernels import Array
+from knockon.engine.arrays import Array
 from knockon.miner.itemsets.candidates import Level
 from knockon.miner.itemsets.slot_sets import COUNT, FIRST, LAST
 from knockon.miner.itemsets.transactions import Transactions

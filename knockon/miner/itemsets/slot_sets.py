@@ -8,7 +8,8 @@ import numpy as np
 from numba import int64, uint64
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
-from knockon.engine.kernels import Array, kernel
+from knockon.engine.arrays import Array
+from knockon.engine.kernels import kernel
 from knockon.miner.itemsets.popcount import BLOCK_WORDS, STEP_WORDS, common_bits, popcount
 from knockon.miner.itemsets.rows import END_OF_ROW, Rows, invert, set_bits
 

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knockon.engine.kernels import Array, kernel
+from knockon.engine.arrays import Array
+from knockon.engine.kernels import kernel
 from knockon.miner.itemsets.candidates import Level
 from knockon.miner.itemsets.rules import Rules
 from knockon.miner.itemsets.slot_sets import COUNT, FIRST, LAST

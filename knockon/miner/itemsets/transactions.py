@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from knockon.core.errors import InputError
 from knockon.engine import Partitions
-from knockon.engine.kernels import Array
+from knockon.engine.arrays import Array
 from knockon.miner.itemsets.rows import Rows
 from knockon.miner.itemsets.slot_sets import ALL_TIME, Bitsets, Occurrences, merge_tallies
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from knockon.core.events import SEVERITIES
 from knockon.core.rules import RuleSet
 from knockon.core.times import DAY_S
+from knockon.engine.arrays import Floats, Integers
 from knockon.miner.simulate.fleet import Fleet
 from knockon.miner.simulate.plan import NEIGHBOUR_DAMPING, Link, Plan, plan_fleet
 
@@ -23,9 +23,6 @@ JOINT_STARTS_PER_DAY = 2  # of a conjunction's two causes, beyond chance
 JOINT_WITHIN_S = 300
 BAD_SPELL_S = 1800
 BAD_SPELL_STARTS = 10
-
-Times = NDArray[np.float64]
-Numbers = NDArray[np.int64]
 
 
 class Simulation(NamedTuple):
@@ -61,11 +58,11 @@ def stretches(plan: Plan) -> Iterator[pa.Table]:
 
 
 class _Events(NamedTuple):
-    time: Times
-    item: Numbers
-    origin: Numbers
-    parent: Numbers
-    storm: Numbers
+    time: Floats
+    item: Integers
+    origin: Integers
+    parent: Integers
+    storm: Integers
 
 
 @dataclass
@@ -81,7 +78,7 @@ class _Stretch:
         return (self.end - self.start) / DAY_S
 
     def add(
-        self, origin: str, time: Times, item: Numbers | int, parent: Numbers | int = -1, storm: int = -1
+        self, origin: str, time: Floats, item: Integers | int, parent: Integers | int = -1, storm: int = -1
     ) -> None:
         self.batches.append(_Events(*np.broadcast_arrays(time, item, ORIGINS.index(origin), parent, storm)))
 
@@ -89,7 +86,7 @@ class _Stretch:
         self.batches = [_Events(*map(np.concatenate, zip(*self.batches, strict=True)))]
         return self.batches[0]
 
-    def at_random(self, per_day: float) -> Times:
+    def at_random(self, per_day: float) -> Floats:
         return self.random.uniform(self.start, self.end, self.random.poisson(per_day * self.days))
 
     def add_background(self) -> None:
@@ -161,7 +158,7 @@ class _Stretch:
                     self.follow(link, events, rows[cause], link.effect + neighbour * width, chance)
             done = len(events.time)
 
-    def neighbours(self, hosts: Numbers) -> tuple[Numbers, Numbers]:
+    def neighbours(self, hosts: Integers) -> tuple[Integers, Integers]:
         """A row for each neighbour of each of `hosts`: its place in `hosts`, and the neighbour."""
         pairs = np.array(sorted([*self.plan.topology, *(pair[::-1] for pair in self.plan.topology)]))
         pairs = pairs.reshape(-1, 2).astype(np.int64)
@@ -170,7 +167,7 @@ class _Stretch:
         return place, pairs[first[place] + nth, 1]
 
     def follow(
-        self, link: Link, events: _Events, rows: Numbers, effect: Numbers | int, chance: float
+        self, link: Link, events: _Events, rows: Integers, effect: Integers | int, chance: float
     ) -> None:
         time = events.time[rows]
         fires = (self.random.random(len(rows)) < chance) & (link.first <= time) & (time <= link.last)
@@ -219,13 +216,13 @@ class _Stretch:
         )
 
 
-def _expand(counts: Numbers) -> tuple[Numbers, Numbers]:
+def _expand(counts: Integers) -> tuple[Integers, Integers]:
     """`counts[i]` rows for each i: the i, and a number from 0."""
     owner = np.repeat(np.arange(len(counts)), counts)
     return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
 
 
-def _rows_by_item(items: Numbers, wanted: set[int]) -> dict[int, Numbers]:
+def _rows_by_item(items: Integers, wanted: set[int]) -> dict[int, Integers]:
     ordered = sorted(wanted)
     rows = np.flatnonzero(np.isin(items, ordered))
     rows = rows[np.argsort(items[rows], kind="stable")]
