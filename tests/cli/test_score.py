@@ -63,10 +63,16 @@ def test_a_missing_column_is_named(score):
     )
 
 
-def test_lag_follows_each_hosts_time_though_the_file_does_not(score):
-    lines = [f"{1_800_000_000 + at},{'ab'[at % 2]},{at * at},r\n" for at in reversed(range(70_000))]
+@pytest.mark.parametrize(
+    "place_in_file",
+    [lambda at: at, lambda at: -at, lambda at: (at % 2, at), lambda at: at or 70_000],
+    ids=["by time", "backwards", "by host", "one row late"],
+)
+def test_lag_follows_each_hosts_time_in_whatever_order_the_file_is(score, place_in_file):
+    moments = sorted(range(70_000), key=place_in_file)
+    lines = [f"{1_800_000_000 + at},{'ab'[at % 2]},{at * at},r\n" for at in moments]
     rows = score(apply("-", "cpu", '<Lag field="cpu"/>'), "".join(["time,host,cpu,rack\n", *lines]))
-    assert [row["result"] for row in rows] == [*(str(4 * at - 4) for at in range(69_999, 1, -1)), "", ""]
+    assert [row["result"] for row in rows] == [str(4 * at - 4) if at > 1 else "" for at in moments]
 
 
 def test_an_endless_line_is_refused(score):

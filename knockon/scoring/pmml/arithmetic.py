@@ -56,14 +56,14 @@ class Op(IntEnum):
 
 
 # fmt: off
-@kernel
+@kernel(forceinline=True)
 def _of_two(op: int, left: float, right: float) -> float:
     if op == Op.FIRST_KNOWN: return right if left != left else left
-    if left != left or right != right: return math.nan
     if op == Op.ADD: return left + right
     if op == Op.SUBTRACT: return left - right
     if op == Op.MULTIPLY: return left * right
     if op == Op.DIVIDE: return left / right
+    if left != left or right != right: return math.nan
     if op == Op.POWER: return left * left if right == 2 else math.pow(left, right)
     if op == Op.MODULO: return left % right
     if op == Op.ATAN2: return math.atan2(left, right)
@@ -74,7 +74,7 @@ def _of_two(op: int, left: float, right: float) -> float:
     return 1.0 if left < right else 0.0
 
 
-@kernel
+@kernel(forceinline=True)
 def _of_one(op: int, number: float) -> float:
     if op == Op.IS_MISSING: return 1.0 if number != number else 0.0
     if op == Op.SINGLE: return np.float64(np.float32(number))
@@ -116,3 +116,21 @@ def calculate(frame: Floats, step: Step) -> None:
         for row in range(len(result)):
             result[row] = _of_two(op, left[row], right[row])
         left = result
+
+
+@step_kernel
+def aggregate_known(frame: Floats, step: Step) -> None:
+    """Fold the terms that are not missing, and count them. A term is an input times its factor.
+
+    integers: the operation. numbers: what changes nothing under it, then the factors.
+    """
+    op, neutral = step.integers[0], step.numbers[0]
+    result, count = frame[step.outputs[0]], frame[step.outputs[1]]
+    result[:] = -0.0 if op == Op.ADD else neutral  # A sum of nothing but -0 is -0.
+    count[:] = 0
+    for index in range(len(step.inputs)):
+        values, factor = frame[step.inputs[index]], step.numbers[1 + index]
+        for row in range(len(result)):
+            term = values[row] * factor
+            count[row] += term == term
+            result[row] = _of_two(op, result[row], term if term == term else neutral)

@@ -1,8 +1,10 @@
 """A table through a model, a frame of rows at a time."""
 
 import functools
+import math
 from collections.abc import Mapping
 from datetime import UTC
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +25,8 @@ if TYPE_CHECKING:
     from knockon.scoring.pmml.model import Stream
 
 _NO_TIME = np.inf  # in place of the number of a fault
-_FRAME_NUMBERS = 1 << 19  # A frame's working part should stay in the processor's cache.
+_FRAME_NUMBERS = 1 << 23
+_CACHED_NUMBERS = 1 << 19  # The slots in use should stay in the processor's cache.
 _FRAME_ROWS = 4096 + 32  # not a power of two, with which all slots would compete for the same cache lines
 
 
@@ -61,56 +64,67 @@ def predict_table(stream: "Stream", data: Any) -> pa.Table:
     return pa.table(columns | {model.error_column: errors})
 
 
-def _run(stream: "Stream", rows: int, given: Mapping[int, Floats], symbols: Symbols) -> Floats:
-    """A line for each result, then the faults."""
-    model = stream.model
+def _run(
+    stream: "Stream", rows: int, given: Mapping[int, Floats], symbols: Symbols, groups: Floats | None = None
+) -> Floats:
+    """A line for each result, then the faults. `groups` is sorted, and the rows of one go in turn."""
+    model, executable, engine = stream.model, stream.model.executable, ThreadEngine()
     results = np.empty((len(model.result_slots), rows))
-    size = min(_FRAME_ROWS, (_FRAME_NUMBERS // model.executable.slots // 64) * 64 + 32)
+    room = min(_CACHED_NUMBERS // executable.slots_in_use, _FRAME_NUMBERS // executable.slots)
+    size = min(_FRAME_ROWS, room // 64 * 64 + 32 if room >= 32 else max(room, 1))
 
-    def run_frame(start: int) -> None:
-        stop = min(start + size, rows)
-        frame = model.executable.new_frame(stop - start)
-        for slot, numbers in given.items():
-            frame[slot] = numbers[start:stop]
-        model.executable.run(frame, stream.history.memory, symbols)
-        results[:, start:stop] = frame[model.result_slots]
+    def run_part(part: tuple[int, int]) -> None:
+        frame = np.empty((0, 0))
+        for start in range(*part, size):
+            stop = min(start + size, part[1])
+            if frame.shape[1] != stop - start:
+                frame = executable.new_frame(stop - start)
+            for slot, numbers in given.items():
+                frame[slot] = numbers[start:stop]
+            executable.run(frame, stream.history.memory, symbols)
+            results[:, start:stop] = frame[model.result_slots]
 
-    engine = ThreadEngine(1) if model.remembers or model.executable.calls_python else ThreadEngine()
-    engine.partitions(range(0, rows, size)).map(run_frame)
+    starts = np.arange(0, rows, max(math.ceil(rows / engine.slots), size))
+    if groups is not None:
+        starts = np.searchsorted(groups, groups[starts])
+    engine.partitions(pairwise([*starts.tolist(), rows])).map(run_part)
     return results
 
 
 def _run_in_time_order(
     stream: "Stream", table: pa.Table, names: Mapping[str, str], given: Mapping[int, Floats], symbols: Symbols
 ) -> Floats:
-    roles, given = find_roles(table.column_names, {}, "the table"), dict(given)
-    hosts = table[roles["host"]] if "host" in roles else pa.chunked_array([pa.nulls(len(table), pa.string())])
-    for blocks, slot in stream.model.memory_plan.line_slots.items():
-        given[slot] = _lines(stream, blocks, [hosts, *(table[names[name]] for name in blocks)])
-    if "time" not in roles:
-        return _run(stream, len(table), given, symbols)
-    times = row_times(table, roles["time"])
-    order = pc.sort_indices(times)[: len(times) - times.null_count].to_numpy()
+    roles = find_roles(table.column_names, {}, "the table")
+    lines = {
+        slot: _lines(stream, blocks, [row_hosts(table, roles), *(table[names[name]] for name in blocks)])
+        for blocks, slot in stream.model.memory_plan.line_slots.items()
+    }
+    order = np.arange(len(table))
+    if "time" in roles:
+        times = row_times(table, roles["time"])
+        order = pc.sort_indices(times)[: len(times) - times.null_count].to_numpy()
+    # Rows that share no line of memory can go to different threads.
+    groups = next(iter(lines.values())) if len(lines) == 1 else np.zeros(len(table))
+    order = order[np.argsort(groups[order], kind="stable")]
+    ordered = {slot: numbers[order] for slot, numbers in {**given, **lines}.items()}
     results = np.full((len(stream.model.result_slots), len(table)), _NO_TIME)
-    results[:, order] = _run(
-        stream, len(order), {slot: numbers[order] for slot, numbers in given.items()}, symbols
-    )
+    results[:, order] = _run(stream, len(order), ordered, symbols, groups[order])
     return results
 
 
 def _lines(stream: "Stream", blocks: tuple[str, ...], keys: list[pa.ChunkedArray]) -> Floats:
     """Each row's line of memory, from its host and then the fields that mark its block."""
     cells, places = zip(*map(distinct, keys), strict=True)
-    groups = places[0].astype(np.int64)
-    for more, count in zip(places[1:], map(len, cells[1:]), strict=True):
-        groups = np.unique(groups * count + more, return_inverse=True)[1]
-    examples = np.full(groups.max(initial=-1) + 1, -1)
-    examples[groups] = np.arange(len(groups))
-    lines = np.zeros(len(examples))
-    for group in np.flatnonzero(examples >= 0).tolist():
-        host, *block = (known[at[examples[group]]] for known, at in zip(cells, places, strict=True))
-        lines[group] = stream.history.line(host, blocks, block)
-    return np.asarray(lines[groups])
+    groups = np.zeros(len(keys[0]), np.int64)
+    for more, known in zip(places, cells, strict=True):
+        _, examples, groups = np.unique(groups * len(known) + more, return_index=True, return_inverse=True)
+    columns = (map(known.__getitem__, at[examples].tolist()) for known, at in zip(cells, places, strict=True))
+    lines = [stream.history.line(host, blocks, block) for host, *block in zip(*columns, strict=True)]
+    return np.array(lines, np.float64)[groups]
+
+
+def row_hosts(table: pa.Table, roles: Mapping[str, str]) -> pa.ChunkedArray:
+    return table[roles["host"]] if "host" in roles else pa.chunked_array([pa.nulls(len(table), pa.string())])
 
 
 def row_times(table: pa.Table, name: str) -> pa.Array:

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from knockon.scoring.pmml.datatypes import Symbols, decoder, to_number, to_text
+from knockon.scoring.pmml.datatypes import Decoder, Symbols, decoder, to_number, to_text
 from knockon.scoring.pmml.dictionary import Input
 from knockon.scoring.pmml.treatments import ABSENT, UNREADABLE
 
 Reader = Callable[[Any, Symbols], float]
-Writer = Callable[[float, Symbols], Any]
 
 
 def cell_reader(field: Input) -> Reader:
@@ -61,10 +60,10 @@ def cell_reader(field: Input) -> Reader:
     )
 
 
-def cell_writer(data_type: str) -> Writer | None:
+def cell_writer(data_type: str) -> Decoder | None:
     """Turns a number that is not missing into what the caller gets. None if that is the number itself."""
     if data_type == "list":
-        return lambda number, symbols: _as_list(symbols.symbol(number))
+        return lambda symbols, number: _as_list(symbols.symbol(number))
     return None if data_type in ("double", "float") else decoder(data_type)
 
 

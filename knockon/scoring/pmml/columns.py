@@ -86,5 +86,5 @@ def write_column(numbers: Floats, field: Field, symbols: Symbols) -> pa.Array:
     if data_type not in (*SYMBOLIC, *CALENDAR):
         return pa.array(known != 0 if data_type == "boolean" else known.astype(np.int64), mask=mask)
     coded = pa.array(known, mask=mask).dictionary_encode()
-    values = [write(number, symbols) for number in coded.dictionary.to_pylist()]
+    values = [write(symbols, number) for number in coded.dictionary.to_pylist()]
     return pa.array(values, arrow_type(data_type, field.item_type)).take(coded.indices)

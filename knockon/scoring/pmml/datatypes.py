@@ -6,6 +6,7 @@ code in a table of symbols.
 
 import math
 import struct
+import threading
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
@@ -18,6 +19,7 @@ SYMBOLIC = ("string", "list")
 _EPOCH = datetime(1970, 1, 1)
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _SINGLE = struct.Struct("f")
+_adding_symbol = threading.Lock()
 
 
 def year_start(year: int) -> float:
@@ -53,15 +55,19 @@ class Symbols:
 
     def code(self, symbol: object) -> float:
         code = self._known_codes.get(symbol)
-        if code is None:
-            code = self._codes.setdefault(symbol, float(len(self._known) + len(self._added)))
-            if len(self._codes) > len(self._added):
-                self._added.append(symbol)
+        if code is None and (code := self._codes.get(symbol)) is None:
+            with _adding_symbol:  # The threads of a batch share a table.
+                if (code := self._codes.get(symbol)) is None:
+                    self._added.append(symbol)
+                    code = self._codes[symbol] = float(len(self._known) + len(self._added) - 1)
         return code
 
     def symbol(self, code: float) -> Any:
         place = int(code) - len(self._known)
         return self._known[place] if place < 0 else self._added[place]
+
+
+Decoder = Callable[[Symbols, float], Any]
 
 
 def single(number: float) -> float:
@@ -107,18 +113,18 @@ def encode(value: Any, data_type: str, symbols: Symbols) -> float:
     return to_number(value, data_type)
 
 
-def decoder(data_type: str) -> Callable[[float, Symbols], Any]:
+def decoder(data_type: str) -> Decoder:
     """The reverse of `encode`, for a number that is not missing."""
-    return _DECODERS.get(data_type, lambda number, _: int(number))
+    return _DECODERS.get(data_type, lambda _, number: int(number))
 
 
-_DECODERS: dict[str, Callable[[float, Symbols], Any]] = {
-    **dict.fromkeys(("double", "float"), lambda number, _: number),
-    **dict.fromkeys(SYMBOLIC, lambda number, symbols: symbols.symbol(number)),
-    "boolean": lambda number, _: number != 0,
-    "date": lambda number, _: (_EPOCH + timedelta(days=number)).date(),
-    "time": lambda number, _: (_EPOCH + timedelta(seconds=number)).time(),
-    "dateTime": lambda number, _: _EPOCH + timedelta(seconds=number),
+_DECODERS: dict[str, Decoder] = {
+    **dict.fromkeys(("double", "float"), lambda _, number: number),
+    **dict.fromkeys(SYMBOLIC, Symbols.symbol),
+    "boolean": lambda _, number: number != 0,
+    "date": lambda _, number: (_EPOCH + timedelta(days=number)).date(),
+    "time": lambda _, number: (_EPOCH + timedelta(seconds=number)).time(),
+    "dateTime": lambda _, number: _EPOCH + timedelta(seconds=number),
 }
 
 

@@ -1,5 +1,6 @@
 """A finished program: the steps that its results need, ready to run on one row or many."""
 
+from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from knockon.scoring.pmml.datatypes import MISSING, Symbols, encode
+from knockon.scoring.pmml.datatypes import MISSING, Decoder, Symbols, encode
 from knockon.scoring.pmml.machine import Floats, Instruction, Routine
 
 
@@ -17,7 +18,7 @@ class PythonCall:
 
     function: Callable[..., Any]
     inputs: list[int]
-    decoders: list[Callable[[float, Symbols], Any]]
+    decoders: list[Decoder]
     outputs: list[int]
     output_type: str
 
@@ -25,16 +26,17 @@ class PythonCall:
         if frame.shape[1] == 1:
             frame[self.outputs[0], 0] = self._result([frame.item(slot) for slot in self.inputs], symbols)
             return
-        rows = np.ascontiguousarray(frame[self.inputs].T)
-        as_bytes = rows.view(f"V{8 * len(self.inputs)}").ravel()  # so that NaN equals NaN
-        _, firsts, places = np.unique(as_bytes, return_index=True, return_inverse=True)
-        results = np.array([self._result(numbers, symbols) for numbers in rows[firsts].tolist()])
-        frame[self.outputs[0]] = results[places]
+        arguments = frame[self.inputs].view(np.int64)  # as bits, so that NaN equals NaN
+        changes = np.append(True, (arguments[:, 1:] != arguments[:, :-1]).any(axis=0))
+        keys = np.ascontiguousarray(arguments.T[changes]).view(f"V{8 * len(self.inputs)}").ravel().tolist()
+        results = {key: self._result(array("d", key).tolist(), symbols) for key in dict.fromkeys(keys)}
+        found = np.fromiter(map(results.__getitem__, keys), np.float64, len(keys))
+        frame[self.outputs[0]] = found[np.cumsum(changes) - 1]
 
     def _result(self, numbers: list[float], symbols: Symbols) -> float:
         try:
             arguments = [
-                None if number != number else decode(number, symbols)
+                None if number != number else decode(symbols, number)
                 for number, decode in zip(numbers, self.decoders, strict=True)
             ]
             return encode(self.function(*arguments), self.output_type, symbols)
@@ -51,7 +53,7 @@ class Executable:
         results: Sequence[int],
     ) -> None:
         kept, read = _needed(steps, results)
-        self.slots = slots
+        self.slots, self.slots_in_use = slots, len(read)
         self.stages: list[Routine | PythonCall] = []
         for native, group in groupby(kept, lambda step: isinstance(step, Instruction)):
             run: list[Any] = list(group)

@@ -19,7 +19,7 @@ from knockon.scoring.pmml.conversions import (
 )
 from knockon.scoring.pmml.datatypes import DAY, NUMERIC, year_start
 from knockon.scoring.pmml.document import Element
-from knockon.scoring.pmml.operations import look_up, median, total, where
+from knockon.scoring.pmml.operations import look_up, median, where
 from knockon.scoring.pmml.program import Value
 from knockon.scoring.pmml.scope import Scope
 
@@ -43,11 +43,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "normalPDF": lambda x, mean, deviation: _FORMULAS["stdNormalPDF"]((x - mean) / deviation) / deviation,
     "normalIDF": lambda p, mean, deviation: _FORMULAS["stdNormalIDF"](p) * deviation + mean,
 }
-# These skip missing arguments, by putting in their place a number that changes nothing.
-_AGGREGATES = {
-    **{"sum": (Op.ADD, 0.0), "avg": (Op.ADD, 0.0), "product": (Op.MULTIPLY, 1.0)},
-    **{"min": (Op.MIN, math.inf), "max": (Op.MAX, -math.inf)},
-}
+_AGGREGATES = {"sum": Op.ADD, "avg": Op.ADD, "product": Op.MULTIPLY, "min": Op.MIN, "max": Op.MAX}
 _COMPARISONS: dict[str, Callable[[Value, Value], Value]] = {
     "equal": lambda left, right: left.equals(right),
     "notEqual": lambda left, right: 1 - left.equals(right),
@@ -160,15 +156,12 @@ def _arithmetic(name: str, values: Sequence[Value], apply: Element) -> Value:
     elif name == "median":
         result = median(values)
     else:
-        op, neutral = _AGGREGATES[name]
-        known = len(values) - total([value.is_missing() for value in values])
-        result = known.program.calculate(op, *(value.otherwise(neutral) for value in values))
+        result, known = values[0].program.aggregate(_AGGREGATES[name], values)
         result = result / known if name == "avg" else where(known > 0, result)
     if name in _GIVE_INTEGERS or (name in _KEEP_THEIR_TYPE and data_type == "integer" and name != "pow"):
         whole = result.apply(Op.TRUNCATE) if name == "/" else result
-        return (whole + whole * 0).typed(
-            "integer"
-        )  # No integer is infinite; this makes such a result missing.
+        # No integer is infinite; this makes such a result missing.
+        return (whole + whole * 0).typed("integer")
     return convert(result, "float", apply) if name in _KEEP_THEIR_TYPE and data_type == "float" else result
 
 

@@ -40,9 +40,15 @@ def lag(element: Element, scope: Scope) -> Value:
     return result.like(value) if aggregate == _NONE else result
 
 
-@kernel
+@kernel(forceinline=True)
 def _aggregate(kind: int, values: Floats, scratch: Floats) -> float:
     """Of the values that are not missing."""
+    if kind in (_SUM, _AVG) and len(values):  # Mostly none is missing, and this loop is far quicker.
+        result = -0.0
+        for place in range(len(values)):
+            result += values[place]
+        if result == result:
+            return result / len(values) if kind == _AVG else result
     count, result = 0, 0.0
     for value in values:
         if value != value:
@@ -57,16 +63,12 @@ def _aggregate(kind: int, values: Floats, scratch: Floats) -> float:
             result = max(result, value)
         else:
             result += value
-        place = count
-        while kind == _MEDIAN and place > 0 and scratch[place - 1] > value:
-            scratch[place] = scratch[place - 1]
-            place -= 1
-        scratch[place] = value
+        scratch[count] = value
         count += 1
     if count == 0:
         return MISSING
     if kind == _MEDIAN:
-        return float(scratch[(count - 1) // 2] + scratch[count // 2]) / 2
+        return float(np.median(scratch[:count]))
     if kind == _STDDEV:
         squares = 0.0
         for value in scratch[:count]:

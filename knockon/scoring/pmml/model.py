@@ -126,7 +126,7 @@ class Stream:
             results = {}
             for name, slot, write in self._results:
                 value = numbers[slot]
-                results[name] = None if value != value else write(value, symbols) if write else value
+                results[name] = None if value != value else write(symbols, value) if write else value
             return results
         finally:
             self._idle_frames.append(frame)

@@ -117,6 +117,12 @@ def _element_at(frame: Floats, step: Step) -> None:
 def _pick(frame: Floats, step: Step) -> None:
     """inputs: the index, then the options."""
     indices, options, results = frame[step.inputs[0]], step.inputs[1:], frame[step.outputs[0]]
+    if len(options) == 2:  # The usual case, in a form that the compiler vectorises.
+        first, second = frame[options[0]], frame[options[1]]
+        for row in range(len(indices)):
+            index, low, high = indices[row], first[row], second[row]
+            results[row] = (low if index < 1 else high) if (index >= 0) & (index < 2) else MISSING
+        return
     for row in range(len(indices)):
         results[row] = frame[options[int(indices[row])], row] if 0 <= indices[row] < len(options) else MISSING
 

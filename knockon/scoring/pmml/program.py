@@ -1,5 +1,6 @@
 """A program being built. Arithmetic on its values adds steps to it, so a model reads like its formulas."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from knockon.scoring.pmml.arithmetic import Op, calculate
+from knockon.scoring.pmml.arithmetic import Op, aggregate_known, calculate
 from knockon.scoring.pmml.datatypes import MISSING, Symbols, decoder, encode
 from knockon.scoring.pmml.document import Element, ModelError
 from knockon.scoring.pmml.executable import Executable, PythonCall
@@ -16,6 +17,8 @@ from knockon.scoring.pmml.machine import Instruction, StepKernel
 
 MAX_SLOTS = 1_000_000
 MAX_NESTING = 150
+
+_NEUTRAL = {Op.ADD: 0.0, Op.MULTIPLY: 1.0, Op.MIN: math.inf, Op.MAX: -math.inf}
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +107,9 @@ class Program:
         self.faults: list[Fault] = []
         self._slots = input_slots
         self._steps: list[Instruction | PythonCall] = []
-        self._constants: dict[str, int] = {}
+        self._constant_slots: dict[str, int] = {}
+        self._constants: dict[int, float] = {}  # by slot
+        self._multiples: dict[int, tuple[Value, float]] = {}  # the slots that hold a value times a constant
         self._calculated: dict[tuple[int, ...], Value] = {}
         self._checks: list[Value] = []  # Each is a fault's number, or missing for a sound row.
         self._depth = self._entered = 0
@@ -119,9 +124,10 @@ class Program:
         if isinstance(number, Value):
             return number
         key = float(number).hex()
-        if key not in self._constants:
-            self._constants[key] = self.new_value().slot
-        return Value(self, self._constants[key])
+        if key not in self._constant_slots:
+            slot = self._constant_slots[key] = self.new_value().slot
+            self._constants[slot] = float(number)
+        return Value(self, self._constant_slots[key])
 
     def missing(self, data_type: str = "double") -> Value:
         return self.constant(MISSING).typed(data_type)
@@ -163,8 +169,19 @@ class Program:
             return values[0].typed("double")
         key = (op, *(value.slot for value in values))
         if key not in self._calculated:
-            self._calculated[key] = self.add(calculate, values, integers=[op])[0]
+            result = self._calculated[key] = self.add(calculate, values, integers=[op])[0]
+            if op == Op.MULTIPLY and len(values) == 2:
+                for value, factor in (values, values[::-1]):
+                    if factor.slot in self._constants:
+                        self._multiples[result.slot] = value, self._constants[factor.slot]
         return self._calculated[key]
+
+    def aggregate(self, op: Op, values: Sequence[Value]) -> tuple[Value, Value]:
+        """The sum, product, least or greatest of the values that are not missing, and their number."""
+        # The step does its own multiplying by constants, so that a long weighted sum is one step.
+        terms, factors = zip(*(self._multiples.get(value.slot, (value, 1)) for value in values), strict=True)
+        result, count = self.add(aggregate_known, terms, 2, numbers=[_NEUTRAL[op], *factors], integers=[op])
+        return result, count
 
     def call(self, function: Callable[..., Any], arguments: Sequence[Value], data_type: str) -> Value:
         """A step in Python, for texts and lists. Its result is missing where `function` fails."""
@@ -220,8 +237,7 @@ class Program:
         return self.calculate(Op.FIRST_KNOWN, *dict.fromkeys(self._checks or [self.missing()]))
 
     def link(self, results: Sequence[Value]) -> Executable:
-        constants = {slot: float.fromhex(number) for number, slot in self._constants.items()}
-        return Executable(self._steps, constants, self._slots, [value.slot for value in results])
+        return Executable(self._steps, self._constants, self._slots, [value.slot for value in results])
 
 
 def _where(condition: Value, fault: Operand) -> Value:

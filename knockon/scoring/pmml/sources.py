@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from knockon.core.errors import InputError, did_you_mean
 from knockon.scoring.history import feature_rows, lacks_features
-from knockon.scoring.pmml.batch import row_times
-from knockon.scoring.pmml.columns import match_columns
+from knockon.scoring.pmml.batch import row_hosts, row_times
+from knockon.scoring.pmml.columns import distinct, match_columns
 from knockon.scoring.pmml.model import Model
 from knockon.store import is_store, stream_rows
 from knockon.store.columns import find_roles
@@ -23,6 +23,7 @@ from knockon.store.files.rows import Rows, no_rows
 
 _SORT_MEMORY = "256MB"
 _ROW, _TIME = "knockon row", "knockon time"
+_NEVER = -(1 << 63)
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +41,8 @@ def score_source(model: Model, source: str, keep: Sequence[str] = ()) -> pa.Reco
     else:
         rows = stream_rows(source)
     _columns_used(model, rows.schema.names, keep, source)
-    time = find_roles(rows.schema.names, {}, source).get("time") if model.remembers else None
-    results = _in_time_order(model, rows, time, keep) if time else _score(model, rows, keep)
+    timed = model.remembers and "time" in find_roles(rows.schema.names, {}, source)
+    results = _in_time_order(model, rows, keep, source) if timed else _score(model, rows, keep)
     flaw = "does not have a cell for each column" if file and file.is_delimited else "is not a JSON object"
     batches = _count_errors(_with_misshapen_rows(results, misshapen, flaw), source)
     return pa.RecordBatchReader.from_batches(results.schema, batches)
@@ -130,22 +131,44 @@ def _count_errors(results: Iterable[pa.RecordBatch], name: str) -> Iterator[pa.R
 
 
 def _in_time_order(
-    model: Model, rows: pa.RecordBatchReader, time: str, keep: Sequence[str]
+    model: Model, rows: pa.RecordBatchReader, keep: Sequence[str], source: str
 ) -> pa.RecordBatchReader:
-    """Sort by time, score, and sort back."""
+    """Put the rows by on disk. If a host's time ever goes back, sort them, score, and sort back."""
+    roles = find_roles(rows.schema.names, {}, source)
+    numbered = rows.schema.append(pa.field(_TIME, pa.int64())).append(pa.field(_ROW, pa.int64()))
 
-    def numbered() -> Iterator[pa.RecordBatch]:
-        first = 0
-        for batch in rows:
-            times = row_times(pa.table(batch), time)
-            yield batch.append_column(_TIME, times).append_column(_ROW, pa.arange(first, first + len(batch)))
-            first += len(batch)
+    def batches() -> Iterator[pa.RecordBatch]:
+        latest: dict[object, int] = {}
+        in_order, first = True, 0
+        with tempfile.TemporaryFile() as file:
+            with pa.ipc.new_stream(file, numbered) as writer:
+                for batch in rows:
+                    table = pa.table(batch)
+                    times, places = row_times(table, roles["time"]), pa.arange(first, first + len(batch))
+                    in_order = in_order and _follow(latest, row_hosts(table, roles), times)
+                    writer.write_batch(batch.append_column(_TIME, times).append_column(_ROW, places))
+                    first += len(batch)
+            file.seek(0)
+            saved = pa.ipc.open_stream(file)
+            if in_order:
+                yield from _score(model, saved, keep)
+            else:
+                results = _score(model, _sorted(saved, [_TIME, _ROW]), [_ROW, *keep])
+                yield from (batch.remove_column(0) for batch in _sorted(results, [_ROW]))
 
-    schema = rows.schema.append(pa.field(_TIME, pa.int64())).append(pa.field(_ROW, pa.int64()))
-    ordered = _sorted(pa.RecordBatchReader.from_batches(schema, numbered()), [_TIME, _ROW])
-    restored = _sorted(_score(model, ordered, [_ROW, *keep]), [_ROW])
-    schema = restored.schema.remove(0)
-    return pa.RecordBatchReader.from_batches(schema, (batch.remove_column(0) for batch in restored))
+    return pa.RecordBatchReader.from_batches(_score(model, rows, keep).schema, batches())
+
+
+def _follow(latest: dict[object, int], hosts: pa.ChunkedArray, times: pa.Array) -> bool:
+    """Whether no row is earlier than its host's `latest` time, which then moves on."""
+    names, places = distinct(hosts.filter(times.is_valid()))
+    moments = times.drop_null().to_numpy()
+    lasts = np.array([latest.get(name, _NEVER) for name in names], np.int64)
+    if (moments < lasts[places]).any():
+        return False
+    np.maximum.at(lasts, places, moments)
+    latest.update(zip(names, lasts.tolist(), strict=True))
+    return True
 
 
 def _sorted(rows: pa.RecordBatchReader, keys: Sequence[str]) -> pa.RecordBatchReader:

@@ -73,6 +73,13 @@ def test_lag_looks_back_over_the_same_hosts_rows_in_time_order(aggregate):
         assert same([result["result"] for result in results], expected)
 
 
+def test_the_threads_of_a_long_batch_keep_each_hosts_rows_in_turn_and_its_texts_apart():
+    earlier_mean = '<Lag field="cpu" n="3" aggregate="avg"/>'
+    model, rows = expression_model(apply("concat", earlier_mean, "cpu"), [field("cpu")]), samples(20_000)
+    results = model.predict_batch(pa.Table.from_pylist(rows))["result"].to_pylist()
+    assert results == [model.predict(row)["result"] for row in rows]
+
+
 def test_a_block_indicator_splits_a_hosts_history_and_a_text_can_lag():
     lag = '<Lag field="state"><BlockIndicator field="disk"/></Lag>'
     model = expression_model(lag, [field("state", "string"), field("disk", "string")])
