@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from knockon import __version__
 from knockon.core.errors import InputError, KnockonError, did_you_mean
 
 
@@ -51,7 +52,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
-@click.version_option(package_name="knockon")
+@click.version_option(__version__)
 def main() -> None:
     """Learn which events in a fleet follow which, warn early, and group alerts under their cause."""
     logging.basicConfig(format="%(message)s")
