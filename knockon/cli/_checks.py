@@ -9,50 +9,24 @@ import subprocess
 import time
 import urllib.request
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from email.utils import parsedate_to_datetime
 from http.client import HTTPException
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import aiomqtt
-from msgspec import structs
 
-from knockon.cli._daemon import settings_from
 from knockon.core.errors import KnockonError
 from knockon.core.link import MAX_CLOCK_OFFSET_S
 from knockon.core.mqtt import Connection
-from knockon.core.settings import read_toml
 
-_SETTINGS = {
-    "agent": "knockon.agent.settings:AgentSettings",
-    "admin": "knockon.aggregator.settings:AdminSettings",
-    "serve": "knockon.server.settings:ServerSettings",
-}
 _PATIENCE_S = 5
 _LEAST_FREE_BYTES = 100 << 20
 
 
 class _NotCheckable(Exception):
     pass
-
-
-def role_and_settings(
-    role: str | None, config: Path | None, options: Mapping[str, object]
-) -> tuple[str, Any]:
-    if role is None:
-        keys = {*(read_toml(config) if config else ()), *(name for name, value in options.items() if value)}
-        unknown = {}
-        for (
-            name,
-            shape,
-        ) in _SETTINGS.items():  # lightest first: an agent's install lacks the others' libraries
-            unknown[name] = len(keys - {field.encode_name for field in structs.fields(resolve_name(shape))})
-            if not unknown[name] or (name == "agent" and "store" not in keys):
-                break
-        role = min(unknown, key=unknown.__getitem__)
-    return role, settings_from(resolve_name(_SETTINGS[role]), config, options)
 
 
 def check_all(settings: Any, server: str | None) -> Iterator[tuple[str, str, str]]:

@@ -4,25 +4,16 @@ import sys
 import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    import pyarrow as pa
+import pyarrow as pa
+
+from knockon.store.cells import is_number
+from knockon.store.text import ENCODINGS, terminal_safe, text_values
 
 _SLICE_ROWS = 1 << 14
 
 
-def terminal_safe(text: str) -> str:
-    from knockon.store import text as safe
-
-    return safe.terminal_safe(text)
-
-
-def print_rows(rows: "pa.Table | pa.RecordBatchReader", output_format: str) -> None:
-    import pyarrow as pa
-
-    from knockon.store.text import ENCODINGS
-
+def print_rows(rows: pa.Table | pa.RecordBatchReader, output_format: str) -> None:
     source = rows.to_batches() if isinstance(rows, pa.Table) else rows
     batches = (batch.slice(at, _SLICE_ROWS) for batch in source for at in range(0, len(batch), _SLICE_ROWS))
     # Nothing is printed until the first rows are in, so that an early error leaves no half result.
@@ -37,10 +28,8 @@ def print_rows(rows: "pa.Table | pa.RecordBatchReader", output_format: str) -> N
     sys.stdout.buffer.flush()
 
 
-def _table(schema: "pa.Schema", batches: Iterable["pa.RecordBatch"]) -> Iterator[bytes]:
+def _table(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
     """Columns are as wide as their widest cell so far, and numbers stand to the right."""
-    from knockon.store.cells import is_number
-
     names = [terminal_safe(name) for name in schema.names]
     to_right = [is_number(field.type) for field in schema]
     widths = list(map(_width, names))
@@ -55,11 +44,7 @@ def _table(schema: "pa.Schema", batches: Iterable["pa.RecordBatch"]) -> Iterator
         yield "".join(lines).encode()
 
 
-def _cells(column: "pa.Array") -> list[str]:
-    import pyarrow as pa
-
-    from knockon.store.text import terminal_safe, text_values
-
+def _cells(column: pa.Array) -> list[str]:
     if pa.types.is_floating(column.type):
         return ["" if value is None else _rounded(value) for value in column.to_pylist()]
     return [terminal_safe(text or "") for text in text_values(column).to_pylist()]

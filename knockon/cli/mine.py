@@ -59,9 +59,10 @@ def command(
 
     SOURCE is a store, a Prometheus URL, or a CSV, TSV, JSON, JSON Lines or Parquet file of events.
     """
-    from knockon.cli._output import print_rows, terminal_safe
+    from knockon.cli._output import print_rows
     from knockon.miner.causes import mine
     from knockon.miner.causes.wording import rule_table, sentences
+    from knockon.store.text import terminal_safe
 
     if html and not html.parent.is_dir():
         raise InputError(f"--html: there is no folder {html.parent}")

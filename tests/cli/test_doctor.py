@@ -6,6 +6,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from knockon.cli.doctor import _likeliest_role
+from knockon.core.settings import read_toml
 from tests.server.support import serving
 from tests.support import ROOT, free_port, run_knockon
 
@@ -41,9 +43,7 @@ async def test_each_fault_is_named(tmp_path):
 
 @pytest.mark.parametrize(("name", "role"), [("agent", "agent"), ("admin", "admin"), ("server", "serve")])
 def test_the_role_is_told_from_the_settings(name, role):
-    from knockon.cli._checks import role_and_settings
-
-    assert role_and_settings(None, ROOT / "configs" / f"{name}.toml", {})[0] == role
+    assert _likeliest_role(read_toml(ROOT / "configs" / f"{name}.toml")) == role
 
 
 async def test_a_mistyped_setting_is_named(tmp_path):
