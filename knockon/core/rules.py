@@ -63,7 +63,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     count: int = 0
     episodes: int = 0  # of the antecedent within the lifetime; the consequent followed `count` of them
     confidence: Share
-    lift: float | None = None
+    lift: Annotated[float, Meta(ge=0)] | None = None
     q_value: float | None = None
     lag_s: Lag | None = None
     lifetime: Lifetime | None = None
@@ -143,8 +143,8 @@ class _Versioned(Struct):
 def read_rules(path: str | Path) -> RuleSet:
     try:
         text = Path(path).read_text(encoding="utf-8-sig")
-        if (version := msgspec.json.decode(text, type=_Versioned).version) != RULES_VERSION:
+        if (version := msgspec.json.decode(text, type=_Versioned, strict=False).version) != RULES_VERSION:
             raise ValueError(f"its version is {version}, and this knockon reads version {RULES_VERSION}")
-        return msgspec.json.decode(text, type=RuleSet)
+        return msgspec.json.decode(text, type=RuleSet, strict=False)
     except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise InputError(f"{path}: cannot read the rules: {error}") from error

@@ -14,6 +14,8 @@ from knockon.scoring.live.update import Update
 CERTAIN_CONFIDENCE, CERTAIN_EPISODES = 0.99, 30
 """A rule this sure, over this many episodes, raises an absence when its consequent does not follow."""
 
+_MOST_KINDS = 20_000  # whose severity is remembered, beside those that rules expect
+
 
 class Warnings:
     def __init__(self, settings: LiveSettings, rules: Rulebook, fleet: Fleet, absences: Absences) -> None:
@@ -74,6 +76,10 @@ class Warnings:
             self._settle(track.expected.pop(), "unknown", now, update)
 
     def advance(self, now: float, update: Update) -> None:
+        if len(self.severities) > _MOST_KINDS + len(self.rules.rules):
+            expected = {rule.consequent.event for rule in self.rules.rules.values()}
+            for kind in self.severities.keys() - expected:
+                del self.severities[kind]
         overdue = now - self._grace_s
         for track in self._agenda.take_due(now):
             if not track.expected:

@@ -1,10 +1,10 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from knockon.core.alerts import rule_id
 from knockon.core.rules import Lag, Storm
 from knockon.scoring.live import LiveScorer
-from knockon.scoring.live.incidents import MAX_INCIDENT_EVENTS
 from tests.scoring.live.story import START, Story, event, item, rule
 
 CHAIN = rule("a x -> b y"), rule("b y -> c z")
@@ -193,10 +193,11 @@ def test_a_host_whose_clock_is_fast_still_alerts():
     assert not story.scorer.open_alerts()
 
 
+@pytest.mark.limit("events in one incident")
 def test_a_full_incident_is_followed_by_another():
     scorer = LiveScorer()
-    scorer.replay(event(second, "a x") for second in range(MAX_INCIDENT_EVENTS + 5))
-    assert sorted(len(incident.events) for incident in scorer.open_alerts()) == [5, MAX_INCIDENT_EVENTS]
+    scorer.replay(event(second, "a x") for second in range(10_005))
+    assert sorted(len(incident.events) for incident in scorer.open_alerts()) == [5, 10_000]
 
 
 arrivals = st.lists(

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.live_quality import judge_fleet
 from knockon.core.errors import InputError
 from knockon.core.events import Event
-from knockon.core.rules import MAX_SECONDS, RuleSet, read_rules
+from knockon.core.rules import RuleSet, read_rules
 from knockon.miner.simulate import Fleet
 from knockon.scoring.live.replay import Summary, json_lines, replay
 from tests.support import run_knockon
@@ -89,10 +89,29 @@ def test_odd_rules_and_the_last_moment_of_the_calendar_lose_no_event(odd):
     assert sum(len(json.loads(line).get("events", ())) for line in lines) == 2
 
 
-def test_a_window_of_ages_is_refused(tmp_path):
-    (tmp_path / "rules.json").write_text(json.dumps(RULES | {"window_s": MAX_SECONDS + 1}))
-    with pytest.raises(InputError, match="window_s"):
-        read_rules(tmp_path / "rules.json")
+@pytest.mark.limit("a window, lag or period in a rules file")
+@pytest.mark.parametrize("key", ["window_s", "p90", "period_s"])
+def test_a_span_of_thirty_years_is_replayed_and_a_longer_one_refused(tmp_path, key):
+    def rules_with(seconds):
+        spans = {"window_s": 600, "p90": 60, "period_s": 3600, key: seconds}
+        rule = RULES["rules"][0] | {"lag_s": {"p10": 1, "p50": 2, "p90": spans["p90"]}}
+        schedule = {"event": "io_wait", "period_s": spans["period_s"]}
+        content = {"window_s": spans["window_s"], "rules": [rule], "schedules": [schedule]}
+        (tmp_path / "rules.json").write_text(json.dumps(content))
+        return read_rules(tmp_path / "rules.json")
+
+    summary = Summary()
+    list(replay([Event(1e9, "db1", "io_wait"), Event(3e9, "db1", "io_wait")], rules_with(10**9), summary))
+    assert summary.counts["warnings"] == 2
+    with pytest.raises(InputError, match=key):
+        rules_with(10**9 + 1)
+
+
+def test_rules_may_come_back_from_another_tool_with_numbers_as_text_or_with_a_point(tmp_path):
+    rule = RULES["rules"][0] | {"count": 40.0, "confidence": "0.5"}
+    (tmp_path / "rules.json").write_text(json.dumps({"version": 1.0, "rules": [rule]}))
+    [read] = read_rules(tmp_path / "rules.json").rules
+    assert (read.count, read.confidence) == (40, 0.5)
 
 
 def test_a_file_that_is_not_rules_is_named(tmp_path):

@@ -4,7 +4,6 @@ import pytest
 
 from knockon.core.alerts import rule_id
 from knockon.core.rules import Flapping, History, Lifetime, Reach, Rule, RuleSet
-from knockon.scoring.live.records import MAX_HOSTS_IN_RECORD
 from tests.scoring.live.story import START, Story, event, item, rule
 
 IO = rule("db1 io_wait -> web3 http_5xx")
@@ -128,11 +127,12 @@ def test_a_rule_between_kinds_stops_warning_on_a_host_where_it_never_comes_true(
     assert story.warnings[-1].probability > 0.85
 
 
+@pytest.mark.limit("hosts in the live record of a rule between kinds")
 def test_a_rule_remembers_only_so_many_hosts():
     story = Story(rule("io_wait -> slow"))
-    story.at(0, *(f"pod{number} io_wait" for number in range(MAX_HOSTS_IN_RECORD + 5))).until(700)
+    story.at(0, "old io_wait").at(10, *(f"pod{number} io_wait" for number in range(2000))).until(700)
     [record] = story.scorer.rulebook.records.values()
-    assert len(record.hosts) == MAX_HOSTS_IN_RECORD
+    assert len(record.hosts) == 2000 and "old" not in record.hosts
 
 
 def test_a_warning_is_as_severe_as_what_it_expects_has_been():
@@ -181,3 +181,11 @@ def test_the_old_rules_work_on_while_new_ones_are_prepared():
     story.at(1000, "c x")
     assert [warning.time - START for warning in story.warnings] == [0, 1000]
     assert story.scorer.record(rule_id(kept)).came_true == 1
+
+
+@pytest.mark.limit("kinds of event whose last severity is remembered")
+def test_kinds_that_never_come_again_are_forgotten_unless_a_rule_expects_them():
+    story = Story(IO).at(0, "web3 http_5xx", severity="critical")
+    story.at(10, *(f"web1 order{number}_failed" for number in range(20_005)), severity="info").until(1000)
+    assert list(story.scorer.warnings.severities) == ["http_5xx"]
+    assert [warning.severity for warning in story.at(1010, "db1 io_wait").warnings] == ["critical"]
