@@ -1,7 +1,7 @@
 """Try each limit of docs/limits.md at its real size, under a cap on memory and time.
 
-A limit's trial is the tests marked `@pytest.mark.limit(ROW)`, where ROW is the first cell of its row. They run
-in a process of their own, which is killed, with all that it started, once past a cap.
+A limit's trial is the tests marked `@pytest.mark.limit(ROW)`, where ROW is the first cell of its row. They
+run in a process of their own, which is killed, with all that it started, once past a cap.
 `python -m benchmarks.limits CSV spool` tries only the rows that contain one of those words.
 """
 
