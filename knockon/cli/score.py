@@ -1,6 +1,5 @@
 """knockon score"""
 
-import functools
 import sys
 from pathlib import Path
 
@@ -28,10 +27,9 @@ def command(model_file: Path, source: str, keep: tuple[str, ...], output_format:
 
     model = load_model(model_file)
     if source == "-":
-        from knockon.scoring.pmml.lines import MAX_LINE_BYTES, score_lines
+        from knockon.scoring.pmml.lines import score_lines
 
-        lines = iter(functools.partial(sys.stdin.buffer.readline, MAX_LINE_BYTES + 1), b"")
-        for answer in score_lines(model, lines, keep):
+        for answer in score_lines(model, sys.stdin.buffer, keep):
             sys.stdout.buffer.write(answer)
             sys.stdout.buffer.flush()
     else:

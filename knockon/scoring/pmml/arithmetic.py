@@ -8,8 +8,9 @@ from enum import IntEnum, auto
 
 import numpy as np
 
+from knockon.engine.arrays import Floats
 from knockon.engine.kernels import kernel
-from knockon.scoring.pmml.machine import Floats, Step, step_kernel
+from knockon.scoring.pmml.machine import Step, step_kernel
 
 
 class Op(IntEnum):
@@ -26,6 +27,7 @@ class Op(IntEnum):
     MAX = auto()
     EQUAL = auto()
     LESS = auto()
+    ONLY_IF = auto()  # the first, or missing where the second is 0
     FIRST_KNOWN = auto()
     # Of one number.
     IS_MISSING = auto()
@@ -70,6 +72,7 @@ def _of_two(op: int, left: float, right: float) -> float:
     if op == Op.HYPOT: return math.hypot(left, right)
     if op == Op.MIN: return min(left, right)
     if op == Op.MAX: return max(left, right)
+    if op == Op.ONLY_IF: return left if right != 0 else math.nan
     if op == Op.EQUAL: return 1.0 if left == right else 0.0
     return 1.0 if left < right else 0.0
 

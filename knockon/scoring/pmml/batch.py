@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
 from knockon.engine import ThreadEngine
-from knockon.scoring.pmml.columns import distinct, match_columns, read_column, write_column
+from knockon.engine.arrays import Floats
+from knockon.scoring.pmml.columns import distinct, read_column, write_column
 from knockon.scoring.pmml.datatypes import Symbols
-from knockon.scoring.pmml.machine import Floats
+from knockon.scoring.pmml.names import match_columns
 from knockon.scoring.pmml.treatments import ABSENT
 from knockon.store.cells import as_times
 from knockon.store.columns import find_roles

@@ -12,6 +12,8 @@ from knockon.scoring.pmml.treatments import ABSENT, UNREADABLE
 
 Reader = Callable[[Any, Symbols], float]
 
+_COLLECTIONS = (list, tuple, set, frozenset)
+
 
 def cell_reader(field: Input) -> Reader:
     """Reads a cell by the field's type."""
@@ -34,8 +36,8 @@ def cell_reader(field: Input) -> Reader:
                 cell = json.loads(cell)
         if cell is None:
             return ABSENT
-        items = cell if isinstance(cell, list | tuple | set | frozenset) else [cell]
-        return symbols.code(tuple(to_text(item) for item in items))
+        items = cell if isinstance(cell, _COLLECTIONS) else [cell]
+        return symbols.code(tuple(map(to_text, items)))
 
     def read_other(cell: Any, symbols: Symbols) -> float:
         if cell is None or (isinstance(cell, str) and (cell in missing_texts or not cell.strip())):

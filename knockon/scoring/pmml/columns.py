@@ -1,16 +1,14 @@
 """Arrow columns as the numbers of a frame, and back."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 
-from knockon.core.errors import InputError, did_you_mean
+from knockon.engine.arrays import Floats, Integers
 from knockon.scoring.pmml.cells import cell_reader, cell_writer
 from knockon.scoring.pmml.datatypes import CALENDAR, SYMBOLIC, Symbols
 from knockon.scoring.pmml.dictionary import Field, Input
-from knockon.scoring.pmml.machine import Floats, Integers
 from knockon.scoring.pmml.treatments import ABSENT
 from knockon.store.cells import is_number, is_text
 
@@ -18,35 +16,6 @@ _ARROW_TYPES = {
     **{"double": pa.float64(), "float": pa.float64(), "boolean": pa.bool_(), "string": pa.string()},
     **{"date": pa.date32(), "dateTime": pa.timestamp("us"), "time": pa.time64("us")},
 }
-
-
-def match_columns(inputs: Sequence[Input], names: Sequence[str]) -> dict[str, str]:
-    """The column for each input that has one: of its name, or else the only one that differs just in case."""
-    exact, found, lacking = set(names), {}, []
-    alike: dict[str, list[str]] = {}
-    for name in names:
-        alike.setdefault(name.strip().casefold(), []).append(name)
-    taken = {field.name for field in inputs}
-    for field in inputs:
-        near = [
-            name
-            for name in alike.get(field.name.strip().casefold(), [])
-            if name not in taken or name == field.name
-        ]
-        if near.count(field.name) > 1:
-            raise InputError(f"there are two columns named {field.name!r}")
-        if field.name in exact or len(near) == 1:
-            found[field.name] = field.name if field.name in exact else near[0]
-        elif field.required:
-            lacking.append(field.name)
-    if lacking:
-        spare = [name for name in names if name not in found.values()][:100]
-        hint = did_you_mean(lacking[0], spare) if spare else ""
-        raise InputError(
-            f"the model needs the column{'s' * (len(lacking) > 1)} {', '.join(map(repr, lacking))}"
-            + (f"; {hint}" if hint.startswith("did") else "")
-        )
-    return found
 
 
 def read_column(column: pa.ChunkedArray, field: Input, symbols: Symbols) -> Floats:

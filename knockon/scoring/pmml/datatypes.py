@@ -62,6 +62,9 @@ class Symbols:
                     code = self._codes[symbol] = float(len(self._known) + len(self._added) - 1)
         return code
 
+    def text_codes(self) -> dict[str, float]:
+        return {text: code for text, code in self._codes.items() if isinstance(text, str)}
+
     def symbol(self, code: float) -> Any:
         place = int(code) - len(self._known)
         return self._known[place] if place < 0 else self._added[place]

@@ -7,8 +7,9 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from knockon.engine.arrays import Floats, Integers
 from knockon.engine.kernels import kernel
-from knockon.scoring.pmml.machine import Floats, Integers, Step, step_kernel
+from knockon.scoring.pmml.machine import Step, step_kernel
 from knockon.scoring.pmml.program import Program, Value
 from knockon.scoring.pmml.sweep import LEAST_ROWS, plan_sweep, sweep
 

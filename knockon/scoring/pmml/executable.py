@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from knockon.engine.arrays import Floats
 from knockon.scoring.pmml.datatypes import MISSING, Decoder, Symbols, encode
-from knockon.scoring.pmml.machine import Floats, Instruction, Routine
+from knockon.scoring.pmml.machine import Instruction, Routine
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
+from knockon.engine.arrays import Floats
 from knockon.engine.kernels import kernel
 from knockon.scoring.pmml.conversions import numeric
 from knockon.scoring.pmml.datatypes import MISSING, SYMBOLIC
 from knockon.scoring.pmml.document import Element
 from knockon.scoring.pmml.history import MAX_MEMORY
-from knockon.scoring.pmml.machine import Floats, Step, step_kernel
+from knockon.scoring.pmml.machine import Step, step_kernel
 from knockon.scoring.pmml.program import Value
 from knockon.scoring.pmml.scope import Scope
 

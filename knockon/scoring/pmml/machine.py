@@ -12,12 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import carray, types
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
+from knockon.engine.arrays import Floats, Integers
 from knockon.engine.kernels import kernel
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 
 class Step(NamedTuple):
@@ -72,11 +69,13 @@ class Routine:
         _run(self._code, frame, memory)
 
     def bound_to(self, frame: Floats) -> Callable[[], None]:
-        """A quicker call for one frame and no memory. The caller keeps the frame and this routine alive."""
-        places = (self._code.ctypes.data, *self._code.shape, frame.ctypes.data, *frame.shape)
+        """A quicker call for one frame and no memory."""
+        places = np.array([self._code.ctypes.data, *self._code.shape, frame.ctypes.data, *frame.shape])
         # Called directly, the compiled function spares numba's search for one that fits the arguments.
         compiled: Any = _run_at
-        return functools.partial(compiled.compile((types.int64,) * len(places)), *places)
+        call = functools.partial(compiled.compile((types.int64,)), places.ctypes.data)
+        call.__dict__["owners"] = self, frame, places  # It holds only their addresses.
+        return call
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Routine, (self._instructions,)  # A copy needs addresses of its own.
@@ -134,8 +133,9 @@ def _run(code: Integers, frame: Floats, memory: Floats) -> None:
 
 
 @kernel
-def _run_at(code: int, steps: int, words: int, frame: int, slots: int, rows: int) -> None:
-    """`_run` by addresses and shapes, which are quicker to pass than arrays."""
+def _run_at(address: int) -> None:
+    """`_run` by the address of its arrays' addresses and shapes, which is quicker to pass."""
+    code, steps, words, frame, slots, rows = carray(_pointer(address), 6, np.int64)
     _run(
         carray(_pointer(code), (steps, words), np.int64),
         carray(_pointer(frame), (slots, rows), np.float64),

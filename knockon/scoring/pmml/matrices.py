@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from knockon.engine.arrays import Floats
 from knockon.scoring.pmml.document import Element
-from knockon.scoring.pmml.machine import Floats
 
 MAX_CELLS = 50_000_000
 

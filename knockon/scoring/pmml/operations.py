@@ -1,4 +1,4 @@
-"""Steps that many parts of PMML share: choosing, ranking, looking up and weighted sums."""
+"""Steps that many parts of PMML share: choosing, ranked, looking up and weighted sums."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,13 +6,16 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from knockon.engine.arrays import Floats
 from knockon.engine.kernels import kernel
 from knockon.scoring.pmml.arithmetic import Op
 from knockon.scoring.pmml.datatypes import MISSING
-from knockon.scoring.pmml.machine import Floats, Step, step_kernel
+from knockon.scoring.pmml.machine import Step, step_kernel
 from knockon.scoring.pmml.program import Operand, Program, Value
 
 Span = tuple[float, float, float]  # From the first number, up to but without the second, the third holds.
+
+_FEW_RANKS = 16  # Up to here, a pass over the values for each rank is quicker than sorting them.
 
 
 def just_above(number: float) -> float:
@@ -67,9 +70,9 @@ def where(condition: Value, then: Operand, otherwise: Operand = MISSING) -> Valu
     return pick(condition, [otherwise, then])
 
 
-def ranking(values: Sequence[Value], count: int = 1, lowest: bool = False) -> list[Value]:
-    """The indices of the highest or lowest values, the earlier first among equals. Missing if any is."""
-    return values[0].program.add(_rank, values, count, numbers=[-1 if lowest else 1])
+def ranked(values: Sequence[Value], rank: int = 1, lowest: bool = False) -> Value:
+    """The index of the value of this rank, the earlier first among equals. Missing if any value is."""
+    return values[0].program.add(_rank, values, numbers=[1 if lowest else -1], integers=[rank])[0]
 
 
 def total(values: Sequence[Value]) -> Value:
@@ -129,21 +132,30 @@ def _pick(frame: Floats, step: Step) -> None:
 
 @step_kernel
 def _rank(frame: Floats, step: Step) -> None:
-    """numbers: 1 to put the highest first, or -1."""
-    sign = step.numbers[0]
-    for row in range(frame.shape[1]):
-        last, last_value = -1, math.inf
-        for output in step.outputs:
-            best, best_value, known = -1, -math.inf, True
-            for index in range(len(step.inputs)):
-                value = sign * frame[step.inputs[index], row]
-                known &= value == value
-                unranked = value < last_value or (value == last_value and index > last)
-                if unranked and (best < 0 or value > best_value):
-                    best, best_value = index, value
-            frame[output, row] = best if known and best >= 0 else MISSING
-            if best >= 0:
-                last, last_value = best, best_value
+    """numbers: 1 to put the lowest first, or -1. integers: the rank."""
+    sign, rank, count = step.numbers[0], step.integers[0], len(step.inputs)
+    results = frame[step.outputs[0]]
+    if _FEW_RANKS < rank <= count:
+        scores = np.empty(count)
+        for row in range(len(results)):
+            for index in range(count):
+                scores[index] = sign * frame[step.inputs[index], row]
+            results[row] = (
+                MISSING if np.isnan(scores).any() else np.argsort(scores, kind="mergesort")[rank - 1]
+            )
+        return
+    for row in range(len(results)):
+        last, last_score, known = -1, -math.inf, rank <= count
+        for _ in range(rank if known else 0):
+            best, best_score = -1, math.inf
+            for index in range(count):
+                score = sign * frame[step.inputs[index], row]
+                known &= score == score
+                unranked = score > last_score or (score == last_score and index > last)
+                if unranked and (best < 0 or score < best_score):
+                    best, best_score = index, score
+            last, last_score = best, best_score
+        results[row] = last if known else MISSING
 
 
 @kernel

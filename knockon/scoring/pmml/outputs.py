@@ -6,7 +6,7 @@ from dataclasses import replace
 from knockon.scoring.pmml.conversions import as_declared, convert, numeric
 from knockon.scoring.pmml.document import Element
 from knockon.scoring.pmml.expressions import EXPRESSIONS
-from knockon.scoring.pmml.operations import look_up, pick, ranking, where
+from knockon.scoring.pmml.operations import look_up, pick, ranked, where
 from knockon.scoring.pmml.prediction import Prediction, Predictions, rank_of, winner
 from knockon.scoring.pmml.program import Value
 from knockon.scoring.pmml.scope import NO_TARGET, Scope, Target
@@ -40,7 +40,7 @@ def by_category(values: Mapping[str, Value], output: Element, predicted: Value, 
             return values[target.label(category)]
         return where(options[0].is_missing(), predicted.program.missing(), 0)
     if (rank := rank_of(output)) > 1:
-        return pick(ranking(options, rank)[-1], options)
+        return pick(ranked(options, rank), options)
     code = predicted.program.symbols.code
     return pick(look_up(predicted, {code(label): index for index, label in enumerate(values)}), options)
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from knockon.scoring.pmml.arithmetic import Op
 from knockon.scoring.pmml.document import Element
-from knockon.scoring.pmml.operations import ranking, text_at, total
+from knockon.scoring.pmml.operations import ranked, text_at, total
 from knockon.scoring.pmml.program import Value
 
 Feature = Callable[[Element], Value]  # from an OutputField to its value
@@ -39,7 +39,7 @@ def is_classifier(model: Element) -> bool:
 
 def winner(scores: Mapping[str, Value], rank: int = 1) -> Value:
     """The label with the highest score; among equals, the first."""
-    return text_at(ranking(list(scores.values()), rank)[-1], list(scores))
+    return text_at(ranked(list(scores.values()), rank), list(scores))
 
 
 def classify(labels: Sequence[str], probabilities: Sequence[Value]) -> Prediction:

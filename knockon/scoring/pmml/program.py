@@ -109,6 +109,7 @@ class Program:
         self._steps: list[Instruction | PythonCall] = []
         self._constant_slots: dict[str, int] = {}
         self._constants: dict[int, float] = {}  # by slot
+        self._singles: set[int] = set()  # the slots that are rounded to 32 bits
         self._multiples: dict[int, tuple[Value, float]] = {}  # the slots that hold a value times a constant
         self._calculated: dict[tuple[int, ...], Value] = {}
         self._checks: list[Value] = []  # Each is a fault's number, or missing for a sound row.
@@ -128,6 +129,9 @@ class Program:
             slot = self._constant_slots[key] = self.new_value().slot
             self._constants[slot] = float(number)
         return Value(self, self._constant_slots[key])
+
+    def constant_in(self, value: Value) -> float | None:
+        return self._constants.get(value.slot)
 
     def missing(self, data_type: str = "double") -> Value:
         return self.constant(MISSING).typed(data_type)
@@ -165,15 +169,19 @@ class Program:
 
     def calculate(self, op: Op, *operands: Operand) -> Value:
         values = [self.constant(operand) for operand in operands]
-        if len(values) == 1 and op < Op.IS_MISSING:
+        if op == Op.MULTIPLY:
+            values = [value for value in values if self.constant_in(value) != 1] or values
+        if (len(values) == 1 and op < Op.IS_MISSING) or (op == Op.SINGLE and values[0].slot in self._singles):
             return values[0].typed("double")
         key = (op, *(value.slot for value in values))
         if key not in self._calculated:
             result = self._calculated[key] = self.add(calculate, values, integers=[op])[0]
+            if op == Op.SINGLE:
+                self._singles.add(result.slot)
             if op == Op.MULTIPLY and len(values) == 2:
-                for value, factor in (values, values[::-1]):
-                    if factor.slot in self._constants:
-                        self._multiples[result.slot] = value, self._constants[factor.slot]
+                for value, other in (values, values[::-1]):
+                    if (factor := self.constant_in(other)) is not None:
+                        self._multiples[result.slot] = value, factor
         return self._calculated[key]
 
     def aggregate(self, op: Op, values: Sequence[Value]) -> tuple[Value, Value]:
@@ -200,7 +208,8 @@ class Program:
 
     def reject(self, condition: Value, source: Element, reason: str) -> None:
         """Refuse the rows for which the condition is 1."""
-        self.check(_where(condition, self.new_fault(f"<{source.tag}> on line {source.line} {reason}")))
+        fault = self.new_fault(f"<{source.tag}> on line {source.line} {reason}")
+        self.check(self.calculate(Op.ONLY_IF, fault, condition))
 
     @contextmanager
     def checks_set_aside(self) -> Iterator[list[Value]]:
@@ -219,7 +228,7 @@ class Program:
         """Every step runs for every row, but what fails in a branch that a row does not take is no fault."""
         with self.checks_set_aside() as checks:
             yield
-        self.check(*(fault if condition is None else _where(condition, fault) for fault in checks))
+        self.check(*(fault if condition is None else fault.apply(Op.ONLY_IF, condition) for fault in checks))
 
     @contextmanager
     def nested(self, element: Element) -> Iterator[None]:
@@ -238,7 +247,3 @@ class Program:
 
     def link(self, results: Sequence[Value]) -> Executable:
         return Executable(self._steps, self._constants, self._slots, [value.slot for value in results])
-
-
-def _where(condition: Value, fault: Operand) -> Value:
-    return fault * condition / condition  # 0 / 0 is NaN

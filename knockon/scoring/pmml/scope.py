@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from knockon.engine.arrays import Floats
 from knockon.scoring.pmml.arithmetic import Op
 from knockon.scoring.pmml.conversions import as_declared, numeric
 from knockon.scoring.pmml.datatypes import NUMERIC, to_number, to_text
 from knockon.scoring.pmml.dictionary import Dictionary
 from knockon.scoring.pmml.document import Element
-from knockon.scoring.pmml.machine import NO_MEMORY, Floats
+from knockon.scoring.pmml.machine import NO_MEMORY
 from knockon.scoring.pmml.program import Program, Value
 
 NO_TARGET = "_target"

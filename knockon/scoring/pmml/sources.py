@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 from knockon.core.errors import InputError, did_you_mean
 from knockon.scoring.history import feature_rows, lacks_features
 from knockon.scoring.pmml.batch import row_hosts, row_times
-from knockon.scoring.pmml.columns import distinct, match_columns
+from knockon.scoring.pmml.columns import distinct
 from knockon.scoring.pmml.model import Model
+from knockon.scoring.pmml.names import match_columns
 from knockon.store import is_store, stream_rows
 from knockon.store.columns import find_roles
 from knockon.store.files import open_rows

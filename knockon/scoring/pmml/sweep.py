@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from knockon.engine.arrays import Floats, Integers
 from knockon.engine.kernels import kernel
-from knockon.scoring.pmml.machine import Floats, Integers, Step, step_kernel
+from knockon.scoring.pmml.machine import Step, step_kernel
 
 LEAST_ROWS = 64
 

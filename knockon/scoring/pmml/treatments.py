@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from knockon.engine.arrays import Floats
 from knockon.scoring.pmml.conversions import whole_range
 from knockon.scoring.pmml.datatypes import MISSING, SYMBOLIC, encode, single
 from knockon.scoring.pmml.document import Element
-from knockon.scoring.pmml.machine import Floats, Step, step_kernel
+from knockon.scoring.pmml.machine import Step, step_kernel
 from knockon.scoring.pmml.operations import Span, just_above, pieces, points
 from knockon.scoring.pmml.program import Program, Value
 

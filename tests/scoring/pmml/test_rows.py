@@ -92,6 +92,19 @@ def adder():
     return expression_model(apply("+", "cpu", "mem"), PAIR)
 
 
+@pytest.mark.parametrize(
+    "text", ["-0", "-0.0", "+1", "007", ".5", "1e999", "9007199254740993", "null", "0x10"]
+)
+def test_a_number_is_read_alike_beside_a_text_and_beside_a_number(text):
+    model = expression_model(ref("mem"), PAIR)
+    assert repr(outcome(model, {"cpu": "1", "mem": text})) == repr(outcome(model, {"cpu": 1, "mem": text}))
+
+
+def test_a_fields_name_may_be_any_text():
+    model = expression_model(ref("{0}'] or exit()"), [field("{0}'] or exit()")])
+    assert [model.predict({"{0}'] or exit()": cell})["result"] for cell in (2, "3")] == [2, 3]
+
+
 def test_a_table_longer_than_a_frame_keeps_its_order(adder):
     numbers = pa.chunked_array([np.arange(7000), np.arange(7000, 20_001)])
     results = adder.predict_batch(

@@ -1,8 +1,9 @@
-"""AssociationModel. Baskets and sets of rules are lists, so this family runs in Python, with sets as bits."""
+"""AssociationModel. Baskets are lists, so this family runs in Python, with sets of rules as bits."""
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from knockon.scoring.pmml.compiler import family
@@ -15,13 +16,15 @@ from knockon.scoring.pmml.scope import Scope
 
 _MEASURES = ("support", "confidence", "lift", "leverage", "affinity")
 _FEATURES = ("antecedent", "consequent", "rule", "ruleId", *_MEASURES)
-# Whether a rule counts, from whether the basket holds its consequent. It must hold its antecedent.
+# Whether a rule counts for a basket that lacks its consequent, and for one that holds it.
 _ALGORITHMS = {
-    "recommendation": (False, True),
-    "exclusiveRecommendation": (False,),
-    "ruleAssociation": (True,),
+    "recommendation": (True, True),
+    "exclusiveRecommendation": (True, False),
+    "ruleAssociation": (False, True),
 }
 _PRESENT, _ABSENT = ("T", "true", "1", "1.0"), ("F", "false", "0", "0.0")
+
+Selector = Callable[[Sequence[object]], Iterator[int]]  # the rules that a row's cells fire, best first
 
 
 @family("AssociationModel")
@@ -44,11 +47,11 @@ class _Rules:
             entry["id"]: [self._item(ref) for ref in entry.all("ItemRef")] for entry in model.all("Itemset")
         }
         self._rules = model.all("AssociationRule")
-        self._bits: dict[str, int] = {}
+        self._numbers: dict[str, int] = {}
         for item in self._items.values():
-            self._bits.setdefault(item["value"], len(self._bits))
-        self._masks = [
-            (self._mask(rule, "antecedent"), self._mask(rule, "consequent")) for rule in self._rules
+            self._numbers.setdefault(item["value"], len(self._numbers))
+        self._sides = [
+            (self._side(rule, "antecedent"), self._side(rule, "consequent")) for rule in self._rules
         ]
         entries = model.one("MiningSchema").all("MiningField")
         active = [entry for entry in entries if entry.get("usageType") in (None, "active")]
@@ -56,26 +59,25 @@ class _Rules:
             model.refuse("needs an active field")
         self._fields = [entry["name"] for entry in active]
         self._cells = [scope.field(entry["name"], entry) for entry in active]
-        self._bits |= {
-            f"{item['field']}={item['category']}": self._bits[item["value"]]
+        self._numbers |= {
+            f"{item['field']}={item['category']}": self._numbers[item["value"]]
             for item in self._items.values()
             if item.attributes.keys() >= {"field", "category"}
         }
-        self._selections: dict[tuple[str, str, bool], Value] = {}
+        self._selector = functools.cache(self._new_selector)
+        self._index = functools.cache(self._new_index)
 
     def feature(self, name: str, output: Element) -> Value:
-        selected, rank = self._selection(output), rank_of(output, least=0)
+        select, rank = self._selector(*_criteria(output)), rank_of(output, least=0)
         facts = [self._fact(name, rule, number) for number, rule in enumerate(self._rules, 1)]
         if output.flag("isMultiValued") or rank == 0:
             listed = self._program.call(
-                lambda found: [facts[at] for at in found[: rank or None]], [selected], "list"
+                lambda *cells: [facts[at] for at in islice(select(cells), rank or None)], self._cells, "list"
             )
             return listed.as_list(
                 "double" if name in _MEASURES else "string" if name.startswith("rule") else "list"
             )
-        index = self._program.call(
-            lambda found: found[rank - 1] if len(found) >= rank else None, [selected], "double"
-        )
+        index = self._index(select, rank)
         if name in _MEASURES:
             return element_at(index, [math.nan if fact is None else fact for fact in facts])
         if name in ("rule", "ruleId"):
@@ -95,27 +97,37 @@ class _Rules:
             )
         return tuple(self._itemsets[rule[name]])
 
-    def _selection(self, output: Element) -> Value:
-        """The indices of the rules that a basket fires, best first."""
-        algorithm = output.choice("algorithm", _ALGORITHMS, "exclusiveRecommendation")
-        basis = output.choice("rankBasis", _MEASURES, "confidence")
-        descending = output.option("rankOrder", {"descending": True, "ascending": False}, "descending")
-        if (algorithm, basis, descending) not in self._selections:
-            order = sorted(
-                range(len(self._rules)), key=lambda at: self._rules[at].number(basis), reverse=descending
-            )
-            ranked, wanted = [(at, *self._masks[at]) for at in order], _ALGORITHMS[algorithm]
+    def _new_index(self, select: Selector, rank: int) -> Value:
+        return self._program.call(
+            lambda *cells: next(islice(select(cells), rank - 1, None), None), self._cells, "double"
+        )
 
-            def select(*cells: object) -> list[int]:
-                lacking = ~self._basket(cells)
-                return [
-                    at for at, given, then in ranked if not given & lacking and (not then & lacking) in wanted
-                ]
+    def _new_selector(self, algorithm: str, basis: str, descending: bool) -> Selector:
+        order = sorted(
+            range(len(self._rules)), key=lambda at: self._rules[at].number(basis), reverse=descending
+        )
+        # For each item, the rules that have it on each side. Bit 0 is the best rule.
+        users: dict[int, list[int]] = {}
+        for place, at in enumerate(order):
+            for side, items in enumerate(self._sides[at]):
+                for item in items:
+                    users.setdefault(item, [0, 0])[side] |= 1 << place
+        every_rule, (if_lacking, if_held) = (1 << len(order)) - 1, _ALGORITHMS[algorithm]
 
-            self._selections[algorithm, basis, descending] = self._program.call(select, self._cells, "list")
-        return self._selections[algorithm, basis, descending]
+        def select(cells: Sequence[object]) -> Iterator[int]:
+            unmet = lacking = 0
+            for item in users.keys() - self._basket(cells):
+                given, then = users[item]
+                unmet, lacking = unmet | given, lacking | then
+            fired = every_rule & ~unmet & (lacking * if_lacking | ~lacking * if_held)
+            while fired:
+                best = fired & -fired
+                yield order[best.bit_length() - 1]
+                fired ^= best
 
-    def _basket(self, cells: Sequence[object]) -> int:
+        return select
+
+    def _basket(self, cells: Sequence[object]) -> Iterable[int | None]:
         """A cell is a list of items, a flag for the item named as its field, or the category of an item."""
         names: list[str] = []
         for field, cell in zip(self._fields, cells, strict=True):
@@ -127,14 +139,22 @@ class _Rules:
                     f"{field}={text}",
                     *([field] if text in _PRESENT else [] if text in _ABSENT else [text]),
                 ]
-        return sum({1 << self._bits[name] for name in names if name in self._bits})
+        return map(self._numbers.get, names)
 
     def _item(self, reference: Element) -> str:
         if reference["itemRef"] not in self._items:
             reference.refuse(f"names the unknown item {reference['itemRef']!r}")
         return self._items[reference["itemRef"]]["value"]
 
-    def _mask(self, rule: Element, side: str) -> int:
+    def _side(self, rule: Element, side: str) -> list[int]:
         if rule[side] not in self._itemsets:
             rule.refuse(f"names the unknown itemset {rule[side]!r}")
-        return sum({1 << self._bits[value] for value in self._itemsets[rule[side]]})
+        return [self._numbers[value] for value in self._itemsets[rule[side]]]
+
+
+def _criteria(output: Element) -> tuple[str, str, bool]:
+    return (
+        output.choice("algorithm", _ALGORITHMS, "exclusiveRecommendation"),
+        output.choice("rankBasis", _MEASURES, "confidence"),
+        output.option("rankOrder", {"descending": True, "ascending": False}, "descending"),
+    )

@@ -7,7 +7,7 @@ import numpy as np
 from knockon.scoring.pmml.compiler import family
 from knockon.scoring.pmml.document import Element
 from knockon.scoring.pmml.families.comparison import Comparison
-from knockon.scoring.pmml.operations import pick, ranking, text_at
+from knockon.scoring.pmml.operations import pick, ranked, text_at
 from knockon.scoring.pmml.prediction import Prediction, rank_of
 from knockon.scoring.pmml.program import Value
 from knockon.scoring.pmml.scope import Scope
@@ -28,13 +28,11 @@ def compile_clustering(model: Element, scope: Scope) -> Prediction:
     ids = cluster_ids(model)
 
     distances = comparison.to_each()
-    ranked = functools.cache(
-        lambda rank: ranking(distances, rank, lowest=not comparison.higher_is_nearer)[-1]
-    )
+    at_rank = functools.cache(lambda rank: ranked(distances, rank, lowest=not comparison.higher_is_nearer))
 
     def affinity(output: Element) -> Value:
         if "value" not in output.attributes:
-            return pick(ranked(rank_of(output)), distances)
+            return pick(at_rank(rank_of(output)), distances)
         if output["value"] not in ids:
             output.refuse(f"names the unknown cluster {output['value']!r}")
         return distances[ids.index(output["value"])]
@@ -42,10 +40,10 @@ def compile_clustering(model: Element, scope: Scope) -> Prediction:
     names = [cluster.get("name") or id_ for cluster, id_ in zip(clusters, ids, strict=True)]
     features = {
         "affinity": affinity,
-        "entityId": lambda output: text_at(ranked(rank_of(output)), ids),
-        "predictedDisplayValue": lambda output: text_at(ranked(rank_of(output)), names),
+        "entityId": lambda output: text_at(at_rank(rank_of(output)), ids),
+        "predictedDisplayValue": lambda output: text_at(at_rank(rank_of(output)), names),
     }
-    return Prediction(text_at(ranked(1), ids), features=features)
+    return Prediction(text_at(at_rank(1), ids), features=features)
 
 
 def cluster_ids(model: Element) -> list[str]:

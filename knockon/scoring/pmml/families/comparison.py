@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from knockon.engine.arrays import Floats
 from knockon.engine.kernels import kernel
 from knockon.scoring.pmml.document import Element
-from knockon.scoring.pmml.machine import Floats, Step, step_kernel
+from knockon.scoring.pmml.machine import Step, step_kernel
 from knockon.scoring.pmml.program import Value
 
 _FUNCTIONS = ("absDiff", "gaussSim", "delta", "equal")

@@ -151,9 +151,14 @@ class Ensemble:
         return usable
 
     def _conclude(self, tally: Tally) -> Prediction:
-        usable = self._usable(tally)
-        divisor = 1 if self._method.lower().endswith("sum") else tally.asked - tally.silent
-        results = [where(usable, self._scope.rounded(summed / divisor)) for summed in tally.sums.values()]
+        program = self._scope.program
+        all_answer = program.constant_in(tally.silent) == 0 and bool(program.constant_in(tally.asked))
+        answered = tally.asked if all_answer else tally.asked - tally.silent
+        divisor = 1 if self._method.lower().endswith("sum") else answered
+        results = [self._scope.rounded(summed / divisor) for summed in tally.sums.values()]
+        if not all_answer:
+            usable = self._usable(tally)
+            results = [where(usable, result) for result in results]
         return classify(list(tally.sums), results) if self._of_classes else Prediction(results[0])
 
 

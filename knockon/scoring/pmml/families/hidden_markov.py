@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from knockon.engine.arrays import Floats
 from knockon.scoring.pmml.compiler import family
 from knockon.scoring.pmml.document import Element
-from knockon.scoring.pmml.machine import Floats, Step, step_kernel
+from knockon.scoring.pmml.machine import Step, step_kernel
 from knockon.scoring.pmml.prediction import Prediction, rank_of, winner
 from knockon.scoring.pmml.scope import Scope
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from knockon.engine.arrays import Floats
 from knockon.scoring.pmml.arithmetic import Op
 from knockon.scoring.pmml.compiler import family
 from knockon.scoring.pmml.document import Element, local_name
 from knockon.scoring.pmml.families.comparison import Comparison
-from knockon.scoring.pmml.machine import Floats
 from knockon.scoring.pmml.operations import element_at, median, text_at, total
 from knockon.scoring.pmml.prediction import Prediction, Predictions, classify, rank_of, simplemax
 from knockon.scoring.pmml.program import Operand, Value

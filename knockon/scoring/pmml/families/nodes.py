@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from knockon.engine.arrays import Floats
 from knockon.scoring.pmml.datatypes import MISSING
 from knockon.scoring.pmml.document import Element
-from knockon.scoring.pmml.machine import Floats
 from knockon.scoring.pmml.scope import Target
 
 Outcome = Element | None  # None is no prediction

@@ -7,7 +7,7 @@ from knockon.scoring.pmml.arithmetic import Op
 from knockon.scoring.pmml.compiler import family
 from knockon.scoring.pmml.document import Element
 from knockon.scoring.pmml.families import nodes
-from knockon.scoring.pmml.operations import element_at, pick, ranking, text_at, total, where
+from knockon.scoring.pmml.operations import element_at, pick, ranked, text_at, total, where
 from knockon.scoring.pmml.predicates import PREDICATES, first_true
 from knockon.scoring.pmml.prediction import Prediction, is_classifier
 from knockon.scoring.pmml.program import Value
@@ -77,7 +77,7 @@ def _heaviest_class(rules: Rules, scope: Scope) -> tuple[Value, Value]:
         )
         weight = total([(firing[index] + weight).otherwise(0) for index, weight in members])
         weights.append(where(firsts[-1].is_missing(), -math.inf, weight))
-    [best] = ranking(weights)
+    best = ranked(weights)
     return pick(best, firsts), pick(best, weights) / (
         len(firing) - total([fires.is_missing() for fires in firing])
     )

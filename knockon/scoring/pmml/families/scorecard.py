@@ -6,7 +6,7 @@ import math
 from knockon.scoring.pmml.compiler import family
 from knockon.scoring.pmml.conversions import numeric
 from knockon.scoring.pmml.document import Element
-from knockon.scoring.pmml.operations import element_at, pick, ranking, text_at, total, where
+from knockon.scoring.pmml.operations import element_at, pick, ranked, text_at, total, where
 from knockon.scoring.pmml.predicates import PREDICATES, first_true
 from knockon.scoring.pmml.prediction import Prediction, rank_of
 from knockon.scoring.pmml.program import Operand, Value
@@ -25,7 +25,7 @@ def compile_scorecard(model: Element, scope: Scope) -> Prediction:
         codes, rank = reasons(), rank_of(output)
         if rank > len(codes):
             return scope.program.missing("string")
-        index = ranking(list(codes.values()), rank)[-1]
+        index = ranked(list(codes.values()), rank)
         # A characteristic on the good side of its baseline is no reason.
         return text_at(where(pick(index, list(codes.values())) < 0, math.nan, index), list(codes))
 
@@ -44,7 +44,8 @@ def _score(characteristic: Element, scope: Scope) -> tuple[Value, Value]:
                 points.append(numeric(scope.evaluate(formula, scope), formula))
         else:
             points.append(attribute.number("partialScore"))
-    return index, pick(index, points)
+    fixed = [entry for entry in points if not isinstance(entry, Value)]
+    return index, element_at(index, fixed) if len(fixed) == len(points) else pick(index, points)
 
 
 def _reasons(model: Element, scored: dict[Element, tuple[Value, Value]]) -> dict[str, Value]:
@@ -52,7 +53,8 @@ def _reasons(model: Element, scored: dict[Element, tuple[Value, Value]]) -> dict
     if not model.flag("useReasonCodes", True):
         return {}
     sign = model.option("reasonCodeAlgorithm", {"pointsBelow": 1, "pointsAbove": -1}, "pointsBelow")
-    uses: dict[str, list[tuple[Value, Value]]] = {}
+    met: dict[str, list[Value | None]] = {}  # None where every row meets it
+    costs: dict[str, list[Value]] = {}
     for characteristic, (index, points) in scored.items():
         holder = characteristic if "baselineScore" in characteristic.attributes else model
         cost = (holder.number("baselineScore") - points) * sign
@@ -61,10 +63,12 @@ def _reasons(model: Element, scored: dict[Element, tuple[Value, Value]]) -> dict
             for attribute in characteristic.all("Attribute")
         ]
         for code in dict.fromkeys(codes):
-            uses.setdefault(code, []).append((element_at(index, [code == other for other in codes]), cost))
-    return {
-        code: where(
-            total([met for met, _ in costs]) > 0, total([met * cost for met, cost in costs]), -math.inf
-        )
-        for code, costs in uses.items()
-    }
+            meets = element_at(index, [code == other for other in codes]) if len(set(codes)) > 1 else None
+            met.setdefault(code, []).append(meets)
+            costs.setdefault(code, []).append(cost * (meets or 1))
+    reasons = {}
+    for code, uses in met.items():
+        some = [meets for meets in uses if meets]
+        whole = total(costs[code])
+        reasons[code] = whole if len(some) < len(uses) else where(total(some) > 0, whole, -math.inf)
+    return reasons

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from knockon.engine.arrays import Floats
 from knockon.engine.kernels import kernel
 from knockon.scoring.pmml.compiler import family
 from knockon.scoring.pmml.conversions import numeric
 from knockon.scoring.pmml.document import Element
 from knockon.scoring.pmml.families.regression import predictor_field
-from knockon.scoring.pmml.machine import Floats, Step, step_kernel
+from knockon.scoring.pmml.machine import Step, step_kernel
 from knockon.scoring.pmml.matrices import zeros
 from knockon.scoring.pmml.operations import look_up, total, weighted_sums
 from knockon.scoring.pmml.prediction import Prediction, classify, is_classifier, winner
