@@ -69,8 +69,12 @@ def create(
 @format_option
 def list_(everything: bool, server: str, output_format: str) -> None:
     """List requests, with the hosts that have taken each."""
-    state = "all" if everything else "active"
-    _print(_call(server, "GET", f"requests?state={state}&limit=1000")["items"], output_format)
+    state, requests, offset = "all" if everything else "active", [], 0
+    while offset is not None:
+        page = _call(server, "GET", f"requests?state={state}&limit=1000&offset={offset}")
+        requests += page["items"]
+        offset = page["next_offset"]
+    _print(requests, output_format)
 
 
 @command.command()

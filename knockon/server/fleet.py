@@ -9,6 +9,7 @@ from knockon.core.link import Hello, HostStatus, Status
 from knockon.core.thresholds import Threshold
 from knockon.core.wire import Gap
 from knockon.scoring.live import LiveScorer
+from knockon.server.access import Caller, Projects, Quota, Refused
 
 MAX_HOSTS = 100_000
 MAX_SITES = 1000
@@ -60,26 +61,31 @@ class Registry(Struct):
 
 
 class Fleet:
-    def __init__(self, registry: Registry, scorer: LiveScorer, silent_after_s: float) -> None:
+    def __init__(
+        self, registry: Registry, scorer: LiveScorer, projects: Projects, silent_after_s: float
+    ) -> None:
         self.registry = registry
         self.sites, self.hosts = registry.sites, registry.hosts
         self.connected: set[str] = set()
         self._scorer = scorer
+        self._quota = Quota[str](MAX_HOSTS, projects, lambda name: (name,))
         self._silent_after_s = silent_after_s
 
-    def site_for(self, hello: Hello) -> SiteRecord:
+    def site_for(self, hello: Hello, embedded: bool = False) -> SiteRecord:
         """The record that an admin node carries on with. A new journal under an old name starts over."""
         for site in self.sites.values():
             if site.journal == hello.journal:
                 return site
         # Admin nodes are named after their machine, and one machine may run two.
         name = f"{hello.name}-{hello.journal[:6]}" if hello.name in self.connected else hello.name
+        if len(self.sites) >= MAX_SITES and name not in self.sites and not embedded:
+            raise Refused(f"there are {MAX_SITES:,} admin nodes already: retire some")
         self.sites[name] = SiteRecord(name=name, journal=hello.journal)
         return self.sites[name]
 
     def embedded_site(self, hello: Hello) -> SiteRecord:
         """The super node's own. The one in a state that was restored elsewhere is not missed."""
-        site = self.site_for(hello)
+        site = self.site_for(hello, embedded=True)
         for former in [each for each in self.sites.values() if each.embedded and each is not site]:
             self.retire_site(former.name)
         site.embedded = True
@@ -118,6 +124,12 @@ class Fleet:
         listened_s = status.time - (status.listening_since or status.time) if status else 0
         return "silent" if listened_s > patience else "unknown"
 
+    def seen_by(self, caller: Caller) -> list[str] | None:
+        """The hosts whose history a caller may read, retired ones included; None for all."""
+        return (
+            None if caller.whole_fleet else list(filter(caller.sees, (*self.hosts, *self.registry.retired)))
+        )
+
     def caught_up_since(self, start: float) -> bool:
         return all(
             site.seen > start and site.status and site.status.caught_up for site in self.sites.values()
@@ -134,8 +146,8 @@ class Fleet:
     def _host(self, name: str, heard: float) -> HostRecord | None:
         if (
             name not in self.hosts
-            and len(self.hosts) < MAX_HOSTS
             and heard >= self.registry.retired.get(name, 0)
+            and self._quota.admits(name, self.hosts)
         ):
             self.hosts[name] = HostRecord(name=name)
             self.registry.retired.pop(name, None)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import suppress
 
 from aiohttp import WSCloseCode, WSMsgType, web
 
@@ -13,7 +14,7 @@ from knockon.core.link import MAX_LINK_MESSAGE_BYTES, Entries, Hello, Position, 
 from knockon.core.requests import Orders
 from knockon.core.wire import LAST_TIME, encode
 from knockon.server.access import Refused
-from knockon.server.fleet import MAX_SITES, SiteRecord
+from knockon.server.fleet import SiteRecord
 from knockon.server.node import Node
 
 HELLO_WAIT_S = 30
@@ -48,10 +49,12 @@ async def follow_remote(
 
     try:
         messages = _received(socket, still_allowed)
-        async with asyncio.timeout(HELLO_WAIT_S):
-            hello = await anext(messages, None)
+        hello = None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(HELLO_WAIT_S):
+                hello = await anext(messages, None)
         if not isinstance(hello, Hello):
-            raise InputError("a link opens with a hello")
+            raise InputError(f"a link opens with a hello, within {HELLO_WAIT_S} s")
         site = _admit(node, hello)
         log.info("admin node %r connected from %s", site.name, request.remote)
         await race(_follow(node, site, messages, send), node.closing.wait())
@@ -67,8 +70,6 @@ def _admit(node: Node, hello: Hello) -> SiteRecord:
     fleet = node.fleet
     if any(fleet.sites[name].journal == hello.journal for name in fleet.connected):
         raise Refused("this journal is connected already")  # It retries, and a dead link fails its ping.
-    if len(fleet.sites) >= MAX_SITES and hello.name not in fleet.sites:
-        raise Refused(f"there are {MAX_SITES:,} admin nodes already: retire some")
     return fleet.site_for(hello)
 
 

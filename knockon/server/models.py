@@ -4,7 +4,9 @@ import asyncio
 import logging
 import os
 import secrets
+import sqlite3
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from knockon.core.events import Event
 from knockon.core.requests import literal_brackets
 from knockon.scoring.live.models import Binding, BoundModel, LiveModels, ModelBinding
 from knockon.scoring.pmml import Model, load_model
-from knockon.server.access import Refused
+from knockon.server.access import Caller, Projects, Quota, Refused
 from knockon.server.changes import Changes
 from knockon.server.state import Shelf, State
 
@@ -27,6 +29,8 @@ log = logging.getLogger(__name__)
 
 
 class ModelRecord(Struct, frozen=True, kw_only=True):
+    """It is kept under a key, which is its name unless another project had taken that."""
+
     name: str
     file: str | None  # in the models folder; None for a model that the configuration names
     kind: str
@@ -37,6 +41,9 @@ class ModelRecord(Struct, frozen=True, kw_only=True):
     scope: tuple[str, ...] | None = None  # the projects' hosts of whoever added it
     binding: Binding | None = None
 
+    def is_seen_by(self, caller: Caller) -> bool:
+        return caller.covers(self.scope) and (self.binding is None or caller.covers(self.binding.hosts))
+
 
 class Models:
     def __init__(
@@ -45,6 +52,7 @@ class Models:
         folder: Path,
         live: LiveModels,
         raise_events: Callable[[list[Event]], None],
+        projects: Projects,
         changes: Changes,
     ) -> None:
         self._uploaded = Shelf(state, "models", ModelRecord)
@@ -52,6 +60,7 @@ class Models:
         self._loaded_files: dict[str, tuple[int, ...]] = {}
         self._folder = folder
         self._raise_events = raise_events
+        self._quota = Quota[ModelRecord](MAX_MODELS, projects, lambda record: record.scope)
         self._changes = changes
         self.live = live
         self.errors: dict[str, str] = {}  # why a model's latest file is not the one at work
@@ -61,15 +70,21 @@ class Models:
     def records(self) -> dict[str, ModelRecord]:
         return self._uploaded | self._configured
 
+    def keys_for(self, caller: Caller) -> dict[str, str]:
+        """The models that a caller sees, by what the caller calls them: a project goes by its own names."""
+        seen = {key: record.name for key, record in self.records.items() if record.is_seen_by(caller)}
+        uses = Counter(seen.values())
+        return {key if caller.whole_fleet or uses[name] > 1 else name: key for key, name in seen.items()}
+
     async def start(self, configured: Sequence[ModelBinding]) -> None:
         for binding in configured:
             await self._load_configured(binding)
-        for name, record in self._uploaded.items():
+        for key, record in self._uploaded.items():
             try:
-                if name not in self._configured:
-                    self._put_to_work(name, await self._bound(record))
+                if key not in self._configured:
+                    self._put_to_work(key, await self._bound(key, record))
             except (InputError, OSError) as error:
-                self._report(name, error)
+                self._report(key, error)
         for name in self.live.names() - self.live.bound.keys():
             self._raise_events(self.live.remove(name, time.time()))
 
@@ -88,46 +103,47 @@ class Models:
                 except (InputError, OSError) as error:
                     self._report(binding.name, error)
 
-    async def add(
-        self, name: str, pmml: bytes, by: str, scope: tuple[str, ...] | None, binding: Binding | None
-    ) -> ModelRecord:
-        """Add a model or replace its file. Until the new one is known to work, the old one does."""
-        old = self._editable(name)
-        if old is None and len(self._uploaded) >= MAX_MODELS:
-            raise Refused(f"there are {MAX_MODELS} models already: remove one first", 409)
+    async def add(self, name: str, pmml: bytes, caller: Caller, binding: Binding | None) -> str:
+        """Add a model or replace its file, and give its key. Until the new one works, the old one does."""
+        unused = f"{name} {secrets.token_hex(4)}" if name in self.records else name
+        key = self.keys_for(caller).get(name, unused)
+        if old := self._editable(key):
+            name, binding = old.name, binding or old.binding
         model = await asyncio.to_thread(load_model, pmml, name=name)
         file = f"{secrets.token_hex(8)}.pmml"
-        record = structs.replace(_record(name, model, by, binding), file=file, scope=scope)
+        record = structs.replace(_record(name, model, caller.name, binding), file=file, scope=caller.hosts)
+        if not old and not self._quota.admits(record, self._uploaded.values()):
+            raise Refused(f"there are {MAX_MODELS} models already: remove one first", 409)
         try:
             await asyncio.to_thread(_write_durably, self._folder / file, pmml)
-            await self._save(record)
-        except (InputError, OSError):
+            await self._save(key, record)
+        except (InputError, OSError, sqlite3.OperationalError):
             (self._folder / file).unlink(missing_ok=True)
             raise
         self._delete_file(old)
-        return record
+        return key
 
-    async def bind(self, name: str, binding: Binding | None) -> None:
-        if record := self._editable(name):
-            await self._save(structs.replace(record, binding=binding))
+    async def bind(self, key: str, binding: Binding | None) -> None:
+        if record := self._editable(key):
+            await self._save(key, structs.replace(record, binding=binding))
 
-    async def remove(self, name: str) -> None:
-        record = self._editable(name)
-        await self._uploaded.remove(name)
-        self._put_to_work(name, None)
+    async def remove(self, key: str) -> None:
+        record = self._editable(key)
+        await self._uploaded.remove(key)
+        self._put_to_work(key, None)
         self._delete_file(record)
 
-    def _editable(self, name: str) -> ModelRecord | None:
-        if name in self._configured:
-            raise Refused(f"the model {name!r} comes from the server's configuration: change it there", 409)
-        return self._uploaded.get(name)
+    def _editable(self, key: str) -> ModelRecord | None:
+        if key in self._configured:
+            raise Refused(f"the model {key!r} comes from the server's configuration: change it there", 409)
+        return self._uploaded.get(key)
 
-    async def _save(self, record: ModelRecord) -> None:
-        bound = await self._bound(record)
-        await self._uploaded.put(record.name, record)
-        self._put_to_work(record.name, bound)
+    async def _save(self, key: str, record: ModelRecord) -> None:
+        bound = await self._bound(key, record)
+        await self._uploaded.put(key, record)
+        self._put_to_work(key, bound)
 
-    async def _bound(self, record: ModelRecord) -> BoundModel | None:
+    async def _bound(self, key: str, record: ModelRecord) -> BoundModel | None:
         if record.binding is None or record.file is None:
             return None
         path = self._folder / record.file
@@ -135,9 +151,11 @@ class Models:
         fields["hosts"] = tuple(map(literal_brackets, record.binding.hosts))
         binding = ModelBinding(name=record.name, file=path, **fields)
         try:
-            return await asyncio.to_thread(BoundModel, binding)
+            bound = await asyncio.to_thread(BoundModel, binding)
         except InputError as error:
             raise InputError(str(error).replace(str(path), record.name)) from error
+        bound.binding = structs.replace(binding, name=key)  # Only now: its event is called after its name.
+        return bound
 
     async def _load_configured(self, binding: ModelBinding) -> None:
         self._loaded_files[binding.name] = await asyncio.to_thread(_fingerprint, binding.file)
@@ -146,17 +164,17 @@ class Models:
         self._configured[binding.name] = _record(binding.name, bound.model, "configuration", plain)
         self._put_to_work(binding.name, bound)
 
-    def _put_to_work(self, name: str, bound: BoundModel | None) -> None:
+    def _put_to_work(self, key: str, bound: BoundModel | None) -> None:
         if bound:
             self._raise_events(self.live.put(bound, time.time()))
-        elif name in self.live.bound:
-            self._raise_events(self.live.remove(name, time.time()))
-        self.errors.pop(name, None)
+        elif key in self.live.bound:
+            self._raise_events(self.live.remove(key, time.time()))
+        self.errors.pop(key, None)
         self._changes.note("models")
 
-    def _report(self, name: str, error: Exception) -> None:
-        log.warning("model %r: %s", name, error)
-        self.errors[name] = str(error)
+    def _report(self, key: str, error: Exception) -> None:
+        log.warning("model %r: %s", key, error)
+        self.errors[key] = str(error)
         self._changes.note("models")
 
     def _delete_file(self, record: ModelRecord | None) -> None:

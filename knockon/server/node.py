@@ -43,6 +43,7 @@ class Node:
 
         folder = settings.state
         self.access = files.enter_context(closing(Access(folder / ACCESS_FILE, admin_token)))
+        projects = self.access.projects
         self.notifier = files.enter_context(
             closing(Notifier(settings.notify, folder / OUTBOX_FILE, dashboard_url=url))
         )
@@ -54,12 +55,12 @@ class Node:
         if saved.scorer and saved.models:
             self.scorer.restore(saved.scorer)
             live_models.restore(saved.models)
-        self.rulebook = Rulebook(state, self.scorer, changes)
+        self.rulebook = Rulebook(state, self.scorer, projects, changes)
         self.history = History(state, self.scorer.open_alerts())
-        self.fleet = Fleet(saved.fleet, self.scorer, settings.live.silent_after)
-        self.requests = Requests(state, changes, time.time())
+        self.fleet = Fleet(saved.fleet, self.scorer, projects, settings.live.silent_after)
+        self.requests = Requests(state, projects, changes, time.time())
         self.recalls = Recalls(state, self.fleet, changes)
-        self.series = SeriesWatch(settings.prometheus, saved.firing)
+        self.series = SeriesWatch(settings.prometheus, projects, saved.firing)
         self.jobs = Jobs(state, settings, self.recalls, changes)
         self.pipeline = Pipeline(
             saved,
@@ -72,7 +73,9 @@ class Node:
             self.notifier,
             admin,
         )
-        self.models = Models(state, folder / MODELS_FOLDER, live_models, self.pipeline.raise_events, changes)
+        self.models = Models(
+            state, folder / MODELS_FOLDER, live_models, self.pipeline.raise_events, projects, changes
+        )
 
     @cached_property
     def store(self) -> Store:
@@ -80,8 +83,7 @@ class Node:
         return Store(self.settings.store, create=True)
 
     def orders(self) -> Orders:
-        wanted = sorted(self.scorer.named_items(), key=lambda item: (item.host or "", item.event))
-        return Orders(requests=self.requests.active, wanted=tuple(wanted), recall=self.recalls.token)
+        return Orders(requests=self.requests.active, wanted=self.rulebook.wanted, recall=self.recalls.token)
 
     def problems(self) -> list[str]:
         """What is wrong with knockon itself, in words for an operator."""

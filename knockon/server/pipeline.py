@@ -32,8 +32,8 @@ from knockon.server.state import State, put_record
 CHECKPOINT_EVERY_S = 10
 RECORDS_A_TURN = 500  # so that a backlog leaves the event loop time for everything else
 FORK_ABOVE_BYTES = 4 << 20  # encoding more would hold up scoring for longer than forking does
-_CHECKPOINT_REST_S = 1
-_CHECKPOINT_SHARE = 0.05  # of the time, at most, goes to the regular ones
+_LEAST_REST_S, _LONGEST_REST_S = 1, 120  # between checkpoints
+_CHECKPOINT_SHARE = 0.05  # of the time goes to the regular ones
 _BYTES_AN_EVENT = 100
 _RECONCILE_WITHIN_S = 60
 _TRIM_EVERY_S = 10
@@ -150,16 +150,18 @@ class Pipeline:
             await asyncio.sleep(1)
 
     async def _save(self) -> None:
+        clock = asyncio.get_running_loop().time
         while True:
             await wait_at_most(CHECKPOINT_EVERY_S, self._worth_saving)
             self._worth_saving.clear()
-            started = time.monotonic()
+            started = clock()
             try:
                 await self.checkpoint()
                 self._state_trouble.clear()
             except (sqlite3.OperationalError, KnockonError, OSError) as error:
                 self._state_trouble.report(error)
-            await asyncio.sleep(max(_CHECKPOINT_REST_S, (time.monotonic() - started) / _CHECKPOINT_SHARE))
+            rest_s = (clock() - started) / _CHECKPOINT_SHARE
+            await asyncio.sleep(min(max(rest_s, _LEAST_REST_S), _LONGEST_REST_S))
 
     async def _reconcile(self) -> None:
         # Once the journals have been scored again, what the notifier holds open and the scorer does not

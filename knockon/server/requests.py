@@ -1,15 +1,19 @@
 """Monitoring requests, from when they are made until well after they end."""
 
+import asyncio
+from functools import cache
 from typing import Literal
 
 from msgspec import Struct, structs
 
 from knockon.core.requests import MonitoringRequest
-from knockon.server.access import Refused
+from knockon.core.wire import MAX_MESSAGE_BYTES, encode
+from knockon.server.access import Projects, Refused
 from knockon.server.changes import Changes
 from knockon.server.state import Shelf, State
 
 MAX_ACTIVE_REQUESTS = 200
+MAX_ACTIVE_BYTES = MAX_MESSAGE_BYTES // 2  # a host gets its project's and the fleet's in one message
 ENDED_REQUESTS_KEPT = 200
 
 RequestState = Literal["active", "ended", "cancelled"]
@@ -26,21 +30,23 @@ class RequestRecord(Struct, frozen=True):
 
 
 class Requests:
-    def __init__(self, state: State, changes: Changes, now: float) -> None:
+    def __init__(self, state: State, projects: Projects, changes: Changes, now: float) -> None:
         self.records = Shelf(state, "requests", RequestRecord)
         self.active: tuple[MonitoringRequest, ...] = ()
+        self._projects = projects
         self._changes = changes
+        self._adding = asyncio.Lock()
         self.refresh(now)
 
     async def add(self, request: MonitoringRequest, by: str, now: float) -> RequestRecord:
-        if len(self.active) >= MAX_ACTIVE_REQUESTS:
-            raise Refused(f"{MAX_ACTIVE_REQUESTS} requests are active already: cancel one first", 409)
-        record = RequestRecord(request, now, by)
-        await self.records.put(request.id, record)
-        self.refresh(now)
-        over = [key for key, each in self.records.items() if each.state(now) != "active"]
-        for request_id in over[:-ENDED_REQUESTS_KEPT]:
-            await self.records.remove(request_id)
+        async with self._adding:
+            share_of, share = cache(self._projects.share_of), self._projects.share_of(request.hosts)
+            alike = [each for each in self.records.values() if share_of(each.request.hosts) == share]
+            _require_room(request, [each.request for each in alike if each.state(now) == "active"])
+            await self.records.put(request.id, record := RequestRecord(request, now, by))
+            self.refresh(now)
+            for old in [each for each in alike if each.state(now) != "active"][:-ENDED_REQUESTS_KEPT]:
+                await self.records.remove(old.request.id)
         return record
 
     async def cancel(self, record: RequestRecord, now: float) -> None:
@@ -54,3 +60,10 @@ class Requests:
         if active != self.active:
             self.active = active
             self._changes.note("requests")
+
+
+def _require_room(request: MonitoringRequest, active: list[MonitoringRequest]) -> None:
+    if len(active) >= MAX_ACTIVE_REQUESTS:
+        raise Refused(f"{MAX_ACTIVE_REQUESTS} requests are active already: cancel one first", 409)
+    if len(encode([*active, request])) > MAX_ACTIVE_BYTES:
+        raise Refused(f"the active requests would pass {MAX_ACTIVE_BYTES >> 20} MiB: cancel one first", 409)

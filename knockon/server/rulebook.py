@@ -11,9 +11,10 @@ from msgspec import Struct
 from knockon.core.alerts import rule_id
 from knockon.core.daemon import in_background
 from knockon.core.errors import KnockonError
+from knockon.core.events import Item
 from knockon.core.rules import Rule, RuleSet
 from knockon.scoring.live import LiveScorer
-from knockon.server.access import Refused
+from knockon.server.access import Projects, Quota, Refused
 from knockon.server.changes import Changes
 from knockon.server.state import Shelf, State
 
@@ -31,15 +32,17 @@ class Mined(Struct, frozen=True):
 
 
 class Rulebook:
-    def __init__(self, state: State, scorer: LiveScorer, changes: Changes) -> None:
+    def __init__(self, state: State, scorer: LiveScorer, projects: Projects, changes: Changes) -> None:
         self._mined = Shelf(state, "mined rules", Mined)
         self.written = Shelf(state, "written rules", Rule)
         self.muted = Shelf(state, "muted rules", str)  # by whom
         self._scorer = scorer
         self._changes = changes
-        self._applying = asyncio.Lock()
+        self._quota = Quota[Rule](MAX_WRITTEN_RULES, projects, _patterns)
+        self._writing, self._applying = asyncio.Lock(), asyncio.Lock()
         scorer.set_rules(*self._in_force())
         self.rules: dict[str, Rule] = scorer.rules()
+        self.wanted = self._named_items()
 
     @property
     def mined(self) -> Mined | None:
@@ -54,9 +57,10 @@ class Rulebook:
         await self._apply()
 
     async def write(self, rule: Rule) -> None:
-        if len(self.written) >= MAX_WRITTEN_RULES:
-            raise Refused(f"there are {MAX_WRITTEN_RULES:,} written rules already: delete one first", 409)
-        await self.written.put(rule_id(rule), rule)
+        async with self._writing:
+            if rule_id(rule) not in self.written and not self._quota.admits(rule, self.written.values()):
+                raise Refused(f"there are {MAX_WRITTEN_RULES:,} written rules already: delete one first", 409)
+            await self.written.put(rule_id(rule), rule)
         await self._apply()
 
     async def erase(self, rule: str) -> None:
@@ -93,4 +97,12 @@ class Rulebook:
         async with self._applying:
             self._scorer.put_to_work(await asyncio.to_thread(self._scorer.prepare, *self._in_force()))
             self.rules = self._scorer.rules()
+            self.wanted = await asyncio.to_thread(self._named_items)
         self._changes.note("rules")
+
+    def _named_items(self) -> tuple[Item, ...]:
+        return tuple(sorted(self._scorer.named_items(), key=lambda item: (item.host or "", item.event)))
+
+
+def _patterns(rule: Rule) -> tuple[str, ...]:
+    return tuple(item.host or "*" for item in (*rule.antecedent, rule.consequent))

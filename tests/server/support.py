@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
 import aiohttp
+import msgspec
 from aiohttp import web
 
 from knockon.agent.node import Agent
@@ -41,11 +42,11 @@ class Api:
         """The decoded answer, which must have this status or, by default, one of success."""
         url = self.url + (path if path.startswith("/") else f"/api/v1/{path}")
         headers = {"Authorization": f"Bearer {self.token}", **options.pop("headers", {})}
-        options["data" if isinstance(body, bytes) else "json"] = body
+        options["json" if isinstance(body, dict | list) else "data"] = body
         async with self.session.request(method, url, headers=headers, **options) as response:
             content = await response.read()
             assert response.status == status if status else response.ok, (response.status, content)
-            return await response.json(content_type=None) if "json" in response.content_type else content
+            return msgspec.json.decode(content) if "json" in response.content_type else content
 
     async def get(self, path, **params):
         return await self.call("GET", path, params=params)
@@ -154,6 +155,20 @@ async def eventually(condition, seconds=200):
             return value
         assert time.monotonic() < deadline, f"still not true after {seconds} s"
         await asyncio.sleep(0.1)
+
+
+async def skip_ahead(seconds):
+    """Put the event loop's clock forward, and let what falls due run."""
+    loop = asyncio.get_running_loop()
+    await asyncio.sleep(0.1)  # What has just begun sets its timers first.
+    earlier = loop.time
+    loop.time = lambda: earlier() + seconds
+    await asyncio.sleep(0.1)
+
+
+def hold_up_jobs(api):
+    """A job on the store then runs until it is cancelled, and the others wait."""
+    api.node.recalls.wait_for_uploads = asyncio.Event().wait
 
 
 def event(host, name, ago=0, severity="critical", **more):

@@ -1,11 +1,14 @@
 import time
+from contextlib import closing
 from urllib.parse import quote
+
+import pytest
 
 from knockon.core.events import Event
 from knockon.core.link import Hello, HostStatus, Status
 from knockon.core.wire import Gap, Heartbeat, Occurrence
 from knockon.scoring.live import LiveScorer
-from knockon.server import fleet as fleet_module
+from knockon.server.access import Access
 from knockon.server.fleet import Fleet, Registry
 from knockon.store import Store
 from tests.server.support import DB_THEN_WEB, agent_on, event, serving
@@ -23,15 +26,20 @@ def status(now, *hosts, listening_since=0.1):
     )
 
 
-def fleet_with(site_name="berlin"):
-    fleet = Fleet(Registry(), LiveScorer(), silent_after_s=90)
-    site = fleet.site_for(Hello(site_name, "journal-1"))
+@pytest.fixture
+def fleet(tmp_path):
+    with closing(Access(tmp_path / "access.db")) as access:
+        yield Fleet(Registry(), LiveScorer(), access.projects, silent_after_s=90)
+
+
+@pytest.fixture
+def site(fleet):
+    site = fleet.site_for(Hello("berlin", "journal-1"))
     fleet.connected.add(site.name)
-    return fleet, site
+    return site
 
 
-def test_a_host_is_silent_only_while_its_admin_node_could_have_heard_it():
-    fleet, site = fleet_with()
+def test_a_host_is_silent_only_while_its_admin_node_could_have_heard_it(fleet, site):
     fleet.hear_status(site, status(100, HostStatus("db1", 100, 0, Heartbeat(interval_s=10))), 100)
     host = fleet.hosts["db1"]
     assert fleet.health(host, 150) == "up"
@@ -41,8 +49,7 @@ def test_a_host_is_silent_only_while_its_admin_node_could_have_heard_it():
     assert fleet.health(host, 301) == "unknown"
 
 
-def test_an_old_heartbeat_that_is_listed_again_does_not_revive_a_host():
-    fleet, site = fleet_with()
+def test_an_old_heartbeat_that_is_listed_again_does_not_revive_a_host(fleet, site):
     old = HostStatus("db1", 5100, 45, Heartbeat(interval_s=10, gap=Gap(1, 2, samples=7)))
     fleet.hear_status(site, status(5100, old), 100)  # The admin node's clock is 5,000 s ahead.
     fleet.hear_status(site, status(5900, old), 900)
@@ -54,8 +61,7 @@ def test_an_old_heartbeat_that_is_listed_again_does_not_revive_a_host():
     )
 
 
-def test_a_retired_host_returns_with_a_new_heartbeat_and_not_with_an_old_one():
-    fleet, site = fleet_with()
+def test_a_retired_host_returns_with_a_new_heartbeat_and_not_with_an_old_one(fleet, site):
     last = HostStatus("db1", 100, 0, Heartbeat(interval_s=10))
     fleet.hear_status(site, status(100, last), 100)
     fleet.retire_host("db1", 200)
@@ -65,15 +71,13 @@ def test_a_retired_host_returns_with_a_new_heartbeat_and_not_with_an_old_one():
     assert list(fleet.hosts) == ["db1"]
 
 
-def test_a_state_restored_on_another_machine_forgets_its_former_embedded_node():
-    fleet, _ = fleet_with()
+def test_a_state_restored_on_another_machine_forgets_its_former_embedded_node(fleet, site):
     fleet.embedded_site(Hello("old", "journal-2"))
     fleet.embedded_site(Hello("new", "journal-3"))
     assert sorted(fleet.sites) == ["berlin", "new"]
 
 
-def test_two_admin_nodes_of_one_name_stay_apart_and_a_rebuilt_one_takes_its_place():
-    fleet, site = fleet_with()
+def test_two_admin_nodes_of_one_name_stay_apart_and_a_rebuilt_one_takes_its_place(fleet, site):
     site.position = 7
     assert fleet.site_for(Hello("berlin", "journal-2")).name == "berlin-journa"
     fleet.connected.clear()
@@ -82,11 +86,20 @@ def test_two_admin_nodes_of_one_name_stay_apart_and_a_rebuilt_one_takes_its_plac
     assert len(fleet.sites) == 2
 
 
-def test_hosts_past_the_limit_are_not_listed(monkeypatch):
-    monkeypatch.setattr(fleet_module, "MAX_HOSTS", 2)
-    fleet, site = fleet_with()
-    fleet.hear_data(site, ["a", "b", "c"], 1)
-    assert list(fleet.hosts) == ["a", "b"]
+@pytest.mark.limit("hosts in the fleet's list")
+async def test_a_host_past_its_projects_100000_is_stored_and_scored_but_not_listed(tmp_path):
+    async with serving(tmp_path) as api:
+        web = api.member("web*")
+        api.node.fleet.add_stored(f"web{number}" for number in range(99_999))
+        for count, host in enumerate(("web-last", "web-more", "db1"), 1):
+            await api.post("events", [event(host, "down")])
+            await api.wait_for_items("incidents", count)
+        await api.wait_for_items("events", 3)
+        assert [(await each.get("hosts"))["total"] for each in (web, api)] == [100_000, 100_001]
+        await api.refused(404, "GET", "hosts/web-more")
+        await api.call("DELETE", "hosts/web0")
+        await api.post("events", [event("web-more", "again")])
+        await api.wait_for_items("hosts", q="web-more")
 
 
 async def test_an_agent_shows_with_what_it_holds_and_a_recall_stores_that(tmp_path):

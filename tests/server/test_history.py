@@ -1,10 +1,11 @@
 from contextlib import closing
 
-from knockon.core.alerts import Incident
-from knockon.core.events import Event
+import pytest
+
+from knockon.core.alerts import Absence, Incident
+from knockon.core.events import Event, Item
 from knockon.miner.simulate import Fleet, simulate
 from knockon.scoring.live import LiveScorer
-from knockon.server import history as history_module
 from knockon.server.history import History
 from knockon.server.state import State
 from knockon.store import iter_events, read_events
@@ -15,16 +16,25 @@ def resolved(time, host, **more):
     return Incident(cause, [cause], "warning", time, resolved_at=time + 1, **more)
 
 
-async def test_only_the_newest_alerts_are_kept_and_a_merged_one_is_not_listed(tmp_path, monkeypatch):
-    monkeypatch.setattr(history_module, "MAX_ALERTS_KEPT", 3)
+@pytest.mark.heavy
+@pytest.mark.limit("resolved alerts kept")
+async def test_only_the_newest_200000_alerts_of_a_kind_are_kept(tmp_path):
     with closing(State(tmp_path / "server.db")) as state:
-        history, merged = History(state), resolved(9, "db1", merged_into="another")
-        history.add([*(resolved(time, f"db{time % 2}") for time in range(5)), merged])
-        await history.save()
+        history = History(state)
+        history.add([Absence(0, Item(host="db0", event="backup"), "schedule", "late", resolved_at=1)])
+        history.add(resolved(time, f"db{time % 1000}") for time in range(200_001))
         await history.trim()
-        alerts, total = await history.latest("incident", None, 10, 0)
-        assert ([alert.time for alert in alerts], total) == ([4, 3, 2], 3)
-        assert (await history.latest("incident", lambda host: host == "db1", 10, 0))[1] == 1
+        oldest, total = await history.latest("incident", None, 10, 199_998)
+        assert ([alert.time for alert in oldest], total) == ([2, 1], 200_000)
+        assert (await history.latest("incident", lambda host: host == "db0", 10, 0))[1] == 200
+        assert (await history.latest("absence", None, 10, 0))[1] == 1
+
+
+async def test_a_merged_incident_is_found_but_not_listed(tmp_path):
+    with closing(State(tmp_path / "server.db")) as state:
+        history, alone, merged = History(state), resolved(1, "db1"), resolved(9, "db1", merged_into="another")
+        history.add([alone, merged])
+        assert await history.latest("incident", None, 10, 0) == ([alone], 1)
         assert await history.find("incident", merged.id) == merged
 
 

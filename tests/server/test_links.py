@@ -11,7 +11,7 @@ from knockon.core.events import Event
 from knockon.core.link import Entries, Hello, Position, Status, decode_downward
 from knockon.core.settings import convert_settings
 from knockon.core.wire import Occurrence, encode
-from tests.server.support import TOKEN, agent_on, serving
+from tests.server.support import TOKEN, agent_on, serving, skip_ahead
 from tests.support import free_port
 
 QUIET = Status(time=1, hosts=[], listening_since=1, caught_up=True, upload_lag_s=0, refused=0, problems=[])
@@ -113,12 +113,28 @@ async def test_a_malformed_message_or_a_revoked_token_closes_that_link_alone(tmp
         assert await api.get("/healthz") == {"status": "ok"}
 
 
-async def test_a_link_that_says_nothing_or_is_one_too_many_is_closed(tmp_path, monkeypatch):
-    monkeypatch.setattr("knockon.server.links.MAX_SITES", 1)
+@pytest.mark.heavy
+@pytest.mark.limit("admin nodes")
+async def test_the_1001st_admin_node_is_turned_away_and_a_known_one_never_is(tmp_path):
+    async def answer(name, journal):
+        async with link(api) as socket:
+            await socket.send_bytes(encode(Hello(name, journal)))
+            return await socket.receive()
+
     async with serving(tmp_path) as api:
-        async with link(api) as socket:
-            await socket.send_bytes(encode(Hello("berlin", "journal")))
-            assert "retire some" in (await socket.receive()).extra
-        monkeypatch.setattr("knockon.server.links.HELLO_WAIT_S", 0.01)
-        async with link(api) as socket:
-            assert (await socket.receive()).data == aiohttp.WSCloseCode.POLICY_VIOLATION
+        for number in range(999):
+            assert (await answer(f"site{number}", f"journal{number}")).data == encode(Position(0))
+        for name in ("another", "home"):
+            assert "1,000 admin nodes already" in (await answer(name, "new")).extra
+        assert (await answer("renamed", "journal0")).data == encode(Position(0))
+        assert (await api.get("sites"))["total"] == 1000
+
+
+@pytest.mark.limit("an admin node's silence before its hello")
+async def test_a_link_that_says_nothing_for_30_s_is_closed(tmp_path):
+    async with serving(tmp_path) as api, link(api) as slow, link(api) as mute:
+        await skip_ahead(25)
+        await slow.send_bytes(encode(Hello("berlin", "journal")))
+        assert await slow.receive_bytes() == encode(Position(0))
+        await skip_ahead(5)
+        assert "within 30 s" in (await mute.receive(timeout=4)).extra

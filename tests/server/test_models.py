@@ -51,8 +51,7 @@ async def test_a_configured_model_that_cannot_be_read_stops_the_start(tmp_path):
             pass
 
 
-async def test_a_projects_model_watches_only_its_hosts_and_is_its_own(tmp_path, monkeypatch):
-    monkeypatch.setattr(models, "MAX_MODELS", 1)
+async def test_a_projects_model_watches_only_its_hosts_and_is_its_own(tmp_path):
     async with serving(tmp_path) as api:
         web, db = api.member("web*"), api.member("db*")
         await web.call("PUT", "models/load", linear_model())
@@ -65,7 +64,36 @@ async def test_a_projects_model_watches_only_its_hosts_and_is_its_own(tmp_path, 
         await report(api, "web1", 95)
         assert [each["hosts"] for each in await api.wait_for_items("incidents")] == [["web1"]]
         assert await db.items("models") == []
-        assert "taken" in await db.refused(409, "PUT", "models/load", linear_model())
-        assert "remove one" in await db.refused(409, "PUT", "models/other", linear_model())
         await web.call("DELETE", "models/load")
         assert not (await api.items("incidents"))[0]["cause"]["active"]
+
+
+async def test_two_projects_may_give_their_models_one_name_and_neither_can_tell(tmp_path):
+    async with serving(tmp_path) as api:
+        web, db = api.member("web*"), api.member("db*")
+        for member, field in ((web, "mem"), (db, "swap"), (db, "cpu")):
+            assert (await member.call("PUT", "models/load", linear_model(field=field)))["name"] == "load"
+            await member.call("PUT", "models/load/binding", {"above": 90})
+    async with serving(tmp_path) as api:
+        web, db, both = api.member("web*"), api.member("db*"), api.member("web*", "db*")
+        await report(api, "db1", 95)
+        assert (await db.wait_for_items("incidents"))[0]["cause"]["event"] == "load"
+        first, second = await api.items("models")
+        assert (first["name"], first["inputs"], second["inputs"]) == ("load", ["mem"], ["cpu"])
+        assert await both.items("models") == [first, second]
+        await web.call("DELETE", "models/load")
+        await api.refused(404, "DELETE", "models/load")
+        assert await db.items("models") == [second | {"name": "load"}]
+        assert await api.get(f"models/{second['name']}") == second
+
+
+@pytest.mark.limit("uploaded models")
+async def test_each_project_and_the_rest_of_the_fleet_may_upload_100_models(tmp_path):
+    async with serving(tmp_path) as api:
+        web, db = api.member("web*"), api.member("db*")
+        for number in (*range(100), 0):
+            await web.call("PUT", f"models/load{number}", linear_model())
+        assert "remove one" in await web.refused(409, "PUT", "models/more", linear_model())
+        await db.call("PUT", "models/more", linear_model())
+        await api.call("PUT", "models/fleet", linear_model())
+        assert len(list((tmp_path / "state" / "models").iterdir())) == 102

@@ -2,7 +2,8 @@ import asyncio
 import json
 import os
 
-from knockon.server import requests
+import pytest
+
 from tests.server.support import TOKEN, agent_on, serving
 from tests.support import free_port, run_knockon
 
@@ -42,13 +43,36 @@ async def test_a_project_asks_only_of_its_own_hosts(tmp_path):
         assert [request["hosts"] for request in await web.items("requests")] == [["web?"]]
 
 
-async def test_requests_past_the_limit_or_without_sense_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(requests, "MAX_ACTIVE_REQUESTS", 1)
+async def test_a_request_without_sense_is_refused(tmp_path):
     async with serving(tmp_path) as api:
         assert "needs an attribute" in await api.refused(400, "POST", "requests", {})
         assert "interval" in await api.refused(400, "POST", "requests", BUSY | {"interval": 0})
-        await api.post("requests", BUSY)
-        assert "cancel one" in await api.refused(409, "POST", "requests", BUSY)
+
+
+async def test_a_project_of_more_hosts_than_a_request_holds_must_name_some_and_the_state_still_opens(
+    tmp_path,
+):
+    async with serving(tmp_path) as api:
+        member = api.member(*(f"web{number}" for number in range(1001)))
+        assert "name up to 1,000" in await member.refused(400, "POST", "requests", BUSY)
+        await member.post("requests", BUSY | {"hosts": ["web1000"]})
+    async with serving(tmp_path) as api:
+        assert len(await api.items("requests")) == 1
+
+
+@pytest.mark.limit("active monitoring requests")
+async def test_each_project_and_the_rest_of_the_fleet_has_its_own_room_for_requests(tmp_path):
+    large = {"attributes": [f"{number:0256}" for number in range(1000)]}
+    async with serving(tmp_path) as api:
+        web, db = api.member("web*"), api.member("db*")
+        await asyncio.gather(*(web.post("requests", BUSY) for _ in range(200)))
+        assert "200 requests are active" in await web.refused(409, "POST", "requests", BUSY)
+        for _ in range(8):
+            await db.post("requests", large)
+        assert "2 MiB" in await db.refused(409, "POST", "requests", large)
+        await api.post("requests", large)
+        async with agent_on(api.node.broker_url, tmp_path, "db1"):
+            await db.wait_until("requests", lambda page: all(each["taken_by"] for each in page["items"]))
 
 
 async def test_the_command_creates_lists_and_cancels(tmp_path):
@@ -71,10 +95,13 @@ async def test_the_command_creates_lists_and_cancels(tmp_path):
         assert "no super node answers" in (await request("list", "--server", elsewhere, status=1)).stderr
 
 
-async def test_only_the_latest_ended_requests_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(requests, "ENDED_REQUESTS_KEPT", 1)
+@pytest.mark.heavy
+@pytest.mark.limit("ended requests and jobs kept")
+async def test_only_the_latest_ended_requests_are_kept_and_none_pushes_out_another_projects(tmp_path):
     async with serving(tmp_path) as api:
-        for attribute in "abc":
-            request = await api.post("requests", {"attributes": [attribute]})
+        for number, maker in enumerate([api.member("web*"), *[api] * 201]):
+            request = await maker.post("requests", {"attributes": [str(number)]})
             await api.call("DELETE", f"requests/{request['id']}")
-        assert [request["attributes"] for request in await api.items("requests")] == [["c"], ["b"]]
+        await api.post("requests", {"attributes": ["202"]})
+        kept = [int(request["attributes"][0]) for request in await api.items("requests", limit=1000)]
+        assert kept == [*range(202, 1, -1), 0]

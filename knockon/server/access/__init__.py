@@ -2,6 +2,8 @@
 
 from knockon.server.access.caller import Caller, Need, Refused, Role
 from knockon.server.access.guard import ACCESS, allow, caller_of, need_of, protect
+from knockon.server.access.projects import Projects
+from knockon.server.access.quota import Quota
 from knockon.server.access.registry import ACCESS_FILE, Access
 
 __all__ = [
@@ -10,6 +12,8 @@ __all__ = [
     "Access",
     "Caller",
     "Need",
+    "Projects",
+    "Quota",
     "Refused",
     "Role",
     "allow",

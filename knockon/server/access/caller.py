@@ -3,17 +3,19 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from fnmatch import translate
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from msgspec import Struct
 
 from knockon.core.errors import KnockonError
+from knockon.core.names import MAX_NAME_LENGTH
 from knockon.core.requests import literal_brackets
 
 UserRole = Literal["viewer", "operator", "administrator"]
 Role = Literal["sender", "site", "viewer", "operator", "administrator"]
 Need = Literal["anyone", "sender", "site", "viewer", "operator", "administrator"]
+Patterns = tuple[str, ...] | None  # of hosts; None is the whole fleet
 
 _GRANTS: dict[Role, set[Need]] = {
     "sender": {"anyone", "sender"},
@@ -33,7 +35,7 @@ class Refused(KnockonError):
         self.headers = dict(headers or {})
 
 
-class Caller(Struct, frozen=True):
+class Caller(Struct, frozen=True, dict=True):
     """A user or a token. `hosts` holds its projects' patterns, or None for the whole fleet."""
 
     name: str
@@ -52,10 +54,21 @@ class Caller(Struct, frozen=True):
         >>> [ana.sees(host) for host in ("web12", "DB1", "db12", None)]
         [True, True, False, False]
         """
-        return self.hosts is None or (host is not None and _matcher(self.hosts)(host))
+        return self.hosts is None or (host is not None and self._matches(host))
 
     def sees_all(self, hosts: Iterable[str | None]) -> bool:
         return self.hosts is None or all(map(self.sees, hosts))
+
+    def covers(self, globs: Patterns) -> bool:
+        """Whether the caller sees every host that the globs could ever match.
+
+        >>> ana = Caller("ana", "operator", hosts=("web*", "db?"))
+        >>> [ana.covers((glob,)) for glob in ("web1*", "db?", "db*", "*")]
+        [True, True, False, False]
+        """
+        if self.hosts is None or globs is None:
+            return self.whole_fleet
+        return all(map(self._matches, map(_hardest_name, globs)))
 
     def may(self, need: Need) -> bool:
         return need in _GRANTS[self.role]
@@ -74,12 +87,22 @@ class Caller(Struct, frozen=True):
         if not self.whole_fleet:
             raise Refused("this concerns the whole fleet, and you see only your projects")
 
+    @cached_property
+    def _matches(self) -> Callable[[str], bool]:
+        return host_matcher(self.hosts or ())
+
 
 @lru_cache(maxsize=256)
-def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
-    # As silences, requests and models match hosts, or a member's would reach beyond the project.
-    patterns = tuple(pattern.lower() for pattern in patterns)
+def host_matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    """As silences, requests and models match hosts, or a member's would reach beyond the project."""
+    # Each stands for itself too, which spares a long list of them from being matched against itself.
+    exact = frozenset(_hardest_name(pattern).lower() for pattern in patterns)
     # fnmatch's translation cannot backtrack without end.
-    wild = [translate(literal_brackets(pattern)) for pattern in patterns if {"*", "?"} & set(pattern)]
-    exact, match = frozenset(patterns), re.compile("|".join(wild) or "(?!)").match
-    return lambda host: host.lower() in exact or match(host.lower()) is not None
+    wild = [translate(literal_brackets(each.lower())) for each in patterns if {"*", "?"} & set(each)]
+    match = re.compile("|".join(wild) or "(?!)").match
+    return lambda host: (host := host.lower()) in exact or match(host) is not None
+
+
+def _hardest_name(glob: str) -> str:
+    """One that only wildcards as wide as the glob's match: only a star takes a run longer than any name."""
+    return glob.replace("*", "\0" * (MAX_NAME_LENGTH + 1)).replace("?", "\0")

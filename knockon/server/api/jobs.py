@@ -7,6 +7,7 @@ from aiohttp import web
 from msgspec import Meta, Struct, field
 
 from knockon.core.alerts import rule_id
+from knockon.core.names import MAX_NAME_LENGTH
 from knockon.core.rules import By, Rule
 from knockon.core.times import Duration
 from knockon.learn import check_training
@@ -16,7 +17,7 @@ from knockon.server.api.models import ModelView, install_model
 from knockon.server.api.paging import Page, Paging, page
 from knockon.server.api.routing import BodyStream
 from knockon.server.api.rules import sees_rule
-from knockon.server.api.views import Name, covers, not_found, own_hosts
+from knockon.server.api.views import Name, not_found, own_hosts
 from knockon.server.jobs.queue import Job, Upload
 from knockon.server.jobs.schedule import put_rules_to_work, rules_of
 from knockon.server.jobs.tasks import MODEL_FILE, RULES_FILE, Forecast, Mine, Task, ten_minutes
@@ -61,7 +62,7 @@ class AtWork(Struct):
 
 async def list_jobs(node: Node, caller: Caller, query: Paging) -> Page[Job]:
     """List jobs, newest first."""
-    return page([job for job in reversed(node.jobs.records.values()) if _sees(caller, job)], query)
+    return page([job for job in reversed(node.jobs.records.values()) if caller.covers(job.hosts)], query)
 
 
 async def start_job(node: Node, caller: Caller, body: Task) -> Job:
@@ -84,7 +85,7 @@ async def mine_upload(node: Node, caller: Caller, query: UploadQuery, body: Body
 
 async def get_job(node: Node, caller: Caller, id: str) -> Job:
     """Show a job with its progress or its outcome."""
-    if id not in node.jobs.records or not _sees(caller, node.jobs.records[id]):
+    if id not in node.jobs.records or not caller.covers(node.jobs.records[id].hosts):
         raise not_found("job", id)
     return node.jobs.records[id]
 
@@ -139,13 +140,9 @@ async def put_to_work(node: Node, caller: Caller, id: str) -> AtWork:
         return AtWork(rules=len(node.rulebook.rule_set.rules))
     name = f"forecast {job.task.event}" if isinstance(job.task, Forecast) else "anomaly"
     if job.hosts is not None:
-        name += f" on {', '.join(job.hosts)}"
+        name = f"{name} on {', '.join(job.hosts)}"[:MAX_NAME_LENGTH]
     pmml = await asyncio.to_thread((node.jobs.folder(job) / MODEL_FILE).read_bytes)
     return AtWork(model=await install_model(node, caller, name, pmml, Binding(hosts=job.hosts or ("*",))))
-
-
-def _sees(caller: Caller, job: Job) -> bool:
-    return covers(caller, job.hosts)
 
 
 async def _done(node: Node, caller: Caller, job_id: str) -> Job:

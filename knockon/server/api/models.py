@@ -7,10 +7,9 @@ from msgspec import Struct, structs
 from knockon.core.errors import InputError
 from knockon.core.names import MAX_NAME_LENGTH
 from knockon.scoring.live.models import Binding
-from knockon.server.access import Caller, Refused
+from knockon.server.access import Caller
 from knockon.server.api.paging import Page, Paging, page_of
-from knockon.server.api.views import covers, moment, not_found, own_hosts
-from knockon.server.models import ModelRecord
+from knockon.server.api.views import moment, not_found, own_hosts
 from knockon.server.node import Node
 
 MAX_MODEL_BYTES = 64 << 20
@@ -32,13 +31,12 @@ class ModelView(Struct, kw_only=True):
 
 async def list_models(node: Node, caller: Caller, query: Paging) -> Page[ModelView]:
     """List models by name."""
-    records = [record for _, record in sorted(node.models.records.items()) if _sees(caller, record)]
-    return page_of(records, query, lambda record: _view(node, record))
+    return page_of(sorted(node.models.keys_for(caller).items()), query, lambda each: _view(node, *each))
 
 
 async def get_model(node: Node, caller: Caller, name: str) -> ModelView:
     """Show a model."""
-    return _view(node, _find(node, caller, name))
+    return _view(node, name, _key(node, caller, name))
 
 
 async def upload_model(node: Node, caller: Caller, name: str, body: bytes) -> ModelView:
@@ -53,20 +51,20 @@ async def bind_model(node: Node, caller: Caller, name: str, body: Binding) -> Mo
     """Put a model to work on some hosts. A model that knockon trained needs no more than `{}`."""
     hosts = own_hosts(caller, None if body.hosts == ("*",) else body.hosts)
     async with node.models.editing:
-        await node.models.bind(_find(node, caller, name).name, structs.replace(body, hosts=hosts))
-        return _view(node, node.models.records[name])
+        await node.models.bind(_key(node, caller, name), structs.replace(body, hosts=hosts))
+        return await get_model(node, caller, name)
 
 
 async def unbind_model(node: Node, caller: Caller, name: str) -> None:
     """Stop scoring a model, and keep its file. Its active events end."""
     async with node.models.editing:
-        await node.models.bind(_find(node, caller, name).name, None)
+        await node.models.bind(_key(node, caller, name), None)
 
 
 async def remove_model(node: Node, caller: Caller, name: str) -> None:
     """Remove a model. Its active events end."""
     async with node.models.editing:
-        await node.models.remove(_find(node, caller, name).name)
+        await node.models.remove(_key(node, caller, name))
 
 
 async def install_model(
@@ -74,27 +72,21 @@ async def install_model(
 ) -> ModelView:
     """Add a model or replace its file, keeping its binding unless one is given."""
     async with node.models.editing:
-        old = node.models.records.get(name)
-        if old and not _sees(caller, old):
-            raise Refused(f"the name {name!r} is taken: choose another", 409)
-        binding = binding or (old.binding if old else None)
-        return _view(node, await node.models.add(name, pmml, caller.name, caller.hosts, binding))
+        key = await node.models.add(name, pmml, caller, binding)
+        names = {key: name for name, key in node.models.keys_for(caller).items()}
+        return _view(node, names[key], key)
 
 
-def _sees(caller: Caller, record: ModelRecord) -> bool:
-    return covers(caller, record.scope) and (record.binding is None or covers(caller, record.binding.hosts))
-
-
-def _find(node: Node, caller: Caller, name: str) -> ModelRecord:
-    if (record := node.models.records.get(name)) is None or not _sees(caller, record):
+def _key(node: Node, caller: Caller, name: str) -> str:
+    if (key := node.models.keys_for(caller).get(name)) is None:
         raise not_found("model", name)
-    return record
+    return key
 
 
-def _view(node: Node, record: ModelRecord) -> ModelView:
-    bound = node.models.live.bound.get(record.name)
+def _view(node: Node, name: str, key: str) -> ModelView:
+    record, bound = node.models.records[key], node.models.live.bound.get(key)
     return ModelView(
-        name=record.name,
+        name=name,
         kind=record.kind,
         inputs=record.inputs,
         outputs=record.outputs,
@@ -104,5 +96,5 @@ def _view(node: Node, record: ModelRecord) -> ModelView:
         binding=record.binding,
         scored=bound.scored if bound else 0,
         failed=bound.failed if bound else 0,
-        error=node.models.errors.get(record.name) or (bound.last_error if bound else None),
+        error=node.models.errors.get(key) or (bound.last_error if bound else None),
     )

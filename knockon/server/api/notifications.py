@@ -8,14 +8,14 @@ from msgspec import Meta, Struct, structs
 
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.settings import Settings
-from knockon.core.times import Duration
+from knockon.core.times import DAY_S, Duration
 from knockon.notify import Silence
 from knockon.server.access import Caller, Refused
 from knockon.server.api.paging import Page, Paging, page_of
-from knockon.server.api.views import Globs, Hosts, Name, covers, moment, not_found, own_hosts
+from knockon.server.api.views import Globs, Hosts, Name, moment, not_found, own_hosts
 from knockon.server.node import Node
 
-MAX_SILENCE_S = 366 * 86400
+MAX_SILENCE_DAYS = 366
 MAX_COMMENT_LENGTH = 1000
 
 V = TypeVar("V")
@@ -74,8 +74,8 @@ async def list_silences(node: Node, caller: Caller, query: Paging) -> Page[Silen
 
 async def create_silence(node: Node, caller: Caller, body: NewSilence) -> SilenceView:
     """Stop notifications for a while. An alert is silent while all its events are covered."""
-    if body.duration > MAX_SILENCE_S:
-        raise InputError("a silence lasts a year at most")
+    if body.duration > MAX_SILENCE_DAYS * DAY_S:
+        raise InputError(f"a silence lasts {MAX_SILENCE_DAYS} days at most")
     now = time.time()
     silence = Silence(
         until=now + body.duration,
@@ -126,7 +126,7 @@ async def list_deliveries(node: Node, caller: Caller, query: DeliveryQuery) -> P
 
 
 def _silences(node: Node, caller: Caller) -> list[Silence]:
-    return [silence for silence in node.notifier.silences(time.time()) if covers(caller, silence.hosts)]
+    return [silence for silence in node.notifier.silences(time.time()) if caller.covers(silence.hosts)]
 
 
 def _dated(record: Struct, view: type[V], *times: str) -> V:

@@ -15,8 +15,9 @@ from knockon.core.thresholds import Threshold
 from knockon.core.times import Duration
 from knockon.core.wire import LAST_TIME
 from knockon.server.access import Caller
+from knockon.server.access.caller import host_matcher
 from knockon.server.api.paging import Page, Paging, page_of
-from knockon.server.api.views import Hosts, Name, covers, moment, not_found, own_hosts
+from knockon.server.api.views import Hosts, Name, moment, not_found, own_hosts
 from knockon.server.node import Node
 from knockon.server.requests import RequestRecord, RequestState
 
@@ -46,7 +47,7 @@ class RequestView(Struct, kw_only=True):
     until: datetime | None
     by: str
     taken_by: list[str]  # hosts whose agent has it, or whose series come by remote write
-    waiting_for: list[str]  # hosts that it covers, whose agent does not have it yet
+    waiting_for: list[str]  # hosts that it whose agent does not have it yet
 
 
 async def list_requests(node: Node, caller: Caller, query: RequestQuery) -> Page[RequestView]:
@@ -55,7 +56,7 @@ async def list_requests(node: Node, caller: Caller, query: RequestQuery) -> Page
     records = [
         record
         for record in reversed(node.requests.records.values())
-        if query.state in ("all", record.state(now)) and covers(caller, record.request.hosts)
+        if query.state in ("all", record.state(now)) and caller.covers(record.request.hosts)
     ]
     records.sort(key=lambda record: record.state(now) != "active")
     return await asyncio.to_thread(page_of, records, query, lambda record: _view(node, caller, record))
@@ -66,9 +67,13 @@ async def create_request(node: Node, caller: Caller, body: NewRequest) -> Reques
     now = time.time()
     if body.duration is not None and not 0 < body.duration < LAST_TIME - now:
         raise InputError("the duration must be above 0, and end before the year 2100")
+    if len(hosts := own_hosts(caller, body.hosts)) > MAX_REQUEST_PARTS:
+        raise InputError(
+            f"your projects list more hosts than a request can: name up to {MAX_REQUEST_PARTS:,}"
+        )
     request = MonitoringRequest(
         id=secrets.token_hex(4),
-        hosts=own_hosts(caller, body.hosts),
+        hosts=hosts,
         attributes=body.attributes,
         thresholds=body.thresholds,
         interval=body.interval,
@@ -90,7 +95,7 @@ async def cancel_request(node: Node, caller: Caller, id: str) -> None:
 
 def _find(node: Node, caller: Caller, request_id: str) -> RequestRecord:
     record = node.requests.records.get(request_id)
-    if record is None or not covers(caller, record.request.hosts):
+    if record is None or not caller.covers(record.request.hosts):
         raise not_found("request", request_id)
     return record
 
@@ -100,10 +105,11 @@ def _view(node: Node, caller: Caller, record: RequestRecord) -> RequestView:
     taken, waiting = set(), set()
     if state == "active":
         taken |= node.series.hosts_by_request.get(request.id, set())
+        covers = host_matcher(request.hosts)
         for name, host in list(node.fleet.hosts.items()):  # a copy, since this may run in a thread
             if host.agent and request.id in host.agent.requests:
                 taken.add(name)
-            elif host.agent and request.covers(name):
+            elif host.agent and covers(name):
                 waiting.add(name)
     return RequestView(
         id=request.id,

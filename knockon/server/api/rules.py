@@ -9,6 +9,7 @@ from msgspec import Struct, structs
 
 from knockon.core.alerts import rule_id
 from knockon.core.errors import InputError
+from knockon.core.names import MAX_NAME_LENGTH
 from knockon.core.rules import RULES_VERSION, By, History, Rule, RuleSet, Schedule, Storm
 from knockon.scoring.live import RuleRecord
 from knockon.server.access import Caller, Refused
@@ -18,6 +19,7 @@ from knockon.server.node import Node
 from knockon.server.rulebook import Mined
 
 MAX_RULES_BYTES = 64 << 20
+MAX_WRITTEN_ITEMS = 100
 
 
 class RuleQuery(Paging, kw_only=True):
@@ -71,6 +73,14 @@ async def get_rule(node: Node, caller: Caller, id: str) -> RuleView:
 
 async def write_rule(node: Node, caller: Caller, body: Rule) -> RuleView:
     """Write a rule. It outlives mining runs, and overrides a mined rule between the same items."""
+    items = (*body.antecedent, body.consequent)
+    # Agents are told the items that rules name.
+    longest = max(len(name or "") for item in items for name in (item.host, item.event))
+    if len(body.antecedent) > MAX_WRITTEN_ITEMS or longest > MAX_NAME_LENGTH:
+        raise InputError(
+            f"a written rule has up to {MAX_WRITTEN_ITEMS} items in its antecedent,"
+            f" and names of up to {MAX_NAME_LENGTH} characters"
+        )
     caller.require_hosts(hosts_of(body))
     await node.rulebook.write(body)
     return _view(node, rule_id(body))

@@ -65,7 +65,7 @@ async def list_events(node: Node, caller: Caller, query: EventQuery) -> Page[Occ
     elif end - since > MAX_FLEET_SPAN_S + 1:
         raise InputError("name a `host`, or ask for a day at most; SQL can search the whole store")
     else:
-        hosts = None if caller.whole_fleet else list(filter(caller.sees, node.fleet.hosts))
+        hosts = node.fleet.seen_by(caller)
 
     def read() -> Page[Occurrence]:
         events = node.store.events(since, until, hosts)

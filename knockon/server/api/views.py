@@ -1,6 +1,5 @@
 """What the shapes of several resources share."""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Annotated, overload
 
@@ -45,26 +44,10 @@ def not_found(what: str, name: str) -> Refused:
     return Refused(f"there is no {what} {name!r}", 404)
 
 
-def covers(caller: Caller, globs: Iterable[str] | None) -> bool:
-    """Whether the caller sees every host that the globs could ever match. None is the whole fleet.
-
-    >>> ana = Caller("ana", "operator", hosts=("web*", "db?"))
-    >>> [covers(ana, [glob]) for glob in ("web1*", "db?", "db*", "*")]
-    [True, True, False, False]
-    """
-    if caller.hosts is None or globs is None:
-        return caller.whole_fleet
-    # Only a star of the caller's can match a run that is longer than any name.
-    star, mark = "\0" * (MAX_NAME_LENGTH + 1), "\0"
-    return all(
-        glob in caller.hosts or caller.sees(glob.replace("*", star).replace("?", mark)) for glob in globs
-    )
-
-
 def own_hosts(caller: Caller, globs: tuple[str, ...] | None) -> tuple[str, ...]:
     """The hosts that a caller named, or else all of theirs."""
     if globs is None and caller.hosts == ():
         raise Refused("you are in no project, and so have no hosts")
-    if globs is not None and not covers(caller, globs):
+    if globs is not None and not caller.covers(globs):
         raise Refused(f"the hosts must lie within your projects: {', '.join(caller.hosts or ())}")
     return globs or caller.hosts or ("*",)

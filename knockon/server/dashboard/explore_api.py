@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import time
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -11,6 +12,7 @@ from msgspec import Meta, Struct
 
 from knockon.analysis.charts import chart_figure
 from knockon.analysis.sandbox import MAX_SQL_LENGTH, Answer
+from knockon.core.daemon import in_background
 from knockon.core.errors import InputError
 from knockon.core.settings import Settings, convert_settings
 from knockon.server.access import Caller
@@ -54,13 +56,13 @@ class SavedQuery(Struct):
 async def run_query(node: Node, caller: Caller, body: Query) -> Result:
     """Run one SELECT over `events`, `samples` and `rules`, as far as you see them."""
     started = time.monotonic()
-    answer = await asyncio.to_thread(node.sandbox.run, body.sql, _hosts_of(node, caller), MAX_ANSWER_ROWS)
+    answer = await _ask(node, caller, body.sql, MAX_ANSWER_ROWS)
     return await asyncio.to_thread(_result, answer, body, time.monotonic() - started)
 
 
 async def download_csv(node: Node, caller: Caller, body: Sql) -> web.Response:
     """Run one SELECT, and answer with CSV that is safe to open in a spreadsheet."""
-    answer = await asyncio.to_thread(node.sandbox.run, body.sql, _hosts_of(node, caller), MAX_CSV_ROWS)
+    answer = await _ask(node, caller, body.sql, MAX_CSV_ROWS)
     if answer.truncated:  # A file cannot say that it was cut short.
         raise InputError(f"the result is too large to download (at most {MAX_CSV_ROWS:,} rows): narrow it")
     text = await asyncio.to_thread(csv_bytes, answer.table)
@@ -74,7 +76,7 @@ async def download_csv(node: Node, caller: Caller, body: Sql) -> web.Response:
 
 async def list_tables(node: Node, caller: Caller) -> dict[str, list[str]]:
     """List the tables that SQL may read, with their columns."""
-    return await asyncio.to_thread(node.sandbox.tables, _hosts_of(node, caller))
+    return await in_background(partial(node.sandbox.tables, node.fleet.seen_by(caller)))
 
 
 async def list_saved_queries(node: Node, caller: Caller, query: Paging) -> Page[SavedQuery]:
@@ -97,10 +99,9 @@ async def remove_saved_query(node: Node, caller: Caller, name: str) -> None:
     node.access.saved_queries.remove(caller.name, name)
 
 
-def _hosts_of(node: Node, caller: Caller) -> list[str] | None:
-    if caller.whole_fleet:
-        return None
-    return list(filter(caller.sees, (*node.fleet.hosts, *node.fleet.registry.retired)))
+async def _ask(node: Node, caller: Caller, sql: str, most_rows: int) -> Answer:
+    # In a thread of its own: a few that waited their turn in the shared pool would hold up pages and events.
+    return await in_background(partial(node.sandbox.run, sql, node.fleet.seen_by(caller), most_rows))
 
 
 def _result(answer: Answer, query: Query, seconds: float) -> Result:

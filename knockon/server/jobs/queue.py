@@ -6,6 +6,7 @@ import re
 import secrets
 import shutil
 import sqlite3
+from collections import Counter
 from collections.abc import AsyncIterable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -16,6 +17,7 @@ from msgspec import Struct, structs
 
 from knockon.core.daemon import race
 from knockon.server.access import Caller, Refused
+from knockon.server.access.caller import Patterns
 from knockon.server.changes import Changes
 from knockon.server.jobs.process import carry_out
 from knockon.server.jobs.tasks import Failed, Finished, Mine, Order, Report, Step, Task
@@ -24,7 +26,7 @@ from knockon.server.settings import ServerSettings
 from knockon.server.state import Shelf, State
 
 JOBS_FOLDER = "jobs"
-MAX_WAITING_JOBS = 10
+MAX_WAITING_JOBS = 10  # of the whole fleet's, and of each project's
 JOBS_KEPT = 50  # of the scheduled ones, of the whole fleet's, and of each project's
 
 JobState = Literal["waiting", "running", "done", "failed", "cancelled"]
@@ -64,7 +66,7 @@ class Jobs:
         self.records = Shelf(state, "jobs", Job)
         self._settings, self._recalls, self._changes = settings, recalls, changes
         self._cancelled = asyncio.Event()  # of the job that runs
-        self._uploading = 0
+        self._uploading: Counter[Patterns] = Counter()
         for folder in (settings.state / JOBS_FOLDER).glob("*"):
             if folder.name not in self.records:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -79,7 +81,7 @@ class Jobs:
         self, task: Mine, caller: Caller, upload: Upload, content: AsyncIterable[bytes]
     ) -> Job:
         job = structs.replace(self._new(task, caller, scheduled=False), upload=upload)
-        self._uploading += 1
+        self._uploading[job.hosts] += 1
         try:
             self.folder(job).mkdir(parents=True)
             with self._source_file(job, upload).open("wb") as file:
@@ -90,7 +92,7 @@ class Jobs:
             shutil.rmtree(self.folder(job), ignore_errors=True)
             raise
         finally:
-            self._uploading -= 1
+            self._uploading[job.hosts] -= 1
 
     async def cancel(self, job: Job) -> None:
         if job.state == "waiting":
@@ -105,7 +107,7 @@ class Jobs:
 
     async def run(self) -> None:
         while True:
-            if job := next((job for job in self.records.values() if job.state == "waiting"), None):
+            if job := self._next():
                 self._cancelled.clear()
                 # On disk it still waits, so a restart begins it again.
                 job.state, job.started = "running", datetime.now(UTC)
@@ -114,9 +116,16 @@ class Jobs:
             else:
                 await self._changes.wait(self._changes.version, ["jobs"])
 
+    def _next(self) -> Job | None:
+        """Projects take turns: the oldest job of the one that has not run any for longest."""
+        jobs = self.records.values()
+        last_turn = {job.hosts: job.started.timestamp() for job in jobs if job.started}
+        waiting = (job for job in jobs if job.state == "waiting")
+        return min(waiting, key=lambda job: last_turn.get(job.hosts, 0), default=None)
+
     def _new(self, task: Task, caller: Caller, scheduled: bool) -> Job:
-        waiting = self._uploading + sum(job.state == "waiting" for job in self.records.values())
-        if waiting >= MAX_WAITING_JOBS and not scheduled:
+        waiting = sum(job.state == "waiting" and job.hosts == caller.hosts for job in self.records.values())
+        if waiting + self._uploading[caller.hosts] >= MAX_WAITING_JOBS and not scheduled:
             raise Refused(f"{MAX_WAITING_JOBS} jobs are waiting already: try again later", 429)
         job_id, now = secrets.token_hex(6), datetime.now(UTC)
         return Job(id=job_id, task=task, by=caller.name, created=now, hosts=caller.hosts, scheduled=scheduled)

@@ -13,6 +13,7 @@ from knockon.core.names import attribute_name
 from knockon.core.requests import MonitoringRequest, matches_any
 from knockon.core.thresholds import Detector, Firing
 from knockon.core.wire import LAST_TIME, MAX_ATTRIBUTES
+from knockon.server.access import Projects, Quota
 from knockon.server.sources.labels import PrometheusSettings
 from knockon.server.sources.remote_write import NAME_LABEL, TimeSeries
 
@@ -35,12 +36,15 @@ class _Series:
 
 
 class SeriesWatch:
-    def __init__(self, settings: PrometheusSettings, saved: Iterable[FiringSeries]) -> None:
+    def __init__(
+        self, settings: PrometheusSettings, projects: Projects, saved: Iterable[FiringSeries]
+    ) -> None:
         self._settings = settings
         self._requests: Sequence[MonitoringRequest] = ()
         self._model_inputs: Collection[str] = ()
         self._prefixes: tuple[str, ...] = ()
         self._series: dict[tuple[str, str], _Series] = {}  # by host and attribute
+        self._quota = Quota[tuple[str, str]](MAX_SERIES, projects, lambda key: key[:1])
         self._per_host: Counter[str] = Counter()
         self._firing: set[tuple[str, str]] = set()
         self.hosts_by_request: defaultdict[str, set[str]] = defaultdict(set)
@@ -110,7 +114,9 @@ class SeriesWatch:
         if attribute not in self._model_inputs and not self._asking(host, attribute, metric):
             return False
         if not series:
-            if len(self._series) >= MAX_SERIES or self._per_host[host] >= MAX_ATTRIBUTES:
+            if self._per_host[host] >= MAX_ATTRIBUTES or not self._quota.admits(
+                (host, attribute), self._series
+            ):
                 self.dropped += 1
                 return False
             self._series[host, attribute] = _Series(metric, Detector(host, ()))

@@ -2,17 +2,16 @@
 
 import re
 import time
+from dataclasses import replace
 
+import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
 from knockon.core.events import Event, Item, Sample
 from knockon.notify.routing import silenced_until
 from knockon.server.access import Access, need_of, protect
-from knockon.server.access.attempts import MAX_FAILURES_FOR_NAME_AT_ADDRESS
 from knockon.server.access.guard import CSRF_HEADER, SESSION_COOKIE
-from knockon.server.access.projects import MAX_NAME_LENGTH, MAX_PROJECT_PATTERNS
-from knockon.server.access.session_api import MAX_LOGIN_BYTES
 from knockon.server.access.sessions import csrf_token
 from knockon.server.api.problems import problems
 from knockon.server.app import build_app
@@ -139,6 +138,7 @@ async def test_a_cookie_changes_nothing_without_its_csrf_token(tmp_path):
         assert await status("GET", "hosts") == 401
 
 
+@pytest.mark.limit("failed log-ins in 5 minutes")
 async def test_logging_in_is_refused_from_another_site_and_after_too_many_guesses(tmp_path):
     async with serving(tmp_path) as api:
         await api.post("users", LOGIN)
@@ -147,18 +147,50 @@ async def test_logging_in_is_refused_from_another_site_and_after_too_many_guesse
         behind_tls = {"Origin": api.url.replace("http:", "https:")}
         async with api.session.post(f"{api.url}/api/v1/session", json=LOGIN, headers=behind_tls) as answer:
             assert answer.cookies[SESSION_COOKIE]["secure"]
-        for _ in range(MAX_FAILURES_FOR_NAME_AT_ADDRESS):
+        for _ in range(5):
             await api.refused(401, "POST", "session", LOGIN | {"password": "a guess"})
         assert "try again in" in await api.refused(429, "POST", "session", LOGIN)
 
 
-async def test_input_past_a_limit_is_refused(tmp_path):
+@pytest.mark.limit("a password")
+async def test_a_password_has_10_to_1024_characters(tmp_path):
     async with serving(tmp_path) as api:
-        await api.refused(413, "POST", "session", LOGIN | {"password": "x" * MAX_LOGIN_BYTES})
-        for name in ("x" * (MAX_NAME_LENGTH + 1), "..", " ana", "ana\n", "token:ci"):
+        for length in (9, 1025):
+            login = {"name": "ana", "password": "x" * length}
+            assert "10 to 1024 characters" in await api.refused(400, "POST", "users", login)
+        for length in (10, 1024):  # of the character that is longest in JSON
+            await api.post("users", login := {"name": f"ana{length}", "password": "🔑" * length})
+            await api.post("session", login)
+
+
+@pytest.mark.limit("the name of a user, token, project or saved query")
+async def test_a_name_is_plain_and_has_up_to_100_characters(tmp_path):
+    def calls(name):
+        yield "POST", "users", {"name": name}
+        yield "POST", "tokens", {"name": name}
+        yield "PUT", f"projects/{name}", {"hosts": []}
+        yield "PUT", f"queries/{name}", {"sql": "SELECT 1"}
+
+    async with serving(tmp_path) as api:
+        for longest, too_long in zip(calls("é" * 100), calls("é" * 101), strict=True):
+            assert "é" * 100 in str(await api.call(*longest))
+            assert "length <= 100" in await api.refused(400, *too_long)
+        for name in ("..", " ana", "ana\n", "token:ci"):
             await api.refused(400, "POST", "users", {"name": name})
-        await api.refused(400, "PUT", "projects/shop", {"hosts": ["x"] * (MAX_PROJECT_PATTERNS + 1)})
         await api.refused(400, "POST", "tokens", {"name": "ci", "lasts": "99999w"})
+
+
+@pytest.mark.limit("host patterns in a project")
+async def test_a_project_has_up_to_10000_patterns(tmp_path):
+    patterns = [f"web{number}.example.org" if number % 2 else f"web{number}.*" for number in range(10_001)]
+    async with serving(tmp_path) as api:
+        assert "length <= 10000" in await api.refused(400, "PUT", "projects/shop", {"hosts": patterns})
+        await api.call("PUT", "projects/shop", {"hosts": patterns[:-1]})
+        token = await api.post("tokens", {"name": "ci", "role": "operator", "projects": ["shop"]})
+        member = replace(api, token=token["secret"])
+        api.node.fleet.add_stored(f"web{number}.example.org" for number in range(11_000))
+        assert (await member.get("hosts"))["total"] == 10_000
+        assert [await member.post("silences", {"duration": "1h"})] == await member.items("silences")
 
 
 async def test_a_members_request_silence_and_model_reach_just_the_hosts_that_the_member_sees(tmp_path):

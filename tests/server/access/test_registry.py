@@ -6,11 +6,9 @@ from contextlib import closing
 import pytest
 
 from knockon.core.errors import InputError
+from knockon.core.times import DAY_S
 from knockon.server.access import Access, Caller, Refused
-from knockon.server.access.passwords import MAX_PASSWORD_LENGTH, MIN_PASSWORD_LENGTH, hash_password
-from knockon.server.access.saved_queries import MAX_SAVED_QUERIES
-from knockon.server.access.sessions import SESSION_LIFETIME_S
-from knockon.server.access.users import LINK_LIFETIME_S
+from knockon.server.access.passwords import hash_password
 from tests.support import ROOT
 
 PASSWORD = "correct horse café"
@@ -52,15 +50,20 @@ async def test_a_password_link_works_once_for_its_own_user_and_ends_her_sessions
         access.users.link_owner(key)
 
 
+@pytest.mark.limit("a session; a one-time link")
 def test_links_sessions_and_tokens_expire(access, monkeypatch):
     access.users.add("ana", "viewer")
     session, key = access.sessions.open("ana"), key_of(access.users.new_link("ana"))
-    _, secret = access.tokens.create("ci", "viewer", lasts_s=SESSION_LIFETIME_S)
-    pass_time(monkeypatch, LINK_LIFETIME_S + 1)
-    with pytest.raises(Refused):
+    _, secret = access.tokens.create("ci", "viewer", lasts_s=14 * DAY_S)
+    pass_time(monkeypatch, DAY_S - 60)
+    assert access.users.link_owner(key) == "ana"
+    pass_time(monkeypatch, 60)
+    with pytest.raises(Refused, match="has expired") as refusal:
         access.users.link_owner(key)
+    assert refusal.value.status == 410
+    pass_time(monkeypatch, 13 * DAY_S - 60)
     assert access.sessions.caller(session) and access.token_caller(secret)
-    pass_time(monkeypatch, SESSION_LIFETIME_S)
+    pass_time(monkeypatch, 60)
     assert access.sessions.caller(session) is access.token_caller(secret) is None
 
 
@@ -70,12 +73,6 @@ async def test_an_unknown_name_an_invited_user_and_a_wrong_password_get_the_same
     for name in ("nobody", "invited", "ana"):
         with pytest.raises(Refused, match="the name or the password is wrong"):
             await access.sessions.check_password(name, "", "home")
-
-
-@pytest.mark.parametrize("length", [MIN_PASSWORD_LENGTH - 1, MAX_PASSWORD_LENGTH + 1])
-async def test_a_password_must_be_of_a_sensible_length(length):
-    with pytest.raises(InputError, match="10 to 1024 characters"):
-        await hash_password("x" * length)
 
 
 async def test_the_files_are_private_and_hold_no_secret(access, tmp_path):
@@ -127,14 +124,17 @@ def test_an_empty_environment_token_lets_nobody_in(tmp_path):
         assert access.token_caller("") is None
 
 
+@pytest.mark.limit("saved queries")
 def test_saved_queries_are_limited_and_go_with_their_owner(access):
     access.users.add("ana", "viewer")
     access.database.execute("PRAGMA synchronous = OFF")
-    for number in range(MAX_SAVED_QUERIES):
+    for number in range(200):
         access.saved_queries.put("ana", str(number), "{}")
     access.saved_queries.put("ana", "0", "{}")
-    with pytest.raises(Refused, match="remove one first"):
+    with pytest.raises(Refused, match="remove one first") as refusal:
         access.saved_queries.put("ana", "one more", "{}")
+    assert refusal.value.status == 409
+    access.saved_queries.put("ben", "one more", "{}")
     access.users.remove("ana")
     assert access.saved_queries.of("ana") == {}
 

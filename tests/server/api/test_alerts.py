@@ -1,6 +1,8 @@
 import json
 import time
 
+import pytest
+
 from knockon.core.alerts import Absence
 from knockon.core.events import Item
 from knockon.scoring.live import Update
@@ -87,6 +89,15 @@ async def test_a_silence_holds_a_notification_until_it_is_deleted(tmp_path):
         await api.call("DELETE", f"silences/{silence['id']}")
         await eventually(lambda: len(received) == 2)
         assert "web1" in received[1]["data"]["title"]
+
+
+@pytest.mark.limit("a silence")
+async def test_a_silence_lasts_up_to_a_leap_year_and_has_a_short_comment(tmp_path):
+    longest = {"duration": "366d", "comment": "x" * 1000}
+    async with serving(tmp_path) as api:
+        assert "366 days" in await api.refused(400, "POST", "silences", longest | {"duration": "366d1s"})
+        assert "comment" in await api.refused(400, "POST", "silences", longest | {"comment": "x" * 1001})
+        assert [await api.post("silences", longest)] == await api.items("silences")
 
 
 async def test_the_fleet_page_marks_a_host_however_many_graver_incidents_are_open(tmp_path):

@@ -1,6 +1,5 @@
 import pytest
 
-from knockon.server.api.ingest import MAX_EVENTS_BYTES
 from knockon.store import Store
 from tests.server.support import event, serving
 
@@ -44,7 +43,7 @@ async def test_a_body_that_is_not_a_list_of_events_is_a_problem_and_not_a_crash(
         await api.refused(400, "POST", "events", b"[]", headers={"Content-Encoding": "gzip"})
 
 
-async def test_a_body_past_the_limit_is_refused_however_it_is_sent(tmp_path):
+async def test_an_endless_body_is_refused(tmp_path):
     async def endless():
         while True:
             yield b" " * 2**20
@@ -53,8 +52,6 @@ async def test_a_body_past_the_limit_is_refused_however_it_is_sent(tmp_path):
         headers = {"Authorization": f"Bearer {api.token}"}
         async with api.session.post(f"{api.url}/api/v1/events", data=endless(), headers=headers) as response:
             assert response.status == 413
-        bomb = b" " * (MAX_EVENTS_BYTES + 1)
-        assert "limit" in await api.refused(413, "POST", "events", bomb, compress="gzip")
 
 
 async def test_a_project_sends_only_for_its_own_hosts(tmp_path):

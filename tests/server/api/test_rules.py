@@ -1,3 +1,8 @@
+import msgspec
+import pytest
+
+from knockon.core.alerts import rule_id
+from knockon.core.rules import Rule
 from tests.server.support import DB_THEN_WEB, event, serving
 
 MAIL = DB_THEN_WEB | {"consequent": {"host": "mail1", "event": "queue_long"}}
@@ -54,8 +59,33 @@ async def test_a_project_has_only_the_rules_that_lie_wholly_within_it(tmp_path):
         await shop.refused(403, "PUT", "rule-set", rules)
 
 
-async def test_written_rules_past_the_limit_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("knockon.server.rulebook.MAX_WRITTEN_RULES", 1)
+def rule_on(host, number):
+    item = {"host": host, "event": f"e{number}"}
+    return {"antecedent": [item], "consequent": item | {"event": "down"}, "confidence": 1}
+
+
+@pytest.mark.limit("written rules")
+async def test_each_project_and_the_rest_of_the_fleet_may_write_10000_rules(tmp_path):
     async with serving(tmp_path) as api:
+        web, db = api.member("web*"), api.member("db*")
+        earlier = msgspec.convert([rule_on("web1", number) for number in range(9999)], list[Rule])
+        api.node.rulebook.written.update({rule_id(rule): rule for rule in earlier})
+        last = await web.post("rules", rule_on("web1", "last"))
+        for caller in (web, api):
+            assert "delete one" in await caller.refused(409, "POST", "rules", rule_on("web2", 0))
+        await web.post("rules", rule_on("web1", 0) | {"confidence": 0.5})
+        await db.post("rules", rule_on("db1", 0))
         await api.post("rules", DB_THEN_WEB)
-        assert "delete one" in await api.refused(409, "POST", "rules", MAIL)
+        await web.call("DELETE", f"rules/{last['id']}")
+        await web.post("rules", rule_on("web2", 0))
+        assert (await api.get("overview"))["rules"] == 10_002
+
+
+@pytest.mark.limit("a written rule")
+async def test_a_written_rule_is_of_a_size_that_agents_can_be_told(tmp_path):
+    items = [{"host": "h" * 256, "event": f"{number:256}"} for number in range(101)]
+    async with serving(tmp_path) as api:
+        await api.post("rules", DB_THEN_WEB | {"antecedent": items[:100]})
+        for change in ({"antecedent": items}, {"consequent": {"event": "e" * 257}}):
+            assert "up to 100 items" in await api.refused(400, "POST", "rules", DB_THEN_WEB | change)
+        assert "64 bits" in await api.refused(400, "POST", "rules", DB_THEN_WEB | {"count": 10**30})

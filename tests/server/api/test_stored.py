@@ -1,7 +1,9 @@
 import time
 
+import pytest
+
 from knockon.analysis.derive import derive
-from knockon.core.events import Sample
+from knockon.core.events import Event, Sample
 from tests.server.support import event, serving
 
 
@@ -21,7 +23,38 @@ async def test_events_come_newest_first_a_page_at_a_time(tmp_path):
         assert (await api.member("web0").get("events"))["total"] == 3
         assert (await api.member("web0").get("events", host="web1"))["total"] == 0
         assert (await api.member("db*").get("events"))["total"] == 0
-        assert "name a `host`" in await api.refused(400, "GET", "events?since=2d")
+
+
+@pytest.mark.limit("`GET events` without a host")
+async def test_the_whole_fleets_events_are_listed_a_day_at_a_time(tmp_path):
+    start = 1_700_000_000
+    async with serving(tmp_path) as api:
+        api.node.store.append_events([Event(start + second, "db1", "slow") for second in range(-9, 86_409)])
+        for span in ({"since": start, "until": start + 86_400}, {"until": start + 86_400}):
+            assert (await api.get("events", **span))["total"] == 86_400
+        await api.get("events?since=1d")
+        assert "name a `host`" in await api.refused(
+            400, "GET", f"events?since={start}&until={start + 86_402}"
+        )
+
+
+async def test_a_project_keeps_the_history_of_a_retired_host(tmp_path):
+    async with serving(tmp_path) as api:
+        web = api.member("web*")
+        await web.post("events", [event("web1", "slow")])
+        await web.wait_for_items("events")
+        await web.call("DELETE", "hosts/web1")
+        assert len(await web.items("events")) == 1
+
+
+@pytest.mark.limit("steps in a host's chart")
+async def test_a_chart_has_up_to_2000_steps(tmp_path):
+    start = 1_700_000_000
+    async with serving(tmp_path) as api:
+        api.node.store.append_samples([Sample(start + second, "db1", {"cpu": 1}) for second in range(8000)])
+        path = f"hosts/db1/samples?since={start}&until={start + 8000}&points="
+        assert len((await api.get(f"{path}2000"))["times"]) == 2000
+        assert "<= 2000 - at `$.points`" in await api.refused(400, "GET", f"{path}2001")
 
 
 async def test_a_spike_survives_the_thinning_of_a_hosts_samples(tmp_path):

@@ -1,9 +1,8 @@
-import re
-
+import pytest
 from openapi_spec_validator import validate
 
 from knockon.server.api.table import ROUTES
-from tests.server.support import DB_THEN_WEB, serving
+from tests.server.support import serving
 from tests.support import ROOT
 
 
@@ -22,7 +21,6 @@ async def test_every_error_is_a_problem_document_that_names_its_cause(tmp_path):
             assert (response.status, response.content_type) == (401, "application/problem+json")
         assert "Not Found" in await api.refused(404, "GET", "nothing")
         assert "Not Allowed" in await api.refused(405, "PATCH", "hosts")
-        assert "limit" in await api.refused(400, "GET", "hosts?limit=1001")
         assert "did you mean 'duration'" in await api.refused(400, "POST", "silences", {"duraton": "1h"})
         assert "not a duration" in await api.refused(400, "POST", "silences", {"duration": "soon"})
 
@@ -41,20 +39,13 @@ def test_the_manual_names_every_route_of_this_package():
             assert f"`{route.method} {route.path}`" in manual
 
 
-async def test_every_route_refuses_a_body_past_its_limit_before_reading_it(tmp_path):
+@pytest.mark.limit("items on a page of a list")
+async def test_a_page_holds_up_to_1000_items(tmp_path):
     async with serving(tmp_path) as api:
-        for route in (route for route in ROUTES if "body" in route.types):
-            path = re.sub(r"{\w+}", "any", route.path) + ("?name=a.csv" if "query" in route.types else "")
-            promise = {"Content-Length": str(route.max_bytes + 1), "Connection": "close"}
-            assert "limit" in await api.refused(413, route.method, path, b"[", headers=promise)
-
-
-async def test_numbers_past_their_limits_are_refused(tmp_path):
-    async with serving(tmp_path) as api:
-        assert "points" in await api.refused(400, "GET", "hosts/db1/samples?points=2001")
-        assert "64 bits" in await api.refused(400, "POST", "rules", DB_THEN_WEB | {"count": 10**30})
-        assert "a year" in await api.refused(400, "POST", "silences", {"duration": "400d"})
-        assert "comment" in await api.refused(400, "POST", "silences", {"duration": 9, "comment": "x" * 1001})
+        api.node.fleet.add_stored(f"db{number}" for number in range(1001))
+        page = await api.get("hosts", limit=1000)
+        assert (len(page["items"]), page["next_offset"]) == (1000, 1000)
+        assert "<= 1000 - at `$.limit`" in await api.refused(400, "GET", "hosts?limit=1001")
 
 
 async def test_a_damaged_request_leaves_no_traceback_in_the_log(tmp_path, caplog):

@@ -1,19 +1,43 @@
-from knockon.server.dashboard.explore_api import MAX_ANSWER_ROWS, MAX_CSV_ROWS
-from tests.server.support import serving
+import asyncio
+import os
+import threading
+
+import pytest
+
+from tests.server.support import eventually, serving
 
 
+@pytest.mark.limit("rows that Explore answers", "rows in a CSV download")
 async def test_a_large_answer_says_that_it_is_cut_and_a_download_is_never_cut(tmp_path):
     async with serving(tmp_path) as api:
-        answer = await api.post("query", {"sql": f"FROM range({MAX_ANSWER_ROWS + 1})"})
-        assert (len(answer["rows"]), answer["truncated"]) == (MAX_ANSWER_ROWS, True)
-        assert (await api.post("query/csv", {"sql": f"FROM range({MAX_CSV_ROWS})"})).count(
-            b"\n"
-        ) == MAX_CSV_ROWS + 1
-        assert "too large" in await api.refused(
-            400, "POST", "query/csv", {"sql": f"FROM range({MAX_CSV_ROWS + 1})"}
-        )
+        for rows, cut in ((10_000, False), (10_001, True)):
+            answer = await api.post("query", {"sql": f"FROM range({rows})"})
+            assert (len(answer["rows"]), answer["truncated"]) == (10_000, cut)
+        assert (await api.post("query/csv", {"sql": "FROM range(200000)"})).count(b"\n") == 1 + 200_000
+        assert "200,000 rows" in await api.refused(400, "POST", "query/csv", {"sql": "FROM range(200001)"})
 
-        unchartable = await api.post("query", {"sql": "SELECT 'text'", "chart": "scatter"})
-        assert (
-            unchartable["rows"] == [["text"]] and "needs a time or a number" in unchartable["chart_problem"]
-        )
+
+async def test_rows_that_cannot_be_charted_are_still_answered(tmp_path):
+    async with serving(tmp_path) as api:
+        answer = await api.post("query", {"sql": "SELECT 'text'", "chart": "scatter"})
+        assert answer["rows"] == [["text"]] and "needs a time or a number" in answer["chart_problem"]
+
+
+async def test_queries_that_wait_their_turn_hold_up_no_page(tmp_path, monkeypatch):
+    turn, waiting, many = threading.Event(), [], os.cpu_count() + 4  # as many as asyncio has threads
+
+    def run(*question):
+        waiting.append(question)
+        turn.wait()
+        return answer
+
+    async with serving(tmp_path) as api:
+        answer = await asyncio.to_thread(api.node.sandbox.run, "SELECT 1", None, 1)
+        monkeypatch.setattr(api.node.sandbox, "run", run)
+        queries = asyncio.gather(*(api.post("query", {"sql": "SELECT 1"}) for _ in range(many)))
+        try:
+            await eventually(lambda: len(waiting) >= min(many, 32))
+            assert b"<h1>Fleet</h1>" in await asyncio.wait_for(api.get("/fleet"), 60)
+        finally:
+            turn.set()
+            await queries

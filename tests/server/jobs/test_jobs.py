@@ -1,6 +1,7 @@
 import gzip
 import io
 import time
+from functools import partial
 
 import numpy as np
 import psutil
@@ -11,9 +12,11 @@ from distributed import Client
 from knockon.analysis.derive import derive
 from knockon.core.events import Event, Sample
 from knockon.core.wire import Occurrence
-from knockon.server.jobs import queue, schedule
+from knockon.server.access import Caller
+from knockon.server.jobs import schedule
+from knockon.server.jobs.tasks import Mine
 from knockon.store import Store, events_table
-from tests.server.support import DB_THEN_WEB, agent_on, eventually, serving, serving_apart
+from tests.server.support import DB_THEN_WEB, agent_on, eventually, hold_up_jobs, serving, serving_apart
 
 PAIRS = {("db1", "db2"), ("web1", "web2")}
 
@@ -139,14 +142,12 @@ async def test_a_projects_forecast_goes_live_on_its_own_hosts(tmp_path, stored):
         assert not any("noise" in name for name in model["inputs"])
 
 
-async def test_cancelling_kills_the_process_and_a_full_queue_refuses(tmp_path, stored, monkeypatch):
-    monkeypatch.setattr(queue, "MAX_WAITING_JOBS", 1)
+async def test_cancelling_kills_the_process(tmp_path, stored):
     async with serving(tmp_path) as api:
         assert "not a time" in await api.refused(400, "POST", "jobs", {"kind": "mine", "since": "once"})
         running = await api.post("jobs", {"kind": "mine"})
         await eventually(workers)
         waiting = await api.post("jobs", {"kind": "forecast", "event": "timeout"})
-        await api.refused(429, "POST", "jobs", {"kind": "mine"})
         for job in (waiting, running):
             assert (await api.post(f"jobs/{job['id']}/cancel"))["state"] == "cancelled"
         assert workers() == []
@@ -162,16 +163,42 @@ async def test_a_job_dies_with_the_server_and_starts_again_with_the_next(tmp_pat
         assert [job["state"] for job in await api.items("jobs")] == ["running"]
 
 
-async def test_only_the_latest_jobs_are_kept_with_their_folders_and_none_pushes_out_another_projects(
-    tmp_path, monkeypatch
-):
-    monkeypatch.setattr(queue, "JOBS_KEPT", 1)
+@pytest.mark.limit("waiting jobs")
+async def test_each_project_may_have_10_jobs_waiting_and_they_take_turns(tmp_path):
     async with serving(tmp_path) as api:
-        for name, maker in zip("wabc", [api.member("web*"), api, api, api], strict=True):
-            job = await maker.post("jobs/upload", b"", name=name)
-            await api.post(f"jobs/{job['id']}/cancel")
-        assert [job["upload"]["name"] for job in await api.items("jobs")] == ["c", "b", "w"]
-        assert len(list((tmp_path / "state" / "jobs").iterdir())) == 3
+        hold_up_jobs(api)
+        web, db = api.member("web*"), api.member("db*")
+        running, *_ = [await web.post("jobs", {"kind": "mine"}) for _ in range(11)]
+        assert "10 jobs are waiting" in await web.refused(429, "POST", "jobs", {"kind": "mine"})
+        await web.refused(429, "POST", "jobs/upload?name=a.csv", b"")
+        last = await db.post("jobs", {"kind": "mine"})
+        await web.post(f"jobs/{running['id']}/cancel")
+        jobs = await api.wait_until("jobs", lambda page: "running" in str(page))
+        assert [job["id"] for job in jobs["items"] if job["state"] == "running"] == [last["id"]]
+
+
+@pytest.mark.limit("ended requests and jobs kept")
+async def test_only_the_latest_jobs_are_kept_with_their_folders_and_none_pushes_out_anothers(tmp_path):
+    async with serving(tmp_path) as api:
+        hold_up_jobs(api)
+        jobs, web, kept = (
+            api.node.jobs,
+            api.member("web*"),
+            [(await api.post("jobs", {"kind": "mine"}))["id"]],
+        )
+
+        async def scheduled():
+            return {"id": (await jobs.start(Mine(), Caller("the schedule", "operator"), scheduled=True)).id}
+
+        uploads = (partial(maker.post, "jobs/upload?name=a.csv", b"") for maker in (web, api))
+        for start in (scheduled, *uploads):
+            made = []
+            for _ in range(52):
+                made.append((await start())["id"])
+                await api.post(f"jobs/{made[-1]}/cancel")
+            kept += made[1:]  # The last was not over when it was added.
+        assert [job["id"] for job in await api.items("jobs", limit=1000)] == kept[::-1]
+        assert len(list((tmp_path / "state" / "jobs").iterdir())) == 2 * 51
 
 
 async def test_a_job_runs_on_the_cluster_that_is_set(tmp_path, stored, cluster):

@@ -1,4 +1,5 @@
 import math
+import re
 import struct
 import time
 
@@ -8,8 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knockon.core.errors import InputError
-from knockon.server.sources import series
-from knockon.server.sources.remote_write import MAX_WRITE_BYTES, read_series
+from knockon.server.sources.remote_write import read_series
 from tests.server.support import linear_model, serving
 
 STALE = struct.unpack("<d", struct.pack("<Q", 0x7FF0000000000002))[0]
@@ -67,11 +67,6 @@ def test_a_damaged_request_is_read_or_refused_and_never_crashes(place, cut, nois
         assert all("__name__" in each.labels for each in read)
 
 
-def test_a_body_that_would_swell_past_the_limit_is_not_decompressed():
-    with pytest.raises(InputError, match="the limit is"):
-        read_series(snappy(bytes(MAX_WRITE_BYTES + 1)), lambda name: True)
-
-
 async def test_only_series_that_a_request_or_a_model_names_are_kept(tmp_path):
     async with serving(tmp_path) as api:
         await api.post("requests", {"attributes": ["disk_free", "*"], "hosts": ["db*"]})
@@ -107,15 +102,38 @@ async def test_cancelling_a_request_ends_its_events(tmp_path):
         await api.wait_until("events", lambda page: page["items"] and page["items"][0]["end"])
 
 
-async def test_other_projects_hosts_version_2_and_series_past_the_limit_are_turned_away(
-    tmp_path, monkeypatch
-):
-    monkeypatch.setattr(series, "MAX_SERIES", 1)
+async def test_other_projects_hosts_and_version_2_are_turned_away(tmp_path):
     async with serving(tmp_path) as api:
         await api.post("requests", HIGH_LOAD)
-        body = snappy(b"".join(written("node_load1", 9, instance=host) for host in ("db1", "web1", "web2")))
+        body = snappy(b"".join(written("node_load1", 9, instance=host) for host in ("db1", "web1")))
         version_2 = {"Content-Type": "application/x-protobuf;proto=io.prometheus.write.v2.Request"}
         await api.refused(415, "POST", "write", body, headers=version_2)
         await api.member("web*", role="sender").refused(403, "POST", "write", body)
         assert [each["hosts"] for each in await api.items("incidents")] == [["web1"]]
-        assert b"knockon_series_dropped_total 1.0" in await api.get("/metrics")
+
+
+@pytest.mark.heavy
+@pytest.mark.limit("remote-write series that are kept")
+async def test_each_project_keeps_200000_series_and_1000_a_host(tmp_path):
+    async def send(host, count):
+        body = b"".join(written("node_load1", 1, instance=host, cpu=str(number)) for number in range(count))
+        await api.post("write", snappy(body))
+
+    async def dropped():
+        return float(re.search(rb"^knockon_series_dropped_total (.*)", await api.get("/metrics"), re.M)[1])
+
+    async with serving(tmp_path) as api:
+        api.member("web*")
+        await api.post("requests", HIGH_LOAD)
+        await send("web0", 1001)
+        assert await dropped() == 1
+        for number in range(1, 200):
+            await send(f"web{number}", 1000)
+        assert await dropped() == 1
+        for host in ("web200", "web199", "db1"):
+            await send(host, 10)
+        assert await dropped() == 11
+        for host, count in (("db1", 10), ("web0", 1000), ("web200", 0)):
+            await api.wait_until(
+                f"hosts/{host}/samples", lambda chart, n=count: len(chart["attributes"]) == n
+            )
