@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from knockon.core.requests import matches_any
+from knockon.core.requests import glob_matcher
 
 _EARLY_S = 0.02  # Things due this close together share one wake-up.
 
@@ -30,10 +30,10 @@ class Feed:
     """Someone's wish for some attributes at some pace: the host's own settings, or a monitoring request."""
 
     def __init__(self, attributes: tuple[str, ...], pace: Pace) -> None:
-        self._attributes = attributes
+        self._wants = None if attributes == ("*",) else glob_matcher(attributes)
         self.pace = pace
 
     def select(self, values: Mapping[str, float]) -> Mapping[str, float]:
-        if self._attributes == ("*",):
+        if self._wants is None:
             return values
-        return {name: value for name, value in values.items() if matches_any(name, self._attributes)}
+        return {name: value for name, value in values.items() if self._wants(name)}

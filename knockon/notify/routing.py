@@ -1,12 +1,13 @@
 """Who hears of what, and what is hushed for a while."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from msgspec import Struct
 
 from knockon.core.alerts import Alert, AlertKind, Incident
 from knockon.core.events import SEVERITIES, Item, Severity
-from knockon.core.requests import literal_brackets, matches_any
+from knockon.core.requests import name_matcher
 from knockon.core.settings import Settings
 
 
@@ -50,19 +51,14 @@ class Silence(Struct, frozen=True, kw_only=True):
 
 def silenced_until(silences: list[Silence], alert_id: str, items: Iterable[Item]) -> float | None:
     """An alert is silenced while all of its items are."""
-    relevant = [silence for silence in silences if silence.alert in (None, alert_id)]
-    ends = []
-    for item in items:
-        covering = [silence.until for silence in relevant if _covers(silence.hosts, silence.events, item)]
-        if not covering:
-            return None
-        ends.append(max(covering))
-    return min(ends, default=None)
+    uncovered = list(items)
+    for silence in sorted(silences, key=attrgetter("until"), reverse=True):
+        if uncovered and silence.alert in (None, alert_id):
+            uncovered = [item for item in uncovered if not _covers(silence.hosts, silence.events, item)]
+            if not uncovered:
+                return silence.until
+    return None
 
 
 def _covers(hosts: tuple[str, ...], events: tuple[str, ...], item: Item) -> bool:
-    return _matches(item.host or "", hosts) and _matches(item.event, events)
-
-
-def _matches(name: str, globs: tuple[str, ...]) -> bool:
-    return matches_any(name, map(literal_brackets, globs))
+    return name_matcher(hosts)(item.host or "") and name_matcher(events)(item.event)
