@@ -12,6 +12,8 @@ from knockon.core.names import MAX_ATTRIBUTE_LENGTH, check_event_name
 from knockon.core.settings import Settings
 from knockon.core.times import Duration
 
+_ATTRIBUTES_REMEMBERED = 4096
+
 
 class Threshold(Settings, frozen=True, kw_only=True, omit_defaults=True):
     """An event that starts once an attribute has been past a level for `hold`, and ends when it recovers."""
@@ -103,6 +105,8 @@ class Detector:
         Hold times are measured on `steady`, where the caller has a clock that cannot jump.
         """
         clock = time if steady is None else steady
+        if len(self._by_attribute) > _ATTRIBUTES_REMEMBERED + len(values):
+            self._forget_idle_attributes()
         events = []
         for attribute, value in values.items():
             watches = self._by_attribute.get(attribute)
@@ -115,8 +119,18 @@ class Detector:
         """Go on with other thresholds. Those that stay keep their state; the events of the rest end."""
         self.thresholds = tuple(dict.fromkeys(thresholds))
         self._by_attribute.clear()
-        gone = [self._watches.pop(key) for key in list(self._watches) if key[0] not in self.thresholds]
+        staying = set(self.thresholds)
+        gone = [self._watches.pop(key) for key in list(self._watches) if key[0] not in staying]
         return [self._event(watch, watch.start, time) for watch in gone if watch.start is not None]
+
+    def _forget_idle_attributes(self) -> None:
+        """Labels can give a host new attributes without end."""
+        self._by_attribute.clear()
+        self._watches = {
+            key: watch
+            for key, watch in self._watches.items()
+            if watch.start is not None or watch.breached_since is not None
+        }
 
     def _match(self, attribute: str) -> list[_Watch]:
         self._by_attribute[attribute] = [

@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 
 import pytest
 from hypothesis import given
@@ -96,3 +97,20 @@ def test_a_requested_threshold_is_only_for_learning_unless_it_says_otherwise():
 def test_a_request_cannot_make_agents_sample_flat_out():
     with pytest.raises(InputError, match="must be at least"):
         MonitoringRequest(id="r", attributes=("cpu",), interval=0.01)
+
+
+def test_attributes_that_come_and_go_are_forgotten_but_not_an_event_or_a_hold_under_way():
+    detector = Detector("db1", [Threshold(above=90, hold=5)])
+    detector.observe(0, {"open": 99})
+    detector.observe(5, {"open": 99, "holding": 99})
+    tracemalloc.start()
+    for n in range(40_000):
+        detector.observe(6, {f"requests_of_session_{n}": 1})
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 3 * 2**20
+    events = detector.observe(10, {"open": 1, "holding": 99})
+    assert [(each.event, each.time, each.end) for each in events] == [
+        ("open_high", 5, 10),
+        ("holding_high", 10, None),
+    ]
