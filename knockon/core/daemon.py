@@ -60,7 +60,7 @@ def in_background(work: Callable[[], T]) -> asyncio.Future[T]:
     def run() -> None:
         try:
             outcome.set_result(work())
-        except Exception as error:
+        except BaseException as error:  # Such as a panic in a Rust library: nobody must wait for ever.
             outcome.set_exception(error)
 
     awaitable = asyncio.wrap_future(outcome)
