@@ -14,8 +14,8 @@ from knockon.aggregator.settings import AdminSettings
 from knockon.core.daemon import Trouble, back_off, race
 from knockon.core.errors import InputError
 from knockon.core.link import LINK_PATH, MAX_LINK_MESSAGE_BYTES, Position, decode_downward
-from knockon.core.mqtt import read_secret
 from knockon.core.requests import Orders
+from knockon.core.settings import read_secret
 from knockon.core.wire import Malformed, encode
 
 _PING_EVERY_S = 20

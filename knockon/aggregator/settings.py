@@ -41,6 +41,8 @@ class AdminSettings(Settings, frozen=True, kw_only=True):
             parse_broker_url(self.broker)
         if self.listen is not None:
             parse_listen(self.listen)
+        if self.server is not None and "@" in self.server:
+            raise InputError("a super node's address takes no password: set KNOCKON_TOKEN, or `token_file`")
         if self.server is not None and not _is_web_address(self.server):
             raise InputError(f"{self.server!r} is not a super node's address: write https://HOST:PORT")
 

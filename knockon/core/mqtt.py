@@ -16,7 +16,7 @@ import aiomqtt
 
 from knockon.core.daemon import Trouble, back_off
 from knockon.core.errors import InputError
-from knockon.core.settings import Settings
+from knockon.core.settings import Settings, read_secret
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _KEEPALIVE_S = 30
@@ -35,7 +35,10 @@ class MqttSettings(Settings, frozen=True, kw_only=True):
 
 
 class _Client(aiomqtt.Client):
-    """Mends two faults of aiomqtt 2.5 that show when a broker dies or stalls."""
+    """Mends two faults of aiomqtt 2.5 that show when a broker dies or stalls.
+
+    It offers no public way to its socket, so this uses private names, which the tests hold it to.
+    """
 
     def hang_up(self) -> None:
         """After a timeout, aiomqtt leaves the socket open, and keeps it alive if the broker wakes up."""
@@ -110,10 +113,3 @@ def parse_broker_url(url: str) -> tuple[str, str, int]:
         if parts.scheme in _PORTS and parts.hostname and parts.hostname.encode("idna"):
             return parts.scheme, parts.hostname, parts.port or _PORTS[parts.scheme]
     raise InputError(f"{url!r} is not a broker's address: write mqtt://HOST:PORT or mqtts://HOST:PORT")
-
-
-def read_secret(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig").strip()
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path}: cannot read the secret: {error}") from error

@@ -68,3 +68,9 @@ def test_a_link_needs_a_token(tmp_path, monkeypatch):
     monkeypatch.delenv("KNOCKON_TOKEN", raising=False)
     with pytest.raises(InputError, match="KNOCKON_TOKEN"):
         Link("http://127.0.0.1:1", admin_settings(tmp_path))
+
+
+def test_a_password_in_the_super_nodes_address_is_refused_and_not_repeated(tmp_path):
+    with pytest.raises(InputError, match="takes no password") as refusal:
+        admin_settings(tmp_path, server="https://site:hunter2@127.0.0.1:1")
+    assert "hunter2" not in str(refusal.value)

@@ -155,6 +155,7 @@ async def test_a_heartbeat_goes_on_and_takes_no_alerts(tmp_path, services):
         ({"type": "webhook", "url": "http://127.0.0.1:9", "secret": "hunter2"}, "openssl rand"),
         ({"type": "heartbeat", "url": "example.test/ping"}, "starts with http"),
         ({"type": "heartbeat", "url": "http://127.0.0.1:9", "evry": "1m"}, "did you mean 'every'"),
+        ({"type": "PagerDuty"}, "did you mean 'pagerduty'"),
         ({"type": "slack"}, "either an incoming webhook"),
         ({"type": "email", "host": "mail.test", "sender": "a@b.test", "to": "ops"}, "not an e-mail address"),
     ],
