@@ -39,7 +39,7 @@ class Agent:
             resources.enter_context(own_folder(settings.state))
             self._spool = Spool(settings)
             resources.callback(self._spool.close)
-            self._detector = Detector(settings.host, [], self._spool.firing_at_start)
+            self._detector = Detector(settings.host, [], self._spool.firing)
             self._uplink = Uplink(settings, self._spool, self._detector, self._assign)
             self._resources = resources.pop_all()
         self._start = time.monotonic()

@@ -23,6 +23,10 @@ class Outbox:
         )
         self.acknowledged = dict.fromkeys(TABLES, 0)
 
+    def number_after(self, other: "Outbox") -> None:
+        """So that the numbers of two outboxes tell which batch came first."""
+        self.last_seq = max(self.last_seq, other.last_seq)
+
     def add(self, table: Table, rows: Sequence[Occurrence] | Sequence[Reading]) -> None:
         body = encode(rows)
         if len(body) > BATCH_BYTES and len(rows) > 1:

@@ -1,6 +1,7 @@
 """All that an agent keeps on disk. A failing disk is reported and worked around."""
 
 import logging
+import math
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
@@ -63,7 +64,9 @@ class Spool:
         self._reserve_db = open_spool(":memory:")
         self._reserve = Outbox(self._reserve_db)
         self._lost: Gap | None = None  # what even the reserve had no room for
+        self._missed: set[str] | None = None  # kinds of event that the disk has not heard of, if it is behind
         self._files = ExitStack()
+        self.firing: list[Firing] = []
         self.assignment = Assignment()
         try:
             self._open()
@@ -73,6 +76,8 @@ class Spool:
             self._start_afresh(error)
 
     def close(self) -> None:
+        if self._missed is not None:
+            self._write(self._catch_up)
         if lost := join_gaps(self._gap_in_memory(), self._reserve.waiting()):
             log.warning(f"the spool had no room for {lost.events:,} events and {lost.samples:,} samples")
             self._write(lambda: widen_gap(self._db, lost))
@@ -84,23 +89,15 @@ class Spool:
 
         def add() -> None:
             self._outbox.add("events", self._filter.admit(events))
-            if firing is not None:
-                write_note(self._db, "firing", firing)
-            shrink_to(self._db, self._cap_bytes)
+            write_note(self._db, "firing", self.firing)
 
-        if self._write(add):
-            self._trouble.clear()
-        else:
+        self.firing = self.firing if firing is None else firing
+        if not self._add(add, durably=True):
+            self._missed = {*(self._missed or ()), *(each.event for each in events)}
             self._add_to_reserve("events", events)
 
     def add_samples(self, samples: Sequence[Reading]) -> None:
-        def add() -> None:
-            self._outbox.add("samples", samples)
-            shrink_to(self._db, self._cap_bytes)
-
-        if self._write(add, durably=False):
-            self._trouble.clear()
-        else:
+        if not self._add(lambda: self._outbox.add("samples", samples), durably=False):
             self._add_to_reserve("samples", samples)
 
     def take_inbox(self) -> bool:
@@ -139,11 +136,14 @@ class Spool:
         return "" if is_under_way else self.assignment.recall
 
     def next_shipment(self) -> Shipment:
-        waiting: list[Batch] = self._read(self._outbox.oldest, [])
-        # A start on disk must not be overtaken by its end in the reserve.
-        if not (waiting and waiting[0].table == "events") and (urgent := self._reserve.oldest()):
-            return Shipment(self._reserve, urgent)
-        return Shipment(self._outbox, waiting)
+        """Events leave the disk and the reserve in the order that they came: no end overtakes its start."""
+        on_disk: list[Batch] = self._read(self._outbox.oldest, [])
+        if not (in_memory := self._reserve.oldest()):
+            return Shipment(self._outbox, on_disk)
+        disks_turn, reserves_turn = min(map(_turn, on_disk), default=math.inf), _turn(in_memory[0])
+        if disks_turn < reserves_turn:
+            return Shipment(self._outbox, [each for each in on_disk if _turn(each) < reserves_turn])
+        return Shipment(self._reserve, [each for each in in_memory if _turn(each) <= disks_turn])
 
     def acknowledge(self, shipment: Shipment) -> None:
         shipment.outbox.acknowledge(shipment.batches)
@@ -164,7 +164,25 @@ class Spool:
     def _gap_in_memory(self) -> Gap | None:
         return join_gaps(read_gap(self._reserve_db), self._lost)
 
+    def _add(self, change: Callable[[], None], durably: bool) -> bool:
+        def add() -> None:
+            if self._missed is not None:
+                self._catch_up()
+            change()
+            shrink_to(self._db, self._cap_bytes)
+
+        if worked := self._write(add, durably):
+            self._missed = None
+            self._trouble.clear()
+        return worked
+
+    def _catch_up(self) -> None:
+        """What went through the reserve was not filtered, so the rest of its kind must not be held."""
+        self._outbox.add("events", self._filter.release(self._missed or ()))
+        write_note(self._db, "firing", self.firing)
+
     def _add_to_reserve(self, table: Table, rows: Sequence[Occurrence] | Sequence[Reading]) -> None:
+        self._reserve.number_after(self._outbox)
         try:
             with transaction(self._reserve_db):
                 self._reserve.add(table, rows)
@@ -180,7 +198,7 @@ class Spool:
         self._outbox = Outbox(self._db)
         self._filter = Filter(self._db, self._settings.filter)
         self.assignment = read_note(self._db, "assignment", Assignment, self.assignment)
-        self.firing_at_start: list[Firing] = read_note(self._db, "firing", list[Firing], [])
+        self.firing = read_note(self._db, "firing", list[Firing], self.firing)
         self._recalled_up_to = self._outbox.last_seq
 
         def apply_settings() -> None:
@@ -198,6 +216,7 @@ class Spool:
             with suppress(FileNotFoundError):
                 Path(f"{self._path}{suffix}").rename(f"{aside}{suffix}")
         self._open()
+        self._missed = self._missed or set()
         self._write(lambda: widen_gap(self._db, Gap(now, now, corrupt_spools=1)))
 
     def _read(self, query: Callable[[], T], fallback: T) -> T:
@@ -209,6 +228,7 @@ class Spool:
 
     def _write(self, change: Callable[[], None], durably: bool = True) -> bool:
         """Waiting for the disk is kept for events: a power cut may cost samples, or repeat a deletion."""
+        self._outbox.number_after(self._reserve)
         try:
             self._db.execute(f"PRAGMA synchronous = {'FULL' if durably else 'NORMAL'}")
             with transaction(self._db):
@@ -225,6 +245,10 @@ class Spool:
         self._trouble.report(error)
         with suppress(sqlite3.Error):  # After a checkpoint, the log reuses the disk that it already has.
             self._db.execute("PRAGMA wal_checkpoint")
+
+
+def _turn(batch: Batch) -> float:
+    return batch.seq if batch.table == "events" else math.inf
 
 
 def _is_corruption(error: Exception) -> bool:

@@ -1,13 +1,14 @@
 from collections import Counter
 from contextlib import closing
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from knockon.agent.filter import MAX_HELD_RECORDS, Filter
+from knockon.agent.filter import Filter
 from knockon.agent.settings import FilterSettings
 from knockon.agent.spool_file import open_spool as open_file
-from knockon.core.wire import MAX_FILTERED_ITEMS, Assignment, Held, Occurrence
+from knockon.core.wire import Assignment, Held, Occurrence
 from tests.agent.support import drain, open_spool
 
 
@@ -43,12 +44,14 @@ def test_slots_beyond_the_horizon_do_not_count_and_are_not_lost():
     ]
 
 
+@pytest.mark.limit("held records of one kind")
 def test_a_flood_within_one_slot_is_not_held_for_ever():
-    assert sent(info(1) * MAX_HELD_RECORDS, info(1)) == [[], info(1) * (MAX_HELD_RECORDS + 1)]
+    assert sent(info(1) * 200, info(1)) == [[], info(1) * 201]
 
 
+@pytest.mark.limit("kinds of event that a host's filter tracks")
 def test_past_the_limit_of_items_new_ones_pass():
-    many = [each for n in range(MAX_FILTERED_ITEMS) for each in info(1, name=f"job {n}")]
+    many = [each for n in range(2000) for each in info(1, name=f"job {n}")]
     assert sent(many, info(1)) == [[], info(1)]
 
 

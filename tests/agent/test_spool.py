@@ -1,15 +1,15 @@
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
 from knockon.agent.emit import emit
-from knockon.agent.spool import RESERVE_BYTES
 from knockon.core.errors import InputError, KnockonError
-from knockon.core.wire import Occurrence, Reading
+from knockon.core.thresholds import Firing, Threshold
+from knockon.core.wire import Occurrence, Reading, encode
 from tests.agent.support import drain, open_spool
-from tests.support import ROOT
+from tests.support import ROOT, run_knockon
 
 
 def events(count, start=0):
@@ -24,6 +24,13 @@ def samples(count, start=0):
 
 def folder_bytes(folder):
     return sum(path.stat().st_size for path in folder.iterdir())
+
+
+@contextmanager
+def disk_full(spool):
+    spool._db.execute("PRAGMA query_only = ON")
+    yield
+    spool._db.execute("PRAGMA query_only = OFF")
 
 
 def test_a_batch_stays_under_its_number_until_it_is_acknowledged(tmp_path):
@@ -72,15 +79,64 @@ def test_a_spool_full_of_events_refuses_more_and_keeps_those_that_it_accepted(tm
         assert drain(spool)[0] == events(6000)
 
 
-def test_what_the_spool_has_no_room_for_waits_in_memory_and_past_that_is_counted(tmp_path):
-    count = 3 * RESERVE_BYTES // 100
-    with open_spool(tmp_path, spool_mib=1) as spool:
-        for start in range(0, count, 500):
-            spool.add_events(events(500, start))
+@pytest.mark.limit("what an agent keeps in memory while it cannot spool")
+def test_what_the_disk_has_no_room_for_waits_in_memory_and_past_that_is_counted(tmp_path):
+    with open_spool(tmp_path) as spool, disk_full(spool):
+        for start in range(0, 12_000, 200):
+            spool.add_events(events(200, start))
         arrived, lost = drain(spool)[0], spool.gap().events
-        assert arrived == events(len(arrived))
-        assert len(arrived) > 1.5 * RESERVE_BYTES / 120
-        assert len(arrived) + lost == start + 500
+    assert (arrived, lost) == (events(len(arrived)), 12_000 - len(arrived))
+    assert 0.9 * 2**20 < len(encode(arrived)) <= 2**20
+
+
+def test_events_keep_their_order_while_the_disk_fills_and_clears(tmp_path):
+    with open_spool(tmp_path) as spool:
+        for start in (0, 2, 4):
+            spool.add_samples(samples(1, start))
+            spool.add_events(events(1, start))
+            with disk_full(spool):
+                spool.add_samples(samples(1, start + 1))
+                spool.add_events(events(1, start + 1))
+        arrived, readings = drain(spool)
+    assert (arrived, sorted(readings, key=lambda each: each.time)) == (events(6), samples(6))
+
+
+def test_an_event_that_started_on_a_full_disk_is_still_open_after_a_restart(tmp_path):
+    firing = [Firing(Threshold(attribute="disk", above=97), "disk", 1)]
+    with open_spool(tmp_path) as spool, disk_full(spool):
+        spool.add_events([Occurrence(1, "disk_high", lasting=True)], firing)
+        drain(spool)
+    with open_spool(tmp_path) as spool:
+        assert spool.firing == firing
+
+
+def test_the_filter_does_not_hold_the_end_of_what_was_sent_while_the_disk_was_full(tmp_path):
+    start, end = Occurrence(1, "rare", "info", lasting=True), Occurrence(1, "rare", "info", 9)
+    with open_spool(tmp_path) as spool:
+        with disk_full(spool):
+            spool.add_events([start])
+        spool.add_events([end])
+        assert drain(spool)[0] == [start, end]
+
+
+@pytest.mark.limit("an agent's spool")
+@pytest.mark.heavy
+def test_a_spool_of_256_mib_gives_up_its_samples_and_then_emit_refuses(tmp_path):
+    def emit_mib(count, status=0):
+        lines = f'{{"event": "{"x" * 256}"}}\n' * (count * 2**20 // 280)
+        return run_knockon("emit", "--state", tmp_path, input=lines, status=status), lines.count("\n")
+
+    with open_spool(tmp_path) as spool:
+        for start in range(0, 230_000, 1000):
+            spool.add_samples(samples(1000, start))
+        assert (spool.gap(), spool.backlog_bytes() > 240 * 2**20) == (None, True)
+        _, accepted = emit_mib(250)
+        dropped = spool.gap().samples
+        assert "nothing was accepted" in emit_mib(10, status=1)[0].stderr
+        assert (tmp_path / "spool.db").stat().st_size <= 257 * 2**20
+        arrived, readings = drain(spool)
+    assert (len(arrived), readings) == (accepted, samples(230_000 - dropped, dropped))
+    assert 0 < len(readings) < 10_000
 
 
 def test_a_drained_spool_gives_its_disk_back(tmp_path):
@@ -122,4 +178,4 @@ def test_a_spool_of_version_1_opens_whole(tmp_path):
         )
         assert [held.event for held in spool.holdings().items] == ["rare"]
         assert [request.id for request in spool.assignment.requests] == ["r1"]
-        assert [(each.attribute, each.start) for each in spool.firing_at_start] == [("cpu", 100)]
+        assert [(each.attribute, each.start) for each in spool.firing] == [("cpu", 100)]
