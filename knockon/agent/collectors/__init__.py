@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
 from knockon.agent.collectors import cpu, memory
 from knockon.agent.collectors.background import Background
@@ -19,21 +20,21 @@ from knockon.core.wire import MAX_ATTRIBUTES
 
 # How long a sample waits for collectors that can block. A later result goes into the next sample.
 _GRACE_S = 0.25
+_SYSTEM: dict[str, Callable[[], Collector]] = {
+    "cpu": cpu.Cpu,
+    "memory": memory.Memory,
+    "load": lambda: cpu.load,
+    "pressure": Pressure,
+    "disks": DiskTraffic,
+    "network": Network,
+}
 
 
 class Collectors:
     """The kernel's counters are read in place. Whatever could block gets a thread of its own."""
 
     def __init__(self, settings: AgentSettings) -> None:
-        system: dict[str, Collector] = {
-            "cpu": cpu.Cpu(),
-            "memory": memory.Memory(),
-            "load": cpu.load,
-            "pressure": Pressure(),
-            "disks": DiskTraffic(),
-            "network": Network(),
-        }
-        self._quick = [(system[name], Trouble(f"collector {name}")) for name in settings.collectors]
+        self._quick = [(_SYSTEM[name](), Trouble(f"collector {name}")) for name in settings.collectors]
         self._mounts = Mounts() if "disks" in settings.collectors else None
         custom: list[tuple[CustomSettings, Collector]] = [
             *((each, Command(each)) for each in settings.commands),

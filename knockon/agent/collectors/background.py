@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import Counter
 from collections.abc import Mapping
 
 from knockon.agent.collectors.interface import Collector
@@ -24,6 +25,7 @@ class Background:
         self._values: Mapping[str, float] = {}
 
     def start_if_due(self, now: float) -> asyncio.Future[Mapping[str, float]] | None:
+        self._take_result()
         if self._reading or now + _EARLY_S < self._started + self._every:
             return None
         self._started = now
@@ -31,18 +33,25 @@ class Background:
         return self._reading
 
     def latest(self, now: float) -> Mapping[str, float]:
-        if self._reading and self._reading.done():
-            self._values, self._reading = self._reading.result(), None
-        elif self._reading and now > self._started + self._timeout:
+        self._take_result()
+        if self._reading and now > self._started + self._timeout:
             self._trouble.report(f"no answer in {self._timeout:g} s")
             self._values = {}
         return self._values
 
+    def _take_result(self) -> None:
+        if self._reading and self._reading.done():
+            self._values, self._reading = self._reading.result(), None
+
     def _read(self) -> Mapping[str, float]:
         try:
             numbers = ((name, float(value)) for name, value in self._collector().items() if value is not None)
-            values = {attribute_name(name): value for name, value in numbers if math.isfinite(value)}
-            self._trouble.clear()
+            named = [(attribute_name(name), value) for name, value in numbers if math.isfinite(value)]
+            if len(values := dict(named)) < len(named):
+                shared = Counter(name for name, _ in named).most_common(1)[0][0]
+                self._trouble.report(f"several readings are named {shared}, and only the last is kept")
+            else:
+                self._trouble.clear()
         except (Exception, SystemExit) as error:  # A plug-in can raise anything.
             self._trouble.report(error)
             values = {}

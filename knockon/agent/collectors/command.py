@@ -80,7 +80,6 @@ def parse_output(output: str) -> Measures:
     measures = Measures({}, {})
     for quoted, bare, number, unit in _MEASURE.findall(data):
         kind = measures.counters if unit == "c" else measures.gauges
-        kind[quoted.replace("''", "'") or bare] = float(number.replace(",", ".")) * _SCALES.get(
-            unit.lower(), 1
-        )
+        label = quoted.replace("''", "'") or bare
+        kind[label] = float(number.replace(",", ".")) * _SCALES.get(unit.lower(), 1)
     return measures

@@ -8,13 +8,13 @@ from urllib.parse import urlsplit
 from knockon.agent.collectors.interface import Measures, Rates
 from knockon.agent.settings import FileSettings, PrometheusSettings
 from knockon.core.errors import InputError
-from knockon.core.requests import matches_any
+from knockon.core.requests import glob_matcher
 
 MAX_TEXT_BYTES = 8 * 2**20
 
 _QUOTED = r'"((?:[^"\\]|\\.)*+)"'
 _LABEL = re.compile(rf"\b(\w++)\s*+=\s*+{_QUOTED}")
-_SERIES = re.compile(rf'([a-zA-Z_:][\w:]*+)\s*+(?:\{{((?:[^"}}]|{_QUOTED})*+)\}})?\s*+(\S++)')
+_SERIES = re.compile(rf'(?!\d)([\w:][\w:.-]*+)(?:\s*+\{{((?:[^"}}]|{_QUOTED})*+)\}}|\s)\s*+(\S++)')
 
 
 class Endpoint:
@@ -41,8 +41,10 @@ class Endpoint:
             with connection.getresponse() as response:
                 if response.status != 200:
                     raise RuntimeError(f"HTTP status {response.status}")
-                measures = parse_text(_read_text(response), self._settings.metrics)
-        return measures.attributes(self._settings.name, self._rates)
+                text = _read_text(response)
+                if response.length:  # Its last number may have lost digits.
+                    raise RuntimeError("the answer was cut short")
+        return parse_text(text, self._settings.metrics).attributes(self._settings.name, self._rates)
 
 
 class TextFile:
@@ -68,13 +70,14 @@ def parse_text(text: str, metrics: tuple[str, ...] = ("*",)) -> Measures:
     """
     measures = Measures({}, {})
     counters: set[str] = set()
-    for line in text.split("\n"):
+    is_chosen = glob_matcher(metrics)
+    for line in re.split(r"[\r\n]+", text):
         match line.split(maxsplit=4):
             case ["#", "TYPE", family, "counter"]:
                 counters |= {family, f"{family}_total"}
             case ["#", "TYPE", family, "histogram" | "summary"]:
                 counters |= {f"{family}_{part}" for part in ("bucket", "sum", "count")}
-            case _ if (series := _SERIES.match(line.strip())) and matches_any(series[1], metrics):
+            case _ if (series := _SERIES.match(line.strip())) and is_chosen(series[1]):
                 name = "_".join([series[1], *(value for _, value in sorted(_LABEL.findall(series[2] or "")))])
                 with suppress(ValueError):
                     (measures.counters if series[1] in counters else measures.gauges)[name] = float(series[4])

@@ -1,7 +1,9 @@
 import os
 import sys
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import count
 
 import psutil
 import pytest
@@ -9,9 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knockon.agent.collectors import Collectors
-from knockon.agent.collectors.command import MAX_OUTPUT_BYTES, Command, parse_output
-from knockon.agent.collectors.log import MAX_LOG_LINE_BYTES, LogPattern
-from knockon.agent.collectors.prometheus import MAX_TEXT_BYTES, Endpoint, TextFile, parse_text
+from knockon.agent.collectors.background import Background
+from knockon.agent.collectors.command import Command, parse_output
+from knockon.agent.collectors.log import LogPattern
+from knockon.agent.collectors.prometheus import Endpoint, TextFile, parse_text
 from knockon.agent.settings import (
     AgentSettings,
     CommandSettings,
@@ -21,7 +24,6 @@ from knockon.agent.settings import (
     PrometheusSettings,
 )
 from knockon.core.errors import InputError
-from knockon.core.wire import MAX_ATTRIBUTES
 from tests.support import program, wait_for
 
 
@@ -65,9 +67,19 @@ def test_a_command_that_hangs_is_killed_with_its_children(tmp_path):
     wait_for(lambda: not any(each.pid == pid and each.status() != "zombie" for each in psutil.process_iter()))
 
 
-def test_a_command_that_never_stops_printing_is_cut_off():
-    with pytest.raises(RuntimeError, match=f"more than {MAX_OUTPUT_BYTES:,} bytes"):
-        shell("yes")()
+@pytest.mark.limit("a command's output")
+def test_a_command_that_prints_too_much_is_killed():
+    assert shell("printf '%65536s' '| a=1'")()["check_a"] == 1
+    for script in ("printf '%65537s' '| a=1'; sleep 999", "yes"):
+        with pytest.raises(RuntimeError, match="more than 65,536 bytes"):
+            shell(script, timeout=999)()
+
+
+async def test_a_reading_that_came_late_for_one_sample_does_not_cost_the_next_its_turn():
+    background = Background("slow", partial(next, ({"n": n} for n in count())), every=0, timeout=10)
+    for now in range(3):
+        await background.start_if_due(now)
+    assert background.latest(3) == {"n": 2}
 
 
 PIECES = st.sampled_from(
@@ -93,6 +105,7 @@ def test_output_made_to_backtrack_is_still_read(piece):
     [
         (b"\xef\xbb\xbf 21.5\r\n", {"app": 21.5}),
         (b"depth 3\r\n\r\nage_s 1e3\r\n", {"app_depth": 3, "app_age_s": 1000}),
+        ("disk-1 5\rzone.2 7\rüber 1".encode(), {"app_disk-1": 5, "app_zone.2": 7, "app_über": 1}),
     ],
 )
 def test_a_file_holds_a_number_or_named_numbers(tmp_path, content, values):
@@ -100,10 +113,26 @@ def test_a_file_holds_a_number_or_named_numbers(tmp_path, content, values):
     assert TextFile(FileSettings(name="app", path=tmp_path / "file"))() == values
 
 
-def test_a_file_that_is_too_long_is_no_reading(tmp_path):
-    (tmp_path / "file").write_bytes(b"1" * (MAX_TEXT_BYTES + 1))
-    with pytest.raises(ValueError, match="more than 8 MiB"):
-        TextFile(FileSettings(name="app", path=tmp_path / "file"))()
+@pytest.mark.limit("a collector's file or Prometheus page")
+@pytest.mark.heavy
+def test_a_file_or_a_page_that_is_too_long_is_no_reading(tmp_path, exporter):
+    lines = b"".join(b'queue{name="%06d",path="%s"} 1\n' % (n, b"x" * 97) for n in range(2**16))
+    assert len(lines) == 8 * 2**20
+    file = TextFile(FileSettings(name="app", path=tmp_path / "file"))
+    for read in (file, Endpoint(PrometheusSettings(name="app", url=exporter.url))):
+        exporter.page = lines
+        (tmp_path / "file").write_bytes(exporter.page)
+        assert len(read()) == 2**16
+        exporter.page += b"\n"
+        (tmp_path / "file").write_bytes(exporter.page)
+        with pytest.raises(ValueError, match="more than 8 MiB"):
+            read()
+
+
+async def test_readings_that_end_up_with_one_name_are_pointed_out(tmp_path, caplog):
+    (tmp_path / "file").write_text('heat{zone="-1"} 5\nheat{zone="1"} 6')
+    await read_until("app_heat_1", files=(FileSettings(name="app", path=tmp_path / "file"),))
+    assert "several readings are named app_heat_1" in caplog.text
 
 
 async def test_a_file_that_blocks_or_is_missing_costs_no_other_reading(tmp_path):
@@ -114,12 +143,6 @@ async def test_a_file_that_blocks_or_is_missing_costs_no_other_reading(tmp_path)
     (tmp_path / "stuck").write_text("")
 
 
-async def test_a_sample_keeps_only_so_many_attributes(tmp_path):
-    (tmp_path / "many").write_text("".join(f"a{n} 1\n" for n in range(MAX_ATTRIBUTES + 5)))
-    values = await read_until("many_a0", files=(FileSettings(name="many", path=tmp_path / "many"),))
-    assert len(values) == MAX_ATTRIBUTES
-
-
 @pytest.fixture
 def exporter():
     class Handler(BaseHTTPRequestHandler):
@@ -127,11 +150,14 @@ def exporter():
             server.paths.append(self.path)
             self.send_response(200 if self.path == "/metrics" else 302)
             self.send_header("Location", "/metrics")
+            self.send_header("Content-Length", len(server.page) + server.missing_bytes)
             self.end_headers()
-            self.wfile.write(b'# TYPE hits_total counter\nhits_total{say="} \\" x"} 5\nqueue 2\nother 1\n')
+            self.wfile.write(server.page)
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.paths, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        server.page = b'# TYPE hits_total counter\nhits_total{say="} \\" x"} 5\nqueue 2\nother 1\n'
+        server.missing_bytes = 0
         threading.Thread(target=server.serve_forever, args=[0.02]).start()
         yield server
         server.shutdown()
@@ -143,12 +169,19 @@ def test_an_endpoint_gives_the_chosen_gauges_and_its_counters_as_rates(exporter)
     assert endpoint() == {"app_queue": 2, 'app_hits_total_} \\" x': 0}
 
 
+def test_a_page_that_breaks_off_is_no_reading(exporter):
+    exporter.page, exporter.missing_bytes = b"queue 12", 3
+    with pytest.raises(RuntimeError, match="cut short"):
+        Endpoint(PrometheusSettings(name="app", url=exporter.url))()
+
+
 def test_an_endpoint_cannot_send_the_agent_elsewhere(exporter):
     with pytest.raises(RuntimeError, match="302"):
         Endpoint(PrometheusSettings(name="app", url=f"{exporter.url}/moved"))()
     assert exporter.paths == ["/moved"]
 
 
+@pytest.mark.limit("a log line")
 def test_a_log_is_followed_through_half_lines_rotation_and_truncation(tmp_path, monkeypatch):
     path = tmp_path / "app.log"
     path.write_text("ERROR from before the agent started\n")
@@ -163,7 +196,9 @@ def test_a_log_is_followed_through_half_lines_rotation_and_truncation(tmp_path, 
 
     assert after("") is None
     assert after("ERROR é\nfine\nERROR\nERR") == 2
-    assert after("OR at last\n" + "x" * 3 * MAX_LOG_LINE_BYTES + "\n") == 1
+    assert after("OR at last\n") == 1
+    assert after("ERROR".ljust(2**16 - 1) + "ERROR\n") == 1
+    assert after("ERROR".ljust(2**16) * 3 + "ERROR\n") == 4
     path.rename(old := tmp_path / "app.log.1")
     assert after("ERROR still in the old file\n", file=old) == 1
     assert after("ERROR in the new file\n") == 1
