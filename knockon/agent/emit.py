@@ -1,8 +1,11 @@
 """Handing events to the local agent, whether or not it is running."""
 
+import logging
 import os
+import re
 import sqlite3
 import time
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from datetime import UTC, datetime
@@ -29,6 +32,8 @@ from knockon.core.wire import LAST_TIME, Occurrence, encode
 
 MAX_LINE_BYTES = 64 * 1024
 _EVENTS_A_ROW = 2000
+
+log = logging.getLogger(__name__)
 
 
 class Line(msgspec.Struct, gc=False):
@@ -61,13 +66,15 @@ def read_lines(stream: BinaryIO, severity: Severity) -> Iterator[Occurrence]:
     decode = msgspec.json.Decoder(Line).decode
     microseconds = 0
     for number, text in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES + 1), b""), start=1):
-        if text.isspace():
-            continue
         try:
-            if len(text) > MAX_LINE_BYTES:
+            if len(text) > MAX_LINE_BYTES and not text.endswith(b"\n"):
                 raise InputError(f"longer than {MAX_LINE_BYTES:,} bytes")
-            line = decode(text.removeprefix(b"\xef\xbb\xbf"))
+            if not (text := text.removeprefix(BOM_UTF8).strip()):
+                continue
+            line = decode(text)
             if line.time is None:
+                if not microseconds:
+                    _warn_of_a_misnamed_time(text, number)
                 # The store keeps one row for each time, host and name.
                 microseconds = max(microseconds + 1, time.time_ns() // 1000)
                 line.time = microseconds / 1e6
@@ -78,11 +85,17 @@ def read_lines(stream: BinaryIO, severity: Severity) -> Iterator[Occurrence]:
 
 def to_occurrence(line: Line, default_severity: Severity) -> Occurrence:
     check_event_name(line.event)
-    start = time.time() if line.time is None else _epoch_seconds(line.time)
+    start = _epoch_seconds(time.time() if line.time is None else line.time)
     end = None if line.end in (None, "") else _epoch_seconds(line.end)
     if end is not None and end < start:
         raise InputError("its end is before its time")
     return Occurrence(start, line.event, _severity(line.severity) if line.severity else default_severity, end)
+
+
+def _warn_of_a_misnamed_time(text: bytes, number: int) -> None:
+    for key in msgspec.json.decode(text, type=dict[str, msgspec.Raw]):
+        if key != "time" and re.fullmatch(r"\W*(?:ts|date|(?:date_?)?time(?:stamp)?)", key, re.IGNORECASE):
+            log.warning(f'standard input, line {number}: {key!r} is ignored; without "time", it happened now')
 
 
 def _severity(text: str) -> Severity:

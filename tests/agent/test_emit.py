@@ -1,9 +1,10 @@
 import io
+import json
 import subprocess
 
 import pytest
 
-from knockon.agent.emit import MAX_LINE_BYTES, emit, read_lines
+from knockon.agent.emit import Line, emit, read_lines, to_occurrence
 from knockon.core.errors import InputError
 from knockon.core.wire import Occurrence
 from tests.agent.support import drain, open_spool
@@ -53,16 +54,50 @@ def test_lines_without_a_time_stay_distinct_events():
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ('{"event": ""}', "1 to 256 characters"),
+        ('{"event": " "}', "1 to 256 characters"),
         ('{"event": "a", "time": "01/02/2027"}', "is not a time"),
         ('{"event": "a", "time": "nan"}', "between 1970 and 2100"),
         ('{"event": "a", "time": 5, "end": 4}', "end is before"),
         ('{"event": "a", "severity": "critcal"}', "did you mean 'critical'"),
         ('{"event": "a", "x": ' + "[" * 50_000, "line 1"),
-        (" " * MAX_LINE_BYTES + '{"event": "a"}', "longer than"),
     ],
     ids=lambda value: value[:20],
 )
 def test_a_bad_line_is_explained(tmp_path, line, cause):
     with pytest.raises(InputError, match=cause):
         emit(tmp_path, read(line))
+
+
+def test_a_time_under_another_name_is_pointed_out_once(caplog):
+    read('{"event": "a", "host": "b", "Timestamp": 5}\n' * 2)
+    assert ["'Timestamp' is ignored" in message for message in caplog.messages] == [True]
+
+
+def test_a_clock_past_2100_puts_nothing_unreadable_in_the_spool(monkeypatch):
+    monkeypatch.setattr("time.time", lambda: 5e9)
+    with pytest.raises(InputError, match="between 1970 and 2100"):
+        to_occurrence(Line("a"), "warning")
+
+
+@pytest.mark.limit(
+    "an event's or host's name, from an agent",
+    "an event's time, from an agent or `emit`",
+    "a line of `knockon emit`",
+)
+@pytest.mark.parametrize(
+    ("within", "past", "cause"),
+    [
+        ({"event": "é" * 256}, {"event": "é" * 257}, "1 to 256 characters"),
+        ({"time": "1970-01-01"}, {"time": "1969-12-31T23:59:59"}, "between 1970 and 2100"),
+        ({"time": "2100-01-01"}, {"time": "2100-01-01T00:00:01"}, "between 1970 and 2100"),
+        ({"x": "." * (2**16 - 23)}, {"x": "." * (2**16 - 22)}, "longer than 65,536 bytes"),
+    ],
+    ids=["name", "early", "late", "line"],
+)
+def test_a_line_past_a_limit_refuses_them_all(tmp_path, within, past, cause):
+    good, bad = (json.dumps({"event": "a"} | fields) + "\n" for fields in (within, past))
+    run_knockon("emit", "--state", tmp_path, input=good)
+    refusal = run_knockon("emit", "--state", tmp_path, input=good + bad, status=2).stderr
+    assert "line 2" in refusal and cause in refusal
+    with open_spool(tmp_path) as spool:
+        assert [each.event for each in drain(spool)[0]] == [within.get("event", "a")]

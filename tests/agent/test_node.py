@@ -8,9 +8,10 @@ from msgspec import structs
 
 from knockon.agent.emit import emit
 from knockon.agent.settings import CommandSettings, FileSettings
-from knockon.core.errors import KnockonError
+from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Item
 from knockon.core.requests import MonitoringRequest, Orders
+from knockon.core.settings import convert_settings
 from knockon.core.thresholds import Threshold
 from knockon.core.wire import Assignment, Occurrence
 from knockon.store import Store
@@ -50,6 +51,36 @@ async def test_an_event_that_outlasts_a_restart_starts_once_and_ends_once(site, 
 async def test_a_threshold_on_a_mistyped_attribute_is_pointed_out(site, gauges, caplog):
     async with site.agent(**gauges, thresholds=(Threshold(attribute="haet", above=90),)):
         await eventually(lambda: "no attribute matches the threshold on 'haet'" in caplog.text)
+
+
+@pytest.mark.limit("attributes in a sample", "a sampling interval")
+@pytest.mark.parametrize("count", [1000, 1001])
+async def test_a_sample_keeps_its_first_thousand_attributes(site, tmp_path, caplog, count):
+    (tmp_path / "many").write_text("".join(f"a{n} 1\n" for n in range(count)))
+    async with site.agent(interval=0.1, files=(FileSettings(name="many", path=tmp_path / "many"),)):
+        await eventually(lambda: len(site.samples) > 2)
+    assert list(site.samples[-1].values) == [f"many_a{n}" for n in range(1000)]
+    assert ("only the first 1,000 are kept" in caplog.text) == (count > 1000)
+
+
+@pytest.mark.limit("hosts, attributes or thresholds in a request")
+@pytest.mark.heavy
+async def test_a_request_with_a_thousand_of_each_part_is_followed_and_a_larger_one_refused(site, tmp_path):
+    (tmp_path / "many").write_text("".join(f"a{n}_x 1\n" for n in range(1000)))
+    parts = {
+        "hosts": [f"db{n}*" for n in range(1000)],
+        "attributes": [f"many_a{n}_*" for n in range(1000)],
+        "thresholds": [{"attribute": f"many_a{n}_*", "above": 0, "severity": "warning"} for n in range(1000)],
+    }
+    for name, part in parts.items():
+        with pytest.raises(InputError, match=f"length <= 1000 - at `{name}`"):
+            convert_settings({"id": "r", **parts, name: [*part, part[0]]}, MonitoringRequest, "request")
+    site.node.order(Orders(requests=(convert_settings({"id": "r", **parts}, MonitoringRequest, "request"),)))
+    async with site.agent(samples="requested", files=(FileSettings(name="many", path=tmp_path / "many"),)):
+        await eventually(lambda: len(site.events) == 1000 and len(site.samples) > 10)
+        site.node.order(Orders())
+        await eventually(lambda: len(site.events) == 2000)
+    assert len(site.samples[-1].values) == 1000
 
 
 async def test_a_plugins_verdict_becomes_an_event(site):

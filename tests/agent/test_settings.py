@@ -5,7 +5,8 @@ import pytest
 
 from knockon.agent.settings import AgentSettings
 from knockon.agent.thresholds import own_thresholds
-from knockon.core.settings import load_settings
+from knockon.core.errors import InputError
+from knockon.core.settings import convert_settings, load_settings
 from knockon.core.thresholds import Threshold
 from tests.daemons import Daemons
 from tests.support import ROOT, free_port, run_knockon, wait_for
@@ -40,6 +41,26 @@ def test_a_wrong_setting_is_explained(tmp_path, text, message):
         "agent", "--config", tmp_path / "agent.toml", "--state", tmp_path, status=2, timeout=60
     )
     assert message in result.stderr
+
+
+@pytest.mark.limit("an event's or host's name, from an agent", "a sampling interval")
+@pytest.mark.parametrize(
+    ("within", "past", "cause"),
+    [
+        ({"host": "é" * 256}, {"host": "é" * 257}, "1 to 256 characters"),
+        (
+            {"threshold": [{"attribute": "cpu", "above": 1, "event": "é" * 256}]},
+            {"threshold": [{"attribute": "cpu", "above": 1, "event": "é" * 257}]},
+            "1 to 256 characters",
+        ),
+        ({"interval": "100ms"}, {"interval": "99ms"}, "at least 0.1 s"),
+    ],
+    ids=["host", "event", "interval"],
+)
+def test_a_setting_past_a_limit_is_refused(within, past, cause):
+    assert convert_settings(within, AgentSettings, "agent.toml") != AgentSettings()
+    with pytest.raises(InputError, match=cause):
+        convert_settings(past, AgentSettings, "agent.toml")
 
 
 def test_a_threshold_of_ones_own_replaces_the_default_with_that_event():
