@@ -20,6 +20,7 @@ from knockon.core.thresholds import Detector
 _FIRST_PATIENCE_S = 4
 _LONGEST_PATIENCE_S = 30
 _GOODBYE_S = 3
+_THRESHOLDS_BYTES = 2**20
 _NOTHING_TOLD = wire.Heartbeat(interval_s=0)
 
 log = logging.getLogger(__name__)
@@ -136,7 +137,7 @@ class Uplink:
         return parcel
 
     def _heartbeat(self) -> wire.Heartbeat:
-        spool, now = self._spool, time.time()
+        spool, now, thresholds = self._spool, time.time(), self._detector.thresholds
         return wire.Heartbeat(
             interval_s=self._settings.heartbeat,
             stopping=self._stopping,
@@ -146,7 +147,8 @@ class Uplink:
             backlog=spool.backlog_bytes(),
             gap=spool.gap(),
             holdings=spool.holdings(),
-            thresholds=self._detector.thresholds,
+            # They are only for show, and must not make a parcel too large to be taken.
+            thresholds=thresholds if len(wire.encode(thresholds)) <= _THRESHOLDS_BYTES else None,
         )
 
     def _settle(self, ack: wire.Ack) -> None:

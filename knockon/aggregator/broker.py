@@ -51,10 +51,8 @@ async def embedded_broker(port: int, on_oversized: Callable[[], None] = lambda: 
             await broker.external_connected(
                 _LimitedReader(reader, writer, on_oversized), StreamWriterAdapter(writer), "default"
             )
-        except (
-            Exception,
-            asyncio.CancelledError,
-        ) as error:  # Whatever a client sent, it loses only its connection.
+        except (Exception, asyncio.CancelledError) as error:
+            # Whatever a client sent, it loses only its connection.
             logging.getLogger(__name__).debug(f"dropped an MQTT client: {error!r}")
         finally:
             clients.discard(writer)

@@ -91,7 +91,7 @@ class Ingest:
     def _receive(self, host: str, parcel: wire.Parcel) -> None:
         if parcel.size > wire.MAX_BATCHES_BYTES:
             self.refuse("oversized", host, f"more than {wire.MAX_BATCHES_BYTES:,} bytes of batches")
-        elif self._waiting_bytes > MAX_WAITING_BYTES or not self._roster.has_room_for(host):
+        elif self._waiting_bytes + parcel.size > MAX_WAITING_BYTES or not self._roster.has_room_for(host):
             self.refuse("overloaded", host, "too many hosts, or too much waiting for the journal")
         else:
             if parcel.heartbeat:

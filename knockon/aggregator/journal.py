@@ -1,5 +1,6 @@
 """What an admin node has acknowledged, kept until the store and the super node have it too."""
 
+import math
 import secrets
 import sqlite3
 import time
@@ -20,7 +21,9 @@ KINDS: tuple[Kind, ...] = ("events", "samples", "heartbeats")
 
 JOURNAL_FILE = "journal.db"
 REMEMBER_SUBMITTED_S = 7 * 86400  # after it was last sent; the store also shows a later repeat as one row
+REMEMBER_SUBMITTED_AT_LEAST_S = 600
 REMEMBER_SENDERS_S = 365 * 86400
+REMEMBER_STOPPED_S = 7 * 86400
 
 _VERSION = 1
 _SCHEMA = [
@@ -40,6 +43,7 @@ _DECODERS: dict[Kind, Decoder[list[Any]]] = {
     "heartbeats": Decoder(list[HostStatus]),
 }
 _TRIM_AT_ONCE = 500
+_FORGET_AT_ONCE = 5000
 
 
 class JournalError(KnockonError):
@@ -88,8 +92,8 @@ class Journal:
         self.last_position = self._next_position
 
     def append(self, kind: Kind, rows: Sequence[Event] | Sequence[Sample] | Sequence[HostStatus]) -> None:
-        if rows and self.size > self._cap_bytes:
-            raise JournalError(f"{self._path} has reached `journal_mib`")
+        if rows:
+            self._check_room()
         for start in range(0, len(rows), _ROWS_AN_ENTRY[kind]):
             self._next_position = max(self._next_position + 1, time.time_ns() // 1000)
             body = encode(rows[start : start + _ROWS_AN_ENTRY[kind]])
@@ -97,6 +101,11 @@ class Journal:
                 "INSERT INTO entries VALUES (?, ?, ?, ?, ?)",
                 (self._next_position, kind, self._run, time.time(), body),
             )
+
+    def probe(self) -> None:
+        """Raises as `append` would, but appends nothing."""
+        self._check_room()
+        self._db.execute("REPLACE INTO notes SELECT * FROM notes WHERE key = 'id'")
 
     def first_time_batches(self, host: str, batches: list[Batch]) -> list[Batch]:
         """Those not seen before, which are remembered from now on."""
@@ -168,7 +177,8 @@ class Journal:
 
         One that the super node has not confirmed stays for `keep_s`, or until the journal is half full.
         """
-        expiry = time.time() - (keep_s if self.size < self._cap_bytes / 2 else 0)
+        # Not "now": what arrived while the clock was ahead must go too.
+        expiry = time.time() - keep_s if keep_s and self.size < self._cap_bytes / 2 else math.inf
         query = "SELECT position, arrived FROM entries WHERE position <= ? ORDER BY position LIMIT ?"
         with self.writing():
             oldest = self._db.execute(query, (uploaded, _TRIM_AT_ONCE)).fetchall()
@@ -179,14 +189,28 @@ class Journal:
         return len(done) == _TRIM_AT_ONCE
 
     def forget_old_senders(self) -> None:
-        ages = {
-            "submitted": REMEMBER_SUBMITTED_S,
-            "senders": REMEMBER_SENDERS_S,
-            "stopped": REMEMBER_SUBMITTED_S,
-        }
         with self.writing():
-            for table, seconds in ages.items():
+            for table, seconds in (("senders", REMEMBER_SENDERS_S), ("stopped", REMEMBER_STOPPED_S)):
                 self._db.execute(f"DELETE FROM {table} WHERE seen < ?", (time.time() - seconds,))
+
+    def forget_submitted(self, after: int) -> int | None:
+        """One step through them by their time. Gives the next step's `after`, or None at the end.
+
+        They go early from a journal that is a quarter full, or a busy API would fill it with them alone.
+        """
+        keep_s = REMEMBER_SUBMITTED_S if self.size < self._cap_bytes / 4 else REMEMBER_SUBMITTED_AT_LEAST_S
+        query = "SELECT max(time) FROM (SELECT time FROM submitted WHERE time > ? ORDER BY time LIMIT ?)"
+        with self.writing():
+            last: int | None = self._db.execute(query, (after, _FORGET_AT_ONCE)).fetchone()[0]
+            self._db.execute(
+                "DELETE FROM submitted WHERE time > ? AND time <= ? AND seen < ?",
+                (after, last, time.time() - keep_s),
+            )
+        return last
+
+    def _check_room(self) -> None:
+        if self.size > self._cap_bytes:
+            raise JournalError(f"{self._path} has reached `journal_mib`")
 
     def _note(self, key: str) -> Any:
         return self._db.execute("SELECT value FROM notes WHERE key = ?", (key,)).fetchone()[0]
@@ -196,8 +220,7 @@ class Journal:
         try:
             yield
         except sqlite3.Error as error:
-            with suppress(
-                sqlite3.Error, AttributeError
-            ):  # After a checkpoint, the log reuses the disk that it has.
+            # After a checkpoint, the log reuses the disk that it has. There is none if opening failed.
+            with suppress(sqlite3.Error, AttributeError):
                 self._db.execute("PRAGMA wal_checkpoint")
             raise JournalError(f"{self._path}: {error}") from error

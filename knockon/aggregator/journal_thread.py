@@ -11,6 +11,8 @@ from knockon.core.daemon import Trouble
 
 T = TypeVar("T")
 
+_QUIET_S = 2
+
 
 class JournalThread:
     def __init__(self, journal: Journal) -> None:
@@ -18,6 +20,7 @@ class JournalThread:
         self.trouble = Trouble("journal")
         self.working_since = time.time()
         self.watchers: set[asyncio.Event] = set()  # each is set whenever there is news
+        self._failed = 0.0
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="journal")
 
     def close(self) -> None:
@@ -38,12 +41,22 @@ class JournalThread:
         try:
             result = await self.call(in_transaction)
         except JournalError as error:
+            self._failed = time.monotonic()
             self.trouble.report(error)
             raise
         if self.journal.last_position > before:
-            if self.trouble.message:
-                self.working_since = time.time()
-                self.trouble.clear()
+            self._works()
             for watcher in self.watchers:
                 watcher.set()
         return result
+
+    async def see_if_it_works_again(self) -> None:
+        """When no sender is trying: a load balancer sends nothing to a node that says that it is failing."""
+        if self.trouble.message and time.monotonic() > self._failed + _QUIET_S:
+            await self.write(Journal.probe)
+            self._works()
+
+    def _works(self) -> None:
+        if self.trouble.message:
+            self.working_since = time.time()
+            self.trouble.clear()

@@ -6,8 +6,10 @@ from msgspec import structs
 
 from knockon.aggregator.journal import Journal
 from knockon.core.link import Entries, HostStatus
+from knockon.core.wire import encode
 
 _ENTRIES_BYTES = 2**18
+_HOSTS_BYTES = 16 * 2**20
 
 
 def next_entries(journal: Journal, after: int) -> Entries:
@@ -23,12 +25,19 @@ class HostNews:
     def __init__(self) -> None:
         self._told: dict[str, HostStatus] = {}
 
-    def since_last_time(self, hosts: Mapping[str, HostStatus]) -> list[HostStatus]:
+    def since_last_time(self, hosts: Mapping[str, HostStatus]) -> list[list[HostStatus]]:
+        """In one part or more, since all that a large site's hosts have said would not fit in a message."""
         told, self._told = self._told, dict(hosts)
-        return [
-            structs.replace(status, heartbeat=status.heartbeat.abridged(told[host].heartbeat))
-            if host in told
-            else status
-            for host, status in hosts.items()
-            if told.get(host) is not status
-        ]
+        parts: list[list[HostStatus]] = [[]]
+        size = 0
+        for host, status in hosts.items():
+            if (known := told.get(host)) is status:
+                continue
+            if known:
+                status = structs.replace(status, heartbeat=status.heartbeat.abridged(known.heartbeat))
+            if size > _HOSTS_BYTES:
+                parts.append([])
+                size = 0
+            parts[-1].append(status)
+            size += len(encode(status))
+        return parts

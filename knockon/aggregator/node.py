@@ -21,7 +21,7 @@ from knockon.core.daemon import race, wait_at_most
 from knockon.core.errors import InputError
 from knockon.core.events import Event, Sample
 from knockon.core.folders import own_folder
-from knockon.core.link import Entries, Hello, Status
+from knockon.core.link import Entries, Hello, HostStatus, Status
 from knockon.core.metrics import Metric
 from knockon.core.mqtt import Connection
 from knockon.core.requests import Orders
@@ -29,7 +29,7 @@ from knockon.core.requests import Orders
 KEEP_FOR_SUPER_NODE_S = 86400
 _STATUS_EVERY_S = 1
 _LAST_UPLOAD_S = 20
-_FORGET_EVERY_S = 3600
+_FORGET_EVERY_S = 600
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,9 @@ class AdminNode:
                 caught_up = position >= self._journal.journal.last_position
                 if time.monotonic() >= status_due:
                     status_due = time.monotonic() + _STATUS_EVERY_S
-                    yield self._status(hosts, caught_up)
+                    parts = hosts.since_last_time(self._roster.hosts)
+                    for part in parts:
+                        yield self._status(part, caught_up and part is parts[-1])
                 if caught_up:
                     await wait_at_most(status_due - time.monotonic(), news)
         finally:
@@ -121,7 +123,7 @@ class AdminNode:
 
     def problems(self) -> list[str]:
         troubles = (self._connection.trouble, self._journal.trouble, self._uploader.trouble)
-        return [trouble.message for trouble in troubles if trouble.message]
+        return [trouble.message for trouble in (*troubles, self._roster.trouble) if trouble.message]
 
     def metrics(self) -> list[Metric]:
         ingest, alive = self._ingest, self._roster.alive(time.time())
@@ -150,11 +152,11 @@ class AdminNode:
         ]
         return [metric._replace(name=f"knockon_admin_{metric.name}") for metric in metrics]
 
-    def _status(self, hosts: HostNews, caught_up: bool) -> Status:
+    def _status(self, hosts: list[HostStatus], caught_up: bool) -> Status:
         since = self._ingest.listening_since
         return Status(
             time=time.time(),
-            hosts=hosts.since_last_time(self._roster.hosts),
+            hosts=hosts,
             listening_since=max(since, self._journal.working_since) if since and self.is_accepting else None,
             caught_up=caught_up,
             upload_lag_s=self._uploader.lag_s,
@@ -164,11 +166,10 @@ class AdminNode:
 
     async def _serve(self) -> None:
         listening = self._connection.keep(self._ingest.converse)
-        await race(listening, self._uploader.maintain(), self._tidy(), self._keep_orders())
+        await race(listening, self._uploader.maintain(), self._trim(), self._forget(), self._keep_orders())
 
-    async def _tidy(self) -> NoReturn:
+    async def _trim(self) -> NoReturn:
         keep_s = KEEP_FOR_SUPER_NODE_S if self._followed else 0
-        forgetting_due = 0.0
         while True:
             await asyncio.sleep(self._settings.upload_every)
             trim = partial(
@@ -177,10 +178,17 @@ class AdminNode:
             with suppress(JournalError):  # Ingest reports a journal that cannot be written.
                 while await self._journal.call(trim):
                     pass
-                if time.monotonic() > forgetting_due:
-                    forgetting_due = time.monotonic() + _FORGET_EVERY_S
-                    self._roster.forget_the_long_silent(time.time())
-                    await self._journal.call(Journal.forget_old_senders)
+                await self._journal.see_if_it_works_again()
+
+    async def _forget(self) -> NoReturn:
+        while True:
+            self._roster.forget_the_long_silent(time.time())
+            with suppress(JournalError):
+                await self._journal.call(Journal.forget_old_senders)
+                after: int | None = -1
+                while after is not None:
+                    after = await self._journal.call(partial(Journal.forget_submitted, after=after))
+            await asyncio.sleep(_FORGET_EVERY_S)
 
     async def _keep_orders(self) -> NoReturn:
         """So that a host that joins gets them even if this node has restarted and the super node is down."""

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 from msgspec import structs
 
+from knockon.core.daemon import Trouble
 from knockon.core.link import MAX_CLOCK_OFFSET_S, HostStatus
 from knockon.core.requests import Orders
-from knockon.core.wire import Assignment, Heartbeat, encode
+from knockon.core.wire import MAX_MESSAGE_BYTES, Assignment, Heartbeat, encode
 
 MAX_HOSTS = 20_000
 FORGET_HOSTS_S = 7 * 86400
@@ -21,7 +22,8 @@ class Roster:
         self.hosts = {status.host: status for status in stopped}
         self.orders: Orders | None = None  # Until there are any, agents keep the assignments that they have.
         self._wanted: dict[str | None, set[str]] = {}
-        self._assignments: dict[str, Assignment] = {}
+        self._assignments: dict[str, Assignment | None] = {}
+        self.trouble = Trouble("requests")
         if orders is not None:
             self.take_orders(orders)
 
@@ -31,13 +33,7 @@ class Roster:
     def hear(self, host: str, heartbeat: Heartbeat, sent: float, now: float) -> HostStatus:
         """Note a heartbeat, filling in what it left out as unchanged."""
         if known := self.hosts.get(host):
-            heartbeat = structs.replace(
-                heartbeat,
-                holdings=heartbeat.holdings or known.heartbeat.holdings,
-                thresholds=known.heartbeat.thresholds
-                if heartbeat.thresholds is None
-                else heartbeat.thresholds,
-            )
+            heartbeat = heartbeat.filled_in(known.heartbeat)
         self.hosts[host] = HostStatus(host, now, sent - now, heartbeat)
         return self.hosts[host]
 
@@ -57,6 +53,7 @@ class Roster:
 
     def take_orders(self, orders: Orders) -> None:
         self.orders = orders
+        self.trouble.clear()
         self._assignments.clear()
         self._wanted = defaultdict(set)
         for item in orders.wanted:
@@ -68,7 +65,9 @@ class Roster:
             return None
         if host not in self._assignments:
             self._assignments[host] = self._assign(host, self.orders)
-        assignment, heartbeat = self._assignments[host], self.hosts[host].heartbeat
+        if (assignment := self._assignments[host]) is None:
+            return None
+        heartbeat = self.hosts[host].heartbeat
         # A host whose clock jumps ahead ends its requests early.
         running = {each.id for each in assignment.requests if each.is_active(now + MAX_CLOCK_OFFSET_S)}
         if heartbeat.stopping or (
@@ -77,7 +76,7 @@ class Roster:
             return None
         return structs.replace(assignment, sent=now)
 
-    def _assign(self, host: str, orders: Orders) -> Assignment:
+    def _assign(self, host: str, orders: Orders) -> Assignment | None:
         assignment = Assignment(
             # A host learns nothing of the others that a request names.
             requests=tuple(structs.replace(each, hosts=()) for each in orders.requests if each.covers(host)),
@@ -86,6 +85,8 @@ class Roster:
         )
         if assignment == Assignment():
             return assignment
-        return structs.replace(
-            assignment, digest=hashlib.blake2b(encode(assignment), digest_size=8).hexdigest()
-        )
+        if len(encoded := encode(assignment)) > MAX_MESSAGE_BYTES:
+            # A broker would hang up on the admin node, and so on the whole site.
+            self.trouble.report(f"those for {host!r} are more than 4 MiB, so it keeps the ones that it has")
+            return None
+        return structs.replace(assignment, digest=hashlib.blake2b(encoded, digest_size=8).hexdigest())

@@ -46,12 +46,12 @@ class HostStatus(Struct, frozen=True):
 
 
 class Status(Struct, frozen=True, kw_only=True, tag="status"):
-    """Sent every second. The first on a connection lists every host; later ones, those heard since."""
+    """Sent every second, with the hosts heard since the last. Very many take several."""
 
     time: float
     hosts: list[HostStatus]
     listening_since: float | None  # None while agents cannot be heard, so that their silence means nothing
-    caught_up: bool  # whether every journaled entry has been sent
+    caught_up: bool  # whether every journaled entry, and every host, has been sent
     upload_lag_s: float  # the age of the oldest entry that is not yet in the store
     refused: int  # messages and batches, since it started
     problems: list[str]  # in words, for an operator

@@ -109,6 +109,13 @@ class Heartbeat(Struct, frozen=True, kw_only=True, omit_defaults=True):
             thresholds=None if self.thresholds == known.thresholds else self.thresholds,
         )
 
+    def filled_in(self, known: "Heartbeat") -> "Heartbeat":
+        return msgspec.structs.replace(
+            self,
+            holdings=known.holdings if self.holdings is None else self.holdings,
+            thresholds=known.thresholds if self.thresholds is None else self.thresholds,
+        )
+
 
 class Parcel(Struct, frozen=True, omit_defaults=True):
     id: Count

@@ -1,12 +1,17 @@
 import asyncio
+import time
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from urllib.parse import urlsplit
+
+import aiomqtt
 
 from knockon.agent.node import Agent
 from knockon.agent.settings import AgentSettings
 from knockon.aggregator.node import AdminNode
 from knockon.aggregator.settings import AdminSettings
+from knockon.core import wire
 from knockon.core.link import Entries
-from tests.daemons import running
+from tests.daemons import eventually, running
 
 
 class Site:
@@ -53,3 +58,21 @@ async def open_site(folder, **settings):
         )
         stack.callback(asyncio.create_task(site.listen()).cancel)
         yield site
+
+
+def batch(seq, *names):
+    return wire.Batch("events", 7, seq, wire.encode([wire.Occurrence(seq, name) for name in names]))
+
+
+@asynccontextmanager
+async def client_of(site):
+    await eventually(lambda: site.node.is_accepting)
+    async with aiomqtt.Client("127.0.0.1", urlsplit(site.node.broker_url).port) as client:
+        await client.subscribe(wire.DOWN + "+")
+        yield client
+
+
+async def deliver(client, *batches, host="db1", **fields):
+    parcel = wire.Parcel(**{"id": 1, "sent": time.time(), "batches": list(batches)} | fields)
+    await client.publish(wire.UP + host, wire.encode(parcel))
+    return wire.decode_answer((await anext(client.messages)).payload)

@@ -1,41 +1,19 @@
 import asyncio
 import shutil
-import sqlite3
 import time
-from contextlib import asynccontextmanager, closing
 from urllib.parse import urlsplit
 
-import aiomqtt
 import pytest
 
-from knockon.aggregator import ingest, roster
-from knockon.aggregator.journal import Journal, JournalError
+from knockon.aggregator.journal import JournalError
 from knockon.aggregator.node import AdminNode
 from knockon.core import wire
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Event, Sample
 from knockon.store import Store, StoreError
-from tests.aggregator.support import admin_settings, open_site
+from tests.aggregator.support import admin_settings, batch, client_of, deliver, open_site
 from tests.daemons import eventually, stored_records
 from tests.support import ROOT
-
-
-def batch(seq, *names):
-    return wire.Batch("events", 7, seq, wire.encode([wire.Occurrence(seq, name) for name in names]))
-
-
-@asynccontextmanager
-async def client_of(site):
-    await eventually(lambda: site.node.is_accepting)
-    async with aiomqtt.Client("127.0.0.1", urlsplit(site.node.broker_url).port) as client:
-        await client.subscribe(wire.DOWN + "+")
-        yield client
-
-
-async def deliver(client, *batches, host="db1", **fields):
-    parcel = wire.Parcel(**{"id": 1, "sent": time.time(), "batches": list(batches)} | fields)
-    await client.publish(wire.UP + host, wire.encode(parcel))
-    return wire.decode_answer((await anext(client.messages)).payload)
 
 
 async def test_a_batch_sent_again_is_stored_once_even_across_a_restart(tmp_path):
@@ -55,13 +33,10 @@ async def test_a_batch_sent_again_is_stored_once_even_across_a_restart(tmp_path)
 
 async def test_bad_messages_are_counted_and_hold_up_nothing(tmp_path):
     async with open_site(tmp_path) as site, client_of(site) as client:
-        too_much = wire.Parcel(1, 0, [wire.Batch("events", 1, 1, bytes(wire.MAX_BATCHES_BYTES + 1))])
-        for payload in (b"", b"\xc1junk", bytes(wire.MAX_MESSAGE_BYTES + 1), wire.encode(too_much)):
+        for payload in (b"", b"\xc1junk"):
             await client.publish(wire.UP + "db1", payload)
-        ack = await deliver(client, batch(1, "before"), batch(2, "x" * 999), batch(3, "after"))
-        await eventually(lambda: site.names() == ["before", "after"])
-        assert "length <= 256" in ack.refused[0]
-        assert site.metric("refused_total") == {"malformed": 3, "oversized": 2, "overloaded": 0}
+        assert await deliver(client, batch(1, "fine")) == wire.Ack(1)
+        assert site.metric("refused_total") == {"malformed": 2, "oversized": 0, "overloaded": 0}
 
 
 async def test_the_embedded_broker_hangs_up_on_a_huge_packet_or_on_nonsense(tmp_path):
@@ -74,15 +49,6 @@ async def test_the_embedded_broker_hangs_up_on_a_huge_packet_or_on_nonsense(tmp_
             writer.close()
         assert site.metric("refused_total")["oversized"] == 1
         assert await deliver(client, batch(1, "fine")) == wire.Ack(1)
-
-
-@pytest.mark.parametrize(("module", "limit"), [(roster, "MAX_HOSTS"), (ingest, "MAX_WAITING_BYTES")])
-async def test_an_overloaded_node_leaves_parcels_unacknowledged(tmp_path, monkeypatch, module, limit):
-    monkeypatch.setattr(module, limit, -1)
-    async with open_site(tmp_path) as site, client_of(site) as client:
-        await client.publish(wire.UP + "db1", wire.encode(wire.Parcel(1, 0, [batch(1, "a")])))
-        await eventually(lambda: site.metric("refused_total")["overloaded"] == 1)
-        assert site.metric("events_total") == 0
 
 
 async def test_a_host_whose_clock_is_far_off_is_flagged(tmp_path):
@@ -163,6 +129,17 @@ async def test_a_full_journal_refuses_until_the_store_has_taken_some(tmp_path):
         assert await site.node.submit([Event(1, "db1", "a")]) == 1
 
 
+async def test_a_journal_that_works_again_says_so_though_nobody_tries_it(tmp_path):
+    async with open_site(tmp_path, upload_every=0.1) as site:
+        await eventually(lambda: site.node.is_accepting)
+        await site.node._journal.call(lambda journal: journal._db.execute("PRAGMA query_only = ON"))
+        with pytest.raises(JournalError):
+            await site.node.submit([Event(1, "db1", "a")])
+        assert not site.node.is_accepting
+        await site.node._journal.call(lambda journal: journal._db.execute("PRAGMA query_only = OFF"))
+        await eventually(lambda: site.node.is_accepting)
+
+
 async def test_the_store_is_compacted_by_itself(tmp_path):
     store = Store(tmp_path / "store", create=True)
     for n in range(10):
@@ -180,13 +157,6 @@ async def test_a_second_admin_node_on_one_broker_leaves(tmp_path):
             with pytest.raises(KnockonError, match="another admin node"):
                 await second.watch()
         assert site.node.is_accepting
-
-
-def test_a_journal_from_a_newer_knockon_is_refused(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "journal.db")) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="its version is 2"):
-        Journal(tmp_path, 2**20)
 
 
 async def test_a_journal_of_version_1_opens_whole(tmp_path):

@@ -1,0 +1,67 @@
+import sqlite3
+import time
+from contextlib import closing
+
+import pytest
+
+from knockon.aggregator.intake import accept_submitted
+from knockon.aggregator.journal import Journal
+from knockon.core.errors import InputError
+from knockon.core.events import Event
+
+
+@pytest.fixture
+def journal(tmp_path):
+    with closing(Journal(tmp_path, 2**22)) as journal:
+        yield journal
+
+
+def submit(journal, *events):
+    with journal.writing():
+        return accept_submitted(journal, events, []).events
+
+
+def tidy(journal):
+    journal.trim(uploaded=journal.last_position, confirmed=0, keep_s=0)
+    after = -1
+    while (after := journal.forget_submitted(after)) is not None:
+        pass
+
+
+def test_what_arrived_while_the_clock_was_ahead_does_not_stay_until_then(journal, monkeypatch):
+    with monkeypatch.context() as clock:
+        clock.setattr(time, "time", lambda: 4e9)
+        submit(journal, Event(1, "db1", "a"))
+    tidy(journal)
+    assert journal.oldest_arrival() is None
+
+
+@pytest.mark.limit("repeats that an admin node knows among submitted events")
+def test_a_submitted_event_is_remembered_for_a_week_but_a_flood_of_them_cannot_fill_the_journal(
+    journal, monkeypatch
+):
+    def tidy_at(second):
+        monkeypatch.setattr(time, "time", lambda: second)
+        tidy(journal)
+
+    week, early, late = 7 * 86400, Event(0, "db1", "early"), Event(0, "db1", "late")
+    tidy_at(0)
+    submit(journal, early, late)
+    tidy_at(week - 1)
+    assert submit(journal, early) == 0
+    tidy_at(week + 1)
+    assert (submit(journal, early), submit(journal, late)) == (0, 1)
+
+    flood = [Event(n, "db1", "a" * 200) for n in range(20_000)]
+    submit(journal, *flood)
+    tidy_at(week + 600)
+    assert (submit(journal, flood[0]), journal.size > 2**22) == (0, True)
+    tidy_at(week + 602)
+    assert (submit(journal, flood[1]), journal.size < 2**20) == (1, True)
+
+
+def test_a_journal_from_a_newer_knockon_is_refused(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "journal.db")) as db:
+        db.execute("PRAGMA user_version = 2")
+    with pytest.raises(InputError, match="its version is 2"):
+        Journal(tmp_path, 2**20)
