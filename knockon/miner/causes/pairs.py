@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knockon.engine.arrays import Floats, Integers
+from knockon.engine.arrays import Array, Floats, Integers
 from knockon.engine.kernels import kernel
 from knockon.miner.causes.search import Keys, Times
 
 PARTNERS = 12  # kept for each cause, and for each effect
 RINGS = (16, 4, 1)  # counts are judged at the window's 16th, its quarter and its whole
-MAX_EPISODES = 4096  # of one cause; more say nothing new, and would overflow 16-bit counts
-BLOCK = 512
+MAX_EPISODES = 4096  # of one cause; more say nothing new
+TILE = 16_384  # items that are counted at once: their counts stay in the processor's nearest cache
+BLOCK = 256
 STRIDE = 8
 EVEN_EPISODES = 2000.0  # imagined, spread evenly, so that a tiny fleet's activity is not just its rules
 
@@ -23,7 +24,7 @@ class Stream(NamedTuple):
     keys: Keys
     totals: Integers
     times: Times
-    items: np.ndarray  # 32 bits
+    items: Array  # 32 bits
     duration: int
 
 
@@ -38,19 +39,13 @@ def nominate(stream: Stream, chosen: Integers, window: int, threshold: float, ba
     spans = window // np.array(RINGS)
     reaches = np.array([1, *-spans] if backwards else [0, *spans + 1])
     bounds, edges = _rings(stream.times, stream.items, stream.totals, chosen, reaches)
+    shares = _shares(bounds, edges, spans / stream.duration, len(stream.items))
     partners = np.zeros((len(chosen) + len(stream.keys), PARTNERS), np.int32)
     scores = np.zeros(partners.shape, np.float32)
-    _count(
-        stream.items,
-        stream.totals,
-        chosen,
-        bounds,
-        edges,
-        spans / stream.duration,
-        threshold,
-        partners,
-        scores,
-    )
+    for first in range(0, len(stream.keys), TILE):
+        items, before = _tile(stream.items, first, TILE)
+        totals = stream.totals[first : first + TILE]
+        _count(first, items, totals, chosen, bounds, before.take(edges), shares, threshold, partners, scores)
     row, rank = np.nonzero(scores)
     of_chosen = row < len(chosen)
     owner = np.concatenate([chosen, np.arange(len(stream.keys))])[row]
@@ -61,8 +56,8 @@ def nominate(stream: Stream, chosen: Integers, window: int, threshold: float, ba
 
 @kernel
 def _rings(
-    times: Times, items: np.ndarray, totals: Integers, chosen: Integers, reaches: Integers
-) -> tuple[Integers, np.ndarray]:
+    times: Times, items: Array, totals: Integers, chosen: Integers, reaches: Integers
+) -> tuple[Integers, Array]:
     """For each chosen item's episodes in turn, the first place in the stream not before each reach."""
     bounds = np.zeros(len(chosen) + 1, np.int64)
     free = np.full(len(totals), -1)
@@ -84,68 +79,112 @@ def _rings(
 
 
 @kernel
+def _counted(bounds: Integers, row: int) -> range:
+    return range(bounds[row], bounds[row + 1], (bounds[row + 1] - bounds[row] - 1) // MAX_EPISODES + 1)
+
+
+@kernel
+def _shares(bounds: Integers, edges: Array, time_shares: Floats, total: int) -> Floats:
+    """For each chosen item and ring, the share of all episodes that fall within it.
+
+    That share of an item's episodes is its chance count, which allows for load and for storms.
+    """
+    shares = np.empty((len(bounds) - 1, len(time_shares)))
+    for row in range(len(shares)):
+        episodes = _counted(bounds, row)
+        for ring, time_share in enumerate(time_shares):
+            seen = -len(episodes)
+            for episode in episodes:
+                seen += abs(edges[episode, ring + 1] - edges[episode, 0])
+            shares[row, ring] = (seen + EVEN_EPISODES * len(episodes) * time_share) / (total + EVEN_EPISODES)
+    return shares
+
+
+@kernel
+def _tile(items: Array, first: int, size: int) -> tuple[Array, Array]:
+    """The stream of `size` items alone, numbered from `first`, and where in it each old place falls."""
+    members, before = np.empty(len(items) + 1, np.uint16), np.zeros(len(items) + 1, np.int32)
+    filled = 0
+    for at, item in enumerate(items):
+        members[np.uint32(filled)] = item - first
+        filled += np.uint32(item - first) < size
+        before[at + 1] = filled
+    return members[:filled], before
+
+
+@kernel
 def _count(
-    items: np.ndarray,
+    first: int,
+    items: Array,
     totals: Integers,
     chosen: Integers,
     bounds: Integers,
-    edges: np.ndarray,
-    time_shares: Floats,
+    edges: Array,
+    shares: Floats,
     threshold: float,
-    partners: np.ndarray,
-    scores: np.ndarray,
+    partners: Array,
+    scores: Array,
 ) -> None:
-    """Fill the tables of the best: first a row for each chosen item, then one for every item.
-
-    Chance is an item's share of all the episodes in those windows, which allows for load and for storms.
-    """
-    counts = np.zeros(len(totals), np.uint16)
+    """Offer a tile's items to the tables of the best: a row for each chosen item, then one for every item."""
+    counts = np.zeros(len(totals), np.uint32)
     best, touched = np.zeros(len(totals), np.float32), np.empty(len(totals), np.int64)
     for row, item in enumerate(chosen):
-        episodes = range(bounds[row], bounds[row + 1], (totals[item] - 1) // MAX_EPISODES + 1)
-        seen, found = -len(episodes), 0
-        for ring, time_share in enumerate(time_shares):
-            for episode in episodes:
+        found = 0
+        for ring, share in enumerate(shares[row]):
+            for episode in _counted(bounds, row):
                 near, far = edges[episode, ring], edges[episode, ring + 1]
-                for other in items[min(near, far) : max(near, far)]:
-                    counts[np.uint32(other)] += 1
-                seen += abs(far - near)
-            counts[item] = 0
-            share = (seen + EVEN_EPISODES * len(episodes) * time_share) / (len(items) + EVEN_EPISODES)
+                _add_one(counts, items, np.uint64(min(near, far)), np.uint64(max(near, far)))
+            if first <= item < first + len(counts):
+                counts[item - first] = 0
             found = _judge(counts, totals, share, threshold, best, touched, found)
-        for place in range(found):
-            other = int(touched[place])
-            _offer(partners[row], scores[row], other, best[other])
-            _offer(partners[len(chosen) + other], scores[len(chosen) + other], item, best[other])
+        for other in touched[:found]:
+            own = len(chosen) + first + other
+            _offer(partners[row], scores[row], first + other, best[other])
+            _offer(partners[own], scores[own], item, best[other])
             best[other] = 0
         counts[:] = 0
 
 
+@kernel(inline="always")
+def _add_one(counts: Array, items: Array, at: np.uint64, past: np.uint64) -> None:
+    """To the count of each of `items[at:past]`. A large run spends most of its time here."""
+    while at + np.uint64(4) <= past:
+        for nth in range(4):
+            counts[items[at + np.uint64(nth)]] += 1
+        at += np.uint64(4)
+    for rest in range(at, past):
+        counts[items[rest]] += 1
+
+
 @kernel
 def _judge(
-    counts: np.ndarray,
+    counts: Array,
     totals: Integers,
     share: float,
     threshold: float,
-    best: np.ndarray,
+    best: Array,
     touched: Integers,
     found: int,
 ) -> int:
-    """Note each surprising count. A block is skipped if its highest would not be, even for its rarest."""
+    """Note each surprising count. None is that would not be so even for the rarest item of its block."""
+    least = 2
     for first in range(0, len(counts), BLOCK):
-        block = counts[first : first + BLOCK]
-        highest = np.uint16(0)
+        block, chance = counts[first : first + BLOCK], totals[first] * share
+        least = max(least, int(chance))
+        while _surprise(least, chance, threshold) <= 0:
+            least += 1
+        highest = np.uint32(0)
         for place in range(len(block)):
             highest = max(highest, block[place])
-        if _surprise(int(highest), totals[first] * share, threshold) <= 0:
-            continue
-        for other in range(first, first + len(block)):
-            score = _surprise(int(counts[other]), totals[other] * share, threshold)
-            if score > best[other]:
-                if best[other] == 0:
-                    touched[found] = other
-                    found += 1
-                best[other] = score + 1e-6
+        for place in range(len(block) if highest >= least else 0):
+            if block[place] >= least:
+                other = first + place
+                score = _surprise(int(block[place]), totals[other] * share, threshold)
+                if score > best[other]:
+                    if best[other] == 0:
+                        touched[found] = other
+                        found += 1
+                    best[other] = score + 1e-6
     return found
 
 
@@ -158,7 +197,7 @@ def _surprise(count: int, chance: float, threshold: float) -> float:
 
 
 @kernel
-def _offer(partners: np.ndarray, scores: np.ndarray, partner: int, score: float) -> None:
+def _offer(partners: Array, scores: Array, partner: int, score: float) -> None:
     """Insert into a row that is in falling order; of equals, the lower number goes first."""
     rank = len(scores)
     while rank > 0 and (scores[rank - 1], partner) < (score, np.int64(partners[rank - 1])):
