@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from knockon.core.metrics import CONTENT_TYPE, render_metrics
-from knockon.server.access import allow, caller_of, protect
+from knockon.server.access.guard import allow, caller_of, protect
 from knockon.server.api.problems import problems
 from knockon.server.api.routing import NODE
 from knockon.server.api.table import ROUTES

@@ -21,10 +21,10 @@ from knockon.core.errors import InputError, KnockonError
 from knockon.core.folders import own_folder
 from knockon.server.api.problems import is_our_fault
 from knockon.server.app import build_app
-from knockon.server.garbage import keep_collections_short
 from knockon.server.jobs.schedule import mine_on_schedule
 from knockon.server.links import follow_embedded
 from knockon.server.node import Node
+from knockon.server.pauses import keep_pauses_short
 from knockon.server.settings import ServerSettings
 from knockon.store import Store, StoreError
 
@@ -42,7 +42,7 @@ async def serve(settings: ServerSettings, stop: asyncio.Event) -> None:
         log.info("knockon is at %s", node.url)
         if path := node.access.first_start_path():
             log.info("make the first administrator with this one-time link: %s%s", node.url, path)
-        await race(stop.wait(), keep_collections_short())
+        await race(stop.wait(), keep_pauses_short())
 
 
 @asynccontextmanager

@@ -1,16 +1,14 @@
 """Who is asking, what they may do, and which hosts they see."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
-from fnmatch import translate
-from functools import cached_property, lru_cache
+from functools import cache, cached_property
 from typing import Literal
 
 from msgspec import Struct
 
 from knockon.core.errors import KnockonError
 from knockon.core.names import MAX_NAME_LENGTH
-from knockon.core.requests import literal_brackets
+from knockon.core.requests import name_matcher
 
 UserRole = Literal["viewer", "operator", "administrator"]
 Role = Literal["sender", "site", "viewer", "operator", "administrator"]
@@ -54,7 +52,7 @@ class Caller(Struct, frozen=True, dict=True):
         >>> [ana.sees(host) for host in ("web12", "DB1", "db12", None)]
         [True, True, False, False]
         """
-        return self.hosts is None or (host is not None and self._matches(host))
+        return self.hosts is None or (host is not None and self._sees(host))
 
     def sees_all(self, hosts: Iterable[str | None]) -> bool:
         return self.hosts is None or all(map(self.sees, hosts))
@@ -68,7 +66,8 @@ class Caller(Struct, frozen=True, dict=True):
         """
         if self.hosts is None or globs is None:
             return self.whole_fleet
-        return all(map(self._matches, map(_hardest_name, globs)))
+        own, matches = self._patterns
+        return all(glob in own or matches(_hardest_name(glob)) for glob in globs)
 
     def may(self, need: Need) -> bool:
         return need in _GRANTS[self.role]
@@ -88,19 +87,14 @@ class Caller(Struct, frozen=True, dict=True):
             raise Refused("this concerns the whole fleet, and you see only your projects")
 
     @cached_property
-    def _matches(self) -> Callable[[str], bool]:
-        return host_matcher(self.hosts or ())
+    def _patterns(self) -> tuple[frozenset[str], Callable[[str], bool]]:
+        # As silences, requests and models match hosts, or a member's would reach beyond the project.
+        return frozenset(self.hosts or ()), name_matcher(self.hosts or ())
 
-
-@lru_cache(maxsize=256)
-def host_matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
-    """As silences, requests and models match hosts, or a member's would reach beyond the project."""
-    # Each stands for itself too, which spares a long list of them from being matched against itself.
-    exact = frozenset(_hardest_name(pattern).lower() for pattern in patterns)
-    # fnmatch's translation cannot backtrack without end.
-    wild = [translate(literal_brackets(each.lower())) for each in patterns if {"*", "?"} & set(each)]
-    match = re.compile("|".join(wild) or "(?!)").match
-    return lambda host: (host := host.lower()) in exact or match(host) is not None
+    @cached_property
+    def _sees(self) -> Callable[[str], bool]:
+        """A caller lasts one request, which asks about the same hosts many times."""
+        return cache(self._patterns[1])
 
 
 def _hardest_name(glob: str) -> str:

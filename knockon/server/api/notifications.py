@@ -10,11 +10,12 @@ from knockon.core.errors import InputError, KnockonError
 from knockon.core.settings import Settings
 from knockon.core.times import DAY_S, Duration
 from knockon.notify import Silence
-from knockon.server.access import Caller, Refused
+from knockon.server.access import Caller, Quota, Refused
 from knockon.server.api.paging import Page, Paging, page_of
 from knockon.server.api.views import Globs, Hosts, Name, moment, not_found, own_hosts
 from knockon.server.node import Node
 
+MAX_SILENCES = 1000
 MAX_SILENCE_DAYS = 366
 MAX_COMMENT_LENGTH = 1000
 
@@ -86,8 +87,10 @@ async def create_silence(node: Node, caller: Caller, body: NewSilence) -> Silenc
         by=caller.name,
         comment=body.comment,
     )
-    silence = node.notifier.add_silence(silence, now)
-    return _dated(silence, SilenceView, "until")
+    quota = Quota[Silence](MAX_SILENCES, node.access.projects, lambda each: each.hosts)
+    if not quota.admits(silence, node.notifier.silences(now)):
+        raise InputError(f"there are {MAX_SILENCES:,} silences already; one pattern can replace many")
+    return _dated(node.notifier.add_silence(silence, now), SilenceView, "until")
 
 
 async def delete_silence(node: Node, caller: Caller, id: str) -> None:

@@ -9,13 +9,12 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from knockon.core.errors import InputError
-from knockon.core.requests import MAX_REQUEST_PARTS, MonitoringRequest
+from knockon.core.requests import MAX_REQUEST_PARTS, MonitoringRequest, name_matcher
 from knockon.core.settings import Settings
 from knockon.core.thresholds import Threshold
 from knockon.core.times import Duration
 from knockon.core.wire import LAST_TIME
 from knockon.server.access import Caller
-from knockon.server.access.caller import host_matcher
 from knockon.server.api.paging import Page, Paging, page_of
 from knockon.server.api.views import Hosts, Name, moment, not_found, own_hosts
 from knockon.server.node import Node
@@ -105,7 +104,7 @@ def _view(node: Node, caller: Caller, record: RequestRecord) -> RequestView:
     taken, waiting = set(), set()
     if state == "active":
         taken |= node.series.hosts_by_request.get(request.id, set())
-        covers = host_matcher(request.hosts)
+        covers = name_matcher(request.hosts)
         for name, host in list(node.fleet.hosts.items()):  # a copy, since this may run in a thread
             if host.agent and request.id in host.agent.requests:
                 taken.add(name)

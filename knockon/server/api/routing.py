@@ -21,7 +21,8 @@ from aiohttp.typedefs import Handler
 from knockon.core.errors import InputError
 from knockon.core.settings import convert_settings, decode_value
 from knockon.core.times import Duration
-from knockon.server.access import Need, Refused, allow, caller_of
+from knockon.server.access import Need, Refused
+from knockon.server.access.guard import allow, caller_of
 
 PREFIX = "/api/v1/"
 MAX_BODY_BYTES = 1 << 20
@@ -100,7 +101,10 @@ async def _read_body(request: web.Request, shape: Any, max_bytes: int) -> Any:
     body = body.removeprefix(codecs.BOM_UTF8)
     if len(body) > _QUICK_TO_DECODE_BYTES:
         return await asyncio.to_thread(_decode, body, shape)
-    return _decode(body or b"{}", shape)
+    try:
+        return _decode(body or b"{}", shape)
+    except InputError as error:
+        raise error if body else InputError("the body is empty, and this route needs JSON") from None
 
 
 async def _limited_body(request: web.Request, max_bytes: int) -> BodyStream:

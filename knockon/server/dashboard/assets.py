@@ -10,7 +10,7 @@ from pathlib import Path
 from aiohttp import web
 
 from knockon.miner.report.views import STATIC as SHARED
-from knockon.server.access import allow
+from knockon.server.access.guard import allow
 
 _OWN = Path(__file__).parent / "static"
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}

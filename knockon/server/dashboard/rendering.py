@@ -19,8 +19,8 @@ from yarl import URL
 from knockon.core.events import Item
 from knockon.core.times import format_time
 from knockon.miner.report.views import environment
-from knockon.server.access import Caller, Need, allow, caller_of
-from knockon.server.access.guard import SESSION_COOKIE, content_policy
+from knockon.server.access import Caller, Need
+from knockon.server.access.guard import SESSION_COOKIE, allow, caller_of, content_policy
 from knockon.server.access.passwords import MIN_PASSWORD_LENGTH
 from knockon.server.access.sessions import csrf_token
 from knockon.server.api.overview import get_overview

@@ -11,12 +11,12 @@ import msgspec
 
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.progress import Progress
+from knockon.core.requests import name_matcher
 from knockon.core.settings import decode_value
 from knockon.learn import train
 from knockon.miner.causes import mine
 from knockon.miner.causes.held import what_is_held
 from knockon.miner.causes.search import SECOND, Search
-from knockon.server.access.caller import host_matcher
 from knockon.server.jobs.tasks import (
     MODEL_FILE,
     RULES_FILE,
@@ -124,7 +124,7 @@ def _train(order: Order, task: Anomaly | Forecast, progress: Progress) -> Finish
 
 
 def _own_hosts(order: Order) -> list[str]:
-    return list(filter(host_matcher(order.hosts or ()), Store(order.source).sites()))
+    return list(filter(name_matcher(order.hosts or ()), Store(order.source).sites()))
 
 
 if __name__ == "__main__":

@@ -9,9 +9,9 @@ from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
 from knockon.core.events import Event, Item, Sample
-from knockon.notify.routing import silenced_until
-from knockon.server.access import Access, need_of, protect
-from knockon.server.access.guard import CSRF_HEADER, SESSION_COOKIE
+from knockon.notify.routing import Silences
+from knockon.server.access import Access
+from knockon.server.access.guard import CSRF_HEADER, SESSION_COOKIE, need_of, protect
 from knockon.server.access.sessions import csrf_token
 from knockon.server.api.problems import problems
 from knockon.server.app import build_app
@@ -202,6 +202,6 @@ async def test_a_members_request_silence_and_model_reach_just_the_hosts_that_the
         await member.call("PUT", "models/load/binding", {"above": 1})
         node, caller = api.node, api.node.access.token_caller(member.token)
         for host in ("web1", "WEB1", "db1", "db[12]"):
-            silenced = silenced_until(node.notifier.silences(time.time()), "id", [Item(host=host, event="x")])
+            silenced = Silences(node.notifier.silences(time.time())).until("id", [Item(host=host, event="x")])
             assert bool(silenced) == node.requests.active[0].covers(host) == caller.sees(host), host
             assert node.models.live.bound["load"].covers(host) == caller.sees(host), host

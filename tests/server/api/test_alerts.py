@@ -5,6 +5,7 @@ import pytest
 
 from knockon.core.alerts import Absence
 from knockon.core.events import Item
+from knockon.notify import Silence
 from knockon.scoring.live import Update
 from tests.server.support import DB_THEN_WEB, event, eventually, serving, webhook
 
@@ -98,6 +99,19 @@ async def test_a_silence_lasts_up_to_a_leap_year_and_has_a_short_comment(tmp_pat
         assert "366 days" in await api.refused(400, "POST", "silences", longest | {"duration": "366d1s"})
         assert "comment" in await api.refused(400, "POST", "silences", longest | {"comment": "x" * 1001})
         assert [await api.post("silences", longest)] == await api.items("silences")
+
+
+@pytest.mark.limit("silences in force")
+async def test_each_project_and_the_rest_of_the_fleet_may_have_1000_silences(tmp_path):
+    async with serving(tmp_path) as api:
+        web, db, now = api.member("web*"), api.member("db*"), time.time()
+        for number in range(999):
+            api.node.notifier.add_silence(Silence(until=now + 3600, hosts=(f"web{number}",)), now)
+        await web.post("silences", {"duration": "1h"})
+        assert "1,000 silences already" in await web.refused(400, "POST", "silences", {"duration": "1h"})
+        for other in (db, api):
+            await other.post("silences", {"duration": "1h"})
+        assert (await api.get("silences"))["total"] == 1002
 
 
 async def test_the_fleet_page_marks_a_host_however_many_graver_incidents_are_open(tmp_path):

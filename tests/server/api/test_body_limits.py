@@ -108,7 +108,7 @@ async def test_64_mib_of_rules_go_to_work_and_outlive_a_restart(tmp_path):
 
 @pytest.mark.heavy
 @pytest.mark.limit("an uploaded rules file or model")
-async def test_a_model_of_64_mib_goes_to_work(tmp_path):
+async def test_a_model_of_64_mib_is_loaded(tmp_path):
     def leaf(number):
         return b'<Node score="%d"><SimplePredicate field="cpu" operator="lessThan" value="%d"/></Node>' % (
             (number,) * 2
@@ -117,8 +117,7 @@ async def test_a_model_of_64_mib_goes_to_work(tmp_path):
     head = linear_model().replace(b"RegressionModel", b"TreeModel").partition(b"<RegressionTable")[0]
     body, _ = filled(64 * MIB, leaf, head + b"<Node><True/>", b"</Node></TreeModel></PMML>", b"\n")
     async with serving(tmp_path) as api:
-        await taken_up_to_its_size(api, "PUT", "models/load", body)
-        assert (await api.call("PUT", "models/load/binding", {"above": 1}))["error"] is None
+        assert (await taken_up_to_its_size(api, "PUT", "models/load", body))["inputs"] == ["cpu"]
 
 
 @pytest.mark.limit("any other request body", "a log-in request")

@@ -38,7 +38,8 @@ async def test_one_bad_event_is_named_and_refuses_the_whole_list(tmp_path, chang
 
 async def test_a_body_that_is_not_a_list_of_events_is_a_problem_and_not_a_crash(tmp_path):
     async with serving(tmp_path) as api:
-        for body in (b"", b"{}", b"[1]", b"\xff\xfe", b'[{"host": "\xff"}]', b'[{"x":' + b"[" * 100_000):
+        assert "is empty" in await api.refused(400, "POST", "events", b"")
+        for body in (b"{}", b"[1]", b"\xff\xfe", b'[{"host": "\xff"}]', b'[{"x":' + b"[" * 100_000):
             await api.refused(400, "POST", "events", body)
         await api.refused(400, "POST", "events", b"[]", headers={"Content-Encoding": "gzip"})
 

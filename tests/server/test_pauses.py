@@ -2,7 +2,7 @@ import asyncio
 import gc
 import weakref
 
-from knockon.server import garbage
+from knockon.server import pauses
 
 
 class Cycle:
@@ -11,10 +11,11 @@ class Cycle:
 
 
 async def test_a_survivor_is_passed_over_until_the_next_full_collection(monkeypatch):
-    monkeypatch.setattr(garbage, "FREEZE_EVERY_S", 0)
-    monkeypatch.setattr(garbage, "FREEZES_A_FULL_COLLECTION", 2)
+    monkeypatch.setattr(pauses, "FREEZE_EVERY_S", 0)
+    monkeypatch.setattr(pauses, "FREEZES_A_FULL_COLLECTION", 2)
+    monkeypatch.setattr("sys.setswitchinterval", lambda seconds: None)
     cycle = Cycle()
-    alive, collecting = weakref.ref(cycle), asyncio.create_task(garbage.keep_collections_short())
+    alive, collecting = weakref.ref(cycle), asyncio.create_task(pauses.keep_pauses_short())
     try:
         await asyncio.sleep(0)
         del cycle
