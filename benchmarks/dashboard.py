@@ -1,55 +1,25 @@
 """How soon each page is usable in Chromium, with 1,000 hosts, 10 million events and 5,000 rules."""
 
-import asyncio
-import multiprocessing
 import shutil
 import statistics
-import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
-from multiprocessing.connection import Connection
 from pathlib import Path
 
-import pyarrow.compute as pc
-from msgspec import structs
 from playwright.sync_api import Page, sync_playwright
 
-from benchmarks._busy_server import between, catch_up, fill_store, keep_busy
+from benchmarks._busy_server import LARGE, busy_server
 from benchmarks._harness import print_table
-from knockon.core.rules import Lag, LagHistogram, Lifetime, RuleSet
 from knockon.miner.report import write_report
-from knockon.miner.simulate import Fleet, simulate
-from knockon.server.run import run_server
-from knockon.server.settings import ServerSettings
-from knockon.store import Store
+from tests.server.support import TOKEN
 
-DAYS, ATTRIBUTES, LOADS = 14, 24, 5
-FLEET = Fleet(hosts=1000, kinds=16, days=DAYS + 0.02, rules=5000, rate_per_day=20, seed=11)
-TOKEN = "benchmark"
+LOADS = 5
 
 
 def main() -> None:
-    with busy_server() as (url, title, folder):
+    with busy_server(LARGE) as scene:
+        write_report(scene.rules, report := scene.folder / "report.html")
         header = ("page", "first load, s", "median of the next, s", "of which the server, s", "target, s")
-        print_table(title, header, time_pages(url, folder / "report.html"))
-
-
-@contextmanager
-def busy_server() -> Iterator[tuple[str, str, Path]]:
-    """The server in a process of its own: its URL, a title that says what it holds, and its folder."""
-    with tempfile.TemporaryDirectory() as folder:
-        ours, theirs = multiprocessing.Pipe()
-        server = multiprocessing.get_context("spawn").Process(target=serve, args=(Path(folder), theirs))
-        server.start()
-        theirs.close()
-        try:
-            url, title = ours.recv()
-            yield url, title, Path(folder)
-        finally:
-            server.kill()
-            server.join()
+        print_table(f"Pages: {scene.holds}", header, time_pages(scene.url, report))
 
 
 def time_pages(url: str, report: Path) -> Iterator[tuple[str, float, float, float, int]]:
@@ -92,42 +62,6 @@ def load(page: Page, path: str) -> tuple[float, float]:
     }"""
     usable, server = page.evaluate(drawn)
     return float(usable), float(server)
-
-
-def serve(folder: Path, parent: Connection) -> None:
-    start = time.time() - DAYS * 86400
-    simulation = simulate(structs.replace(FLEET, start=start))
-    hosts, rules = pc.unique(simulation.events["host"]).to_pylist(), as_if_mined(simulation.truth, start)
-    fill_store(Store(str(folder / "store"), create=True), simulation.events, hosts, ATTRIBUTES)
-    write_report(rules, folder / "report.html")
-    title = f"{len(hosts):,} hosts, {len(simulation.events):,} events, {len(rules.rules):,} rules"
-    events = between(simulation.events, time.time() - 86400, time.time() + 86400)
-    settings = ServerSettings(
-        store=str(folder / "store"), state=folder / "state", listen="127.0.0.1:0", mqtt_port=0
-    )
-
-    async def run() -> None:
-        async with run_server(settings, TOKEN) as node:
-            await catch_up(node, events, rules)
-            await node.pipeline.checkpoint()
-            parent.send((node.url, f"Pages: {title}, {len(node.scorer.open_alerts()):,} open alerts"))
-            await keep_busy(node, events, hosts)
-
-    asyncio.run(run())
-
-
-def as_if_mined(truth: RuleSet, start: float) -> RuleSet:
-    """The planted rules, with all that a page draws for a mined one."""
-    measured = {
-        "count": 410,
-        "episodes": 500,
-        "lag_s": Lag(20, 45, 110),
-        "lag_histogram": LagHistogram(
-            [0, *(2.0**power for power in range(10))], [1, 1, 2, 5, 30, 90, 170, 90, 20, 1]
-        ),
-        "lifetime": Lifetime(datetime.fromtimestamp(start, UTC), datetime.now(UTC)),
-    }
-    return structs.replace(truth, rules=[structs.replace(rule, **measured) for rule in truth.rules])
 
 
 if __name__ == "__main__":
