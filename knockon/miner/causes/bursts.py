@@ -82,7 +82,7 @@ def _score_windows(
     Chance is the busiest of the hour before, the hour after and the whole.
     """
     scores, lasts = np.zeros(len(times)), np.zeros(len(times), np.int64)
-    seen = np.zeros(who.max() + 1, np.bool_)
+    seen = np.zeros(max(who) + 1, np.bool_)
     for span in spans:
         flank = max(HOUR, 4 * span)
         before = first = past = after = 0
@@ -132,10 +132,10 @@ def _best_apart(times: Times, best_first: Integers, lasts: Integers) -> Interval
     taken = np.zeros(len(times), np.bool_)
     chosen = np.zeros(len(times), np.bool_)
     for first in best_first:
-        if not (taken[first] or taken[lasts[first]] or taken[first : lasts[first]].any()):
+        if not (taken[first] or taken[lasts[first]] or sum(taken[first : lasts[first]])):
             taken[first : lasts[first] + 1] = True
             chosen[first] = True
-    bursts = np.empty((chosen.sum(), 2), np.int64)
+    bursts = np.empty((sum(chosen), 2), np.int64)
     row = 0
     for first in range(len(times)):
         if chosen[first]:

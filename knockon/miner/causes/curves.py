@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knockon.engine.arrays import Integers
+from knockon.engine.arrays import Floats, Integers
 from knockon.miner.causes.lags import (
     above_chance,
     best_run,
@@ -15,7 +15,8 @@ from knockon.miner.causes.lags import (
     excess,
     first_lags,
     fit_steps,
-    lag_pairs,
+    sample_lags,
+    step_columns,
     step_price,
     surprise,
 )
@@ -25,6 +26,7 @@ from knockon.miner.causes.timeline import Timeline
 
 CLEAR_LEAD = 4.0  # standard deviations between "after" and "before"
 FAINT_LEAD = 1.5  # the same, where nearly all pairs share a time stamp
+MAX_LAGS = 1 << 20  # from which a curve is drawn; a long window can hold billions of pairs
 
 
 class Suspect(NamedTuple):
@@ -44,24 +46,27 @@ class Effect(NamedTuple):
 
 
 class Steps(NamedTuple):
-    """Every pair of a cause and an effect within reach, and their histogram."""
+    """The histogram of the lags between causes and effects."""
 
-    rows: Integers  # the effects' places
-    lags: Integers
+    causes: Times
+    effects: Times
+    lags: Integers  # in order: all of them, or an even sample
     edges: Integers  # in ticks
+    bounds: Integers  # the same as lags, within those that were sought
     counts: Integers
-    causes: int
     tick: int
 
-    @property
-    def step_of_pairs(self) -> Integers:
-        return np.searchsorted(self.edges, (self.lags + self.tick // 2) // self.tick, "right") - 1
-
     def source(self, price: float) -> Source:
-        densities = 1 / (np.diff(self.edges) * float(self.tick * self.causes))
-        rows = self.rows[np.argsort(self.step_of_pairs, kind="stable")]
+        room = int(np.minimum(self.counts, len(self.effects)).sum())
+        sizes, rows, causes = step_columns(self.causes, self.effects, self.bounds, room)
+        densities = 1 / (np.diff(self.edges) * float(self.tick * len(self.causes)))
         prices = np.array(list(starmap(step_price, pairwise(self.edges.tolist()))))
-        return Source(self.counts, rows, np.repeat(densities, self.counts), price, prices)
+        return Source(sizes, rows, causes * densities.repeat(sizes), price, prices)
+
+    def spread(self, weights: Floats) -> Floats:
+        """Each step's weight, shared among its `lags`."""
+        sizes = np.diff(self.lags.searchsorted(self.bounds))
+        return (weights / np.maximum(sizes, 1)).repeat(sizes)
 
 
 @dataclass(frozen=True)
@@ -77,8 +82,14 @@ class Curve:
 
 
 def steps_between(causes: Times, effect: Effect, least: int, most: int) -> Steps:
-    rows, lags = lag_pairs(causes, effect.unexplained, least, most)
-    return Steps(rows, lags, *fit_steps(np.sort(lags), most, effect.tick), len(causes), effect.tick)
+    starts, tick = effect.unexplained, effect.tick
+    lags, total = sample_lags(causes, starts, least, most, MAX_LAGS)
+    lags.sort()
+    edges, counts = fit_steps(lags, most, tick)
+    bounds = np.minimum(np.maximum(edges * tick - tick // 2, least), most + 1)
+    if total > len(lags):
+        counts = np.array([count_lags(causes, starts, low, high - 1) for low, high in pairwise(bounds)])
+    return Steps(causes, starts, lags, edges, bounds, counts, tick)
 
 
 def weigh(suspect: Suspect, effect: Effect, timeline: Timeline) -> Curve | None:

@@ -121,12 +121,7 @@ def moment(time: int) -> datetime:
 def _usual_lag(causes: Sequence[Cause]) -> Lag:
     """A pair counts for as much as the fit puts down to the cause, so coincidences don't stretch the lag."""
     lags = np.concatenate([cause.curve.steps.lags for cause in causes])
-    weights = np.concatenate(
-        [
-            (share.weights / np.maximum(curve.steps.counts, 1))[curve.steps.step_of_pairs]
-            for curve, share, _ in causes
-        ]
-    )
+    weights = np.concatenate([curve.steps.spread(share.weights) for curve, share, _ in causes])
     order = np.argsort(lags, kind="stable")
     below = np.cumsum(weights[order])
     return Lag(

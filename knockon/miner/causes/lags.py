@@ -13,17 +13,46 @@ STEP_PRICE = 2.0  # nats, for the choice of a step's width
 
 
 @kernel
-def lag_pairs(causes: Times, effects: Times, least: int, most: int) -> tuple[Integers, Integers]:
-    """For every pair with `least <= lag <= most`: the effect's place, and the lag."""
+def sample_lags(causes: Times, effects: Times, least: int, most: int, limit: int) -> tuple[Integers, int]:
+    """Of the pairs with `least <= lag <= most`: the lags of up to `limit`, taken evenly, and their number."""
     total = count_lags(causes, effects, least, most)
-    places, lags = np.empty(total, np.int64), np.empty(total, np.int64)
-    filled = first = 0
+    stride = max(1, -(-total // limit))
+    lags = np.empty(-(-total // stride), np.int64)
+    filled = first = skip = 0
     for cause in causes:
-        first = place = _seek(effects, cause + least, first)
-        while place < len(effects) and effects[place] <= cause + most:
-            places[filled], lags[filled] = place, effects[place] - cause
-            filled, place = filled + 1, place + 1
-    return places, lags
+        first = _seek(effects, cause + least, first)
+        place, past = first + skip, _seek(effects, cause + most + 1, first)
+        while place < past:
+            lags[filled] = effects[place] - cause
+            filled, place = filled + 1, place + stride
+        skip = place - past
+    return lags, total
+
+
+@kernel
+def step_columns(
+    causes: Times, effects: Times, edges: Integers, room: int
+) -> tuple[Integers, Integers, Floats]:
+    """For each step of lags in turn, the effects that have causes in it.
+
+    Returns how many each step has, their places, and for each the number of those causes.
+    """
+    sizes, places, counts = np.zeros(len(edges) - 1, np.int64), np.empty(room, np.int64), np.empty(room)
+    filled = 0
+    for step in range(len(sizes)):
+        low, high = edges[step], edges[step + 1]
+        place = first = past = 0
+        while place < len(effects):
+            first = _seek(causes, effects[place] - high + 1, first)
+            if first == len(causes):
+                break
+            past = _seek(causes, effects[place] - low + 1, max(first, past))
+            if past == first:
+                place = _seek(effects, causes[first] + low, place)
+            else:
+                places[filled], counts[filled] = place, past - first
+                sizes[step], filled, place = sizes[step] + 1, filled + 1, place + 1
+    return sizes, places[:filled], counts[:filled]
 
 
 @kernel
@@ -141,7 +170,7 @@ def above_chance(edges: Integers, counts: Integers, chance: float) -> tuple[floa
 @kernel
 def best_run(followed: Flags) -> tuple[int, int, float]:
     """The run of episodes followed most unlike the rest: its first, one past its last, and the evidence."""
-    count, hits = len(followed), followed.sum()
+    count, hits = len(followed), sum(followed)
     best = (0, count, 0.0)
     price = max(hits, 1) / count
     while price < 0.7:

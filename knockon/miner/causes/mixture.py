@@ -77,14 +77,16 @@ def _eliminate(design: _Design, prices: Floats) -> tuple[Flags, Floats, Floats]:
         for source in range(len(prices)):
             if in_doubt[source]:
                 surpluses[source] = _loss_without_refit(design, weights, rates, source) - due[source]
-        if surpluses.min() >= 0:
+        if min(surpluses) >= 0:
             for source in range(len(prices)):
                 if in_doubt[source]:
                     alive[source] = False
                     refit = _climb(design, alive, weights.copy(), fit - due[source] - AMPLE)
                     alive[source], surpluses[source] = True, fit - refit - due[source]
                     in_doubt[source] = surpluses[source] < AMPLE
-        worst = surpluses.argmin()
+        worst = 0
+        for source, surplus in enumerate(surpluses):
+            worst = source if surplus < surpluses[worst] else worst
         if surpluses[worst] >= 0:
             return alive, surpluses, weights
         alive[worst], in_doubt[worst], surpluses[worst] = False, False, 0.0

@@ -7,10 +7,10 @@ import numpy as np
 
 from knockon.engine.arrays import Array, Floats, Integers
 from knockon.engine.kernels import kernel
-from knockon.miner.causes.search import Keys, Times
+from knockon.miner.causes.search import SECOND, Keys, Times
 
 PARTNERS = 12  # kept for each cause, and for each effect
-RINGS = (16, 4, 1)  # counts are judged at the window's 16th, its quarter and its whole
+FINEST_RING = 30 * SECOND
 MAX_EPISODES = 4096  # of one cause; more say nothing new
 TILE = 16_384  # items that are counted at once: their counts stay in the processor's nearest cache
 BLOCK = 256
@@ -34,9 +34,21 @@ class Nominations(NamedTuple):
     scores: Floats  # nats past the threshold
 
 
+def ring_spans(window: int) -> list[int]:
+    """Counts are judged at the window, its quarter and its 16th, and at further quarters of a long one.
+
+    >>> ring_spans(600_000), ring_spans(3_600_000)
+    ([37500, 150000, 600000], [56250, 225000, 900000, 3600000])
+    """
+    spans = [window // 16, window // 4, window]
+    while spans[0] // 4 >= FINEST_RING:
+        spans.insert(0, spans[0] // 4)
+    return spans
+
+
 def nominate(stream: Stream, chosen: Integers, window: int, threshold: float, backwards: bool) -> Nominations:
     """The best partners after (or before) each chosen item, and each partner's best among the chosen."""
-    spans = window // np.array(RINGS)
+    spans = np.array(ring_spans(window))
     reaches = np.array([1, *-spans] if backwards else [0, *spans + 1])
     bounds, edges = _rings(stream.times, stream.items, stream.totals, chosen, reaches)
     shares = _shares(bounds, edges, spans / stream.duration, len(stream.items))

@@ -18,7 +18,7 @@ from knockon.miner.causes import shelf
 from knockon.miner.causes.candidates import Candidates, best_of, shortlist
 from knockon.miner.causes.census import Census
 from knockon.miner.causes.days import DayHandle
-from knockon.miner.causes.pairs import Nominations
+from knockon.miner.causes.pairs import Nominations, ring_spans
 from knockon.miner.causes.search import DAY, SECOND, Keys, Search
 from knockon.miner.causes.streams import Scope, build_stream, deal_day, nominate_part, to_each_part
 from knockon.store.parts import Period
@@ -48,7 +48,8 @@ class Span:
         return self.rows**2 * search.window / (len(self.periods) * DAY)
 
     def fingerprint(self, search: Search) -> str:
-        return sha256(repr((search, [period.fingerprint for period in self.periods])).encode()).hexdigest()
+        made_from = search, ring_spans(search.window), [period.fingerprint for period in self.periods]
+        return sha256(repr(made_from).encode()).hexdigest()
 
 
 def screen(

@@ -130,7 +130,7 @@ def _merge_into_rows(pieces: list[list[Array]]) -> Rows:
 @kernel
 def _sweep(items: Array, first: Array, last: Array) -> tuple[Array, Array, Array]:
     """Walk the slots in which something is active, carrying the open spans along. `first` ascends."""
-    room = (last - first + 1).sum()
+    room = sum(last) - sum(first) + len(first)
     slots, offsets, codes = np.empty(room, np.int64), np.empty(room + 1, np.int64), np.empty(room, np.int32)
     open_spans = np.empty(len(items), np.int64)
     offsets[0] = rows = filled = open_count = upcoming = slot = 0

@@ -15,19 +15,24 @@ from knockon.miner.causes.mixture import Source, select
 times = st.lists(st.integers(0, 300), max_size=40).map(lambda values: np.array(sorted(values), np.int64))
 
 
-@given(times, times, st.integers(-50, 50), st.integers(0, 60))
-def test_lags_are_those_of_a_double_loop(causes, effects, least, width):
+@given(times, times, st.integers(-50, 50), st.integers(0, 60), st.sampled_from([1, 3, 10, 2000]))
+def test_lags_are_those_of_a_double_loop(causes, effects, least, width, limit):
     most = least + width
-    after = [
-        [(row, at - cause) for row, at in enumerate(effects) if least <= at - cause <= most]
-        for cause in causes
-    ]
-    everything = [pair for own in after for pair in own]
-    assert list(zip(*lags.lag_pairs(causes, effects, least, most), strict=True)) == everything
-    assert lags.count_lags(causes, effects, least, most) == len(everything)
-    assert lags.first_lags(causes, effects, least, most).tolist() == [
-        own[0][1] if own else -1 for own in after
-    ]
+    after = [[at - cause for at in effects if least <= at - cause <= most] for cause in causes]
+    everything = [lag for own in after for lag in own]
+    sample, total = lags.sample_lags(causes, effects, least, most, limit)
+    assert sample.tolist() == everything[:: math.ceil(len(everything) / limit) or 1]
+    assert total == lags.count_lags(causes, effects, least, most) == len(everything)
+    assert lags.first_lags(causes, effects, least, most).tolist() == [own[0] if own else -1 for own in after]
+
+
+@given(times, times, st.lists(st.integers(0, 100), min_size=2, max_size=5).map(sorted))
+def test_a_steps_column_counts_each_effects_causes_within_it(causes, effects, edges):
+    lag = effects[:, None] - causes
+    naive = np.array([((low <= lag) & (lag < high)).sum(axis=1) for low, high in pairwise(edges)])
+    sizes, places, counts = lags.step_columns(causes, effects, np.array(edges), naive.size)
+    assert sizes.tolist() == np.count_nonzero(naive, axis=1).tolist()
+    assert (places.tolist(), counts.tolist()) == (naive.nonzero()[1].tolist(), naive[naive > 0].tolist())
 
 
 @given(times, st.integers(0, 30))
@@ -56,8 +61,9 @@ def test_the_steps_are_the_best_of_all_possible(values):
     assert fit(lags.fit_steps(np.sort(values), 7, 1)[0].tolist()) == pytest.approx(best)
 
 
-@pytest.mark.parametrize("backwards", [False, True])
-def test_the_screen_scores_pairs_as_a_double_loop_would(backwards):
+@pytest.mark.parametrize("backwards, tile", [(False, 8), (True, 8), (False, 3), (True, 3)])
+def test_the_screen_scores_pairs_as_a_double_loop_would(backwards, tile, monkeypatch):
+    monkeypatch.setattr(pairs, "TILE", tile)
     random, window, duration = np.random.default_rng(0), 1600, 200_000
     items = random.permutation(np.repeat(np.arange(8), totals := np.arange(8) * 5 + 10)).astype(np.int32)
     when = np.sort(random.integers(duration // 50, size=len(items))) * 50
@@ -65,9 +71,9 @@ def test_the_screen_scores_pairs_as_a_double_loop_would(backwards):
     naive = {}
     for item in range(8):
         lag = (when - when[items == item, None]) * (-1 if backwards else 1)
-        for ring in pairs.RINGS:
-            counts = np.bincount(items[np.nonzero((lag >= 0) & (lag <= window // ring))[1]], minlength=8)
-            even = pairs.EVEN_EPISODES * totals[item] * (window // ring) / duration
+        for span in pairs.ring_spans(window):
+            counts = np.bincount(items[np.nonzero((lag >= 0) & (lag <= span))[1]], minlength=8)
+            even = pairs.EVEN_EPISODES * totals[item] * span / duration
             share = (counts.sum() - totals[item] + even) / (len(items) + pairs.EVEN_EPISODES)
             for other in np.flatnonzero(counts >= 2):
                 if other != item and (score := lags.excess(counts[other], totals[other] * share) - 0.5) > 0:
