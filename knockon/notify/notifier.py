@@ -21,7 +21,6 @@ from knockon.notify.settings import NotifySettings
 from knockon.notify.threads import Threads
 from knockon.notify.trial import try_receiver
 
-MAX_SILENCES = 1000
 _TRIM_EVERY_S = 60
 
 
@@ -79,8 +78,6 @@ class Notifier:
     def add_silence(self, silence: Silence, now: float) -> Silence:
         if not silence.until > now:
             raise InputError("a silence must end in the future")
-        if len(self.silences(now)) >= MAX_SILENCES:
-            raise InputError(f"there are {MAX_SILENCES:,} silences already; one pattern can replace many")
         silence = replace(silence, id=secrets.token_hex(8))
         self._outbox.add_silence(silence)
         return silence

@@ -49,15 +49,24 @@ class Silence(Struct, frozen=True, kw_only=True):
     comment: str = ""
 
 
-def silenced_until(silences: list[Silence], alert_id: str, items: Iterable[Item]) -> float | None:
-    """An alert is silenced while all of its items are."""
-    uncovered = list(items)
-    for silence in sorted(silences, key=attrgetter("until"), reverse=True):
-        if uncovered and silence.alert in (None, alert_id):
-            uncovered = [item for item in uncovered if not _covers(silence.hosts, silence.events, item)]
-            if not uncovered:
-                return silence.until
-    return None
+class Silences:
+    """Those in force, arranged so that a storm of alerts is not tried on each of them."""
+
+    def __init__(self, silences: Iterable[Silence]) -> None:
+        self._longest_first = sorted(silences, key=attrgetter("until"), reverse=True)
+        self._singled_out = {each.alert for each in self._longest_first}
+        general = (each for each in self._longest_first if each.alert is None)
+        self._names_host = name_matcher(tuple(glob for each in general for glob in each.hosts))
+
+    def until(self, alert_id: str, items: list[Item], of_a_site: bool = False) -> float | None:
+        """An alert is silenced while all of its items are."""
+        if items and (alert_id in self._singled_out or self._names_host(items[0].host or "")):
+            for silence in self._longest_first:
+                if silence.alert in (None, alert_id) and not (of_a_site and silence.hosts_only):
+                    items = [item for item in items if not _covers(silence.hosts, silence.events, item)]
+                    if not items:
+                        return silence.until
+        return None
 
 
 def _covers(hosts: tuple[str, ...], events: tuple[str, ...], item: Item) -> bool:

@@ -11,7 +11,7 @@ from knockon.core.events import SEVERITIES, Item
 from knockon.notify.notices import Message, Notice, Step, summary_of
 from knockon.notify.outbox import Outbox, Thread
 from knockon.notify.receivers import Receiver
-from knockon.notify.routing import silenced_until
+from knockon.notify.routing import Silences
 from knockon.notify.settings import NotifySettings
 
 CAP_PERIOD_S = 600
@@ -61,14 +61,13 @@ class Threads:
         """Queue the messages that are due."""
         if not (due := self._outbox.due_threads(self._name, now)):
             return
-        silences = self._outbox.silences(now)
+        silences = Silences(self._outbox.silences(now))
         lanes: dict[str, list[Thread]] = {"alert": [], "warning": []}
         with self._outbox.transaction():
             for thread in due:
                 state, thread.due = thread.notice.state, None
                 of_a_site = thread.notice.details.get("reason") == "site"
-                applying = [each for each in silences if not each.hosts_only] if of_a_site else silences
-                hushed = silenced_until(applying, thread.notice.id, thread.items)
+                hushed = silences.until(thread.notice.id, thread.items, of_a_site)
                 if thread.told and (state != "open" or not hushed):
                     self._follow_up(thread, thread.told, now)
                 elif hushed and state == "resolved":

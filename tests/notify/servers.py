@@ -14,6 +14,7 @@ from knockon.core.alerts import Absence, EarlyWarning, Incident
 from knockon.core.events import Event, Item
 from knockon.core.settings import convert_settings
 from knockon.notify import Notifier, NotifySettings
+from tests.daemons import eventually
 
 SECRET = "whsec_" + "c2VjcmV0" * 5
 ROUTING_KEY = "0123456789abcdef" * 2
@@ -52,13 +53,6 @@ async def running(path, *receivers, **table):
         await asyncio.wait([task])
         notifier.close()
     assert task.cancelled(), task.exception()
-
-
-async def eventually(condition):
-    async with asyncio.timeout(60):
-        while not (value := condition()):  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
-    return value
 
 
 async def drained(notifier, delivered):
@@ -102,6 +96,7 @@ class Services:
             await self.hang_up.wait()
             return web.Response(status=500)
         raw = await request.read()
+        await asyncio.sleep(float(request.query.get("wait", 0)))
         self.requests.append((time.monotonic(), request.headers))
         if self.answers:
             return self.answers.pop(0)

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from knockon.core.alerts import ORIGIN, ORIGIN_LABEL
 from knockon.core.events import Event
 from knockon.notify.receivers import alertmanager as module
-from tests.notify.servers import drained, eventually, incident, running
+from tests.daemons import eventually
+from tests.notify.servers import drained, incident, running
 from tests.support import free_port, program, wait_for
 
 

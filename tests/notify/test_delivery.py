@@ -8,9 +8,8 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from knockon.core.errors import InputError, KnockonError
-from knockon.notify import courier
-from knockon.notify.receivers.http import MAX_ANSWER_BYTES, MAX_RETRY_AFTER_S, retry_after_s
-from tests.notify.servers import SLACK_TOKEN, drained, eventually, incident, running, settings, warning
+from tests.daemons import eventually
+from tests.notify.servers import SLACK_TOKEN, drained, incident, running, settings, warning
 from tests.support import free_port, run_knockon
 
 NASTY = "<!channel> &amp; *x* \r\nBcc: a@b.test \x1b[31m 数据库 " + "&" * 2000
@@ -51,14 +50,58 @@ async def test_a_failed_webhook_is_tried_again_under_the_same_id_and_its_thread_
     assert len({headers["webhook-id"] for _, headers in services.requests[:3]}) == 1
 
 
-async def test_a_message_that_always_fails_holds_up_no_other_and_is_given_up_in_the_end(tmp_path, services):
-    services.answers = [web.Response(status=500)]
+@pytest.mark.limit("tries of one message")
+async def test_a_message_is_tried_for_three_days_and_then_given_up(tmp_path, services):
+    services.answers = [web.Response(status=500), web.Response(status=500)]
     async with running(tmp_path, services.receiver("webhook")) as notifier:
-        notifier.submit([warning("a x")], long_ago := time.time() - courier.GIVE_UP_AFTER_S - 1)
-        notifier.release(long_ago)
-        notifier.submit([warning("b y")], time.time())
+        for name, age_s in (("a x", 3 * 86400 + 1), ("b y", 3 * 86400 - 120)):
+            notifier.submit([warning(name)], then := time.time() - age_s)
+            notifier.release(then)
         await drained(notifier, 2)
-        assert [each.state for each in notifier.deliveries()] == ["delivered", "failed"]
+        outcomes = [(each.state, each.attempts) for each in notifier.deliveries()]
+    assert outcomes == [("delivered", 2), ("failed", 1)]
+
+
+@pytest.mark.limit("lines in a notice; events in a webhook's body")
+@pytest.mark.parametrize(
+    ("count", "last_line"),
+    [(20, "web19 down"), (21, "… and 1 more"), (100, "… and 80 more"), (10_000, "… and 9,980 more")],
+)
+async def test_a_large_incident_lists_its_first_events_and_counts_the_rest(
+    tmp_path, services, count, last_line
+):
+    async with running(tmp_path, services.receiver("webhook")) as notifier:
+        notifier.submit([incident(*(f"web{number} down" for number in range(count)))], time.time())
+        await drained(notifier, 1)
+    data = services.accepted[0]["data"]
+    assert len(data["text"].splitlines()) == min(count, 21) and data["text"].endswith(last_line)
+    assert [each["host"] for each in data["events"]] == [f"web{number}" for number in range(min(count, 100))]
+    assert data["event_count"] == count
+
+
+@pytest.mark.limit("a receiver's answer")
+@pytest.mark.heavy
+async def test_a_receiver_has_15_seconds_to_answer(tmp_path, services):
+    slow = services.receiver("webhook", name="slow", url=f"{services.url}/webhook/?wait=13")
+    async with running(tmp_path, slow, services.receiver("webhook", "hung")) as notifier:
+        notifier.submit([incident("a x")], time.time())
+        assert await eventually(lambda: notifier.status()[1].last_error) == "no answer in 15 s"
+        outcomes = {each.receiver: (each.state, each.attempts) for each in notifier.deliveries()}
+    assert outcomes == {"slow": ("delivered", 1), "hung": ("waiting", 1)}
+
+
+@pytest.mark.limit("a receiver's answer")
+async def test_a_mebibyte_of_an_answer_is_read_and_an_endless_one_is_left(tmp_path, services):
+    async def endless():
+        while True:
+            yield bytes(2**16)
+
+    services.answers = [web.Response(text='{"ok": true}'.rjust(2**20)), web.Response(body=endless())]
+    bot = services.receiver("slack", "slack_api", token=SLACK_TOKEN, channel="#ops")
+    async with running(tmp_path, bot, services.receiver("webhook")) as notifier:
+        await notifier.test("slack_api")
+        await notifier.test("webhook")
+    assert (len(services.requests), services.answers) == (2, [])
 
 
 async def test_after_410_a_webhook_is_sent_nothing_until_a_test_works(tmp_path, services):
@@ -128,9 +171,7 @@ async def test_pagerduty_is_triggered_acknowledged_and_resolved_under_one_key(tm
 
 
 async def test_a_refusal_is_not_tried_again_and_its_error_holds_no_secret(tmp_path, services):
-    services.answers = [
-        web.Response(status=400, text="No /pagerduty/T0PSECRET\x1b" + " " * 2 * MAX_ANSWER_BYTES)
-    ]
+    services.answers = [web.Response(status=400, text="No /pagerduty/T0PSECRET\x1b")]
     async with running(tmp_path, services.receiver("pagerduty")) as notifier:
         notifier.submit([incident("a x")], time.time())
         await drained(notifier, 1)
@@ -138,8 +179,25 @@ async def test_a_refusal_is_not_tried_again_and_its_error_holds_no_secret(tmp_pa
     assert (delivery.state, delivery.attempts, delivery.error.strip()) == ("failed", 1, "HTTP 400 No /…")
 
 
-def test_no_receiver_can_ask_for_an_endless_wait():
-    assert [retry_after_s(text) for text in ("1e99", "nan", "-5")] == [MAX_RETRY_AFTER_S, 0, 0]
+@pytest.mark.limit("a receiver's `Retry-After`")
+@pytest.mark.parametrize(
+    ("asked", "waited"), [("3599", 3599), ("3601", 3600), ("Fri, 31 Dec 2999 23:59:59 GMT", 3600)]
+)
+async def test_a_receiver_is_left_alone_as_long_as_it_asks_up_to_an_hour(
+    tmp_path, services, monkeypatch, asked, waited
+):
+    async def skip_long_waits(seconds, sleep=asyncio.sleep):
+        if seconds > 60:
+            waits.append((seconds, len(services.requests)))
+        await sleep(0 if seconds > 60 else seconds)
+
+    waits = []
+    monkeypatch.setattr(asyncio, "sleep", skip_long_waits)
+    services.answers = [web.Response(status=429, headers={"Retry-After": asked})]
+    async with running(tmp_path, services.receiver("webhook")) as notifier:
+        notifier.submit([incident("a x")], time.time())
+        await drained(notifier, 1)
+    assert (waits, len(services.accepted)) == ([(waited, 1)], 1)
 
 
 async def test_a_heartbeat_goes_on_and_takes_no_alerts(tmp_path, services):

@@ -9,8 +9,6 @@ from msgspec.structs import replace
 from knockon.core.errors import InputError
 from knockon.core.events import Event
 from knockon.notify import Notifier, Silence
-from knockon.notify.notifier import MAX_SILENCES
-from knockon.notify.threads import MAX_IN_SUMMARY
 from tests.notify.servers import ROUTING_KEY, SECRET, absence, incident, settings, warning
 from tests.support import ROOT
 
@@ -41,7 +39,9 @@ class Desk:
         return self
 
     def told(self, receiver=None):
-        return [(each.created, each.title) for each in reversed(self.notifier.deliveries(9999, 0, receiver))]
+        return [
+            (each.created, each.title) for each in reversed(self.notifier.deliveries(99_999, 0, receiver))
+        ]
 
 
 def grown(alert, name, severity=None):
@@ -124,8 +124,9 @@ def test_a_brief_incident_is_still_told(tmp_path):
     assert desk.told() == [(30, "[Critical] a x"), (30, "[Resolved] a x")]
 
 
+@pytest.mark.limit("new threads to one receiver")
 def test_past_the_rate_cap_alerts_are_summarised_and_none_is_dropped(tmp_path):
-    storm = [incident(f"web{number} down") for number in range(10 + MAX_IN_SUMMARY + 5)]
+    storm = [incident(f"web{number} down") for number in range(10 + 1000 + 5)]
     later = [absence("db1"), absence("db2")]
     desk = Desk(tmp_path).at(0, *storm).at(20, *later).at(70, resolved(later[0])).until(200)
     assert [(second, title.split(" more ")[0]) for second, title in desk.told()[10:]] == [
@@ -136,6 +137,22 @@ def test_past_the_rate_cap_alerts_are_summarised_and_none_is_dropped(tmp_path):
     desk.at(300, *map(resolved, storm[10:-1]))
     assert [title[:16] for _, title in desk.told()[13:]] == ["[Resolved] 1,000"]
     assert desk.at(700, incident("db9 down")).until(730).told()[-1] == (730, "[Critical] db9 down")
+
+
+@pytest.mark.limit("new threads to one receiver")
+@pytest.mark.heavy
+def test_a_webhook_gets_10_000_threads_in_ten_minutes_even_beside_a_thousand_silences(tmp_path):
+    desk = Desk(tmp_path, HOOK)
+    for number in range(1000):
+        desk.notifier.add_silence(Silence(until=9000, hosts=(f"db{number}-*",)), 0)
+    desk.at(0, *(incident(f"web{number} down") for number in range(10_002)))
+    told = desk.at(595, incident("last down")).at(600, incident("next down")).until(630).told()
+    assert len(told) == 10_003
+    assert told[-3:] == [
+        (30, "[Critical] 2 more alerts than the rate cap allows"),
+        (625, "[Critical] last down"),
+        (630, "[Critical] next down"),
+    ]
 
 
 def test_warnings_do_not_use_up_the_cap_of_incidents(tmp_path):
@@ -167,13 +184,18 @@ def test_a_silence_does_not_keep_a_page_open(tmp_path):
     assert [title[:5] for _, title in desk.told()] == ["[Crit", "[Reso"]
 
 
-def test_silences_must_end_in_the_future_and_are_limited(tmp_path):
-    notifier = Desk(tmp_path).notifier
+def test_a_silence_must_end_in_the_future(tmp_path):
     with pytest.raises(InputError, match="future"):
-        notifier.add_silence(Silence(until=5), 10)
-    with pytest.raises(InputError, match="silences already"):
-        for _ in range(MAX_SILENCES + 1):
-            notifier.add_silence(Silence(until=50), 10)
+        Desk(tmp_path).notifier.add_silence(Silence(until=5), 10)
+
+
+def test_an_incident_under_several_silences_is_held_until_one_of_its_events_is_uncovered(tmp_path):
+    desk = Desk(tmp_path)
+    for until, host in ((100, "db1"), (200, "db*"), (300, "web1"), (400, "other")):
+        desk.notifier.add_silence(Silence(until=until, hosts=(host,)), 0)
+    assert desk.at(0, incident("db1 x", "web1 y")).until(500).told() == [
+        (200, "[Critical] db1 x, then web1 y")
+    ]
 
 
 def test_a_restart_starts_nothing_again_though_the_scorer_repeats_itself(tmp_path):

@@ -78,7 +78,7 @@ class HttpReceiver(Receiver, frozen=True, kw_only=True):
 def retry_after_s(header: str) -> float:
     """The wait that a Retry-After header asks for, in seconds or as a date.
 
-    >>> retry_after_s("30"), retry_after_s("Wed, 21 Oct 2015 07:28:00 GMT"), retry_after_s("soon")
+    >>> retry_after_s("30"), retry_after_s("Wed, 21 Oct 2015 07:28:00 GMT"), retry_after_s("nan")
     (30.0, 0, 0)
     """
     try:
