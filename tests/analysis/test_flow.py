@@ -62,6 +62,24 @@ def test_a_dirty_file_is_cleaned_reshaped_and_joined():
     assert rows == [("?", "db1", 58, 1), ("r1", "007", 42, 2)]
 
 
+def test_a_column_of_whole_numbers_rounds_no_value_that_is_put_in_it():
+    Path("a.csv").write_text("host,cpu\na,1\nb,2\nc,\n")
+    steps = 'replace = { column = "cpu", values = { 1 = 0.25, "1.5" = 9 } }', 'select = ["cpu"]'
+    assert run('source.file = "a.csv"\n', *steps) == [(0.25,), (2,), (None,)]
+    assert run('source.file = "a.csv"\n', "cleanse.fill.cpu = 0.4")[-1] == ("c", 0.4)
+
+
+def test_a_long_id_keeps_its_digits_beside_a_missing_one():
+    Path("a.csv").write_text("id\n12345678901234567\nn/a\n")
+    assert run('source.file = "a.csv"\n') == [("12345678901234567",), ("n/a",)]
+
+
+def test_a_logs_pattern_may_use_the_classes_of_re2():
+    Path("a.log").write_text("café 12\n")
+    source = r"""source = { file = "a.log", patterns.p = '(?P<word>\pL+) (?P<n>[[:digit:]]+)' }"""
+    assert run(source + "\n") == [("p", "café", "12", "café 12")]
+
+
 def test_an_event_takes_its_hosts_latest_sample(store):
     latest = 'merge = { source = { store = "store", read = "samples" }, on = ["host"], how = "latest" }'
     rows = run('source.store = "store"\n', latest, 'select = ["host", "cpu"]')

@@ -1,7 +1,6 @@
 """Raw log lines as rows, by named patterns."""
 
 import logging
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -36,12 +35,14 @@ def read_log(path: str, patterns: dict[str, str]) -> Iterator[pa.Table]:
 
 
 def _structure(patterns: dict[str, str]) -> str:
+    import regex  # only to find the groups; `re` lacks some of RE2's syntax
+
     groups: dict[str, list[str]] = {}
     extracts = []
     for index, (name, pattern) in enumerate(patterns.items()):
         try:
-            compiled = re.compile(pattern)
-        except re.error as error:
+            compiled = regex.compile(pattern)
+        except regex.error as error:
             raise InputError(f"pattern {name!r}: {error}") from error
         for group, number in compiled.groupindex.items():
             groups.setdefault(group, []).append(f"WHEN {literal(name)} THEN groups{index}.g{number}")

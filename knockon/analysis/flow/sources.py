@@ -25,6 +25,8 @@ from knockon.store.shapes import TIME
 from knockon.store.sources import is_prometheus, open_reader
 from knockon.store.sql import Views, chosen, merged_events
 
+_LOSES_DIGITS = {pa.int64(): r"^[-+]?(0\d|\d{19})", pa.float64(): r"^[-+]?(0\d|\d{16})"}
+
 log = logging.getLogger(__name__)
 
 
@@ -111,7 +113,7 @@ def _fits(text: pa.Array, kind: pa.DataType, role: str | None, reader: Reader) -
         return True
     if role in ("host", "event") or (kind == TIME and role not in ("time", "end")):
         return False
-    if kind != TIME and pc.match_substring_regex(text, r"^[-+]?(0\d|\d{19})").true_count:
+    if kind != TIME and pc.match_substring_regex(text, _LOSES_DIGITS[kind]).true_count:
         return False
     if kind == pa.int64():
         return not pc.match_substring_regex(text, r"^-?\d+$").false_count

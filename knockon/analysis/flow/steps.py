@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import duckdb
@@ -29,15 +30,27 @@ class Before:
     def has(self, name: str) -> bool:
         return name.lower() in map(str.lower, self.schema.names)
 
+    @property
+    def attributes(self) -> list[str]:
+        return [field.name for field in self.schema if is_number(field.type) and field.name.lower() != "host"]
+
     def column(self, name: str) -> str:
         if not self.has(name):
             raise InputError(f"there is no column {name!r}; {did_you_mean(name, self.schema.names)}")
         return identifier(name)
 
+    def type_of(self, name: str) -> pa.DataType:
+        self.column(name)
+        return next(field.type for field in self.schema if field.name.lower() == name.lower())
+
+    def constant(self, column: str, value: str | float) -> str:
+        """Text takes the type of the column beside it, which would round 0.5 in one of whole numbers."""
+        kind, text = self.type_of(column), str(value)
+        rounds = (pa.types.is_integer(kind) or pa.types.is_decimal(kind)) and not text.lstrip("-").isdecimal()
+        return literal(text) + "::DOUBLE" * rounds
+
     def require_times(self) -> None:
-        self.column("time")
-        kind = next(field.type for field in self.schema if field.name.lower() == "time")
-        if not pa.types.is_timestamp(kind):
+        if not pa.types.is_timestamp(kind := self.type_of("time")):
             raise InputError(f"`time` holds {kind}; make it a timestamp first, as with to_timestamp(time)")
 
     def expression(self, text: str) -> str:
@@ -90,8 +103,8 @@ def _replace(replace: Replace, before: Before) -> str:
     if replace.pattern is not None:
         value = f"regexp_replace({column}, {literal(replace.pattern)}, {literal(replace.replacement)}, 'g')"
     else:
-        pairs = (replace.values or {}).items()
-        whens = " ".join(f"WHEN {literal(old)} THEN {literal(str(new))}" for old, new in pairs)
+        constant, pairs = partial(before.constant, replace.column), (replace.values or {}).items()
+        whens = " ".join(f"WHEN {constant(old)} THEN {constant(new)}" for old, new in pairs)
         value = f"CASE {column} {whens} ELSE {column} END"
     return before.setting(f"FROM {before.table}", {replace.column: value})
 
@@ -110,7 +123,8 @@ def _cleanse(cleanse: Cleanse, before: Before) -> str:
         carried = {name: f"last_value({column(name)} IGNORE NULLS) OVER ({past})" for name in cleanse.carry}
         query = before.setting(query, carried)
     filled = {
-        name: f"coalesce({column(name)}, {literal(str(value))})" for name, value in cleanse.fill.items()
+        name: f"coalesce({column(name)}, {before.constant(name, value)})"
+        for name, value in cleanse.fill.items()
     }
     query = before.setting(query, filled)
     if cleanse.required:
@@ -150,10 +164,7 @@ def _aggregate(aggregate: Aggregate, before: Before) -> str:
 
 def _resample(resample: Resample, before: Before) -> str:
     before.require_times()
-    numbers = [
-        field.name for field in before.schema if is_number(field.type) and field.name.lower() != "host"
-    ]
-    means = {name: f"avg({identifier(name)}::DOUBLE)" for name in numbers} or {"count": "count(*)"}
+    means = {name: f"avg({identifier(name)}::DOUBLE)" for name in before.attributes} or {"count": "count(*)"}
     width = round(resample.every * 1e6)
     # Integer arithmetic is several times faster than time_bucket on a time with a zone.
     start = f"epoch_us(time) - (epoch_us(time) % {width} + {width}) % {width}"
@@ -167,10 +178,7 @@ def _resample(resample: Resample, before: Before) -> str:
 def _thresholds(thresholds: tuple[Threshold, ...], before: Before) -> str:
     before.require_times()
     before.column("host")
-    attributes = [
-        field.name for field in before.schema if is_number(field.type) and field.name.lower() != "host"
-    ]
-    return threshold_events(before.database, before.table, attributes, thresholds)
+    return threshold_events(before.database, before.table, before.attributes, thresholds)
 
 
 _STEPS: dict[str, Callable[[Any, Before], str]] = {
