@@ -11,7 +11,7 @@ import pandas as pd
 
 from benchmarks._harness import best_seconds, print_table
 from benchmarks._samples import HOSTS, INTERVAL_S, START, sample_store
-from knockon.analysis import Sandbox
+from knockon.analysis.sandbox import Sandbox
 from knockon.store import read_events
 from knockon.store.duck import connect
 

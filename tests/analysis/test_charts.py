@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from knockon.analysis import CHART_KINDS, chart_figure, charts
+from knockon.analysis import charts
+from knockon.analysis.charts import CHART_KINDS, chart_figure
 from knockon.core.errors import InputError
 from tests.support import run_knockon
 
@@ -30,12 +31,25 @@ def test_a_heat_map_has_a_row_for_each_host(store):
     assert [value for value in cells["z"][0] if value is not None] == [10, 20, 60]
 
 
+@pytest.mark.limit("a chart")
 def test_a_crowded_chart_says_what_it_leaves_out():
-    rows = pa.table({"a": range(9000), "b": range(9000), "host": [f"h{row % 30}" for row in range(9000)]})
-    figure = chart_figure(rows, "scatter")
-    assert len(figure["data"]) == charts.MAX_GROUPS
-    assert sum(len(dots["x"]) for dots in figure["data"]) == charts.SCATTER_POINTS
-    assert "20 of 30" in figure["layout"]["title"]["text"]
+    def drawn(kind, hosts, rows):
+        """The first host has the fewest rows."""
+        names = ["h0", *(f"h{row % (hosts - 1) + 1}" for row in range(rows - 1))]
+        figure = chart_figure(pa.table({"a": range(rows), "b": range(rows), "host": names}), kind)
+        return figure["data"], figure["layout"]["title"]["text"]
+
+    traces, note = drawn("scatter", 20, 5000)
+    assert (len(traces), sum(len(dots["x"]) for dots in traces), note) == (20, 5000, "")
+    traces, note = drawn("scatter", 21, 5002)
+    assert {dots["name"] for dots in traces} == {f"h{number}" for number in range(1, 21)}
+    assert sum(len(dots["x"]) for dots in traces) == 5000
+    assert note == "The 20 of 21 values of host with the most rows. 5,000 of 5,001 points"
+
+    (cells,), note = drawn("heatmap", 100, 999)
+    assert (len(cells["y"]), note) == (100, "")
+    (cells,), note = drawn("heatmap", 101, 999)
+    assert len(cells["y"]) == 100 and "h0" not in cells["y"] and "100 of 101" in note
 
 
 @pytest.mark.parametrize("kind", CHART_KINDS)

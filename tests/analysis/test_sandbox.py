@@ -1,7 +1,11 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
 import pytest
 
-from knockon.analysis import Sandbox, sandbox, sealed
+from knockon.analysis import sandbox, sealed
 from knockon.analysis.derive import derive, drop_attribute, set_value
+from knockon.analysis.sandbox import Sandbox
 from knockon.core.errors import InputError
 from knockon.core.events import Event, Sample
 
@@ -84,7 +88,6 @@ def test_only_a_select_over_the_tables_runs(box, tmp_path):
         "FROM duckdb_settings()",
         "SELEC 1",
         "",
-        "SELECT " + "1" * sandbox.MAX_SQL_LENGTH,
     ):
         with pytest.raises(InputError):
             box.run(sql, ["db1"])
@@ -100,17 +103,44 @@ def test_the_database_itself_is_sealed_behind_the_check_on_the_sql(store, tmp_pa
         sealed.answer(store, sandbox.Question(f"FROM read_csv('{tmp_path}/private.csv')", None, 9, 9))
 
 
-def test_a_query_past_a_limit_is_stopped_and_the_next_one_runs(store, monkeypatch):
-    box = Sandbox(store.location, seconds=0.2)
-    try:
-        with pytest.raises(InputError, match="took more than"):
+@pytest.mark.limit("SQL from the dashboard or API")
+def test_a_query_and_its_result_have_a_largest_size(box):
+    assert len(box.run("FROM events".ljust(20_000), None).table) == 3
+    with pytest.raises(InputError, match="at most 20,000 characters"):
+        box.run("FROM events".ljust(20_001), None)
+    assert len(box.run("SELECT repeat('x', 1048000) FROM range(32)", None).table) == 32
+    with pytest.raises(InputError, match="larger than 32 MiB"):
+        box.run("SELECT repeat('x', 1048577) FROM range(32)", None)
+
+
+def test_a_query_past_its_time_is_stopped_and_the_next_one_runs(store):
+    with closing(Sandbox(store.location, seconds=0.2)) as box:
+        with pytest.raises(InputError, match=r"took more than 0\.2 s"):
             box.run("SELECT sum(hash(range)) FROM range(1000000000000)", None)
         box._seconds = 60
-        with pytest.raises(InputError, match="larger than"):
-            box.run(f"SELECT repeat('x', {sandbox.MAX_ANSWER_BYTES})", None)
-        with monkeypatch.context() as patch, pytest.raises(InputError, match="MiB of memory"):
-            patch.setattr(sandbox, "MAX_MEMORY_BYTES", 400 << 20)
-            box.run("SELECT length(repeat('x', 900000000 + range::INTEGER)) FROM range(2)", None)
         assert len(box.run("FROM events", None).table) == 3
-    finally:
-        box.close()
+
+
+@pytest.mark.heavy
+@pytest.mark.limit("SQL from the dashboard or API")
+def test_a_query_has_fifteen_seconds_and_a_gibibyte(box):
+    assert len(box.run("SELECT sleep_ms(13000)", None).table) == 1
+    with pytest.raises(InputError, match="took more than 15 s"):
+        box.run("SELECT sleep_ms(17000)", None)
+    text = "SELECT strlen(repeat('x', {} + range::INTEGER)) FROM range({})"
+    assert box.run(text.format(500_000_000, 1), None).table[0].to_pylist() == [500_000_000]
+    with pytest.raises(InputError, match="more than 1,024 MiB of memory"):
+        box.run(text.format(900_000_000, 2), None)
+    with pytest.raises(InputError, match="Out of Memory"):
+        box.run("SELECT count(DISTINCT repeat('x', 4000) || range) FROM range(1000000)", None)
+    assert len(box.run("FROM events", None).table) == 3
+
+
+@pytest.mark.heavy
+@pytest.mark.limit("such queries at once")
+def test_queries_run_two_at_a_time_and_wait_half_a_minute_for_their_turn(box):
+    with ThreadPoolExecutor(7) as pool:
+        # Turns begin after 0, 11 and 22 s, and a fourth would after 33 s.
+        asked = [pool.submit(box.run, "SELECT sleep_ms(11000)", None) for _ in range(7)]
+    (refusal,) = filter(None, (each.exception() for each in asked))
+    assert "other queries are still running" in str(refusal)
