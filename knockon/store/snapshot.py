@@ -1,6 +1,7 @@
 """A Delta table's files at one version. It pickles, so that a worker can read them by itself."""
 
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -77,8 +78,10 @@ class Snapshot:
         hosts: Collection[str] | None = None,
     ) -> pa.Table:
         with self.location.failures("read"):
-            dataset = self.between(since, until).dataset()
-            return dataset.to_table(list(columns), filter=within(since, until) & among(hosts))
+            dataset, period = self.between(since, until).dataset(), within(since, until)
+            if hosts is None:
+                return dataset.to_table(list(columns), filter=period)
+            return _of_hosts(dataset, columns, period, hosts)
 
 
 def among(hosts: Collection[str] | None) -> pc.Expression:
@@ -88,3 +91,31 @@ def among(hosts: Collection[str] | None) -> pc.Expression:
     # Row groups are skipped by the range; the set then picks the rows.
     listed = host.isin(pa.array(list(hosts), pa.string()))
     return listed & (host >= min(hosts)) & (host <= max(hosts)) if hosts else pc.scalar(False)
+
+
+def _of_hosts(
+    dataset: Any, columns: Sequence[str], period: pc.Expression, hosts: Collection[str]
+) -> pa.Table:
+    """Arrow's own filter would first spell out every row's text, which takes three times as long."""
+    import pyarrow.dataset as ds
+
+    text = [field.name for field in dataset.schema if field.type == pa.string()]
+    as_codes = ds.ParquetFileFormat(dictionary_columns=text)
+    coded = pa.schema(
+        field.with_type(pa.dictionary(pa.int32(), field.type)) if field.name in text else field
+        for field in dataset.schema
+    )
+    condition = period & among(hosts)
+
+    def narrowed(file: Any) -> Any:
+        groups = [group.id for group in file.subset(condition, dataset.schema).row_groups]
+        return as_codes.make_fragment(file.path, dataset.filesystem, row_groups=groups)
+
+    with ThreadPoolExecutor(pa.io_thread_count()) as pool:  # each waits for a file's footer
+        files = ds.FileSystemDataset(list(pool.map(narrowed, dataset.get_fragments())), coded, as_codes)
+    shape, wanted = pa.schema(map(dataset.schema.field, columns)), pa.array(list(hosts), pa.string())
+    batches = (
+        batch.filter(pc.is_in(batch["host"].dictionary, wanted).take(batch["host"].indices))
+        for batch in files.to_batches(list(dict.fromkeys([*columns, "host"])), filter=period)
+    )
+    return pa.Table.from_batches([batch.select(columns).cast(shape) for batch in batches], shape)
