@@ -8,7 +8,7 @@ from knockon.core.errors import InputError
 
 DAY_S = 86400
 
-_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": DAY_S, "w": 7 * DAY_S}
 _PART = r"(\d+(?:\.\d+)?)\s*(ms|[smhdw]|$)(?:(?<=s)ec(?:ond)?|(?<=m)in(?:ute)?|(?<=h)(?:ou)?r|ay|eek)?s?\s*"
 
 
@@ -37,7 +37,7 @@ def format_duration(seconds: float) -> str:
     >>> [format_duration(seconds) for seconds in (0.25, 45, 600, 86400, 300_000)]
     ['0.25 s', '45 s', '10 min', '24 h', '3.5 days']
     """
-    for unit, size in (("days", 86400), ("h", 3600), ("min", 60), ("s", 1)):
+    for unit, size in (("days", DAY_S), ("h", 3600), ("min", 60), ("s", 1)):
         if seconds >= 2 * size or unit == "s":
             break
     count = seconds / size

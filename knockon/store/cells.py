@@ -24,7 +24,10 @@ MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n
 _DECIMAL_COMMA = r"^ *[-+]?(\d+|\d{1,3}([.\pZ]\d{3})+),\d+([eE][-+]?\d+)? *$"
 _POINT_OR_THOUSAND = r"^ *[-+]?[1-9]\d{0,2}\.\d{3} *$"
 _WITH_COMMA = re.compile(r"\s*[-+]?\d[\d.\s]*,\d[\d.,]*\s*")
-_COMPACT_DATES = (19 * 10**12, 21 * 10**12)  # 20270102030405 is a date, not the 27th century in milliseconds
+_SPACED = re.compile(r"[-+]?[1-9]\d{0,2}(\s\d{3})+(\.\d+)?")
+_ROUNDED = r"^\d[.,]\d{1,5}E\+\d\d$"
+# 202701020304 and 20270102030405 are dates, not 1976 and the 27th century in milliseconds.
+_COMPACT_DATES = ((19 * 10**10, 21 * 10**10), (19 * 10**12, 21 * 10**12))
 
 
 def as_text(cells: pa.Array) -> pa.Array:
@@ -80,10 +83,28 @@ def plausible(times: pa.Array) -> pa.Array:
     return pc.if_else(inside, times, None) if inside.false_count else times
 
 
-def counts_days(times: pa.Array) -> bool:
-    """Whether they came from numbers with fractions that, as days since 1900, all lie in 2000 to 2040."""
+def spreadsheet_harm(text: pa.Array, times: pa.Array) -> str | None:
+    """What a spreadsheet did to a column that still reads as epoch numbers, and the remedy."""
+    if pc.match_substring_regex(text[:100], _ROUNDED).true_count == min(len(text), 100) > 0:
+        return "were rounded by a spreadsheet; format that column to show every digit"
+    # Numbers with fractions that, as days since 1900, all lie in 2000 to 2040.
     low, high = (bound.as_py() for bound in pc.min_max(times.cast(pa.int64())).values())
-    return low is not None and 36526e6 <= low <= high <= 51136e6 and bool(low % 10**6 or high % 10**6)
+    if low is not None and 36526e6 <= low <= high <= 51136e6 and (low % 10**6 or high % 10**6):
+        return "look like a spreadsheet's count of days; format that column as dates"
+    return None
+
+
+def are_clocks(times: pa.Array, dates: pa.Array) -> bool:
+    """Whether the times are times of day: 03:04, or 030405 beside the date 20270102."""
+    if pc.match_substring_regex(as_text(times), r"^\s*\d\d?:\d\d").true_count:
+        return True
+    compact = pc.match_substring_regex(join_clocks(dates, times), r"^(19|20)\d{6} \d{6}$")
+    return bool(compact.true_count > compact.false_count)
+
+
+def join_clocks(dates: pa.Array, clocks: pa.Array) -> pa.Array:
+    days = pc.replace_substring_regex(as_text(dates), r"[ T]00?:00(:00(\.0+)?)?$", "")
+    return pc.binary_join_element_wise(days, as_text(clocks), " ")
 
 
 def as_names(cells: pa.Array) -> pa.Array:
@@ -110,7 +131,7 @@ def as_numbers(cells: pa.Array, decimal_comma: bool) -> pa.Array:
 def holds_numbers(cells: pa.Array) -> bool | None:
     """Whether at least half of the filled cells look like numbers; None for text with none filled."""
     if not is_text(cells.type):
-        return is_number(cells.type) or pa.types.is_null(cells.type)
+        return None if pa.types.is_null(cells.type) else is_number(cells.type)
     filled = as_text(cells).filter(pc.invert(is_missing(cells)))[:1000].to_pylist()
     numbers = sum(_number(cell) is not None or bool(_WITH_COMMA.fullmatch(cell)) for cell in filled)
     return 2 * numbers >= len(filled) if filled else None
@@ -132,7 +153,7 @@ def _parse(cells: pa.Array, decimal_comma: bool) -> pa.Array:
 
 def _number(cell: str) -> float | None:
     try:
-        return None if "_" in cell else float(cell)
+        return None if "_" in cell else float("".join(cell.split()) if _SPACED.fullmatch(cell) else cell)
     except ValueError:
         return None
 
@@ -150,7 +171,7 @@ def _from_epoch(cells: pa.Array) -> pa.Array | None:
     units = [
         [nanos for limit, nanos in NANOS_PER_UNIT_BELOW.items() if abs(at) < limit] for at in (low, high)
     ]
-    if not units[0] or units[0] != units[1] or (high >= _COMPACT_DATES[0] and low < _COMPACT_DATES[1]):
+    if not units[0] or units[0] != units[1] or any(high >= a and low < b for a, b in _COMPACT_DATES):
         return None
     values, nanos = numbers.fill_null(0).to_numpy(), units[0][0]
     missing = numbers.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)

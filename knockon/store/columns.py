@@ -1,7 +1,7 @@
 """Which of a file's columns holds the time, the host and the event."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from knockon.core.errors import InputError, did_you_mean
 
@@ -13,14 +13,18 @@ _USUAL = {
     "deviceid instanceid serverid machineid computer",
     "event": "event eventname alertname alarm alarmname alert eventtype alarmtype alerttype alarmid "
     "alarmcode eventcode eventid alertid",
-    "end": "end endtimestamp endtime endsat endedat resolvedat clearedat cleartime",
+    "end": "end endtimestamp endtime endsat endedat resolvedat clearedat cleartime recoverytime",
     "severity": "severity level",
 }
 USUAL_NAMES = {role: names.split() for role, names in _USUAL.items()}
 # These also name other things, so they don't make a file one of events.
-VAGUE_EVENT_NAMES = ["kind", "type", "name", "message"]
+VAGUE_EVENT_NAMES = ["kind", "type", "name", "message", "problem"]
 # In a table to learn from, these are as likely to be features.
 VAGUE_TIME_NAMES = ["start", "epoch"]
+# Beside a lone `value`, these say which attribute it is.
+ATTRIBUTE_NAMES = ["metric", "metricname", "attribute", "field", "measurement", "name", "key"]
+
+_CODE = re.compile(r"(?i:column1|table|severity|p?id|.*[\W_]id)|.*[a-z]I[dD]")
 
 
 def plain(name: str) -> str:
@@ -29,6 +33,15 @@ def plain(name: str) -> str:
 
 def is_usual(name: str) -> bool:
     return any(plain(name) in names for names in USUAL_NAMES.values())
+
+
+def is_a_code(name: str) -> bool:
+    """Whether a column's numbers only count or label the rows.
+
+    >>> [name for name in ("ID", "record_id", "EventId", "column1", "humid", "cpu") if is_a_code(name)]
+    ['ID', 'record_id', 'EventId', 'column1']
+    """
+    return bool(_CODE.fullmatch(name))
 
 
 def find_column(wanted: Sequence[str], names: Sequence[str]) -> str | None:
@@ -51,3 +64,12 @@ def find_roles(names: Sequence[str], chosen: Mapping[str, str], where: str) -> d
         if role not in roles and (found := find_column(usual, free)):
             roles[role] = found
     return roles
+
+
+def refuse_case_twins(names: Iterable[str], where: str = "") -> None:
+    """SQL and the store would fold `rx` and `RX` into one column, with only one of a row's two values."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        if (twin := spellings.setdefault(name.lower(), name)) != name:
+            cause = f"the columns {twin!r} and {name!r} differ only in letter case; rename one"
+            raise InputError(f"{where}: {cause}" if where else cause)

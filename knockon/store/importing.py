@@ -9,9 +9,8 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knockon.core.errors import InputError
 from knockon.core.progress import Progress, no_progress
-from knockon.store.duck import connect, identifier
+from knockon.store.columns import refuse_case_twins
 from knockon.store.merge import merge_events
 from knockon.store.options import ReadOptions
 from knockon.store.records import Arrival, fit_attributes
@@ -24,7 +23,6 @@ from knockon.store.sources import (
     open_reader,
     read_events,
     read_samples,
-    source_kind,
 )
 from knockon.store.store import Store
 
@@ -54,9 +52,7 @@ def import_source(
 ) -> Imported:
     """Add events or samples, making the store if need be. A bad row leaves the store as it was."""
     reader = None if is_store(source) or is_prometheus(source) else open_reader(source, options)
-    kind = kind or (
-        source_kind(source) if reader is None else "events" if reader.holds_events() else "samples"
-    )
+    kind = kind or ("events" if reader is None or reader.holds_events() else "samples")
     result = Imported(kind)
 
     def chunks() -> Iterator[pa.Table]:
@@ -66,7 +62,8 @@ def import_source(
 
     # A source that is plainly wrong should not leave an empty store behind.
     begun = chunks()
-    first_pass = [chain([_without_case_twins(next(begun))], begun)]
+    first_pass = [chain([first := next(begun)], begun)]
+    refuse_case_twins(first.column_names)
     target = store if isinstance(store, Store) else Store(store, create=True)
     table, arrival = target.writable(kind), Arrival(site, time.time(), imported=True)
 
@@ -84,15 +81,6 @@ def import_source(
     # Of two imports at once, the later to commit must look again at what is new.
     table.append_in_turn(records, "knockon-import")
     return result
-
-
-def _without_case_twins(chunk: pa.Table) -> pa.Table:
-    """The store would fold `rx` and `RX` into one column, which keeps only one of a row's two values."""
-    spellings: dict[str, str] = {}
-    for name in chunk.column_names:
-        if (twin := spellings.setdefault(name.lower(), name)) != name:
-            raise InputError(f"the columns {twin!r} and {name!r} differ only in letter case; rename one")
-    return chunk
 
 
 def _gathered(chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
@@ -113,6 +101,8 @@ def _unseen(chunk: pa.Table, stored: Snapshot) -> pa.Table:
     nearby = stored.between(first, last + 1)
     if not nearby.files:
         return chunk
+    from knockon.store.duck import connect, identifier
+
     database = connect()
     database.register("chunk", chunk)
     hosts = pc.unique(chunk["host"]).to_pylist()

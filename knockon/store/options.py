@@ -7,7 +7,7 @@ from datetime import UTC, datetime, tzinfo
 
 from knockon.core.errors import InputError, did_you_mean
 from knockon.core.settings import Settings
-from knockon.core.times import Duration, parse_duration
+from knockon.core.times import DAY_S, Duration, parse_duration
 from knockon.store.spellings import DateOrder, find_date_order, find_zone, parse_time
 
 ROLES = ("time", "host", "event", "end", "severity")
@@ -55,7 +55,9 @@ class ReadOptions:
         if not isinstance(moment, str):
             return moment
         order = self.date_order or find_date_order([moment], f"--{name}")
-        if (micros := parse_time(moment, zone, order)) is not None:
+        # Typed by a person, 20270102 is a day and not a second of 1970.
+        day = parse_time(f"{moment} 0:00", zone) if moment.isdecimal() else None
+        if (micros := day or parse_time(moment, zone, order)) is not None:
             return micros / 1e6
         try:
             return time.time() - (0 if moment == "now" else parse_duration(moment.removeprefix("-")))
@@ -68,6 +70,6 @@ class ReadOptions:
 class Retention(Settings, frozen=True):
     """How long records are kept after they arrive. None keeps them for ever."""
 
-    samples: Duration | None = Duration(30 * 86400)
+    samples: Duration | None = Duration(30 * DAY_S)
     events: Duration | None = None
     imports: Duration | None = None

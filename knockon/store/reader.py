@@ -11,8 +11,17 @@ import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
 from knockon.store import cells
-from knockon.store.columns import VAGUE_EVENT_NAMES, VAGUE_TIME_NAMES, find_column, find_roles, plain
-from knockon.store.files.rows import Rows
+from knockon.store.columns import (
+    ATTRIBUTE_NAMES,
+    VAGUE_EVENT_NAMES,
+    VAGUE_TIME_NAMES,
+    find_column,
+    find_roles,
+    is_a_code,
+    plain,
+)
+from knockon.store.files.rows import Rows, no_rows
+from knockon.store.long import widened
 from knockon.store.options import ReadOptions
 from knockon.store.shapes import TIME, within
 from knockon.store.spellings import DateOrder, find_date_order
@@ -38,7 +47,7 @@ class Reader:
     def holds_events(self) -> bool:
         if "event" in self.roles:
             return True
-        return bool(find_column(VAGUE_EVENT_NAMES, self.rows.schema.names)) and not self._numeric
+        return bool(find_column(VAGUE_EVENT_NAMES, self.rows.schema.names)) and not self._measures
 
     def events(self) -> Iterator[pa.Table]:
         """Chunks of records, in the file's order."""
@@ -51,22 +60,33 @@ class Reader:
         """Chunks with `time` and `host` where the file has them, numbers as floats and the rest as text."""
         if "time" not in self.options.columns and plain(self.roles.get("time", "")) in VAGUE_TIME_NAMES:
             del self.roles["time"]
-        return self._number_chunks(text)
+        numeric = set(self._numeric) - set(text)
+        return self._read(
+            self._key_columns + self._others,
+            lambda chunk, faults: self._numbers(chunk, self._others, numeric, faults),
+        )
 
     def samples(self) -> Iterator[pa.Table]:
+        """Chunks with `time`, `host` and a float column for each attribute."""
         self.require("time")
-        name = self.rows.name
-        if not self._numeric:
+        name, long = self.rows.name, self._long_form
+        if not self._numeric or (self._numeric != self._others and not any(self._holds_numbers.values())):
             raise InputError(f"{name}: no column holds numbers; the columns are {self._listed}")
-        if left_out := [column for column in self._others if column not in self._numeric]:
-            log.info(f"{name}: left out the columns that hold no numbers: {', '.join(map(repr, left_out))}")
+        kept, numeric = long or self._numeric, set(self._numeric)
+        if left_out := sorted(set(self._others) - set(kept)):
+            log.info(f"{name}: left out the columns that hold no attribute: {', '.join(map(repr, left_out))}")
         host = _SUFFIXES.sub("", Path(name).name)
         if "host" not in self.roles:
             log.info(f"{name}: with no host column, the host is {host!r}")
-        for chunk in self._number_chunks():
-            if "host" not in self.roles:
-                chunk = chunk.add_column(1, "host", pa.repeat(host, len(chunk)))
-            yield chunk.drop_columns(left_out)
+
+        def convert(chunk: pa.RecordBatch, faults: Faults) -> pa.Table:
+            table = self._numbers(chunk, kept, numeric, faults)
+            if long:
+                faults.append((long[0], "a name", table[long[0]].combine_chunks().is_null()))
+            return table if "host" in self.roles else table.add_column(1, "host", pa.repeat(host, len(table)))
+
+        chunks = self._read(self._key_columns + kept, convert)
+        return widened(pa.concat_tables(chunks), name, self.options.skip_bad_rows) if long else chunks
 
     def require(self, *roles: str) -> None:
         if missing := [role for role in roles if role not in self.roles]:
@@ -103,7 +123,7 @@ class Reader:
     def _chunks(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """At least one chunk, so that a file with no rows still has its columns."""
         names = list(dict.fromkeys([*columns, *filter(None, [self._date])]))
-        empty = self.rows.schema.empty_table().select(names)
+        empty = no_rows(self.rows.schema).select(names)
         waiting, size = [empty], 0
         for batch in self.rows.batches(names):
             if size >= CHUNK_CELLS:
@@ -112,11 +132,6 @@ class Reader:
             waiting.append(batch)
             size += len(batch) * len(names)
         yield _joined(waiting)
-
-    def _number_chunks(self, text: Collection[str] = ()) -> Iterator[pa.Table]:
-        numeric = [name for name in self._numeric if name not in text]
-        keys = [self.roles[role] for role in ("time", "host") if role in self.roles]
-        return self._read(keys + self._others, lambda chunk, faults: self._numbers(chunk, numeric, faults))
 
     def _events(self, chunk: pa.RecordBatch, faults: Faults) -> pa.Table:
         columns = self._keys(chunk, ("time", "host", "event"), faults)
@@ -132,11 +147,13 @@ class Reader:
             columns["end"] = pc.if_else(pc.greater_equal(ends, columns["time"]), cells.plausible(ends), None)
         return pa.table(columns)
 
-    def _numbers(self, chunk: pa.RecordBatch, numeric: list[str], faults: Faults) -> pa.Table:
+    def _numbers(
+        self, chunk: pa.RecordBatch, names: list[str], numeric: set[str], faults: Faults
+    ) -> pa.Table:
         columns = self._keys(chunk, [role for role in ("time", "host") if role in self.roles], faults)
         if "host" in columns:
             columns["host"] = cells.as_text(columns["host"])
-        for name in self._others:
+        for name in names:
             if name in numeric:
                 values = cells.as_numbers(chunk[name], self.rows.decimal_comma)
                 _note_unread(faults, name, "a number", chunk[name], values)
@@ -159,25 +176,24 @@ class Reader:
     def _times(self, chunk: pa.RecordBatch) -> pa.Array:
         column = chunk[self.roles["time"]]
         if self._has_date_apart:
-            column = pc.binary_join_element_wise(cells.as_text(chunk[self._date]), cells.as_text(column), " ")
+            column = cells.join_clocks(chunk[self._date], column)
+        elif plain(self.roles["time"]) == "date" and not pa.types.is_temporal(column.type):
+            column = pc.replace_substring_regex(cells.as_text(column), r"^(19|20)\d{6}$", r"\0 0:00")
         times = self.as_times(column)
-        if self.rows.is_delimited and cells.counts_days(times):
-            raise InputError(
-                f"{self.rows.name}: times such as {column[0]} look like a spreadsheet's count of days; "
-                "format that column as dates and save the file again"
-            )
+        if self.rows.is_delimited and (harm := cells.spreadsheet_harm(column, times)):
+            raise InputError(f"{self.rows.name}: times such as {column[0]} {harm} and save the file again")
         return cells.plausible(times)
 
     def as_times(self, column: pa.Array) -> pa.Array:
         return cells.as_times(column, self.options.zone, lambda: self._date_order)
 
     def _blank(self, chunk: pa.RecordBatch) -> pa.Array:
-        """The rows with nothing in them, such as a spreadsheet leaves below a table."""
+        """Empty rows, such as a spreadsheet leaves below a table, and the headers of files joined to it."""
         if not self.rows.is_delimited:
             return pa.repeat(False, len(chunk))
-        return cells.all_of(
-            pc.equal(pc.utf8_trim_whitespace(column.fill_null("")), "") for column in chunk.columns
-        )
+        texts = [pc.utf8_trim_whitespace(column.fill_null("")) for column in chunk.columns]
+        empty = cells.all_of(pc.equal(text, "") for text in texts)
+        return pc.or_(empty, cells.all_of(map(pc.equal, texts, chunk.schema.names)))
 
     def _fault(self, chunk: pa.RecordBatch, first_row: int, row: int, faults: Faults) -> InputError:
         name, expected = next((name, expected) for name, expected, mask in faults if mask[row].as_py())
@@ -192,8 +208,8 @@ class Reader:
     def _has_date_apart(self) -> bool:
         if not self._date or "time" not in self.roles:
             return False
-        clocks = cells.as_text(next(self._chunks([self.roles["time"]]))[0])
-        return bool(pc.any(pc.match_substring_regex(clocks, r"^\s*\d\d?:\d\d")).as_py())
+        chunk = next(self._chunks([self.roles["time"]]))
+        return cells.are_clocks(chunk[self.roles["time"]], chunk[self._date])
 
     @cached_property
     def _date_order(self) -> DateOrder | None:
@@ -216,15 +232,39 @@ class Reader:
         return [f.name for f in self.rows.schema if f.name not in keys and not pa.types.is_nested(f.type)]
 
     @cached_property
-    def _numeric(self) -> list[str]:
-        """Each column is judged by the first batch in which it has a value."""
-        undecided, text = set(self._others), set()
-        for batch in self.rows.batches(self._others) if undecided else ():
-            verdicts = {name: cells.holds_numbers(batch[name].combine_chunks()) for name in undecided}
-            text |= {name for name, verdict in verdicts.items() if verdict is False}
-            if not (undecided := {name for name, verdict in verdicts.items() if verdict is None}):
+    def _holds_numbers(self) -> dict[str, bool | None]:
+        """Each column is judged by the first batch in which it has a value; None if it has none."""
+        verdicts: dict[str, bool | None] = {
+            name: cells.is_number(self.rows.schema.field(name).type) or None for name in self._others
+        }
+        for batch in self.rows.batches(self._others) if None in verdicts.values() else ():
+            undecided = [name for name, verdict in verdicts.items() if verdict is None]
+            verdicts |= {name: cells.holds_numbers(batch[name].combine_chunks()) for name in undecided}
+            if None not in verdicts.values():
                 break
-        return [name for name in self._others if name not in text]
+        return verdicts
+
+    @cached_property
+    def _numeric(self) -> list[str]:
+        return [name for name, verdict in self._holds_numbers.items() if verdict is not False]
+
+    @property
+    def _measures(self) -> list[str]:
+        """The columns of numbers that an export of events would not have."""
+        filled = (name for name, verdict in self._holds_numbers.items() if verdict)
+        return [name for name in filled if name != self.roles.get("end") and not is_a_code(name)]
+
+    @property
+    def _long_form(self) -> list[str] | None:
+        """The columns of an attribute's name and of its value, if each row has just one."""
+        names = find_column(
+            ATTRIBUTE_NAMES, [name for name, verdict in self._holds_numbers.items() if verdict is False]
+        )
+        return [names, *self._measures] if names and list(map(plain, self._measures)) == ["value"] else None
+
+    @property
+    def _key_columns(self) -> list[str]:
+        return [self.roles[role] for role in ("time", "host") if role in self.roles]
 
     @property
     def _listed(self) -> str:
@@ -233,7 +273,11 @@ class Reader:
 
 def _joined(tables: list[pa.Table]) -> pa.RecordBatch:
     table = pa.concat_tables([table for table in tables if len(table)] or tables)
-    return pa.record_batch([column.combine_chunks() for column in table.columns], names=table.column_names)
+    # `combine_chunks` would copy even a lone chunk.
+    columns = [
+        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns
+    ]
+    return pa.record_batch(columns, names=table.column_names)
 
 
 def _note_unread(faults: Faults, name: str, expected: str, column: pa.Array, values: pa.Array) -> None:

@@ -13,10 +13,8 @@ import pyarrow.compute as pc
 from knockon.core.errors import InputError
 from knockon.core.events import SEVERITIES
 from knockon.core.times import DAY_S
-from knockon.store.shapes import EVENTS, SAMPLE_KEYS, TIME, Heartbeat, to_times
+from knockon.store.shapes import EVENTS, MAX_ATTRIBUTES, SAMPLE_KEYS, TIME, Heartbeat, to_times
 from knockon.store.table import BOOKKEEPING
-
-MAX_ATTRIBUTES = 2000
 
 # `_row` names a sample for good, wherever compaction moves it.
 SAMPLES = pa.schema([*SAMPLE_KEYS, ("_row", pa.int64())])

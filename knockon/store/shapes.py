@@ -14,6 +14,7 @@ EVENTS = pa.schema(
     [("time", TIME), ("host", pa.string()), ("event", pa.string()), ("severity", pa.string()), ("end", TIME)]
 )
 SAMPLE_KEYS = pa.schema([("time", TIME), ("host", pa.string())])
+MAX_ATTRIBUTES = 2000
 
 
 class Heartbeat(Struct, frozen=True):

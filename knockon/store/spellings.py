@@ -20,9 +20,9 @@ NANOS_PER_UNIT_BELOW = {10**11: 10**9, 10**14: 10**6, 10**17: 10**3, 9 * 10**18:
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _NUMBER = re.compile(r"[-+]?\d+(?:\.\d*)?(?:[eE]\+?\d\d?)?", re.ASCII)
-_COMPACT = re.compile(r"((?:19|20)\d{6})[T_ -]?(\d\d)(\d\d)(\d\d)(\D.*)?")
+_COMPACT = re.compile(r"((?:19|20)\d{6})[T_ -]?(\d\d)(\d\d)(\d\d)?(\D.*)?")
 _DATE_AND_CLOCK = re.compile(
-    r"(.+?)(?:[T_:]|,? (?:at )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\b\.?)?(.*)", re.I
+    r"(.+?)(?:[T_:]|,? (?:at |@ )?)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\b\.?)?(.*)", re.I
 )
 _ZONE_AND_YEAR = re.compile(r"(.*?)(?:(?:^| )(\d{4}))?")
 _OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])(\d\d?)(?::?([0-5]\d))?(?: ?[(\[]?[A-Z][\w /]*[)\]]?)?")
@@ -49,7 +49,7 @@ def parse_time(text: str, zone: tzinfo = UTC, order: DateOrder | None = None) ->
         return None
     if compact := _COMPACT.fullmatch(text):
         day, hour, minute, second, rest = compact.groups("")
-        text = f"{day[:4]}-{day[4:6]}-{day[6:]} {hour}:{minute}:{second}{rest}"
+        text = f"{day[:4]}-{day[4:6]}-{day[6:]} {hour}:{minute}:{second or '00'}{rest}"
     elif _NUMBER.fullmatch(text):
         number = Decimal(text)
         sizes = (nanos for limit, nanos in NANOS_PER_UNIT_BELOW.items() if abs(number) < limit)
@@ -123,6 +123,8 @@ def _date(text: str, order: DateOrder | None) -> date:
         first, second, year = numbers.groups()
         day, month = (second, first) if order == "mdy" else (first, second)
         return datetime.strptime(f"{day} {month} {year}", "%d %m %Y" if len(year) == 4 else "%d %m %y").date()
+    if re.fullmatch(r"\d{8}", text):
+        return date.fromisoformat(text)
     words = _MONTH.sub(r" \1 ", _WEEKDAY_OR_ORDINAL.sub("", text.lower()))
     words = " ".join(re.split(r"[-/., 年月日]+", words)).strip()
     for spelling in _DATE_FORMATS:

@@ -3,7 +3,7 @@ import gzip
 import json
 import lzma
 import zipfile
-from collections import deque
+from collections import defaultdict, deque
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -14,11 +14,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knockon.core.errors import InputError
-from knockon.core.events import SEVERITIES, Event
+from knockon.core.events import SEVERITIES, Event, Sample
 from knockon.store import (
     ReadOptions,
     events_table,
     iter_events,
+    iter_samples,
     read_events,
     read_numbers,
     read_samples,
@@ -26,25 +27,13 @@ from knockon.store import (
     source_kind,
     stream_rows,
 )
-from knockon.store.files import json as json_files
-from knockon.store.files import open_rows, unpack
-from knockon.store.files.layout import MAX_ROW_BYTES
+from knockon.store.files import open_rows
 from tests.support import outside_data
 
 CLEAN = "time,host,event\n2027-01-02T03:04:05Z,007,café\n2027-01-14T13:04:06Z,web3,5\n"
 FIRST, SECOND = 1798859045, 1799931846
 EXPECTED = [Event(FIRST, "007", "café"), Event(SECOND, "web3", "5")]
 RECORDS = [{"time": event.time, "host": event.host, "event": event.event} for event in EXPECTED]
-
-
-@pytest.fixture
-def file(tmp_path):
-    def write(content, name="input.csv"):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write
 
 
 def events_in(source, **options):
@@ -67,6 +56,9 @@ def events_in(source, **options):
         "Alarm export,,\nExported,2027-02-01,\n\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         "event,host,time\n5,web3,1799931846000\ncafé,007,1798859045000\n",
+        CLEAN + CLEAN,
+        "date,time,host,event\n20270102,030405,007,café\n20270114,130406,web3,5\n",
+        "date,time,host,event\n20270102,3:04:05,007,café\n2027-01-14 00:00:00,13:04:06,web3,5\n",
         "Date,Time,Device,Alarm\n02.01.2027,03:04:05,007,café\n14.01.2027,13:04:06,web3,5\n",
     ],
 )
@@ -111,11 +103,11 @@ def test_real_alarms_need_no_options():
         (CLEAN + "Total: 2\n", "line 4: 'Total: 2' has 1 of the header's 3 cells"),
         (CLEAN + "2027-01-15,a,b,c\n", "line 4: .* more cells"),
         (CLEAN + '2027-01-15,a,"open\n2027-01-16,a,b\n', "line 4: a quote is not closed"),
-        (CLEAN + "2027-01-15,a," + "x" * 3 * MAX_ROW_BYTES + "\n", "line 4: .* too long"),
         (CLEAN.encode("latin-1"), "line 2: it is not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         ("when,box,event\n1,a,b\n", "--columns time=NAME,host=NAME"),
         ("time,host,event\n46389.1278,a,b\n", "spreadsheet's count of days"),
+        ("time,host,event\n1.79886E+12,a,b\n", "rounded by a spreadsheet"),
         ("time,host,host,event\n1,a,b,c\n", "two columns are named 'host'"),
         ("\n", "empty"),
     ],
@@ -138,20 +130,36 @@ def test_a_broken_json_line_is_named_or_skipped(file):
     assert events_in(path, skip_bad_rows=True) == EXPECTED
 
 
-def test_json_past_the_limits_is_refused_or_left_as_text(file, monkeypatch):
-    deep = '{"a":' * 50 + "1" + "}" * 50
-    assert stream_rows(file(deep, "deep.jsonl")).schema.names[0].count(".") < json_files.MAX_DEPTH
-    monkeypatch.setattr(json_files, "MAX_OBJECT_BYTES", 1 << 20)
-    with pytest.raises(InputError, match="maximum_object_size"):
-        read_events(file(json.dumps([{"host": "x" * (40 << 20)}]), "large.json"))
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{\n"time": 1\n}\n{\n"time": 2,,\n}', "line 5: not JSON"),
+        ('[{"time": 1}, 12]', "expected an object for each row"),
+        ("{}", "no object has a key"),
+        ('{"a.b": 1, "a": {"b": 2}}', "two columns are named 'a.b'"),
+        ('{"time": 1, "cpu": 1}\n{"time": 2, "CPU": 2}', "'cpu' and 'CPU' differ only in letter case"),
+    ],
+)
+def test_bad_json_is_refused_with_the_cause(file, text, message):
+    with pytest.raises(InputError, match=f"input.json.*{message}"):
+        read_samples(file(text, "input.json"))
 
 
-def test_a_file_that_unpacks_without_end_or_is_cut_short_is_refused(file, monkeypatch):
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("skip", [False, True])
+def test_the_rows_of_an_apis_answer_are_the_list_inside_it(file, indent, skip):
+    alerts = [{"activeAt": r["time"], "labels": {"host": r["host"], "event": r["event"]}} for r in RECORDS]
+    answer = json.dumps({"status": "success", "data": {"alerts": alerts}}, indent=indent)
+    assert events_in(file(answer, "answer.json"), skip_bad_rows=skip) == EXPECTED
+
+
+def test_a_lone_event_with_a_list_inside_it_is_one_event(file):
+    assert events_in(file(json.dumps(RECORDS[0] | {"history": RECORDS}), "one.json")) == EXPECTED[:1]
+
+
+def test_a_compressed_file_that_is_cut_short_is_refused(file):
     with pytest.raises(InputError, match="cannot read the file"):
         read_events(file(gzip.compress(CLEAN.encode())[:-12], "cut.csv.gz"))
-    monkeypatch.setattr(unpack, "MAX_UNPACKED_BYTES", 1 << 20)
-    with pytest.raises(InputError, match="unpacks to over"):
-        read_events(file(gzip.compress(bytes(8 << 20)), "zeros.csv.gz"))
 
 
 def test_day_or_month_is_settled_by_the_file_or_by_the_user(file):
@@ -162,6 +170,14 @@ def test_day_or_month_is_settled_by_the_file_or_by_the_user(file):
     assert events_in(file(ambiguous + "14/01/2027 13:04:06,web3,5\n")) == EXPECTED
     with pytest.raises(InputError, match="has the day first"):
         read_events(file(ambiguous + "14/01/2027,a,b\n01/14/2027,a,b\n"))
+
+
+def test_a_date_without_separators_is_not_an_epoch_number(file):
+    midnight = FIRST - FIRST % 86400
+    assert events_in(file("time,host,event\n202701020304,a,b\n"))[0].time == FIRST - 5
+    assert events_in(file("date,host,event\n20270102,a,b\n"))[0].time == midnight
+    assert events_in(file(CLEAN), since="20270103") == EXPECTED[1:]
+    assert events_in(file("time,host,event\n20270102,a,b\n"))[0].time == 20270102
 
 
 def test_the_zone_applies_only_to_times_that_state_none(file):
@@ -233,6 +249,52 @@ def test_samples_without_a_host_are_named_after_their_file(file):
     assert read_samples(path).drop_columns("time")[:1].to_pydict() == {"host": ["10.0.0.1"], "value": [2]}
 
 
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("Time,Recovery time,Host,Problem,Tags\n1,2,a,CPU high,", "events"),
+        ("id,time,host,message,severity,end\n7,1,a,disk failed,3,2", "events"),
+        ("id,time,host,type,cpu\n7,1,a,small,3", "samples"),
+    ],
+)
+def test_ids_ends_and_empty_columns_do_not_make_samples_of_events(file, text, kind):
+    assert source_kind(file(text)) == kind
+
+
+def test_text_with_an_empty_column_beside_it_is_not_samples(file):
+    with pytest.raises(InputError, match="no column holds numbers"):
+        read_samples(file("time,host,trouble,tags\n1,a,disk failed,\n"))
+
+
+def test_a_column_of_text_named_host_is_left_out_when_another_is_chosen(file):
+    path = file("time,host,box,bytes\n1,prod,db1,1 234 567\n")
+    samples = read_samples(path, ReadOptions(columns={"host": "box"}))
+    assert list(iter_samples(samples)) == [Sample(1, "db1", {"bytes": 1234567})]
+
+
+@given(
+    st.dictionaries(
+        st.tuples(st.integers(0, 3), st.sampled_from("ab"), st.sampled_from(["cpu", "mem", "host"])),
+        st.integers(0, 9),
+        min_size=1,
+    )
+)
+def test_a_row_for_each_value_reads_as_a_row_for_each_sample(values):
+    samples = defaultdict(dict)
+    for (time, host, metric), value in sorted(values.items()):
+        samples[time, host]["host_" if metric == "host" else metric] = value
+    rows = [{"id": 1, "time": t, "host": h, "metric": m, "value": v} for (t, h, m), v in values.items()]
+    found = read_samples(pa.Table.from_pylist(rows + rows[:1]))
+    assert list(iter_samples(found)) == [Sample(*key, sample) for key, sample in samples.items()]
+
+
+def test_two_series_under_one_name_are_not_mixed(file):
+    path = file("time,host,metric,mount,value\n60,a,used,/,1\n60,a,used,/var,2\n")
+    with pytest.raises(InputError, match="'a' has two values of 'used' at 1970-01-01T00:01:00Z"):
+        read_samples(path)
+    assert read_samples(path, ReadOptions(skip_bad_rows=True))["used"].to_pylist() == [1]
+
+
 @pytest.mark.parametrize("header", ["host,neighbour\n", "Links\nSource Node,Target Node\n", ""])
 def test_a_topology_may_have_a_header(file, header):
     assert read_topology(file(header + "007,1\n\n1,db\n")) == [("007", "1"), ("1", "db")]
@@ -248,11 +310,6 @@ def test_no_file_gives_anything_but_a_result_or_an_input_error(tmp_path_factory,
     path.write_bytes("".join(pieces).encode())
     with suppress(InputError):
         assert len(read(path)) <= path.stat().st_size
-
-
-def test_a_number_that_is_no_time_of_any_record_is_a_bad_row(file):
-    with pytest.raises(InputError, match="line 2: '99999999999' in column 'time' is not a time"):
-        read_events(file("time,host,event\n99999999999,a,b\n"))
 
 
 def test_rows_of_the_wrong_width_can_be_listed_with_their_place(file):

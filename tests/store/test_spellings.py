@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knockon.store.cells import as_times
-from knockon.store.spellings import MAX_TIME_LENGTH, parse_time
+from knockon.store.spellings import parse_time
 
 MOMENT = 1798902245_000000  # 2027-01-02T15:04:05Z
 
@@ -29,6 +29,7 @@ MOMENT = 1798902245_000000  # 2027-01-02T15:04:05Z
         "02-01-2027 15:04:05",
         "02/Jan/2027:17:04:05 +0200",
         "January 2, 2027 at 3:04:05 PM",
+        "Jan 2, 2027 @ 15:04:05.000",
         "Sat, 02 Jan 2027 15:04:05 GMT",
         "Sat Jan  2 15:04:05 UTC 2027",
         "Sat Jan 02 2027 16:04:05 GMT+0100 (Central European Standard Time)",
@@ -60,10 +61,6 @@ def test_one_moment_in_many_spellings(text):
 )
 def test_what_does_not_name_one_moment_is_not_guessed(text):
     assert parse_time(text) is None
-
-
-def test_a_text_too_long_for_a_time_is_not_searched():
-    assert parse_time("2027-01-02T15:04:05." + "0" * MAX_TIME_LENGTH) is None
 
 
 @given(

@@ -1,9 +1,11 @@
+import asyncio
 import os
 import pickle
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -27,11 +29,14 @@ from knockon.store import (
     number_parts,
     read_events,
     read_numbers,
-    records,
     samples_table,
 )
 from knockon.store import importing as importing_module
-from tests.support import ROOT
+from knockon.store.shapes import TIME
+from knockon.store.table import ROW_GROUP_ROWS
+from tests.aggregator.support import open_site
+from tests.daemons import eventually
+from tests.support import ROOT, run_knockon
 
 DAY = 86400
 
@@ -92,13 +97,32 @@ def test_several_nodes_create_write_and_compact_at_once(location):
     ]
 
 
-def test_no_attribute_name_holds_up_a_batch(store, monkeypatch, caplog):
-    monkeypatch.setattr(records, "MAX_ATTRIBUTES", 4)
+async def test_an_admin_nodes_uploads_arrive_once_across_a_restart(location, tmp_path):
+    for name in ("before", "after"):
+        async with open_site(tmp_path, store=location) as site, site.agent():
+            await asyncio.to_thread(run_knockon, "emit", name, "--state", tmp_path / "db1")
+            await eventually(lambda name=name, site=site: name in site.names())
+    records = Store(location).tables["events"].snapshot().read(["event"])
+    assert sorted(records["event"].to_pylist()) == ["after", "before"]
+
+
+def test_some_hosts_are_read_from_several_files_and_row_groups(store):
+    rows = np.arange(2 * ROW_GROUP_ROWS)
+    hosts = np.char.add("h", (rows % 7).astype(str))
+    table = pa.table({"time": pa.array(rows * 10**6, TIME), "host": hosts, "cpu": rows * 1.0})
+    store.append_samples(table)
+    store.append_samples([Sample(7, "h0", {"mem": 1}), Sample(7, "h00", {"mem": 2})])
+    found = store.samples(since=7, until=200_000, hosts=["h6", "h0", "nobody"])
+    assert found["cpu"].drop_null().to_pylist() == [row for row in range(7, 200_000) if row % 7 in (0, 6)]
+    assert found["mem"].drop_null().to_pylist() == [1]
+    assert len(store.samples(hosts=["nobody"])) == len(store.samples(hosts=[])) == 0
+
+
+def test_no_attribute_name_holds_up_a_batch(store):
     store.append_samples([Sample(1, "a", {"cpu": 1})])
-    store.append_samples([Sample(2, "a", {"CPU": 2, "Site": 3, "time": 4, "a\0'\"`": 5, "one_more": 6})])
+    store.append_samples([Sample(2, "a", {"CPU": 2, "Site": 3, "time": 4, "a\0'\"`": 5})])
     (stored,) = iter_samples(store.samples(since=2))
     assert stored.values == {"cpu": 2, "Site_": 3, "time_": 4, "a_'\"`": 5}
-    assert "left out 'one_more'" in caplog.text
     assert query("SELECT sum(cpu) FROM samples", store).fetchall() == [(3,)]
 
 

@@ -1,5 +1,6 @@
 """A user's file as batches of rows, whatever its format. Nothing is interpreted here."""
 
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
@@ -13,15 +14,21 @@ _SUFFIXES = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
 }
 
-
 _drained = cache(Unpacked)  # a pipe gives its bytes once, and a command may open its source twice
 
 
 def open_rows(path: str | Path, skip_bad_rows: bool = False) -> Rows:
-    file = Unpacked(Path(path)) if Path(path).is_file() else _drained(Path(path))
+    rows = _open(Unpacked(Path(path)) if Path(path).is_file() else _drained(Path(path)), skip_bad_rows)
+    for name, count in Counter(rows.schema.names).items():
+        if count > 1:
+            raise InputError(f"{path}: two columns are named {name!r}")
+    return rows
+
+
+def _open(file: Unpacked, skip_bad_rows: bool) -> Rows:
     start = file.head(4096).lstrip()
     if not start:
-        raise InputError(f"{path}: the file is empty")
+        raise InputError(f"{file.name}: the file is empty")
     form = _SUFFIXES.get(file.suffix)
     if form == "parquet" or start.startswith(b"PAR1\x15"):
         from knockon.store.files.parquet import ParquetRows

@@ -17,6 +17,8 @@ from knockon.store.files.layout import MAX_ROW_BYTES, NOT_UTF8, find_layout
 from knockon.store.files.rows import Rows
 from knockon.store.files.unpack import Unpacked
 
+_TOO_LONG = f"a quote is not closed, or the row is longer than {MAX_ROW_BYTES >> 20} MiB"
+
 
 class DelimitedRows(Rows):
     """Arrow splits the rows. It counts no lines, so Python's reader goes over the file to place an error."""
@@ -31,11 +33,6 @@ class DelimitedRows(Rows):
         self.decimal_comma = layout.decimal_comma
         self._spaced = len(layout.header) > 1 and all(name[:1] == " " for name in layout.header[1:])
         self._names = [name.strip() or f"column{index}" for index, name in enumerate(layout.header, 1)]
-        seen = set()
-        for name in self._names:
-            if name in seen:
-                raise InputError(f"{self.name}, line {layout.header_line}: two columns are named {name!r}")
-            seen.add(name)
         named = self._names if layout.header[-1].strip() else self._names[:-1]
         self.schema = pa.schema([(name, pa.string()) for name in named])
 
@@ -111,8 +108,7 @@ class DelimitedRows(Rows):
                     yield line, cells
                     line = above + reader.line_num + 1
             except csv.Error as error:
-                cause = f"a quote is not closed, or the row is too long ({error})"
-                raise InputError(f"{self.name}, line {line}: {cause}") from error
+                raise InputError(f"{self.name}, line {line}: {_TOO_LONG} ({error})") from error
 
     def _raise_first_fault(self) -> None:
         width = len(self._names)
@@ -120,6 +116,8 @@ class DelimitedRows(Rows):
             text = "".join(cells)
             if re.search("[\udc80-\udcff]", text):
                 raise InputError(f"{self.name}, line {line}: {NOT_UTF8}")
+            if len(text.encode()) + len(cells) > MAX_ROW_BYTES:
+                raise InputError(f"{self.name}, line {line}: {_TOO_LONG}")
             if len(cells) != width and text.strip() and ("\n" in text or not self._skips):
                 shown = self._layout.separator.join(cells)[:80]
                 raise InputError(

@@ -3,10 +3,10 @@
 import glob
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import islice
-from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -14,13 +14,24 @@ import pyarrow as pa
 from knockon.core.errors import InputError
 from knockon.store.cells import all_of
 from knockon.store.duck import connect, identifier, literal
+from knockon.store.files.json_faults import explain
+from knockon.store.files.json_shape import (
+    MAX_DEPTH,
+    Shape,
+    column_names,
+    enveloped,
+    read_shape,
+    struct_type,
+    text_types,
+)
 from knockon.store.files.rows import BATCH_ROWS, Rows, flatten
 from knockon.store.files.unpack import Unpacked
 
-MAX_DEPTH = 8  # deeper objects stay JSON text
-MAX_OBJECT_BYTES = 16 << 20
+MAX_OBJECT_BYTES = 16 << 20  # DuckDB's buffer is twice this, so a larger one may still fit
 
-_SAMPLE_ROWS = 2048
+_SAMPLE_ROWS = 4096
+
+_database = cache(connect)  # each has threads of its own, and a flow may have a thousand files open
 
 
 class JsonRows(Rows):
@@ -35,39 +46,40 @@ class JsonRows(Rows):
         # A line that DuckDB ignores becomes a row of nulls, which is then counted as a bad row.
         self._ignores_errors = skip_bad_rows and self._by_line
         self._arguments = (
-            f"{literal(glob.escape(str(file.path)))}, records = true, hive_partitioning = false, "
+            f"{literal(glob.escape(str(file.path)))}, hive_partitioning = false, "
             f"format = '{'newline_delimited' if self._by_line else 'auto'}', compression = 'uncompressed', "
             f"ignore_errors = {self._ignores_errors}, maximum_object_size = {MAX_OBJECT_BYTES}"
         )
         try:
-            self._database = connect()
-            found = self._shape_despite_bad_rows() if skip_bad_rows else self._shape()
-            self._types = {
-                name: _as_text(kind) for name, kind in zip(found.columns, found.types, strict=True)
-            }
-            self.schema = flatten(self._relation().limit(0).to_arrow_table()).schema
+            self._shape, count = self._survey(_SAMPLE_ROWS)
+            if count == _SAMPLE_ROWS and not self._is_uniform():
+                self._shape, count = self._survey()
         except duckdb.Error as error:
-            raise self._explain(error) from error
+            raise self._explain(str(error)) from error
+        self._envelope: tuple[str, ...] = ()  # the keys that lead to the rows, if one object holds them all
+        if count == 1 and first_line.startswith(b"{"):
+            self._envelope, self._shape = enveloped(self._shape)
+        self.schema = pa.schema((name, pa.string()) for name in column_names(self._shape))
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         try:
-            batches = self._relation().to_arrow_reader(BATCH_ROWS)
+            batches = self._relation(set(columns)).to_arrow_reader(BATCH_ROWS)
             for batch in self._without_broken_lines(batches):
                 yield flatten(pa.Table.from_batches([batch])).select(columns)
         except (duckdb.Error, OSError) as error:
-            raise self._explain(error) from error
+            raise self._explain(str(error)) from error
 
     def locate(self, row: int) -> str:
-        if not self._by_line:
+        if self._envelope or not self._by_line:
             return f"record {row + 1}"
-        return f"line {next(islice((number for number, _ in self._lines()), row, None), '?')}"
+        return f"line {next(islice((number for number, _ in self._file.lines()), row, None), '?')}"
 
     def _without_broken_lines(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Lists them in `skipped`, if that is set. DuckDB gives each as a row of nulls, as it does `{}`."""
-        if self.skipped is None or not self._ignores_errors:
+        if self.skipped is None or not self._ignores_errors or self._envelope:
             yield from batches
             return
-        lines, good = self._lines(), 0
+        lines, good = self._file.lines(), 0
         for batch in batches:
             kept = []
             empty = all_of(column.is_null() for column in batch.columns).to_pylist()
@@ -78,57 +90,52 @@ class JsonRows(Rows):
                     self.skipped.append((good, line.strip().decode(errors="replace")))
             yield batch.filter(pa.array(kept, pa.bool_()))
 
-    def _shape(self) -> duckdb.DuckDBPyRelation:
-        """Inferring from every row costs three times as much as checking that all are like the first."""
-        first = self._inferred(_SAMPLE_ROWS)
-        if not re.search("JSON|NULL|MAP", str(first.types)):  # else a field has not shown its shape yet
-            with suppress(duckdb.Error):  # DuckDB refuses a key that the first rows lacked
-                first.aggregate("count(COLUMNS(*))").fetchall()
-                return first
-        return self._inferred(-1)
+    def _survey(self, rows: int | None = None) -> tuple[Shape, int]:
+        """The shape that fits all the rows, or the first ones, and how many they are."""
+        some = f"FROM read_json_objects({self._arguments}) LIMIT {rows or 'ALL'}"
+        objects = f"SELECT CASE WHEN json ^@ '{{' THEN json END AS object {some}"
+        query = f"SELECT json_group_structure(object), count(object), count(*) FROM ({objects})"
+        ((structure, good, count),) = _sql(query).fetchall()
+        if good < count and not self._ignores_errors:
+            raise self._explain("expected an object for each row")
+        shape = read_shape(structure, self.name)
+        if not shape and count != rows:
+            raise self._explain("no object has a key")
+        return shape, count
 
-    def _shape_despite_bad_rows(self) -> duckdb.DuckDBPyRelation:
-        try:
-            return self._inferred(-1)
-        except duckdb.BinderException:  # A line such as 12 is good JSON, so DuckDB's inference trips on it.
-            if not self._by_line:
-                raise
-        path = literal(glob.escape(str(self._file.path)))
-        lines = f"read_ndjson_objects({path}, ignore_errors = true, compression = 'uncompressed')"
-        query = f"SELECT json_group_structure(json) FROM {lines} WHERE json_type(json) = 'OBJECT'"
-        structure = self._database.sql(query).fetchall()[0][0]
-        return self._database.sql(f"SELECT unnest(json_transform('{{}}', {literal(str(structure))}))")
+    def _is_uniform(self) -> bool:
+        """Checking that all rows are like the first costs a quarter of surveying them."""
+        if self._ignores_errors:
+            return False
+        with suppress(duckdb.Error):  # DuckDB refuses a key that its sample lacked
+            rows = _sql(
+                f"FROM read_json({self._arguments}, records = true, sample_size = {_SAMPLE_ROWS // 4}, "
+                f"maximum_depth = {MAX_DEPTH}, map_inference_threshold = -1, field_appearance_threshold = 0)"
+            )
+            # Such a type is of a field that has not shown its shape yet.
+            if not re.search("JSON|NULL|MAP", str(rows.types)):
+                return bool(rows.aggregate("count(COLUMNS(*))").fetchall())
+        return False
 
-    def _inferred(self, rows: int) -> duckdb.DuckDBPyRelation:
-        return self._database.sql(
-            f"FROM read_json({self._arguments}, sample_size = {rows}, maximum_depth = {MAX_DEPTH}, "
-            "map_inference_threshold = -1, field_appearance_threshold = 0)"
-        )
+    def _relation(self, wanted: Collection[str]) -> duckdb.DuckDBPyRelation:
+        types = text_types(self._shape, wanted, self.name)
+        for depth, key in enumerate(reversed(self._envelope)):
+            types = {key: struct_type(types) + "[]" * (depth == 0)}
+        columns = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in types.items())
+        rows = f"FROM read_json({self._arguments}, records = true, columns = {{{columns}}})"
+        if self._envelope:
+            listed = f"SELECT unnest(file.{'.'.join(map(identifier, self._envelope))}) AS each {rows} file"
+            rows = f"SELECT unnest(each) FROM ({listed})"
+        return _sql(rows)
 
-    def _relation(self) -> duckdb.DuckDBPyRelation:
-        columns = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in self._types.items())
-        cursor = self._database.cursor()  # so that one pass can begin within another
-        return cursor.sql(f"FROM read_json({self._arguments}, columns = {{{columns}}})")
+    def _explain(self, failure: str) -> InputError:
+        if "maximum_object_size" in failure:
+            return InputError(f"{self.name}: an object is larger than {MAX_OBJECT_BYTES >> 20} MiB")
+        return explain(self._file, self._by_line, failure.splitlines()[0])
 
-    def _lines(self) -> Iterator[tuple[int, bytes]]:
-        with self._file.path.open("rb") as file:
-            yield from ((number, line) for number, line in enumerate(file, 1) if line.strip())
 
-    def _explain(self, failure: Exception) -> InputError:
-        """DuckDB places a fault by its byte within a buffer, so Python's parser finds the line."""
-        for number, text in self._lines() if self._by_line else [(1, self._file.path.read_bytes())]:
-            try:
-                value = json.loads(text.rstrip().decode())
-            except json.JSONDecodeError as error:
-                return InputError(f"{self.name}, line {number + error.lineno - 1}: not JSON: {error.msg}")
-            except (ValueError, RecursionError) as error:
-                return InputError(f"{self.name}, line {number}: not JSON: {error}")
-            records = value if isinstance(value, list) and not self._by_line else [value]
-            if not records:
-                return InputError(f"{self.name}: the list is empty")
-            if not all(isinstance(record, dict) for record in records):
-                return InputError(f"{self.name}, line {number}: expected an object for each row")
-        return InputError(f"{self.name}: {str(failure).splitlines()[0]}")
+def _sql(query: str) -> duckdb.DuckDBPyRelation:
+    return _database().cursor().sql(query)  # with its own cursor, one pass can begin within another
 
 
 def _is_object(line: bytes) -> bool:
@@ -136,9 +143,3 @@ def _is_object(line: bytes) -> bool:
         return isinstance(json.loads(line), dict)
     except (ValueError, RecursionError):
         return False
-
-
-def _as_text(kind: Any) -> str:
-    if kind.id != "struct" or not kind.children:
-        return "VARCHAR"
-    return f"STRUCT({', '.join(f'{identifier(name)} {_as_text(child)}' for name, child in kind.children)})"

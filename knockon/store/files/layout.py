@@ -14,11 +14,14 @@ from knockon.store.columns import is_usual
 from knockon.store.files.unpack import Unpacked
 
 MAX_ROW_BYTES = 1 << 20
-ROWS_SEARCHED = 60
+MAX_ROWS_ABOVE = 60
 NOT_UTF8 = "it is not UTF-8 text; save the file as CSV in UTF-8"
 
+_ROWS_SEARCHED = 2 * MAX_ROWS_ABOVE + 2  # so that a table's own rows can outnumber those above it
 _DECIMAL_COMMA = re.compile(r'(?:^|;)[" ]*[-+]?\d[\d.\xa0\u202f ]{0,20},\d+[" ]*(?:;|\r?$)', re.MULTILINE)
 _VALUE = re.compile(r"\s*[-+]?\d[\d\W]*(?:T\d.*)?")
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))  # Python has no setting for one reader
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,13 @@ class Layout:
 
 
 def find_layout(file: Unpacked) -> Layout:
-    head = file.head(MAX_ROW_BYTES).decode(errors="surrogateescape")
-    if head.startswith(("\udcff\udcfe", "\udcfe\udcff", "PK\x03\x04", "\x1f\udc8b")):
+    head = file.head(MAX_ROW_BYTES)
+    if head.startswith((b"\xff\xfe", b"\xfe\xff", b"PK\x03\x04", b"\x1f\x8b")):
         raise InputError(f"{file.name}: {NOT_UTF8}")
-    lines = list(islice(io.StringIO(head, newline=""), 4 * ROWS_SEARCHED))
-    readings = {separator: list(_records(lines, separator)) for separator in ",\t;|"}
+    text = io.TextIOWrapper(io.BytesIO(head), "utf-8", "surrogateescape", newline="")
+    lines = list(islice(text, 2 * _ROWS_SEARCHED))
+    top = "".join(lines)
+    readings = {mark: list(_records(lines, mark)) for mark in ",\t;|" if mark in top or mark == ","}
     separator = max(readings, key=lambda mark: _usual_width(cells for _, cells in readings[mark]))
     records = readings[separator]
     if not records:
@@ -51,13 +56,14 @@ def find_layout(file: Unpacked) -> Layout:
     if below and all(len(cells) == len(header) + 1 and not cells[-1].strip() for cells in below):
         header = [*header, ""]
     offset = len("".join(lines[:line]).encode(errors="surrogateescape"))
-    return Layout(separator, header, line, offset, separator == ";" and bool(_DECIMAL_COMMA.search(head)))
+    decimal_comma = separator == ";" and bool(_DECIMAL_COMMA.search(head.decode(errors="replace")))
+    return Layout(separator, header, line, offset, decimal_comma)
 
 
 def _records(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader((line.lstrip("\ufeff") for line in lines), delimiter=separator)
     with suppress(csv.Error):
-        for cells in islice(reader, ROWS_SEARCHED):
+        for cells in islice(reader, _ROWS_SEARCHED):
             if _filled(cells):
                 yield reader.line_num, cells
 
@@ -83,4 +89,4 @@ def _header(records: list[tuple[int, list[str]]], width: int) -> tuple[int, list
 
 
 def _filled(cells: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+    return len(list(filter(str.strip, cells)))

@@ -7,7 +7,7 @@ import tempfile
 import zipfile
 import zlib
 from codecs import BOM_UTF8
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +63,11 @@ class Unpacked:
     def head(self, size: int) -> bytes:
         with self.path.open("rb") as file:
             return file.read(size)
+
+    def lines(self) -> Iterator[tuple[int, bytes]]:
+        """Those that are not blank, numbered from 1."""
+        with self.path.open("rb") as file:
+            yield from ((number, line) for number, line in enumerate(file, 1) if line.strip())
 
     def _copy(self, stream: Any) -> None:
         packed = self.path.stat().st_size
