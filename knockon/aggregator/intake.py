@@ -24,6 +24,7 @@ def accept_parcels(journal: Journal, parcels: dict[str, wire.Parcel]) -> Accepte
     samples: list[Sample] = []
     refusals: dict[str, list[str]] = {}
     repeats = 0
+    attributes = _Attributes()
     for host, parcel in parcels.items():
         fresh = journal.first_time_batches(host, parcel.batches)
         repeats += len(parcel.batches) - len(fresh)
@@ -33,7 +34,7 @@ def accept_parcels(journal: Journal, parcels: dict[str, wire.Parcel]) -> Accepte
                     events += _events(host, wire.decode_occurrences(batch.body))
                 else:
                     readings = wire.decode_readings(batch.body)
-                    samples += [Sample(each.time, host, _attributes(each.values)) for each in readings]
+                    samples += [Sample(each.time, host, attributes(each.values)) for each in readings]
             except wire.Malformed as error:
                 refusals.setdefault(host, []).append(str(error))
     journal.append("events", events)
@@ -50,7 +51,8 @@ def accept_submitted(journal: Journal, events: Sequence[Event], samples: Sequenc
         _check(sample.host, sample.time, sample.time)
     fresh = journal.first_time_events(events)
     journal.append("events", fresh)
-    journal.append("samples", [Sample(each.time, each.host, _attributes(each.values)) for each in samples])
+    attributes = _Attributes()
+    journal.append("samples", [Sample(each.time, each.host, attributes(each.values)) for each in samples])
     return Accepted(len(fresh), len(samples), len(events) - len(fresh), {})
 
 
@@ -60,12 +62,21 @@ def _events(host: str, occurrences: list[wire.Occurrence]) -> list[Event]:
     return [Event(each.time, host, each.event, each.severity, each.end, each.lasting) for each in occurrences]
 
 
-def _attributes(values: dict[str, float]) -> dict[str, float]:
-    return {
-        attribute_name(name[:MAX_NAME_LENGTH]): value
-        for name, value in values.items()
-        if math.isfinite(value)
-    }
+class _Attributes:
+    """Keeps finite values, under plain names. Nearly every sample is like that already."""
+
+    def __init__(self) -> None:
+        self._plain: set[str] = set()
+
+    def __call__(self, values: dict[str, float]) -> dict[str, float]:
+        if not (self._plain.issuperset(values) and math.isfinite(sum(values.values()))):
+            values = {
+                attribute_name(name[:MAX_NAME_LENGTH]): value
+                for name, value in values.items()
+                if math.isfinite(value)
+            }
+            self._plain.update(values)
+        return values
 
 
 def _check(host: str, start: float, end: float) -> None:

@@ -190,11 +190,13 @@ class Outbox:
                WHERE ?1 IS NULL OR receiver = ?1 ORDER BY number DESC LIMIT ?2 OFFSET ?3""",
             (receiver, limit, offset),
         )
-        decoded = ((msgspec.json.decode(body, type=Message), *rest) for body, *rest in rows)
-        return [
-            Delivery(sent.id, name, sent.notice.id, sent.headline, state, sent.created, *outcome)
-            for sent, name, state, *outcome in decoded
-        ]
+        found = []
+        for body, name, state, *outcome in rows:
+            sent = msgspec.json.decode(body, type=Message)
+            found.append(
+                Delivery(sent.id, name, sent.notice.id, sent.headline, state, sent.created, *outcome)
+            )
+        return found
 
     def delivery_count(self, receiver: str | None) -> int:
         query = "SELECT count(*) FROM messages WHERE ?1 IS NULL OR receiver = ?1"

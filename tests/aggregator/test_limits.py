@@ -153,5 +153,6 @@ async def test_a_journal_of_4_gib_refuses_until_the_store_is_back_and_then_all_i
         assert (4080 < accepted < 4110, node.is_accepting) == (True, False)
         away.rename(marker)
         await eventually(lambda: node.is_accepting, seconds=170)
+        await eventually(lambda: node._uploader.lag_s == 0, seconds=170)
         accepted += await node.submit([Event(accepted, "db1", "a")])
     assert stored_records(tmp_path / "store") == {("db1", "a"): accepted}

@@ -65,16 +65,17 @@ async def test_a_host_whose_clock_is_far_off_is_flagged(tmp_path):
 async def test_an_event_submitted_again_is_journaled_once_and_its_end_too(tmp_path):
     start, end = Event(1, "https://a/b", "down", lasting=True), Event(1, "https://a/b", "down", end=9)
     async with open_site(tmp_path) as site:
-        assert (
-            await site.node.submit([start, start], [Sample(1, "db1", {"CPU %": 5, "gone": float("nan")})])
-            == 1
-        )
+        samples = [
+            Sample(1, "db1", {"CPU %": 5, "mem": 1}),
+            Sample(2, "db1", {"cpu": 6, "mem": float("nan")}),
+        ]
+        assert await site.node.submit([start, start], samples) == 1
         with pytest.raises(InputError, match="between 1970 and 2100"):
             await site.node.submit([end, Event(float("nan"), "db1", "bad")])
     async with open_site(tmp_path) as site:
         assert await site.node.submit([start, end, end]) == 1
         await eventually(lambda: site.events == [start, end])
-        assert site.samples == [Sample(1, "db1", {"cpu": 5})]
+        assert site.samples == [Sample(1, "db1", {"cpu": 5, "mem": 1}), Sample(2, "db1", {"cpu": 6})]
 
 
 async def test_a_commit_that_landed_but_seemed_to_fail_is_not_repeated(tmp_path, monkeypatch):
