@@ -26,6 +26,7 @@ def command(event: str | None, severity: Literal["info", "warning", "critical"],
     the agent is running; otherwise none is.
     """
     from knockon.agent.emit import Line, emit, read_lines, to_occurrence
+    from knockon.agent.spool_file import DOORBELL_FILE
     from knockon.core.folders import default_state
 
     if event is None and sys.stdin.isatty():
@@ -33,4 +34,9 @@ def command(event: str | None, severity: Literal["info", "warning", "critical"],
     events = (
         read_lines(sys.stdin.buffer, severity) if event is None else [to_occurrence(Line(event), severity)]
     )
-    emit(state or default_state("agent"), events)
+    state = state or default_state("agent")
+    emit(state, events)
+    if not (state / DOORBELL_FILE).exists():
+        click.echo(
+            f"No agent has run with --state {state} yet; what was emitted waits there for one.", err=True
+        )

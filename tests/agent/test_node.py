@@ -1,12 +1,12 @@
 """A real agent under a real admin node."""
 
+import asyncio
 import time
 from itertools import pairwise
 
 import pytest
 from msgspec import structs
 
-from knockon.agent.emit import emit
 from knockon.agent.settings import CommandSettings, FileSettings
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Item
@@ -17,6 +17,7 @@ from knockon.core.wire import Assignment, Occurrence
 from knockon.store import Store
 from tests.aggregator.support import open_site
 from tests.daemons import eventually
+from tests.support import run_knockon
 
 
 @pytest.fixture
@@ -93,8 +94,10 @@ async def test_a_plugins_verdict_becomes_an_event(site):
 async def test_an_emitted_event_does_not_wait_for_the_next_sample_or_heartbeat(site, tmp_path):
     async with site.agent(interval=3600, heartbeat=3600):
         await eventually(lambda: site.hosts)
-        emit(tmp_path / "db1", [Occurrence(5, "deploy")])
+        result = await asyncio.to_thread(run_knockon, "emit", "deploy", "--state", tmp_path / "db1")
         await eventually(lambda: site.names() == ["deploy"])
+    assert result.stderr == ""
+    assert "No agent has run" in run_knockon("emit", "deploy", "--state", tmp_path / "mistyped").stderr
 
 
 async def test_with_samples_off_no_request_puts_one_on_the_wire(site, gauges):

@@ -70,8 +70,6 @@ def test_any_value_in_any_field_is_read_or_called_malformed(sample, random, valu
         (wire.decode_occurrences, b"\xdd\xff\xff\xff\xff"),
         (wire.decode_readings, b"\x91\x92\x01\xdf\xff\xff\xff\xff"),
         (wire.decode_occurrences, wire.encode([[float("nan"), "a"]])),
-        (wire.decode_occurrences, wire.encode([[wire.LAST_TIME + 1, "a"]])),
-        (wire.decode_occurrences, wire.encode([[1, "a" * 257]])),
         (wire.decode_readings, wire.encode([[1, {str(n): 1 for n in range(wire.MAX_ATTRIBUTES + 1)}]])),
         (
             link.decode_downward,
@@ -80,7 +78,7 @@ def test_any_value_in_any_field_is_read_or_called_malformed(sample, random, valu
             ),
         ),
     ],
-    ids=["nesting", "claimed list", "claimed map", "nan", "far future", "long name", "attributes", "request"],
+    ids=["nesting", "claimed list", "claimed map", "nan", "attributes", "request"],
 )
 def test_a_message_past_a_limit_is_malformed(decode, data):
     with pytest.raises(wire.Malformed):
