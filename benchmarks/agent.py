@@ -1,5 +1,8 @@
-"""The agent beside node_exporter, its memory over many samples, and what its filter saves."""
+"""The agent beside node_exporter, its memory, what its filter saves, `knockon emit`, and a backlog."""
 
+import json
+import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -11,11 +14,13 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks._harness import TEST_DATA, print_table
+from benchmarks._harness import KNOCKON, TEST_DATA, print_table
 from knockon.agent.filter import Filter
-from knockon.agent.settings import FilterSettings
+from knockon.agent.settings import AgentSettings, FilterSettings
+from knockon.agent.spool import Spool
 from knockon.agent.spool_file import open_spool
-from knockon.core.wire import UP, Batch, Occurrence, Parcel, encode
+from knockon.core.times import format_time
+from knockon.core.wire import UP, Batch, Occurrence, Parcel, Reading, encode
 from tests.fleet import Fleet, fetch
 from tests.support import free_port, program, wait_for
 
@@ -122,11 +127,58 @@ def parcel_bytes(host: str, events: list[Occurrence]) -> int:
     return len(UP + host) + len(encode(parcel)) if events else 0
 
 
+def emitting(fleet: Fleet) -> None:
+    def row(count: int) -> list[object]:
+        lines = "".join(
+            json.dumps({"time": format_time(1.8e9 + n), "event": f"job_{n % 500}"}) + "\n"
+            for n in range(count)
+        )
+        command = [*KNOCKON, "emit", "--state", fleet.folder / str(count)]
+        runs = []
+        for _ in range(5):
+            start, before = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            subprocess.run(command, input=lines, text=True, check=True)
+            cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+            runs.append((time.perf_counter() - start, cpu))
+        return [count, *map(min, zip(*runs, strict=True))]
+
+    print_table("knockon emit", ["lines", "seconds", "CPU seconds"], map(row, (1, 10_000, 100_000)))
+
+
+def backlog(fleet: Fleet) -> None:
+    """A spool as an outage leaves it, with a batch for each sample."""
+    site, values = fleet.site("site", "mosquitto"), {f"attribute_{n}": n / 7 for n in range(20)}
+    wait_for(lambda: site.metric("accepting"))
+
+    def row(count: int) -> list[object]:
+        (state := fleet.folder / f"host{count}").mkdir()
+        with closing(Spool(AgentSettings(state=state))) as spool:
+            for n in range(count):
+                spool.add_samples([Reading(time.time() - 5 * (count - n), values)])
+        mib, before, start = (
+            (state / "spool.db").stat().st_size / 2**20,
+            site.metric("samples_total"),
+            time.time(),
+        )
+        agent = fleet.knockon("agent", state.name, "--host", state.name, "--broker", site.broker_url)
+        figures = [count, mib]
+        for goal in (1, count):
+            wait_for(lambda goal=goal: (site.metric("samples_total") or 0) >= before + goal, seconds=600)
+            figures += [time.time() - start, cpu_seconds(psutil.Process(agent.process.pid))]
+        agent.stop()
+        return figures
+
+    header = ["samples", "MiB", "seconds to the first", "the agent's CPU", "to the last", "its CPU"]
+    print_table("An agent that starts on a backlog", header, map(row, (1, 20_000, 200_000)))
+
+
 def main(parts: Sequence[str] = ()) -> None:
     measures = {
         "cpu": beside_node_exporter,
         "memory": memory_over_many_samples,
         "filter": bytes_saved_by_the_filter,
+        "emit": emitting,
+        "backlog": backlog,
     }
     for part in parts or measures:
         with tempfile.TemporaryDirectory() as folder, Fleet(Path(folder)) as fleet:
