@@ -41,7 +41,7 @@ def command(
     **fleet: Any,
 ) -> None:
     """Make a synthetic fleet's events, with its true rules."""
-    from knockon.miner.simulate import Fleet, paper_table, plan_fleet, stretches
+    from knockon.miner.simulate import Fleet, paper_pieces, plan_fleet, stretches
     from knockon.miner.simulate.files import write_events
 
     if table:
@@ -50,7 +50,7 @@ def command(
         if truth or topology:
             raise InputError("--table has no true rules or topology: its attributes are independent")
         nodes, attributes, slots = map(int, sizes.groups())
-        write_events([paper_table(nodes, attributes, slots, fleet["seed"])], out)
+        write_events(paper_pieces(nodes, attributes, slots, fleet["seed"]), out)
         return
     if topology and fleet["by"] != "event":
         raise InputError("--topology needs --by event")

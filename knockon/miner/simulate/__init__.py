@@ -2,7 +2,7 @@
 
 from knockon.miner.simulate.fleet import Fleet
 from knockon.miner.simulate.history import Simulation, simulate, stretches
-from knockon.miner.simulate.paper import paper_table
+from knockon.miner.simulate.paper import paper_pieces, paper_table
 from knockon.miner.simulate.plan import plan_fleet
 from knockon.miner.simulate.score import Score, score_rules
 
@@ -10,6 +10,7 @@ __all__ = [
     "Fleet",
     "Score",
     "Simulation",
+    "paper_pieces",
     "paper_table",
     "plan_fleet",
     "score_rules",

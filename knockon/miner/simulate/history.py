@@ -12,7 +12,7 @@ import pyarrow as pa
 from knockon.core.events import SEVERITIES
 from knockon.core.rules import RuleSet
 from knockon.core.times import DAY_S
-from knockon.engine.arrays import Floats, Integers
+from knockon.engine.arrays import Floats, Integers, expand
 from knockon.miner.simulate.fleet import Fleet
 from knockon.miner.simulate.plan import NEIGHBOUR_DAMPING, Link, Plan, plan_fleet
 
@@ -38,13 +38,9 @@ def simulate(fleet: Fleet) -> Simulation:
 
 
 def stretches(plan: Plan) -> Iterator[pa.Table]:
-    """The events in order of time, some days at once, so that any length of history fits in memory."""
-    fleet = plan.fleet
-    days_at_once = math.ceil(STRETCH_EVENTS / (1.5 * plan.rate_per_day.sum() + 1))
+    """The events in order of time, a stretch at once, so that any history fits in memory."""
     rows = outbreaks = 0
-    for day in range(0, math.ceil(fleet.days), days_at_once):
-        start, end = (fleet.start + DAY_S * min(edge, fleet.days) for edge in (day, day + days_at_once))
-        stretch = _Stretch(plan, start, end, np.random.default_rng([fleet.seed, day, 1]), [])
+    for stretch in _empty_stretches(plan):
         stretch.add_background()
         stretch.add_bad_spells()
         stretch.add_cron_jobs()
@@ -55,6 +51,17 @@ def stretches(plan: Plan) -> Iterator[pa.Table]:
         table = stretch.table(first_row=rows)
         rows += len(table)
         yield table
+
+
+def _empty_stretches(plan: Plan) -> Iterator["_Stretch"]:
+    """Some days each or, for a very large fleet, a part of a day. What falls past the end of one is lost."""
+    fleet, per_day = plan.fleet, 1.5 * plan.rate_per_day.sum() + 1
+    days_at_once, parts = math.ceil(STRETCH_EVENTS / per_day), math.ceil(per_day / STRETCH_EVENTS)
+    for day in range(0, math.ceil(fleet.days), days_at_once):
+        random = np.random.default_rng([fleet.seed, day, 1])
+        edges = np.unique(np.minimum(np.linspace(day, day + days_at_once, parts + 1), fleet.days))
+        for start, end in itertools.pairwise((fleet.start + DAY_S * edges).tolist()):
+            yield _Stretch(plan, start, end, random, [])
 
 
 class _Events(NamedTuple):
@@ -80,7 +87,8 @@ class _Stretch:
     def add(
         self, origin: str, time: Floats, item: Integers | int, parent: Integers | int = -1, storm: int = -1
     ) -> None:
-        self.batches.append(_Events(*np.broadcast_arrays(time, item, ORIGINS.index(origin), parent, storm)))
+        others = item, ORIGINS.index(origin), parent, storm
+        self.batches.append(_Events(time, *(np.full(len(time), column) for column in others)))
 
     def so_far(self) -> _Events:
         self.batches = [_Events(*map(np.concatenate, zip(*self.batches, strict=True)))]
@@ -108,10 +116,11 @@ class _Stretch:
         self.add("background", time, host * len(self.plan.kinds) + kind)
 
     def add_cron_jobs(self) -> None:
-        for job in self.plan.jobs:
-            due = np.arange(self.start + (job.phase_s - self.start) % job.period_s, self.end, job.period_s)
-            late = self.random.uniform(0, self.plan.fleet.cron_jitter_s, len(due))
-            self.add("schedule", due + late, job.item)
+        item, period_s, phase_s = np.array(self.plan.jobs).reshape(-1, 3).T
+        first = self.start + (phase_s - self.start) % period_s
+        job, nth = expand(np.ceil((self.end - first) / period_s).astype(np.int64))
+        late = self.random.uniform(0, self.plan.fleet.cron_jitter_s, len(job))
+        self.add("schedule", first[job] + nth * period_s[job] + late, item[job].astype(np.int64))
 
     def add_storms(self, outbreak: int) -> int:
         """Number the outbreaks from `outbreak`, and return the next free number."""
@@ -149,9 +158,11 @@ class _Stretch:
             node = events.item[done:] % width if by_kind else events.item[done:]
             rows_of = _rows_by_item(node, {link.causes[0] for link in links})
             for link in links:
-                rows = rows_of[link.causes[0]] + done
+                if not len(rows := rows_of[link.causes[0]] + done):
+                    continue
                 host = events.item[rows] // width
-                self.follow(link, events, rows, link.effect + by_kind * host * width, link.confidence)
+                effect = link.effect + host * width if by_kind else link.effect
+                self.follow(link, events, rows, effect, link.confidence)
                 if link.reaches_neighbours:
                     cause, neighbour = self.neighbours(host)
                     chance = link.confidence * NEIGHBOUR_DAMPING
@@ -160,10 +171,9 @@ class _Stretch:
 
     def neighbours(self, hosts: Integers) -> tuple[Integers, Integers]:
         """A row for each neighbour of each of `hosts`: its place in `hosts`, and the neighbour."""
-        pairs = np.array(sorted([*self.plan.topology, *(pair[::-1] for pair in self.plan.topology)]))
-        pairs = pairs.reshape(-1, 2).astype(np.int64)
+        pairs = self.plan.neighbours
         first, past = (np.searchsorted(pairs[:, 0], hosts + step) for step in (0, 1))
-        place, nth = _expand(past - first)
+        place, nth = expand(past - first)
         return place, pairs[first[place] + nth, 1]
 
     def follow(
@@ -178,14 +188,14 @@ class _Stretch:
             "uniform": lambda: self.random.uniform(0, 2, count),
             "fixed": lambda: self.random.normal(1, 0.02, count),
         }[self.plan.fleet.lag_shape]()
-        self.add(
-            "rule", time[fires] + link.lag_s * spread, np.broadcast_to(effect, len(rows))[fires], rows[fires]
-        )
+        if count:
+            effects = effect if isinstance(effect, int) else effect[fires]
+            self.add("rule", time[fires] + link.lag_s * spread, effects, rows[fires])
 
     def add_repeats(self) -> None:
         events = self.so_far()
         rows = np.flatnonzero(self.plan.flap_gap_s[events.item])
-        burst, nth = _expand(self.random.geometric(1 / (1 + self.plan.fleet.flap_repeats), len(rows)) - 1)
+        burst, nth = expand(self.random.geometric(1 / (1 + self.plan.fleet.flap_repeats), len(rows)) - 1)
         parent = rows[burst]
         gaps = self.plan.flap_gap_s[events.item[parent]] * self.random.uniform(0.5, 1.5, len(parent))
         elapsed = np.cumsum(gaps)
@@ -214,12 +224,6 @@ class _Stretch:
                 "storm": events.storm[order],
             }
         )
-
-
-def _expand(counts: Integers) -> tuple[Integers, Integers]:
-    """`counts[i]` rows for each i: the i, and a number from 0."""
-    owner = np.repeat(np.arange(len(counts)), counts)
-    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
 
 
 def _rows_by_item(items: Integers, wanted: set[int]) -> dict[int, Integers]:

@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from knockon.core.errors import InputError
 from knockon.core.events import Item
 from knockon.core.rules import Lifetime, Reach, Rule, RuleSet, Schedule, Storm
 from knockon.core.times import DAY_S
+from knockon.engine.arrays import Floats, Integers
 from knockon.miner.simulate.fleet import Fleet
 
 KINDS = ("cpu_high", "io_wait", "mem_low", "net_drop", "http_5xx", "slow_query", "queue_full", "disk_full",
@@ -40,8 +42,7 @@ class Link:
     reaches_neighbours: bool = False
 
 
-@dataclass(frozen=True)
-class CronJob:
+class CronJob(NamedTuple):
     item: int
     period_s: float
     phase_s: float
@@ -54,12 +55,18 @@ class Plan:
     fleet: Fleet
     hosts: list[str]
     kinds: list[str]
-    rate_per_day: NDArray[np.float64]
-    flap_gap_s: NDArray[np.float64]  # 0 for an item that does not flap
+    rate_per_day: Floats
+    flap_gap_s: Floats  # 0 for an item that does not flap
     links: list[Link]
     jobs: list[CronJob]
-    storms: list[NDArray[np.int64]]
+    storms: list[Integers]
     topology: list[tuple[int, int]]
+
+    @cached_property
+    def neighbours(self) -> Integers:
+        """A row for each host and each of its neighbours, in order."""
+        pairs = np.array(self.topology, np.int64).reshape(-1, 2)
+        return np.unique(np.concatenate([pairs, pairs[:, ::-1]]), axis=0)
 
     def item(self, number: int) -> Item:
         host, kind = divmod(number, len(self.kinds))
@@ -135,7 +142,7 @@ def plan_fleet(fleet: Fleet) -> Plan:
     )
 
 
-def _some(items: NDArray[np.int64], share: float, random: np.random.Generator) -> NDArray[np.int64]:
+def _some(items: Integers, share: float, random: np.random.Generator) -> Integers:
     return np.sort(random.choice(items, round(share * len(items)), replace=False))
 
 

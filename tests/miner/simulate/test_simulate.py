@@ -1,12 +1,16 @@
+import subprocess
+
 import numpy as np
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
 
 import knockon
 from knockon.cli import main
 from knockon.core.rules import read_rules
-from knockon.miner.simulate import Fleet, history, paper_table, score_rules, simulate
+from knockon.miner.simulate import Fleet, history, paper, paper_table, score_rules, simulate
+from tests.support import KNOCKON
 
 
 def test_the_same_seed_gives_the_same_fleet():
@@ -15,8 +19,9 @@ def test_the_same_seed_gives_the_same_fleet():
     assert first.truth != other.truth
 
 
-def test_each_effect_names_an_earlier_parent_that_a_true_rule_links_it_to(monkeypatch):
-    monkeypatch.setattr(history, "STRETCH_EVENTS", 5000)
+@pytest.mark.parametrize("at_once", [5000, 1000])
+def test_each_effect_names_an_earlier_parent_that_a_true_rule_links_it_to(monkeypatch, at_once):
+    monkeypatch.setattr(history, "STRETCH_EVENTS", at_once)
     events, truth = simulate(Fleet(hosts=30))
     assert np.all(np.diff(events["time"].cast("int64")) >= 0)
     effects = events.filter(pc.field("origin") == "rule")
@@ -46,6 +51,13 @@ def test_the_papers_attributes_pass_thresholds_of_between_70_and_100_percent():
     )
 
 
+@pytest.mark.parametrize("cells", [7, 100])
+def test_the_papers_table_is_the_same_in_pieces_of_any_size(monkeypatch, cells):
+    whole = paper_table(5, 4, 33)
+    monkeypatch.setattr(paper, "PIECE_CELLS", cells)
+    assert paper_table(5, 4, 33) == whole
+
+
 def run(*arguments):
     return CliRunner().invoke(main, ["simulate", *map(str, arguments)], catch_exceptions=False)
 
@@ -61,7 +73,6 @@ def test_the_commands_files_are_what_mine_reads(tmp_path, name):
     "arguments, message",
     [
         (("--table", "50x10"), "like 50x10x10000"),
-        (("--table", "100000x100x100000"), "between 1 and"),
         (("--hosts", 1, "--rules", 50), "room for 3 rules"),
         (("--out", "events.xlsx"), ".csv or .parquet"),
     ],
@@ -69,3 +80,41 @@ def test_the_commands_files_are_what_mine_reads(tmp_path, name):
 def test_a_bad_option_is_named(arguments, message):
     result = run(*arguments)
     assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+@pytest.mark.limit("`simulate`")
+@pytest.mark.parametrize(
+    "arguments, limit",
+    [
+        (("--hosts", 1_000_001), "1000000"),
+        (("--days", 3651), "3650"),
+        (("--table", "1x1x1000000001"), "1,000,"),
+    ],
+)
+def test_too_large_a_simulation_is_refused(arguments, limit):
+    result = run(*arguments)
+    assert (result.exit_code, limit in result.stderr) == (2, True)
+
+
+@pytest.mark.limit("`simulate`")
+def test_ten_years_are_simulated(tmp_path):
+    run("--hosts", 1, "--days", 3650, "--out", tmp_path / "events.parquet")
+    times = pq.read_table(tmp_path / "events.parquet")["time"]
+    assert (times[-1].as_py() - times[0].as_py()).days == 3649
+
+
+@pytest.mark.heavy
+@pytest.mark.limit("`simulate`")
+def test_ten_years_of_a_million_hosts_come_as_they_are_made():
+    command = [*KNOCKON, "simulate", "--hosts=1000000", "--days=3650"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        hosts = {line.split(b",")[1] for line in process.stdout.readlines(60_000_000)}
+        process.kill()
+    assert len(hosts) > 500_000
+
+
+@pytest.mark.heavy
+@pytest.mark.limit("`simulate`")
+def test_a_table_of_a_thousand_million_cells_is_written(tmp_path):
+    run("--table", "1000x100x10000", "--out", tmp_path / "table.parquet")
+    assert pq.read_metadata(tmp_path / "table.parquet").num_rows == pytest.approx(0.15e9, rel=0.01)
