@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knockon.engine.arrays import Floats, Integers
+from knockon.engine.arrays import Floats, Integers, bounds_of, expand
 from knockon.miner.causes.bursts import NO_INTERVALS, Intervals, find_bursts, padded, united, whole_ticks
 from knockon.miner.causes.days import DayHandle
 from knockon.miner.causes.episodes import clock_tick
 from knockon.miner.causes.search import DAY, EPISODE_GAP, HOUR, MINUTE, Keys, Times
-from knockon.miner.causes.series import bounds_of, expand, find, sorted_together
+from knockon.miner.causes.series import find, sorted_together
 
 SURGE_HOSTS = 8
 SURGE_EVIDENCE = 18.0  # nats

@@ -119,11 +119,16 @@ def _finding(
     soonest, reach, places = np.full(len(times), window + 1), [0.0, 0.0], 0
     for cause in causes:
         from_neighbours = cause.curve.suspect.from_neighbours
-        copies, original = lanes.to_neighbours(times) if from_neighbours else (times, np.arange(len(times)))
-        lags = first_lags(copies, effect.episodes, 0, window)
-        np.minimum.at(soonest, original[lags >= 0], lags[lags >= 0])
-        reach[from_neighbours] = round(float(np.mean(lags[holding[original]] >= 0)), 4)
-        places += len(copies)
+        followed = tried = 0
+        for copies, original in (
+            lanes.to_neighbours(times) if from_neighbours else [(times, np.arange(len(times)))]
+        ):
+            lags = first_lags(copies, effect.episodes, 0, window)
+            np.minimum.at(soonest, original[lags >= 0], lags[lags >= 0])
+            followed += int(np.count_nonzero((lags >= 0) & holding[original]))
+            tried += int(np.count_nonzero(holding[original]))
+            places += len(copies)
+        reach[from_neighbours] = round(followed / tried, 4)
     outcomes = Outcomes(
         times,
         np.where(soonest <= window, soonest, -1),

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knockon.engine.arrays import Floats, Integers
+from knockon.engine.arrays import Floats, Integers, bounds_of, expand
 from knockon.miner.causes.census import Census
 from knockon.miner.causes.pairs import PARTNERS, Nominations
-from knockon.miner.causes.series import bounds_of, expand, find
+from knockon.miner.causes.series import find
 
 MAX_CANDIDATES = 32  # of one effect
 COMPANIONS = 2

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from knockon.engine.arrays import Flags, Integers
+from knockon.engine.arrays import Flags, Integers, expand
 from knockon.miner.causes.bursts import Intervals, find_bursts, padded, united, whole_ticks
 from knockon.miner.causes.search import Times
-from knockon.miner.causes.series import expand
 from knockon.miner.causes.timeline import Timeline
 
 CROWD = 4  # different items

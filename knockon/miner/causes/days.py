@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.core.events import SEVERITIES
-from knockon.engine.arrays import Integers
+from knockon.engine.arrays import Integers, bounds_of
 from knockon.miner.causes import shelf
 from knockon.miner.causes.search import SECOND, Keys
-from knockon.miner.causes.series import Series, bounds_of, sorted_together
+from knockon.miner.causes.series import Series, sorted_together
 from knockon.store.parts import Period
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)

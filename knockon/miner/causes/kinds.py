@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from knockon.engine import Partitions
+from knockon.engine.arrays import bounds_of
 from knockon.miner.causes.bursts import within
 from knockon.miner.causes.census import Census
 from knockon.miner.causes.episodes import episode_gap, episodes_of
 from knockon.miner.causes.findings import Findings
 from knockon.miner.causes.lanes import Lanes
 from knockon.miner.causes.search import Keys, Times
-from knockon.miner.causes.series import Series, bounds_of
+from knockon.miner.causes.series import Series
 from knockon.miner.causes.shards import Shard, clockwork, storm_member
 
 
@@ -66,8 +67,20 @@ def _join(keys: Keys, lanes: Lanes, pieces: list[dict[int, Times]]) -> Kinds:
         gaps.append(episode_gap(starts[~explained], lanes.search.window))
         episodes.append(episodes_of(starts, gaps[-1]))
         unexplained.append(episodes[-1][~explained[np.searchsorted(starts, episodes[-1])]])
-    on_neighbours = _series(keys, [lanes.to_neighbours(times)[0] for times in episodes])
+    on_neighbours = _on_neighbours(keys, episodes, lanes)
     return Kinds(_series(keys, episodes), on_neighbours, _series(keys, unexplained), gaps)
+
+
+def _on_neighbours(keys: Keys, episodes: list[Times], lanes: Lanes) -> Series:
+    """Filled and sorted in place: this is the largest array of a run."""
+    bounds = bounds_of(np.array([lanes.degrees[times // lanes.length].sum() for times in episodes]))
+    series, filled = Series(keys, bounds, np.empty(bounds[-1], np.int64)), 0
+    for code, times in enumerate(episodes):
+        for copies, _ in lanes.to_neighbours(times):
+            series.times[filled : filled + len(copies)] = copies
+            filled += len(copies)
+        series.at(code).sort()
+    return series
 
 
 def _series(keys: Keys, lists: list[Times]) -> Series:

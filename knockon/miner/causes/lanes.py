@@ -1,21 +1,22 @@
 """Every host's history laid end to end on one timeline, so that a kind is fitted just like a single item."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from knockon.core.errors import InputError
-from knockon.engine.arrays import Floats, Integers
+from knockon.engine.arrays import Floats, Integers, bounds_of, expand
 from knockon.miner.causes.activity import Activity
 from knockon.miner.causes.census import Census
 from knockon.miner.causes.days import key_of
 from knockon.miner.causes.search import HOUR, Keys, Search, Times
-from knockon.miner.causes.series import expand, find
+from knockon.miner.causes.series import find
 from knockon.miner.causes.timeline import Timeline
 
 MAX_NEIGHBOUR_STARTS = 200_000_000  # each episode counts once for each neighbour of its host
+COPIES_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,19 @@ class Lanes(Timeline):
             prone * load,
         ]
 
-    def to_neighbours(self, times: Times) -> tuple[Times, Integers]:
-        """A copy of each time on each neighbouring lane, and the place of its original."""
-        lane = times // self.length
-        first, past = (np.searchsorted(self.links[:, 0], lane + step) for step in (0, 1))
-        original, nth = expand(past - first)
-        copies = times[original] + (self.links[first[original] + nth, 1] - lane[original]) * self.length
-        order = np.argsort(copies, kind="stable")
-        return copies[order], original[order]
+    @cached_property
+    def degrees(self) -> Integers:
+        return np.bincount(self.links[:, 0], minlength=len(self.hosts))
+
+    def to_neighbours(self, times: Times) -> Iterator[tuple[Times, Integers]]:
+        """A batch at a time, a copy of each time on each neighbouring lane, and the place of its original."""
+        first_link, step = bounds_of(self.degrees), max(1, COPIES_AT_ONCE // max(1, self.degrees.max()))
+        for start in range(0, len(times), step):
+            lane, clock = np.divmod(times[start : start + step], self.length)
+            original, nth = expand(self.degrees[lane])
+            copies = clock[original] + self.links[first_link[lane][original] + nth, 1] * self.length
+            order = np.argsort(copies, kind="stable")
+            yield copies[order], start + original[order]
 
 
 def lay_lanes(

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knockon.engine.arrays import Flags, Floats, Integers
+from knockon.engine.arrays import Flags, Floats, Integers, bounds_of
 from knockon.engine.kernels import kernel
-from knockon.miner.causes.series import bounds_of
 
 MAX_ROUNDS = 60
 STEPS_PER_ROUND = 5

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knockon.engine.arrays import Flags, Integers
+from knockon.engine.arrays import Flags, Integers, bounds_of, expand
 from knockon.engine.kernels import kernel
 from knockon.miner.causes.search import Keys, Times
 
@@ -76,22 +76,6 @@ def find(known: Keys, wanted: Keys) -> tuple[Integers, Flags]:
         return np.zeros(len(wanted), np.int64), np.zeros(len(wanted), np.bool_)
     places = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
     return places, known[places] == wanted
-
-
-def bounds_of(counts: Integers | Flags) -> Integers:
-    bounds = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=bounds[1:])
-    return bounds
-
-
-def expand(counts: Integers) -> tuple[Integers, Integers]:
-    """`counts[i]` rows for each i: the i, and a number from 0.
-
-    >>> [column.tolist() for column in expand(np.array([2, 0, 1]))]
-    [[0, 0, 2], [0, 1, 0]]
-    """
-    owner = np.repeat(np.arange(len(counts)), counts)
-    return owner, np.arange(len(owner)) - bounds_of(counts)[owner]
 
 
 def sorted_together(major: Integers, minor: Integers) -> tuple[Integers, Integers]:

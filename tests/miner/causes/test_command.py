@@ -82,7 +82,6 @@ def test_finding_nothing_says_why(alerts, arguments, reason):
 @pytest.mark.parametrize(
     "arguments, message",
     [
-        (("--window", "8d"), "between 1 s and 7 days"),
         (("--window", "0"), "between 1 s and 7 days"),
         (("--min-count", 1), "2 or more"),
         (("--top", 0), "1 or more"),

@@ -41,10 +41,10 @@ def test_a_topology_of_other_hosts_is_an_error(story):
         story.mine(by="event", topology=[("db0.example.org", "web0.example.org")])
 
 
-def test_too_dense_a_topology_is_refused(story, monkeypatch):
-    monkeypatch.setattr(lanes, "MAX_NEIGHBOUR_STARTS", 100)
-    with pytest.raises(knockon.InputError, match="fewer neighbours"):
-        story.mine(by="event", topology=PAIRS)
+def test_neighbours_taken_a_few_at_a_time_give_the_same_rules(story, monkeypatch):
+    whole = story.mine(by="event", topology=PAIRS)
+    monkeypatch.setattr(lanes, "COPIES_AT_ONCE", 7)
+    assert story.mine(by="event", topology=PAIRS) == whole
 
 
 @pytest.mark.parametrize("rules", [None, 0])

@@ -120,6 +120,13 @@ def test_a_lag_past_the_window_is_found_with_the_longer_window_that_the_note_sug
     assert said(story.mine(window="1h")) == {"a x → b x"}
 
 
+def test_a_long_window_still_finds_a_short_lag():
+    story = Story(days=60)
+    story.follows("b x", story.happens("a x", 40), lag=30, chance=0.3)
+    story.happens("b x", 40)
+    assert said(story.mine(window="24h")) == {"a x → b x"}
+
+
 def test_a_stray_time_stamp_decades_off_changes_no_rule():
     story = Story()
     story.follows("b x", story.happens("a x", 60), lag=30)

@@ -1,3 +1,4 @@
+import re
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
@@ -31,6 +32,10 @@ def pairs(count):
     return [
         rule(Item(host=f"db{n}", event="io_wait"), Item(host=f"web{n}", event="5xx")) for n in range(count)
     ]
+
+
+def shown(report):
+    return re.findall(r"The graph shows (\S+) of (\S+) rules", report)
 
 
 @pytest.fixture(scope="module")
@@ -86,11 +91,21 @@ def test_with_no_rules_the_report_says_why_and_what_to_try(browser, tmp_path):
         expect(page.locator("#rules")).to_contain_text("Mine a longer history")
 
 
-def test_every_one_of_many_rules_has_its_histogram_and_lifetime():
-    report = render_report(RuleSet(rules=pairs(1000)))
-    assert report.count('class="spark"') == report.count('class="meter span"') == 1000
+@pytest.mark.limit("rules in the report's graph")
+@pytest.mark.parametrize("count", [400, 401, 1000])
+def test_every_one_of_many_rules_has_its_histogram_and_lifetime(count):
+    report = render_report(RuleSet(rules=pairs(count)))
+    assert report.count('class="spark"') == report.count('class="meter span"') == count
     assert report.count('class="histogram"') == MAX_DETAILED_RULES
-    assert "The graph shows 400 of 1,000 rules" in report
+    assert shown(report) == ([("400", f"{count:,}")] if count > 400 else [])
+
+
+@pytest.mark.limit("rules in the report's graph")
+@pytest.mark.parametrize("count", [40, 41])
+def test_a_large_group_is_drawn_in_part_and_listed_whole(count):
+    report = render_report(RuleSet(rules=[rule(ODD, each.consequent) for each in pairs(count)]))
+    assert report.count('class="spark"') == count
+    assert shown(report) == ([("40", "41")] if count > 40 else [])
 
 
 def test_a_rule_that_an_operator_wrote_needs_no_measurements():
