@@ -42,6 +42,7 @@ def frequent_itemsets(
 
     `source` is baskets, a basket file or any source of events. For the options, see `open_search`.
     """
+    _require(top is None or top >= 1, "--top must be 1 or more")
     with open_search(source, min_count, **options) as search:
         levels = search.levels()
     table = itemset_table(levels[: search.max_size], search.transactions)
@@ -66,6 +67,7 @@ def association_rules(
     _require(0 <= min_confidence <= 1, "--min-confidence must be from 0 to 1")
     _require(confidence_over in get_args(ConfidenceOver), "--confidence-over must be lifetime or all")
     _require(max_consequent >= 1, "--max-consequent must be 1 or more")
+    _require(top is None or top >= 1, "--top must be 1 or more")
     order = ["confidence" if confidence_over == "all" else "lifetime_confidence", "count"]
     with open_search(source, min_count, **options) as search:
         levels = search.levels()
@@ -116,7 +118,6 @@ def open_search(
 
 
 def _best(table: pa.Table, columns: list[str], top: int | None) -> pa.Table:
-    _require(top is None or top >= 1, "--top must be 1 or more")
     order = np.lexsort([-table[column].to_numpy() for column in reversed(columns)])
     return table.take(order[:top])
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +27,8 @@ from knockon.miner.itemsets.transactions import (
     keep_frequent,
 )
 
-MAX_LINE_CHARACTERS = 1 << 24
+MAX_LINE_CHARACTERS = 16_000_000
+CHUNK_CHARACTERS = 1 << 22
 MIN_PARTITION_ITEMS = 100_000  # below this, handing work to another thread costs more than it saves
 
 
@@ -40,10 +42,12 @@ def read_baskets(path: str | Path, memory: str | int | None = None) -> pa.Array:
     items, lengths = [], []
     try:
         with io.TextIOWrapper(pa.input_stream(str(path)), encoding="utf-8-sig") as file:
-            while text := file.read(MAX_LINE_CHARACTERS):
-                if len(rest := file.readline(MAX_LINE_CHARACTERS)) == MAX_LINE_CHARACTERS:
-                    raise ValueError(f"a line is longer than {MAX_LINE_CHARACTERS:,} characters")
-                chunk_items, chunk_lengths = _split_lines(text + rest)
+            while text := file.read(CHUNK_CHARACTERS):
+                text = (text + file.readline(MAX_LINE_CHARACTERS + 1)).removesuffix("\n")
+                if len(text) - text.rfind("\n") - 1 > MAX_LINE_CHARACTERS:
+                    line = sum(map(len, lengths)) + text.count("\n") + 1
+                    raise ValueError(f"line {line:,} is longer than {MAX_LINE_CHARACTERS:,} characters")
+                chunk_items, chunk_lengths = _split_lines(text)
                 items.append(chunk_items)
                 lengths.append(chunk_lengths)
                 if (sum(map(len, items)) + sum(map(len, lengths))) * BYTES_PER_ITEM > budget:
@@ -59,11 +63,12 @@ def read_baskets(path: str | Path, memory: str | int | None = None) -> pa.Array:
 def _split_lines(text: str) -> tuple[pa.Array, Array]:
     if "\0" in text:
         raise ValueError("it is not UTF-8 text")
-    lines = pc.split_pattern([text.removesuffix("\n").replace(",", " ").replace(";", " ")], "\n").values
-    words = pc.ascii_split_whitespace(lines)
-    filled = pc.not_equal(words.values, "")
+    lines = pc.split_pattern([normalize("NFC", text).replace(",", " ").replace(";", " ")], "\n").values
+    words = pc.utf8_split_whitespace(lines)
+    items = pc.ascii_trim(words.values, '"')
+    filled = pc.not_equal(items, "")
     line_of_item = pc.list_parent_indices(words).filter(filled).to_numpy()
-    return words.values.filter(filled).dictionary_encode(), np.bincount(line_of_item, minlength=len(lines))
+    return items.filter(filled).dictionary_encode(), np.bincount(line_of_item, minlength=len(lines))
 
 
 def basket_transactions(

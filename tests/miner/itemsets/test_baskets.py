@@ -14,6 +14,8 @@ import knockon
         b"\xef\xbb\xbf1 2 \r\n\r\n 2\t10\r\n\r\n",
         b"1,2\r,\r2, 10",
         b"1;2;\n;;\n2;10;\n",
+        b'"1","2"\n"",""\n"2",10\n',
+        "1\N{NO-BREAK SPACE}2\n\n2\N{IDEOGRAPHIC SPACE}10\n".encode(),
     ],
 )
 def test_a_line_is_a_basket_however_it_was_saved(tmp_path, content):
@@ -21,17 +23,31 @@ def test_a_line_is_a_basket_however_it_was_saved(tmp_path, content):
     assert knockon.read_baskets(tmp_path / "baskets.dat.gz").to_pylist() == [["1", "2"], [], ["2", "10"]]
 
 
-def test_a_file_read_in_pieces_is_whole_and_an_endless_line_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("knockon.miner.itemsets.baskets.MAX_LINE_CHARACTERS", 16)
+def test_an_accent_is_the_same_however_it_was_composed(tmp_path):
+    (tmp_path / "baskets.dat").write_text("café\ncafe\N{COMBINING ACUTE ACCENT}\n", encoding="utf-8")
+    assert knockon.read_baskets(tmp_path / "baskets.dat").to_pylist() == [["café"], ["café"]]
+
+
+def test_a_file_read_in_pieces_is_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr("knockon.miner.itemsets.baskets.CHUNK_CHARACTERS", 16)
     baskets = [[str(item) for item in range(line, line + line % 4)] for line in range(40)]
     path = tmp_path / "baskets.dat"
     path.write_text("\n".join(map(" ".join, baskets)))
     assert knockon.read_baskets(path).to_pylist() == baskets
-    path.write_text("1 " * 40)
-    with pytest.raises(knockon.InputError, match="a line is longer than 16"):
+
+
+@pytest.mark.limit("a line of a basket file")
+@pytest.mark.parametrize("before, after", [("", ""), ("a\n", "\nb\n")])
+def test_a_line_of_16_million_characters_is_read_and_a_longer_one_is_refused(tmp_path, before, after):
+    path, line, number = tmp_path / "baskets.dat", "123456789 " * 1_600_000, before.count("\n")
+    path.write_text(before + line + after)
+    assert len(knockon.read_baskets(path)[number]) == 1_600_000
+    path.write_text(before + line + "1" + after)
+    with pytest.raises(knockon.InputError, match=f"line {number + 1} is longer than 16,000,000"):
         knockon.read_baskets(path)
 
 
+@pytest.mark.limit("the baskets, itemsets and rules of `itemsets`")
 def test_a_small_archive_of_a_huge_file_is_refused(tmp_path):
     (tmp_path / "huge.dat.gz").write_bytes(gzip.compress(b"1 2 3\n" * 100_000))
     with pytest.raises(knockon.InputError, match=r"huge\.dat\.gz: its baskets would pass"):

@@ -1,6 +1,9 @@
 import csv
 import re
+import resource
+import tracemalloc
 from contextlib import contextmanager
+from functools import partial
 from unittest.mock import patch
 
 import numpy as np
@@ -15,7 +18,7 @@ from knockon.engine import ThreadEngine, open_engine
 from knockon.miner.itemsets import open_search
 from knockon.store import events_table
 from tests.miner.itemsets import naive
-from tests.support import outside_data
+from tests.support import outside_data, run_knockon
 
 FORMS = ["bitsets", "joined", "proposed"]
 
@@ -150,6 +153,7 @@ def test_two_items_never_share_a_name():
     assert sorted(table["items"].to_pylist()) == [["a:b:c"], ["a\\:b:c"]]
 
 
+@pytest.mark.limit("the baskets, itemsets and rules of `itemsets`")
 def test_past_the_memory_budget_it_names_a_count_and_a_size_that_do_fit():
     baskets = [list(range(size)) for size in range(40)]
     with pytest.raises(knockon.InputError, match="memory budget of 8 MiB") as refusal:
@@ -159,6 +163,40 @@ def test_past_the_memory_budget_it_names_a_count_and_a_size_that_do_fit():
     assert len(knockon.frequent_itemsets(baskets, 1, max_size=size, memory="8MB")) > 5_000
 
 
+@pytest.mark.heavy
+@pytest.mark.limit("the baskets, itemsets and rules of `itemsets`")
+@pytest.mark.parametrize(
+    "mine", [knockon.frequent_itemsets, partial(knockon.association_rules, min_confidence=0)]
+)
+def test_a_run_stays_within_its_budget_whether_it_is_refused_or_takes_the_advice(mine):
+    baskets, size = [list(range(size)) for size in range(60)], None
+    tracemalloc.start()
+    try:
+        for _ in range(3):  # the itemsets may be refused, and then their rules
+            try:
+                found = mine(baskets, 1, max_size=size, memory="1.5GB")
+                break
+            except knockon.InputError as refusal:
+                size = int(re.search(r"--max-size (\d+)", str(refusal))[1])
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert len(found) > 1_000_000
+    assert peak < 1.5 * 2**30
+
+
+@pytest.mark.heavy
+@pytest.mark.limit("the baskets, itemsets and rules of `itemsets`")
+def test_the_default_budget_is_half_of_what_the_process_may_still_take(tmp_path):
+    (tmp_path / "b.dat").write_text(" ".join(map(str, range(60))))
+    limited = partial(resource.setrlimit, resource.RLIMIT_AS, (4 << 30, 4 << 30))
+    refusal = run_knockon(
+        "itemsets", tmp_path / "b.dat", "--min-count", 1, status=2, preexec_fn=limited
+    ).stderr
+    assert 100 < int(re.search(r"budget of ([\d,]+) MiB", refusal)[1].replace(",", "")) < 2048
+
+
+@pytest.mark.limit("the baskets, itemsets and rules of `itemsets`")
 def test_too_many_rules_or_slots_are_refused_too():
     with pytest.raises(knockon.InputError, match=r"The rules of \d+ items would pass"):
         knockon.association_rules([range(12)], 1, min_confidence=0, max_consequent=9, memory="8MB")
