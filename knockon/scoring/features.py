@@ -20,14 +20,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from knockon.core.errors import InputError, did_you_mean
 from knockon.core.events import Event, Sample
 from knockon.core.times import parse_duration
+from knockon.engine.arrays import Floats, Integers
 from knockon.engine.kernels import kernel
-
-Floats = NDArray[np.float64]
 
 ANY_EVENT = "*"
 STALE_AFTER_S = 900.0
@@ -93,6 +91,13 @@ class Feature:
         `moments` and `times` ascend. An event has no value: pass its times twice.
         """
         return _slide(_FUNCTIONS.index(self.function), self.window_s, moments, times, values)
+
+    def at_hosts(
+        self, moment_bounds: Integers, moments: Floats, bounds: Integers, times: Floats, values: Floats
+    ) -> Floats:
+        """`at` for hosts laid end to end: each has the rows from its bound to the next."""
+        function = _FUNCTIONS.index(self.function)
+        return _slide_hosts(function, self.window_s, moment_bounds, moments, bounds, times, values)
 
 
 class FeatureStream:
@@ -163,6 +168,25 @@ class _Series:
 
 
 @kernel
+def _slide_hosts(
+    function: int,
+    window: float,
+    moment_bounds: Integers,
+    moments: Floats,
+    bounds: Integers,
+    times: Floats,
+    values: Floats,
+) -> Floats:
+    result = np.empty(len(moments))
+    for host in range(len(bounds) - 1):
+        first, rows = moment_bounds[host], slice(bounds[host], bounds[host + 1])
+        found = _slide(function, window, moments[first : moment_bounds[host + 1]], times[rows], values[rows])
+        for index, value in enumerate(found):
+            result[first + index] = value
+    return result
+
+
+@kernel
 def _slide(function: int, window: float, moments: Floats, times: Floats, values: Floats) -> Floats:
     """One function over the window that ends at each moment, in time linear in the input.
 
@@ -176,8 +200,8 @@ def _slide(function: int, window: float, moments: Floats, times: Floats, values:
     head = empty
     for index, moment in enumerate(moments):
         totalled = end
-        end += np.searchsorted(times[end:], moment, side="right")
-        first += np.searchsorted(times[first:end], moment - window, side="right")
+        end = _first_after(times, end, moment)
+        first = _first_after(times, first, moment - window)
         if function == _COUNT:
             result[index] = end - first
         elif function == _SINCE:
@@ -199,6 +223,17 @@ def _slide(function: int, window: float, moments: Floats, times: Floats, values:
                 # The first value's own rise began before the window.
                 result[index] = (tails[first + 1] + head) / (times[end - 1] - times[first])
     return result
+
+
+@kernel(inline="always")
+def _first_after(times: Floats, row: int, time: float) -> int:
+    """Searched from `row` in doubling steps: in training it is near, and live it is far."""
+    while row < len(times) and times[row] <= time:
+        step = 1
+        while row + 2 * step < len(times) and times[row + 2 * step] <= time:
+            step *= 2
+        row += step
+    return row
 
 
 @kernel

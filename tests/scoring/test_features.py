@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from knockon.core.errors import InputError
 from knockon.core.events import Event, Sample
-from knockon.scoring.features import MAX_WINDOW_S, Feature, FeatureStream
+from knockon.scoring.features import Feature, FeatureStream
 
 FUNCTIONS = ["latest", "mean", "max", "rate", "count", "since"]
 readings = st.lists(st.tuples(st.integers(0, 60), st.integers(-9, 9)), max_size=40).map(sorted)
@@ -36,6 +36,17 @@ def test_a_feature_sees_its_window_and_nothing_later(function, series, moments, 
     times, values = np.array(series, float).reshape(-1, 2).T.copy()
     found = Feature(function, "x", float(window)).at(np.array(moments, float), times, values)
     np.testing.assert_allclose(found, [naive(function, window, moment, series) for moment in moments])
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+@given(hosts=st.lists(st.tuples(readings, st.lists(st.integers(-5, 90)).map(sorted)), max_size=4))
+def test_hosts_laid_end_to_end_see_nothing_of_each_other(function, hosts):
+    bounds, moment_bounds = (np.cumsum([0, *(len(host[side]) for host in hosts)]) for side in (0, 1))
+    times, values = np.array([row for series, _ in hosts for row in series], float).reshape(-1, 2).T.copy()
+    moments = np.array([moment for _, own in hosts for moment in own], float)
+    found = Feature(function, "x", 20.0).at_hosts(moment_bounds, moments, bounds, times, values)
+    expected = [naive(function, 20, moment, series) for series, own in hosts for moment in own]
+    np.testing.assert_allclose(found, expected)
 
 
 @given(series=readings, window=st.integers(1, 30))
@@ -68,9 +79,18 @@ def test_a_name_survives_the_trip_through_a_model(name):
     [
         ("meen(cpu, 5m)", "did you mean 'mean'"),
         ("mean(cpu, soon)", "not a duration"),
-        (f"mean(cpu, {MAX_WINDOW_S + 1})", "at most 90d"),
     ],
 )
 def test_a_mistyped_feature_is_explained(name, message):
     with pytest.raises(InputError, match=message):
         Feature.parse(name)
+
+
+@pytest.mark.limit("a stream feature's window")
+def test_a_window_holds_90_days_and_no_more():
+    stream = FeatureStream({"errors": Feature.parse("count(io_error, 90d)")})
+    for minute in range(100 * 1440):
+        stream.add_event(Event(60.0 * minute, "db1", "io_error"))
+    assert stream.values("db1", 60.0 * minute) == {"errors": 90 * 1440}
+    with pytest.raises(InputError, match="at most 90d"):
+        Feature.parse(f"count(io_error, {90 * 86400 + 1}s)")
