@@ -14,16 +14,17 @@ from sklearn.metrics import average_precision_score
 from benchmarks._harness import TEST_DATA, print_table
 from knockon import load_model
 from knockon.learn import Training, train
-from knockon.scoring.features import ANY_EVENT, MAX_WINDOW_S, Feature
-from knockon.scoring.history import HostHistory, histories, seconds
+from knockon.scoring.features import MAX_WINDOW_S, Feature
+from knockon.scoring.history import Histories, Series, seconds
 from knockon.store import read_events
 
 WITHIN_S = 600.0
-Moments = list[tuple[HostHistory, np.ndarray]]
+Moments = tuple[Histories, Series]
 
 
 def _feature(moments: Moments, feature: Feature, ahead: float = 0) -> np.ndarray:
-    return np.concatenate([history.feature(feature, times + ahead) for history, times in moments])
+    hosts, (bounds, times, _) = moments
+    return hosts.feature(feature, bounds, times + ahead)
 
 
 def _started(moments: Moments, kind: str, ahead: float = 0) -> np.ndarray:
@@ -67,14 +68,16 @@ def _rows(name: str) -> Iterator[list[object]]:
     past = events.filter(times < cut)
     kinds = [row["values"] for row in past["event"].value_counts().to_pylist() if row["counts"] >= 5]
     models = {kind: train(past, Training("forecast", event=kind, holdout=0)).pmml for kind in kinds}
-    hosts = histories(events, None).values()
-    for where, times_of in (
-        ("every 10 minutes", lambda host: np.arange(first, last, WITHIN_S)),
-        ("at each alarm", lambda host: np.unique(host.starts(ANY_EVENT))),
+    hosts, ticks = Histories.of(events), np.arange(first, last, WITHIN_S)
+    everywhere = np.tile(ticks, len(hosts))
+    is_first = np.diff(hosts.events.times, prepend=0) != 0  # of a host's alarms at one time
+    is_first[hosts.events.bounds[:-1]] = True
+    for where, every in (
+        ("every 10 minutes", Series(np.arange(len(hosts) + 1) * len(ticks), everywhere, everywhere)),
+        ("at each alarm", hosts.events.where(is_first)),
     ):
-        every = [(host, times_of(host)) for host in hosts]
-        earlier = [(host, times[times < cut - WITHIN_S]) for host, times in every]
-        later = [(host, times[(times >= cut) & (times < last - WITHIN_S)]) for host, times in every]
+        earlier = hosts, every.where(every.times < cut - WITHIN_S)
+        later = hosts, every.where((every.times >= cut) & (every.times < last - WITHIN_S))
         yield [name, where, *_compare(models, earlier, later)]
 
 

@@ -4,8 +4,8 @@ from copy import deepcopy
 
 import numpy as np
 
+from knockon.engine.arrays import Array
 from knockon.learn.document import Document, Expression, apply, words
-from knockon.learn.rows import Array
 
 LEVELS = np.geomspace(1e-9, 1e6, 8192)
 """The thresholds to choose from, 0.4% apart."""

@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from knockon.engine.arrays import Array
 from knockon.learn.dataset import SAMPLE_ROWS, Dataset
 from knockon.learn.learner import Rounds
-from knockon.learn.rows import Array, Rows
+from knockon.learn.rows import Rows
 from knockon.learn.settings import Training
 
 FEWEST_CELLS = 48
 MOST_CLUSTERS_UNASKED = 20
+_MOST_CELL_VALUES = 250_000  # merging prices every pair of cells by every column
 _ROUNDS_A_SPLIT = 3
 _MOST_ROUNDS = 60
 
@@ -83,27 +85,32 @@ def nearest_moments(block: Rows, centres: Array) -> Moments:
 
 def mergers(data: Dataset, training: Training, cost: Callable[[Moments], Array]) -> Iterator[Moments]:
     """Ever fewer clusters, down to one. `cost` prices each cluster, and the total is kept low."""
-    splitting = _Splitting(replace(training, rounds=_MOST_ROUNDS))
+    size = training.size or 0
+    wanted = max(FEWEST_CELLS, min(3 * size, max(size + FEWEST_CELLS, _MOST_CELL_VALUES // data.columns)))
+    splitting = _Splitting(replace(training, rounds=_MOST_ROUNDS), wanted)
     start = _Cells(np.zeros((1, data.columns)), None, 0)
-    cells = data.sample(max(SAMPLE_ROWS, 100 * splitting.wanted)).improve(splitting, start).moments
+    cells = data.sample(max(SAMPLE_ROWS, 100 * wanted)).improve(splitting, start).moments
     assert cells is not None
+    own = cost(cells)
 
-    def prices(cells: Moments, index: int) -> Array:
-        own = cost(cells)
-        price: Array = cost(Moments._make(total + total[index] for total in cells)) - own - own[index]
-        price[index] = np.inf
-        return price
+    def prices(cells: Moments, index: int, others: slice) -> Array:
+        joined = Moments._make(total[others] + total[index] for total in cells)
+        return np.asarray(cost(joined) - own[others] - own[index])
 
-    pairs = np.array([prices(cells, index) for index in range(len(cells.rows))])
+    pairs = np.full((len(own), len(own)), np.inf)  # a pair's price is above the diagonal
+    for index in range(1, len(own)):
+        pairs[:index, index] = prices(cells, index, slice(index))
     while len(pairs) > 1:
         yield cells.largest_first()
-        kept, gone = sorted(divmod(int(pairs.argmin()), len(pairs)))
+        kept, gone = divmod(int(pairs.argmin()), len(pairs))
         others = np.arange(len(pairs)) != gone
         merged = cells.pick(others)
         for total, before in zip(merged, cells, strict=True):
             total[kept] += before[gone]
-        cells, pairs = merged, pairs[others][:, others]
-        pairs[kept] = pairs[:, kept] = prices(cells, kept)
+        cells, pairs, own = merged, pairs[others][:, others], own[others]
+        own[kept] = cost(cells.pick(slice(kept, kept + 1)))[0]
+        price = prices(cells, kept, slice(None))
+        pairs[:kept, kept], pairs[kept, kept + 1 :] = price[:kept], price[kept + 1 :]
     yield cells
 
 
@@ -123,9 +130,9 @@ class _Cells(NamedTuple):
 
 
 class _Splitting(Rounds[_Cells, Moments]):
-    @property
-    def wanted(self) -> int:
-        return max(FEWEST_CELLS, 3 * (self.training.size or 0))
+    def __init__(self, training: Training, wanted: int) -> None:
+        super().__init__(training)
+        self.wanted = wanted
 
     def summarise(self, rows: Rows, model: _Cells) -> Moments:
         return rows.total(nearest_moments, model.centres).without_groups_under(rows.least_group)

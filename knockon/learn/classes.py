@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from knockon.engine.arrays import Array
 from knockon.learn.dataset import Dataset
 from knockon.learn.descent import Descent, Search, Slope
 from knockon.learn.document import Document, predictors
-from knockon.learn.rows import Array, Rows
+from knockon.learn.rows import Rows
+from knockon.learn.sites import without_lone_pulls
 
 _RIDGE = 1e-3
-_MOST_LEAD = 4  # how many times harder a site's row may pull than the last of the group that hides it
 
 
 def linear_scores(x: Array, weights: Array) -> Array:
@@ -28,15 +29,6 @@ def linear_scores(x: Array, weights: Array) -> Array:
 def linear_gradient(x: Array, pull: Array) -> Array:
     """The gradient of linear weights, from the gradient `pull` of their scores."""
     return np.column_stack([pull @ x.T, pull.sum(axis=1)])
-
-
-def without_lone_pulls(rows: Rows, pull: Array) -> Array:
-    """Weakens the rows that would all but make up a site's gradient, as a lone support vector does."""
-    if not rows.least_group or not len(rows):
-        return pull
-    strength = np.abs(pull)
-    most = _MOST_LEAD * np.partition(strength, -rows.least_group, axis=1)[:, [-rows.least_group]]
-    return np.asarray(pull * np.divide(most, strength, np.ones_like(pull), where=strength > most).min(axis=0))
 
 
 def for_every_class(weights: Array) -> Array:

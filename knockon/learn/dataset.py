@@ -10,12 +10,13 @@ import numpy as np
 
 from knockon.core.progress import Progress
 from knockon.engine import Partitions
+from knockon.engine.arrays import Array
 from knockon.learn.learner import Learner, Model, Rounds
 from knockon.learn.prepare import Part, prepare
-from knockon.learn.rows import Array, Rows, add
+from knockon.learn.rows import Rows, add
 from knockon.learn.schema import Schema, Survey, check_classes, choose_schema, survey
 from knockon.learn.settings import Training
-from knockon.learn.sources import MIN_GROUP_ROWS, fewest_rows
+from knockon.learn.sites import MIN_GROUP_ROWS, fewest_rows, shows_few
 
 T = TypeVar("T")
 
@@ -53,9 +54,8 @@ class Dataset:
             check_classes(schema)
         first_rows = [0, *accumulate(part.rows for part in surveys)]
         parts = tables.map(prepare, first_rows, schema, sequential, training.seed)
-        return cls(parts, schema, 0, progress, fewest_rows(training, len(schema.names)))._select(
-            _all, MIN_GROUP_ROWS if training.federated else 0
-        )
+        fewest, group = (fewest_rows(len(schema.names)), MIN_GROUP_ROWS) if training.federated else (0, 0)
+        return cls(parts, schema, 0, progress, fewest)._select(_all, group)
 
     @property
     def columns(self) -> int:
@@ -141,16 +141,6 @@ def _all(rows: Rows, least_group: int) -> Rows:
     return replace(rows, least_group=least_group)
 
 
-def _parts_with_few(rows: Rows, chosen: Array) -> bool:
-    """Whether the choice takes, or leaves, too few of a class or of a column's values to hide them."""
-    for side in (chosen, ~chosen) if rows.least_group else ():
-        classes = np.zeros(0) if rows.y is None else np.bincount(rows.y[side])
-        values = [] if rows.seen is None else rows.seen[side].sum(axis=0)
-        if any(0 < count < rows.least_group for count in (*classes, *values)):
-            return True
-    return False
-
-
 def _order(rows: Rows) -> Array:
     assert rows.order is not None
     return rows.order
@@ -159,14 +149,14 @@ def _order(rows: Rows) -> Array:
 def _drawn(rows: Rows, share: float) -> Rows:
     assert rows.lot is not None
     drawn = rows.lot < share
-    return rows[:0] if _parts_with_few(rows, drawn) else rows[np.flatnonzero(drawn)]
+    return rows[:0] if shows_few(rows, drawn) else rows[np.flatnonzero(drawn)]
 
 
 def _period(rows: Rows, cut: float, fewest: int, late: bool) -> Rows:
     is_late = _order(rows) >= cut
     # Comparing the two fits would give these few away.
-    if is_late.sum() < fewest or _parts_with_few(rows, is_late):
-        is_late[:] = False
-    elif len(rows) - is_late.sum() < fewest:
+    if len(rows) - is_late.sum() < fewest <= is_late.sum():
         is_late[:] = True
+    elif is_late.sum() < fewest or shows_few(rows, is_late):
+        is_late[:] = False
     return rows[np.flatnonzero(is_late == late)]

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knockon.engine.arrays import Array
 from knockon.learn.learner import Learner
-from knockon.learn.rows import Array, Rows
+from knockon.learn.rows import Rows
 
 MEMORY = 15
 """How many past steps estimate the curvature."""
+_FEWEST_STEPS = 3
 
 
 class Slope(NamedTuple):
@@ -40,7 +42,7 @@ class Descent(Learner[Search, Slope]):
 
     supervised = True
     stall = 0.0
-    """It also stops once `MEMORY` steps have cut the loss by less than this share."""
+    """It also stops once the last steps have each cut the loss by less than this share, on average."""
 
     @abstractmethod
     def slope(self, block: Rows, weights: Array) -> Slope: ...
@@ -54,9 +56,7 @@ class Descent(Learner[Search, Slope]):
         rows, weights = summary.rows, model.weights
         loss = (float(summary.loss) + np.vdot(weights, weights) / 2) / rows
         now = Slope(rows, loss, (summary.gradient + weights) / rows)
-        tolerance = (
-            max(0.01 / rows, 1e-7) if rows > 10_000 else 1e-6
-        )  # far below what the rows can tell apart
+        tolerance = np.clip(0.01 / rows, 1e-7, 1e-6)  # far below what the rows can tell apart
         if model.base is None or model.slope is None or model.slope.rows != rows:
             model = model._replace(losses=())  # these are new rows, but the curvature carries over
         else:
@@ -68,7 +68,9 @@ class Descent(Learner[Search, Slope]):
                 model = model._replace(steps=(*model.steps, (step, change))[-MEMORY:])
         step = -_newton_step(model, now.gradient)
         losses = (*model.losses, loss)[-MEMORY:]
-        stalled = len(losses) == MEMORY and losses[0] - loss < self.stall * loss
+        # With the curvature known from a sample, a few steps on the new rows show the pace.
+        is_known = len(model.steps) == MEMORY and len(losses) > _FEWEST_STEPS
+        stalled = is_known and (losses[0] - loss) / (len(losses) - 1) < self.stall * loss
         model = model._replace(weights=weights + step, base=weights, slope=now, losses=losses)
         return model, bool(stalled or -np.vdot(now.gradient, step) < tolerance)
 

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import digamma, gammaln
 
+from knockon.engine.arrays import Array
 from knockon.learn.cells import Moments, at_most, mergers
 from knockon.learn.dataset import Dataset
 from knockon.learn.document import Document, or_zero, predictors
 from knockon.learn.learner import Learner, Report
-from knockon.learn.rows import Array, Rows
+from knockon.learn.rows import Rows
 from knockon.learn.settings import Training
 
 TOLERANCE = 1e-4

@@ -1,20 +1,25 @@
 """From a partition's table to its scaled rows."""
 
 import zlib
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from knockon.learn.rows import Array, Rows
+from knockon.engine.arrays import Array
+from knockon.learn.rows import Rows
 from knockon.learn.schema import LARGEST_VALUE, Schema, all_usable, find_column, floats, plain_label
 
 _BATCH_ROWS = 16384
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True)
+class Part:
     table: pa.Table
     number: int
+
+    def __len__(self) -> int:
+        return len(self.table)
 
 
 def prepare(part: Part, first_rows: list[int], schema: Schema, sequential: bool, seed: int) -> Rows:
@@ -23,7 +28,7 @@ def prepare(part: Part, first_rows: list[int], schema: Schema, sequential: bool,
     place = first_rows[part.number] + np.arange(len(table))
     time = table["time"].cast(pa.int64()).to_numpy() if "time" in table.column_names else None
     host = _host_numbers(table)
-    lot = _draw(place if time is None or host is None else time ^ (host << 20), seed)
+    lot = draw_lots(place if time is None or host is None else time ^ (host << 20), seed)
     # With no times, rows are held out at random, since a file may well be sorted by class.
     order = time if time is not None else place if sequential else lot * 4096 % 1
     if sequential and host is None:
@@ -56,12 +61,15 @@ def _scale(table: pa.Table, schema: Schema) -> tuple[Array, Array | None]:
 
 
 def _host_numbers(table: pa.Table) -> Array | None:
-    """A number that depends on the name alone, so that it is the same in any partition."""
     if "host" not in table.column_names:
         return None
     hosts = table["host"].combine_chunks().dictionary_encode(null_encoding="encode")
-    numbers = np.array([zlib.crc32(str(name).encode()) for name in hosts.dictionary.to_pylist()], np.int64)
-    return np.asarray(numbers[hosts.indices.to_numpy()])
+    return np.asarray(name_numbers(hosts.dictionary)[hosts.indices.to_numpy()])
+
+
+def name_numbers(names: pa.Array) -> Array:
+    """Each depends on its name alone, so that it is the same in any partition."""
+    return np.array([zlib.crc32(str(name).encode()) for name in names.to_pylist()], np.int64)
 
 
 def _class_numbers(table: pa.Table, schema: Schema) -> Array:
@@ -73,7 +81,7 @@ def _class_numbers(table: pa.Table, schema: Schema) -> Array:
     return np.asarray(pa.array(numbers, pa.int32()).take(labels.indices).fill_null(-1))
 
 
-def _draw(keys: Array, seed: int) -> Array:
+def draw_lots(keys: Array, seed: int) -> Array:
     """Uniform in [0, 1), by a multiply-and-shift hash."""
     bits = keys.view(np.uint64) + np.uint64(zlib.crc32(str(seed).encode()))
     for _ in range(2):

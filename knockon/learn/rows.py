@@ -6,9 +6,9 @@ from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from knockon.engine.arrays import Array
+
 T = TypeVar("T")
 
 BLOCK_ROWS = 8192  # with the arrays made from it, a block stays in the processor's cache

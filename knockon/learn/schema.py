@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from knockon.core.errors import InputError, did_you_mean
-from knockon.learn.rows import Array
+from knockon.engine.arrays import Array
 from knockon.learn.settings import NEVER_FEATURES
 
 MAX_FEATURES = 2000
@@ -31,7 +31,8 @@ class Schema:
     classes: tuple[str, ...] = ()
 
 
-class Spread(NamedTuple):
+@dataclass(frozen=True)
+class Spread:
     seen: int = 0
     mean: float = 0
     squares: float = 0
@@ -48,7 +49,7 @@ class Spread(NamedTuple):
         squares = max(shifted @ shifted - len(values) * offset**2, 0)
         return cls(len(values), float(values[0] + offset), float(squares))
 
-    def __add__(self, other: "Spread") -> "Spread":  # type: ignore[override]
+    def __add__(self, other: "Spread") -> "Spread":
         if not self.seen or not other.seen:
             return self if self.seen else other
         seen, gap = self.seen + other.seen, other.mean - self.mean

@@ -1,53 +1,83 @@
 """Stream features over a stored past, for training and for scoring a file."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from knockon.scoring.features import ANY_EVENT, Feature, Floats, is_windowed
+from knockon.engine.arrays import Array, Flags, Floats, Integers
+from knockon.scoring.features import ANY_EVENT, Feature, is_windowed
 from knockon.store.options import ReadOptions
+from knockon.store.shapes import events_table
 from knockon.store.sources import Source, is_store, open_reader, read_events, read_samples, source_kind
 
-_NEVER: Floats = np.empty(0)
+
+class Series(NamedTuple):
+    """Each host has the rows from its bound to the next. Times are in seconds, and ascend within a host."""
+
+    bounds: Integers
+    times: Floats
+    values: Array
+
+    def where(self, chosen: Flags) -> "Series":
+        if chosen.all():
+            return self
+        rows = np.flatnonzero(chosen)
+        return Series(np.searchsorted(rows, self.bounds), self.times[rows], self.values[rows])
 
 
-@dataclass
-class HostHistory:
-    """Times are in seconds, and ascend."""
+@dataclass(frozen=True)
+class Histories:
+    """Hosts' events and samples, laid end to end so that one call computes a feature for them all."""
 
-    events: dict[str, Floats] = field(default_factory=dict)
-    samples: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
+    hosts: pa.Array
+    kinds: list[str]
+    events: Series
+    """A value is a place in `kinds`."""
+    samples: dict[str, Series]
+    _starts: dict[str, Series] = field(default_factory=dict, init=False)
 
-    def starts(self, kind: str) -> Floats:
-        return self.events.get(kind, _NEVER)
-
-    def feature(self, feature: Feature, moments: Floats) -> Floats:
-        if feature.of_events:
-            return feature.at(moments, self.starts(feature.source), self.starts(feature.source))
-        return feature.at(moments, *self.samples.get(feature.source, (_NEVER, _NEVER)))
-
-
-def histories(events: pa.Table | None, samples: pa.Table | None) -> dict[str, HostHistory]:
-    """Each host's past, from tables in time order."""
-    hosts: dict[str, HostHistory] = defaultdict(HostHistory)
-    if events is not None:
-        times, kinds = seconds(events), events["event"].combine_chunks()
-        for host, rows in _groups(events["host"].combine_chunks()):
-            hosts[host].events = {kind: times[rows[among]] for kind, among in _groups(kinds.take(rows))}
-            hosts[host].events[ANY_EVENT] = times[rows]
-    if samples is not None:
-        times, groups = seconds(samples), list(_groups(samples["host"].combine_chunks()))
+    @classmethod
+    def of(cls, events: pa.Table | None, samples: pa.Table | None = None) -> "Histories":
+        """From tables in time order."""
+        events = events_table([]) if events is None else events
+        samples = events.select(["time", "host"]).slice(0, 0) if samples is None else samples
+        hosts = pa.chunked_array([table["host"].unique() for table in (events, samples)]).unique()
+        kinds = events["event"].combine_chunks().dictionary_encode()
+        rows = _by_host(events, hosts)
+        started = rows._replace(values=kinds.indices.to_numpy()[rows.values])
+        rows, sampled = _by_host(samples, hosts), {}
         for name in samples.drop_columns(["time", "host"]).column_names:
-            values = samples[name].to_numpy()
-            for host, rows in groups:
-                if len(known := rows[np.isfinite(values[rows])]):
-                    hosts[host].samples[name] = times[known], values[known]
-    return dict(hosts)
+            values = samples[name].to_numpy()[rows.values]
+            if (known := np.isfinite(values)).any():
+                sampled[name] = rows._replace(values=values).where(known)
+        return cls(hosts, kinds.dictionary.to_pylist(), started, sampled)
+
+    def __len__(self) -> int:
+        return len(self.hosts)
+
+    def without_kinds(self, kinds: Collection[str]) -> "Histories":
+        return replace(self, events=self.events.where(~self._is_among(kinds)))
+
+    def starts(self, kind: str) -> Series:
+        """The events of a kind, each with its time as its value."""
+        if kind not in self._starts:
+            found = self.events if kind == ANY_EVENT else self.events.where(self._is_among([kind]))
+            self._starts[kind] = found._replace(values=found.times)
+        return self._starts[kind]
+
+    def feature(self, feature: Feature, bounds: Integers, moments: Floats) -> Floats:
+        """At `moments`, which are laid out as a series is."""
+        source = self.starts(feature.source) if feature.of_events else self.samples.get(feature.source)
+        if source is None:
+            return np.full(len(moments), np.nan)
+        return feature.at_hosts(bounds, moments, *source)
+
+    def _is_among(self, kinds: Collection[str]) -> Flags:
+        return np.array([kind in kinds for kind in self.kinds], bool).take(self.events.values)
 
 
 def lacks_features(inputs: Collection[str], columns: Collection[str]) -> bool:
@@ -70,13 +100,13 @@ def feature_rows(source: Source, inputs: Collection[str], options: ReadOptions |
             pa.concat_tables(open_reader(source, options).samples()),
             read_samples(source, options),
         )
-    hosts, times = histories(events, samples), seconds(rows)
-    columns = {name: np.empty(len(rows)) for name in features}
-    for host, places in _groups(rows["host"].combine_chunks()):
-        places = places[np.argsort(times[places], kind="stable")]
-        for name, feature in features.items():
-            columns[name][places] = hosts.get(host, HostHistory()).feature(feature, times[places])
-    values = {name: pa.array(column, from_pandas=True) for name, column in columns.items()}
+    past, in_time = Histories.of(events, samples), np.argsort(seconds(rows), kind="stable")
+    bounds, times, places = _by_host(rows.select(["time", "host"]).take(in_time), past.hosts)
+    back = np.argsort(in_time[places])
+    values = {
+        name: pa.array(past.feature(feature, bounds, times)[back], from_pandas=True)
+        for name, feature in features.items()
+    }
     return pa.table(
         {name: rows[name] for name in ("time", "host", "event") if name in rows.column_names} | values
     )
@@ -86,9 +116,8 @@ def seconds(table: pa.Table) -> Floats:
     return np.asarray(table["time"].cast(pa.int64()).to_numpy() / 1e6)
 
 
-def _groups(names: pa.Array) -> Iterator[tuple[str, NDArray[np.intp]]]:
-    """Each name with the places that hold it, in order."""
-    coded = pc.dictionary_encode(names)
-    codes = coded.indices.to_numpy()
-    places = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    return zip(coded.dictionary.to_pylist(), places, strict=False)
+def _by_host(table: pa.Table, hosts: pa.Array) -> Series:
+    """Of a table in time order. Its values are the table's row numbers."""
+    host = pc.index_in(table["host"], hosts).to_numpy().astype(np.min_scalar_type(len(hosts)))
+    rows = np.argsort(host, kind="stable")  # a radix sort, while the numbers fit 16 bits
+    return Series(np.searchsorted(host[rows], np.arange(len(hosts) + 1)), seconds(table)[rows], rows)

@@ -3,22 +3,26 @@ import itertools
 import numpy as np
 import pyarrow as pa
 import pytest
-from scipy.stats import norm
+from scipy.optimize import approx_fprime
+from scipy.special import log_softmax
+from scipy.stats import norm, zscore
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score
-from sklearn.preprocessing import scale
 from sklearn.svm import LinearSVC
 
 from knockon.engine import ThreadEngine
+from knockon.learn import Training
 from knockon.learn.learners.hmm import _forward_backward
+from knockon.learn.learners.neural import NeuralNet
+from knockon.learn.rows import Rows
 from tests.learn.fleets import CLASSIFIERS, CLUSTERERS, LEARNERS, modes, results, trained_on
 
 VARYING = ["cpu", "load <1m>", "net", "disk"]
 
 
 def scaled(table):
-    return scale(np.column_stack([table[name].to_numpy() for name in VARYING]))
+    return zscore(np.column_stack([table[name].to_numpy() for name in VARYING]))
 
 
 @pytest.mark.parametrize("learner", CLASSIFIERS)
@@ -78,6 +82,21 @@ def test_the_neural_net_learns_what_no_plane_divides():
     table = pa.table({"a": a, "b": b, "mode": a * b > 0})
     assert trained_on(table, "neural").report["held_out_accuracy"] > 0.95
     assert trained_on(table, "logistic").report["held_out_accuracy"] < 0.7
+
+
+def test_back_propagation_gives_the_slope_of_a_plain_tanh_net():
+    random = np.random.default_rng(0)
+    x, y = random.normal(size=(50, 3)) * np.geomspace(0.01, 30, 50)[:, None], random.integers(2, size=50)
+
+    def loss(weights):
+        hidden, output = weights[:16].reshape(4, 4), weights[16:].reshape(2, 5)
+        scores = np.tanh(x @ hidden[:, :-1].T + hidden[:, -1]) @ output[:, :-1].T + output[:, -1]
+        return -log_softmax(scores, axis=1)[range(50), y].sum()
+
+    weights = random.normal(size=26)
+    found = NeuralNet(Training(size=4)).slope(Rows(x.astype(np.float32), y=y), weights.astype(np.float32))
+    assert found.loss == pytest.approx(loss(weights), rel=1e-6)
+    np.testing.assert_allclose(found.gradient, approx_fprime(weights, loss), atol=1e-3)
 
 
 def test_the_hmm_uses_a_hosts_past_to_tell_modes_that_one_row_cannot():

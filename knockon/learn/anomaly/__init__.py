@@ -13,6 +13,7 @@ import numpy as np
 from knockon.core.errors import InputError
 from knockon.core.progress import Progress
 from knockon.engine import Partitions
+from knockon.engine.arrays import Array
 from knockon.learn.alerts import LEVELS
 from knockon.learn.anomaly.normal import NormalBehaviour, count_scores
 from knockon.learn.anomaly.pmml import write_anomaly
@@ -20,7 +21,7 @@ from knockon.learn.dataset import Dataset
 from knockon.learn.document import Document
 from knockon.learn.learner import Report
 from knockon.learn.prepare import Part
-from knockon.learn.rows import Array, Rows
+from knockon.learn.rows import Rows
 from knockon.learn.schema import matches, note_left_out
 from knockon.learn.settings import Training
 from knockon.store.columns import USUAL_NAMES, find_column, plain

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knockon.engine.arrays import Array
 from knockon.learn.alerts import LEVELS, count_above
 from knockon.learn.dataset import Dataset
 from knockon.learn.learner import Rounds
-from knockon.learn.rows import Array, Rows
+from knockon.learn.rows import Rows
 
 RECENT_ROWS, USUAL_ROWS = 5, 60
 SMOOTHING_ROWS = (2, 10)

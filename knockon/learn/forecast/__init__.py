@@ -11,9 +11,9 @@ from knockon.core.times import format_duration
 from knockon.engine import Engine, Partitions
 from knockon.learn.dataset import find_cut, time_span
 from knockon.learn.document import Document
-from knockon.learn.forecast.fleet import contents, event_times, read_fleet, record_ends, without_kinds
+from knockon.learn.forecast.fleet import contents, event_times, read_fleet, record_ends
 from knockon.learn.forecast.hazard import Forecast, fit_forecast
-from knockon.learn.forecast.moments import Hosts, Moments, Question, count_moments, draw_moments
+from knockon.learn.forecast.moments import Moments, Question, count_moments, draw_moments
 from knockon.learn.forecast.pmml import alert_kind, write_forecast
 from knockon.learn.forecast.quality import Quality, measure
 from knockon.learn.forecast.screening import choose_terms
@@ -21,6 +21,7 @@ from knockon.learn.learner import Report
 from knockon.learn.rows import add
 from knockon.learn.schema import excluded, find_column
 from knockon.learn.settings import Training
+from knockon.scoring.history import Histories
 
 MIN_OCCURRENCES = 5
 
@@ -44,7 +45,7 @@ def train_forecast(
         )
     # An earlier forecast's alerts are stored like any event, and would vanish with that model.
     unwanted = (excluded(training.exclude, [*found.kinds, *found.attributes]) | {alert_kind(event)}) - {event}
-    hosts = hosts.map(without_kinds, unwanted)
+    hosts = hosts.map(Histories.without_kinds, unwanted)
     job = _Job(hosts, set(found.attributes) - unwanted, training, progress)
 
     spans = [span for span in hosts.stream(time_span, record_ends) if span]
@@ -68,17 +69,17 @@ def train_forecast(
 
 @dataclass(frozen=True)
 class _Job:
-    hosts: Partitions[Hosts]
+    hosts: Partitions[Histories]
     attributes: set[str]
     training: Training
     progress: Progress
 
-    def moments(self, question: Question) -> Partitions[list[Moments]] | None:
+    def moments(self, question: Question) -> Partitions[Moments] | None:
         """None if the event follows none of them."""
         counts = self.hosts.reduce(count_moments, add, question)
         return self.hosts.map(draw_moments, question, counts, self.training.seed) if counts[0] else None
 
-    def fit(self, moments: Partitions[list[Moments]], question: Question) -> Forecast:
+    def fit(self, moments: Partitions[Moments], question: Question) -> Forecast:
         self.progress("computing features", 0, 0)
         terms = choose_terms(moments, question, self.attributes)
         return fit_forecast(moments, terms, self.training, self.progress)

@@ -5,16 +5,18 @@ when a fleet changes, where one of opposing weights does not, and it can say why
 """
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from knockon.core.progress import Progress
 from knockon.engine import Partitions
+from knockon.engine.arrays import Array
 from knockon.learn.forecast.moments import Moments
 from knockon.learn.forecast.terms import Term
 from knockon.learn.learner import Rounds
-from knockon.learn.rows import Array, Rows, add
+from knockon.learn.rows import Rows, add
 from knockon.learn.settings import Training
 
 PRIOR_MOMENTS = 3.0
@@ -38,30 +40,29 @@ class Forecast(NamedTuple):
 
 
 def fit_forecast(
-    parts: Partitions[list[Moments]], terms: list[Term], training: Training, progress: Progress
+    parts: Partitions[Moments], terms: list[Term], training: Training, progress: Progress
 ) -> Forecast:
-    exposure = parts.reduce(_exposure, add, terms)
+    evaluated = parts.map(_evaluate, terms)
+    exposure = evaluated.reduce(itemgetter(0), add)
     learner = _Shares(training, exposure + PRIOR_MOMENTS)
     start = _Weights(np.full(len(exposure), 1e-3), -np.inf, 0)
-    (weights, *_), _ = learner.converge(parts.map(_followed, terms), start, progress, "learning the forecast")
+    followed = evaluated.map(itemgetter(1))
+    (weights, *_), _ = learner.converge(followed, start, progress, "learning the forecast")
     kept = np.flatnonzero(weights[:-1])
     return Forecast([terms[index] for index in kept], weights[kept], float(weights[-1]))
 
 
-def _exposure(hosts: list[Moments], terms: Sequence[Term]) -> Array:
-    """The sum of each term, and last of a constant 1, over all moments."""
-    totals = np.zeros(len(terms) + 1)
-    for moments in hosts:
-        totals += [*(moments.weight @ values for values in moments.values(terms)), moments.weight.sum()]
-    return totals
+def _evaluate(moments: Moments, terms: Sequence[Term]) -> tuple[Array, Rows]:
+    """The terms and a constant 1: summed over all moments, and at each one that the event followed.
 
-
-def _followed(hosts: list[Moments], terms: Sequence[Term]) -> Rows:
-    """The terms, then 1, at each moment that the event followed; `y` is the moment's weight."""
-    chosen = [moments.only_followed() for moments in hosts if moments.followed.any()]
-    x = [np.array([*moments.values(terms), np.ones(len(moments.times))], np.float32).T for moments in chosen]
-    weights = np.concatenate([[], *(moments.weight for moments in chosen)])
-    return Rows(np.concatenate([np.empty((0, len(terms) + 1), np.float32), *x]), y=weights)
+    The rows' `y` is the moment's weight.
+    """
+    followed = np.flatnonzero(moments.followed)
+    totals = np.full(len(terms) + 1, moments.weight.sum())
+    x = np.ones((len(terms) + 1, len(followed)), np.float32)
+    for index, values in enumerate(moments.values(terms)):
+        totals[index], x[index] = moments.weight @ values, values[followed]
+    return totals, Rows(x.T, y=moments.weight[followed])
 
 
 class _Weights(NamedTuple):

@@ -1,27 +1,27 @@
 """The moments at which a forecast is learnt and judged: those at which it would be scored live.
 
-They are each of a host's events, and regular ticks. Where a kind of moment is very many, some are drawn
+They are each of a host's events, and regular ticks. Where a sort of moment is very many, some are drawn
 and weighted to stand for the rest.
 """
 
 import functools
-import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from knockon.engine.arrays import Flags, Floats, Integers
+from knockon.engine.kernels import kernel
 from knockon.learn.forecast.terms import Term
-from knockon.learn.rows import Array
-from knockon.scoring.features import ANY_EVENT, Feature
-from knockon.scoring.history import HostHistory
+from knockon.learn.prepare import draw_lots, name_numbers
+from knockon.scoring.features import Feature
+from knockon.scoring.history import Histories
 
 TICKS_A_WINDOW = 2
+_FOLLOWED, _BUSY, _QUIET = range(3)
+"""The sorts of moment: the event follows it, or else some event is near, or none is."""
 MOST_MOMENTS = np.array([30_000, 300_000, 100_000])
-"""Over the fleet: those that the event follows, others near some event, and quiet ones."""
-
-Hosts = dict[str, HostHistory]
+"""Of each sort, over the fleet."""
 
 
 class Question(NamedTuple):
@@ -32,72 +32,94 @@ class Question(NamedTuple):
     start: float
     stop: float
 
-    def answers(self, history: HostHistory, times: Array) -> Array:
-        starts = np.append(history.starts(self.event), np.inf)
-        return starts[np.searchsorted(starts, times, side="right")] <= times + self.within
 
-    def asked(self, times: Array) -> Array:
-        return times[(times >= self.start) & (times < self.stop)]
+class Moments(NamedTuple):
+    hosts: Histories
+    bounds: Integers
+    times: Floats
+    weight: Floats
+    followed: Flags
+    is_tick: Flags
 
+    def feature(self, feature: Feature) -> Floats:
+        return self.hosts.feature(feature, self.bounds, self.times)
 
-@dataclass(frozen=True)
-class Moments:
-    history: HostHistory
-    times: Array
-    weight: Array
-    followed: Array
-    is_tick: Array
-
-    def only_followed(self) -> "Moments":
-        chosen = self.followed
-        return replace(
-            self, **{name: getattr(self, name)[chosen] for name in ("times", "weight", "followed", "is_tick")}
-        )
-
-    def feature(self, feature: Feature) -> Array:
-        return self.history.feature(feature, self.times)
-
-    def values(self, terms: Sequence[Term]) -> Iterator[Array]:
-        values = functools.lru_cache(4)(self.feature)  # terms of one feature come together
+    def values(self, terms: Sequence[Term]) -> Iterator[Floats]:
+        values = functools.lru_cache(8)(self.feature)  # the terms of one source come together
         return (term.of(values) for term in terms)
 
 
-def count_moments(hosts: Hosts, question: Question) -> Array:
-    counts = np.zeros(len(MOST_MOMENTS))
-    for history in hosts.values():
-        events, near = _busy_times(history, question)
-        followed = question.answers(history, np.concatenate([events, near]))
-        counts += followed.sum(), (~followed).sum(), max(len(_ticks(question)) - len(near), 0)
-    return counts
+def count_moments(hosts: Histories, question: Question) -> Integers:
+    """How many there are of each sort."""
+    return _walk_hosts(hosts, question, np.zeros(len(MOST_MOMENTS)), 0)[0]
 
 
-def draw_moments(hosts: Hosts, question: Question, counts: Array, seed: int) -> list[Moments]:
-    """`counts` is the fleet's sum of `count_moments`. A host's draw is the same in any partition."""
-    followed_share, busy_share, quiet_share = np.minimum(MOST_MOMENTS / np.maximum(counts, 1), 1)
-    ticks, drawn = _ticks(question), []
-    for host, history in hosts.items():
-        random = np.random.default_rng([seed, zlib.crc32(host.encode())])
-        events, near = _busy_times(history, question)
-        quiet = random.choice(len(ticks), random.binomial(len(ticks), quiet_share), replace=False)
-        quiet = np.setdiff1d((ticks.start + quiet) * (question.within / TICKS_A_WINDOW), near)
-        times = np.concatenate([events, near, quiet])
-        followed, place = question.answers(history, times), np.arange(len(times))
-        is_quiet = place >= len(events) + len(near)
-        share = np.where(is_quiet, quiet_share, np.where(followed, followed_share, busy_share))
-        kept = np.flatnonzero(is_quiet | (random.random(len(times)) < share))
-        kept = kept[np.argsort(times[kept], kind="stable")]
-        drawn.append(Moments(history, times[kept], 1 / share[kept], followed[kept], kept >= len(events)))
-    return drawn
+def draw_moments(hosts: Histories, question: Question, counts: Integers, seed: int) -> Moments:
+    """`counts` is the sum of `count_moments` over the partitions. A host's draw is the same in any."""
+    shares = np.minimum(MOST_MOMENTS / np.maximum(counts, 1), 1)
+    _, bounds, drawn = _walk_hosts(hosts, question, shares, seed)
+    times, sort, is_tick = drawn.T
+    return Moments(hosts, bounds, times.copy(), 1 / shares[sort.astype(int)], sort == _FOLLOWED, is_tick > 0)
 
 
-def _ticks(question: Question) -> range:
-    step = question.within / TICKS_A_WINDOW
-    return range(int(np.ceil(question.start / step)), int(np.ceil(question.stop / step)))
+def _walk_hosts(
+    hosts: Histories, question: Question, shares: Floats, seed: int
+) -> tuple[Integers, Integers, Floats]:
+    phases = draw_lots(name_numbers(hosts.hosts), seed)
+    events, own = hosts.events, hosts.starts(question.event)
+    return _walk(events.bounds, events.times, own.bounds, own.times, *question[1:], shares, phases)
 
 
-def _busy_times(history: HostHistory, question: Question) -> tuple[Array, Array]:
-    """The host's events, and the ticks from a window before any of them to two after."""
-    step = question.within / TICKS_A_WINDOW
-    events = np.unique(history.starts(ANY_EVENT))
-    near = np.unique(np.unique(events // step)[:, None] + np.arange(-TICKS_A_WINDOW, 2 * TICKS_A_WINDOW + 1))
-    return question.asked(events), question.asked(near * step)
+@kernel
+def _walk(
+    bounds: Integers,
+    times: Floats,
+    own_bounds: Integers,
+    own_times: Floats,
+    within: float,
+    start: float,
+    stop: float,
+    shares: Floats,
+    phases: Floats,
+) -> tuple[Integers, Integers, Floats]:
+    """Pass each host's moments in order of time, counting them by sort and drawing a share of each sort.
+
+    The drawn are evenly spaced from the host's phase, which stands for the rest better than a lottery does.
+    Gives the counts, the hosts' bounds among the drawn, and a row of (time, sort, is a tick) for each.
+    A tick is quiet unless it is from a window before an event to two after. A run of quiet ticks is passed
+    in one step, so a long, sparse history costs no more than its events.
+    """
+    step = within / TICKS_A_WINDOW
+    last_tick = np.ceil(stop / step)
+    counts, due = np.zeros(len(shares), np.int64), np.empty(len(shares))
+    drawn, drawn_bounds = [0.0][:0], np.zeros_like(bounds)
+    for host, phase in enumerate(phases):
+        for sort, share in enumerate(shares):
+            due[sort] = phase / share if share else np.inf
+        row, end, own = bounds[host], bounds[host + 1], own_bounds[host]
+        tick, busy_until = np.ceil(start / step), -np.inf
+        while row < end or tick < last_tick:
+            coming = times[row] if row < end else np.inf
+            busy_from = np.floor(coming / step) - TICKS_A_WINDOW
+            is_tick = tick < last_tick and tick * step < coming
+            time, sort, run = tick * step if is_tick else coming, _BUSY, 1.0
+            if not is_tick:
+                row, busy_until = row + 1, busy_from + 3 * TICKS_A_WINDOW
+                if not start <= time < stop or (row < end and times[row] == time):
+                    continue
+            elif busy_until < tick < busy_from:
+                sort, run = _QUIET, min(busy_from, last_tick) - tick
+            while own < own_bounds[host + 1] and own_times[own] <= time:
+                own += 1
+            if sort == _BUSY and own < own_bounds[host + 1] and own_times[own] <= time + within:
+                sort = _FOLLOWED
+            while due[sort] < run:
+                drawn.extend(
+                    ((tick + due[sort] // 1) * step if is_tick else time, float(sort), 1.0 * is_tick)
+                )
+                due[sort] += 1 / shares[sort]
+            due[sort] -= run
+            counts[sort] += int(run)
+            tick += run * is_tick
+        drawn_bounds[host + 1] = len(drawn) // 3
+    return counts, drawn_bounds, np.array(drawn).reshape(-1, 3)

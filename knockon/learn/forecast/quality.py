@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from knockon.engine import Partitions
+from knockon.engine.arrays import Array
 from knockon.learn.alerts import LEVELS, count_above
 from knockon.learn.forecast.hazard import Forecast
 from knockon.learn.forecast.moments import Moments, Question
 from knockon.learn.learner import Report
-from knockon.learn.rows import Array, add
+from knockon.learn.rows import add
 from knockon.scoring.features import MAX_WINDOW_S, Feature
 
 
@@ -60,21 +61,15 @@ class Quality(NamedTuple):
         }
 
 
-def measure(parts: Partitions[list[Moments]], forecast: Forecast, question: Question) -> Quality:
+def measure(parts: Partitions[Moments], forecast: Forecast, question: Question) -> Quality:
     return parts.reduce(_measure, add, forecast, Feature("since", question.event, MAX_WINDOW_S))
 
 
-def _measure(hosts: list[Moments], forecast: Forecast, since: Feature) -> Quality:
-    def joined(arrays: list[Array]) -> Array:
-        return np.concatenate([[], *arrays])
-
+def _measure(moments: Moments, forecast: Forecast, since: Feature) -> Quality:
     def ranking(scores: Array, weight: Array) -> Ranking:
         scores = np.maximum(scores, LEVELS[1])  # so that every moment passes the first level
-        return Ranking(count_above(scores, weight), count_above(scores, weight * followed))
+        return Ranking(count_above(scores, weight), count_above(scores, weight * moments.followed))
 
-    chance = joined([forecast.chance(moments) for moments in hosts])
-    lately = joined([1 / (1 + moments.feature(since)) for moments in hosts])
-    followed = joined([moments.followed for moments in hosts])
-    weight = joined([moments.weight for moments in hosts])
-    tick_weight = weight * joined([moments.is_tick for moments in hosts])
-    return Quality(ranking(chance, weight), ranking(chance, tick_weight), ranking(lately, tick_weight))
+    chance, lately = forecast.chance(moments), 1 / (1 + moments.feature(since))
+    at_ticks = moments.weight * moments.is_tick
+    return Quality(ranking(chance, moments.weight), ranking(chance, at_ticks), ranking(lately, at_ticks))

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from knockon.engine.arrays import Array
 from knockon.learn.document import Element, apply, or_zero
-from knockon.learn.rows import Array
 from knockon.learn.schema import Spread
 from knockon.scoring.features import MAX_WINDOW_S, Feature
 
@@ -20,7 +20,7 @@ SAMPLE_WINDOWS = (("mean", 1), ("mean", 6), ("max", 1), ("rate", 1))
 
 RAMP_EDGES = (0.5, 1, 1.5, 2, 3, 5)
 """In standard deviations from the mean, to either side."""
-
+_FADED = 25  # after so many fading times a term is too small to be worth computing
 
 Values = Callable[[Feature], Array]
 
@@ -49,7 +49,8 @@ class Fading(Term):
 
     def of(self, values: Values) -> Array:
         since = values(self.feature)
-        return np.asarray(np.exp(since / -self.seconds) * (since < self.feature.window_s))
+        felt = since < min(self.feature.window_s, _FADED * self.seconds)
+        return np.asarray(np.exp(since / -self.seconds, out=np.zeros(len(since)), where=felt))
 
     def expression(self) -> Element:
         since = str(self.feature)
@@ -85,7 +86,8 @@ class Pending(Term):
 @dataclass(frozen=True)
 class Frequency(Term):
     def of(self, values: Values) -> Array:
-        return np.asarray(np.log1p(values(self.feature)))
+        counts = values(self.feature).astype(np.intp)
+        return np.asarray(np.log1p(np.arange(counts.max(initial=0) + 1)).take(counts))  # few, so looked up
 
     def expression(self) -> Element:
         return apply("ln1p", str(self.feature))

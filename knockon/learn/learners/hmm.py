@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knockon.engine.arrays import Array
 from knockon.engine.kernels import kernel
 from knockon.learn.cells import Moments, at_most, mergers, total_scatter
 from knockon.learn.dataset import Dataset
 from knockon.learn.document import Document, element, expression, numbers
 from knockon.learn.gaussians import TOLERANCE, Gaussians, Posterior, first_clusters
 from knockon.learn.learner import Learner, Report
-from knockon.learn.rows import BLOCK_ROWS, Array, Rows, add
+from knockon.learn.rows import BLOCK_ROWS, Rows, add
 
 MOST_STATES_UNASKED = 8
 _PRIOR_COUNT = 0.1  # keeps a move that training never saw from being impossible

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from knockon.engine.arrays import Array
 from knockon.learn.cells import (
     MOST_CLUSTERS_UNASKED,
     Moments,
@@ -13,7 +14,7 @@ from knockon.learn.cells import (
 from knockon.learn.dataset import Dataset
 from knockon.learn.document import Document, element, numbers
 from knockon.learn.learner import Learner, Report
-from knockon.learn.rows import Array, Rows
+from knockon.learn.rows import Rows
 
 TOLERANCE = 2e-5
 """It has converged once moving the centres cuts the squared distances by less than this share."""
@@ -27,8 +28,8 @@ class Centres(NamedTuple):
 class KMeans(Learner[Centres, Moments]):
     def start(self, data: Dataset) -> Centres:
         size = self.training.size
-        choices = list(at_most(size or MOST_CLUSTERS_UNASKED, mergers(data, self.training, total_scatter)))
-        first = choices[0] if size else max(choices, key=lambda choice: _separation(choice, choices[-1]))
+        choices = at_most(size or MOST_CLUSTERS_UNASKED, mergers(data, self.training, total_scatter))
+        first = next(choices) if size else _best_separated(list(choices))
         return data.warm_up(self, Centres(first.mean, first.rows))
 
     def summarise(self, rows: Rows, model: Centres) -> Moments:
@@ -37,9 +38,8 @@ class KMeans(Learner[Centres, Moments]):
     def update(self, model: Centres, summary: Moments) -> tuple[Centres, bool]:
         gain = (summary.seen * (summary.mean - model.mean) ** 2).sum()
         clusters = summary.largest_first()
-        return Centres(clusters.mean, clusters.rows), bool(
-            gain <= TOLERANCE * total_scatter(summary).sum() + 1e-9
-        )
+        converged = gain <= TOLERANCE * total_scatter(summary).sum() + 1e-9
+        return Centres(clusters.mean, clusters.rows), bool(converged)
 
     def assess(self, rows: Rows, model: Centres) -> dict[str, Any]:
         _, seen, sums, squares = rows.total(nearest_moments, model.mean)
@@ -63,6 +63,10 @@ class KMeans(Learner[Centres, Moments]):
             modelClass="centerBased",
             numberOfClusters=len(model.rows),
         )
+
+
+def _best_separated(choices: list[Moments]) -> Moments:
+    return max(choices, key=lambda choice: _separation(choice, choices[-1]))
 
 
 def _separation(clusters: Moments, whole: Moments) -> float:

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from knockon.engine.arrays import Array
 from knockon.learn.classes import LinearClassifier, cross_entropy, linear_scores
 from knockon.learn.descent import Search
-from knockon.learn.rows import Array, Rows
+from knockon.learn.rows import Rows
 
 
 class Logistic(LinearClassifier):

@@ -8,24 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from knockon.learn.classes import (
-    cross_entropy,
-    linear_gradient,
-    linear_scores,
-    right_answers,
-    without_lone_pulls,
-)
+from knockon.engine.arrays import Array
+from knockon.engine.kernels import kernel
+from knockon.learn.classes import cross_entropy, linear_gradient, linear_scores, right_answers
 from knockon.learn.dataset import Dataset
 from knockon.learn.descent import Descent, Search, Slope
 from knockon.learn.document import Document, Element, element, expression
 from knockon.learn.learner import Report
-from knockon.learn.rows import Array, Rows
+from knockon.learn.rows import Rows
+from knockon.learn.sites import without_lone_pulls
 
 HIDDEN_UNITS = 32
 
 
 class NeuralNet(Descent):
-    stall = 0.005
+    stall = 4e-4
 
     @property
     def units(self) -> int:
@@ -42,9 +39,8 @@ class NeuralNet(Descent):
         loss, pull = cross_entropy(block, scores)
         pull = without_lone_pulls(block, pull)
         output_gradient = linear_gradient(activity, pull)
-        hidden_pull = self._layers(weights, block.x.shape[1])[1][:, :-1].T @ pull
-        hidden_pull *= np.subtract(1, np.square(activity, out=activity), out=activity)
-        return Slope(len(block), loss, np.append(linear_gradient(block.x.T, hidden_pull), output_gradient))
+        _pull_back(activity, pull, self._layers(weights, block.x.shape[1])[1])
+        return Slope(len(block), loss, np.append(linear_gradient(block.x.T, activity), output_gradient))
 
     def assess(self, rows: Rows, model: Search) -> dict[str, Any]:
         return rows.total(self._assess, model.best.astype(np.float32))
@@ -78,13 +74,44 @@ class NeuralNet(Descent):
 
     def _forward(self, block: Rows, weights: Array) -> tuple[Array, Array]:
         hidden, output = self._layers(weights, block.x.shape[1])
-        activity = linear_scores(block.x.T, hidden)
-        np.tanh(activity, out=activity)
+        activity = hidden[:, :-1] @ block.x.T
+        _activate(activity, hidden)
         return activity, linear_scores(activity, output)
 
     def _assess(self, block: Rows, weights: Array) -> dict[str, Any]:
         _, scores = self._forward(block, weights)
         return {"accuracy": right_answers(block, scores), "log_loss": cross_entropy(block, scores)[0]}
+
+
+@kernel(fastmath=True)
+def _activate(sums: Array, hidden: Array) -> None:
+    """Replace `sums`, units by rows, with the tanh of each plus its unit's bias, to single precision.
+
+    It is Lambert's continued fraction for half the angle, doubled: no call, so several rows go at once.
+    """
+    single = np.float32
+    for unit in range(len(sums)):
+        bias = hidden[unit, -1]
+        for row in range(sums.shape[1]):
+            half = min(max((sums[unit, row] + bias) * single(0.5), single(-4.5)), single(4.5))
+            square = half * half
+            above = half * (single(135135) + square * (single(17325) + square * (single(378) + square)))
+            below = single(135135) + square * (single(62370) + square * (single(3150) + square * single(28)))
+            sums[unit, row] = single(2) * above * below / (above * above + below * below)
+
+
+@kernel(fastmath=True)
+def _pull_back(activity: Array, pull: Array, output: Array) -> None:
+    """Replace `activity` with the gradient by each unit's sum, from the gradient `pull` by the scores."""
+    total = np.empty(pull.shape[1], np.float32)
+    for unit in range(len(activity)):
+        total[:] = 0
+        for label in range(len(pull)):
+            weight = output[label, unit]
+            for row in range(len(total)):
+                total[row] += weight * pull[label, row]
+        for row in range(len(total)):
+            activity[unit, row] = total[row] * (np.float32(1) - activity[unit, row] * activity[unit, row])
 
 
 def _layer(weights: Array, sources: Sequence[str], ids: Sequence[str], **attributes: str) -> Element:

@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knockon.engine.arrays import Array
 from knockon.learn.classes import products
 from knockon.learn.dataset import Dataset
 from knockon.learn.document import Document, predictors, weighted_sum
 from knockon.learn.learner import Learner, Report
-from knockon.learn.rows import Array, Rows
+from knockon.learn.rows import Rows
+from knockon.learn.settings import MAX_SIZE
 
 VARIANCE_TO_KEEP = 0.95
 
@@ -29,7 +31,8 @@ class PrincipalComponents(Learner[Axes, Array]):
     def update(self, model: Axes, summary: Array) -> tuple[Axes, bool]:
         variances, directions = np.linalg.eigh(summary[:-1, :-1])
         kept = np.cumsum(variances[::-1]) / max(variances.sum(), 1e-300)
-        count = min(self.training.size or int(np.searchsorted(kept, VARIANCE_TO_KEEP)) + 1, len(kept))
+        enough = int(np.searchsorted(kept, VARIANCE_TO_KEEP)) + 1
+        count = min(self.training.size or enough, len(kept), MAX_SIZE)
         directions = directions.T[::-1][:count]
         # An axis has two signs. Uneven weights settle on one even when two columns load equally.
         signs = np.where(directions**3 @ np.linspace(2, 1, len(kept)) < 0, -1, 1)

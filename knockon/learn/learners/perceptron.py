@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knockon.engine.arrays import Array
 from knockon.engine.kernels import kernel
 from knockon.learn.classes import linear_scores, right_answers, write_linear
 from knockon.learn.dataset import Dataset
 from knockon.learn.document import Document
 from knockon.learn.learner import Learner
-from knockon.learn.rows import Array, Rows
+from knockon.learn.rows import Rows
 
 PATIENCE_ROWS = 200_000
 MOST_PATIENCE_ROUNDS = 40

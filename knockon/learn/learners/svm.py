@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from knockon.engine.arrays import Array
 from knockon.learn.classes import LinearClassifier, is_class
-from knockon.learn.rows import Array, Rows
+from knockon.learn.rows import Rows
 
 
 class LinearSvm(LinearClassifier):

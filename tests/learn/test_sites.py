@@ -24,9 +24,9 @@ from knockon.learn.learners.kmeans import Centres, KMeans
 from knockon.learn.learners.perceptron import Mix
 from knockon.learn.registry import load_learner
 from knockon.learn.rows import Rows
-from knockon.learn.sources import MIN_GROUP_ROWS, MIN_SITE_ROWS
+from knockon.learn.sites import MIN_GROUP_ROWS, MIN_SITE_ROWS, shareable
 from knockon.store import Store
-from tests.learn.fleets import CLASSIFIERS, modes, results, trained_on
+from tests.learn.fleets import CLASSIFIERS, modes, results, times, trained_on
 from tests.learn.forecast.fleets import failing_disks, random_inputs
 
 EXACT = ["kmeans", "dirichlet", "mixture", "pca", "hmm", "logistic", "svm", "anomaly"]
@@ -37,6 +37,12 @@ def samples(rows, seed=0):
     table = modes(rows, seed, spread=2.5, missing=0.02)
     labels = np.unique(table["mode"].to_numpy(), return_inverse=True)[1].astype(float)
     return table.drop_columns("mode").append_column("mode", pa.array(labels))
+
+
+def noise(rows, columns=3):
+    values = np.random.default_rng(rows).uniform(size=(columns, rows))
+    keys = {"time": times(np.arange(rows) * 60), "host": [f"web{rows}"] * rows}
+    return pa.table(keys | {f"m{number}": column for number, column in enumerate(values)})
 
 
 def stored(path, table):
@@ -114,13 +120,64 @@ def test_what_leaves_the_sites_does_not_grow_with_their_rows(federate, sites, tm
     assert many["bytes_from_workers"] < samples(40_000).nbytes / 20
 
 
-def test_a_site_with_too_few_rows_to_hide_them_takes_no_part(federate, sites, tmp_path, caplog):
-    small = stored(tmp_path / "small", samples(MIN_SITE_ROWS - 1, seed=5))
-    trained = federate([sites[0], small], "pca", holdout=0)
-    assert trained.pmml == trained_on(sites[0], "pca", holdout=0).pmml
+@pytest.mark.limit("least rows at a federated site")
+@pytest.mark.parametrize(("columns", "least"), [(3, 100), (40, 200)])
+def test_a_site_with_too_few_rows_to_hide_them_takes_no_part(federate, tmp_path, caplog, columns, least):
+    enough, small = (stored(tmp_path / str(rows), noise(rows, columns)) for rows in (least, least - 1))
+    trained = federate([enough, small], "pca", holdout=0)
+    assert trained.pmml == trained_on(enough, "pca", holdout=0).pmml
     assert "1 of 2 sites have too few rows" in caplog.text
     with pytest.raises(InputError, match="no site has enough rows"):
         federate([small, Store(tmp_path / "empty", create=True)], "pca")
+
+
+@pytest.mark.limit("how far a value lies from the median at a federated site")
+@pytest.mark.parametrize("learner", ["pca", "anomaly", "kmeans"])
+def test_how_far_a_few_outliers_lie_never_leaves_their_site(federate, tmp_path, learner):
+    def learnt_with(far, count):
+        m0 = noise(300)["m0"].to_numpy().copy()
+        m0[:count] = far
+        odd = stored(tmp_path / f"{far}-{count}", noise(300).set_column(2, "m0", pa.array(m0)))
+        return federate([odd, other], learner, holdout=0).pmml
+
+    other = stored(tmp_path / "other", noise(200))
+    assert learnt_with(50, 4) == learnt_with(7e8, 4)
+    assert learnt_with(50, 5) != learnt_with(7e8, 5)
+
+
+def with_total(table, wrong_at=()):
+    """`total` is the sum of two columns, but for some rows."""
+    total = table["m0"].to_numpy() + table["m1"].to_numpy()
+    total[list(wrong_at)] += 0.3
+    return table.append_column("total", pa.array(total))
+
+
+def test_the_products_that_a_site_sends_do_not_show_the_one_row_that_breaks_a_relation():
+    def shown(table):
+        x = np.column_stack([table[name] for name in ("m0", "m1", "m2", "total")])
+        return np.array([-1, -1, 0, 1]) @ (x.T @ x) / 0.3
+
+    table = with_total(noise(300), wrong_at=[7])
+    np.testing.assert_allclose(shown(table), [table[name][7].as_py() for name in table.column_names[2:]])
+    assert shareable(table)["time"].to_pylist() == np.delete(table["time"].to_pylist(), 7).tolist()
+    np.testing.assert_allclose(shown(shareable(table)), 0, atol=1e-9)
+
+
+def test_one_of_several_odd_rows_is_not_shown_by_holding_it_out():
+    def held_out(wrong_at):
+        table = with_total(noise(1000), wrong_at).drop_columns(["time", "host"])
+        return len(_period(at_a_site(np.column_stack(table.columns)), 700, MIN_SITE_ROWS, late=True))
+
+    assert held_out([*range(10), 999]) == 0
+    assert held_out([*range(10), *range(990, 1000)]) == 300
+
+
+def test_a_column_with_few_real_values_stays_at_its_site_also_in_a_forecast(tmp_path):
+    site = failing_disks(tmp_path, days=3, hosts=[0])
+    secret = pa.array([7.0] * 99 + [1e200] * 101)
+    site.append_samples(noise(200).append_column("secret", secret))
+    found = fleet.contents(fleet._read_site(str(tmp_path), None, "disk_fail"))
+    assert set(found.attributes) == {"heat", "cpu", "m0", "m1", "m2"}
 
 
 def test_a_site_does_not_show_its_few_latest_rows_by_holding_them_out(federate, sites, tmp_path):
@@ -149,26 +206,27 @@ def at_a_site(x, y=None, seen=None):
     return Rows(x.astype(np.float32), seen, y, host, order, order / rows, MIN_GROUP_ROWS)
 
 
+@pytest.mark.limit("least rows of a cluster, class or kind of event at a federated site")
 @pytest.mark.parametrize("learner", ["cells", "kmeans", "mixture", "hmm"])
-def test_a_cluster_of_one_is_neither_sent_nor_left_to_be_found_by_subtraction(learner):
-    centres = np.array([[0.0, 0], [9, 9], [30, 30]])
-    x = np.repeat(centres, [60, 60, 1], axis=0) + np.random.default_rng(0).normal(size=(121, 2))
+def test_a_cluster_of_four_is_neither_sent_nor_left_to_be_found_by_subtraction(learner):
+    centres = np.array([[0.0, 0], [9, 9], [30, 30], [-30, -30]])
+    x = np.repeat(centres, [60, 60, 4, 5], axis=0) + np.random.default_rng(0).normal(size=(129, 2))
     seen = np.ones(x.shape, bool)
     seen[1:60, 1] = False  # and one row of the first cluster is alone in having a column
-    rows, even, training = at_a_site(x * seen, seen=seen), np.full(3, 1 / 3), Training()
+    rows, even, training = at_a_site(x * seen, seen=seen), np.full(4, 1 / 4), Training()
     sent = {
-        "cells": lambda: _Splitting(training).summarise(rows, _Cells(centres, None, 0)),
+        "cells": lambda: _Splitting(training, 4).summarise(rows, _Cells(centres, None, 0)),
         "kmeans": lambda: KMeans(training).summarise(rows, Centres(centres, even)),
         "mixture": lambda: DirichletProcess(training).summarise(
-            rows, Mixture(np.log(even), Gaussians.of(centres, np.ones((3, 2))), 0)
+            rows, Mixture(np.log(even), Gaussians.of(centres, np.ones((4, 2))), 0)
         )[0],
         "hmm": lambda: (
             HiddenMarkov(training)
-            .summarise(rows, Chain(even, np.tile(even, (3, 1)), centres, np.ones((3, 2))))
+            .summarise(rows, Chain(even, np.tile(even, (4, 1)), centres, np.ones((4, 2))))
             .moments
         ),
     }[learner]()
-    np.testing.assert_allclose(sent.seen, [[60, 0], [61, 62], [0, 0]], atol=1e-3)
+    np.testing.assert_allclose(sent.seen, [[60, 0], [64, 65], [0, 0], [5, 5]], atol=1e-3)
     assert not sent.sums[sent.seen == 0].any() and not sent.squares[sent.seen == 0].any()
     np.testing.assert_allclose(sent.sums.sum(axis=0), rows.x.sum(axis=0), rtol=1e-5)
 
@@ -193,15 +251,16 @@ def test_the_one_row_that_a_classifier_gets_wrong_is_not_what_the_site_sends(lea
     assert not shows_the_row(at_a_site(x, y))
 
 
+@pytest.mark.limit("least rows of a cluster, class or kind of event at a federated site")
 @pytest.mark.parametrize("label", [7.0, None])
-def test_a_class_of_one_stays_at_its_site_and_so_does_its_label(federate, sites, tmp_path, label):
-    usual = samples(400, seed=5)
-    odd = samples(401, seed=5).slice(400).drop_columns("mode").append_column("mode", pa.array([label], "f8"))
-    without, with_odd = (
-        federate([sites[0], stored(tmp_path / name, table)], "logistic", holdout=0)
-        for name, table in (("usual", usual), ("odd", pa.concat_tables([usual, odd])))
-    )
-    assert with_odd.pmml == without.pmml
+def test_a_class_of_four_stays_at_its_site_and_so_does_its_label(federate, sites, tmp_path, label):
+    def learnt_with(count):
+        odd = samples(408, seed=5).slice(400, count).drop_columns("mode")
+        odd = odd.append_column("mode", pa.array([label] * count, "f8"))
+        site = stored(tmp_path / str(count), pa.concat_tables([samples(400, seed=5), odd]))
+        return federate([sites[0], site], "logistic", holdout=0).pmml
+
+    assert learnt_with(0) == learnt_with(4) != learnt_with(5)
 
 
 def test_a_class_with_one_late_row_is_not_shown_by_holding_it_out():
@@ -218,9 +277,11 @@ def test_the_range_that_a_site_sends_covers_its_extremes_and_is_none_of_them():
     assert (sent.low < rows.x.min(axis=0)).all() and (sent.high > rows.x.max(axis=0)).all()
 
 
+@pytest.mark.limit("least rows of a cluster, class or kind of event at a federated site")
 def test_a_rare_kind_of_event_stays_at_its_site(tmp_path):
-    lines = [f"{1_800_000_000 + 60 * minute},web{minute % 2},ping" for minute in range(200)]
-    lines += ["1800000007,web0,secret", "1800000009,web1,fire"]
+    events = [("web0", "ping"), ("web1", "ping")] * 100 + [("web0", "secret"), ("web1", "fire")] * 4
+    events += [("web0", "login")] * 5
+    lines = (f"{1_800_000_000 + 60 * minute},{host},{kind}" for minute, (host, kind) in enumerate(events))
     (file := tmp_path / "events.csv").write_text("\n".join(["time,host,event", *lines]))
     found = fleet.contents(fleet._read_site(str(file), None, "fire"))
-    assert (found.hosts, found.kinds) == (1, {"ping": 100})
+    assert (found.hosts, found.kinds) == (1, {"ping": 100, "login": 5})
