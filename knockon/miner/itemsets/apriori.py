@@ -49,10 +49,9 @@ class Apriori:
         items = np.arange(len(self.transactions.name_of), dtype=np.int32).reshape(-1, 1)
         tallies = self.transactions.tally(items)
         frequent = tallies[:, COUNT] >= self.min_count
-        items = items[frequent]
-        return Level(
-            items, np.zeros_like(items), tallies[frequent], np.full(len(items), NONE_IMPLIED, np.int8)
-        )
+        kept = items[frequent, 0]
+        subsets, implied = np.zeros((len(kept), 1), np.uint32), np.full(len(kept), NONE_IMPLIED, np.int8)
+        return Level(None, kept, subsets, tallies[frequent], implied)
 
     def _candidates(self, levels: list[Level]) -> Iterator[Array]:
         limit = batch_rows(self.budget, len(levels) + 1)
@@ -64,7 +63,7 @@ class Apriori:
             subsets, below.tallies, below.implied, min_slots
         )
         if len(unknown):
-            itemsets = candidates.spell(subsets.take(unknown, 0), below.items)
+            itemsets = below.spell(subsets.take(unknown, 0))
             candidates.put_rows(tallies, unknown, self.transactions.tally(itemsets))
             self.counted += len(unknown)
         kept = candidates.keep_at_least(self.min_count, subsets, tallies, implied, below.tallies)
@@ -73,7 +72,7 @@ class Apriori:
             array[:kept].copy() if 2 * kept < len(array) else array[:kept]
             for array in (subsets, tallies, implied)
         )
-        return Level(candidates.spell(subsets, below.items), subsets, tallies, implied)
+        return Level(below, below.last_items.take(subsets[:, -2]), subsets, tallies, implied)
 
     def _gather(self, batches: Iterator[Level], levels: list[Level]) -> Level:
         used = sum(len(level) * itemset_bytes(level.size) for level in levels)
@@ -85,7 +84,10 @@ class Apriori:
                 raise self._over_budget(levels)
         if len(parts) == 1:
             return parts[0]
-        return Level(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        columns = zip(
+            *((part.last_items, part.subsets, part.tallies, part.implied) for part in parts), strict=True
+        )
+        return Level(levels[-1], *map(np.concatenate, columns))
 
     def _over_budget(self, levels: list[Level]) -> OverBudget:
         count = count_that_fits([level.counts for level in levels], self.budget, self.max_size + self.closed)

@@ -1,7 +1,8 @@
 """Apriori's join, and what can be known of a candidate without counting it.
 
 A candidate of k items is a row of k `subsets`: column j is the number, in the level below, of the
-candidate without its j-th item. So the last column is its prefix.
+candidate without its j-th item. So the last column is its prefix. The numbers are unsigned, which spares
+the kernels a test for a negative index.
 """
 
 from collections.abc import Iterator
@@ -23,17 +24,26 @@ ROWS_PER_JOIN = 8  # a joined pair costs about as much as scanning this many tra
 class Level:
     """The frequent itemsets of one size, sorted by their items."""
 
-    items: Array
+    below: "Level | None"
+    last_items: Array
     subsets: Array
     tallies: Array
     implied: Array  # the position of an item that is active whenever the others all are
 
     def __len__(self) -> int:
-        return len(self.items)
+        return len(self.subsets)
 
     @property
     def size(self) -> int:
-        return int(self.items.shape[1])
+        return int(self.subsets.shape[1])
+
+    @cached_property
+    def items(self) -> Array:
+        """Spelt on demand: in dense data, the larger itemsets are all inferred and never counted."""
+        return self.last_items.reshape(-1, 1) if self.below is None else self.below.spell(self.subsets)
+
+    def spell(self, candidates: Array) -> Array:
+        return _spell(candidates, self.items)
 
     @property
     def counts(self) -> Array:
@@ -42,7 +52,7 @@ class Level:
     @cached_property
     def keys(self) -> Array:
         """`prefix << 32 | last item`, which ascends."""
-        return np.asarray(self.subsets[:, -1].astype(np.int64) << 32 | self.items[:, -1])
+        return np.asarray(self.subsets[:, -1].astype(np.int64) << 32 | self.last_items)
 
 
 def larger_itemsets(
@@ -50,13 +60,10 @@ def larger_itemsets(
 ) -> Iterator[Array]:
     """Batches of about `limit` candidates for the next level, whose subsets are all in the last."""
     level, prefix_count = levels[-1], len(levels[-2]) if len(levels) > 1 else 1
-    siblings = np.bincount(level.subsets[:, -1], minlength=prefix_count)
-    family = _Family(
-        level, np.concatenate([[0], siblings.cumsum()]), np.ascontiguousarray(level.items[:, -1])
-    )
-    joins = (int(siblings @ siblings) - len(level)) // 2
+    children, joins, most_siblings = _children(level.subsets, prefix_count)
+    family = _Family(level, children)
     if transactions.dense or joins * ROWS_PER_JOIN < level.counts.sum():
-        return family.join(min(max(limit, siblings.max()), joins))
+        return family.join(min(max(limit, most_siblings), joins))
     return family.propose(transactions, min_count, limit)
 
 
@@ -66,13 +73,12 @@ class _Family:
 
     level: Level
     children: Array
-    last_items: Array
 
     def join(self, room: int) -> Iterator[Array]:
         left = 0
         while left < len(self.level):
-            subsets = np.empty((room, self.level.size + 1), np.int32)
-            filled, left = _join(self.level.subsets, self.last_items, self.children, left, subsets)
+            subsets = np.empty((room, self.level.size + 1), np.uint32)
+            filled, left = _join(self.level.subsets, self.level.last_items, self.children, left, subsets)
             yield subsets[:filled]
 
     def propose(self, transactions: Transactions, min_count: int, limit: int) -> Iterator[Array]:
@@ -89,20 +95,35 @@ class _Family:
             done = min(rows for _, rows in proposals)
             keys = np.sort(np.concatenate([keys for keys, _ in proposals]))
             keys = keys[(np.diff(keys, prepend=-1) > 0) & (keys >> 32 < done)] + (start << 32)
-            yield _find_subsets(keys, self.level.subsets, self.last_items, self.children)
+            yield _find_subsets(keys, self.level.subsets, self.level.last_items, self.children)
             start += done
+
+
+@kernel
+def _children(subsets: Array, prefix_count: int) -> tuple[Array, int, int]:
+    """Where each prefix's itemsets begin, how many pairs of siblings there are, and the largest family."""
+    children = np.zeros(prefix_count + 1, np.uint32)
+    for prefix in subsets[:, -1]:
+        children[prefix + 1] += 1
+    joins = most = 0
+    for prefix in range(prefix_count):
+        siblings = np.int64(children[prefix + 1])
+        joins, most = joins + siblings * (siblings - 1) // 2, max(most, siblings)
+        children[prefix + 1] += children[prefix]
+    return children, joins, most
 
 
 @kernel
 def _find_subsets(keys: Array, subsets: Array, last_items: Array, children: Array) -> Array:
     """The candidates `itemset << 32 | added item` whose subsets are all frequent."""
     size = subsets.shape[1]
-    found = np.empty((len(keys), size + 1), np.int32)
+    found = np.empty((len(keys), size + 1), np.uint32)
     filled = 0
     for key in keys:
         itemset, item = key >> 32, key & 0xFFFFFFFF
         for drop in range(size):
-            low, end = children[subsets[itemset, drop]], children[subsets[itemset, drop] + 1]
+            subset = subsets[itemset, drop]
+            low, end = np.int64(children[subset]), np.int64(children[subset + 1])
             span = end - low
             while span > 1:
                 low += (span >> 1) * (last_items[low + (span >> 1)] <= item)
@@ -123,7 +144,7 @@ def _join(subsets: Array, last_items: Array, children: Array, left: int, joined:
     Returns the rows filled and the next `left`.
     """
     size = subsets.shape[1]
-    cursors, stops = np.empty(size, np.int64), np.empty(size, np.int64)
+    cursors, stops = np.empty(size, np.uint32), np.empty(size, np.uint32)
     filled = 0
     while left < len(subsets):
         siblings_end = children[subsets[left, size - 1] + 1]
@@ -133,12 +154,13 @@ def _join(subsets: Array, last_items: Array, children: Array, left: int, joined:
             for drop in range(size - 1):
                 cursors[drop], stops[drop] = children[subsets[left, drop]], children[subsets[left, drop] + 1]
         for right in range(left + 1, siblings_end):
+            item = last_items[right]
             for drop in range(size - 1):
-                cursor = cursors[drop]
-                while cursor < stops[drop] and last_items[cursor] < last_items[right]:
-                    cursor += 1
+                cursor, stop = cursors[drop], stops[drop]
+                while cursor < stop and last_items[cursor] < item:
+                    cursor = np.uint32(cursor + 1)
                 cursors[drop] = joined[filled, drop] = cursor
-                if cursor == stops[drop] or last_items[cursor] != last_items[right]:
+                if cursor == stop or last_items[cursor] != item:
                     break
             else:
                 joined[filled, size - 1], joined[filled, size] = right, left
@@ -179,7 +201,7 @@ def infer_or_prune(
 
 
 @kernel
-def spell(subsets: Array, below_items: Array) -> Array:
+def _spell(subsets: Array, below_items: Array) -> Array:
     """The candidates' items: the prefix's, then the last of the sibling that it was joined with."""
     size = below_items.shape[1]
     items = np.empty((len(subsets), size + 1), np.int32)

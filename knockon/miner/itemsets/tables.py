@@ -77,24 +77,24 @@ def _side(items: Array, transactions: Transactions) -> pa.Array:
 
 def _all_itemsets(levels: Sequence[Level], transactions: Transactions) -> pa.Array:
     """Each itemset's names in order, made by inserting one into its prefix's."""
-    places = np.empty(sum(level.items.size for level in levels), np.int32)
+    places = np.empty(sum(level.subsets.size for level in levels), np.int32)
     offsets = []
     start = 0
     prefixes: Array = np.empty((1, 0), np.int32)
     for level in levels:
-        stop = start + level.items.size
-        rows = places[start:stop].reshape(level.items.shape)
-        _insert(prefixes, level.subsets, level.items, transactions.name_of, rows)
+        stop = start + level.subsets.size
+        rows = places[start:stop].reshape(level.subsets.shape)
+        _insert(prefixes, level.subsets, level.last_items, transactions.name_of, rows)
         offsets.append(np.arange(start, stop, level.size))
         start, prefixes = stop, rows
     return _lists(places, np.concatenate([*offsets, [start]]), transactions)
 
 
 @kernel
-def _insert(prefixes: Array, subsets: Array, items: Array, name_of: Array, rows: Array) -> None:
+def _insert(prefixes: Array, subsets: Array, last_items: Array, name_of: Array, rows: Array) -> None:
     last = prefixes.shape[1]
     for row in range(len(rows)):
-        prefix, carried = np.uint32(subsets[row, last]), name_of[np.uint32(items[row, last])]
+        prefix, carried = subsets[row, last], name_of[np.uint32(last_items[row])]
         for at in range(last):  # with no branch to mispredict
             place = prefixes[prefix, at]
             rows[row, at], carried = min(place, carried), max(place, carried)
