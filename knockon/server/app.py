@@ -39,5 +39,5 @@ async def _health(request: web.Request) -> web.Response:
 @allow("viewer")
 async def _metrics(request: web.Request) -> web.Response:
     caller_of(request).require_whole_fleet()
-    text = render_metrics(metrics_of(request.app[NODE]))
+    text = render_metrics(await metrics_of(request.app[NODE]))
     return web.Response(body=text.encode(), headers={"Content-Type": CONTENT_TYPE})

@@ -1,6 +1,6 @@
 """The registry of admin nodes and hosts. Plain code that is given the time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from msgspec import Struct, structs
@@ -120,9 +120,16 @@ class Fleet:
         patience = max(self._silent_after_s, MISSED_HEARTBEATS * agent.interval_s)
         if now - agent.seen <= patience:
             return "up"
-        status = self.sites[host.site].status if host.site in self.connected else None
+        site = self.sites.get(host.site) if host.site in self.connected else None
+        status = site.status if site else None
         listened_s = status.time - (status.listening_since or status.time) if status else 0
         return "silent" if listened_s > patience else "unknown"
+
+    def survey(self, caller: Caller, now: float) -> Iterator[tuple[HostRecord, Health]]:
+        """The hosts that a caller sees. Like `seen_by`, it is slow in a large fleet, and safe in a thread."""
+        for host in list(self.hosts.values()):
+            if caller.sees(host.name):
+                yield host, self.health(host, now)
 
     def seen_by(self, caller: Caller) -> list[str] | None:
         """The hosts whose history a caller may read, retired ones included; None for all."""

@@ -1,18 +1,20 @@
 """What `/metrics` says of the super node and its embedded admin node."""
 
+import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterable
 from typing import get_args
 
 from knockon.core.metrics import Metric
-from knockon.server.fleet import Health
+from knockon.server.fleet import Fleet, Health, HostRecord
 from knockon.server.jobs.queue import JobState
 from knockon.server.node import Node
 
 
-def metrics_of(node: Node) -> list[Metric]:
-    own = [*_scoring(node), *_fleet(node), *_outbox(node)]
+async def metrics_of(node: Node) -> list[Metric]:
+    of_hosts = await asyncio.to_thread(_hosts, node.fleet, list(node.fleet.hosts.values()))
+    own = [*_scoring(node), *of_hosts, *_sites(node.fleet), *_outbox(node)]
     return [metric._replace(name=f"knockon_{metric.name}") for metric in own] + node.admin.metrics()
 
 
@@ -40,12 +42,21 @@ def _scoring(node: Node) -> list[Metric]:
     ]
 
 
-def _fleet(node: Node) -> list[Metric]:
-    fleet, now = node.fleet, time.time()
-    health = _tally(Health, (fleet.health(host, now) for host in fleet.hosts.values()))
-    agents = [host.agent for host in fleet.hosts.values() if host.agent]
+def _hosts(fleet: Fleet, hosts: list[HostRecord]) -> list[Metric]:
+    now = time.time()
+    health = _tally(Health, (fleet.health(host, now) for host in hosts))
+    agents = [host.agent for host in hosts if host.agent]
     gaps = [agent.gap for agent in agents if agent.gap]
     lost = {"events": sum(gap.events for gap in gaps), "samples": sum(gap.samples for gap in gaps)}
+    return [
+        Metric("hosts", "gauge", "Hosts.", health, "health"),
+        Metric("wrong_clocks", "gauge", "Hosts with a wrong clock.", sum(one.clock_is_off for one in agents)),
+        Metric("spool_gap_records", "gauge", "Lost to agents' full spools.", lost, "table"),
+        Metric("held_events", "gauge", "Held by agents' filters.", sum(one.held_events for one in agents)),
+    ]
+
+
+def _sites(fleet: Fleet) -> list[Metric]:
     reports = {
         name: site.status for name, site in fleet.sites.items() if site.status and name in fleet.connected
     }
@@ -54,10 +65,6 @@ def _fleet(node: Node) -> list[Metric]:
     lags = {name: status.upload_lag_s for name, status in reports.items()}
     refused = {name: status.refused for name, status in reports.items()}
     return [
-        Metric("hosts", "gauge", "Hosts.", health, "health"),
-        Metric("wrong_clocks", "gauge", "Hosts with a wrong clock.", sum(one.clock_is_off for one in agents)),
-        Metric("spool_gap_records", "gauge", "Lost to agents' full spools.", lost, "table"),
-        Metric("held_events", "gauge", "Held by agents' filters.", sum(one.held_events for one in agents)),
         Metric("site_connected", "gauge", "Whether an admin node is connected.", connected, "site"),
         Metric("site_caught_up", "gauge", "Whether its whole journal has been scored.", caught_up, "site"),
         Metric("site_upload_lag_seconds", "gauge", "How far the store is behind it.", lags, "site"),

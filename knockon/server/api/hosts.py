@@ -1,5 +1,6 @@
 """The fleet: admin nodes and their hosts."""
 
+import asyncio
 import time
 from collections import Counter
 from datetime import datetime
@@ -70,14 +71,14 @@ class Recalled(Struct):
 
 async def list_hosts(node: Node, caller: Caller, query: HostQuery) -> Page[HostView]:
     """List hosts: silent ones first, then by name. `q` is any part of a name."""
-    now, text = time.time(), query.q.strip().casefold()
-    chosen = sorted(
-        (_WORST_FIRST.index(health), name)
-        for name, host in node.fleet.hosts.items()
-        if text in name.casefold() and query.site in (None, host.site) and caller.sees(name)
-        if query.health in (None, health := node.fleet.health(host, now))
+    text = query.q.strip().casefold()
+    chosen = (
+        (_WORST_FIRST.index(health), host.name, host)
+        for host, health in node.fleet.survey(caller, time.time())
+        if query.health in (None, health) and query.site in (None, host.site) and text in host.name.casefold()
     )
-    return page_of(chosen, query, lambda row: _view(node.fleet.hosts[row[1]], _WORST_FIRST[row[0]]))
+    rows = await asyncio.to_thread(sorted, chosen)
+    return page_of(rows, query, lambda row: _view(row[2], _WORST_FIRST[row[0]]))
 
 
 async def get_host(node: Node, caller: Caller, name: str) -> HostDetail:
@@ -100,11 +101,12 @@ async def retire_host(node: Node, caller: Caller, name: str) -> None:
 
 async def list_sites(node: Node, caller: Caller, query: Paging) -> Page[SiteView]:
     """List admin nodes, each with its hosts counted by health."""
-    now = time.time()
+    surveyed = ((host.site, health) for host, health in node.fleet.survey(caller, time.time()))
+    tally = await asyncio.to_thread(Counter[tuple[str | None, Health]], surveyed)
     counts = {name: Counter[Health]() for name in node.fleet.sites}
-    for host in node.fleet.hosts.values():
-        if host.site in counts and caller.sees(host.name):
-            counts[host.site][node.fleet.health(host, now)] += 1
+    for (name, health), count in tally.items():
+        if name in counts:
+            counts[name][health] = count
     sites = [node.fleet.sites[name] for name in sorted(counts) if caller.whole_fleet or counts[name]]
     return page_of(sites, query, lambda site: _site(node, caller, site, counts[site.name]))
 

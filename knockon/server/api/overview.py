@@ -30,17 +30,15 @@ class Overview(Struct, kw_only=True):
 
 async def get_overview(node: Node, caller: Caller) -> Overview:
     """Count hosts, rules and open alerts."""
-    now, rules = time.time(), node.rulebook.rules
-    health = Counter(
-        node.fleet.health(host, now) for name, host in node.fleet.hosts.items() if caller.sees(name)
-    )
+    surveyed = (health for _, health in node.fleet.survey(caller, time.time()))
+    health = await asyncio.to_thread(Counter[Health], surveyed)
     kinds = {
         kind: await _count(alerts.values(), caller, sees_alert) for kind, alerts in node.history.open.items()
     }
     return Overview(
         hosts=health.total(),
         health=dict(health),
-        rules=await _count(rules.values(), caller, sees_rule),
+        rules=await _count(node.rulebook.rules.values(), caller, sees_rule),
         incidents=kinds["incident"],
         warnings=kinds["warning"],
         absences=kinds["absence"],

@@ -79,12 +79,12 @@ async def create_request(node: Node, caller: Caller, body: NewRequest) -> Reques
         until=None if body.duration is None else now + body.duration,
     )
     record = await node.requests.add(request, caller.name, now)
-    return _view(node, caller, record)
+    return await asyncio.to_thread(_view, node, caller, record)
 
 
 async def get_request(node: Node, caller: Caller, id: str) -> RequestView:
     """Show a request."""
-    return _view(node, caller, _find(node, caller, id))
+    return await asyncio.to_thread(_view, node, caller, _find(node, caller, id))
 
 
 async def cancel_request(node: Node, caller: Caller, id: str) -> None:
@@ -105,7 +105,7 @@ def _view(node: Node, caller: Caller, record: RequestRecord) -> RequestView:
     if state == "active":
         taken |= node.series.hosts_by_request.get(request.id, set())
         covers = name_matcher(request.hosts)
-        for name, host in list(node.fleet.hosts.items()):  # a copy, since this may run in a thread
+        for name, host in list(node.fleet.hosts.items()):  # a copy, since this runs in a thread
             if host.agent and request.id in host.agent.requests:
                 taken.add(name)
             elif host.agent and covers(name):

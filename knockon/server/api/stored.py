@@ -59,15 +59,11 @@ async def list_events(node: Node, caller: Caller, query: EventQuery) -> Page[Occ
     since, until = ReadOptions(since=query.since, until=query.until).span
     end = time.time() if until is None else until
     since = end - DAY_S if since is None else since
-    hosts: list[str] | None
-    if query.host is not None:
-        hosts = [query.host] if caller.sees(query.host) else []
-    elif end - since > MAX_FLEET_SPAN_S + 1:
+    if query.host is None and end - since > MAX_FLEET_SPAN_S + 1:
         raise InputError("name a `host`, or ask for a day at most; SQL can search the whole store")
-    else:
-        hosts = node.fleet.seen_by(caller)
 
     def read() -> Page[Occurrence]:
+        hosts = node.fleet.seen_by(caller) if query.host is None else list(filter(caller.sees, [query.host]))
         events = node.store.events(since, until, hosts)
         if query.event is not None:
             events = events.filter(pc.field("event") == query.event)

@@ -3,7 +3,6 @@
 import asyncio
 import codecs
 import time
-from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -76,7 +75,7 @@ async def download_csv(node: Node, caller: Caller, body: Sql) -> web.Response:
 
 async def list_tables(node: Node, caller: Caller) -> dict[str, list[str]]:
     """List the tables that SQL may read, with their columns."""
-    return await in_background(partial(node.sandbox.tables, node.fleet.seen_by(caller)))
+    return await in_background(lambda: node.sandbox.tables(node.fleet.seen_by(caller)))
 
 
 async def list_saved_queries(node: Node, caller: Caller, query: Paging) -> Page[SavedQuery]:
@@ -101,7 +100,7 @@ async def remove_saved_query(node: Node, caller: Caller, name: str) -> None:
 
 async def _ask(node: Node, caller: Caller, sql: str, most_rows: int) -> Answer:
     # In a thread of its own: a few that waited their turn in the shared pool would hold up pages and events.
-    return await in_background(partial(node.sandbox.run, sql, node.fleet.seen_by(caller), most_rows))
+    return await in_background(lambda: node.sandbox.run(sql, node.fleet.seen_by(caller), most_rows))
 
 
 def _result(answer: Answer, query: Query, seconds: float) -> Result:

@@ -28,6 +28,10 @@ from knockon.server.state import Shelf, State
 JOBS_FOLDER = "jobs"
 MAX_WAITING_JOBS = 10  # of the whole fleet's, and of each project's
 JOBS_KEPT = 50  # of the scheduled ones, of the whole fleet's, and of each project's
+_OPTIONS_OF_AN_UPLOAD = (
+    ". That is an option of `knockon mine`;"
+    " an upload takes time_column, host_column, event_column and timezone"
+)
 
 JobState = Literal["waiting", "running", "done", "failed", "cancelled"]
 
@@ -193,4 +197,7 @@ class Jobs:
     def _for_the_caller(self, job: Job, failure: Failed) -> str:
         if not failure.bad_input:
             return "the job could not be carried out; the server's log has the cause"
-        return failure.reason.replace(self._order(job).source, job.upload.name if job.upload else "the store")
+        reason = failure.reason.replace(
+            self._order(job).source, job.upload.name if job.upload else "the store"
+        )
+        return reason + _OPTIONS_OF_AN_UPLOAD if job.upload and " --" in reason else reason

@@ -86,10 +86,9 @@ async def test_an_upload_is_mined_compared_and_put_to_work_and_the_schedule_leav
 
 async def test_a_bad_upload_is_named_as_its_sender_knows_it(tmp_path):
     async with serving(tmp_path) as api:
-        job = await finished(
-            api, await api.post("jobs/upload", b"time,host,event\nsoon,db1,slow\n", name="alarms.csv")
-        )
+        job = await finished(api, await api.post("jobs/upload", b"time,x,event\n1,a,b\n", name="alarms.csv"))
         assert job["state"] == "failed" and "alarms.csv" in job["error"] and str(tmp_path) not in job["error"]
+        assert "an upload takes time_column, host_column" in job["error"]
 
 
 async def test_a_projects_job_reads_only_its_hosts_and_cannot_replace_the_fleets_rules(tmp_path, stored):
