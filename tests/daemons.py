@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections import Counter
 from contextlib import ExitStack, asynccontextmanager, suppress
+from types import SimpleNamespace
 
 from tests.support import KNOCKON, free_port, program, wait_for
 
@@ -99,3 +100,9 @@ async def running(agent):
     finally:
         stop.set()
         await task
+
+
+def leave_free(monkeypatch, mib):
+    """Make every disk say that it has this much room."""
+    disk = SimpleNamespace(f_blocks=2**20, f_bavail=mib, f_frsize=2**20)
+    monkeypatch.setattr("os.statvfs", lambda path: disk)

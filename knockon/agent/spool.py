@@ -24,7 +24,7 @@ from knockon.agent.spool_file import (
     write_note,
 )
 from knockon.core.daemon import Trouble
-from knockon.core.database import transaction
+from knockon.core.database import keep_disk_free, transaction
 from knockon.core.errors import KnockonError
 from knockon.core.thresholds import Firing
 from knockon.core.wire import (
@@ -42,6 +42,7 @@ from knockon.core.wire import (
 T = TypeVar("T")
 
 RESERVE_BYTES = 2**20
+_SPARE_DISK_BYTES = 4 * 2**20  # for events, and for deleting
 _INBOX_ROWS_AT_ONCE = 4
 _FAILURES = (sqlite3.Error, Malformed, SpoolFull)
 
@@ -97,7 +98,11 @@ class Spool:
             self._add_to_reserve("events", events)
 
     def add_samples(self, samples: Sequence[Reading]) -> None:
-        if not self._add(lambda: self._outbox.add("samples", samples), durably=False):
+        def add() -> None:
+            keep_disk_free(self._path, _SPARE_DISK_BYTES)
+            self._outbox.add("samples", samples)
+
+        if not self._add(add, durably=False):
             self._add_to_reserve("samples", samples)
 
     def take_inbox(self) -> bool:

@@ -32,6 +32,7 @@ class SpoolFull(Exception):
 def open_spool(path: Path | str) -> sqlite3.Connection:
     db = open_database(path, _SCHEMA, _VERSION)
     db.execute("PRAGMA cache_size = -128")  # KiB: a queue gains nothing from more
+    db.execute("PRAGMA secure_delete = FAST")  # Some builds write zeros, which takes as much disk again.
     return db
 
 

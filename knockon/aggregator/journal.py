@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from knockon.core.database import open_database, transaction, used_bytes
+from knockon.core.database import keep_disk_free, open_database, transaction, used_bytes
 from knockon.core.errors import KnockonError
 from knockon.core.events import Event, Sample
 from knockon.core.link import HostStatus
@@ -42,7 +42,9 @@ _DECODERS: dict[Kind, Decoder[list[Any]]] = {
     "samples": Decoder(list[Sample]),
     "heartbeats": Decoder(list[HostStatus]),
 }
+_SPARE_DISK_BYTES = 64 * 2**20
 _TRIM_AT_ONCE = 500
+_TRIM_BYTES = 8 * 2**20  # A step takes about as much of the spare disk.
 _FORGET_AT_ONCE = 5000
 
 
@@ -73,6 +75,7 @@ class Journal:
         self._run = secrets.token_hex(16)
         with self._explained():
             self._db = open_database(self._path, _SCHEMA, _VERSION)
+            self._db.execute("PRAGMA secure_delete = FAST")  # Some builds would write it all again, as zeros.
             self.id: str = self._note("id")
             newest = self._db.execute("SELECT max(position) FROM entries").fetchone()[0]
             self.last_position: int = newest or self._note("trimmed")
@@ -179,14 +182,16 @@ class Journal:
         """
         # Not "now": what arrived while the clock was ahead must go too.
         expiry = time.time() - keep_s if keep_s and self.size < self._cap_bytes / 2 else math.inf
-        query = "SELECT position, arrived FROM entries WHERE position <= ? ORDER BY position LIMIT ?"
+        query = "SELECT position, arrived, length(body) FROM entries WHERE position <= ? ORDER BY 1 LIMIT ?"
+        last = size = 0
         with self.writing():
-            oldest = self._db.execute(query, (uploaded, _TRIM_AT_ONCE)).fetchall()
-            done = [position for position, arrived in oldest if position <= confirmed or arrived <= expiry]
-            if done:
-                self._db.execute("DELETE FROM entries WHERE position <= ?", (done[-1],))
-                self._db.execute("UPDATE notes SET value = ? WHERE key = 'trimmed'", (done[-1],))
-        return len(done) == _TRIM_AT_ONCE
+            for position, arrived, length in self._db.execute(query, (uploaded, _TRIM_AT_ONCE)).fetchall():
+                if size < _TRIM_BYTES and (position <= confirmed or arrived <= expiry):
+                    last, size = position, size + length
+            if last:
+                self._db.execute("DELETE FROM entries WHERE position <= ?", (last,))
+                self._db.execute("UPDATE notes SET value = ? WHERE key = 'trimmed'", (last,))
+        return bool(last)
 
     def forget_old_senders(self) -> None:
         with self.writing():
@@ -211,6 +216,7 @@ class Journal:
     def _check_room(self) -> None:
         if self.size > self._cap_bytes:
             raise JournalError(f"{self._path} has reached `journal_mib`")
+        keep_disk_free(self._path, _SPARE_DISK_BYTES)
 
     def _note(self, key: str) -> Any:
         return self._db.execute("SELECT value FROM notes WHERE key = ?", (key,)).fetchone()[0]

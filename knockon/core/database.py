@@ -1,8 +1,9 @@
 """SQLite files that survive a crash, carry a version, and give their disk back."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from knockon.core.errors import InputError
@@ -42,6 +43,14 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
 def used_bytes(db: sqlite3.Connection) -> int:
     pages, free = (db.execute(f"PRAGMA {name}_count").fetchone()[0] for name in ("page", "freelist"))
     return int(pages - free) * _PAGE_BYTES
+
+
+def keep_disk_free(path: Path, least_bytes: int) -> None:
+    """Raises as a full disk would. Deleting takes room, so a file that filled its disk could not shrink."""
+    with suppress(OSError):
+        disk = os.statvfs(path)
+        if disk.f_blocks and disk.f_bavail * disk.f_frsize < least_bytes:
+            raise sqlite3.OperationalError(f"its disk is full: under {least_bytes // 2**20} MiB is free")
 
 
 def _version(db: sqlite3.Connection) -> int:

@@ -9,6 +9,7 @@ from knockon.core.errors import InputError, KnockonError
 from knockon.core.thresholds import Firing, Threshold
 from knockon.core.wire import Occurrence, Reading, encode
 from tests.agent.support import drain, open_spool
+from tests.daemons import leave_free
 from tests.support import ROOT, run_knockon
 
 
@@ -89,6 +90,18 @@ def test_what_the_disk_has_no_room_for_waits_in_memory_and_past_that_is_counted(
     assert 0.9 * 2**20 < len(encode(arrived)) <= 2**20
 
 
+@pytest.mark.limit("an agent's spool")
+def test_the_last_of_a_disk_is_kept_for_events(tmp_path, monkeypatch):
+    with open_spool(tmp_path) as spool:
+        leave_free(monkeypatch, mib=4)
+        spool.add_samples(samples(1))
+        leave_free(monkeypatch, mib=3)
+        spool.add_samples(samples(2, start=1))
+        spool.add_events(events(1))
+    with open_spool(tmp_path) as spool:
+        assert (drain(spool), spool.gap().samples) == ((events(1), samples(1)), 2)
+
+
 def test_events_keep_their_order_while_the_disk_fills_and_clears(tmp_path):
     with open_spool(tmp_path) as spool:
         for start in (0, 2, 4):
@@ -144,7 +157,7 @@ def test_a_drained_spool_gives_its_disk_back(tmp_path):
         spool.add_samples(samples(15_000))
         assert folder_bytes(tmp_path) > 15 * 2**20
         drain(spool)
-        assert folder_bytes(tmp_path) < 2**21
+        assert folder_bytes(tmp_path) < 2**22  # The rest goes at the next checkpoint.
 
 
 @pytest.mark.parametrize("offset", [0, 4096, 12 * 4096], ids=["header", "first pages", "data"])

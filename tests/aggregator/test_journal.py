@@ -5,9 +5,10 @@ from contextlib import closing
 import pytest
 
 from knockon.aggregator.intake import accept_submitted
-from knockon.aggregator.journal import Journal
+from knockon.aggregator.journal import Journal, JournalError
 from knockon.core.errors import InputError
 from knockon.core.events import Event
+from tests.daemons import leave_free
 
 
 @pytest.fixture
@@ -58,6 +59,20 @@ def test_a_submitted_event_is_remembered_for_a_week_but_a_flood_of_them_cannot_f
     assert (submit(journal, flood[0]), journal.size > 2**22) == (0, True)
     tidy_at(week + 602)
     assert (submit(journal, flood[1]), journal.size < 2**20) == (1, True)
+
+
+@pytest.mark.limit("an admin node's journal")
+def test_a_journal_leaves_its_disk_the_room_that_it_needs_to_shrink(tmp_path, monkeypatch):
+    with closing(Journal(tmp_path, 2**32)) as journal:
+        leave_free(monkeypatch, mib=64)
+        for n in range(60):
+            submit(journal, Event(n, "db1", "a", detail="." * 2**20))
+        leave_free(monkeypatch, mib=63)
+        with pytest.raises(JournalError, match="disk is full"):
+            submit(journal, Event(60, "db1", "a"))
+        while journal.trim(uploaded=journal.last_position, confirmed=0, keep_s=0):
+            assert (tmp_path / "journal.db-wal").stat().st_size < 10 * 2**20
+        assert journal.size < 2**20
 
 
 def test_a_journal_from_a_newer_knockon_is_refused(tmp_path):
