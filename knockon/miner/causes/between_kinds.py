@@ -55,9 +55,8 @@ def _fit_share(share: list[tuple[Kinds, Integers]], census: Census, lanes: Lanes
     [(kinds, codes)] = share
     commonest = np.argsort(-kinds.episodes.counts, kind="stable")[:CROWDING_KINDS]
     findings, few = Findings(), len(few_items(census, lanes.search)) > 0
-    for code in codes[
-        (kinds.episodes if few else kinds.unexplained).counts[codes] >= lanes.search.min_count
-    ].tolist():
+    starts_of = (kinds.episodes if few else kinds.unexplained).counts
+    for code in codes[starts_of[codes] >= lanes.search.min_count].tolist():
         if kinds.gaps[code] > EPISODE_GAP:
             findings.add_flapping(_item(code, kinds, census), kinds.gaps[code])
         starts = kinds.unexplained.at(code)
@@ -123,10 +122,11 @@ def _finding(
         for copies, original in (
             lanes.to_neighbours(times) if from_neighbours else [(times, np.arange(len(times)))]
         ):
-            lags = first_lags(copies, effect.episodes, 0, window)
-            np.minimum.at(soonest, original[lags >= 0], lags[lags >= 0])
-            followed += int(np.count_nonzero((lags >= 0) & holding[original]))
-            tried += int(np.count_nonzero(holding[original]))
+            order = np.argsort(copies, kind="stable")
+            lags, origin = first_lags(copies[order], effect.episodes, 0, window), original[order]
+            np.minimum.at(soonest, origin[lags >= 0], lags[lags >= 0])
+            followed += int(np.count_nonzero((lags >= 0) & holding[origin]))
+            tried += int(np.count_nonzero(holding[origin]))
             places += len(copies)
         reach[from_neighbours] = round(followed / tried, 4)
     outcomes = Outcomes(

@@ -115,7 +115,8 @@ def _curve(
 ) -> Curve | None:
     window, times = timeline.search.window, suspect.times
     if lifetime:
-        times = times[(lifetime[0] <= timeline.clock(times)) & (timeline.clock(times) <= lifetime[1])]
+        clock = timeline.clock(times)
+        times = times[(lifetime[0] <= clock) & (clock <= lifetime[1])]
     if count_lags(times, effect.unexplained, 0, window) < timeline.search.min_count:
         return None
     steps = steps_between(times, effect, 0, window)
@@ -141,9 +142,9 @@ def _chance(causes: Times, effect: Effect, timeline: Timeline) -> float:
 def _within_lifetime(curve: Curve, effect: Effect, timeline: Timeline) -> Curve | None:
     """The curve of just the stretch in which the rule held, if it plainly did not hold outside."""
     times = curve.suspect.times
-    clock = timeline.clock(times)
-    order = np.argsort(clock, kind="stable")
-    followed = (first_lags(times, effect.unexplained, curve.least, curve.most) >= 0)[order]
+    followed = first_lags(times, effect.unexplained, curve.least, curve.most) >= 0
+    order = np.argsort(timeline.clock(times), kind="stable")
+    followed = followed[order]
     first, past, evidence = best_run(followed)
     search_price = math.log(len(times))
     if evidence < search_price + 4:
@@ -151,7 +152,7 @@ def _within_lifetime(curve: Curve, effect: Effect, timeline: Timeline) -> Curve 
     inside = np.count_nonzero(followed[first:past])
     if 4 * (np.count_nonzero(followed) - inside) / (len(times) - past + first) > inside / (past - first):
         return None
-    begins, ends = int(clock[order[first]]), int(clock[order[past - 1]])
+    begins, ends = timeline.clock(times[order[[first, past - 1]]]).tolist()
     shorter = _curve(curve.suspect, effect, timeline, timeline.price + search_price, (begins, ends))
     return shorter if shorter and shorter.gain - shorter.price > curve.gain - curve.price else None
 

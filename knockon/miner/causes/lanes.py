@@ -62,9 +62,8 @@ class Lanes(Timeline):
         for start in range(0, len(times), step):
             lane, clock = np.divmod(times[start : start + step], self.length)
             original, nth = expand(self.degrees[lane])
-            copies = clock[original] + self.links[first_link[lane][original] + nth, 1] * self.length
-            order = np.argsort(copies, kind="stable")
-            yield copies[order], start + original[order]
+            neighbour = self.links[first_link[lane][original] + nth, 1]
+            yield clock[original] + neighbour * self.length, start + original
 
 
 def lay_lanes(

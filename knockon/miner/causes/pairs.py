@@ -119,7 +119,7 @@ def _tile(items: Array, first: int, size: int) -> tuple[Array, Array]:
     filled = 0
     for at, item in enumerate(items):
         members[np.uint32(filled)] = item - first
-        filled += np.uint32(item - first) < size
+        filled += 1 if np.uint32(item - first) < size else 0
         before[at + 1] = filled
     return members[:filled], before
 

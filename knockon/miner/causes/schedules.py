@@ -20,7 +20,7 @@ REPEAT_GAP = 20 * SECOND
 MIN_RELIABILITY = 0.6
 MAX_SCHEDULES = 4  # of one item
 QUARTILE_RANGES = 3  # in a tolerance
-PHASE_BINS = 128
+PHASE_BINS = 128  # a power of 2
 LOOSE_TOLERANCE = 0.4  # of the period
 LOOSE_RELIABILITY = 0.9
 ROUNDNESS = 5.0  # nats by which an odd period must beat a round one
@@ -169,25 +169,24 @@ def _fullest_arc(times: Times, period: float, min_count: int) -> tuple[float, fl
     sums = np.zeros(2 * PHASE_BINS + 1, np.int32)
     for time in times:
         cycles = time / period
-        sums[1 + int((cycles - math.floor(cycles)) * PHASE_BINS) % PHASE_BINS] += 1
-    for place in range(1, len(sums)):
-        sums[place] = (
-            sums[place - 1] + sums[place] if place <= PHASE_BINS else len(times) + sums[place - PHASE_BINS]
-        )
+        sums[1 + (int((cycles - np.floor(cycles)) * PHASE_BINS) & (PHASE_BINS - 1))] += 1
+    total = 0
+    for place in range(1, PHASE_BINS + 1):
+        total += sums[place]
+        sums[place], sums[PHASE_BINS + place] = total, len(times) + total
     best, centre, reach = 7.0, 0.0, 0.0
     for width in (2, 4, 8, 16, 32):
-        count = first = 0
+        ends, count = sums[width:], np.int32(0)
         for place in range(PHASE_BINS):
-            if sums[place + width] - sums[place] > count:
-                count, first = sums[place + width] - sums[place], place
+            count = max(count, np.int32(ends[place] - sums[place]))
         chance = len(times) * width / PHASE_BINS
         score = count * math.log(count / chance) - count + chance
         if count >= min_count and score > best:
-            best, centre, reach = (
-                score,
-                (first + width / 2) * period / PHASE_BINS,
-                0.75 * width * period / PHASE_BINS,
-            )
+            first = 0
+            while ends[first] - sums[first] < count:
+                first += 1
+            best, centre = score, (first + width / 2) * period / PHASE_BINS
+            reach = 0.75 * width * period / PHASE_BINS
     return centre, reach
 
 

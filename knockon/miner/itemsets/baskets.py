@@ -39,7 +39,8 @@ def is_basket_file(source: object) -> bool:
 def read_baskets(path: str | Path, memory: str | int | None = None) -> pa.Array:
     """An Arrow list of items for each line of a file, where spaces, commas or semicolons part the items."""
     budget = memory_budget(memory)
-    items, lengths = [], []
+    items: list[pa.Array] = []
+    lengths: list[Array] = []
     try:
         with io.TextIOWrapper(pa.input_stream(str(path)), encoding="utf-8-sig") as file:
             while text := file.read(CHUNK_CHARACTERS):

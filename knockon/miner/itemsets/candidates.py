@@ -105,12 +105,12 @@ def _children(subsets: Array, prefix_count: int) -> tuple[Array, int, int]:
     children = np.zeros(prefix_count + 1, np.uint32)
     for prefix in subsets[:, -1]:
         children[prefix + 1] += 1
-    joins = most = 0
+    joins = most = np.int64(0)
     for prefix in range(prefix_count):
         siblings = np.int64(children[prefix + 1])
         joins, most = joins + siblings * (siblings - 1) // 2, max(most, siblings)
         children[prefix + 1] += children[prefix]
-    return children, joins, most
+    return children, int(joins), int(most)
 
 
 @kernel

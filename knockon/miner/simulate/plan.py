@@ -147,10 +147,10 @@ def _some(items: Integers, share: float, random: np.random.Generator) -> Integer
 
 
 def _cron_job(fleet: Fleet, item: int, random: np.random.Generator) -> CronJob:
-    period = float(random.choice(fleet.cron_periods_s))
+    period = float(fleet.cron_periods_s[random.integers(len(fleet.cron_periods_s))])
     # People like round times, which makes unrelated jobs run together.
     phases = [0, 0, 60, 300, int(random.integers(int(period)))]
-    return CronJob(item, period, float(random.choice(phases) % period))
+    return CronJob(item, period, phases[random.integers(len(phases))] % period)
 
 
 def _links_between_items(fleet: Fleet, unused: list[int], random: np.random.Generator) -> Iterator[Link]:

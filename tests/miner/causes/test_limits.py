@@ -45,7 +45,7 @@ def test_a_window_of_a_week_finds_a_lag_of_days_and_a_longer_one_is_refused():
 @pytest.mark.heavy
 @pytest.mark.limit("`mine --window`")
 def test_a_week_of_a_busy_kinds_pairs_is_not_held_in_memory():
-    story = Story(days=60)
+    story = Story(days=60, hosts=0)
     story.follows("a y", story.happens("a x", 20_000), lag=30, chance=0.5)
     tracemalloc.start()
     try:
@@ -98,7 +98,9 @@ def test_an_item_has_at_most_four_schedules(jobs):
 def test_a_million_episodes_on_hosts_of_200_neighbours_are_mined_and_one_more_is_refused():
     random, hosts, kinds, each = np.random.default_rng(0), 1000, 10, 100
     host, kind, nth = np.indices((hosts, kinds, each))
-    seconds = 20_000 * nth + random.uniform(0, 19_000, nth.shape)
+    # Each start is an episode of its own, and the fleet is evenly busy.
+    seconds = np.sort(random.uniform(0, 20 * DAY - 120 * each, nth.shape)) + 120 * nth
+    seconds = (seconds + random.uniform(0, 20 * DAY, (hosts, kinds, 1))) % (20 * DAY)
     seconds[:, 1] = np.roll(seconds[:, 0], 1, axis=0) + random.uniform(10, 30, (hosts, each))
     ring = [(str(one), str((one + step) % hosts)) for one in range(hosts) for step in range(1, 101)]
     table = events(seconds.ravel(), host.ravel(), kind.ravel())
