@@ -70,44 +70,51 @@ def read_alerts(url: str, options: ReadOptions) -> pa.Table:
 
 
 class _Firings:
-    """Runs of samples with no evaluation missing between them."""
+    """Runs of samples with no evaluation missing between them, which only the whole history can tell."""
 
     def __init__(self) -> None:
-        self._runs: dict[Labels, list[list[int]]] = defaultdict(list)  # each run's first and last time
-        self._gaps: dict[str, Counter[int]] = defaultdict(Counter)  # between samples, for each alert's name
+        # For each range: the gaps between a series' samples, and how often each comes in a row.
+        self._gaps: dict[Labels, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
 
     def add(self, found: list[_Series]) -> None:
-        times = [np.rint(np.array([at for at, _ in each.values]) * 1000).astype(np.int64) for each in found]
-        for series, moments in zip(found, times, strict=True):
-            gaps, counts = np.unique(np.diff(moments), return_counts=True)
-            near = gaps <= LOOKBACK_MS * 1.01
-            name = series.metric.get("alertname", "")
-            self._gaps[name].update(dict(zip(gaps[near].tolist(), counts[near].tolist(), strict=True)))
-        for series, moments in zip(found, times, strict=True):
-            runs = self._runs[tuple(sorted(series.metric.items()))]
-            longest = 1.5 * self._interval_ms(series.metric.get("alertname", ""))
-            for run in np.split(moments, np.flatnonzero(np.diff(moments) > longest) + 1):
-                if runs and run[0] - runs[-1][1] <= longest:
-                    runs[-1][1] = int(run[-1])
-                else:
-                    runs.append([int(run[0]), int(run[-1])])
+        for series in found:
+            moments = np.rint(np.array([at for at, _ in series.values]) * 1000).astype(np.int64)
+            gaps = np.diff(moments, prepend=0)
+            changes = np.flatnonzero(np.diff(gaps, prepend=-1))
+            repeats = np.diff(changes, append=len(gaps))
+            self._gaps[tuple(sorted(series.metric.items()))].append((gaps[changes], repeats))
 
     def events(self, stop_ms: int, options: ReadOptions) -> Iterator[Event]:
-        for pairs, runs in self._runs.items():
-            labels = dict(pairs)
-            interval = self._interval_ms(labels.get("alertname", ""))
+        intervals = self._intervals_ms()
+        for labels, moments in self._series():
+            interval = intervals[labels.get("alertname", "")]
             host = host_of(labels, options.columns.get("host", "instance"))
             name = labels.get(options.columns.get("event", "alertname")) or labels.get("alertname", "ALERTS")
             severity = severity_of(labels.get(options.columns.get("severity", "severity"), ""))
-            for first, last in runs:
+            for run in np.split(moments, np.flatnonzero(np.diff(moments) > 1.5 * interval) + 1):
+                first, last = int(run[0]), int(run[-1])
                 end = None if last + 1.5 * interval > stop_ms else (last + interval) / 1000
                 if first < stop_ms:
                     yield Event(first / 1000, host, name, severity, end)
 
-    def _interval_ms(self, name: str) -> int:
-        """How often a rule is evaluated: the usual gap between its samples, or else between any rule's."""
-        gaps = self._gaps[name] or sum(self._gaps.values(), Counter())
-        return max(gaps, key=lambda gap: (gaps[gap], -gap), default=60_000)
+    def _series(self) -> Iterator[tuple[dict[str, str], np.ndarray]]:
+        for pairs, ranges in self._gaps.items():
+            yield dict(pairs), np.concatenate([np.repeat(*gaps).cumsum() for gaps in ranges])
+
+    def _intervals_ms(self) -> dict[str, int]:
+        """How often each rule is evaluated: the usual gap between its samples, or else between any rule's."""
+        by_name: dict[str, Counter[int]] = defaultdict(Counter)
+        for labels, moments in self._series():
+            gaps, counts = np.unique(np.diff(moments), return_counts=True)
+            near = (gaps > 0) & (gaps <= LOOKBACK_MS * 1.01)
+            seen = dict(zip(gaps[near].tolist(), counts[near].tolist(), strict=True))
+            by_name[labels.get("alertname", "")].update(seen)
+        overall: Counter[int] = sum(by_name.values(), Counter())
+        return {name: _commonest(gaps or overall) for name, gaps in by_name.items()}
+
+
+def _commonest(gaps: Counter[int]) -> int:
+    return max(gaps, key=lambda gap: (gaps[gap], -gap), default=60_000)
 
 
 class _Server:

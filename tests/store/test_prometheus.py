@@ -66,6 +66,11 @@ def test_an_alert_that_was_firing_already_does_not_start_at_since(prometheus):
     assert alerts(f"{prometheus}/graph", since=START + 200, until="1h") == HISTORY[2:]
 
 
+def test_where_a_range_ends_does_not_join_two_alerts(prometheus):
+    # Reading starts ten minutes early, so the first hour ends just after web1's second alert begins.
+    assert alerts(prometheus, since=START + 330 - 3000, until="1h") == HISTORY
+
+
 def test_other_labels_can_name_the_host(prometheus):
     assert {event.host for event in alerts(prometheus, until="1h", columns={"host": "team"})} == {"ops"}
 
