@@ -25,7 +25,7 @@ _DECIMAL_COMMA = r"^ *[-+]?(\d+|\d{1,3}([.\pZ]\d{3})+),\d+([eE][-+]?\d+)? *$"
 _POINT_OR_THOUSAND = r"^ *[-+]?[1-9]\d{0,2}\.\d{3} *$"
 _WITH_COMMA = re.compile(r"\s*[-+]?\d[\d.\s]*,\d[\d.,]*\s*")
 _SPACED = re.compile(r"[-+]?[1-9]\d{0,2}(\s\d{3})+(\.\d+)?")
-_ROUNDED = r"^\d[.,]\d{1,5}E\+\d\d$"
+_ROUNDED = r"^\d[.,]\d{1,5}E\+(09|1\d)$"  # an epoch number of which six digits are left
 # 202701020304 and 20270102030405 are dates, not 1976 and the 27th century in milliseconds.
 _COMPACT_DATES = ((19 * 10**10, 21 * 10**10), (19 * 10**12, 21 * 10**12))
 

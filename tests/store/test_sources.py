@@ -177,7 +177,8 @@ def test_a_date_without_separators_is_not_an_epoch_number(file):
     assert events_in(file("time,host,event\n202701020304,a,b\n"))[0].time == FIRST - 5
     assert events_in(file("date,host,event\n20270102,a,b\n"))[0].time == midnight
     assert events_in(file(CLEAN), since="20270103") == EXPECTED[1:]
-    assert events_in(file("time,host,event\n20270102,a,b\n"))[0].time == 20270102
+    for seconds in ("20270102", "3.0685E+04"):
+        assert events_in(file(f"time,host,event\n{seconds},a,b\n"))[0].time == float(seconds)
 
 
 def test_the_zone_applies_only_to_times_that_state_none(file):
