@@ -3,6 +3,8 @@
 A module imports its heavy dependencies inside the command, which keeps `--help` quick and the agent light.
 """
 
+import atexit
+import gc
 import logging
 import pkgutil
 from importlib import import_module
@@ -57,3 +59,4 @@ def main() -> None:
     """Learn which events in a fleet follow which, warn early, and group alerts under their cause."""
     logging.basicConfig(format="%(message)s")
     logging.getLogger("knockon").setLevel(logging.INFO)
+    atexit.register(gc.freeze)  # or Python takes all apart, object by object, on its way out

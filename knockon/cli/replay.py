@@ -28,4 +28,3 @@ def command(source: str, rules_file: str, read_options: ReadOptions) -> None:
     for alerts in replay(iter_events(read_events(source, read_options)), rules, summary):
         click.echo(json_lines(alerts), nl=False)
     click.echo(summary, err=True)
-    gc.freeze()  # Or Python would take the scorer apart, object by object, on its way out.
