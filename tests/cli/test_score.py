@@ -6,7 +6,6 @@ import pytest
 from click.testing import CliRunner
 
 from knockon.cli import main
-from knockon.scoring.pmml.lines import MAX_LINE_BYTES
 from tests.scoring.pmml.documents import apply, expression_document, field
 from tests.support import KNOCKON
 
@@ -26,7 +25,10 @@ def score(tmp_path):
             input=text,
         )
         assert result.exit_code == status, result.output
-        return result.stderr if status else list(csv.DictReader(result.stdout.splitlines()))
+        lines = result.stdout.splitlines()
+        if status:
+            return result.stderr
+        return list(map(json.loads, lines) if source == "-" else csv.DictReader(lines))
 
     return run
 
@@ -43,11 +45,11 @@ def test_a_bad_row_gets_an_error_and_the_others_go_on(score):
 
 
 def test_a_spreadsheets_semicolons_and_decimal_commas_are_read(score):
-    assert score(apply("concat", "rack", "cpu"), "CPU;Rack\n1,5;2,5\n")[0]["result"] == "2,51.5"
+    assert score(apply("concat", "rack", "cpu"), "CPU;Rack\n1.001,5;2,5\n")[0]["result"] == "2,51001.5"
 
 
 def test_a_point_beside_decimal_commas_is_not_guessed_at(score):
-    rows = score(apply("abs", "cpu"), "cpu;rack\n1,5;a\n1.234;a\n")
+    rows = score(apply("abs", "cpu"), "cpu;rack;load\n950;a;1,5\n1.234;a;2,5\n")
     assert rows[1]["error"].startswith("'1.234 beside decimal commas' is not a valid value")
 
 
@@ -75,10 +77,24 @@ def test_lag_follows_each_hosts_time_in_whatever_order_the_file_is(score, place_
     assert [row["result"] for row in rows] == [str(4 * at - 4) if at > 1 else "" for at in moments]
 
 
-def test_an_endless_line_is_refused(score):
-    assert "line 1: it is longer than" in score(
-        apply("abs", "cpu"), "x" * (MAX_LINE_BYTES + 1), source="-", status=2
-    )
+@pytest.mark.limit("a line on the standard input of `knockon score`")
+@pytest.mark.parametrize("ending", ["", "\n", "\r\n"])
+def test_a_line_of_16_mib_is_scored_and_a_longer_one_ends_the_run(score, ending):
+    line = '{"cpu": -2, "rack": "'.ljust((16 << 20) - 2, "r") + '"}'
+    assert score(apply("abs", "cpu"), line + ending, source="-")[0]["result"] == 2
+    message = score(apply("abs", "cpu"), f"{{}}\n {line}{ending}", source="-", status=2)
+    assert "line 2: it is longer than 16 MiB" in message
+
+
+def test_standard_input_is_understood_as_a_file_is(score):
+    rows = [
+        {"Hostname": host, "CPU": cpu, "rack": "r", "result": "mine", "labels": {"site": "x"}}
+        for host, cpu in [("a", 1), ("b", 2), ("a", 3)]
+    ]
+    text, keep = "\n".join(map(json.dumps, rows)), ("--keep", "result", "--keep", "labels.site")
+    answers = score('<Lag field="cpu"/>', text, *keep, source="-")
+    assert [answer["result_2"] for answer in answers] == [None, None, 1]
+    assert answers[2] == {"result": "mine", "labels.site": "x", "y": 0, "result_2": 1, "error": None}
 
 
 def test_each_line_of_standard_input_is_answered_before_the_next_is_sent(tmp_path):

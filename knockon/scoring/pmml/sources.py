@@ -18,6 +18,7 @@ from knockon.scoring.pmml.columns import distinct
 from knockon.scoring.pmml.model import Model
 from knockon.scoring.pmml.names import match_columns
 from knockon.store import is_store, stream_rows
+from knockon.store.cells import with_decimal_points
 from knockon.store.columns import find_roles
 from knockon.store.files import open_rows
 from knockon.store.files.rows import Rows, no_rows
@@ -85,11 +86,9 @@ def _read_file(model: Model, file: Rows, keep: Sequence[str]) -> pa.RecordBatchR
 
 
 def _with_decimal_points(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    if not pc.any(pc.match_substring(cells, ",")).as_py():
-        return cells
     # Beside 12,5 nobody can tell what 1.234 means, so it is made invalid.
-    cells = pc.replace_substring_regex(cells, r"^\s*[-+]?\d+\.\d{3}\s*$", r"\0 beside decimal commas")
-    return pc.replace_substring_regex(cells, r"^(\s*[-+]?\d+),(\d+(?:[eE][-+]?\d+)?\s*)$", r"\1.\2")
+    doubtful = r"^\s*[-+]?[1-9]\d{0,2}\.\d{3}\s*$"
+    return with_decimal_points(pc.replace_substring_regex(cells, doubtful, r"\0 beside decimal commas"))
 
 
 def _with_misshapen_rows(
