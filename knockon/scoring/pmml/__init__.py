@@ -7,6 +7,7 @@ the steps over a frame of one row or of thousands, so each rule of the specifica
 
 import gc
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
@@ -26,18 +27,15 @@ __all__ = ["Field", "Model", "Stream", "load_model"]
 
 MAX_BYTES = 1 << 29
 OLDEST, NEWEST = (3, 0), (4, 4)
+_STACK_DEPTH = 4000
 
 
 def load_model(source: str | PathLike[str] | bytes, name: str | None = None) -> Model:
     """Load a PMML file, or its bytes. Anything that cannot be scored exactly raises an InputError."""
     name = name or ("the model" if isinstance(source, bytes) else str(source))
-    if not isinstance(source, bytes):
-        source = _read(Path(source))
     try:
-        if len(source) > MAX_BYTES:
-            raise ModelError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
-        with _no_garbage_collection():
-            return _compile(parse_document(source))
+        with _no_garbage_collection(), _deep_stack():
+            return _compile(parse_document(_read(source)))
     except ModelError as error:
         raise InputError(f"{name}: {error}") from None
     except RecursionError:
@@ -84,11 +82,15 @@ def _first_model(root: Element) -> Element:
     return model
 
 
-def _read(path: Path) -> bytes:
-    if path.is_dir():
-        raise InputError(f"{path}: this is a folder, not a PMML file")
-    with path.open("rb") as file:
-        return file.read(MAX_BYTES + 1)
+def _read(source: str | PathLike[str] | bytes) -> bytes:
+    if not isinstance(source, bytes):
+        if Path(source).is_dir():
+            raise ModelError("this is a folder, not a PMML file")
+        with Path(source).open("rb") as file:
+            source = file.read(MAX_BYTES + 1)
+    if len(source) > MAX_BYTES:
+        raise ModelError(f"it is larger than the limit of {MAX_BYTES >> 20} MiB")
+    return source
 
 
 @contextmanager
@@ -101,3 +103,15 @@ def _no_garbage_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def _deep_stack() -> Iterator[None]:
+    """Models within models, as deep as their own limit allows, take more calls than Python's usual one."""
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(usual, _STACK_DEPTH))
+    try:
+        yield
+    finally:
+        if usual < _STACK_DEPTH:
+            sys.setrecursionlimit(usual)

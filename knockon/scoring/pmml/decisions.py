@@ -1,5 +1,6 @@
 """A graph of threshold tests. Trees, rules, scorecards and segments all decide by walking one."""
 
+from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -27,7 +28,9 @@ class Graph(Generic[T]):
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self._tests: list[tuple[int, float, int, int, int]] = []
+        # Arrays, as a large forest's tests would take five times the memory in tuples.
+        self._slots, self._thresholds = array("q"), array("d")
+        self._ways = array("q")  # three for each test: below, above and missing
         self._outcomes: list[T] = []
 
     def end(self, outcome: T) -> int:
@@ -36,17 +39,19 @@ class Graph(Generic[T]):
 
     def test(self, slot: int, threshold: float, below: int, above: int, missing: int) -> int:
         # Go past tests whose answer this one implies, as `x <= 1` does that of its sibling `x > 1`.
-        tests = self._tests
-        while below >= 0 and (later := tests[below])[0] == slot and later[1] >= threshold:
-            below = later[2]
-        while above >= 0 and (later := tests[above])[0] == slot and later[1] <= threshold:
-            above = later[3]
-        while missing >= 0 and (later := tests[missing])[0] == slot:
-            missing = later[4]
+        slots, thresholds, ways = self._slots, self._thresholds, self._ways
+        while below >= 0 and slots[below] == slot and thresholds[below] >= threshold:
+            below = ways[3 * below]
+        while above >= 0 and slots[above] == slot and thresholds[above] <= threshold:
+            above = ways[3 * above + 1]
+        while missing >= 0 and slots[missing] == slot:
+            missing = ways[3 * missing + 2]
         if below == above == missing:
             return below
-        tests.append((slot, threshold, below, above, missing))
-        return len(tests) - 1
+        slots.append(slot)
+        thresholds.append(threshold)
+        ways.extend((below, above, missing))
+        return len(slots) - 1
 
     def search(self, slot: int, edges: Sequence[float], places: Sequence[int], missing: int) -> int:
         """Go to the first place below the first edge, and to each further place from its edge on."""
@@ -63,8 +68,7 @@ class Graph(Generic[T]):
     def walks(self, starts: Sequence[int]) -> "Walks[T]":
         """Lay out what can be reached from the starts: the ends, which lead to themselves, then the tests."""
         ends = len(self._outcomes)
-        tests = np.array(self._tests, np.float64).reshape(-1, 5)
-        following = np.concatenate([np.arange(ends).repeat(3).reshape(-1, 3), _index(tests[:, 2:], ends)])
+        following = np.append(np.arange(ends).repeat(3), _index(np.asarray(self._ways), ends)).reshape(-1, 3)
         roots = _index(np.array(starts), ends)
         tree_of, front = np.full(len(following), -1), roots
         tree_of[roots] = np.arange(len(roots))
@@ -78,7 +82,8 @@ class Graph(Generic[T]):
         outcomes = [self._outcomes[end] for end in np.flatnonzero(reached[:ends]).tolist()]
         nodes = np.zeros(int(reached.sum()), _NODE)
         nodes["next"] = renumbered[following[reached]]
-        nodes["slot"][len(outcomes) :], nodes["threshold"][len(outcomes) :] = tests[reached[ends:], :2].T
+        nodes["slot"][len(outcomes) :] = np.asarray(self._slots)[reached[ends:]]
+        nodes["threshold"][len(outcomes) :] = np.asarray(self._thresholds)[reached[ends:]]
         return Walks(self.program, outcomes, nodes, renumbered[roots], tree_of[reached])
 
 
@@ -114,8 +119,8 @@ class Walks(Generic[T]):
         return self.sums(range(len(self.outcomes)))[0]
 
 
-def _index(places: NDArray[np.float64], ends: int) -> NDArray[np.int64]:
-    return np.where(places < 0, -places - 1, places + ends).astype(np.int64)
+def _index(places: Integers, ends: int) -> Integers:
+    return np.where(places < 0, -places - 1, places + ends)
 
 
 @kernel(inline="always")

@@ -1,5 +1,6 @@
 """A PMML file as a tree of elements that know their line, and whether anything has read them."""
 
+import functools
 import math
 import re
 from collections.abc import Collection, Mapping
@@ -25,6 +26,7 @@ _EXTENSION_ATTRIBUTES = {
     *("x-leakage", "x-wordRE"),
 }
 _ARRAY_ITEM = re.compile(r'"((?:\\"|[^"])*)"|(\S+)')
+_NO_CHILDREN: list["Element"] = []
 
 
 class ModelError(InputError):
@@ -36,9 +38,9 @@ class Element:
 
     def __init__(self, tag: str, attributes: dict[str, str], line: int) -> None:
         self.tag = tag
-        self.attributes = attributes
+        self.attributes = attributes  # never changed in place, since elements share them
         self.line = line
-        self.children: list[Element] = []
+        self.children = _NO_CHILDREN
         self.text = ""
         self.read = False
 
@@ -91,7 +93,7 @@ class Element:
 
     def adopt_extension_attributes(self) -> None:
         for name in _EXTENSION_ATTRIBUTES.intersection(self.attributes):
-            self.attributes.setdefault(name.removeprefix("x-"), self.attributes[name])
+            self.attributes = {name.removeprefix("x-"): self.attributes[name]} | self.attributes
 
     def number(self, name: str, default: float | None = None) -> float:
         """A numeric attribute, which is required unless it has a default."""
@@ -185,10 +187,20 @@ def parse_document(data: bytes) -> Element:
     text: list[str] = []
     elements = 0
 
-    def start(tag: str, attributes: dict[str, str]) -> None:
+    @functools.lru_cache(1024)  # Most of a forest's elements repeat another, and can share its attributes.
+    def shared(*names_and_values: str) -> dict[str, str]:
+        words = iter(names_and_values)
+        return dict(zip(words, words, strict=False))
+
+    def start(tag: str, attributes: list[str]) -> None:
         nonlocal elements
-        element = Element(local_name(tag) if ":" in tag else tag, attributes, parser.CurrentLineNumber)
-        path[-1].children.append(element)
+        element = Element(
+            local_name(tag) if ":" in tag else tag, shared(*attributes), parser.CurrentLineNumber
+        )
+        if (parent := path[-1]).children:
+            parent.children.append(element)
+        else:
+            parent.children = [element]
         path.append(element)
         text.clear()
         elements += 1
@@ -204,7 +216,7 @@ def parse_document(data: bytes) -> Element:
         if system_id or has_declarations:
             raise ModelError(f"line {parser.CurrentLineNumber}: a DOCTYPE with entities or a DTD is refused")
 
-    parser.buffer_text = True
+    parser.buffer_text = parser.ordered_attributes = True
     parser.StartElementHandler, parser.EndElementHandler = start, end
     parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = text.append, doctype
     try:

@@ -73,7 +73,8 @@ def apply_function(apply: Element, arguments: Sequence[Element], scope: Scope) -
     treatment = apply.choice("invalidValueTreatment", ("returnInvalid", "asIs", "asMissing"), "returnInvalid")
     if name.removeprefix("x-") in _MAY_BE_UNDEFINED and treatment != "asMissing" and _can_fail(name, values):
         scope.program.reject(undefined(result, values), apply, f"finds {name} undefined for its arguments")
-    result = _replace(result, result.is_missing(), apply, "defaultValue")
+    if "defaultValue" in apply.attributes:
+        result = _replace(result, result.is_missing(), apply, "defaultValue")
     if values and "mapMissingTo" in apply.attributes:
         lacking = [value.is_missing() for value in values]
         result = _replace(result, lacking[0].apply(Op.MAX, *lacking[1:]), apply, "mapMissingTo")
@@ -97,8 +98,7 @@ def _can_fail(name: str, values: Sequence[Value]) -> bool:
 
 
 def _replace(result: Value, condition: Value, apply: Element, attribute: str) -> Value:
-    if (text := apply.get(attribute)) is None:
-        return result
+    text = apply[attribute]
     data_type = written_type(text) if result.data_type == "integer" else result.data_type
     return pick_typed(condition, [result, literal(result.program, text, data_type, apply)], apply)
 

@@ -17,6 +17,7 @@ from knockon.scoring.pmml.machine import Instruction, StepKernel
 
 MAX_SLOTS = 1_000_000
 MAX_NESTING = 150
+MAX_NUMBERS = 250_000_000
 
 _NEUTRAL = {Op.ADD: 0.0, Op.MULTIPLY: 1.0, Op.MIN: math.inf, Op.MAX: -math.inf}
 
@@ -113,7 +114,7 @@ class Program:
         self._multiples: dict[int, tuple[Value, float]] = {}  # the slots that hold a value times a constant
         self._calculated: dict[tuple[int, ...], Value] = {}
         self._checks: list[Value] = []  # Each is a fault's number, or missing for a sound row.
-        self._depth = self._entered = 0
+        self._depth = self._entered = self._numbers = 0
 
     def new_value(self) -> Value:
         self._slots += 1
@@ -154,17 +155,21 @@ class Program:
         integers: ArrayLike = (),
     ) -> list[Value]:
         """Add a step, and give its results: so many new values, in adjacent slots, or those given."""
+        table = np.ascontiguousarray(table, np.float64)
         results = [self.new_value() for _ in range(outputs)] if isinstance(outputs, int) else outputs
         self._steps.append(
             Instruction(
                 kernel,
                 np.array([self.constant(value).slot for value in inputs], np.int64),
                 np.array([value.slot for value in results], np.int64),
-                np.ascontiguousarray(table, np.float64),
+                table,
                 np.ascontiguousarray(numbers, np.float64),
                 np.ascontiguousarray(integers, np.int64),
             )
         )
+        self._numbers += table.size
+        if self._numbers > MAX_NUMBERS:
+            raise ModelError(f"the model's tables hold more than {MAX_NUMBERS:,} numbers")
         return results
 
     def calculate(self, op: Op, *operands: Operand) -> Value:

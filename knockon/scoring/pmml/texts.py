@@ -53,11 +53,14 @@ def substitute(pattern: Any, replacement: str, text: str) -> str:
             return found[1] or found[4] or match[int(group) if group.isdecimal() else group] or ""
 
         expanded = _GROUP_REFERENCE.sub(part, replacement)
-        if (room := room - len(expanded)) < 0:
+        if (room := room - len(expanded)) < 0:  # Stop before the whole is built.
             raise ValueError("too long")
         return expanded
 
-    return str(pattern.sub(expand, text, timeout=MAX_MATCH_SECONDS))
+    result: str = pattern.sub(expand, text, timeout=MAX_MATCH_SECONDS)
+    if len(result) > MAX_TEXT:
+        raise ValueError("too long")
+    return result
 
 
 def _concat(*parts: str | None) -> str:

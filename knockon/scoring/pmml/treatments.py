@@ -25,6 +25,7 @@ _STATUS = {"valid": _VALID, "invalid": _INVALID, "missing": _MISSING}
 _ON_INVALID = {"returnInvalid": _REJECT, "asIs": _AS_IS, "asMissing": _AS_MISSING, "asValue": _REPLACE}
 _ON_OUTLIER = {"asIs": _AS_IS, "asMissingValues": _AS_MISSING, "asExtremeValues": _REPLACE}
 _CLOSURES = ("openOpen", "openClosed", "closedOpen", "closedClosed")
+_ADVICE = {"date": "; write it as 2027-01-31", "dateTime": "; write it as 2027-01-31T13:45:00"}
 
 _RULES = np.dtype(
     [
@@ -129,7 +130,10 @@ def _replacements(value: Value, field: Element) -> tuple[float, ...]:
     return (
         on_invalid,
         replacement,
-        program.new_fault(f"is not a valid value of the {value.data_type} field {name!r}", name),
+        program.new_fault(
+            f"is not a valid value of the {value.data_type} field {name!r}{_ADVICE.get(value.data_type, '')}",
+            name,
+        ),
         program.encode(field.get("missingValueReplacement"), value.data_type, field),
         program.new_fault(f"the field {name!r} must not be missing") if required else MISSING,
         _AS_IS if value.data_type in SYMBOLIC else field.option("outliers", _ON_OUTLIER, "asIs"),

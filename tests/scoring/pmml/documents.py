@@ -56,6 +56,16 @@ def apply(function, *arguments, attributes=""):
     return f'<Apply function="{function}" {attributes}>{"".join(parts)}</Apply>'
 
 
+def derived(name, expression):
+    return f'<DerivedField name="{name}" optype="continuous" dataType="double">{expression}</DerivedField>'
+
+
+def function(name, body):
+    return (
+        f'<DefineFunction name="{name}" optype="continuous"><ParameterField name="v"/>{body}</DefineFunction>'
+    )
+
+
 def compare(name, operator, value=""):
     return f'<SimplePredicate field="{name}" operator="{operator}" value="{value}"/>'.replace(' value=""', "")
 

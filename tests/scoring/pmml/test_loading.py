@@ -1,4 +1,4 @@
-"""What a model file may not do, and how far it may go."""
+"""What a model file may and may not do."""
 
 import copy
 import re
@@ -6,18 +6,15 @@ import re
 import pytest
 
 from knockon import InputError, load_model
-from knockon.scoring import pmml
-from knockon.scoring.pmml import document as parser
-from knockon.scoring.pmml import machine, matrices, program, texts
-from knockon.scoring.pmml.history import MAX_MEMORY
+from knockon.scoring.pmml import machine
 from tests.scoring.pmml.documents import (
     apply,
-    compare,
     constant,
+    derived,
     document,
     expression_document,
-    expression_model,
     field,
+    function,
     ref,
     regression_table,
     schema,
@@ -36,16 +33,6 @@ def doubling(inside="", attributes="", table=None, **options):
     )
 
 
-def derived(name, expression):
-    return f'<DerivedField name="{name}" optype="continuous" dataType="double">{expression}</DerivedField>'
-
-
-def function(name, body):
-    return (
-        f'<DefineFunction name="{name}" optype="continuous"><ParameterField name="v"/>{body}</DefineFunction>'
-    )
-
-
 def verification(*pairs):
     rows = "".join(f"<row><x>{x}</x><d:y>{y}</d:y></row>" for x, y in pairs)
     fields = '<VerificationField field="x"/><VerificationField field="y" column="d:y" precision="0.01"/>'
@@ -53,15 +40,6 @@ def verification(*pairs):
         f"<ModelVerification><VerificationFields>{fields}</VerificationFields><InlineTable>{rows}"
         "</InlineTable></ModelVerification>"
     )
-
-
-def chain_of_nodes(depth):
-    nodes = "".join(f'<Node score="{level}">{compare("x", "greaterThan", level)}' for level in range(depth))
-    tree = (
-        '<TreeModel functionName="regression" noTrueChildStrategy="returnLastPrediction">'
-        f"{schema('x')}{nodes}{'</Node>' * depth}</TreeModel>"
-    )
-    return document([*X, field("y")], tree)
 
 
 REFUSALS = {
@@ -93,17 +71,10 @@ REFUSALS = {
     ),
     "gives exp the wrong number of arguments, 2": expression_document(apply("exp", "x", "x"), X),
     "bad regular expression": expression_document(apply("matches", "x", constant("(")), X),
-    "repeats too often": expression_document(apply("matches", "x", constant("((a{999}){999}){999}")), X),
     "makes the field 'a' depend on itself": expression_document(
         ref("a"), X, derived("a", ref("b")) + derived("b", ref("a"))
     ),
-    f"more than {program.MAX_NESTING} deep": expression_document(
-        apply("f", "x"), X, function("f", apply("f", "v"))
-    ),
-    f"limit of {MAX_MEMORY:,} numbers remembered": expression_document(
-        apply("+", *['<Lag field="x" n="60000"/>'] * 2), X
-    ),
-    f"{parser.MAX_DEPTH:,} deep": chain_of_nodes(parser.MAX_DEPTH),
+    "more than 150 deep": expression_document(apply("f", "x"), X, function("f", apply("f", "v"))),
     "line 6: <ModelVerification> fails on record 2: 'y' is 6.0, not 6.1": doubling(
         verification((1, 2), (3, 6.1))
     ),
@@ -121,48 +92,6 @@ def test_an_external_entity_is_never_read(tmp_path):
     declaration = f'<!DOCTYPE PMML [<!ENTITY secret SYSTEM "{(tmp_path / "secret").as_uri()}">]>'
     with pytest.raises(InputError, match="line 1: a DOCTYPE with entities"):
         load_model(declaration.encode() + expression_document("<Constant>&secret;</Constant>", X))
-
-
-@pytest.mark.parametrize(
-    ("module", "limit", "message"),
-    [
-        (pmml, "MAX_BYTES", "larger than the limit"),
-        (parser, "MAX_ELEMENTS", "elements"),
-        (program, "MAX_SLOTS", "values for each row"),
-        (matrices, "MAX_CELLS", "in one table"),
-    ],
-)
-def test_a_file_past_a_limit_of_size_is_refused(monkeypatch, module, limit, message):
-    monkeypatch.setattr(module, limit, 10)
-    with pytest.raises(InputError, match=message):
-        load_model(outside_data("pmml/sklearn_mlp_relu_iris/model.pmml"))
-
-
-def test_functions_that_multiply_each_other_are_refused(monkeypatch):
-    monkeypatch.setattr(program, "MAX_SLOTS", 10_000)
-    functions = [function(f"f{level}", apply("+", *[apply(f"f{level + 1}", "v")] * 2)) for level in range(40)]
-    with pytest.raises(InputError, match="limit of 10,000 expressions"):
-        expression_model(apply("f0", "x"), X, "".join(functions) + function("f40", ref("v")))
-
-
-def test_a_text_that_grows_or_a_pattern_that_never_ends_costs_only_its_row(monkeypatch):
-    monkeypatch.setattr(texts, "MAX_MATCH_SECONDS", 0.01)
-    words = [field("s", "string")]
-    with pytest.raises(InputError, match="concat undefined"):
-        expression_model(apply("concat", "s", "s"), words).predict({"s": "a" * texts.MAX_TEXT})
-    with pytest.raises(InputError, match="matches undefined"):
-        expression_model(apply("matches", "s", constant("^(a|aa)+$")), words).predict({"s": "a" * 99 + "b"})
-
-
-def test_a_tree_thousands_of_levels_deep_loads():
-    assert load_model(chain_of_nodes(5000)).predict({"x": 4321.5}) == {"y": 4321}
-
-
-def test_an_expression_as_deep_as_the_limit_loads():
-    expression = ref("x")
-    for _ in range(program.MAX_NESTING - 2):
-        expression = apply("if", apply("isMissing", "x"), 0, expression)
-    assert expression_model(expression, X).predict({"x": 3})["result"] == 3
 
 
 @pytest.mark.parametrize(

@@ -39,4 +39,4 @@ def _stop_at_missing_values(forest: Element) -> None:
         for tree in segment.all("TreeModel"):
             strategies = tree.get("missingValueStrategy"), tree.get("noTrueChildStrategy")
             if strategies == ("nullPrediction", "returnLastPrediction"):
-                tree.attributes["missingValueStrategy"] = "lastPrediction"
+                tree.attributes = tree.attributes | {"missingValueStrategy": "lastPrediction"}

@@ -58,25 +58,22 @@ class Ensemble:
     def of_trees(self, trees: Sequence[tuple[Element, float]]) -> Prediction:
         """Weighted trees that all apply to every row: they are walked and added up in one step."""
         scope, target = self._scope, self._scope.target
-        graph: Graph[tuple[nodes.Outcome, float]] = Graph(scope.program)
-
-        def plant(model: Element, weight: float) -> int:
-            return tree.plant(model, enter(model, scope), graph, lambda node: graph.end((node, weight)))
-
-        walks = graph.walks([plant(model, weight) for model, weight in trees])
-        ends = [node for node, _ in walks.outcomes]
+        graph: Graph[nodes.Outcome] = Graph(scope.program)
+        walks = graph.walks([tree.plant(model, enter(model, scope), graph) for model, _ in trees])
+        ends = walks.outcomes
         if self._votes:
             votes = [nodes.score_label(node, target) for node in ends]
             labels, table = nodes.as_table([{} if vote is None else {vote: 1} for vote in votes], target)
         elif self._of_classes:
             labels, table = nodes.as_table([nodes.probabilities(node, target) for node in ends], target)
         else:
-            labels, table = [_NUMBER], np.array([[nodes.score_number(node)] for node in ends])
+            labels, table = [_NUMBER], np.fromiter(map(nodes.score_number, ends), float)[:, None]
         self._require(labels)
         columns = [table]
         if self._survives_silence:  # Otherwise a missing answer makes the sums missing, as it should.
             columns = [np.where(np.isnan(table), 0, table), np.isnan(table[:, :1])]
-        columns = [column * np.array([[weight] for _, weight in walks.outcomes]) for column in columns]
+        weights = np.array([weight for _, weight in trees])[walks.tree_of[: len(ends)], None]
+        columns = [column * weights for column in columns]
         if any(lacking := [tree.lacks_score(node) for node in ends]):
             columns.append(np.array(lacking)[:, None])
         sums = walks.sums(np.hstack(columns), scope.single)

@@ -6,12 +6,7 @@ from dataclasses import replace
 from knockon.scoring.pmml.compiler import family
 from knockon.scoring.pmml.document import Element
 from knockon.scoring.pmml.families import tree
-from knockon.scoring.pmml.families.ensemble import (
-    ADDITIVE,
-    COMBINATIONS,
-    Ensemble,
-    Member,
-)
+from knockon.scoring.pmml.families.ensemble import ADDITIVE, COMBINATIONS, Ensemble, Member
 from knockon.scoring.pmml.families.segments import Segment, choose, compile_segment, in_sequence, select_all
 from knockon.scoring.pmml.prediction import Prediction, Predictions
 from knockon.scoring.pmml.program import Value

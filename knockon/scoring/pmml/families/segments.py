@@ -9,9 +9,7 @@ from knockon.scoring.pmml.compiler import FAMILIES, Compiled, compile_model
 from knockon.scoring.pmml.conversions import common_type, convert, pick_typed
 from knockon.scoring.pmml.datatypes import MISSING
 from knockon.scoring.pmml.document import Element
-from knockon.scoring.pmml.families.ensemble import (
-    missing_prediction_treatment,
-)
+from knockon.scoring.pmml.families.ensemble import missing_prediction_treatment
 from knockon.scoring.pmml.operations import text_at, total, where
 from knockon.scoring.pmml.predicates import PREDICATES, truth
 from knockon.scoring.pmml.prediction import Feature, Prediction, Predictions

@@ -1,7 +1,6 @@
 """TreeModel."""
 
 from collections.abc import Callable
-from typing import Any
 
 from knockon.scoring.pmml.compiler import family
 from knockon.scoring.pmml.decisions import Graph
@@ -22,7 +21,7 @@ _STRATEGIES = ("none", "lastPrediction", "nullPrediction", "defaultChild", *tree
 @family("TreeModel")
 def compile_tree(model: Element, scope: Scope) -> Prediction:
     graph: Graph[Outcome] = Graph(scope.program)
-    walks = graph.walks([plant(model, scope, graph, graph.end)])
+    walks = graph.walks([plant(model, scope, graph)])
     reached, outcomes, target = walks.outcome(), walks.outcomes, scope.target
     if any(lacking := [lacks_score(node) for node in outcomes]):
         scope.program.reject(element_at(reached, lacking), model, "leads to a leaf that has no score")
@@ -78,15 +77,15 @@ def lacks_score(node: Outcome) -> bool:
     return not any(child.tag in ("Node", "ScoreDistribution", "Regression") for child in node.children)
 
 
-def plant(model: Element, scope: Scope, graph: Graph[Any], end: Callable[[Outcome], int]) -> int:
-    """Put the tree into a graph, and give its start. `end` makes the place of a node where rows stop."""
+def plant(model: Element, scope: Scope, graph: Graph[Outcome]) -> int:
+    """Put the tree into a graph, and give its start."""
     strategy = model.choice("missingValueStrategy", _STRATEGIES, "none")
     keeps_last = model.option(
         "noTrueChildStrategy",
         {"returnLastPrediction": True, "returnNullPrediction": False},
         "returnNullPrediction",
     )
-    branch, nowhere = Predicates(graph, scope).branch, end(None)
+    branch, end, nowhere = Predicates(graph, scope).branch, graph.end, graph.end(None)
     root, stops_within = model.one("Node"), keeps_last or strategy == "lastPrediction"
     families = [(root, root.all("Node"))]
     for _, children in families:  # This grows as it goes, so a tree of any depth needs no recursion.
