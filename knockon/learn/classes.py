@@ -64,7 +64,7 @@ def write_linear(weights: Array, document: Document, output: str) -> None:
     document.probabilities(schema.classes, output)
 
 
-def products(block: Rows) -> Array:
+def _products(block: Rows) -> Array:
     """The sums of products of the columns, a column of ones being the last."""
     sums = block.x.T @ np.ones(len(block), np.float32)
     return np.block([[block.x.T @ block.x, sums[:, None]], [sums, len(block)]]).astype(np.float64)
@@ -80,7 +80,7 @@ class LinearClassifier(Descent):
 
     def start(self, data: Dataset) -> Search:
         sample, classes = data.sample(), len(data.schema.classes)
-        covariance = sample.total(Rows.total, products) / sample.rows
+        covariance = sample.total(Rows.total, _products) / sample.rows
         metric = np.linalg.inv(covariance + (_RIDGE + 4 / sample.rows) * np.eye(len(covariance)))
         return data.warm_up(self, Search(np.zeros((classes if classes > 2 else 1, data.columns + 1)), metric))
 

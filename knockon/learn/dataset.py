@@ -95,7 +95,10 @@ class Dataset:
             return None
         cut = find_cut(self.parts, _order, 1 - holdout)
         earlier, later = (self._select(_period, cut, self.fewest_rows, late) for late in (False, True))
-        return (earlier, later) if earlier.rows and later.rows else None
+        if earlier.rows and later.rows:
+            return earlier, later
+        log.warning("Quality is not measured, since no rows could be held out.")
+        return None
 
     def _converge(self, learner: Rounds[Model, Any], model: Model) -> tuple[Model, bool]:
         return learner.converge(self.parts, model, self.progress, f"learning from {self.rows:,} rows")

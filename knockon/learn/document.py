@@ -62,8 +62,9 @@ def numbers(values: Sequence[float] | Any) -> Element:
 
 
 def predictors(weights: Iterable[float], fields: Iterable[str], exponent: int = 1) -> list[Element]:
+    written = None if exponent == 1 else exponent  # PMML's default
     return [
-        element("NumericPredictor", name=field, exponent=exponent, coefficient=float(weight))
+        element("NumericPredictor", name=field, exponent=written, coefficient=float(weight))
         for weight, field in zip(weights, fields, strict=True)
     ]
 

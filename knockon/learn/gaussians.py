@@ -12,6 +12,7 @@ from knockon.learn.dataset import Dataset
 from knockon.learn.document import Document, or_zero, predictors
 from knockon.learn.learner import Learner, Report
 from knockon.learn.rows import Rows
+from knockon.learn.schema import check_weights
 from knockon.learn.settings import Training
 
 TOLERANCE = 1e-4
@@ -95,6 +96,7 @@ class BayesianMixture(Learner[Mixture, tuple[Moments, float]]):
         """The expected log weights, given each cluster's rows, largest first."""
 
     def start(self, data: Dataset) -> Mixture:
+        check_weights(self.training.size, data.columns)
         return data.warm_up(self, self._mixture(self.first_moments(data), -np.inf))
 
     def summarise(self, rows: Rows, model: Mixture) -> tuple[Moments, float]:

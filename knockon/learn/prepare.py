@@ -63,7 +63,7 @@ def _scale(table: pa.Table, schema: Schema) -> tuple[Array, Array | None]:
 def _host_numbers(table: pa.Table) -> Array | None:
     if "host" not in table.column_names:
         return None
-    hosts = table["host"].combine_chunks().dictionary_encode(null_encoding="encode")
+    hosts = table["host"].dictionary_encode(null_encoding="encode").combine_chunks()
     return np.asarray(name_numbers(hosts.dictionary)[hosts.indices.to_numpy()])
 
 
@@ -75,7 +75,7 @@ def name_numbers(names: pa.Array) -> Array:
 def _class_numbers(table: pa.Table, schema: Schema) -> Array:
     if not (column := find_column(schema.target, table.column_names)):
         return np.full(len(table), -1, np.int32)
-    labels = table[column].cast(pa.string()).combine_chunks().dictionary_encode()
+    labels = table[column].cast(pa.string()).dictionary_encode().combine_chunks()
     classes = [plain_label(label) for label in schema.classes]
     numbers = [classes.index(plain_label(label)) for label in labels.dictionary.to_pylist()]
     return np.asarray(pa.array(numbers, pa.int32()).take(labels.indices).fill_null(-1))

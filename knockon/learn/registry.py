@@ -1,6 +1,7 @@
 """Learners by name: ours, and those that other packages add by entry point."""
 
-from importlib.metadata import EntryPoint, entry_points
+from importlib import import_module
+from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any
 
 from knockon.core.errors import InputError, did_you_mean
@@ -26,13 +27,15 @@ _BUILT_IN = {
 
 
 def learner_names() -> list[str]:
-    return [*JOBS, *sorted(_learners())]
+    return [*JOBS, *sorted({*_BUILT_IN, *entry_points(group=ENTRY_POINT_GROUP).names})]
 
 
 def check_training(training: Training) -> str:
     """The learner's proper name, once all that can be checked without data has been."""
-    names = learner_names()
-    name = next((name for name in names if _plain(name) == _plain(training.learner)), None)
+    wanted = _plain(training.learner)
+    # Finding other packages' learners reads every installed package, so ours are tried first.
+    names = [wanted] if wanted in (*JOBS, *_BUILT_IN) else learner_names()
+    name = next((name for name in names if _plain(name) == wanted), None)
     if name is None:
         hint = did_you_mean(training.learner, names)
         choices = f" There are: {', '.join(names)}" if hint.endswith("?") else ""
@@ -45,16 +48,12 @@ def check_training(training: Training) -> str:
 
 
 def load_learner(name: str) -> "type[Learner[Any, Any]]":
-    learner: type[Learner[Any, Any]] = _learners()[name].load()
-    return learner
-
-
-def _learners() -> dict[str, EntryPoint]:
-    ours = (
-        EntryPoint(name, f"knockon.learn.learners.{name}:{class_name}", ENTRY_POINT_GROUP)
-        for name, class_name in _BUILT_IN.items()
+    learner: type[Learner[Any, Any]] = (
+        getattr(import_module(f"knockon.learn.learners.{name}"), _BUILT_IN[name])
+        if name in _BUILT_IN
+        else entry_points(group=ENTRY_POINT_GROUP)[name].load()
     )
-    return {point.name: point for point in (*entry_points(group=ENTRY_POINT_GROUP), *ours)}
+    return learner
 
 
 def _plain(name: str) -> str:

@@ -17,6 +17,7 @@ from knockon.learn.settings import NEVER_FEATURES
 
 MAX_FEATURES = 2000
 MAX_CLASSES = 100
+MAX_WEIGHTS = 300_000  # where each is several PMML elements, more could not be loaded to score
 LARGEST_VALUE = 1e150  # past it a square overflows, so it counts as missing, as infinity does
 
 log = logging.getLogger(__name__)
@@ -164,6 +165,14 @@ def check_classes(schema: Schema) -> None:
         raise InputError(f"the target {schema.target!r} needs at least two different labels")
     if len(schema.classes) > MAX_CLASSES:
         raise _too_many_classes(schema.target)
+
+
+def check_weights(size: int | None, columns: int) -> None:
+    if size and size * columns > MAX_WEIGHTS:
+        raise InputError(
+            f"a size of {size} for {columns:,} columns is past the limit of {MAX_WEIGHTS:,} weights: "
+            f"give a size up to {MAX_WEIGHTS // columns}, or exclude some columns"
+        )
 
 
 def note_left_out(names: list[str], reason: str) -> None:

@@ -3,18 +3,13 @@ import os
 import re
 import tomllib
 
-import numpy as np
-import pyarrow as pa
 import pyarrow.csv
-import pyarrow.parquet
 import pytest
 from click.testing import CliRunner
 
 from knockon import load_model
 from knockon.cli import main
 from knockon.learn import learner_names
-from knockon.learn.schema import MAX_CLASSES, MAX_FEATURES
-from knockon.learn.settings import MAX_SIZE
 from tests.learn.fleets import modes
 from tests.support import ROOT, run_knockon
 
@@ -61,14 +56,13 @@ def test_the_help_names_every_learner():
         ("forecast rows.csv", "--event"),
         ("logistic rows.csv --target mood", "did you mean 'mode'"),
         ("logistic rows.csv --target cores", "at least two different labels"),
-        ("logistic rows.csv --target cpu", f"more than {MAX_CLASSES} values"),
+        ("logistic rows.csv --target cpu", "must hold class labels"),
         ("logistic rows.csv --target host", "cannot be the target"),
         ("kmeans rows.csv --exclude dsik", "did you mean 'disk'"),
         ("kmeans rows.csv --exclude *", "rows.csv: there is no column of numbers"),
         ("kmeans rows.csv --since 2099-01-01", "no rows"),
-        (f"kmeans rows.csv -k {MAX_SIZE + 1}", f"from 1 to {MAX_SIZE}"),
+        ("kmeans rows.csv -k 0", "from 1 to 256"),
         ("anomaly rows.csv --false-alarms 5", "between 0 and 1"),
-        ("forecast rows.csv --event x --within 31d", "from 1s to 30d"),
         ("kmeans missing.csv", "missing.csv"),
         ("kmeans", "either a SOURCE"),
         ("kmeans rows.csv --out nowhere/model.pmml", "no folder"),
@@ -81,12 +75,6 @@ def test_bad_input_is_explained_and_leaves_the_old_model(folder, args, message):
     assert result.exit_code == 2, result.exception
     assert message in result.stderr
     assert (folder / "model.pmml").read_text() == "old"
-
-
-def test_a_table_past_the_limit_of_columns_is_refused(folder):
-    columns = {f"m{number}": np.arange(3.0) for number in range(MAX_FEATURES + 1)}
-    pyarrow.parquet.write_table(pa.table(columns), "wide.parquet")
-    assert "past the limit of 2,000" in train("pca", "wide.parquet").stderr
 
 
 def test_the_learner_in_the_docs_is_30_lines_and_works_by_entry_point(folder):

@@ -7,7 +7,6 @@ from sklearn.metrics import average_precision_score
 
 from knockon import load_model
 from knockon.core.errors import InputError
-from knockon.learn.anomaly import MAX_ATTRIBUTES, MIN_ROWS
 from knockon.scoring.trigger import Trigger
 from tests.learn.fleets import results, times, trained_on
 from tests.support import outside_data
@@ -84,12 +83,11 @@ def test_real_faults_of_a_real_server_come_out_on_top():
     assert average_precision_score(table["anomaly"], results(trained, table)["anomaly_score"]) > 0.7
 
 
-def test_too_little_or_too_much_is_refused():
-    with pytest.raises(InputError, match="too few"):
-        trained_on(servers(MIN_ROWS - 1, seed=0, hosts=["web1"]), "anomaly")
-    wide = np.random.default_rng(0).normal(size=(MAX_ATTRIBUTES + 1, 50))
-    with pytest.raises(InputError, match="past the limit of 250"):
-        trained_on(pa.table({f"m{number}": values for number, values in enumerate(wide)}), "anomaly")
+@pytest.mark.limit("least data")
+def test_it_takes_30_samples():
+    assert trained_on(servers(30, seed=0, hosts=["web1"]), "anomaly").report["rows"] == 30
+    with pytest.raises(InputError, match="29 samples are too few"):
+        trained_on(servers(29, seed=0, hosts=["web1"]), "anomaly")
 
 
 @pytest.mark.parametrize("column", ["event", "Alarm_ID"])

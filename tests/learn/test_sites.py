@@ -10,6 +10,7 @@ import pyarrow.parquet
 import pytest
 
 from knockon.core.errors import InputError
+from knockon.core.events import Event
 from knockon.engine import open_engine
 from knockon.learn import Training
 from knockon.learn.anomaly.normal import NormalBehaviour
@@ -26,7 +27,7 @@ from knockon.learn.registry import load_learner
 from knockon.learn.rows import Rows
 from knockon.learn.sites import MIN_GROUP_ROWS, MIN_SITE_ROWS, shareable
 from knockon.store import Store
-from tests.learn.fleets import CLASSIFIERS, modes, results, times, trained_on
+from tests.learn.fleets import CLASSIFIERS, START_S, modes, results, times, trained_on
 from tests.learn.forecast.fleets import failing_disks, random_inputs
 
 EXACT = ["kmeans", "dirichlet", "mixture", "pca", "hmm", "logistic", "svm", "anomaly"]
@@ -111,6 +112,18 @@ def test_sites_learn_the_pooled_forecast(federate, tmp_path):
     settings = {"event": "disk_fail", "holdout": 0, "rounds": 35}
     pooled = trained_on(failing_disks(tmp_path / "all", days=3, hosts=[0, 1]), "forecast", **settings)
     assert_same_results(pooled, federate(sites, "forecast", **settings), random_inputs(pooled))
+
+
+def test_a_site_does_not_show_the_samples_before_its_few_late_failures(federate, tmp_path):
+    def report(late_failures):
+        site = Store(tmp_path / str(late_failures), create=True)
+        events = [Event(START_S + 600.0 * step, "db1", "ping") for step in range(200)]
+        steps = [*range(10), *range(180, 180 + late_failures)]
+        site.append_events(events + [Event(START_S + 600.0 * step + 9, "db1", "fail") for step in steps])
+        return federate([site, site], "forecast", event="fail", rounds=5).report
+
+    assert "held_out_average_precision" not in report(4)
+    assert "held_out_average_precision" in report(5)
 
 
 def test_what_leaves_the_sites_does_not_grow_with_their_rows(federate, sites, tmp_path):

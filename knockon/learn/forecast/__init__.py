@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from knockon import store
 from knockon.core.errors import InputError, did_you_mean
@@ -11,7 +11,13 @@ from knockon.core.times import format_duration
 from knockon.engine import Engine, Partitions
 from knockon.learn.dataset import find_cut, time_span
 from knockon.learn.document import Document
-from knockon.learn.forecast.fleet import contents, event_times, read_fleet, record_ends
+from knockon.learn.forecast.fleet import (
+    contents,
+    event_times,
+    read_fleet,
+    record_ends,
+    unless_split_shows_few,
+)
 from knockon.learn.forecast.hazard import Forecast, fit_forecast
 from knockon.learn.forecast.moments import Moments, Question, count_moments, draw_moments
 from knockon.learn.forecast.pmml import alert_kind, write_forecast
@@ -90,7 +96,10 @@ class _Job:
             return None
         cut = find_cut(self.hosts, event_times, 1 - self.training.holdout)
         before = question._replace(stop=cut - question.within)
-        earlier, later = self.moments(before), self.moments(question._replace(start=cut))
+        job = self
+        if self.training.federated:
+            job = replace(self, hosts=self.hosts.map(unless_split_shows_few, question.event, cut))
+        earlier, later = job.moments(before), job.moments(question._replace(start=cut))
         if not earlier or not later:
             log.warning(
                 f"Quality is not measured: {question.event!r} is not in both the earlier and later period."

@@ -54,6 +54,13 @@ def record_ends(hosts: Histories) -> Floats:
     return np.array([end for times in every for end in (times.min(), times.max())])
 
 
+def unless_split_shows_few(hosts: Histories, event: str, cut: float) -> Histories:
+    """No hosts, if the event came too few times before the cut or after it to hide the samples then."""
+    times = hosts.starts(event).times
+    sides = np.count_nonzero(times < cut), np.count_nonzero(times >= cut)
+    return Histories.of(None) if any(0 < count < MIN_GROUP_ROWS for count in sides) else hosts
+
+
 def _deal(hosts: set[str], engine: Engine) -> list[list[str]]:
     return [sorted(hosts)[number :: engine.slots] for number in range(max(min(engine.slots, len(hosts)), 1))]
 

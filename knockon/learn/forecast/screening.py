@@ -21,6 +21,7 @@ _LEAD_WINDOWS = 6
 def choose_terms(parts: Partitions[Moments], question: Question, attributes: Collection[str]) -> list[Term]:
     leads = parts.reduce(_count_leads, add, question._replace(within=_LEAD_WINDOWS * question.within))
     promise = Counter({kind: hits**2 / count for kind, (count, hits) in sorted(leads.items()) if hits})
+    del promise[question.event], promise[ANY_EVENT]  # these are always kept
     kinds = dict.fromkeys([question.event, ANY_EVENT, *dict(promise.most_common(MOST_KINDS))])
     terms = [term for kind in kinds for term in event_terms(kind, question.event, question.within)]
 

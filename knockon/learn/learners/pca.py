@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knockon.engine.arrays import Array
-from knockon.learn.classes import products
 from knockon.learn.dataset import Dataset
 from knockon.learn.document import Document, predictors, weighted_sum
 from knockon.learn.learner import Learner, Report
 from knockon.learn.rows import Rows
-from knockon.learn.settings import MAX_SIZE
+from knockon.learn.schema import MAX_WEIGHTS, check_weights
 
 VARIANCE_TO_KEEP = 0.95
 
@@ -23,23 +22,24 @@ class Axes(NamedTuple):
 
 class PrincipalComponents(Learner[Axes, Array]):
     def start(self, data: Dataset) -> Axes:
+        check_weights(self.training.size, data.columns)
         return Axes(np.empty((0, data.columns)), 0)
 
     def summarise(self, rows: Rows, model: Axes) -> Array:
-        return rows.total(products)
+        return rows.total(_products)
 
     def update(self, model: Axes, summary: Array) -> tuple[Axes, bool]:
-        variances, directions = np.linalg.eigh(summary[:-1, :-1])
+        variances, directions = np.linalg.eigh(summary)
         kept = np.cumsum(variances[::-1]) / max(variances.sum(), 1e-300)
         enough = int(np.searchsorted(kept, VARIANCE_TO_KEEP)) + 1
-        count = min(self.training.size or enough, len(kept), MAX_SIZE)
+        count = min(self.training.size or enough, len(kept), MAX_WEIGHTS // len(kept))
         directions = directions.T[::-1][:count]
         # An axis has two signs. Uneven weights settle on one even when two columns load equally.
         signs = np.where(directions**3 @ np.linspace(2, 1, len(kept)) < 0, -1, 1)
         return Axes(directions * signs[:, None], float(kept[count - 1])), True
 
     def assess(self, rows: Rows, model: Axes) -> dict[str, Any]:
-        scatter = self.summarise(rows, model)[:-1, :-1]
+        scatter = self.summarise(rows, model)
         return {"residual": np.trace(scatter) - np.trace(model.directions @ scatter @ model.directions.T)}
 
     def describe(self, model: Axes) -> Report:
@@ -55,3 +55,7 @@ class PrincipalComponents(Learner[Axes, Array]):
             predictors([-1] * len(components), components, 2),
         )
         document.regression("residual", whole + kept)
+
+
+def _products(block: Rows) -> Array:
+    return np.asarray(block.x.T @ block.x, np.float64)

@@ -10,13 +10,15 @@ from knockon import load_model
 from knockon.core.errors import InputError
 from knockon.core.events import Event, Sample
 from knockon.core.times import Duration
-from knockon.learn.forecast import MIN_OCCURRENCES, moments
+from knockon.engine import ThreadEngine
+from knockon.learn.forecast import moments
+from knockon.learn.forecast.screening import choose_terms
 from knockon.scoring.features import Feature, FeatureStream
-from knockon.scoring.history import feature_rows
+from knockon.scoring.history import Histories, feature_rows
 from knockon.scoring.live.models import BoundModel, ModelBinding
 from knockon.scoring.trigger import Trigger
 from knockon.store import events_table, iter_events, iter_samples
-from tests.learn.fleets import START_S, results, trained_on
+from tests.learn.fleets import START_S, results, times, trained_on
 from tests.learn.forecast.fleets import failing_disks
 from tests.support import run_knockon
 
@@ -124,7 +126,6 @@ def test_scoring_a_file_of_events_gives_a_chance_for_each_row_in_its_order(store
     ("count", "settings", "message"),
     [
         (9, {"event": "disk_fial"}, "did you mean 'disk_fail'"),
-        (MIN_OCCURRENCES - 1, {"event": "disk_fail"}, "came 4 times"),
         (9, {"event": "disk_fail", "within": Duration(86400)}, "too short to look 24 h ahead"),
     ],
 )
@@ -141,3 +142,44 @@ def test_a_cause_that_takes_longer_than_the_window_is_warned_of_when_it_is_due()
     events += [Event(start + random.uniform(1700, 1900), "db1", "shutdown") for start in starts]
     report = trained_on(events_table(events), "forecast", event="shutdown").report
     assert report["held_out_average_precision"] > 0.7
+
+
+@pytest.mark.limit("least data")
+def test_it_takes_5_occurrences():
+    events = events_table(Event(START_S + 3600 * hour, "db1", "disk_fail") for hour in range(5))
+    assert trained_on(events, "forecast", event="disk_fail").report["occurrences"] == 5
+    with pytest.raises(InputError, match="came 4 times: it takes 5"):
+        trained_on(events.slice(1), "forecast", event="disk_fail")
+
+
+@pytest.mark.limit("a forecast's `--within`")
+@pytest.mark.parametrize(("within", "past"), [(1, 0.999), (30 * 86400, 30 * 86400 + 1)])
+def test_it_looks_from_a_second_to_30_days_ahead_over_years(within, past):
+    starts = START_S + np.random.default_rng(0).uniform(0, 3 * 365 * 86400, 40)
+    events = [Event(start, f"db{host}", "fan_stop") for host, start in enumerate(starts)]
+    events = events_table([*events, *(Event(stop.time + within / 2, stop.host, "halt") for stop in events)])
+    trained = trained_on(events, "forecast", event="halt", within=Duration(within))
+    assert said_after(trained, event="fan_stop")["probability"] > 0.5 > said_after(trained)["probability"]
+    with pytest.raises(InputError, match="within must be from 1s to 30d"):
+        trained_on(events, "forecast", event="halt", within=Duration(past))
+
+
+@pytest.mark.limit("event kinds and sample features in a forecast")
+def test_of_thousands_of_kinds_and_hundreds_of_features_the_most_promising_are_kept():
+    random, minutes = np.random.default_rng(0), np.arange(10 * 1440)
+    failures = random.choice(minutes, 80, replace=False)
+    events = [Event(START_S + 60.0 * minute, "db1", "fail") for minute in failures]
+    events += [Event(failure.time - 100, "db1", "sign") for failure in events]
+    events += [Event(START_S + 60.0 * minute + 7, "db1", f"noise{minute % 3000}") for minute in minutes]
+    samples = {f"m{number}": random.normal(size=len(minutes)) for number in range(100)}
+    samples["m77"][(failures[:, None] - np.arange(10)).ravel()] += 5
+    samples = pa.table({"time": times(minutes * 60), "host": ["db1"] * len(minutes), **samples})
+    hosts = Histories.of(events_table(events).sort_by("time"), samples)
+    question = moments.Question("fail", 600.0, START_S + 0.0, START_S + 60.0 * len(minutes))
+    drawn = moments.draw_moments(hosts, question, moments.count_moments(hosts, question), seed=0)
+
+    terms = choose_terms(ThreadEngine().partitions([drawn]), question, hosts.samples)
+    kinds = {term.feature.source for term in terms if term.feature.of_events} - {"fail", "*"}
+    features = {term.feature for term in terms if not term.feature.of_events}
+    assert (len(kinds), len(features)) == (40, 30)
+    assert "sign" in kinds and Feature.latest("m77") in features
