@@ -10,7 +10,6 @@ import pyarrow.parquet as pq
 import knockon
 from benchmarks._baskets import as_lists, event_baskets
 from benchmarks._harness import TEST_DATA, best_seconds, run_parts
-from benchmarks._spark import spark_session
 from knockon.engine import open_engine
 from knockon.engine.cluster import local_cluster
 from knockon.miner.simulate import paper_table
@@ -36,13 +35,15 @@ def two_workers(folder: str) -> Iterator[tuple[object, ...]]:
 
 def against_spark(folder: str) -> Iterator[tuple[object, ...]]:
     """Both are started and warm. Spark holds the baskets cached; knockon sends them anew in each run."""
+    from pyspark.ml.fpm import FPGrowth
+
+    from benchmarks._spark import spark_session
+
     with (
         local_cluster(2) as cluster,
         open_engine(cluster.scheduler_address) as engine,
         spark_session() as spark,
     ):
-        from pyspark.ml.fpm import FPGrowth
-
         for name, baskets, count in (
             ("retail", knockon.read_baskets(TEST_DATA / "itemsets/retail.dat.gz"), 89),
             ("T10I4D100K", knockon.read_baskets(TEST_DATA / "itemsets/T10I4D100K.dat.gz"), 100),
