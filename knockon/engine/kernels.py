@@ -25,6 +25,7 @@ def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]
     """`numba.njit`, cached and free of the GIL.
 
     numba notices a change only in a kernel's own file, so keep the kernels that it calls there too.
+    Prefer the built-in `sum`, `min` and `max` to an array's: loading those imports scipy.linalg.
     """
     if function is None:
         return functools.partial(kernel, **options)

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import re
 
 import pyarrow.csv
@@ -36,6 +37,13 @@ def test_the_command_prints_what_the_function_returns_and_writes_a_report(alerts
     (tmp_path / "rules.json").write_text(printed)
     assert read_rules(tmp_path / "rules.json") == knockon.mine(alerts)
     assert "http_5xx" in (tmp_path / "report.html").read_text()
+
+
+def test_compiled_kernels_load_without_scipys_linear_algebra(alerts):
+    mine(alerts)
+    imports = run_knockon("mine", alerts, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "numba" in imports
+    assert "scipy.linalg" not in imports
 
 
 def test_a_row_reads_as_a_sentence_and_names_cannot_drive_the_terminal(alerts):
