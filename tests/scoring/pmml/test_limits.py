@@ -167,6 +167,7 @@ def test_a_million_values():
 
 
 @pytest.mark.limit("one table of weights or vectors in a PMML model")
+@pytest.mark.heavy
 def test_a_table_of_50_million_numbers():
     assert load_model(network(5_000, 10_000)).predict({"x": 3}) == {"y": 3}
     refused(network(5_000, 10_001), "limit of 50,000,000 numbers in one table")
