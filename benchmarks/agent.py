@@ -137,7 +137,7 @@ def emitting(fleet: Fleet) -> None:
         runs = []
         for _ in range(5):
             start, before = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-            subprocess.run(command, input=lines, text=True, check=True)
+            subprocess.run(command, input=lines, text=True, check=True, capture_output=True)
             cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
             runs.append((time.perf_counter() - start, cpu))
         return [count, *map(min, zip(*runs, strict=True))]

@@ -140,7 +140,7 @@ async def test_while_the_disk_stalls_256_mib_wait_and_the_rest_is_taken_when_sen
 async def test_a_journal_of_4_gib_refuses_until_the_store_is_back_and_then_all_is_stored(tmp_path):
     Store(tmp_path / "store", create=True)
     marker, away = tmp_path / "store" / "knockon.json", tmp_path / "away"
-    async with AdminNode(admin_settings(tmp_path, upload_every=0.2)) as node:
+    async with AdminNode(admin_settings(tmp_path)) as node:
         await node.submit([Event(0, "db1", "a")])
         await eventually(lambda: stored_records(tmp_path / "store"))
         marker.rename(away)
