@@ -4,7 +4,7 @@ Picking rows as first centres would move rows off their site. Instead the data i
 cells by repeated splitting, and the cells are merged, the cheapest pair first.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -87,7 +87,7 @@ def mergers(data: Dataset, training: Training, cost: Callable[[Moments], Array])
     """Ever fewer clusters, down to one. `cost` prices each cluster, and the total is kept low."""
     size = training.size or 0
     wanted = max(FEWEST_CELLS, min(3 * size, max(size + FEWEST_CELLS, _MOST_CELL_VALUES // data.columns)))
-    splitting = _Splitting(replace(training, rounds=_MOST_ROUNDS), wanted)
+    splitting = _Splitting(replace(training, rounds=_MOST_ROUNDS), wanted, data.schema.names)
     start = _Cells(np.zeros((1, data.columns)), None, 0)
     cells = data.sample(max(SAMPLE_ROWS, 100 * wanted)).improve(splitting, start).moments
     assert cells is not None
@@ -130,9 +130,10 @@ class _Cells(NamedTuple):
 
 
 class _Splitting(Rounds[_Cells, Moments]):
-    def __init__(self, training: Training, wanted: int) -> None:
+    def __init__(self, training: Training, wanted: int, names: Sequence[str]) -> None:
         super().__init__(training)
         self.wanted = wanted
+        self.ranks = np.argsort(np.argsort(names))  # noise goes by name, whatever the columns' order
 
     def summarise(self, rows: Rows, model: _Cells) -> Moments:
         return rows.total(nearest_moments, model.centres).without_groups_under(rows.least_group)
@@ -146,7 +147,7 @@ class _Splitting(Rounds[_Cells, Moments]):
             widest = widest[scatter[widest] > np.maximum(scatter.mean() / 4, 1e-4 * cells.rows[widest])]
             # Noise that follows each column's spread; the next rounds turn it to the cell's long axis.
             noise = np.random.default_rng([self.training.seed, model.round]).normal(size=centres.shape)
-            nudge = (0.1 * noise * np.sqrt(cells.scatter / cells.rows[:, None]))[widest]
+            nudge = (0.1 * noise[:, self.ranks] * np.sqrt(cells.scatter / cells.rows[:, None]))[widest]
             centres[widest] += nudge
             centres = np.vstack([centres, centres[widest] - 2 * nudge])
             done = not len(widest)

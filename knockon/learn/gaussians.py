@@ -106,7 +106,7 @@ class BayesianMixture(Learner[Mixture, tuple[Moments, float]]):
     def update(self, model: Mixture, summary: tuple[Moments, float]) -> tuple[Mixture, bool]:
         moments, log_likelihood = summary[0], summary[1] / summary[0].rows.sum()
         # Close enough to the optimum that sites, whose first clusters differ, reach the pooled model.
-        converged = abs(log_likelihood - model.log_likelihood) < TOLERANCE / 10
+        converged = abs(log_likelihood - model.log_likelihood) < TOLERANCE / 100
         return self._mixture(moments, log_likelihood), bool(converged)
 
     def assess(self, rows: Rows, model: Mixture) -> dict[str, Any]:

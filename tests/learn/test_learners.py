@@ -46,6 +46,12 @@ def test_a_size_that_is_asked_for_is_kept(learner, size):
     assert trained_on(modes(), learner, size=size).report["clusters"] == size
 
 
+def test_the_order_of_the_columns_does_not_change_the_clusters():
+    table = modes(200, spread=6)
+    first, second = (trained_on(table.select(names), "kmeans") for names in (VARYING, VARYING[::-1]))
+    assert first.report == pytest.approx(second.report)
+
+
 def test_a_dirichlet_process_sees_one_cluster_where_there_is_one():
     table = pa.table({name: np.random.default_rng(seed).normal(size=2000) for seed, name in enumerate("abc")})
     assert set(results(trained_on(table, "dirichlet"), table)["cluster"]) == {1}

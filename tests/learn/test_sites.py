@@ -228,7 +228,7 @@ def test_a_cluster_of_four_is_neither_sent_nor_left_to_be_found_by_subtraction(l
     seen[1:60, 1] = False  # and one row of the first cluster is alone in having a column
     rows, even, training = at_a_site(x * seen, seen=seen), np.full(4, 1 / 4), Training()
     sent = {
-        "cells": lambda: _Splitting(training, 4).summarise(rows, _Cells(centres, None, 0)),
+        "cells": lambda: _Splitting(training, 4, "ab").summarise(rows, _Cells(centres, None, 0)),
         "kmeans": lambda: KMeans(training).summarise(rows, Centres(centres, even)),
         "mixture": lambda: DirichletProcess(training).summarise(
             rows, Mixture(np.log(even), Gaussians.of(centres, np.ones((4, 2))), 0)

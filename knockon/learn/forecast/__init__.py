@@ -25,7 +25,7 @@ from knockon.learn.forecast.quality import Quality, measure
 from knockon.learn.forecast.screening import choose_terms
 from knockon.learn.learner import Report
 from knockon.learn.rows import add
-from knockon.learn.schema import excluded, find_column
+from knockon.learn.schema import excluded, find_column, plain_label
 from knockon.learn.settings import Training
 from knockon.scoring.history import Histories
 
@@ -111,6 +111,9 @@ class _Job:
 def _event_kind(wanted: str, kinds: Collection[str]) -> str:
     if not kinds:
         raise InputError("there are no events to learn from")
-    if kind := find_column(wanted, kinds):
-        return kind
-    raise InputError(f"there is no event {wanted!r}; {did_you_mean(wanted, kinds)}")
+    if not (kind := find_column(wanted, kinds)):
+        raise InputError(f"there is no event {wanted!r}; {did_you_mean(wanted, kinds)}")
+    for other in kinds:
+        if other != kind and plain_label(other).strip(".") == plain_label(kind):
+            log.warning(f"{other!r} is another kind of event than {kind!r}, and is not forecast.")
+    return kind

@@ -135,6 +135,13 @@ def test_what_cannot_be_forecast_is_explained(count, settings, message):
         trained_on(events, "forecast", **settings)
 
 
+def test_the_event_in_another_spelling_is_pointed_out(caplog):
+    kinds = ["disk_fail"] * 8 + ["Disk_Fail"]
+    events = events_table(Event(START_S + 3600 * hour, "db1", kind) for hour, kind in enumerate(kinds))
+    assert trained_on(events, "forecast", event="disk_fail").report["occurrences"] == 8
+    assert "'Disk_Fail' is another kind of event than 'disk_fail'" in caplog.text
+
+
 def test_a_cause_that_takes_longer_than_the_window_is_warned_of_when_it_is_due():
     random = np.random.default_rng(0)
     starts = START_S + random.uniform(0, 30 * 86400, 60)
