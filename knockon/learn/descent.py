@@ -12,6 +12,7 @@ from knockon.learn.rows import Rows
 MEMORY = 15
 """How many past steps estimate the curvature."""
 _FEWEST_STEPS = 3
+_DEAR_ROWS = 500_000  # a round over more must gain twice as much to be worth its time
 
 
 class Slope(NamedTuple):
@@ -70,7 +71,8 @@ class Descent(Learner[Search, Slope]):
         losses = (*model.losses, loss)[-MEMORY:]
         # With the curvature known from a sample, a few steps on the new rows show the pace.
         is_known = len(model.steps) == MEMORY and len(losses) > _FEWEST_STEPS
-        stalled = is_known and (losses[0] - loss) / (len(losses) - 1) < self.stall * loss
+        least_gain = self.stall * loss * (2 if rows > _DEAR_ROWS else 1)
+        stalled = is_known and (losses[0] - loss) / (len(losses) - 1) < least_gain
         model = model._replace(weights=weights + step, base=weights, slope=now, losses=losses)
         return model, bool(stalled or -np.vdot(now.gradient, step) < tolerance)
 
