@@ -1,15 +1,21 @@
-"""How soon the command line answers."""
+"""The commands whose input has no size."""
 
-from benchmarks._harness import print_table, time_command
+from collections.abc import Iterator
+from contextlib import chdir
+from pathlib import Path
+
+from benchmarks._harness import run_parts, time_command
+
+COMMANDS = ("--help", "--version", "mine --help", "notify --config server.toml", "demo")
+RECEIVER = '[[notify.receivers]]\ntype = "pagerduty"\nname = "on-call"\nrouting_key = "only-listed"\n'
 
 
-def main() -> None:
-    commands = ["--help", "--version", "mine --help"]
-    rows = (
-        (f"`knockon {words}`", min(time_command(*words.split())[0] for _ in range(7))) for words in commands
-    )
-    print_table("Start-up", ["command", "seconds"], rows)
+def startup(folder: str) -> Iterator[tuple[object, ...]]:
+    with chdir(folder):
+        Path("server.toml").write_text(RECEIVER)
+        for command in COMMANDS:
+            yield f"`knockon {command}`", min(time_command(*command.split())[0] for _ in range(3))
 
 
 if __name__ == "__main__":
-    main()
+    run_parts({startup: ("Start-up", ["command", "seconds"])})
