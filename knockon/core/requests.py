@@ -23,7 +23,7 @@ class MonitoringRequest(Struct, frozen=True, kw_only=True):
     """Until `until`, these hosts send these attributes every `interval`, and apply these thresholds."""
 
     id: str
-    hosts: Annotated[tuple[str, ...], _Parts] = ("*",)  # globs
+    hosts: tuple[str, ...] = ("*",)  # globs; a stored request may have all of a large project's
     attributes: Annotated[tuple[str, ...], _Parts] = ()  # globs
     thresholds: Annotated[tuple[Threshold, ...], _Parts] = ()
     interval: Duration | None = None  # by default each agent's own

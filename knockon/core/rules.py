@@ -1,5 +1,6 @@
 """The rules file: what `knockon mine` finds and live scoring applies."""
 
+import math
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -63,7 +64,7 @@ class Rule(Struct, frozen=True, kw_only=True):
     count: int = 0
     episodes: int = 0  # of the antecedent within the lifetime; the consequent followed `count` of them
     confidence: Share
-    lift: Annotated[float, Meta(ge=0)] | None = None
+    lift: float | None = None
     q_value: float | None = None
     lag_s: Lag | None = None
     lifetime: Lifetime | None = None
@@ -145,6 +146,9 @@ def read_rules(path: str | Path) -> RuleSet:
         text = Path(path).read_text(encoding="utf-8-sig")
         if (version := msgspec.json.decode(text, type=_Versioned, strict=False).version) != RULES_VERSION:
             raise ValueError(f"its version is {version}, and this knockon reads version {RULES_VERSION}")
-        return msgspec.json.decode(text, type=RuleSet, strict=False)
+        rule_set = msgspec.json.decode(text, type=RuleSet, strict=False)
+        if not all(math.isfinite(rule.lift or 0) for rule in rule_set.rules):
+            raise ValueError("a rule's lift is not a finite number")
+        return rule_set
     except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise InputError(f"{path}: cannot read the rules: {error}") from error

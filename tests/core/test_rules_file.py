@@ -16,9 +16,10 @@ def test_a_hand_written_rule_needs_only_items_and_a_confidence(tmp_path):
     [
         ('{"version": 2, "rules": {}}', "its version is 2"),
         (f'{{"rules": [{RULE % 82}]}}', r"rules\[0\].confidence"),
+        ('{"rules": [%s]}' % (RULE % '1, "lift": "nan"'), "lift is not a finite number"),
         ("[" * 100_000, "rules.json"),
     ],
-    ids=["newer", "percent", "deep"],
+    ids=["newer", "percent", "nan", "deep"],
 )
 def test_a_bad_rules_file_is_named_with_its_fault(tmp_path, text, message):
     (tmp_path / "rules.json").write_text(text)

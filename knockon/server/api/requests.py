@@ -46,7 +46,7 @@ class RequestView(Struct, kw_only=True):
     until: datetime | None
     by: str
     taken_by: list[str]  # hosts whose agent has it, or whose series come by remote write
-    waiting_for: list[str]  # hosts that it whose agent does not have it yet
+    waiting_for: list[str]  # hosts that it covers, whose agent does not have it yet
 
 
 async def list_requests(node: Node, caller: Caller, query: RequestQuery) -> Page[RequestView]:

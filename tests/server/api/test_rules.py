@@ -22,6 +22,13 @@ async def test_a_muted_rule_stays_muted_through_new_rules_and_a_restart(tmp_path
         assert await api.items("rules", muted="true") == []
 
 
+async def test_a_stored_rule_with_a_negative_lift_still_opens(tmp_path):
+    async with serving(tmp_path) as api:
+        await api.post("rules", DB_THEN_WEB | {"lift": -1})
+    async with serving(tmp_path) as api:
+        assert len(await api.items("rules")) == 1
+
+
 async def test_a_bad_rules_file_leaves_the_old_rules_at_work(tmp_path):
     async with serving(tmp_path) as api:
         await api.call("PUT", "rule-set", {"rules": [DB_THEN_WEB]})
