@@ -4,15 +4,16 @@ The admin node opens with `Hello` and waits for `Position`. From then on it send
 and the super node sends `Orders`, and `Position` whenever it has safely dealt with more.
 """
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from knockon.core.events import Event, Sample
 from knockon.core.requests import Orders
-from knockon.core.wire import Count, Decoder, Heartbeat, Label
+from knockon.core.wire import Count, Decoder, Heartbeat, Label, encode
 
 LINK_PATH = "/api/v1/link"
 MAX_LINK_MESSAGE_BYTES = 64 * 2**20
 MAX_CLOCK_OFFSET_S = 30
+_FRAMING_BYTES = 1024  # of orders, around their requests and items
 
 
 class Hello(Struct, frozen=True, tag="hello"):
@@ -55,6 +56,22 @@ class Status(Struct, frozen=True, kw_only=True, tag="status"):
     upload_lag_s: float  # the age of the oldest entry that is not yet in the store
     refused: int  # messages and batches, since it started
     problems: list[str]  # in words, for an operator
+
+
+def cut_to_fit(orders: Orders) -> Orders:
+    """As much as one message holds: the oldest requests, and then the items with the shortest names."""
+    room = MAX_LINK_MESSAGE_BYTES - _FRAMING_BYTES
+
+    def fits(part: Struct) -> bool:
+        nonlocal room
+        if (size := len(encode(part))) > room:
+            return False
+        room -= size
+        return True
+
+    requests = tuple(filter(fits, orders.requests))
+    wanted = tuple(filter(fits, sorted(orders.wanted, key=lambda item: len(encode(item)))))
+    return structs.replace(orders, requests=requests, wanted=wanted)
 
 
 decode_upward: Decoder[Hello | Entries | Status] = Decoder(Hello | Entries | Status)

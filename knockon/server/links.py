@@ -10,7 +10,15 @@ from aiohttp import WSCloseCode, WSMsgType, web
 
 from knockon.core.daemon import race
 from knockon.core.errors import InputError
-from knockon.core.link import MAX_LINK_MESSAGE_BYTES, Entries, Hello, Position, Status, decode_upward
+from knockon.core.link import (
+    MAX_LINK_MESSAGE_BYTES,
+    Entries,
+    Hello,
+    Position,
+    Status,
+    cut_to_fit,
+    decode_upward,
+)
 from knockon.core.requests import Orders
 from knockon.core.wire import LAST_TIME, encode
 from knockon.server.access import Refused
@@ -45,7 +53,9 @@ async def follow_remote(
     await socket.prepare(request)
 
     async def send(message: Position | Orders) -> None:
-        await socket.send_bytes(encode(message))
+        await socket.send_bytes(
+            await _packed(node, message) if isinstance(message, Orders) else encode(message)
+        )
 
     try:
         messages = _received(socket, still_allowed)
@@ -64,6 +74,17 @@ async def follow_remote(
         # A close frame holds 123 bytes of text.
         await socket.close(code=WSCloseCode.POLICY_VIOLATION, message=ascii(str(error))[1:-1][:120].encode())
     return socket
+
+
+async def _packed(node: Node, orders: Orders) -> bytes:
+    """An admin node hangs up on a message that is too large, and its site would go unscored."""
+    if len(whole := encode(orders)) < MAX_LINK_MESSAGE_BYTES:
+        node.orders_trouble.clear()
+        return whole
+    node.orders_trouble.report(
+        f"requests and the rules' items pass {MAX_LINK_MESSAGE_BYTES >> 20} MiB, so some are left out"
+    )
+    return encode(await asyncio.to_thread(cut_to_fit, orders))
 
 
 def _admit(node: Node, hello: Hello) -> SiteRecord:

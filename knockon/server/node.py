@@ -8,6 +8,7 @@ from functools import cached_property
 
 from knockon.aggregator.node import AdminNode
 from knockon.analysis.sandbox import Sandbox
+from knockon.core.daemon import Trouble
 from knockon.core.requests import Orders
 from knockon.notify import Notifier
 from knockon.scoring.live import LiveScorer
@@ -40,6 +41,7 @@ class Node:
         self.changes = changes = Changes()
         self.closing = asyncio.Event()
         self.responses: Counter[str] = Counter()  # by status
+        self.orders_trouble = Trouble("orders to further sites")
 
         folder = settings.state
         self.access = files.enter_context(closing(Access(folder / ACCESS_FILE, admin_token)))
@@ -87,7 +89,8 @@ class Node:
 
     def problems(self) -> list[str]:
         """What is wrong with knockon itself, in words for an operator."""
-        own = [trouble.message for trouble in self.pipeline.troubles if trouble.message]
+        troubles = (*self.pipeline.troubles, self.orders_trouble)
+        own = [trouble.message for trouble in troubles if trouble.message]
         runs = [job for job in self.jobs.records.values() if job.scheduled and job.is_over]
         if runs and runs[-1].state == "failed":
             own.append(f"scheduled mining: {runs[-1].error}")

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
+from knockon.core.link import MAX_LINK_MESSAGE_BYTES
 from knockon.core.requests import MonitoringRequest
 from knockon.core.wire import MAX_MESSAGE_BYTES, encode
 from knockon.server.access import Projects, Refused
@@ -14,6 +15,7 @@ from knockon.server.state import Shelf, State
 
 MAX_ACTIVE_REQUESTS = 200
 MAX_ACTIVE_BYTES = MAX_MESSAGE_BYTES // 2  # a host gets its project's and the fleet's in one message
+MAX_FLEET_BYTES = MAX_LINK_MESSAGE_BYTES // 2  # an admin node gets all in one, beside the rules' items
 ENDED_REQUESTS_KEPT = 200
 
 RequestState = Literal["active", "ended", "cancelled"]
@@ -42,7 +44,9 @@ class Requests:
         async with self._adding:
             share_of, share = cache(self._projects.share_of), self._projects.share_of(request.hosts)
             alike = [each for each in self.records.values() if share_of(each.request.hosts) == share]
-            _require_room(request, [each.request for each in alike if each.state(now) == "active"])
+            _require_room(
+                request, [each.request for each in alike if each.state(now) == "active"], self.active
+            )
             await self.records.put(request.id, record := RequestRecord(request, now, by))
             self.refresh(now)
             for old in [each for each in alike if each.state(now) != "active"][:-ENDED_REQUESTS_KEPT]:
@@ -62,8 +66,12 @@ class Requests:
             self._changes.note("requests")
 
 
-def _require_room(request: MonitoringRequest, active: list[MonitoringRequest]) -> None:
-    if len(active) >= MAX_ACTIVE_REQUESTS:
+def _require_room(
+    request: MonitoringRequest, of_project: list[MonitoringRequest], of_fleet: tuple[MonitoringRequest, ...]
+) -> None:
+    if len(of_project) >= MAX_ACTIVE_REQUESTS:
         raise Refused(f"{MAX_ACTIVE_REQUESTS} requests are active already: cancel one first", 409)
-    if len(encode([*active, request])) > MAX_ACTIVE_BYTES:
+    if len(encode([*of_project, request])) > MAX_ACTIVE_BYTES:
         raise Refused(f"the active requests would pass {MAX_ACTIVE_BYTES >> 20} MiB: cancel one first", 409)
+    if len(encode([*of_fleet, request])) > MAX_FLEET_BYTES:
+        raise Refused(f"the active requests of all projects would pass {MAX_FLEET_BYTES >> 20} MiB", 409)

@@ -7,11 +7,13 @@ import pytest
 
 from knockon.aggregator.daemon import run_admin
 from knockon.aggregator.settings import AdminSettings
-from knockon.core.events import Event
-from knockon.core.link import Entries, Hello, Position, Status, decode_downward
+from knockon.core.alerts import rule_id
+from knockon.core.events import Event, Item
+from knockon.core.link import MAX_LINK_MESSAGE_BYTES, Entries, Hello, Position, Status, decode_downward
+from knockon.core.rules import Rule
 from knockon.core.settings import convert_settings
 from knockon.core.wire import Occurrence, encode
-from tests.server.support import TOKEN, agent_on, serving, skip_ahead
+from tests.server.support import DB_THEN_WEB, TOKEN, agent_on, serving, skip_ahead
 from tests.support import free_port
 
 QUIET = Status(time=1, hosts=[], listening_since=1, caught_up=True, upload_lag_s=0, refused=0, problems=[])
@@ -32,7 +34,10 @@ async def admin_node(folder, name, server):
 
 
 def link(api, token=TOKEN):
-    return api.session.ws_connect(f"{api.url}/api/v1/link", headers={"Authorization": f"Bearer {token}"})
+    headers = {"Authorization": f"Bearer {token}"}
+    return api.session.ws_connect(
+        f"{api.url}/api/v1/link", headers=headers, max_msg_size=MAX_LINK_MESSAGE_BYTES
+    )
 
 
 async def test_two_sites_take_one_request_and_nothing_is_missed_while_the_super_node_is_down(tmp_path):
@@ -138,3 +143,24 @@ async def test_a_link_that_says_nothing_for_30_s_is_closed(tmp_path):
         assert await slow.receive_bytes() == encode(Position(0))
         await skip_ahead(5)
         assert "within 30 s" in (await mute.receive(timeout=4)).extra
+
+
+@pytest.mark.heavy
+@pytest.mark.limit("orders to a further site")
+@pytest.mark.parametrize("rule_count", [63, 65])
+async def test_orders_that_would_not_fit_the_link_lose_items_but_not_requests(tmp_path, rule_count):
+    items = [Item(host="db1", event=f"{number:02}".ljust(2**20, "e")) for number in range(rule_count)]
+    rules = [
+        Rule(antecedent=(item,), consequent=Item(host="db1", event="down"), confidence=1) for item in items
+    ]
+    async with serving(tmp_path) as api:
+        request = await api.post("requests", {"attributes": ["cpu"]})
+        api.node.rulebook.written.update({rule_id(rule): rule for rule in rules})
+        await api.post("rules", DB_THEN_WEB)
+        async with link(api) as socket:
+            await socket.send_bytes(encode(Hello("berlin", "journal")))
+            await socket.receive_bytes()
+            orders = decode_downward(await socket.receive_bytes())
+        assert [each.id for each in orders.requests] == [request["id"]]
+        assert len(orders.wanted) == 63 + 3 and Item(host="web1", event="http_5xx") in orders.wanted
+        assert any("64 MiB" in problem for problem in api.node.problems()) == (rule_count > 63)

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from knockon.core.requests import MonitoringRequest
 from tests.server.support import TOKEN, agent_on, serving
 from tests.support import free_port, run_knockon
 
@@ -58,6 +59,29 @@ async def test_a_project_of_more_hosts_than_a_request_holds_must_name_some_and_t
         await member.post("requests", BUSY | {"hosts": ["web1000"]})
     async with serving(tmp_path) as api:
         assert len(await api.items("requests")) == 1
+
+
+async def test_a_stored_request_of_more_hosts_than_a_new_one_may_have_still_opens(tmp_path):
+    hosts = [f"web{number}" for number in range(1001)]
+    async with serving(tmp_path) as api:
+        await api.node.requests.add(
+            MonitoringRequest(id="r", hosts=tuple(hosts), attributes=("cpu",)), "ana", 0
+        )
+    async with serving(tmp_path) as api:
+        assert (await api.get("requests/r"))["hosts"] == hosts
+
+
+@pytest.mark.heavy
+@pytest.mark.limit("active monitoring requests")
+async def test_the_requests_of_all_projects_together_leave_room_in_the_link(tmp_path):
+    large = {"attributes": [f"{number:0256}" for number in range(1000)]}
+    async with serving(tmp_path) as api:
+        members = [api.member(f"site{number}-*") for number in range(17)]
+        for number in range(129):
+            last = await members[number // 8].post("requests", large)
+        assert "32 MiB" in await members[-1].refused(409, "POST", "requests", large)
+        await api.call("DELETE", f"requests/{last['id']}")
+        await members[-1].post("requests", large)
 
 
 @pytest.mark.limit("active monitoring requests")
