@@ -16,7 +16,7 @@ from knockon.learn.prepare import Part, prepare
 from knockon.learn.rows import Rows, add
 from knockon.learn.schema import Schema, Survey, check_classes, choose_schema, survey
 from knockon.learn.settings import Training
-from knockon.learn.sites import MIN_GROUP_ROWS, fewest_rows, shows_few
+from knockon.learn.sites import MIN_GROUP_ROWS, fewest_rows, safe_sample, shows_few
 
 T = TypeVar("T")
 
@@ -151,8 +151,7 @@ def _order(rows: Rows) -> Array:
 
 def _drawn(rows: Rows, share: float) -> Rows:
     assert rows.lot is not None
-    drawn = rows.lot < share
-    return rows[:0] if shows_few(rows, drawn) else rows[np.flatnonzero(drawn)]
+    return rows[np.flatnonzero(safe_sample(rows, rows.lot < share))]
 
 
 def _period(rows: Rows, cut: float, fewest: int, late: bool) -> Rows:

@@ -79,6 +79,16 @@ def shows_few(rows: Rows, chosen: Flags) -> bool:
     return False
 
 
+def safe_sample(rows: Rows, drawn: Flags) -> Flags:
+    """The drawn rows but for those that stand out of them, or else all rows. `drawn` is overwritten.
+
+    A site that sat out the sample would have no part in the first clusters, and might never get its own.
+    """
+    while rows.least_group and drawn.any() and (lone := _lone_rows(rows.x[drawn].astype(np.float64))).any():
+        drawn[np.flatnonzero(drawn)[lone]] = False
+    return drawn | shows_few(rows, drawn)
+
+
 def without_lone_pulls(rows: Rows, pull: Array) -> Array:
     """Weakens the rows that would all but make up a site's gradient, as a lone support vector does."""
     if not rows.least_group or not len(rows):

@@ -15,7 +15,7 @@ from knockon.engine import open_engine
 from knockon.learn import Training
 from knockon.learn.anomaly.normal import NormalBehaviour
 from knockon.learn.cells import _Cells, _Splitting
-from knockon.learn.dataset import _period
+from knockon.learn.dataset import _drawn, _period
 from knockon.learn.descent import Search
 from knockon.learn.forecast import fleet
 from knockon.learn.gaussians import Gaussians, Mixture
@@ -183,6 +183,15 @@ def test_one_of_several_odd_rows_is_not_shown_by_holding_it_out():
 
     assert held_out([*range(10), 999]) == 0
     assert held_out([*range(10), *range(990, 1000)]) == 300
+
+
+def test_a_site_takes_part_in_a_sample_that_one_of_its_rows_would_stand_out_of():
+    def drawn(wrong_at):
+        table = with_total(noise(1000), wrong_at).drop_columns(["time", "host"])
+        return _drawn(at_a_site(np.column_stack(table.columns)), 0.3).order.tolist()
+
+    assert drawn([0, *range(990, 1000)]) == list(range(1, 300))
+    assert drawn([*range(10), 999]) == list(range(1000))  # else the rest would show the last
 
 
 def test_a_column_with_few_real_values_stays_at_its_site_also_in_a_forecast(tmp_path):
