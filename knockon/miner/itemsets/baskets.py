@@ -1,6 +1,7 @@
 """Transactions that come ready-made: basket files, and lists of items."""
 
 import io
+import re
 from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
@@ -30,6 +31,8 @@ from knockon.miner.itemsets.transactions import (
 MAX_LINE_CHARACTERS = 16_000_000
 CHUNK_CHARACTERS = 1 << 22
 MIN_PARTITION_ITEMS = 100_000  # below this, handing work to another thread costs more than it saves
+
+_QUOTED = re.compile(r'"(?<!\S")([^"\n]*)"(?!\S)')  # in pairs, so that 24" is not 24
 
 
 def is_basket_file(source: object) -> bool:
@@ -64,12 +67,12 @@ def read_baskets(path: str | Path, memory: str | int | None = None) -> pa.Array:
 def _split_lines(text: str) -> tuple[pa.Array, Array]:
     if "\0" in text:
         raise ValueError("it is not UTF-8 text")
-    lines = pc.split_pattern([normalize("NFC", text).replace(",", " ").replace(";", " ")], "\n").values
+    spaced = normalize("NFC", text).replace(",", " ").replace(";", " ")
+    lines = pc.split_pattern([" ".join(_QUOTED.split(spaced))], "\n").values
     words = pc.utf8_split_whitespace(lines)
-    items = pc.ascii_trim(words.values, '"')
-    filled = pc.not_equal(items, "")
+    filled = pc.not_equal(words.values, "")
     line_of_item = pc.list_parent_indices(words).filter(filled).to_numpy()
-    return items.filter(filled).dictionary_encode(), np.bincount(line_of_item, minlength=len(lines))
+    return words.values.filter(filled).dictionary_encode(), np.bincount(line_of_item, minlength=len(lines))
 
 
 def basket_transactions(

@@ -23,6 +23,13 @@ def test_a_line_is_a_basket_however_it_was_saved(tmp_path, content):
     assert knockon.read_baskets(tmp_path / "baskets.dat.gz").to_pylist() == [["1", "2"], [], ["2", "10"]]
 
 
+def test_only_a_pair_of_quotes_is_taken_off(tmp_path):
+    (tmp_path / "baskets.dat").write_text('24" 27" "whole milk" 24\n')
+    assert knockon.read_baskets(tmp_path / "baskets.dat").to_pylist() == [
+        ['24"', '27"', "whole", "milk", "24"]
+    ]
+
+
 def test_an_accent_is_the_same_however_it_was_composed(tmp_path):
     (tmp_path / "baskets.dat").write_text("café\ncafe\N{COMBINING ACUTE ACCENT}\n", encoding="utf-8")
     assert knockon.read_baskets(tmp_path / "baskets.dat").to_pylist() == [["café"], ["café"]]
