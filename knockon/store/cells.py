@@ -96,6 +96,8 @@ def spreadsheet_harm(text: pa.Array, times: pa.Array) -> str | None:
 
 def are_clocks(times: pa.Array, dates: pa.Array) -> bool:
     """Whether the times are times of day: 03:04, or 030405 beside the date 20270102."""
+    if pa.types.is_nested(dates.type):
+        return False
     if pc.match_substring_regex(as_text(times), r"^\s*\d\d?:\d\d").true_count:
         return True
     compact = pc.match_substring_regex(join_clocks(dates, times), r"^(19|20)\d{6} \d{6}$")

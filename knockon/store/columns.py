@@ -13,7 +13,7 @@ _USUAL = {
     "deviceid instanceid serverid machineid computer",
     "event": "event eventname alertname alarm alarmname alert eventtype alarmtype alerttype alarmid "
     "alarmcode eventcode eventid alertid",
-    "end": "end endtimestamp endtime endsat endedat resolvedat clearedat cleartime recoverytime",
+    "end": "end endtimestamp endtime endsat endedat resolvedat clearedat cleartime",
     "severity": "severity level",
 }
 USUAL_NAMES = {role: names.split() for role, names in _USUAL.items()}
@@ -22,7 +22,9 @@ VAGUE_EVENT_NAMES = ["kind", "type", "name", "message", "problem"]
 # In a table to learn from, these are as likely to be features.
 VAGUE_TIME_NAMES = ["start", "epoch"]
 # Beside a lone `value`, these say which attribute it is.
-ATTRIBUTE_NAMES = ["metric", "metricname", "attribute", "field", "measurement", "name", "key"]
+ATTRIBUTE_NAMES = ["metric", "metricname", "attribute", "field", "measurement"]
+# These may as well describe the host.
+VAGUE_ATTRIBUTE_NAMES = ["name", "key"]
 
 _CODE = re.compile(r"(?i:column1|table|severity|p?id|.*[\W_]id)|.*[a-z]I[dD]")
 
@@ -63,6 +65,9 @@ def find_roles(names: Sequence[str], chosen: Mapping[str, str], where: str) -> d
     for role, usual in USUAL_NAMES.items():
         if role not in roles and (found := find_column(usual, free)):
             roles[role] = found
+    # Zabbix's export has both. Elsewhere a recovery time is as likely to be a duration.
+    if find_column(["problem"], names) and (end := find_column(["recoverytime"], names)):
+        roles.setdefault("end", end)
     return roles
 
 

@@ -13,6 +13,7 @@ from knockon.core.errors import InputError
 from knockon.store import cells
 from knockon.store.columns import (
     ATTRIBUTE_NAMES,
+    VAGUE_ATTRIBUTE_NAMES,
     VAGUE_EVENT_NAMES,
     VAGUE_TIME_NAMES,
     find_column,
@@ -60,6 +61,13 @@ class Reader:
         """Chunks with `time` and `host` where the file has them, numbers as floats and the rest as text."""
         if "time" not in self.options.columns and plain(self.roles.get("time", "")) in VAGUE_TIME_NAMES:
             del self.roles["time"]
+        if (
+            not text
+            and "time" in self.roles
+            and self._long_form
+            and self._varies_on_a_host(self._long_form[0])
+        ):
+            return self.samples()  # as it stands, `value` mixes several attributes
         numeric = set(self._numeric) - set(text)
         return self._read(
             self._key_columns + self._others,
@@ -254,13 +262,26 @@ class Reader:
         filled = (name for name, verdict in self._holds_numbers.items() if verdict)
         return [name for name in filled if name != self.roles.get("end") and not is_a_code(name)]
 
-    @property
+    @cached_property
     def _long_form(self) -> list[str] | None:
         """The columns of an attribute's name and of its value, if each row has just one."""
-        names = find_column(
-            ATTRIBUTE_NAMES, [name for name, verdict in self._holds_numbers.items() if verdict is False]
-        )
-        return [names, *self._measures] if names and list(map(plain, self._measures)) == ["value"] else None
+        if list(map(plain, self._measures)) != ["value"]:
+            return None
+        texts = [name for name, verdict in self._holds_numbers.items() if verdict is False]
+        if names := find_column(ATTRIBUTE_NAMES, texts):
+            return [names, *self._measures]
+        vague = find_column(VAGUE_ATTRIBUTE_NAMES, texts)
+        return [vague, *self._measures] if vague and self._varies_on_a_host(vague) else None
+
+    def _varies_on_a_host(self, column: str) -> bool:
+        keys = [column, *filter(None, [self.roles.get("host")])]
+        firsts: dict[tuple[str, ...], str] = {}
+        for chunk in self._chunks(keys):
+            pairs = pa.table({key: cells.as_text(cells.as_names(chunk[key])) for key in keys}).drop_null()
+            for name, *host in zip(*pairs.group_by(keys).aggregate([]).to_pydict().values(), strict=True):
+                if firsts.setdefault(tuple(host), name) != name:
+                    return True
+        return False
 
     @property
     def _key_columns(self) -> list[str]:

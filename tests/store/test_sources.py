@@ -136,7 +136,7 @@ def test_a_broken_json_line_is_named_or_skipped(file):
         ('{\n"time": 1\n}\n{\n"time": 2,,\n}', "line 5: not JSON"),
         ('[{"time": 1}, 12]', "expected an object for each row"),
         ("{}", "no object has a key"),
-        ('{"a.b": 1, "a": {"b": 2}}', "two columns are named 'a.b'"),
+        ('{"time": 1, "a.b": 1, "a": {"b": 2}}', "two values for 'a.b'"),
         ('{"time": 1, "cpu": 1}\n{"time": 2, "CPU": 2}', "'cpu' and 'CPU' differ only in letter case"),
     ],
 )
@@ -287,6 +287,34 @@ def test_a_row_for_each_value_reads_as_a_row_for_each_sample(values):
     rows = [{"id": 1, "time": t, "host": h, "metric": m, "value": v} for (t, h, m), v in values.items()]
     found = read_samples(pa.Table.from_pylist(rows + rows[:1]))
     assert list(iter_samples(found)) == [Sample(*key, sample) for key, sample in samples.items()]
+
+
+def test_a_name_that_describes_the_host_does_not_name_the_attribute(file):
+    described = "time,host,name,value\n60,a,Main DB,1\n120,a,,2\n60,b,Web,3\n"
+    assert read_samples(file(described))["value"].to_pylist() == [1, 3, 2]
+    named = read_samples(file("time,host,name,value\n60,a,cpu,1\n61,a,mem,2\n"))
+    assert named.column_names == ["time", "host", "cpu", "mem"]
+
+
+def test_a_table_to_learn_from_does_not_mix_the_attributes_of_long_samples(file):
+    one = "time,host,metric,value\n60,a,cpu,40\n"
+    assert read_numbers(file(one))["value"].to_pylist() == [40]
+    both = read_numbers(file(one + "60,a,mem,900\n"))
+    assert both.drop_columns(["time", "host"]).to_pydict() == {"cpu": [40], "mem": [900]}
+
+
+def test_a_recovery_time_is_an_end_only_beside_a_problem(file):
+    assert events_in(file("Time,Recovery time,Host,Problem\n60,120,a,b\n"))[0].end == 120
+    assert events_in(file("time,host,event,recovery_time\n60,a,b,5m\n"))[0].end is None
+
+
+def test_a_list_named_day_is_not_the_date():
+    assert len(read_events(pa.table({"time": [60], "host": ["a"], "event": ["b"], "day": [[1]]}))) == 1
+
+
+def test_a_json_field_may_be_dotted_in_one_row_and_nested_in_another(file):
+    rows = [{"time": 1, "labels.host": "a", "event": "x"}, {"time": 2, "labels": {"host": "b"}, "event": "x"}]
+    assert [event.host for event in events_in(file(json.dumps(rows), "log.json"))] == ["a", "b"]
 
 
 def test_two_series_under_one_name_are_not_mixed(file):

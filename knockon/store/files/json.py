@@ -10,6 +10,7 @@ from itertools import islice
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
 from knockon.store.cells import all_of
@@ -59,13 +60,13 @@ class JsonRows(Rows):
         self._envelope: tuple[str, ...] = ()  # the keys that lead to the rows, if one object holds them all
         if count == 1 and first_line.startswith(b"{"):
             self._envelope, self._shape = enveloped(self._shape)
-        self.schema = pa.schema((name, pa.string()) for name in column_names(self._shape))
+        self.schema = pa.schema((name, pa.string()) for name in dict.fromkeys(column_names(self._shape)))
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         try:
             batches = self._relation(set(columns)).to_arrow_reader(BATCH_ROWS)
             for batch in self._without_broken_lines(batches):
-                yield flatten(pa.Table.from_batches([batch])).select(columns)
+                yield _coalesced(flatten(pa.Table.from_batches([batch])), self.name).select(columns)
         except (duckdb.Error, OSError) as error:
             raise self._explain(str(error)) from error
 
@@ -136,6 +137,16 @@ class JsonRows(Rows):
 
 def _sql(query: str) -> duckdb.DuckDBPyRelation:
     return _database().cursor().sql(query)  # with its own cursor, one pass can begin within another
+
+
+def _coalesced(table: pa.Table, where: str) -> pa.Table:
+    """Logs spell one field both as `{"log.level": 1}` and as `{"log": {"level": 1}}`."""
+    columns: dict[str, pa.ChunkedArray] = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if name in columns and pc.any(pc.not_equal(columns[name], column)).as_py():
+            raise InputError(f"{where}: an object has two values for {name!r}")
+        columns[name] = pc.coalesce(columns[name], column) if name in columns else column
+    return pa.table(columns)
 
 
 def _is_object(line: bytes) -> bool:
