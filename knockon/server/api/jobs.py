@@ -1,6 +1,7 @@
 """Mining and training jobs, and what can be done with their results."""
 
 import asyncio
+import hashlib
 from typing import Annotated, Literal
 
 from aiohttp import web
@@ -140,9 +141,19 @@ async def put_to_work(node: Node, caller: Caller, id: str) -> AtWork:
         return AtWork(rules=len(node.rulebook.rule_set.rules))
     name = f"forecast {job.task.event}" if isinstance(job.task, Forecast) else "anomaly"
     if job.hosts is not None:
-        name = f"{name} on {', '.join(job.hosts)}"[:MAX_NAME_LENGTH]
+        name += f" on {', '.join(job.hosts)}"
+        if name not in node.models.keys_for(caller):  # A stored model may have a longer name.
+            name = _shortened(name)
     pmml = await asyncio.to_thread((node.jobs.folder(job) / MODEL_FILE).read_bytes)
     return AtWork(model=await install_model(node, caller, name, pmml, Binding(hosts=job.hosts or ("*",))))
+
+
+def _shortened(name: str) -> str:
+    """Short enough for a URL, and still apart from the names that begin alike."""
+    if len(name) <= MAX_NAME_LENGTH:
+        return name
+    digest = hashlib.blake2b(name.encode(), digest_size=4).hexdigest()
+    return f"{name[: MAX_NAME_LENGTH - len(digest) - 1]} {digest}"
 
 
 async def _done(node: Node, caller: Caller, job_id: str) -> Job:

@@ -16,7 +16,15 @@ from knockon.server.access import Caller
 from knockon.server.jobs import schedule
 from knockon.server.jobs.tasks import Mine
 from knockon.store import Store, events_table
-from tests.server.support import DB_THEN_WEB, agent_on, eventually, hold_up_jobs, serving, serving_apart
+from tests.server.support import (
+    DB_THEN_WEB,
+    agent_on,
+    eventually,
+    hold_up_jobs,
+    linear_model,
+    serving,
+    serving_apart,
+)
 
 PAIRS = {("db1", "db2"), ("web1", "web2")}
 
@@ -139,6 +147,29 @@ async def test_a_projects_forecast_goes_live_on_its_own_hosts(tmp_path, stored):
         model = (await web.post(f"jobs/{job['id']}/apply"))["model"]
         assert (model["name"], model["binding"]["hosts"]) == ("forecast timeout on web*", ["web*"])
         assert not any("noise" in name for name in model["inputs"])
+
+
+async def test_a_large_projects_model_replaces_its_last_one_and_no_other_projects(tmp_path, stored):
+    hosts = ["web*", *(f"spare-machine-{number}" for number in range(30))]
+    long_name = f"forecast timeout on {', '.join(hosts)}"
+    async with serving(tmp_path) as api:
+        web, wider = api.member(*hosts), api.member(*hosts, "db*")
+
+        async def train_and_apply(member):
+            job = await finished(member, await member.post("jobs", {"kind": "forecast", "event": "timeout"}))
+            await member.post(f"jobs/{job['id']}/apply")
+            return f"jobs/{job['id']}/apply"
+
+        apply_again = await train_and_apply(web)
+        await train_and_apply(wider)
+        (own,) = await web.items("models")
+        await web.post(apply_again)
+        assert len(own["name"]) == 256 and len(await api.items("models")) == 2
+
+        await web.call("DELETE", f"models/{own['name']}")
+        await api.node.models.add(long_name, linear_model(), api.node.access.token_caller(web.token), None)
+        await web.post(apply_again)
+        assert [each["name"] for each in await web.items("models")] == [long_name]
 
 
 async def test_cancelling_kills_the_process(tmp_path, stored):
