@@ -1,7 +1,8 @@
 """The Delta tables, and users' files read into the same Arrow shapes.
 
-`sources` reads any source. `files` yields a file's rows as they are, and `reader` makes events or numbers
-of them. `store` is the shared store, a `table` for each kind of record, and `sql` shows it to DuckDB.
+`sources` reads any source. `files` yields a file's rows as they are, `contents` says what its columns hold,
+and `reader` makes events or numbers of them.
+`store` is the shared store, a `table` for each kind of record, and `sql` shows it to DuckDB.
 The names in __init__.pyi load on first use, so that a command pays only for what it needs.
 """
 
