@@ -95,6 +95,8 @@ class Stream:
 
     def predict(self, row: Row) -> dict[str, Any]:
         """As `Model.predict`."""
+        if type(row) is not dict:
+            row = dict(row)  # A defaultdict would make up what is missing.
         try:
             frame = self._idle_frames.pop()  # atomic, so that no two threads get the same one
         except IndexError:

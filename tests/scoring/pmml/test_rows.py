@@ -1,6 +1,7 @@
 """How callers' rows and tables reach a model."""
 
 import copy
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -144,3 +145,9 @@ def test_threads_and_copies_of_a_model_do_not_share_a_frame():
 def test_the_exponential_of_support_vector_machines_is_the_usual_one():
     powers = [*np.linspace(-700, 700, 2001), -1e9, -np.inf, np.nan]
     np.testing.assert_allclose([_exp(power) for power in powers], np.exp(powers), rtol=1e-13)
+
+
+def test_what_a_defaultdict_lacks_is_missing():
+    model = expression_model(apply("isMissing", ref("mem")), PAIR)
+    assert model.predict(defaultdict(float, cpu=1.0)) == model.predict({"cpu": 1.0})
+    assert model.predict({"cpu": 1.0}) != model.predict({"cpu": 1.0, "mem": 0.0})
