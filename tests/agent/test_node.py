@@ -8,7 +8,7 @@ import pytest
 from msgspec import structs
 
 from knockon.agent.settings import CommandSettings, FileSettings
-from knockon.core.errors import InputError, KnockonError
+from knockon.core.errors import KnockonError
 from knockon.core.events import Item
 from knockon.core.requests import MonitoringRequest, Orders
 from knockon.core.settings import convert_settings
@@ -66,16 +66,13 @@ async def test_a_sample_keeps_its_first_thousand_attributes(site, tmp_path, capl
 
 @pytest.mark.limit("hosts, attributes or thresholds in a request")
 @pytest.mark.heavy
-async def test_a_request_with_a_thousand_of_each_part_is_followed_and_a_larger_one_refused(site, tmp_path):
+async def test_a_request_with_a_thousand_of_each_part_is_followed(site, tmp_path):
     (tmp_path / "many").write_text("".join(f"a{n}_x 1\n" for n in range(1000)))
     parts = {
         "hosts": [f"db{n}*" for n in range(1000)],
         "attributes": [f"many_a{n}_*" for n in range(1000)],
         "thresholds": [{"attribute": f"many_a{n}_*", "above": 0, "severity": "warning"} for n in range(1000)],
     }
-    for name, part in parts.items():
-        with pytest.raises(InputError, match=f"length <= 1000 - at `{name}`"):
-            convert_settings({"id": "r", **parts, name: [*part, part[0]]}, MonitoringRequest, "request")
     site.node.order(Orders(requests=(convert_settings({"id": "r", **parts}, MonitoringRequest, "request"),)))
     async with site.agent(samples="requested", files=(FileSettings(name="many", path=tmp_path / "many"),)):
         await eventually(lambda: len(site.events) == 1000 and len(site.samples) > 10)

@@ -129,3 +129,15 @@ async def test_only_the_latest_ended_requests_are_kept_and_none_pushes_out_anoth
         await api.post("requests", {"attributes": ["202"]})
         kept = [int(request["attributes"][0]) for request in await api.items("requests", limit=1000)]
         assert kept == [*range(202, 1, -1), 0]
+
+
+@pytest.mark.limit("hosts, attributes or thresholds in a request")
+@pytest.mark.parametrize(
+    ("name", "part"),
+    [("hosts", "db*"), ("attributes", "cpu"), ("thresholds", {"attribute": "cpu", "above": 9})],
+)
+async def test_a_request_may_have_a_thousand_of_each_part(tmp_path, name, part):
+    async with serving(tmp_path) as api:
+        await api.post("requests", {"attributes": ["mem"], name: [part] * 1000})
+        refusal = await api.refused(400, "POST", "requests", {"attributes": ["mem"], name: [part] * 1001})
+    assert f"<= 1000 - at `$.{name}`" in refusal
