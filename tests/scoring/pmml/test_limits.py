@@ -1,5 +1,7 @@
 """A model at each of its limits, and one just past it."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -178,6 +180,7 @@ def test_a_table_of_50_million_numbers():
 def test_tables_of_250_million_numbers_in_all():
     widths = [7_000] * 6  # 245,007,000 numbers
     assert load_model(network(*widths, 2_234)).predict({"x": 3}) == {"y": 3}
+    gc.collect()  # Each of the two models takes 2 GB.
     refused(network(*widths, 2_235), "more than 250,000,000 numbers")
 
 
