@@ -113,10 +113,10 @@ async def catch_up(node: Node, events: pa.Table, rules: RuleSet) -> None:
     """Score the last hours as they happened, which leaves open and resolved alerts of every kind."""
     await node.rulebook.put_to_work(Mined(rules, "store", time.time()))
     recent = iter_events(between(events, time.time() - SCORED_PAST_S, time.time()))
-    for number in range(SILENT_HOSTS):
-        node.scorer.fleet.heartbeat(f"lost{number}", SITES[0], time.time() - SCORED_PAST_S, 15)
+    for number in range(SILENT_HOSTS):  # Five at one site would be blamed on the site, in one absence.
+        site = SITES[number % len(SITES)]
+        node.scorer.fleet.heartbeat(f"lost{number}", site, time.time() - SCORED_PAST_S, 15)
     for second, batch in groupby(recent, lambda event: int(event.time) + 1):
-        node.scorer.fleet.site_heard(SITES[0], second, behind=False)
         node.pipeline.publish(node.scorer.score(list(batch), second))
         node.pipeline.publish(node.scorer.tick(second))
 
