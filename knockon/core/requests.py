@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Iterable
 from fnmatch import translate
 from functools import lru_cache
+from typing import Annotated
 
-from msgspec import Struct, structs
+from msgspec import Meta, Struct, structs
 
 from knockon.core.errors import InputError
 from knockon.core.events import Item
@@ -13,16 +14,18 @@ from knockon.core.thresholds import Threshold
 from knockon.core.times import Duration
 
 MIN_INTERVAL_S = 0.1
-MAX_REQUEST_PARTS = 1000  # hosts, attributes or thresholds in a new request
+MAX_REQUEST_PARTS = 1000  # hosts, attributes or thresholds in one request
+
+_Parts = Meta(max_length=MAX_REQUEST_PARTS)
 
 
 class MonitoringRequest(Struct, frozen=True, kw_only=True):
     """Until `until`, these hosts send these attributes every `interval`, and apply these thresholds."""
 
     id: str
-    hosts: tuple[str, ...] = ("*",)  # globs
-    attributes: tuple[str, ...] = ()  # globs
-    thresholds: tuple[Threshold, ...] = ()
+    hosts: tuple[str, ...] = ("*",)  # globs; a stored request may have all of a large project's
+    attributes: Annotated[tuple[str, ...], _Parts] = ()  # globs
+    thresholds: Annotated[tuple[Threshold, ...], _Parts] = ()
     interval: Duration | None = None  # by default each agent's own
     until: float | None = None  # seconds since the epoch; None lasts until it is cancelled
 
