@@ -14,16 +14,17 @@ from knockon.core.errors import KnockonError
 from knockon.core.events import Event, Sample
 from knockon.core.link import HostStatus
 from knockon.core.requests import Orders
+from knockon.core.times import DAY_S
 from knockon.core.wire import Batch, Decoder, encode
 
 Kind = Literal["events", "samples", "heartbeats"]
 KINDS: tuple[Kind, ...] = ("events", "samples", "heartbeats")
 
 JOURNAL_FILE = "journal.db"
-REMEMBER_SUBMITTED_S = 7 * 86400  # after it was last sent; the store also shows a later repeat as one row
+REMEMBER_SUBMITTED_S = 7 * DAY_S  # after it was last sent; the store also shows a later repeat as one row
 REMEMBER_SUBMITTED_AT_LEAST_S = 600
-REMEMBER_SENDERS_S = 365 * 86400
-REMEMBER_STOPPED_S = 7 * 86400
+REMEMBER_SENDERS_S = 365 * DAY_S
+REMEMBER_STOPPED_S = 7 * DAY_S
 
 _VERSION = 1
 _SCHEMA = [

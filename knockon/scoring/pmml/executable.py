@@ -59,7 +59,6 @@ class Executable:
         for native, group in groupby(kept, lambda step: isinstance(step, Instruction)):
             run: list[Any] = list(group)
             self.stages += [Routine(run)] if native else run
-        self.calls_python = any(isinstance(stage, PythonCall) for stage in self.stages)
         self._constant_slots = [slot for slot in constants if slot in read]
         self._constants = np.array([constants[slot] for slot in self._constant_slots]).reshape(-1, 1)
 

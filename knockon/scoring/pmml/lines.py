@@ -1,6 +1,7 @@
 """Scoring lines of JSON as they arrive. Their keys are understood as a file's columns are."""
 
 import functools
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
@@ -35,7 +36,7 @@ def _numbered_lines(source: BinaryIO) -> Iterator[tuple[int, bytes]]:
     for number, line in enumerate(iter(lambda: source.readline(MAX_LINE_BYTES + len(b"\r\n")), b""), 1):
         if len(line.removesuffix(b"\n").removesuffix(b"\r")) > MAX_LINE_BYTES:
             raise InputError(f"standard input, line {number}: it is longer than {MAX_LINE_BYTES >> 20} MiB")
-        if line := line.removeprefix(b"\xef\xbb\xbf").strip():
+        if line := line.removeprefix(BOM_UTF8).strip():
             yield number, line
 
 

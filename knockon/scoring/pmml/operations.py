@@ -1,4 +1,4 @@
-"""Steps that many parts of PMML share: choosing, ranked, looking up and weighted sums."""
+"""Steps that many parts of PMML share: choosing, ranking, looking up and weighted sums."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
