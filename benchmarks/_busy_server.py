@@ -28,7 +28,8 @@ from knockon.server.node import Node
 from knockon.server.pauses import keep_pauses_short
 from knockon.server.rulebook import Mined
 from knockon.server.run import run_server
-from knockon.store import EVENTS, Store, iter_events
+from knockon.sources.shapes import EVENTS, iter_events
+from knockon.store import Store
 from tests.server.support import TOKEN, settings_in
 
 DAYS = 14

@@ -19,8 +19,8 @@ from knockon.analysis.flow.spec import Cleanse, Resample, Sink, Source, Step
 from knockon.analysis.flow.steps import Before, step_sql
 from knockon.analysis.query import query
 from knockon.core.times import Duration
+from knockon.sources.duck import connect
 from knockon.store import Store
-from knockon.store.duck import connect
 
 CHANGE = "cpu - lag(cpu) OVER (PARTITION BY host ORDER BY time)"
 ATTRIBUTES = {"average for each host": ("avg(cpu)", "host"), "successive difference": (CHANGE, "record")}

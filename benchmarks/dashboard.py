@@ -9,7 +9,7 @@ from playwright.sync_api import Page, sync_playwright
 
 from benchmarks._busy_server import LARGE, busy_server
 from benchmarks._harness import print_table
-from knockon.miner.report import write_report
+from knockon.render.report import write_report
 from tests.server.support import TOKEN
 
 LOADS = 5

@@ -14,8 +14,8 @@ from sklearn.metrics import average_precision_score
 from benchmarks._harness import TEST_DATA, print_table
 from knockon import load_model
 from knockon.learn import Training, train
-from knockon.scoring.features import MAX_WINDOW_S, Feature
-from knockon.scoring.history import Histories, Series, seconds
+from knockon.scoring.models.features import MAX_WINDOW_S, Feature
+from knockon.scoring.models.history import Histories, Series, seconds
 from knockon.store import read_events
 
 WITHIN_S = 600.0

@@ -18,8 +18,9 @@ from benchmarks._harness import TEST_DATA, print_table
 from knockon.core.rules import read_rules
 from knockon.core.times import DAY_S
 from knockon.miner.simulate import Fleet, simulate
-from knockon.scoring.live.replay import Summary, json_lines, replay
-from knockon.store import iter_events, read_events
+from knockon.scoring.replay import Summary, json_lines, replay
+from knockon.sources.shapes import iter_events
+from knockon.store import read_events
 
 FLEETS = {
     "100 hosts": Fleet(seed=101),

@@ -22,8 +22,8 @@ from knockon.core.link import Hello
 from knockon.core.times import format_time
 from knockon.core.wire import encode
 from knockon.miner.simulate import Fleet
-from knockon.server.access.guard import CSRF_HEADER, SESSION_COOKIE
 from knockon.server.access.sessions import csrf_token
+from knockon.server.web.guard import CSRF_HEADER, SESSION_COOKIE
 from tests.server.sources.test_remote_write import snappy, written
 from tests.server.support import DB_THEN_WEB, TOKEN, Api, event, linear_model, serving_apart, webhook
 from tests.support import run_knockon

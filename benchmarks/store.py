@@ -12,8 +12,8 @@ import pandas as pd
 from benchmarks._harness import best_seconds, print_table
 from benchmarks._samples import HOSTS, INTERVAL_S, START, sample_store
 from knockon.analysis.sandbox import Sandbox
+from knockon.sources.duck import connect
 from knockon.store import read_events
-from knockon.store.duck import connect
 
 FORMS = {
     "epoch.csv": "epoch(moment)::BIGINT",

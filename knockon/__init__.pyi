@@ -1,8 +1,8 @@
 from .core.errors import InputError as InputError
-from .miner.causes import mine as mine
 from .miner.itemsets import association_rules as association_rules
 from .miner.itemsets import frequent_itemsets as frequent_itemsets
 from .miner.itemsets import read_baskets as read_baskets
-from .scoring.pmml import load_model as load_model
+from .miner.rules import mine as mine
+from .pmml import load_model as load_model
 
 __version__: str

@@ -10,7 +10,6 @@ import click
 import pytest
 
 from knockon.cli import main
-from tests.limits import stated_limits, trials
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -51,7 +50,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
-
-
-def test_every_stated_limit_is_tried_and_every_tried_limit_is_stated():
-    assert sorted(stated_limits()) == sorted(trials())

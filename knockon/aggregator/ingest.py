@@ -9,10 +9,10 @@ from typing import NoReturn
 
 import aiomqtt
 
+from knockon.aggregator.host_registry import Roster
 from knockon.aggregator.intake import Accepted, accept_parcels
 from knockon.aggregator.journal import Journal, JournalError
 from knockon.aggregator.journal_thread import JournalThread
-from knockon.aggregator.roster import Roster
 from knockon.core import wire
 from knockon.core.daemon import race
 from knockon.core.errors import InputError, KnockonError

@@ -9,12 +9,12 @@ from functools import partial
 from typing import NoReturn, Self
 
 from knockon.aggregator.broker import embedded_broker
+from knockon.aggregator.host_registry import Roster
 from knockon.aggregator.ingest import Ingest
 from knockon.aggregator.intake import accept_submitted
 from knockon.aggregator.journal import Journal, JournalError
 from knockon.aggregator.journal_thread import JournalThread
-from knockon.aggregator.news import HostNews, next_entries
-from knockon.aggregator.roster import Roster
+from knockon.aggregator.pending_updates import HostNews, next_entries
 from knockon.aggregator.settings import AdminSettings
 from knockon.aggregator.upload import Uploader
 from knockon.core.daemon import race, wait_at_most

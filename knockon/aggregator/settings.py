@@ -14,7 +14,7 @@ from knockon.core.names import MAX_NAME_LENGTH
 from knockon.core.requests import check_interval
 from knockon.core.settings import Settings
 from knockon.core.times import Duration
-from knockon.store.options import Retention
+from knockon.sources.options import Retention
 
 
 class AdminSettings(Settings, frozen=True, kw_only=True):

@@ -13,7 +13,8 @@ from knockon.aggregator.settings import AdminSettings
 from knockon.core.daemon import Trouble, back_off, in_background, wait_at_most
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.link import HostStatus
-from knockon.store import Heartbeat, Store
+from knockon.sources.shapes import Heartbeat
+from knockon.store import Store
 
 _APPEND_BYTES = 16 * 2**20
 

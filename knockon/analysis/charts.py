@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from knockon.analysis.syntax import sql_errors
 from knockon.core.errors import InputError, did_you_mean
-from knockon.store.cells import is_number, is_text
-from knockon.store.duck import connect, identifier, rows_of
-from knockon.store.text import distinct_names, json_rows, json_values
+from knockon.render.tables import json_rows, json_values
+from knockon.sources.cells import is_number, is_text
+from knockon.sources.columns import distinct_names
+from knockon.sources.duck import connect, identifier, rows_of
 
 CHART_KINDS = ("series", "histogram", "scatter", "heatmap")
 

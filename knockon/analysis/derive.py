@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from knockon.analysis.functions import add_functions
 from knockon.analysis.syntax import parse_expression, sql_errors
 from knockon.core.errors import InputError, did_you_mean
+from knockon.sources.cells import is_number
+from knockon.sources.duck import connect, identifier
 from knockon.store import Store
 from knockon.store.attributes import FOLDER, Attribute, Level
-from knockon.store.cells import is_number
-from knockon.store.duck import connect, identifier
 from knockon.store.records import RESERVED, attribute_names
 from knockon.store.scope import case_condition, case_expression, telling_of_other_hosts
 from knockon.store.sql import Views

@@ -9,9 +9,10 @@ import pyarrow as pa
 from knockon.analysis.functions import add_functions
 from knockon.analysis.syntax import Syntax, sql_errors
 from knockon.core.errors import InputError
-from knockon.store import ReadOptions, Source, Store
+from knockon.sources.duck import connect
+from knockon.sources.options import ReadOptions
+from knockon.store import Source, Store
 from knockon.store.attributes import Attribute
-from knockon.store.duck import connect
 from knockon.store.sql import TABLES, Views
 
 _EXPLAIN = re.compile(r"^\s*explain\s+(analyze\s+|\([\w\s,]*\))?", re.IGNORECASE)
@@ -56,8 +57,8 @@ def define_views(views: Views, derived: Sequence[Attribute], syntax: Syntax) -> 
 def _add_files(
     database: duckdb.DuckDBPyConnection, files: Sequence[Source], options: ReadOptions | None
 ) -> None:
+    from knockon.sources.merge import merge_events
     from knockon.store import read_events, read_samples, source_kind
-    from knockon.store.merge import merge_events
 
     kinds = [source_kind(file, options) for file in files]
     for kind, read in (("events", read_events), ("samples", read_samples)):

@@ -13,8 +13,8 @@ from knockon.analysis.query import define_views
 from knockon.analysis.sandbox import MAX_ANSWER_BYTES, MAX_MEMORY_BYTES, Question, Reply
 from knockon.analysis.syntax import Syntax, sql_errors
 from knockon.core.errors import InputError, KnockonError, did_you_mean
+from knockon.sources.duck import connect
 from knockon.store import Store, StoreError
-from knockon.store.duck import connect
 from knockon.store.sql import TABLES, Views
 
 _TABLE_FUNCTIONS = ("range", "generate_series", "unnest")

@@ -7,8 +7,8 @@ from itertools import chain
 
 import pyarrow as pa
 
-from knockon.store.cells import is_number
-from knockon.store.text import ENCODINGS, terminal_safe, text_values
+from knockon.render.tables import ENCODINGS, terminal_safe, text_values
+from knockon.sources.cells import is_number
 
 _SLICE_ROWS = 1 << 14
 

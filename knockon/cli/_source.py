@@ -32,7 +32,7 @@ def source_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_read_options(columns: tuple[str, ...], **arguments: Any) -> None:
-        from knockon.store.options import ReadOptions
+        from knockon.sources.options import ReadOptions
 
         names = ("timezone", "date_order", "skip_bad_rows", "since", "until")
         options = ReadOptions(_roles(columns), **{name: arguments.pop(name) for name in names})

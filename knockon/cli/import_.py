@@ -6,8 +6,8 @@ from knockon.cli._progress import show_progress
 from knockon.cli._source import source_options
 
 if TYPE_CHECKING:
+    from knockon.sources.options import ReadOptions
     from knockon.store.importing import Kind
-    from knockon.store.options import ReadOptions
 
 
 @click.command("import")

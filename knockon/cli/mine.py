@@ -13,7 +13,7 @@ from knockon.cli._options import DURATION, cluster_option, format_option
 from knockon.cli._progress import show_progress
 from knockon.cli._source import source_options
 from knockon.core.errors import InputError, KnockonError
-from knockon.store.options import ReadOptions
+from knockon.sources.options import ReadOptions
 
 log = logging.getLogger(__name__)
 
@@ -60,9 +60,9 @@ def command(
     SOURCE is a store, a Prometheus URL, or a CSV, TSV, JSON, JSON Lines or Parquet file of events.
     """
     from knockon.cli._output import print_rows
-    from knockon.miner.causes import mine
-    from knockon.miner.causes.wording import rule_table, sentences
-    from knockon.store.text import terminal_safe
+    from knockon.miner.rules import mine
+    from knockon.render.rule_text import rule_table, sentences
+    from knockon.render.tables import terminal_safe
 
     if html and not html.parent.is_dir():
         raise InputError(f"--html: there is no folder {html.parent}")
@@ -83,7 +83,7 @@ def command(
     for note in found.notes:
         click.echo(terminal_safe(note), err=True)
     if html:
-        from knockon.miner.report import write_report
+        from knockon.render.report import write_report
 
         write_report(found, html, Path(source).name)
 

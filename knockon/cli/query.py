@@ -6,7 +6,7 @@ from knockon.cli._options import format_option
 from knockon.cli._source import table_options
 
 if TYPE_CHECKING:
-    from knockon.store.options import ReadOptions
+    from knockon.sources.options import ReadOptions
 
 
 @click.command("query")

@@ -5,7 +5,7 @@ import gc
 import click
 
 from knockon.cli._source import source_options
-from knockon.store.options import ReadOptions
+from knockon.sources.options import ReadOptions
 
 
 @click.command()
@@ -20,8 +20,9 @@ def command(source: str, rules_file: str, read_options: ReadOptions) -> None:
     Prints warnings, incidents and absences as JSON lines, then a summary on standard error.
     """
     from knockon.core.rules import read_rules
-    from knockon.scoring.live.replay import Summary, json_lines, replay
-    from knockon.store import iter_events, read_events
+    from knockon.scoring.replay import Summary, json_lines, replay
+    from knockon.sources.shapes import iter_events
+    from knockon.store import read_events
 
     rules, summary = read_rules(rules_file), Summary()
     gc.disable()  # The scorer leaves no cycles behind, and looking for them is a fifth of the work.

@@ -23,17 +23,17 @@ def command(model_file: Path, source: str, keep: tuple[str, ...], output_format:
 
     With - for SOURCE, reads JSON lines from standard input and answers each at once, as a JSON line.
     """
-    from knockon.scoring.pmml import load_model
+    from knockon.pmml import load_model
 
     model = load_model(model_file)
     if source == "-":
-        from knockon.scoring.pmml.lines import score_lines
+        from knockon.scoring.models.score_lines import score_lines
 
         for answer in score_lines(model, sys.stdin.buffer, keep):
             sys.stdout.buffer.write(answer)
             sys.stdout.buffer.flush()
     else:
         from knockon.cli._output import print_rows
-        from knockon.scoring.pmml.sources import score_source
+        from knockon.scoring.models.score_source import score_source
 
         print_rows(score_source(model, source, keep), output_format)

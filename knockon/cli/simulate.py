@@ -42,7 +42,7 @@ def command(
 ) -> None:
     """Make a synthetic fleet's events, with its true rules."""
     from knockon.miner.simulate import Fleet, paper_pieces, plan_fleet, stretches
-    from knockon.miner.simulate.files import write_events
+    from knockon.render.table_files import write_events
 
     if table:
         if not (sizes := re.fullmatch(r"n?(\d+) *[x×a] *(\d+) *[x×t] *(\d+)", table.strip().lower())):

@@ -10,7 +10,7 @@ from knockon.cli._progress import show_progress
 from knockon.cli._source import source_options
 from knockon.core.errors import InputError
 from knockon.learn.settings import Training
-from knockon.store.options import ReadOptions
+from knockon.sources.options import ReadOptions
 
 _DEFAULTS = Training()
 

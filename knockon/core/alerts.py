@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 
 from msgspec import Struct
 
-from knockon.core.events import Event, Item, Severity
+from knockon.core.events import Event, Item, Labels, Severity
 from knockon.core.rules import Rule
 
 AlertKind = Literal["warning", "incident", "absence"]
@@ -29,7 +29,7 @@ def rule_id(rule: Rule) -> str:
     return stable_id(antecedent, rule.consequent.host or "", rule.consequent.event)
 
 
-class EarlyWarning(Struct, tag_field="kind", tag="warning", gc=False):
+class Prediction(Struct, tag_field="kind", tag="warning", gc=False):
     """A rule's antecedent was complete at `time`, so its consequent is expected."""
 
     kind: ClassVar[AlertKind] = "warning"
@@ -59,6 +59,17 @@ class Evidence(Struct, frozen=True, gc=False):
     confidence: float | None = None
 
 
+class Suspect(Struct, frozen=True, gc=False):
+    """A thing that may have caused an incident: a pod, a service, a node, a host or a change."""
+
+    name: str  # as in its label, without a port
+    labels: Labels  # those that pick it out
+    probability: float
+    why: tuple[str, ...]  # sentences, the weightiest first
+    level: str = "host"  # the label that names it, or "host" or "change"
+    hosts: tuple[str, ...] = ()  # of the incident's events that belong to it
+
+
 class Incident(Struct, tag_field="kind", tag="incident", omit_defaults=True, gc=False):
     """Events that belong together. One with no evidence is the cause, or a repeat of another."""
 
@@ -73,6 +84,9 @@ class Incident(Struct, tag_field="kind", tag="incident", omit_defaults=True, gc=
     acknowledged_by: str | None = None
     resolved_at: float | None = None
     merged_into: str | None = None  # the id of the incident that took its events
+    suspects: list[Suspect] = []  # the likeliest first
+    flapping: bool = False
+    resolved_by: str | None = None  # the person, if it was resolved by hand
 
     @property
     def time(self) -> float:
@@ -81,7 +95,7 @@ class Incident(Struct, tag_field="kind", tag="incident", omit_defaults=True, gc=
     @property
     def id(self) -> str:
         first = self.events[0]
-        return stable_id(self.kind, float(first.time), first.host, first.event)
+        return stable_id(self.kind, float(first.time), *first.series.parts())
 
 
 class Absence(Struct, tag_field="kind", tag="absence", gc=False):
@@ -107,4 +121,4 @@ class Absence(Struct, tag_field="kind", tag="absence", gc=False):
         return stable_id(self.kind, float(self.time), self.expected.host, self.expected.event)
 
 
-Alert = EarlyWarning | Incident | Absence
+Alert = Prediction | Incident | Absence

@@ -1,33 +1,91 @@
 """What a fleet reports. Times are seconds since the epoch, in UTC."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-Severity = Literal["info", "warning", "critical"]
-SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
+Severity = Literal["change", "info", "warning", "critical"]
+SEVERITIES: tuple[Severity, ...] = ("change", "info", "warning", "critical")
+"""Lowest first. A `change` is a deploy or other deliberate act. Like `info`, it never notifies."""
+
+Labels = dict[str, str]
+"""Shared between events to save memory, so never changed in place."""
+
+
+class Series(NamedTuple):
+    """What tells one alert from another. An event is a series and a time."""
+
+    host: str
+    event: str
+    labels: frozenset[tuple[str, str]] = frozenset()
+
+    @classmethod
+    def of(cls, host: str, event: str, labels: Labels) -> "Series":
+        return cls(host, event, frozenset(labels.items())) if labels else cls(host, event)
+
+    def parts(self) -> tuple[object, ...]:
+        """The series in a fixed order, for ids that must be the same in every process.
+
+        >>> Series.of("db1", "disk_full", {"mount": "/", "env": "prod"}).parts()
+        ('db1', 'disk_full', ('env', 'prod'), ('mount', '/'))
+        """
+        return (self.host, self.event, *sorted(self.labels))
+
+
+EventKey = tuple[float, Series]
+"""What a start shares with its end, and with any copy of it."""
 
 
 class Item(Struct, frozen=True, kw_only=True, gc=False):
-    """An event kind on one host or, where `host` is None, on any."""
+    """An event kind with the labels that matter to it, on one host or, where `host` is None, on any."""
 
     host: str | None = None
     event: str
+    labels: Labels = {}
+
+    def __hash__(self) -> int:
+        return hash((self.host, self.event, frozenset(self.labels.items())))
 
     def __str__(self) -> str:
-        return self.event if self.host is None else f"{self.host} {self.event}"
+        """
+        >>> print(Item(host="db1", event="DiskFull", labels={"mountpoint": "/"}))
+        db1 DiskFull{mountpoint="/"}
+        """
+        name = self.event if self.host is None else f"{self.host} {self.event}"
+        pairs = ", ".join(f'{label}="{value}"' for label, value in sorted(self.labels.items()))
+        return f"{name}{{{pairs}}}" if pairs else name
 
 
 class Event(Struct, frozen=True, omit_defaults=True, gc=False):
-    """One occurrence. Its end travels as a second record, with the same `time` and with `end` set."""
+    """One occurrence. Its end travels as a second record, with the same `key` and with `end` set."""
 
-    time: float
+    time: float  # when it fired
     host: str
     event: str
     severity: Severity = "warning"
     end: float | None = None
     lasting: bool = False  # on a start: the event is active until its end arrives
     detail: str = ""  # for people, such as the attributes that a model blames; it is not stored or mined
+    onset: float | None = None  # when its condition began, if that is known to be before `time`
+    labels: Labels = {}  # as they came, without `alertname`
+    annotations: Labels = {}  # `summary`, `description`, `runbook_url`, `source_url`; no part of its identity
+    expired: bool = False  # on an end: its source stopped sending it, and never said that it had recovered
+
+    @property
+    def series(self) -> Series:
+        return Series.of(self.host, self.event, self.labels)
+
+    @property
+    def key(self) -> EventKey:
+        return self.time, self.series
+
+    @property
+    def began(self) -> float:
+        """Its onset, by which events are put in order."""
+        return self.time if self.onset is None else self.onset
+
+    def __hash__(self) -> int:
+        return hash((self.time, self.host, self.event))
 
 
 class Sample(Struct, frozen=True, gc=False):

@@ -61,6 +61,7 @@ class Rule(Struct, frozen=True, kw_only=True):
 
     antecedent: Annotated[tuple[Item, ...], Meta(min_length=1)]
     consequent: Item
+    same: tuple[str, ...] = ()  # labels whose values both sides must share; "host" stands for the host
     count: int = 0
     episodes: int = 0  # of the antecedent within the lifetime; the consequent followed `count` of them
     confidence: Share

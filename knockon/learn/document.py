@@ -9,7 +9,7 @@ from lxml import etree
 
 from knockon.core.errors import InputError
 from knockon.learn.schema import Schema
-from knockon.scoring.trigger import TRIGGER_EXTENSION, Trigger
+from knockon.scoring.models.trigger import TRIGGER_EXTENSION, Trigger
 
 Element = etree._Element
 Expression = Element | str | float

@@ -10,7 +10,7 @@ from knockon.learn.prepare import Part
 from knockon.learn.schema import find_column
 from knockon.learn.settings import Training
 from knockon.learn.sites import read_sites, shareable
-from knockon.store.options import ReadOptions
+from knockon.sources.options import ReadOptions
 
 MIN_PART_ROWS = 20_000
 

@@ -18,7 +18,7 @@ from knockon.learn.learner import Learner, Report
 from knockon.learn.registry import check_training, load_learner
 from knockon.learn.settings import Training
 from knockon.learn.sources import read_tables
-from knockon.store.options import ReadOptions
+from knockon.sources.options import ReadOptions
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from knockon.core.alerts import Absence, Alert, AlertKind, EarlyWarning, Evidence, Incident, stable_id
+from knockon.core.alerts import Absence, Alert, AlertKind, Evidence, Incident, Prediction, stable_id
 from knockon.core.events import SEVERITIES, Event, Item, Severity
 from knockon.core.times import format_duration, format_time
 
@@ -66,8 +66,8 @@ def notice_of(alert: Alert, dashboard_url: str | None) -> Notice:
         title, lines, details = _incident(alert)
     else:
         subject, path = alert.expected, "/"
-        title, lines, details = _warning(alert) if isinstance(alert, EarlyWarning) else _absence(alert)
-    if state == "open" and not isinstance(alert, EarlyWarning) and alert.acknowledged_by is not None:
+        title, lines, details = _warning(alert) if isinstance(alert, Prediction) else _absence(alert)
+    if state == "open" and not isinstance(alert, Prediction) and alert.acknowledged_by is not None:
         state, lines = "acknowledged", [f"Acknowledged by {alert.acknowledged_by}.", *lines]
     return Notice(
         id=alert.id,
@@ -145,7 +145,7 @@ def _incident(incident: Incident) -> tuple[str, list[str], dict[str, Any]]:
     return title, lines, details
 
 
-def _warning(warning: EarlyWarning) -> tuple[str, list[str], dict[str, Any]]:
+def _warning(warning: Prediction) -> tuple[str, list[str], dict[str, Any]]:
     soon = f"within {format_duration(warning.by - warning.time)}"
     if warning.likely_at is not None:
         soon = f"in about {format_duration(warning.likely_at - warning.time)}"

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from knockon.core.alerts import Alert
 from knockon.core.daemon import Trouble, race
 from knockon.core.errors import InputError
-from knockon.notify.courier import Courier
+from knockon.notify.delivery import Courier
 from knockon.notify.notices import notice_of
 from knockon.notify.outbox import Delivery, Outbox, ReceiverStatus
 from knockon.notify.routing import Silence

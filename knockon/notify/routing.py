@@ -27,7 +27,7 @@ class Route(Settings, frozen=True, kw_only=True):
 
     def items_of(self, alert: Alert) -> set[Item]:
         """The alert's items that take this route."""
-        wanted = SEVERITIES[max(SEVERITIES.index(self.min_severity), 1) :]  # `info` never notifies
+        wanted = SEVERITIES[max(SEVERITIES.index(self.min_severity), 2) :]  # `info` never notifies
         if alert.severity not in wanted or alert.kind not in self.alerts:
             return set()
         if isinstance(alert, Incident):

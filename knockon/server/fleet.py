@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from knockon.core.link import Hello, HostStatus, Status
 from knockon.core.thresholds import Threshold
 from knockon.core.wire import Gap
-from knockon.scoring.live import LiveScorer
+from knockon.scoring import LiveScorer
 from knockon.server.access import Caller, Projects, Quota, Refused
 
 MAX_HOSTS = 100_000

@@ -15,8 +15,8 @@ from msgspec import Struct, structs
 from knockon.core.errors import InputError
 from knockon.core.events import Event
 from knockon.core.requests import literal_brackets
-from knockon.scoring.live.models import Binding, BoundModel, LiveModels, ModelBinding
-from knockon.scoring.pmml import Model, load_model
+from knockon.pmml import Model, load_model
+from knockon.scoring.models.live import Binding, BoundModel, LiveModels, ModelBinding
 from knockon.server.access import Caller, Projects, Quota, Refused
 from knockon.server.changes import Changes
 from knockon.server.state import Shelf, State

@@ -11,8 +11,8 @@ from knockon.analysis.sandbox import Sandbox
 from knockon.core.daemon import Trouble
 from knockon.core.requests import Orders
 from knockon.notify import Notifier
-from knockon.scoring.live import LiveScorer
-from knockon.scoring.live.models import LiveModels
+from knockon.scoring import LiveScorer
+from knockon.scoring.models.live import LiveModels
 from knockon.server.access import ACCESS_FILE, Access
 from knockon.server.changes import Changes
 from knockon.server.fleet import Fleet
@@ -23,8 +23,8 @@ from knockon.server.pipeline import Checkpoint, Pipeline
 from knockon.server.recall import Recalls
 from knockon.server.requests import Requests
 from knockon.server.rulebook import Rulebook
+from knockon.server.series_watch import SeriesWatch
 from knockon.server.settings import ServerSettings
-from knockon.server.sources.series import SeriesWatch
 from knockon.server.state import STATE_FILE, State
 from knockon.store import Store
 

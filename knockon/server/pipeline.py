@@ -21,12 +21,12 @@ from knockon.core.events import Event, Sample
 from knockon.core.link import Entries
 from knockon.core.wire import encode
 from knockon.notify import Notifier
-from knockon.scoring.live import LiveScorer, Update
-from knockon.scoring.live.models import LiveModels
+from knockon.scoring import LiveScorer, Update
+from knockon.scoring.models.live import LiveModels
 from knockon.server.fleet import Fleet, Registry, SiteRecord
 from knockon.server.forking import encode_in_a_fork
 from knockon.server.history import History
-from knockon.server.sources.series import FiringSeries, SeriesWatch
+from knockon.server.series_watch import FiringSeries, SeriesWatch
 from knockon.server.state import State, put_record
 
 CHECKPOINT_EVERY_S = 10

@@ -13,7 +13,7 @@ from knockon.core.daemon import in_background
 from knockon.core.errors import KnockonError
 from knockon.core.events import Item
 from knockon.core.rules import Rule, RuleSet
-from knockon.scoring.live import LiveScorer
+from knockon.scoring import LiveScorer
 from knockon.server.access import Projects, Quota, Refused
 from knockon.server.changes import Changes
 from knockon.server.state import Shelf, State

@@ -19,13 +19,13 @@ from knockon.aggregator.settings import parse_listen
 from knockon.core.daemon import in_background, race
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.folders import own_folder
-from knockon.server.api.problems import is_our_fault
-from knockon.server.app import build_app
 from knockon.server.jobs.schedule import mine_on_schedule
 from knockon.server.links import follow_embedded
 from knockon.server.node import Node
 from knockon.server.pauses import keep_pauses_short
 from knockon.server.settings import ServerSettings
+from knockon.server.web.api.problems import is_our_fault
+from knockon.server.web.app import build_app
 from knockon.store import Store, StoreError
 
 _STORE_WAIT_S = 5

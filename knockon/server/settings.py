@@ -13,9 +13,9 @@ from knockon.core.rules import By
 from knockon.core.settings import Settings
 from knockon.core.times import Duration
 from knockon.notify import NotifySettings
-from knockon.scoring.live import LiveSettings
-from knockon.scoring.live.models import ModelBinding
-from knockon.server.sources.labels import PrometheusSettings
+from knockon.scoring import LiveSettings
+from knockon.scoring.models.live import ModelBinding
+from knockon.sources.prometheus.settings import PrometheusSettings
 
 
 class TlsSettings(Settings, frozen=True, kw_only=True):

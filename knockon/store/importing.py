@@ -10,13 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.core.progress import Progress, no_progress
-from knockon.store.columns import refuse_case_twins
-from knockon.store.merge import merge_events
-from knockon.store.options import ReadOptions
-from knockon.store.records import Arrival, fit_attributes
-from knockon.store.shapes import to_seconds, within
-from knockon.store.snapshot import Snapshot, among
-from knockon.store.sources import (
+from knockon.sources.columns import refuse_case_twins
+from knockon.sources.merge import merge_events
+from knockon.sources.options import ReadOptions
+from knockon.sources.shapes import to_seconds, within
+from knockon.store.reading import (
     Source,
     is_prometheus,
     is_store,
@@ -24,6 +22,8 @@ from knockon.store.sources import (
     read_events,
     read_samples,
 )
+from knockon.store.records import Arrival, fit_attributes
+from knockon.store.snapshot import Snapshot, among
 from knockon.store.store import Store
 
 Kind = Literal["events", "samples"]
@@ -101,7 +101,7 @@ def _unseen(chunk: pa.Table, stored: Snapshot) -> pa.Table:
     nearby = stored.between(first, last + 1)
     if not nearby.files:
         return chunk
-    from knockon.store.duck import connect, identifier
+    from knockon.sources.duck import connect, identifier
 
     database = connect()
     database.register("chunk", chunk)

@@ -14,13 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.core.times import DAY_S
-from knockon.store.files.parquet import ParquetRows
-from knockon.store.merge import merge_events
-from knockon.store.options import ReadOptions
-from knockon.store.reader import Reader
-from knockon.store.shapes import EVENTS
+from knockon.sources.files.parquet import ParquetRows
+from knockon.sources.merge import merge_events
+from knockon.sources.options import ReadOptions
+from knockon.sources.reader import Reader
+from knockon.sources.shapes import EVENTS
+from knockon.store.reading import Source, is_prometheus, is_store, open_reader, open_store, read_events
 from knockon.store.snapshot import DataFile, Snapshot, among
-from knockon.store.sources import Source, is_prometheus, is_store, open_reader, open_store, read_events
 from knockon.store.store import Store
 
 _ROWS_THAT_FIT = 20_000_000

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from knockon.core.errors import InputError
 from knockon.core.events import SEVERITIES
 from knockon.core.times import DAY_S
-from knockon.store.shapes import EVENTS, MAX_ATTRIBUTES, SAMPLE_KEYS, TIME, Heartbeat, to_times
+from knockon.sources.shapes import EVENTS, MAX_ATTRIBUTES, SAMPLE_KEYS, TIME, Heartbeat, to_times
 from knockon.store.table import BOOKKEEPING
 
 # `_row` names a sample for good, wherever compaction moves it.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from knockon.sources.duck import literal
 from knockon.store.attributes import Attribute, Level
-from knockon.store.duck import literal
 from knockon.store.records import attribute_names
 from knockon.store.snapshot import among
 from knockon.store.store import Store

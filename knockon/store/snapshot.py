@@ -9,8 +9,8 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from knockon.sources.shapes import to_seconds, to_times, within
 from knockon.store.location import Location
-from knockon.store.shapes import to_seconds, to_times, within
 
 _STATISTICS_STEP_S = 0.001  # Delta rounds the times in its statistics down to this
 

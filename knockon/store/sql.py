@@ -10,11 +10,11 @@ import pyarrow as pa
 from knockon.core.errors import KnockonError
 from knockon.core.events import SEVERITIES
 from knockon.core.rules import Rule
+from knockon.sources.duck import connect, identifier, literal
+from knockon.sources.shapes import SAMPLE_KEYS, TIME
 from knockon.store.attributes import Attribute
-from knockon.store.duck import connect, identifier, literal
 from knockon.store.records import attribute_names
 from knockon.store.scope import Scope
-from knockon.store.shapes import SAMPLE_KEYS, TIME
 from knockon.store.snapshot import Snapshot, among
 from knockon.store.store import Store
 

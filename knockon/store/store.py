@@ -11,12 +11,12 @@ import pyarrow as pa
 from knockon.core.errors import InputError, did_you_mean
 from knockon.core.events import Event, Sample
 from knockon.core.rules import RULES_VERSION, RuleSet
+from knockon.sources.merge import merge_events
+from knockon.sources.options import Retention
+from knockon.sources.shapes import EVENTS, SAMPLE_KEYS, Heartbeat, events_table, samples_table
 from knockon.store.attributes import Attributes
 from knockon.store.location import Location, StoreError
-from knockon.store.merge import merge_events
-from knockon.store.options import Retention
 from knockon.store.records import HEARTBEATS, SAMPLES, Arrival, attribute_names, fit_attributes
-from knockon.store.shapes import EVENTS, SAMPLE_KEYS, Heartbeat, events_table, samples_table
 from knockon.store.snapshot import Snapshot
 from knockon.store.table import Table, Transaction
 

@@ -12,8 +12,8 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from knockon.sources.shapes import TIME
 from knockon.store.location import Location
-from knockon.store.shapes import TIME
 from knockon.store.snapshot import DataFile, Snapshot
 
 if TYPE_CHECKING:

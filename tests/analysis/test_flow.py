@@ -18,8 +18,9 @@ from knockon.core.events import Sample
 from knockon.core.rules import read_rules
 from knockon.core.thresholds import Detector, Threshold
 from knockon.core.times import Duration
-from knockon.store import Store, events_table, iter_events, read_events, samples_table
-from knockon.store.merge import merge_events
+from knockon.sources.merge import merge_events
+from knockon.sources.shapes import events_table, iter_events, samples_table
+from knockon.store import Store, read_events
 from tests.support import ROOT, outside_data, run_knockon
 
 EXAMPLES = ROOT / "configs" / "flows"

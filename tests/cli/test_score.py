@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from knockon.cli import main
-from tests.scoring.pmml.documents import apply, expression_document, field
+from tests.pmml.documents import apply, expression_document, field
 from tests.support import KNOCKON
 
 FIELDS = [field("cpu"), field("rack", "string")]

@@ -7,7 +7,7 @@ from sklearn.metrics import average_precision_score
 
 from knockon import load_model
 from knockon.core.errors import InputError
-from knockon.scoring.trigger import Trigger
+from knockon.scoring.models.trigger import Trigger
 from tests.learn.fleets import results, times, trained_on
 from tests.support import outside_data
 

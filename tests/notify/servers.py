@@ -10,7 +10,7 @@ from datetime import datetime
 import standardwebhooks
 from aiohttp import web
 
-from knockon.core.alerts import Absence, EarlyWarning, Incident
+from knockon.core.alerts import Absence, Incident, Prediction
 from knockon.core.events import Event, Item
 from knockon.core.settings import convert_settings
 from knockon.notify import Notifier, NotifySettings
@@ -29,7 +29,7 @@ def incident(*names, severity="critical", at=1798761600.0):
 def warning(name="web3 http_5xx", severity="critical", at=1798761600.0):
     host, event = name.split()
     because = (Event(at, "db1", "io_wait"),)
-    return EarlyWarning(at, Item(host=host, event=event), 0.82, at + 45, at + 600, because, "rule", severity)
+    return Prediction(at, Item(host=host, event=event), 0.82, at + 45, at + 600, because, "rule", severity)
 
 
 def absence(host="db1"):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from knockon.core.errors import InputError
 from knockon.core.events import Event, Sample
-from knockon.scoring.features import Feature, FeatureStream
+from knockon.scoring.models.features import Feature, FeatureStream
 
 FUNCTIONS = ["latest", "mean", "max", "rate", "count", "since"]
 readings = st.lists(st.tuples(st.integers(0, 60), st.integers(-9, 9)), max_size=40).map(sorted)

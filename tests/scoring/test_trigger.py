@@ -2,7 +2,7 @@ import pytest
 
 from knockon import load_model
 from knockon.core.errors import InputError
-from knockon.scoring.trigger import Trigger
+from knockon.scoring.models.trigger import Trigger
 from tests.support import ROOT
 
 

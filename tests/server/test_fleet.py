@@ -7,7 +7,7 @@ import pytest
 from knockon.core.events import Event
 from knockon.core.link import Hello, HostStatus, Status
 from knockon.core.wire import Gap, Heartbeat, Occurrence
-from knockon.scoring.live import LiveScorer
+from knockon.scoring import LiveScorer
 from knockon.server.access import Access
 from knockon.server.fleet import Fleet, Registry
 from knockon.store import Store

@@ -5,10 +5,11 @@ import pytest
 from knockon.core.alerts import Absence, Incident
 from knockon.core.events import Event, Item
 from knockon.miner.simulate import Fleet, simulate
-from knockon.scoring.live import LiveScorer
+from knockon.scoring import LiveScorer
 from knockon.server.history import History
 from knockon.server.state import State
-from knockon.store import iter_events, read_events
+from knockon.sources.shapes import iter_events
+from knockon.store import read_events
 
 
 def resolved(time, host, **more):

@@ -9,16 +9,6 @@ import pytest
 from tests.support import free_port, wait_for
 
 
-@pytest.fixture
-def file(tmp_path):
-    def write(content, name="input.csv"):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write
-
-
 @pytest.fixture(scope="module")
 def s3_endpoint():
     port = free_port()

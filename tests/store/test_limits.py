@@ -7,8 +7,9 @@ import pytest
 from knockon.analysis.query import query
 from knockon.core.errors import InputError
 from knockon.core.events import Sample
-from knockon.store import ReadOptions, Store, import_source, read_events, read_samples, stream_rows
-from knockon.store.files.unpack import Unpacked
+from knockon.sources.files.unpack import Unpacked
+from knockon.sources.options import ReadOptions
+from knockon.store import Store, import_source, read_events, read_samples, stream_rows
 
 MIB = 1 << 20
 HEADER = "time,host,event\n"

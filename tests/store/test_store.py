@@ -15,24 +15,18 @@ from knockon.analysis.query import query
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Event, Item, Sample
 from knockon.core.rules import Rule, RuleSet
+from knockon.sources.options import ReadOptions, Retention
+from knockon.sources.shapes import TIME, Heartbeat, events_table, iter_events, iter_samples, samples_table
 from knockon.store import (
-    Heartbeat,
-    ReadOptions,
-    Retention,
     Store,
     StoreError,
     event_periods,
-    events_table,
     import_source,
-    iter_events,
-    iter_samples,
     number_parts,
     read_events,
     read_numbers,
-    samples_table,
 )
 from knockon.store import importing as importing_module
-from knockon.store.shapes import TIME
 from knockon.store.table import ROW_GROUP_ROWS
 from tests.aggregator.support import open_site
 from tests.daemons import eventually

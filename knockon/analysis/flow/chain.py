@@ -13,7 +13,7 @@ from knockon.analysis.flow.steps import Before, step_sql
 from knockon.analysis.functions import add_functions
 from knockon.analysis.syntax import sql_errors
 from knockon.core.errors import InputError
-from knockon.store.duck import connect, identifier
+from knockon.sources.duck import connect, identifier
 
 
 class Chain:

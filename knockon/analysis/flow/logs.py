@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
-from knockon.store.duck import connect, identifier, literal, rows_of
-from knockon.store.files.unpack import Unpacked
+from knockon.sources.duck import connect, identifier, literal, rows_of
+from knockon.sources.files.unpack import Unpacked
 
 _BLOCK_BYTES = 16 << 20
 

@@ -13,9 +13,10 @@ from knockon.analysis.flow.spec import Mine, Sink
 from knockon.core.errors import InputError
 from knockon.core.progress import Progress
 from knockon.core.settings import convert_settings
-from knockon.store import import_source, read_events, read_samples, read_topology, source_kind
-from knockon.store.files.rows import BATCH_ROWS
-from knockon.store.text import ENCODINGS, terminal_safe
+from knockon.render.tables import ENCODINGS, terminal_safe
+from knockon.sources.files.rows import BATCH_ROWS
+from knockon.sources.topology import read_topology
+from knockon.store import import_source, read_events, read_samples, source_kind
 
 _ROW_FILES = (".csv", ".jsonl", ".json", ".parquet")
 
@@ -97,7 +98,7 @@ def _write(
 def _write_rules(
     settings: Mine, events: pa.Table, path: Path, cluster: str | None, progress: Progress
 ) -> str:
-    from knockon.miner.causes import mine
+    from knockon.miner.rules import mine
 
     found = mine(
         events,
@@ -109,7 +110,7 @@ def _write_rules(
         progress=progress,
     )
     if path.suffix.lower() == ".html":
-        from knockon.miner.report import write_report
+        from knockon.render.report import write_report
 
         write_report(found, path)
     else:

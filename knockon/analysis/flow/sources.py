@@ -18,11 +18,12 @@ import pyarrow.parquet as pq
 from knockon.analysis.flow.logs import read_log
 from knockon.analysis.flow.spec import Source
 from knockon.core.errors import InputError
-from knockon.store import EVENTS, Store, cells, read_events
-from knockon.store.duck import literal
-from knockon.store.reader import Reader
-from knockon.store.shapes import TIME
-from knockon.store.sources import is_prometheus, open_reader
+from knockon.sources import cells
+from knockon.sources.duck import literal
+from knockon.sources.reader import Reader
+from knockon.sources.shapes import EVENTS, TIME
+from knockon.store import Store, read_events
+from knockon.store.reading import is_prometheus, open_reader
 from knockon.store.sql import Views, chosen, merged_events
 
 _LOSES_DIGITS = {pa.int64(): r"^[-+]?(0\d|\d{19})", pa.float64(): r"^[-+]?(0\d|\d{16})"}

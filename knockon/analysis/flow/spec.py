@@ -12,8 +12,8 @@ from knockon.core.rules import By
 from knockon.core.settings import Settings, load_settings
 from knockon.core.thresholds import Threshold
 from knockon.core.times import Duration
-from knockon.store.options import ReadOptions
-from knockon.store.spellings import DateOrder
+from knockon.sources.options import ReadOptions
+from knockon.sources.spellings import DateOrder
 
 FLOW_VERSION = 1
 

@@ -14,8 +14,8 @@ from knockon.analysis.flow.thresholds import threshold_events
 from knockon.analysis.syntax import Syntax, is_host, parse_expression
 from knockon.core.errors import InputError, did_you_mean
 from knockon.core.thresholds import Threshold
-from knockon.store.cells import is_number
-from knockon.store.duck import identifier, literal
+from knockon.sources.cells import is_number
+from knockon.sources.duck import identifier, literal
 
 
 @dataclass

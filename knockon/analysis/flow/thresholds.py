@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from knockon.core.errors import InputError, did_you_mean
 from knockon.core.thresholds import Detector, Threshold
-from knockon.store.duck import identifier, literal
+from knockon.sources.duck import identifier, literal
 
 
 def threshold_events(

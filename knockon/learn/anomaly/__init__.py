@@ -24,8 +24,8 @@ from knockon.learn.prepare import Part
 from knockon.learn.rows import Rows
 from knockon.learn.schema import matches, note_left_out
 from knockon.learn.settings import Training
-from knockon.store.columns import USUAL_NAMES, find_column, plain
-from knockon.store.options import ReadOptions
+from knockon.sources.columns import USUAL_NAMES, find_column, plain
+from knockon.sources.options import ReadOptions
 
 MAX_ATTRIBUTES = 250  # the model grows with their square
 MIN_ROWS = 30

@@ -4,7 +4,7 @@ from knockon.learn.alerts import write_causes
 from knockon.learn.anomaly.normal import NOISE, RECENT_ROWS, SMOOTHING_ROWS, USUAL_ROWS, Normal
 from knockon.learn.document import Document, Element, Expression, apply, element, or_zero, weighted_sum
 from knockon.learn.schema import Schema
-from knockon.scoring.trigger import Trigger
+from knockon.scoring.models.trigger import Trigger
 
 SCORE, CAUSES = "anomaly_score", "anomaly_causes"
 

@@ -27,7 +27,8 @@ from knockon.learn.learner import Report
 from knockon.learn.rows import add
 from knockon.learn.schema import excluded, find_column, plain_label
 from knockon.learn.settings import Training
-from knockon.scoring.history import Histories
+from knockon.scoring.models.history import Histories
+from knockon.sources.options import ReadOptions
 
 MIN_OCCURRENCES = 5
 
@@ -36,7 +37,7 @@ log = logging.getLogger(__name__)
 
 def train_forecast(
     source: store.Source,
-    options: store.ReadOptions | None,
+    options: ReadOptions | None,
     training: Training,
     engine: Engine,
     progress: Progress,

@@ -12,8 +12,9 @@ from knockon.engine import Engine, Partitions
 from knockon.engine.arrays import Floats
 from knockon.learn.settings import Training
 from knockon.learn.sites import MIN_GROUP_ROWS, MIN_SITE_ROWS, read_sites, shareable, without_rare
-from knockon.scoring.features import ANY_EVENT
-from knockon.scoring.history import Histories
+from knockon.scoring.models.features import ANY_EVENT
+from knockon.scoring.models.history import Histories
+from knockon.sources.options import ReadOptions
 
 
 class Contents(NamedTuple):
@@ -23,7 +24,7 @@ class Contents(NamedTuple):
 
 
 def read_fleet(
-    source: store.Source, options: store.ReadOptions | None, training: Training, engine: Engine
+    source: store.Source, options: ReadOptions | None, training: Training, engine: Engine
 ) -> Partitions[Histories]:
     if training.federated:
         return read_sites(engine, _read_site, options, str(training.event))
@@ -33,7 +34,7 @@ def read_fleet(
         return engine.partitions(_of(events, run) for run in _deal(hosts, engine)).map(Histories.of)
     opened = source if isinstance(source, store.Store) else store.Store(source)
     runs = _deal(hosts | set(opened.sites()), engine)
-    span = (options or store.ReadOptions()).span
+    span = (options or ReadOptions()).span
     return engine.partitions((_of(events, run), run) for run in runs).map(_read_stored, opened, span)
 
 
@@ -80,7 +81,7 @@ def _read_stored(
     return Histories.of(events, opened.samples(*span, hosts))
 
 
-def _read_site(path: str, options: store.ReadOptions | None, event: str) -> Histories:
+def _read_site(path: str, options: ReadOptions | None, event: str) -> Histories:
     events = store.read_events(path, options)
     # Without their events, the hosts of a withheld kind would teach that its signs lead to nothing.
     struck = events["host"].filter(pc.equal(pc.utf8_lower(events["event"].cast(pa.string())), event.lower()))

@@ -14,8 +14,8 @@ from knockon.engine.arrays import Flags, Floats, Integers
 from knockon.engine.kernels import kernel
 from knockon.learn.forecast.terms import Term
 from knockon.learn.prepare import draw_lots, name_numbers
-from knockon.scoring.features import Feature
-from knockon.scoring.history import Histories
+from knockon.scoring.models.features import Feature
+from knockon.scoring.models.history import Histories
 
 TICKS_A_WINDOW = 2
 _FOLLOWED, _BUSY, _QUIET = range(3)

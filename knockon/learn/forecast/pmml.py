@@ -6,8 +6,8 @@ from knockon.learn.alerts import write_causes
 from knockon.learn.document import Document, Element, apply, or_zero
 from knockon.learn.forecast.hazard import Forecast
 from knockon.learn.forecast.terms import event_terms
-from knockon.scoring.features import ANY_EVENT
-from knockon.scoring.trigger import Trigger
+from knockon.scoring.models.features import ANY_EVENT
+from knockon.scoring.models.trigger import Trigger
 
 CHANCE, CAUSES = "probability", "causes"
 

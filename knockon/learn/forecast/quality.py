@@ -11,7 +11,7 @@ from knockon.learn.forecast.hazard import Forecast
 from knockon.learn.forecast.moments import Moments, Question
 from knockon.learn.learner import Report
 from knockon.learn.rows import add
-from knockon.scoring.features import MAX_WINDOW_S, Feature
+from knockon.scoring.models.features import MAX_WINDOW_S, Feature
 
 
 class Ranking(NamedTuple):

@@ -11,7 +11,7 @@ from knockon.learn.forecast.moments import Moments, Question
 from knockon.learn.forecast.terms import Term, event_terms, sample_features, sample_terms
 from knockon.learn.rows import add
 from knockon.learn.schema import Spread
-from knockon.scoring.features import ANY_EVENT, Feature
+from knockon.scoring.models.features import ANY_EVENT, Feature
 
 MOST_KINDS = 40
 MOST_SAMPLE_FEATURES = 30

@@ -10,7 +10,7 @@ import numpy as np
 from knockon.engine.arrays import Array
 from knockon.learn.document import Element, apply, or_zero
 from knockon.learn.schema import Spread
-from knockon.scoring.features import MAX_WINDOW_S, Feature
+from knockon.scoring.models.features import MAX_WINDOW_S, Feature
 
 # In multiples of the time to look ahead. At 10 minutes the longest are a day and a week.
 COUNT_WINDOWS = (0.1, 1, 6, 144, 1008)

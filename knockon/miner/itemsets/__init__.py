@@ -30,7 +30,7 @@ from knockon.miner.itemsets.events import event_transactions
 from knockon.miner.itemsets.rules import ConfidenceOver, RuleFinder, Rules
 from knockon.miner.itemsets.tables import itemset_table, rule_table
 from knockon.miner.itemsets.transactions import MinCount
-from knockon.store.options import ReadOptions
+from knockon.sources.options import ReadOptions
 
 __all__ = ["association_rules", "frequent_itemsets", "read_baskets"]
 

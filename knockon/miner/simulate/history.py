@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from knockon.core.events import SEVERITIES
 from knockon.core.rules import RuleSet
 from knockon.core.times import DAY_S
 from knockon.engine.arrays import Floats, Integers, expand
@@ -209,7 +208,7 @@ class _Stretch:
         row[order] = first_row + np.arange(len(order))
         host, kind = np.divmod(events.item[order], len(plan.kinds))
         clock_us = round(plan.fleet.clock_s * 1e6)
-        severity = np.array([1 + (name in CRITICAL_KINDS) for name in plan.kinds])
+        severity = np.array(["critical" if name in CRITICAL_KINDS else "warning" for name in plan.kinds])
         return pa.table(
             {
                 "time": pa.array(
@@ -218,7 +217,7 @@ class _Stretch:
                 ),
                 "host": pa.array(plan.hosts).take(host),
                 "event": pa.array(plan.kinds).take(kind),
-                "severity": pa.array(SEVERITIES).take(severity[kind]),
+                "severity": pa.array(severity).take(kind),
                 "origin": pa.array(ORIGINS).take(events.origin[order]),
                 "parent": row[events.parent[order]],
                 "storm": events.storm[order],

@@ -12,13 +12,14 @@ from knockon.core.errors import KnockonError
 from knockon.core.events import Event
 from knockon.core.rules import RuleSet
 from knockon.core.times import DAY_S
-from knockon.miner.causes.wording import rule_sentence, sentences
-from knockon.miner.report import write_report
 from knockon.miner.simulate import Fleet, score_rules, simulate
+from knockon.render.report import write_report
+from knockon.render.rule_text import rule_sentence, sentences
 from knockon.server.demo.stage import Stage, busy_cores, set_stage, until
 from knockon.server.jobs.schedule import put_rules_to_work
 from knockon.server.jobs.tasks import Mine
-from knockon.store import iter_events, read_events
+from knockon.sources.shapes import iter_events
+from knockon.store import read_events
 
 HOSTS, RULES, PAST_DAYS, FUTURE_DAYS = 20, 8, 14, 2
 LAGS_S = (3, 45)  # short, so that a knock-on can be waited for

@@ -14,9 +14,9 @@ from knockon.core.progress import Progress
 from knockon.core.requests import name_matcher
 from knockon.core.settings import decode_value
 from knockon.learn import train
-from knockon.miner.causes import mine
-from knockon.miner.causes.held import what_is_held
-from knockon.miner.causes.search import SECOND, Search
+from knockon.miner.rules import mine
+from knockon.miner.rules.held import what_is_held
+from knockon.miner.rules.search import SECOND, Search
 from knockon.server.jobs.tasks import (
     MODEL_FILE,
     RULES_FILE,
@@ -31,7 +31,8 @@ from knockon.server.jobs.tasks import (
     Step,
 )
 from knockon.server.samples import own_samples
-from knockon.store import ReadOptions, Store, is_store, read_events
+from knockon.sources.options import ReadOptions
+from knockon.store import Store, is_store, read_events
 
 _STEP_EVERY_S = 0.25
 

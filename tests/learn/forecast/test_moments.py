@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from knockon.core.events import Event
 from knockon.learn.forecast.moments import Question, count_moments, draw_moments
-from knockon.scoring.history import Histories
-from knockon.store import events_table
+from knockon.scoring.models.history import Histories
+from knockon.sources.shapes import events_table
 from tests.learn.fleets import START_S, times
 
 happenings = st.sets(st.tuples(st.integers(0, 300), st.sampled_from("ab"), st.sampled_from(["fail", "ping"])))

@@ -16,7 +16,7 @@ import knockon
 from knockon.core.events import Event
 from knockon.engine import ThreadEngine, open_engine
 from knockon.miner.itemsets import open_search
-from knockon.store import events_table
+from knockon.sources.shapes import events_table
 from tests.miner.itemsets import naive
 from tests.support import outside_data, run_knockon
 

@@ -15,7 +15,8 @@ from knockon.core.wire import Occurrence
 from knockon.server.access import Caller
 from knockon.server.jobs import schedule
 from knockon.server.jobs.tasks import Mine
-from knockon.store import Store, events_table
+from knockon.sources.shapes import events_table
+from knockon.store import Store
 from tests.server.support import (
     DB_THEN_WEB,
     agent_on,

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knockon.core.errors import InputError
-from knockon.server.sources.remote_write import read_series
+from knockon.sources.prometheus.remote_write import read_series
 from tests.server.support import linear_model, serving
 
 STALE = struct.unpack("<d", struct.pack("<Q", 0x7FF0000000000002))[0]

@@ -1,0 +1,78 @@
+"""The significant, direct, lagged rules in a fleet's events, with its schedules and storms.
+
+`run` has the stages in order. `screen` picks each effect's suspects, `curves` weighs them one by one,
+and `mixture` keeps those that no other explains. docs/method.md tells the whole story.
+"""
+
+from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from knockon.core.errors import InputError
+from knockon.core.events import Item
+from knockon.core.progress import Progress, no_progress
+from knockon.core.rules import By, RuleSet
+from knockon.core.times import parse_duration
+from knockon.engine import Engine, open_engine
+from knockon.miner.rules.held import what_is_held
+from knockon.miner.rules.run import Run
+from knockon.miner.rules.search import SECOND, Search
+from knockon.sources.options import ReadOptions
+from knockon.sources.topology import read_topology
+from knockon.store import Source, event_periods
+
+__all__ = ["mine"]
+
+
+def mine(
+    source: Source,
+    window: str | float = "10m",
+    *,
+    by: By = "host-event",
+    topology: str | Path | Iterable[tuple[str, str]] | None = None,
+    top: int | None = None,
+    effect: str | None = None,
+    min_count: int = 5,
+    cluster: str | Engine | None = None,
+    summaries: str | Path | None = None,
+    recall: Callable[[], None] | None = None,
+    progress: Progress = no_progress,
+    **reading: Any,
+) -> RuleSet:
+    """What `knockon mine` finds in a file, a store or a table; the result's `to_json()` is what it prints.
+
+    `reading` takes `since`, `until` and the other fields of `ReadOptions`. `recall` is called first
+    if the run needs events that agents are holding.
+    """
+    search = Search(round(parse_duration(window) * SECOND), by, min_count)
+    options = ReadOptions(**reading)
+    if top is not None and top < 1:
+        raise InputError("--top must be 1 or more")
+    if topology is not None and by != "event":
+        raise InputError("--topology needs --by event; without it, every pair of hosts is tried")
+    neighbours = read_topology(topology) if isinstance(topology, str | Path) else list(topology or ())
+    held = what_is_held(source, search, options)
+    if held and recall:
+        recall()
+        held = what_is_held(source, search, options)
+    with open_engine(cluster) as engine:
+        folder = None if summaries is None else Path(summaries).absolute()
+        found = Run(event_periods(source, options), search, engine, neighbours, folder, progress).rules()
+    if effect is not None and found.rules:
+        everything = len(found.rules)
+        found.rules = [rule for rule in found.rules if _matches(rule.consequent, effect)]
+        if not found.rules:
+            found.notes.append(
+                f"None of the {everything:,} rules has an effect that matches {effect!r}. "
+                "A pattern is tried on the event, on the host, and on both with a space between."
+            )
+    found.rules = found.rules[:top]
+    found.notes += held
+    return found
+
+
+def _matches(item: Item, pattern: str) -> bool:
+    return any(
+        fnmatchcase(name.lower(), pattern.lower()) for name in (item.event, item.host, str(item)) if name
+    )

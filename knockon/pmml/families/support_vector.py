@@ -1,0 +1,167 @@
+"""SupportVectorMachineModel."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from knockon.engine.arrays import Floats
+from knockon.engine.kernels import kernel
+from knockon.pmml.compiling.compiler import family
+from knockon.pmml.compiling.conversions import numeric
+from knockon.pmml.compiling.operations import look_up, total, weighted_sums
+from knockon.pmml.compiling.prediction import ModelResult, classify, is_classifier, winner
+from knockon.pmml.compiling.program import Value
+from knockon.pmml.compiling.scope import Scope
+from knockon.pmml.families.regression import predictor_field
+from knockon.pmml.reading.document import Element
+from knockon.pmml.reading.matrices import zeros
+from knockon.pmml.running.machine import Step, step_kernel
+
+_KERNELS = ("LinearKernelType", "PolynomialKernelType", "RadialBasisKernelType", "SigmoidKernelType")
+_LINEAR, _POLYNOMIAL, _RADIAL, _SIGMOID = range(len(_KERNELS))
+_LN2 = math.log(2)
+_EXP_TERMS = tuple(1 / math.factorial(order) for order in range(12))
+
+
+@family("SupportVectorMachineModel")
+def compile_support_vector_machines(model: Element, scope: Scope) -> ModelResult:
+    machines = model.some("SupportVectorMachine")
+    decisions = _decisions(model, machines, scope)
+    if not is_classifier(model):
+        return ModelResult(decisions[0])
+    label, highest_wins = scope.target.label, model.flag("maxWins")
+    rival = model.get("alternateBinaryTargetCategory")
+    paired = rival is not None or "alternateTargetCategory" in machines[0].attributes
+    if not paired and not model.option(
+        "classificationMethod", {"OneAgainstOne": True, "OneAgainstAll": False}, "OneAgainstAll"
+    ):
+        pairs = zip(machines, decisions, strict=True)
+        return ModelResult(
+            winner({label(machine["targetCategory"]): f if highest_wins else -f for machine, f in pairs})
+        )
+    votes: dict[str, list[Value]] = {}
+    for machine, decision in zip(machines, decisions, strict=True):
+        threshold = machine.number("threshold", model.number("threshold", 0))
+        wins = decision > threshold if highest_wins else decision < threshold
+        if (
+            rival is not None
+        ):  # In this older form, a machine gives about 1 for its category and 0 for the other.
+            wins = 1 - (decision < 0.5)
+        other = machine["alternateTargetCategory"] if rival is None else rival
+        votes.setdefault(label(machine["targetCategory"]), []).append(wins)
+        votes.setdefault(label(other), []).append(1 - wins)
+    labels = scope.target.in_order(votes)
+    return classify(labels, [total(votes[name]) / len(machines) for name in labels])
+
+
+def _decisions(model: Element, machines: Sequence[Element], scope: Scope) -> list[Value]:
+    dictionary, shape = model.one("VectorDictionary"), model.one(*_KERNELS)
+    fields = dictionary.one("VectorFields")
+    inputs = [
+        _input(entry, scope)
+        for entry in fields.all("FieldRef", "CategoricalPredictor") or [fields.one("FieldRef")]
+    ]
+    instances = dictionary.all("VectorInstance")
+    vectors, columns = zeros(len(inputs), len(instances), dictionary), {}
+    for column, instance in enumerate(instances):
+        vectors[:, column], columns[instance["id"]] = instance.numbers(len(inputs)), column
+    biases = [machine.one("Coefficients").number("absoluteValue", 0) for machine in machines]
+    if model.option("svmRepresentation", {"Coefficients": True, "SupportVectors": False}, "SupportVectors"):
+        weights = [_coefficients(machine, len(inputs)) for machine in machines]
+        return weighted_sums(scope.program, inputs, np.transpose(weights), biases)
+    alphas = zeros(len(machines), len(instances), model)
+    for line, machine in zip(alphas, machines, strict=True):
+        used = machine.within("SupportVectors", "SupportVector")
+        for vector, coefficient in zip(used, _coefficients(machine, len(used)), strict=True):
+            if vector["vectorId"] not in columns:
+                vector.refuse(f"names the unknown vector {vector['vectorId']!r}")
+            line[columns[vector["vectorId"]]] += coefficient
+    if _KERNELS.index(shape.tag) == _LINEAR:
+        return weighted_sums(scope.program, inputs, vectors @ alphas.T, biases)
+    numbers = [*(shape.number(name, 1) for name in ("gamma", "coef0", "degree")), *biases]
+    table, kind = np.vstack([vectors, alphas]), _KERNELS.index(shape.tag)
+    return scope.program.add(_decide, inputs, len(machines), table=table, numbers=numbers, integers=[kind])
+
+
+def _input(entry: Element, scope: Scope) -> Value:
+    if entry.tag == "FieldRef":
+        return numeric(scope.evaluate(entry, scope), entry)
+    value = scope.field(predictor_field(entry), entry)
+    return look_up(value, {scope.program.encode(entry["value"], value.data_type, entry): 1}, default=0)
+
+
+def _coefficients(machine: Element, count: int) -> list[float]:
+    coefficients = [entry.number("value", 0) for entry in machine.one("Coefficients").all("Coefficient")]
+    if len(coefficients) != count:
+        machine.refuse(f"has {len(coefficients)} coefficients where {count} are needed")
+    return coefficients
+
+
+@step_kernel
+def _decide(frame: Floats, step: Step) -> None:
+    """table: a column for each vector, with its coordinates and then its coefficient in each machine.
+
+    numbers: gamma, coef0, the degree, then each machine's bias. integers: the kind of kernel.
+    """
+    kind, gamma, offset, degree = step.integers[0], step.numbers[0], step.numbers[1], step.numbers[2]
+    similarities = np.empty(step.table.shape[1])
+    for row in range(frame.shape[1]):
+        _compare(frame, row, step, similarities)
+        if kind == _RADIAL:
+            for vector in range(len(similarities)):
+                similarities[vector] = _exp(-gamma * similarities[vector])
+        else:
+            for vector in range(len(similarities)):
+                scaled = gamma * similarities[vector] + offset
+                similarities[vector] = math.pow(scaled, degree) if kind == _POLYNOMIAL else math.tanh(scaled)
+        for machine in range(len(step.outputs)):
+            decision = _dot(step.table[len(step.inputs) + machine], similarities)
+            frame[step.outputs[machine], row] = decision + step.numbers[3 + machine]
+
+
+@kernel(fastmath={"contract"})
+def _compare(frame: Floats, row: int, step: Step, sums: Floats) -> None:
+    """The row's squared distance from each vector or, unless the kernel is radial, its product with it."""
+    is_radial, axes, table = step.integers[0] == _RADIAL, len(step.inputs), step.table
+    sums[:] = 0
+    for axis in range(0, axes - 3, 4):  # Four at a time, the sums make fewer trips to memory.
+        slots = step.inputs[axis:]
+        values = frame[slots[0], row], frame[slots[1], row], frame[slots[2], row], frame[slots[3], row]
+        lines = table[axis], table[axis + 1], table[axis + 2], table[axis + 3]
+        for vector in range(len(sums)):
+            so_far = sums[vector]
+            for place in range(4):
+                so_far += _term(is_radial, values[place], lines[place][vector])
+            sums[vector] = so_far
+    for axis in range(axes - axes % 4, axes):
+        value, line = frame[step.inputs[axis], row], table[axis]
+        for vector in range(len(sums)):
+            sums[vector] += _term(is_radial, value, line[vector])
+
+
+@kernel(inline="always")
+def _term(is_radial: bool, value: float, other: float) -> float:
+    return (value - other) * (value - other) if is_radial else value * other
+
+
+@kernel(fastmath={"contract"})
+def _exp(power: float) -> float:
+    """`math.exp` to within 1e-13, in a form that the compiler can vectorise."""
+    doublings = np.rint(power * (1 / _LN2))
+    rest, terms = power - doublings * _LN2, _EXP_TERMS
+    square = rest * rest  # Taken in pairs, the terms need not wait for each other.
+    low = terms[0] + terms[1] * rest + square * (terms[2] + terms[3] * rest)
+    middle = terms[4] + terms[5] * rest + square * (terms[6] + terms[7] * rest)
+    high = terms[8] + terms[9] * rest + square * (terms[10] + terms[11] * rest)
+    series = low + square * square * (middle + square * square * high)
+    scale = np.int64((np.int64(doublings) + 1023) << 52).view(np.float64)
+    return 0.0 if power < -708 else math.inf if power > 709 else series * scale
+
+
+@kernel(fastmath={"contract", "reassoc"})
+def _dot(first: Floats, second: Floats) -> float:
+    result = 0.0
+    for place in range(len(second)):
+        result += first[place] * second[place]
+    return result

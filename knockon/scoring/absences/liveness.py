@@ -1,0 +1,145 @@
+"""Who can be heard. An outage is blamed on the nearest thing that explains it, and only on that."""
+
+import math
+from collections import defaultdict
+
+from msgspec import Struct
+
+from knockon.core.events import Item
+from knockon.core.times import format_duration
+from knockon.scoring.absences.open import Absences
+from knockon.scoring.settings import LiveSettings
+from knockon.scoring.update import Update
+
+_STALL_S = 15  # with no tick for this long, the super node itself was down or stuck
+_CHECK_EVERY_S = 5
+_MISSED_HEARTBEATS = 3
+_LEAST_MASS_SILENCE = 5  # hosts; if they are also most of a site, its broker or network is the likely fault
+
+
+class Host(Struct, gc=False):
+    site: str
+    heard: float
+    interval_s: float
+    stopped: bool = False
+
+
+class Site(Struct, gc=False):
+    current: float  # when its admin node was last connected and not behind
+    current_since: float
+    behind: bool = False
+
+
+class FleetState(Struct):
+    hosts: dict[str, Host] = {}
+    sites: dict[str, Site] = {}
+    last_tick: float | None = None
+
+
+class Fleet:
+    def __init__(self, settings: LiveSettings, absences: Absences) -> None:
+        self.state = FleetState()
+        self._settings = settings
+        self._absences = absences
+        self._listening_since = -math.inf
+        self._next_check = -math.inf
+
+    def heartbeat(self, host: str, site: str, now: float, interval_s: float = 0) -> None:
+        """`now` is when it arrived, so the host's own clock does not matter."""
+        self.state.hosts[host] = Host(site, now, interval_s)
+
+    def goodbye(self, host: str) -> None:
+        """The host was shut down cleanly: nothing is expected of it until its next heartbeat."""
+        if known := self.state.hosts.get(host):
+            known.stopped = True
+
+    def site_heard(self, site: str, now: float, behind: bool = False) -> None:
+        known = self.state.sites.setdefault(site, Site(now, now))
+        if not behind:
+            if known.behind or now - known.current > _STALL_S:
+                known.current_since = now
+            known.current = now
+        known.behind = behind
+
+    def forget_site(self, site: str) -> None:
+        """Its admin node was shut down cleanly: nothing is expected of its hosts either."""
+        self.state.sites.pop(site, None)
+        for host in self.state.hosts.values():
+            host.stopped |= host.site == site
+
+    def hears(self, name: str | None, now: float) -> bool:
+        """Whether an event of this host would have reached us by now."""
+        grace = self._settings.grace
+        if (host := self.state.hosts.get(name or "")) is None:
+            return now - self._listening_since >= grace
+        fresh = now - host.heard <= max(grace, 2 * host.interval_s)
+        return fresh and not host.stopped and self._listened_for(host.site, now) >= grace
+
+    def tick(self, now: float, update: Update) -> None:
+        last_tick, self.state.last_tick = self.state.last_tick, now
+        if last_tick is None or abs(now - last_tick) > _STALL_S:
+            self._listening_since = self._next_check = now
+        if now >= self._next_check:
+            self._next_check = now + _CHECK_EVERY_S
+            self._check(now, update)
+
+    def _listened_for(self, name: str, now: float) -> float:
+        """For how long, without a break, the site's heartbeats have had a way here."""
+        if (site := self.state.sites.get(name)) is None:
+            return now - self._listening_since
+        if site.behind or now - site.current > _STALL_S:
+            return 0
+        return now - max(site.current_since, self._listening_since)
+
+    def _check(self, now: float, update: Update) -> None:
+        by_site: defaultdict[str, dict[str, Host]] = defaultdict(dict)
+        for name, host in self.state.hosts.items():
+            if not host.stopped:
+                by_site[host.site][name] = host
+        for absence in self._absences.all():
+            name = absence.expected.host or ""
+            if absence.reason == "host" and (back := self.state.hosts.get(name)):
+                if back.stopped or back.heard > absence.time:
+                    self._absences.resolve(absence, now, update)
+            elif absence.reason == "site" and name not in self.state.sites and name not in by_site:
+                self._absences.resolve(absence, now, update)
+        for name in sorted({*self.state.sites, *by_site}):
+            self._check_site(name, by_site[name], now, update)
+
+    def _check_site(self, name: str, hosts: dict[str, Host], now: float, update: Update) -> None:
+        admin_node, silent_after = Item(host=name, event="admin node"), self._settings.silent_after
+        listened = self._listened_for(name, now)
+        site = self.state.sites.get(name)
+        if site and now - max(site.current, self._listening_since) > max(silent_after, _STALL_S):
+            state = "has fallen behind or lost its broker" if site.behind else "cannot be heard"
+            summary = f"The admin node of {name} {state}; its {len(hosts)} hosts are not being watched"
+            self._absences.raise_once(admin_node, "site", summary, now, update)
+        if not listened:
+            return
+        # Heartbeats are spread in time, so when the first host of an outage is overdue the rest nearly are.
+        fading = {
+            host_name: host
+            for host_name, host in hosts.items()
+            if now - host.heard > self._patience(host) / 2 and not self._absences.is_open(_beat(host_name))
+        }
+        silent = [
+            host_name
+            for host_name, host in fading.items()
+            if min(now - host.heard, listened) > self._patience(host)
+        ]
+        if len(fading) >= _LEAST_MASS_SILENCE and 2 * len(fading) > len(hosts):
+            if silent:
+                summary = f"{len(fading)} of the {len(hosts)} hosts of {name} have gone silent together"
+                self._absences.raise_once(admin_node, "site", summary, now, update)
+            return
+        self._absences.came(admin_node, now, update)
+        for host_name in silent:
+            summary = f"{host_name} has sent no heartbeat for {format_duration(now - hosts[host_name].heard)}"
+            self._absences.raise_once(_beat(host_name), "host", summary, now, update)
+
+    def _patience(self, host: Host) -> float:
+        return max(self._settings.silent_after, _MISSED_HEARTBEATS * host.interval_s)
+
+
+def _beat(host: str) -> Item:
+    return Item(host=host, event="heartbeat")

@@ -1,0 +1,103 @@
+"""Events that come by the clock, and are missed when they don't."""
+
+from collections import defaultdict
+
+from msgspec import Struct
+
+from knockon.core.events import Item
+from knockon.core.rules import RuleSet
+from knockon.core.times import format_duration
+from knockon.scoring.absences.liveness import Fleet
+from knockon.scoring.absences.open import Absences
+from knockon.scoring.absences.timetables import Timetable
+from knockon.scoring.timers import Agenda
+from knockon.scoring.update import Update
+
+_MOST_ABSENCES = 3  # with only stray runs between them; after that, the job has left its schedule
+
+
+class Job(Struct, gc=False):
+    item: Item
+    last: float | None = None
+    deadline: float | None = None  # None while it is missing, or not known to be running
+    absences: int = 0  # since it last came on time
+
+
+class Schedules:
+    def __init__(self, grace_s: float, fleet: Fleet, absences: Absences) -> None:
+        self.jobs: dict[Item, Job] = {}
+        self.by_kind: dict[str, dict[str | None, tuple[Job, list[Timetable]]]] = {}  # then by host
+        self._grace_s = float(grace_s)
+        self._fleet = fleet
+        self._absences = absences
+        self._agenda: Agenda[Job] = Agenda()
+        self._unseen: list[tuple[Job, list[Timetable]]] = []
+
+    def replace(self, rules: RuleSet) -> None:
+        timetables = defaultdict(list)
+        for schedule in rules.schedules:
+            timetables[Item(host=schedule.host, event=schedule.event)].append(
+                Timetable(schedule, rules.history)
+            )
+        self.jobs = {item: self.jobs.get(item) or Job(item) for item in timetables}
+        self.by_kind, self._unseen = {}, []
+        for item, job in self.jobs.items():
+            self.by_kind.setdefault(item.event, {})[item.host] = job, timetables[item]
+            self._unseen.append((job, timetables[item]))
+
+    def resume(self, job: Job) -> None:
+        self.jobs[job.item] = job
+        self._expect(job, job.deadline)
+
+    def forget(self, host: str) -> None:
+        for job in self.jobs.values():
+            if job.item.host == host:
+                job.deadline, job.absences = None, _MOST_ABSENCES
+
+    def came(self, host: str, event: str, time: float, update: Update) -> None:
+        by_host = self.by_kind.get(event, {})
+        if scheduled := by_host.get(host) or by_host.get(None):
+            job, timetables = scheduled
+            if job.last is None or time > job.last:
+                if job.deadline is None or job.absences:
+                    self._absences.came(job.item, time, update)
+                self._note_run(job, timetables, time)
+
+    def advance(self, now: float, update: Update) -> None:
+        while self._unseen:
+            job, timetables = self._unseen.pop()
+            if job == Job(job.item):  # One that had already stopped when watching began is missed as well.
+                running = (each for each in timetables if now >= each.running_from)
+                self._expect(job, min((each.deadline_after(now) for each in running), default=None))
+        for job in self._agenda.take_due(now):
+            if job.deadline is not None and now >= job.deadline + self._grace_s:
+                self._miss(job, job.deadline, now, update)
+
+    def _miss(self, job: Job, deadline: float, now: float, update: Update) -> None:
+        current, timetables = self.by_kind.get(job.item.event, {}).get(job.item.host, (None, []))
+        if current is not job:
+            return  # Its schedule is no longer among the rules.
+        if not self._fleet.hears(job.item.host, now):
+            self._agenda.add(now, job)
+            return
+        period = format_duration(min(each.period_s for each in timetables))
+        summary = f"{job.item} did not come; it is due every {period}"
+        self._absences.raise_once(job.item, "schedule", summary, deadline, update)
+        job.deadline, job.absences = None, job.absences + 1
+
+    def _note_run(self, job: Job, timetables: list[Timetable], time: float) -> None:
+        earliest = None
+        for timetable in timetables:
+            steady, running = timetable.is_steady(time, job.last), time >= timetable.running_from
+            if steady or (running and timetable.is_punctual(time)):
+                job.absences = 0
+            if steady or (running and job.absences < _MOST_ABSENCES):
+                deadline = timetable.deadline_after(time, steady)
+                earliest = deadline if earliest is None else min(earliest, deadline)
+        job.last = time
+        self._expect(job, earliest)
+
+    def _expect(self, job: Job, deadline: float | None) -> None:
+        job.deadline = deadline
+        if deadline is not None:
+            self._agenda.add(deadline + self._grace_s, job)

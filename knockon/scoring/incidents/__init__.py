@@ -1,0 +1,1 @@
+"""Grouping events into incidents, and ranking the suspects of each."""

@@ -1,0 +1,1 @@
+"""PMML models applied to streams, files and stores."""

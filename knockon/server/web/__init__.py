@@ -1,0 +1,1 @@
+"""HTTP: the API's routes and the dashboard's pages. Nothing outside this folder knows a status code."""

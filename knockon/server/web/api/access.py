@@ -1,0 +1,127 @@
+"""The API with which administrators manage users, tokens and projects."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict
+
+from knockon.core.errors import InputError
+from knockon.core.settings import Settings, convert_settings
+from knockon.core.times import Duration
+from knockon.server.access.caller import Role, UserRole
+from knockon.server.access.passwords import hash_password
+from knockon.server.access.projects import HostPatterns, Membership, Name, Project
+from knockon.server.access.tokens import Token
+from knockon.server.access.users import User
+from knockon.server.node import Node
+from knockon.server.web.api.paging import Page, Paging, page
+from knockon.server.web.api.routing import Route
+
+MAX_TOKEN_LIFETIME_S = 100 * 365 * 86400
+
+
+class NewUser(Settings, frozen=True):
+    name: Name
+    role: UserRole = "viewer"
+    projects: Membership = None
+    password: Annotated[str | None, Meta(description="Leave it out to get a one-time link instead.")] = None
+
+
+class Grant(Settings, frozen=True):
+    role: UserRole
+    projects: Membership  # required, so that leaving it out cannot widen what a user sees
+
+
+class Invitation(Struct):
+    user: User
+    link: Annotated[str | None, Meta(description="The path at which the user sets a password, once.")]
+
+
+class NewToken(Settings, frozen=True):
+    name: Name
+    role: Role = "viewer"
+    projects: Membership = None
+    lasts: Duration | None = None
+
+
+class IssuedToken(Token, frozen=True):
+    secret: Annotated[str, Meta(description="Shown only here. Send it as `Authorization: Bearer SECRET`.")]
+
+
+class ProjectHosts(Settings, frozen=True):
+    hosts: HostPatterns
+
+
+async def list_users(node: Node, query: Paging) -> Page[User]:
+    """List the users."""
+    return page(node.access.users.all(), query)
+
+
+async def add_user(node: Node, body: NewUser) -> Invitation:
+    """Add a user."""
+    hashed = None if body.password is None else await hash_password(body.password)
+    user = node.access.users.add(body.name, body.role, body.projects, hashed)
+    return Invitation(user, None if hashed else node.access.users.new_link(user.name))
+
+
+async def change_user(node: Node, name: str, body: Grant) -> User:
+    """Set a user's role and projects."""
+    return node.access.users.change(name, body.role, body.projects)
+
+
+async def remove_user(node: Node, name: str) -> None:
+    """Remove a user, and end their sessions."""
+    node.access.users.remove(name)
+
+
+async def new_password_link(node: Node, name: str) -> Invitation:
+    """Make a one-time link with which a user sets a new password."""
+    return Invitation(node.access.users.get(name), node.access.users.new_link(name))
+
+
+async def list_tokens(node: Node, query: Paging) -> Page[Token]:
+    """List the API tokens, without their secrets."""
+    return page(node.access.tokens.all(), query)
+
+
+async def create_token(node: Node, body: NewToken) -> IssuedToken:
+    """Create an API token."""
+    if body.lasts is not None and not 0 < body.lasts <= MAX_TOKEN_LIFETIME_S:
+        raise InputError("`lasts` must be above 0 and at most 100 years; leave it out for no expiry")
+    token, secret = node.access.tokens.create(body.name, body.role, body.projects, body.lasts)
+    return IssuedToken(**asdict(token), secret=secret)
+
+
+async def revoke_token(node: Node, id: str) -> None:
+    """Revoke an API token."""
+    node.access.tokens.revoke(id)
+
+
+async def list_projects(node: Node, query: Paging) -> Page[Project]:
+    """List the projects, with their hosts and members."""
+    return page(node.access.projects.all(), query)
+
+
+async def put_project(node: Node, name: str, body: ProjectHosts) -> Project:
+    """Create a project, or replace its hosts."""
+    return node.access.projects.put(convert_settings(name, Name, "the project's name"), body.hosts)
+
+
+async def remove_project(node: Node, name: str) -> None:
+    """Remove a project that has no members."""
+    node.access.projects.remove(name)
+
+
+ROUTES = [
+    Route("GET", "users", "administrator", list_users),
+    Route("POST", "users", "administrator", add_user, status=201),
+    Route("PUT", "users/{name}", "administrator", change_user),
+    Route("DELETE", "users/{name}", "administrator", remove_user),
+    Route("POST", "users/{name}/link", "administrator", new_password_link, status=201),
+    Route("GET", "tokens", "administrator", list_tokens),
+    Route("POST", "tokens", "administrator", create_token, status=201),
+    Route("DELETE", "tokens/{id}", "administrator", revoke_token),
+    Route("GET", "projects", "administrator", list_projects),
+    Route("PUT", "projects/{name}", "administrator", put_project),
+    Route("DELETE", "projects/{name}", "administrator", remove_project),
+]

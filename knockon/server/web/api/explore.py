@@ -1,0 +1,124 @@
+"""The API behind the Explore page: sandboxed SQL, as rows, a chart or CSV, and saved queries."""
+
+import asyncio
+import codecs
+import time
+from typing import Annotated, Any, Literal
+
+import msgspec
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from knockon.analysis.charts import chart_figure
+from knockon.analysis.sandbox import MAX_SQL_LENGTH, Answer
+from knockon.core.daemon import in_background
+from knockon.core.errors import InputError
+from knockon.core.settings import Settings, convert_settings
+from knockon.render.tables import csv_bytes, json_values
+from knockon.server.access import Caller
+from knockon.server.access.projects import Name
+from knockon.server.node import Node
+from knockon.server.web.api.paging import Page, Paging, page_of
+from knockon.server.web.api.routing import Route
+
+MAX_ANSWER_ROWS = 10_000
+MAX_CSV_ROWS = 200_000
+
+Column = Annotated[str, Meta(max_length=256)]
+
+
+class Sql(Settings, frozen=True):
+    sql: Annotated[str, Meta(min_length=1, max_length=MAX_SQL_LENGTH)]
+
+
+class Query(Sql, frozen=True, omit_defaults=True):
+    chart: Literal["series", "histogram", "scatter", "heatmap"] | None = None
+    x: Column | None = None
+    y: Column | None = None
+    by: Column | None = None
+
+
+class Result(Struct):
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
+    truncated: bool
+    seconds: float
+    figure: Annotated[dict[str, Any] | None, Meta(description="A figure for plotly.js.")] = None
+    chart_problem: str | None = None
+
+
+class SavedQuery(Struct):
+    name: str
+    query: Query
+
+
+async def run_query(node: Node, caller: Caller, body: Query) -> Result:
+    """Run one SELECT over `events`, `samples` and `rules`, as far as you see them."""
+    started = time.monotonic()
+    answer = await _ask(node, caller, body.sql, MAX_ANSWER_ROWS)
+    return await asyncio.to_thread(_result, answer, body, time.monotonic() - started)
+
+
+async def download_csv(node: Node, caller: Caller, body: Sql) -> web.Response:
+    """Run one SELECT, and answer with CSV that is safe to open in a spreadsheet."""
+    answer = await _ask(node, caller, body.sql, MAX_CSV_ROWS)
+    if answer.truncated:  # A file cannot say that it was cut short.
+        raise InputError(f"the result is too large to download (at most {MAX_CSV_ROWS:,} rows): narrow it")
+    text = await asyncio.to_thread(csv_bytes, answer.table)
+    return web.Response(
+        body=codecs.BOM_UTF8 + text,  # Without the mark, Excel reads it in the system's own encoding.
+        content_type="text/csv",
+        charset="utf-8",
+        headers={"Content-Disposition": 'attachment; filename="knockon.csv"'},
+    )
+
+
+async def list_tables(node: Node, caller: Caller) -> dict[str, list[str]]:
+    """List the tables that SQL may read, with their columns."""
+    return await in_background(lambda: node.sandbox.tables(node.fleet.seen_by(caller)))
+
+
+async def list_saved_queries(node: Node, caller: Caller, query: Paging) -> Page[SavedQuery]:
+    """List your saved queries."""
+    saved = node.access.saved_queries.of(caller.name)
+    return page_of(
+        list(saved), query, lambda name: SavedQuery(name, msgspec.json.decode(saved[name], type=Query))
+    )
+
+
+async def save_query(node: Node, caller: Caller, name: str, body: Query) -> SavedQuery:
+    """Save a query under a name, for yourself."""
+    name = convert_settings(name, Name, "the query's name")
+    node.access.saved_queries.put(caller.name, name, msgspec.json.encode(body).decode())
+    return SavedQuery(name, body)
+
+
+async def remove_saved_query(node: Node, caller: Caller, name: str) -> None:
+    """Remove one of your saved queries."""
+    node.access.saved_queries.remove(caller.name, name)
+
+
+async def _ask(node: Node, caller: Caller, sql: str, most_rows: int) -> Answer:
+    # In a thread of its own: a few that waited their turn in the shared pool would hold up pages and events.
+    return await in_background(lambda: node.sandbox.run(sql, node.fleet.seen_by(caller), most_rows))
+
+
+def _result(answer: Answer, query: Query, seconds: float) -> Result:
+    rows = list(zip(*map(json_values, answer.table.columns), strict=True))
+    result = Result(answer.table.column_names, rows, answer.truncated, seconds)
+    try:
+        if query.chart and rows:
+            result.figure = chart_figure(answer.table, query.chart, query.x, query.y, query.by)
+    except InputError as error:  # The rows are still worth showing.
+        result.chart_problem = str(error)
+    return result
+
+
+ROUTES = [
+    Route("POST", "query", "viewer", run_query),
+    Route("POST", "query/csv", "viewer", download_csv),
+    Route("GET", "query/tables", "viewer", list_tables),
+    Route("GET", "queries", "viewer", list_saved_queries),
+    Route("PUT", "queries/{name}", "viewer", save_query),
+    Route("DELETE", "queries/{name}", "viewer", remove_saved_query),
+]

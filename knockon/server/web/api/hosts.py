@@ -1,0 +1,170 @@
+"""The fleet: admin nodes and their hosts."""
+
+import asyncio
+import time
+from collections import Counter
+from datetime import datetime
+
+from msgspec import Struct, structs
+
+from knockon.core.thresholds import Threshold
+from knockon.server.access import Caller, Refused
+from knockon.server.fleet import AgentRecord, Health, HostRecord, SiteRecord
+from knockon.server.node import Node
+from knockon.server.web.api.paging import Page, Paging, page_of
+from knockon.server.web.api.views import moment, not_found
+
+_WORST_FIRST: tuple[Health, ...] = ("silent", "unknown", "up", "stopped", "no_agent")
+
+
+class HostQuery(Paging, kw_only=True):
+    q: str = ""
+    site: str | None = None
+    health: Health | None = None
+
+
+class GapView(Struct):
+    """What a full or corrupt spool has cost, and between which times."""
+
+    first: datetime
+    last: datetime
+    samples: int
+    events: int
+    corrupt_spools: int
+
+
+class HostView(Struct, kw_only=True):
+    name: str
+    site: str | None
+    health: Health
+    last_seen: datetime | None
+    held_events: int
+    held_items: int
+    backlog_bytes: int
+    gap: GapView | None
+    clock_offset_s: float
+    clock_is_off: bool
+
+
+class HostDetail(HostView, kw_only=True):
+    thresholds: list[Threshold]  # the agent's own, and those of the requests that cover it
+
+
+class SiteView(Struct, kw_only=True):
+    """An admin node."""
+
+    name: str
+    embedded: bool
+    connected: bool
+    last_seen: datetime | None
+    listening: bool  # to its broker
+    caught_up: bool
+    upload_lag_s: float
+    refused: int
+    problems: list[str]
+    hosts: dict[Health, int]
+
+
+class Recalled(Struct):
+    still_holding: list[str]  # hosts that did not answer; they send their events when they are back
+
+
+async def list_hosts(node: Node, caller: Caller, query: HostQuery) -> Page[HostView]:
+    """List hosts: silent ones first, then by name. `q` is any part of a name."""
+    text = query.q.strip().casefold()
+    chosen = (
+        (_WORST_FIRST.index(health), host.name, host)
+        for host, health in node.fleet.survey(caller, time.time())
+        if query.health in (None, health) and query.site in (None, host.site) and text in host.name.casefold()
+    )
+    rows = await asyncio.to_thread(sorted, chosen)
+    return page_of(rows, query, lambda row: _view(row[2], _WORST_FIRST[row[0]]))
+
+
+async def get_host(node: Node, caller: Caller, name: str) -> HostDetail:
+    """Show a host with its thresholds."""
+    host = _find(node, caller, name)
+    requests = (request for request in node.requests.active if request.covers(name))
+    asked = [threshold for request in requests for threshold in request.thresholds_in_force()]
+    thresholds = list(host.agent.thresholds) if host.agent else asked
+    view = _view(host, node.fleet.health(host, time.time()))
+    return HostDetail(**structs.asdict(view), thresholds=thresholds)
+
+
+async def retire_host(node: Node, caller: Caller, name: str) -> None:
+    """Retire a host: its active events end, and its silence is no absence. Its history stays."""
+    node.fleet.retire_host(_find(node, caller, name).name, time.time())
+    node.models.live.forget(name)
+    node.pipeline.publish(node.scorer.retire(name, time.time()))
+    await node.pipeline.checkpoint()
+
+
+async def list_sites(node: Node, caller: Caller, query: Paging) -> Page[SiteView]:
+    """List admin nodes, each with its hosts counted by health."""
+    surveyed = ((host.site, health) for host, health in node.fleet.survey(caller, time.time()))
+    tally = await asyncio.to_thread(Counter[tuple[str | None, Health]], surveyed)
+    counts = {name: Counter[Health]() for name in node.fleet.sites}
+    for (name, health), count in tally.items():
+        if name in counts:
+            counts[name][health] = count
+    sites = [node.fleet.sites[name] for name in sorted(counts) if caller.whole_fleet or counts[name]]
+    return page_of(sites, query, lambda site: _site(node, caller, site, counts[site.name]))
+
+
+async def retire_site(node: Node, caller: Caller, name: str) -> None:
+    """Retire an admin node that is gone for good."""
+    caller.require_whole_fleet()
+    if name not in node.fleet.sites:
+        raise not_found("admin node", name)
+    if name in node.fleet.connected:
+        raise Refused(f"{name!r} is connected: stop it first", 409)
+    node.fleet.retire_site(name)
+    await node.pipeline.checkpoint()
+
+
+async def recall_held_events(node: Node, caller: Caller) -> Recalled:
+    """Have every agent send the rare events that its filter holds, and wait until they are stored."""
+    caller.require_whole_fleet()
+    return Recalled(sorted(host.name for host in await node.recalls.recall()))
+
+
+def _find(node: Node, caller: Caller, name: str) -> HostRecord:
+    if name not in node.fleet.hosts or not caller.sees(name):
+        raise not_found("host", name)
+    return node.fleet.hosts[name]
+
+
+def _view(host: HostRecord, health: Health) -> HostView:
+    agent = host.agent or AgentRecord()
+    gap = agent.gap
+    return HostView(
+        name=host.name,
+        site=host.site,
+        health=health,
+        last_seen=moment(max(agent.seen, host.last_data or 0) or None),
+        held_events=agent.held_events,
+        held_items=agent.held_items,
+        backlog_bytes=agent.backlog_bytes,
+        gap=None
+        if gap is None
+        else GapView(moment(gap.first), moment(gap.last), gap.samples, gap.events, gap.corrupt_spools),
+        clock_offset_s=agent.clock_offset_s,
+        clock_is_off=agent.clock_is_off,
+    )
+
+
+def _site(node: Node, caller: Caller, site: SiteRecord, hosts: Counter[Health]) -> SiteView:
+    connected = site.name in node.fleet.connected
+    status = site.status if connected else None
+    return SiteView(
+        name=site.name,
+        embedded=site.embedded,
+        connected=connected,
+        last_seen=moment(site.seen or None),
+        listening=bool(status and status.listening_since is not None),
+        caught_up=bool(status and status.caught_up),
+        upload_lag_s=status.upload_lag_s if status else 0,
+        refused=status.refused if status and caller.whole_fleet else 0,
+        problems=status.problems if status and caller.whole_fleet else [],
+        hosts=dict(hosts),
+    )

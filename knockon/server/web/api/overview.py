@@ -1,0 +1,52 @@
+"""The state of the whole at a glance."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import TypeVar
+
+from msgspec import Struct
+
+from knockon.server.access import Caller
+from knockon.server.fleet import Health
+from knockon.server.node import Node
+from knockon.server.web.api.alerts import sees_alert
+from knockon.server.web.api.rules import sees_rule
+
+T = TypeVar("T")
+
+
+class Overview(Struct, kw_only=True):
+    hosts: int
+    health: dict[Health, int]
+    rules: int
+    incidents: int  # open, as are the warnings and absences
+    warnings: int
+    absences: int
+    problems: list[str]  # with knockon itself
+
+
+async def get_overview(node: Node, caller: Caller) -> Overview:
+    """Count hosts, rules and open alerts."""
+    surveyed = (health for _, health in node.fleet.survey(caller, time.time()))
+    health = await asyncio.to_thread(Counter[Health], surveyed)
+    kinds = {
+        kind: await _count(alerts.values(), caller, sees_alert) for kind, alerts in node.history.open.items()
+    }
+    return Overview(
+        hosts=health.total(),
+        health=dict(health),
+        rules=await _count(node.rulebook.rules.values(), caller, sees_rule),
+        incidents=kinds["incident"],
+        warnings=kinds["warning"],
+        absences=kinds["absence"],
+        problems=node.problems() if caller.whole_fleet else [],
+    )
+
+
+async def _count(things: Collection[T], caller: Caller, sees: Callable[[Caller, T], bool]) -> int:
+    if caller.whole_fleet:
+        return len(things)
+    return await asyncio.to_thread(sum, map(partial(sees, caller), list(things)))

@@ -1,0 +1,125 @@
+"""Monitoring requests, and which hosts have taken each."""
+
+import asyncio
+import secrets
+import time
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from knockon.core.errors import InputError
+from knockon.core.requests import MAX_REQUEST_PARTS, MonitoringRequest, name_matcher
+from knockon.core.settings import Settings
+from knockon.core.thresholds import Threshold
+from knockon.core.times import Duration
+from knockon.core.wire import LAST_TIME
+from knockon.server.access import Caller
+from knockon.server.node import Node
+from knockon.server.requests import RequestRecord, RequestState
+from knockon.server.web.api.paging import Page, Paging, page_of
+from knockon.server.web.api.views import Hosts, Name, moment, not_found, own_hosts
+
+_Parts = Meta(max_length=MAX_REQUEST_PARTS)
+
+
+class NewRequest(Settings, frozen=True, kw_only=True):
+    hosts: Hosts = None
+    attributes: Annotated[tuple[Name, ...], _Parts] = ()  # globs
+    thresholds: Annotated[tuple[Threshold, ...], _Parts] = ()
+    interval: Duration | None = None  # by default each agent's own
+    duration: Duration | None = None  # by default until it is cancelled
+
+
+class RequestQuery(Paging, kw_only=True):
+    state: Literal["active", "all"] = "all"
+
+
+class RequestView(Struct, kw_only=True):
+    id: str
+    state: RequestState
+    hosts: tuple[str, ...]
+    attributes: tuple[str, ...]
+    thresholds: list[Threshold]
+    interval_s: float | None
+    created: datetime
+    until: datetime | None
+    by: str
+    taken_by: list[str]  # hosts whose agent has it, or whose series come by remote write
+    waiting_for: list[str]  # hosts that it covers, whose agent does not have it yet
+
+
+async def list_requests(node: Node, caller: Caller, query: RequestQuery) -> Page[RequestView]:
+    """List monitoring requests: the active ones, then the rest, newest first."""
+    now = time.time()
+    records = [
+        record
+        for record in reversed(node.requests.records.values())
+        if query.state in ("all", record.state(now)) and caller.covers(record.request.hosts)
+    ]
+    records.sort(key=lambda record: record.state(now) != "active")
+    return await asyncio.to_thread(page_of, records, query, lambda record: _view(node, caller, record))
+
+
+async def create_request(node: Node, caller: Caller, body: NewRequest) -> RequestView:
+    """Ask hosts for attributes and thresholds. Hosts that are offline or join later get it too."""
+    now = time.time()
+    if body.duration is not None and not 0 < body.duration < LAST_TIME - now:
+        raise InputError("the duration must be above 0, and end before the year 2100")
+    if len(hosts := own_hosts(caller, body.hosts)) > MAX_REQUEST_PARTS:
+        raise InputError(
+            f"your projects list more hosts than a request can: name up to {MAX_REQUEST_PARTS:,}"
+        )
+    request = MonitoringRequest(
+        id=secrets.token_hex(4),
+        hosts=hosts,
+        attributes=body.attributes,
+        thresholds=body.thresholds,
+        interval=body.interval,
+        until=None if body.duration is None else now + body.duration,
+    )
+    record = await node.requests.add(request, caller.name, now)
+    return await asyncio.to_thread(_view, node, caller, record)
+
+
+async def get_request(node: Node, caller: Caller, id: str) -> RequestView:
+    """Show a request."""
+    return await asyncio.to_thread(_view, node, caller, _find(node, caller, id))
+
+
+async def cancel_request(node: Node, caller: Caller, id: str) -> None:
+    """Cancel a request."""
+    await node.requests.cancel(_find(node, caller, id), time.time())
+
+
+def _find(node: Node, caller: Caller, request_id: str) -> RequestRecord:
+    record = node.requests.records.get(request_id)
+    if record is None or not caller.covers(record.request.hosts):
+        raise not_found("request", request_id)
+    return record
+
+
+def _view(node: Node, caller: Caller, record: RequestRecord) -> RequestView:
+    request, state = record.request, record.state(time.time())
+    taken, waiting = set(), set()
+    if state == "active":
+        taken |= node.series.hosts_by_request.get(request.id, set())
+        covers = name_matcher(request.hosts)
+        for name, host in list(node.fleet.hosts.items()):  # a copy, since this runs in a thread
+            if host.agent and request.id in host.agent.requests:
+                taken.add(name)
+            elif host.agent and covers(name):
+                waiting.add(name)
+    return RequestView(
+        id=request.id,
+        state=state,
+        hosts=request.hosts,
+        attributes=request.attributes,
+        thresholds=request.thresholds_in_force(),
+        interval_s=None if request.interval is None else float(request.interval),
+        created=moment(record.created),
+        until=moment(request.until),
+        by=record.by,
+        taken_by=sorted(filter(caller.sees, taken)),
+        waiting_for=sorted(filter(caller.sees, waiting - taken)),
+    )

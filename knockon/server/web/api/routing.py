@@ -1,0 +1,140 @@
+"""From typed functions to HTTP routes.
+
+An operation is a plain async function, which the dashboard awaits in process. Its parameters are filled by
+name: `node`, `caller`, `request`, the placeholders of its path, `query` (a struct, from the query string)
+and `body` (JSON of the annotated type, `bytes`, or a `BodyStream`).
+"""
+
+import asyncio
+import codecs
+import re
+import typing
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from knockon.core.errors import InputError
+from knockon.core.settings import convert_settings, decode_value
+from knockon.core.times import Duration
+from knockon.server.access import Need, Refused
+from knockon.server.web.guard import allow, caller_of
+
+PREFIX = "/api/v1/"
+MAX_BODY_BYTES = 1 << 20
+_QUICK_TO_DECODE_BYTES = 1 << 18
+
+BodyStream = AsyncIterator[bytes]
+T = typing.TypeVar("T")
+
+NODE: web.AppKey[Any] = web.AppKey("node")
+
+
+@dataclass(frozen=True)
+class Route:
+    method: Literal["GET", "POST", "PUT", "DELETE"]
+    path: str  # under PREFIX
+    need: Need
+    operation: Callable[..., Awaitable[Any]]
+    status: int = 200  # 204 when the operation returns None
+    max_bytes: int = MAX_BODY_BYTES
+
+    @cached_property
+    def types(self) -> dict[str, Any]:
+        return typing.get_type_hints(self.operation, include_extras=True)
+
+    def add_to(self, app: web.Application) -> None:
+        # By default a placeholder matches no braces, which a host's name may hold.
+        pattern = re.sub(r"{(\w+)}", r"{\1:[^/]+}", self.path)
+        app.router.add_route(self.method, PREFIX + pattern, self._handler())
+
+    def _handler(self) -> Handler:
+        async def handle(request: web.Request) -> web.StreamResponse:
+            result = await self.operation(**await self._arguments(request))
+            if result is None:
+                return web.Response(status=204)
+            if isinstance(result, web.StreamResponse):
+                return result
+            return web.Response(body=encode(result), status=self.status, content_type="application/json")
+
+        return allow(self.need)(handle)
+
+    async def _arguments(self, request: web.Request) -> dict[str, Any]:
+        arguments: dict[str, Any] = {}
+        for name, shape in self.types.items():
+            if name == "node":
+                arguments[name] = request.app[NODE]
+            elif name == "caller":
+                arguments[name] = caller_of(request)
+            elif name == "request":
+                arguments[name] = request
+            elif name == "query":
+                arguments[name] = read_query(request, shape)
+            elif name == "body":
+                arguments[name] = await _read_body(request, shape, self.max_bytes)
+            elif name != "return":
+                arguments[name] = request.match_info[name]
+        return arguments
+
+
+def read_query(request: web.Request, shape: type[T]) -> T:
+    """The query string as a struct. An empty value, as a form sends for an empty field, is left out."""
+    given = {name: value for name, value in request.query.items() if value}
+    try:
+        return msgspec.convert(given, shape, strict=False, dec_hook=decode_value)
+    except msgspec.ValidationError as error:
+        raise InputError(f"the query string: {error}") from error
+
+
+async def _read_body(request: web.Request, shape: Any, max_bytes: int) -> Any:
+    if shape == BodyStream:
+        return _limited_body(request, max_bytes)
+    body = bytearray()
+    async for chunk in _limited_body(request, max_bytes):
+        body += chunk
+    if shape is bytes:
+        return bytes(body)
+    body = body.removeprefix(codecs.BOM_UTF8)
+    if len(body) > _QUICK_TO_DECODE_BYTES:
+        return await asyncio.to_thread(_decode, body, shape)
+    try:
+        return _decode(body or b"{}", shape)
+    except InputError as error:
+        raise error if body else InputError("the body is empty, and this route needs JSON") from None
+
+
+async def _limited_body(request: web.Request, max_bytes: int) -> BodyStream:
+    too_large = Refused(f"the body is larger than this route's limit of {max_bytes >> 10:,} KiB", 413)
+    if (request.content_length or 0) > max_bytes:
+        raise too_large
+    size = 0
+    async for chunk in request.content.iter_any():
+        size += len(chunk)
+        if size > max_bytes:
+            raise too_large
+        yield chunk
+
+
+def _decode(body: bytes | bytearray, shape: Any) -> Any:
+    try:
+        return msgspec.json.decode(body, type=shape, dec_hook=decode_value)
+    except msgspec.ValidationError as error:
+        # Read again as settings are, for a message that names the nearest right key.
+        if "unknown field" in str(error):
+            convert_settings(msgspec.json.decode(body), shape, where="the body")
+        raise InputError(f"the body: {error}") from error
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise InputError(f"the body is not JSON: {error}") from error
+
+
+def _encode_value(value: Any) -> Any:
+    if isinstance(value, Duration):
+        return float(value)
+    raise NotImplementedError(type(value))
+
+
+encode = msgspec.json.Encoder(enc_hook=_encode_value).encode

@@ -1,0 +1,93 @@
+"""The API with which a browser logs in and out, and a user sets a password."""
+
+from typing import Annotated
+
+from aiohttp import web
+from msgspec import Meta
+
+from knockon.core.settings import Settings
+from knockon.server.access.caller import Caller
+from knockon.server.access.passwords import MAX_PASSWORD_LENGTH, hash_password
+from knockon.server.access.projects import Name
+from knockon.server.access.sessions import SESSION_LIFETIME_S
+from knockon.server.node import Node
+from knockon.server.web.api.routing import Route
+from knockon.server.web.guard import SESSION_COOKIE
+
+MAX_LOGIN_BYTES = 16 << 10
+
+Password = Annotated[str, Meta(max_length=MAX_PASSWORD_LENGTH)]
+
+
+class Login(Settings, frozen=True):
+    name: Name
+    password: Password
+
+
+class Welcome(Settings, frozen=True):
+    key: Annotated[str, Meta(description="From the one-time link.")]
+    password: Password
+    name: Annotated[Name | None, Meta(description="Only for the first administrator.")] = None
+
+
+class PasswordChange(Settings, frozen=True):
+    current: Password
+    new: Password
+
+
+async def who_am_i(caller: Caller) -> Caller:
+    """Say who is calling, with which role, and which hosts they see."""
+    return caller
+
+
+async def log_in(node: Node, request: web.Request, body: Login) -> web.Response:
+    """Log in, and set the session cookie."""
+    await node.access.sessions.check_password(body.name, body.password, request.remote or "")
+    return _with_session(node, request, body.name)
+
+
+async def log_out(node: Node, request: web.Request) -> web.Response:
+    """End this session."""
+    node.access.sessions.close(request.cookies.get(SESSION_COOKIE, ""))
+    response = web.Response(status=204)
+    response.del_cookie(SESSION_COOKIE)
+    return response
+
+
+async def redeem_link(node: Node, request: web.Request, body: Welcome) -> web.Response:
+    """Set a password with a one-time link, and log in."""
+    node.access.users.link_owner(body.key)  # before hashing, which a stranger must not get for free
+    user = node.access.users.redeem_link(body.key, body.name, await hash_password(body.password))
+    return _with_session(node, request, user.name)
+
+
+async def change_password(
+    node: Node, caller: Caller, request: web.Request, body: PasswordChange
+) -> web.Response:
+    """Change your password, and end your other sessions."""
+    await node.access.sessions.check_password(caller.name, body.current, request.remote or "")
+    node.access.users.set_password(caller.name, await hash_password(body.new))
+    return _with_session(node, request, caller.name)
+
+
+def _with_session(node: Node, request: web.Request, name: str) -> web.Response:
+    response = web.Response(status=204)
+    response.set_cookie(
+        SESSION_COOKIE,
+        node.access.sessions.open(name),
+        max_age=SESSION_LIFETIME_S,
+        httponly=True,
+        samesite="Lax",  # Strict would ask for the password again after a link in a notification.
+        # Behind a proxy that ends TLS, only the browser knows that the connection is secure.
+        secure=request.secure or request.headers.get("Origin", "").startswith("https:"),
+    )
+    return response
+
+
+ROUTES = [
+    Route("GET", "session", "viewer", who_am_i),
+    Route("POST", "session", "anyone", log_in, status=204, max_bytes=MAX_LOGIN_BYTES),
+    Route("DELETE", "session", "viewer", log_out, status=204),
+    Route("POST", "session/welcome", "anyone", redeem_link, status=204, max_bytes=MAX_LOGIN_BYTES),
+    Route("PUT", "session/password", "viewer", change_password, status=204, max_bytes=MAX_LOGIN_BYTES),
+]

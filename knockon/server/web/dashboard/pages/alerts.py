@@ -1,0 +1,59 @@
+"""Now, an incident, and the history of alerts."""
+
+import asyncio
+import time
+
+from aiohttp import web
+
+from knockon.server.web.api import alerts, hosts, notifications
+from knockon.server.web.api.alerts import AlertQuery
+from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging, page
+from knockon.server.web.dashboard.rendering import Context, Visit
+from knockon.server.web.dashboard.timeline import most_pressing, tell
+
+MAX_INCIDENTS_RANKED = 300  # the gravest and newest; History lists the rest
+_STEPS_ON_A_PAGE = 300
+_OPEN = AlertQuery(state="open", limit=MAX_PAGE_ITEMS)
+_ALL = Paging(limit=MAX_PAGE_ITEMS)
+
+
+async def now(visit: Visit) -> Context:
+    node, caller = visit.node, visit.caller
+    query = visit.query(Paging, limit=20)
+    incidents = await alerts.list_incidents(
+        node, caller, AlertQuery(state="open", limit=MAX_INCIDENTS_RANKED)
+    )
+    warnings = await alerts.list_warnings(node, caller, _OPEN)
+    stories = await asyncio.to_thread(most_pressing, incidents.items, warnings.items, time.time())
+    return {
+        "query": query,
+        "stories": page(stories, query),
+        "warnings": warnings,
+        "absences": await alerts.list_absences(node, caller, AlertQuery(state="open", limit=6)),
+        "resolved": await alerts.list_incidents(node, caller, AlertQuery(state="resolved", limit=5)),
+        "silences": await notifications.list_silences(node, caller, _ALL),
+        "sites": await hosts.list_sites(node, caller, _ALL),
+    }
+
+
+async def incident(visit: Visit) -> Context:
+    node, caller = visit.node, visit.caller
+    found = await alerts.get_incident(node, caller, visit.path["id"])
+    if found.id != visit.path["id"]:
+        raise web.HTTPSeeOther(f"/incidents/{found.id}")  # It was merged into that one.
+    warnings = await alerts.list_warnings(node, caller, _OPEN)
+    return {
+        "incident": found,
+        "story": tell(found, warnings.items, time.time(), _STEPS_ON_A_PAGE),
+        "silences": await notifications.list_silences(node, caller, _ALL),
+    }
+
+
+async def history(visit: Visit) -> Context:
+    kind, query = visit.path["kind"], visit.query(AlertQuery, limit=50)
+    lists = {
+        "incidents": alerts.list_incidents,
+        "warnings": alerts.list_warnings,
+        "absences": alerts.list_absences,
+    }
+    return {"kind": kind, "query": query, "alerts": await lists[kind](visit.node, visit.caller, query)}

@@ -1,0 +1,131 @@
+"""The fleet, and one host."""
+
+import asyncio
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import structs
+
+from knockon.core.requests import matches_any
+from knockon.core.thresholds import Threshold
+from knockon.server.web.api import alerts, hosts, rules, stored
+from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
+from knockon.server.web.api.views import Occurrence
+from knockon.server.web.dashboard.charts import TimeAxis, ValueAxis, compact, line_paths
+from knockon.server.web.dashboard.rendering import Context, Visit
+
+MAX_CHARTS = 36  # the rest are found by name
+_POINTS = 180
+_EVENTS_DRAWN = 300
+
+
+class Chart(NamedTuple):
+    attribute: str
+    axis: ValueAxis
+    line: str
+    area: str
+    peaks: str
+    levels: list[tuple[float, Threshold]]
+    episodes: list[tuple[Occurrence, float]]  # that its thresholds raised, each with its end
+    latest: float
+    breached: Threshold | None
+    readings: list[tuple[int, str]]
+
+
+async def fleet(visit: Visit) -> Context:
+    node, caller = visit.node, visit.caller
+    query = visit.query(hosts.HostQuery, limit=50)
+    mapped = await hosts.list_hosts(node, caller, structs.replace(query, offset=0, limit=MAX_PAGE_ITEMS))
+    by_site = defaultdict(list)
+    for each in mapped.items:
+        by_site[each.site].append(each)
+    listed = await hosts.list_hosts(node, caller, query)
+    shown = {each.name for each in (*mapped.items, *listed.items)}
+    return {
+        "query": query,
+        "hosts": listed,
+        "sites": await hosts.list_sites(node, caller, Paging(limit=MAX_PAGE_ITEMS)),
+        "mapped": mapped,
+        "by_site": dict(by_site),
+        "incident_of": await alerts.gravest_incidents(node, caller, shown),
+    }
+
+
+async def host(visit: Visit) -> Context:
+    node, caller = visit.node, visit.caller
+    found = await hosts.get_host(node, caller, visit.path["name"])
+    period = visit.query(stored.SampleQuery, points=_POINTS)
+    wanted = stored.EventQuery(host=found.name, since=period.since, until=period.until, limit=_EVENTS_DRAWN)
+    samples, events = await asyncio.gather(
+        stored.host_samples(node, caller, found.name, period), stored.list_events(node, caller, wanted)
+    )
+    axis = TimeAxis(samples.since.timestamp(), samples.until.timestamp())
+    text = visit.request.query.get("q", "").strip().casefold()
+    names = [name for name in samples.attributes if text in name.casefold()]
+    names.sort(key=lambda name: (not _watching(found.thresholds, name), name))
+    charts = (_chart(name, samples, axis, found.thresholds, events.items) for name in names[:MAX_CHARTS])
+    return {
+        "host": found,
+        "axis": axis,
+        "charts": await asyncio.to_thread(lambda: [chart for chart in charts if chart]),
+        "more_charts": max(0, len(names) - MAX_CHARTS),
+        "events": events,
+        "incidents": await alerts.list_incidents(node, caller, alerts.AlertQuery(host=found.name, limit=5)),
+        "rules": await rules.list_rules(node, caller, rules.RuleQuery(host=found.name, limit=10)),
+    }
+
+
+def _watching(thresholds: list[Threshold], attribute: str) -> list[Threshold]:
+    return [each for each in thresholds if matches_any(attribute, [each.attribute])]
+
+
+def _chart(
+    attribute: str,
+    samples: stored.Samples,
+    time: TimeAxis,
+    thresholds: list[Threshold],
+    events: list[Occurrence],
+) -> Chart | None:
+    series, times = samples.attributes[attribute], [moment.timestamp() for moment in samples.times]
+    means, peaks = (
+        [
+            (at, value)
+            for at, value in zip(times, values, strict=True)
+            if value is not None and math.isfinite(value)
+        ]
+        for values in (series.mean, series.max)
+    )
+    if not means:
+        return None
+    watching = _watching(thresholds, attribute)
+    levels = [(level, each) for each in watching for level in (each.above, each.below) if level is not None]
+    axis = ValueAxis.around([value for _, value in means + peaks] + [level for level, _ in levels])
+    line, area = line_paths(means, time, axis)
+    latest = means[-1][1]
+    breached = [each for each in watching if each.is_breached(latest) and each.severity != "info"]
+    return Chart(
+        attribute,
+        axis,
+        line,
+        area,
+        peaks=line_paths(peaks, time, axis)[0] if peaks != means else "",
+        levels=levels,
+        episodes=[
+            each for threshold in watching for each in _episodes(threshold, attribute, events, means[-1])
+        ],
+        latest=latest,
+        breached=max(breached, key=lambda each: each.severity == "critical", default=None),
+        readings=[(round(at), compact(value)) for at, value in means],
+    )
+
+
+def _episodes(
+    threshold: Threshold, attribute: str, events: list[Occurrence], latest: tuple[float, float]
+) -> Iterator[tuple[Occurrence, float]]:
+    """The newest event still goes on if it has no end and the latest value has not recovered."""
+    name, (now, value) = threshold.event_for(attribute), latest
+    for place, event in enumerate(each for each in events if each.event == name):
+        goes_on = place == 0 and event.end is None and not threshold.is_recovered(value)
+        yield event, now if goes_on else (event.end or event.time).timestamp()

@@ -1,0 +1,122 @@
+"""From a function that gathers what a page shows to an HTML response."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from jinja2 import Environment
+from yarl import URL
+
+from knockon.core.events import Item
+from knockon.core.times import format_time
+from knockon.render.templating import environment
+from knockon.server.access import Caller, Need
+from knockon.server.access.passwords import MIN_PASSWORD_LENGTH
+from knockon.server.access.sessions import csrf_token
+from knockon.server.node import Node
+from knockon.server.web.api.overview import get_overview
+from knockon.server.web.api.problems import PROBLEM_TYPE, Problem
+from knockon.server.web.api.routing import NODE, PREFIX, read_query
+from knockon.server.web.dashboard import charts
+from knockon.server.web.dashboard.assets import asset_url
+from knockon.server.web.guard import SESSION_COOKIE, allow, caller_of, content_policy
+
+Context = dict[str, Any]
+Q = TypeVar("Q", bound=msgspec.Struct)
+
+
+class Visit:
+    """One request for a page."""
+
+    def __init__(self, request: web.Request) -> None:
+        self.request = request
+        self.node: Node = request.app[NODE]
+        self.path = request.match_info
+
+    @property
+    def caller(self) -> Caller:
+        return caller_of(self.request)
+
+    def query(self, shape: type[Q], **defaults: str | int) -> Q:
+        """The part of the URL's query that `shape` knows, read as the API reads it."""
+        given = {name: value for name, value in self.request.query.items() if name in shape.__struct_fields__}
+        return read_query(self.request.clone(rel_url=URL().with_query(defaults | given)), shape)
+
+
+@dataclass(frozen=True)
+class Page:
+    path: str
+    template: str
+    need: Need
+    gather: Callable[[Visit], Awaitable[Context]]
+    also_allow: Mapping[str, str] = field(default_factory=dict)  # in its content security policy
+
+    def add_to(self, app: web.Application) -> None:
+        async def handle(request: web.Request) -> web.Response:
+            visit = Visit(request)
+            context = await self.gather(visit)
+            if self.need != "anyone":
+                context |= {"me": visit.caller, "overview": await get_overview(visit.node, visit.caller)}
+            response = await _render(request, self.template, context)
+            response.headers["Content-Security-Policy"] = content_policy(self.also_allow)
+            return response
+
+        app.router.add_get(self.path, allow(self.need)(handle))
+
+
+@web.middleware
+async def problem_pages(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """What the API would answer as problem+json, a browser gets as a page, or as the way to log in."""
+    response = await handler(request)
+    for_a_program = request.path.startswith((PREFIX.removesuffix("v1/"), "/metrics"))
+    if for_a_program or response.content_type != PROBLEM_TYPE:
+        return response
+    if response.status == 401:
+        destination = {"next": request.rel_url.raw_path_qs} if request.path != "/" else {}
+        raise web.HTTPSeeOther(URL("/login").with_query(destination))
+    assert isinstance(response, web.Response) and isinstance(response.body, bytes)
+    problem = msgspec.json.decode(response.body, type=Problem)
+    page = await _render(
+        request, "problem.html", {"status": HTTPStatus(problem.status), "detail": problem.detail}
+    )
+    page.set_status(problem.status)
+    return page
+
+
+async def _render(request: web.Request, template: str, context: Context) -> web.Response:
+    """Off the event loop, on which warnings are sent."""
+    session = request.cookies.get(SESSION_COOKIE)
+    shared = {"url": request.rel_url, "now": time.time(), "csrf": csrf_token(session) if session else ""}
+    text = await asyncio.to_thread(lambda: _views().get_template(template).render(shared | context))
+    return web.Response(body=text.encode(errors="replace"), content_type="text/html", charset="utf-8")
+
+
+@cache
+def _views() -> Environment:
+    views = environment(Path(__file__).parent / "templates")
+    views.filters.update(
+        segment=_segment, as_fields=msgspec.to_builtins, time_text=_time_text, compact=charts.compact
+    )
+    views.globals.update(asset=asset_url, item_url=_item_url, MIN_PASSWORD_LENGTH=MIN_PASSWORD_LENGTH)
+    return views
+
+
+def _segment(name: str) -> str:
+    return quote(name, safe="", errors="replace")
+
+
+def _item_url(item: Item) -> str:
+    return f"/rules?q={_segment(item.event)}" if item.host is None else f"/hosts/{_segment(item.host)}"
+
+
+def _time_text(seconds: float) -> str:
+    return format_time(round(seconds))

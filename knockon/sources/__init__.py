@@ -1,0 +1,1 @@
+"""Other programs' bytes as Arrow tables: files, Prometheus, Alertmanager and remote write."""

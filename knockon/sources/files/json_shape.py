@@ -1,0 +1,81 @@
+"""The keys of a JSON file's objects, and the columns that they make."""
+
+import json
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from knockon.core.errors import InputError
+from knockon.sources.columns import USUAL_NAMES, find_column, refuse_case_twins
+from knockon.sources.duck import identifier
+
+MAX_DEPTH = 8  # deeper objects stay JSON text
+MAX_KEYS = 10_000  # every row takes room for each, filled or not
+
+Shape = dict[str, Any]
+"""Each key has a shape, a list of one shape, or else the name of a type."""
+
+
+def read_shape(structure: str | None, where: str) -> Shape:
+    """From what DuckDB's `json_group_structure` gives."""
+    try:
+        found = _clipped(json.loads(structure or "{}"), MAX_DEPTH)
+    except RecursionError:
+        raise InputError(f"{where}: its objects are nested too deeply") from None
+    shape = found if isinstance(found, dict) else {}
+    if len(list(column_names(shape))) > MAX_KEYS:
+        raise InputError(f"{where}: its objects have over {MAX_KEYS:,} different keys")
+    return shape
+
+
+def column_names(shape: Shape, prefix: str = "") -> Iterator[str]:
+    for key, inner in shape.items():
+        yield from column_names(inner, f"{prefix}{key}.") if isinstance(inner, dict) else [prefix + key]
+
+
+def text_types(shape: Shape, wanted: Collection[str], where: str, prefix: str = "") -> dict[str, str]:
+    """The SQL type of each key that leads to a wanted column."""
+    types = {}
+    for key, inner in shape.items():
+        if isinstance(inner, dict):
+            if fields := text_types(inner, wanted, where, f"{prefix}{key}."):
+                types[key] = struct_type(fields)
+        elif prefix + key in wanted:
+            types[key] = "VARCHAR"
+    refuse_case_twins((prefix + key for key in types), where)  # DuckDB cannot read both
+    return types
+
+
+def struct_type(types: dict[str, str]) -> str:
+    return f"STRUCT({', '.join(f'{identifier(key)} {kind}' for key, kind in types.items())})"
+
+
+def enveloped(shape: Shape) -> tuple[tuple[str, ...], Shape]:
+    """The keys that lead to the rows of an API's answer, and their shape.
+
+    >>> enveloped({"status": "VARCHAR", "data": {"alerts": [{"activeAt": "VARCHAR"}]}})
+    (('data', 'alerts'), {'activeAt': 'VARCHAR'})
+    """
+    found = list(_lists_with_times(shape, ()))
+    return found[0] if len(found) == 1 and not _has_time(shape) else ((), shape)
+
+
+def _lists_with_times(shape: Shape, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Shape]]:
+    for key, inner in shape.items():
+        match inner:
+            case dict():
+                yield from _lists_with_times(inner, (*path, key))
+            case [dict() as row] if _has_time(row):
+                yield (*path, key), row
+
+
+def _has_time(shape: Shape) -> bool:
+    return bool(find_column(USUAL_NAMES["time"], list(column_names(shape))))
+
+
+def _clipped(shape: Any, depth: int) -> Any:
+    """With text in place of what is too deep, or has a key that SQL cannot name."""
+    if isinstance(shape, list):
+        return [_clipped(inner, MAX_DEPTH) for inner in shape]
+    if isinstance(shape, dict) and depth and (depth == MAX_DEPTH or "" not in shape):
+        return {key: _clipped(inner, depth - 1) for key, inner in shape.items() if key} or "JSON"
+    return "JSON"

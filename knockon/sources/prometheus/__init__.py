@@ -1,0 +1,1 @@
+"""Prometheus and Alertmanager: alert history, the webhook and remote write."""

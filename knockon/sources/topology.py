@@ -1,0 +1,35 @@
+"""A CSV file of neighbouring hosts."""
+
+import re
+from pathlib import Path
+
+import pyarrow as pa
+
+from knockon.core.errors import InputError
+from knockon.sources.cells import as_names
+from knockon.sources.columns import plain
+from knockon.sources.files import open_rows
+
+_HEADING = re.compile(
+    r"(?:host|node|device|instance|server|neighbou?r|peer|source|src|target|dst|dest|destination|from|to"
+    r"|parent|child|upstream|downstream)+(?:id|name)?"
+)
+
+
+def read_topology(path: str | Path) -> list[tuple[str, str]]:
+    """The pairs in the first two columns. A first row that isn't plainly a header counts as a pair."""
+    rows = open_rows(path)
+    names = rows.schema.names[:2]
+    if len(names) < 2:
+        raise InputError(f"{path}: a topology has two columns, a host and its neighbour")
+    table = pa.concat_tables(list(rows.batches(names)) or [rows.schema.empty_table().select(names)])
+    pairs = []
+    if rows.is_delimited and not all(_HEADING.fullmatch(plain(name)) for name in names):
+        pairs.append((names[0], names[1]))
+    columns = (as_names(column.combine_chunks()).to_pylist() for column in table.columns)
+    for row, (host, neighbour) in enumerate(zip(*columns, strict=True)):
+        if host and neighbour:
+            pairs.append((host, neighbour))
+        elif host or neighbour:
+            raise InputError(f"{path}, {rows.locate(row)}: {host or neighbour!r} has no neighbour")
+    return pairs

@@ -1,0 +1,147 @@
+"""However the work is divided, kept or resumed, the result is the same."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.compute as pc
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import knockon
+from knockon.core.events import Event
+from knockon.core.rules import read_rules
+from knockon.engine import ThreadEngine, open_engine
+from knockon.miner.rules import between_items, run, screen, shards, shelf
+from knockon.miner.rules.search import MINUTE, Search
+from knockon.miner.simulate import Fleet, score_rules, simulate
+from knockon.store import Store, event_periods, import_source
+from knockon.store.parts import Period
+from tests.miner.rules.stories import DAY, START
+from tests.support import ROOT
+
+SEARCH = Search(10 * MINUTE, "host-event", 5)
+
+
+def stored(folder, events):
+    store = Store(folder / "store", create=True)
+    import_source(events, store)
+    return store
+
+
+@pytest.fixture
+def week_by_week(monkeypatch):
+    monkeypatch.setattr(screen, "WHOLE_HISTORY_PAIRS", 0)
+
+
+@settings(max_examples=8)
+@given(
+    seed=st.integers(0, 1000),
+    by=st.sampled_from(["host-event", "event"]),
+    slots=st.integers(2, 9),
+    shard_events=st.integers(2000, 20_000),
+    clock_s=st.sampled_from([0.001, 60]),
+)
+def test_any_division_of_the_work_gives_the_same_result(seed, by, slots, shard_events, clock_s):
+    events, truth = simulate(Fleet(hosts=20, days=23, seed=seed, by=by, clock_s=clock_s, cron_per_host=1))
+    options = {"by": by, "topology": truth.topology or None}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(screen, "WHOLE_HISTORY_PAIRS", 0 if seed % 2 else 1e9)
+        whole = knockon.mine(events, cluster=ThreadEngine(1), **options)
+        patch.setattr(shards, "SHARD_EVENTS", shard_events)
+        patch.setattr(shards, "MIXED_EVENTS", 0 if slots % 2 else 1e9)
+        patch.setattr(between_items, "WAVE_EVENTS", 3 * shard_events)
+        assert knockon.mine(events, cluster=ThreadEngine(slots), **options) == whole
+    assert whole.rules
+
+
+@pytest.mark.parametrize("by", ["host-event", "event"])
+def test_a_cluster_gives_the_same_result_and_its_client_sees_no_events(cluster, tmp_path, by):
+    events, truth = simulate(
+        Fleet(hosts=10, days=4, by=by, rate_per_day=20, flapping_share=1, flap_repeats=9)
+    )
+    store, options = stored(tmp_path, events), {"by": by, "topology": truth.topology or None}
+    with open_engine(cluster) as engine:
+        assert knockon.mine(store, cluster=engine, **options) == knockon.mine(store, **options)
+    assert engine.traffic.sent + engine.traffic.received < 4 * len(events)
+
+
+def test_a_history_too_large_to_hold_goes_by_way_of_the_disk_and_leaves_nothing(tmp_path, monkeypatch):
+    events, _ = simulate(Fleet(hosts=20))
+    held = knockon.mine(events)
+    monkeypatch.setattr(run, "HELD_EVENTS", 1000)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    files = []
+    assert knockon.mine(events, progress=lambda *_: files.extend(tmp_path.rglob("*.npz"))) == held
+    assert files
+    assert not list(tmp_path.iterdir())
+
+
+def test_screening_week_by_week_finds_the_planted_rules(week_by_week, monkeypatch):
+    monkeypatch.setattr(screen, "SPAN_EVENTS", 60_000)
+    events, truth = simulate(Fleet(hosts=50, days=35, seed=1))
+    assert score_rules(knockon.mine(events), truth).f1 >= 0.95
+
+
+def resumed(store, folder):
+    """The result with kept summaries, and the days that had to be read for it."""
+    read = []
+
+    def watched(period):
+        return replace(period, read=lambda: read.append((period.start - START) / DAY) or period.read())
+
+    found = run.Run(list(map(watched, event_periods(store))), SEARCH, ThreadEngine(), folder=folder).rules()
+    return found, sorted(read)
+
+
+def test_a_scheduled_run_reads_only_new_and_changed_days_and_equals_a_full_run(tmp_path, week_by_week):
+    events, _ = simulate(Fleet(hosts=15, days=23))
+    is_old = pc.less(events["time"].cast("int64"), (START + 22 * DAY) * 10**6)
+    store, folder = stored(tmp_path, events.filter(is_old)), tmp_path / "summaries"
+    assert resumed(store, folder)[1] == list(range(22))
+    closed_weeks = {path: path.stat().st_mtime_ns for path in sorted(folder.glob("week-*"))[:-1]}
+
+    import_source(events.filter(pc.invert(is_old)), store)
+    assert resumed(store, folder) == (knockon.mine(store), [22])
+    assert [path.stat().st_mtime_ns for path in closed_weeks] == list(closed_weeks.values()) != []
+
+    late = START + 3 * DAY + np.random.default_rng(0).uniform(0, DAY - 100, 20)
+    store.append_events(
+        [Event(time + lag, "late", name) for time in late for name, lag in (("a", 0), ("b", 30))]
+    )
+    found, read = resumed(store, folder)
+    assert (found, read) == (knockon.mine(store), [3])
+    assert "late a → late b" in map(str, found.rules)
+
+
+def test_a_damaged_summary_is_made_anew_and_an_expired_one_is_deleted(tmp_path):
+    events, _ = simulate(Fleet(hosts=10, days=5))
+    knockon.mine(events, summaries=tmp_path)
+    _, second, *_ = sorted(tmp_path.iterdir())
+    second.write_bytes(second.read_bytes()[:500])
+    (tmp_path / "day-off.txt").write_text("not knockon's")
+    assert knockon.mine(events, summaries=tmp_path, since=START + DAY) == knockon.mine(
+        events, since=START + DAY
+    )
+    assert min(tmp_path.iterdir()) == second
+    assert (tmp_path / "day-off.txt").exists()
+
+
+def test_a_newer_knockons_summaries_are_refused(tmp_path, monkeypatch):
+    events, _ = simulate(Fleet(hosts=3, days=1))
+    knockon.mine(events, summaries=tmp_path)
+    monkeypatch.setattr(shelf, "SUMMARIES_VERSION", shelf.SUMMARIES_VERSION - 1)
+    with pytest.raises(knockon.InputError, match="newer knockon"):
+        knockon.mine(events, summaries=tmp_path)
+
+
+def test_version_1_summaries_give_the_version_1_rules_file(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/formats/summaries-v1", tmp_path / "summaries")
+    day = Period(START, START + DAY, 100, "fixture", read=lambda: pytest.fail("the summary was not used"))
+    [found] = run.Run([day], SEARCH, ThreadEngine(), folder=folder).rules().rules
+    kept = read_rules(ROOT / "tests/formats/rules-v1/rules.json")
+    assert [(str(rule), rule.count, rule.lifetime) for rule in kept.rules] == [
+        (str(found), found.count, found.lifetime)
+    ]
+    assert [schedule.period_s for schedule in kept.schedules] == [3600]

@@ -1,0 +1,11 @@
+import pytest
+
+from tests.pmml.jpmml import start_jpmml
+from tests.support import program
+
+
+@pytest.fixture(scope="session")
+def jpmml():
+    # These runs are too short for the optimising compiler to pay.
+    with start_jpmml(program("java"), "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC") as tools:
+        yield tools

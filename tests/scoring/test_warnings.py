@@ -1,0 +1,191 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from knockon.core.alerts import rule_id
+from knockon.core.rules import Flapping, History, Lifetime, Reach, Rule, RuleSet
+from tests.scoring.story import START, Story, event, item, rule
+
+IO = rule("db1 io_wait -> web3 http_5xx")
+
+
+def test_an_antecedent_warns_of_its_consequent_with_a_probability_a_time_and_the_reason():
+    [warning] = Story(IO).at(10, "db1 io_wait").warnings
+    assert (warning.expected, warning.probability) == (item("web3 http_5xx"), 0.8)
+    assert (warning.likely_at, warning.by) == (START + 55, START + 610)
+    assert warning.because == (event(10, "db1 io_wait"),)
+
+
+def test_each_warning_is_marked_afterwards_and_the_rule_shows_its_record():
+    story = Story(IO).at(10, "db1 io_wait").at(50, "web3 http_5xx").at(1000, "db1 io_wait").until(1700)
+    assert [warning.outcome for warning in story.warnings] == ["came_true", "missed"]
+    record = story.scorer.record(rule_id(IO))
+    assert (record.warnings, record.came_true, record.missed, record.mean_lead_s) == (2, 1, 1, 40)
+
+
+def test_a_consequent_after_the_window_is_a_miss():
+    story = Story(IO).at(0, "db1 io_wait").at(605, "web3 http_5xx").until(700)
+    assert [warning.outcome for warning in story.warnings] == ["missed"]
+
+
+def test_an_unlikely_rule_does_not_warn():
+    assert not Story(rule("db1 io_wait -> web3 http_5xx", 0.29)).at(0, "db1 io_wait").warnings
+
+
+def test_a_flapping_antecedent_warns_once_an_episode():
+    story = Story(IO)
+    for second in (0, 40, 80, 120, 300):
+        story.at(second, "db1 io_wait")
+    assert [warning.time - START for warning in story.warnings] == [0, 300]
+
+
+def test_a_slow_flapper_has_its_own_episode_gap():
+    story = Story(IO, flapping=[Flapping(host="db1", event="io_wait", episode_gap_s=200)])
+    assert len(story.at(0, "db1 io_wait").at(150, "db1 io_wait").warnings) == 1
+
+
+def test_what_starts_at_the_same_moment_is_not_warned_of():
+    assert not Story(IO).at(0, "db1 io_wait", "web3 http_5xx").warnings
+
+
+def test_a_conjunction_warns_once_it_is_complete():
+    story = Story(rule("a x + b y -> c z"))
+    assert not story.at(0, "a x").at(700, "b y").warnings
+    [warning] = story.at(800, "a x").warnings
+    assert warning.because == (event(700, "b y"), event(800, "a x"))
+
+
+def test_a_conjunction_that_starts_all_at_once_warns_once():
+    assert (
+        len(
+            [
+                alert
+                for alert in Story(rule("a x + b y -> c z")).at(0, "a x", "b y").raised
+                if alert.kind == "warning"
+            ]
+        )
+        == 1
+    )
+
+
+def test_a_late_part_completes_a_conjunction_at_the_time_of_its_last():
+    [warning] = Story(rule("a x + b y -> c z")).at(100, "b y").arrives(120, event(50, "a x")).warnings
+    assert warning.time == START + 100
+
+
+def test_a_rule_that_has_stopped_holding_stops_warning_until_it_holds_again():
+    story = Story(IO)
+    for episode in range(10):
+        story.at(1000 * episode, "db1 io_wait")
+    assert 3 <= len(story.warnings) <= 5
+    assert not story.scorer.record(rule_id(IO)).holding
+    told = len(story.warnings)
+    for episode in range(10, 14):
+        story.at(1000 * episode, "db1 io_wait").at(1000 * episode + 40, "web3 http_5xx")
+    assert len(story.warnings) >= told + 2
+
+
+def test_the_stated_probability_moves_to_what_is_observed():
+    story = Story(rule("db1 io_wait -> web3 http_5xx", 0.95, count=10), window_s=60)
+    for episode in range(200):
+        story.at(100 * episode, "db1 io_wait")
+        if episode % 5 < 3:
+            story.at(100 * episode + 30, "web3 http_5xx")
+    stated = [warning.probability for warning in story.warnings[-50:]]
+    assert sum(stated) / 50 == pytest.approx(0.6, abs=0.05)
+
+
+def test_a_rule_whose_lifetime_ended_long_ago_starts_silent():
+    first, last, end = (datetime(2026, 12, day, tzinfo=UTC) for day in (1, 3, 15))
+    old = rule("db1 io_wait -> web3 http_5xx", lifetime=Lifetime(first, last))
+    assert not Story(old, history=History(first, end, 1, 1, 1)).at(0, "db1 io_wait").warnings
+
+
+def test_a_rule_between_kinds_expects_its_consequent_on_the_same_host():
+    story = Story(rule("io_wait -> slow")).at(0, "db1 io_wait", "db2 io_wait").at(30, "db2 slow").until(700)
+    assert {str(warning.expected): warning.outcome for warning in story.warnings} == {
+        "db1 slow": "missed",
+        "db2 slow": "came_true",
+    }
+    assert story.groups == [["db1 io_wait"], ["db2 io_wait", "db2 slow"]]
+
+
+def test_a_rule_between_kinds_reaches_neighbours_with_their_own_chance():
+    spreading = rule("link_down -> loss", reach=Reach(same_host=0.7, neighbour=0.4))
+    story = (
+        Story(spreading, topology=[("a", "b"), ("b", "c")]).at(0, "a link_down").at(30, "b loss", "c loss")
+    )
+    assert {str(each.expected): each.probability for each in story.warnings} == {"a loss": 0.7, "b loss": 0.4}
+    assert story.groups == [["a link_down", "b loss"], ["c loss"]]
+
+
+def test_a_rule_between_kinds_stops_warning_on_a_host_where_it_never_comes_true():
+    story = Story(rule("io_wait -> slow", 0.5), window_s=60)
+    for episode in range(40):
+        story.at(100 * episode, "db1 io_wait", "db2 io_wait").at(100 * episode + 30, "db1 slow")
+    assert {warning.expected.host for warning in story.warnings[-20:]} == {"db1"}
+    assert story.warnings[-1].probability > 0.85
+
+
+@pytest.mark.limit("hosts in the live record of a rule between kinds")
+def test_a_rule_remembers_only_so_many_hosts():
+    story = Story(rule("io_wait -> slow"))
+    story.at(0, "old io_wait").at(10, *(f"pod{number} io_wait" for number in range(2000))).until(700)
+    [record] = story.scorer.rulebook.records.values()
+    assert len(record.hosts) == 2000 and "old" not in record.hosts
+
+
+def test_a_warning_is_as_severe_as_what_it_expects_has_been():
+    story = Story(IO).at(0, "web3 http_5xx", severity="critical").at(1000, "db1 io_wait", severity="info")
+    assert [warning.severity for warning in story.warnings] == ["critical"]
+
+
+def test_a_muted_rule_neither_warns_nor_groups():
+    story = Story(IO)
+    story.scorer.set_rules(story.rules, muted={rule_id(IO)})
+    story.at(0, "db1 io_wait").at(40, "web3 http_5xx")
+    assert (story.warnings, len(story.incidents)) == ([], 2)
+    assert story.scorer.record(rule_id(IO)).muted
+
+
+def test_a_written_rule_needs_only_its_items_and_overrides_a_mined_one():
+    story = Story(IO)
+    story.scorer.set_rules(
+        story.rules, [Rule(antecedent=IO.antecedent, consequent=IO.consequent, confidence=0.5)]
+    )
+    story.at(0, "db1 io_wait").at(590, "web3 http_5xx")
+    assert [warning.probability for warning in story.warnings] == [0.5]
+    assert story.groups == [["db1 io_wait", "web3 http_5xx"]]
+
+
+def test_new_rules_take_over_with_no_gap():
+    story = Story(IO).at(0, "db1 io_wait", "a x")
+    newer = rule("db1 io_wait -> web3 http_5xx", 0.7)
+    story.scorer.set_rules(RuleSet(rules=[newer, rule("a x -> b y")]))
+    story.at(40, "web3 http_5xx", "b y")
+    assert story.scorer.record(rule_id(IO)).came_true == 1
+    assert story.groups == [["a x", "b y"], ["db1 io_wait", "web3 http_5xx"]]
+
+
+def test_a_warning_is_still_settled_after_its_rule_has_gone():
+    story = Story(IO).at(0, "db1 io_wait")
+    story.scorer.set_rules(None)
+    assert [warning.outcome for warning in story.until(700).warnings] == ["missed"]
+
+
+def test_the_old_rules_work_on_while_new_ones_are_prepared():
+    story = Story(kept := rule("a x -> b y"))
+    prepared = story.scorer.prepare(story.rules, [rule("c x -> d y")], ())
+    story.at(0, "a x", "c x").at(40, "b y")
+    story.scorer.put_to_work(prepared)
+    story.at(1000, "c x")
+    assert [warning.time - START for warning in story.warnings] == [0, 1000]
+    assert story.scorer.record(rule_id(kept)).came_true == 1
+
+
+@pytest.mark.limit("kinds of event whose last severity is remembered")
+def test_kinds_that_never_come_again_are_forgotten_unless_a_rule_expects_them():
+    story = Story(IO).at(0, "web3 http_5xx", severity="critical")
+    story.at(10, *(f"web1 order{number}_failed" for number in range(20_005)), severity="info").until(1000)
+    assert list(story.scorer.warnings.severities) == ["http_5xx"]
+    assert [warning.severity for warning in story.at(1010, "db1 io_wait").warnings] == ["critical"]

@@ -1,0 +1,150 @@
+"""Requests, jobs, models, receivers and Explore, in a browser."""
+
+import asyncio
+import random
+import time
+from contextlib import AsyncExitStack
+
+from playwright.sync_api import expect
+
+from knockon.core.events import Event, Sample
+from knockon.render.tables import csv_bytes
+from knockon.sources.shapes import events_table
+from tests.browser import ODD_EVENT, ODD_HOST
+from tests.server.support import agent_on, event, linear_model
+
+KERNELS_COMPILE_MS = 240_000
+
+
+def history():
+    """Three days in which the odd event is always followed by web1's errors."""
+    chance, now = random.Random(1), time.time()
+    causes = [now - chance.uniform(3600, 3 * 86400) for _ in range(80)]
+    noise = [Event(now - chance.uniform(3600, 3 * 86400), f"app{n % 9}", "gc") for n in range(600)]
+    effects = [Event(at + chance.uniform(20, 60), "web1", "http_5xx") for at in causes]
+    return [Event(at, ODD_HOST, ODD_EVENT) for at in causes] + effects + noise
+
+
+def submit(page, opener, button, **fields):
+    page.get_by_role("button", name=opener).click()
+    dialog = page.locator("dialog[open]")
+    for name, value in fields.items():
+        field = dialog.locator(f'[name$="{name}"]')
+        field.set_input_files(value) if name == "file" else field.fill(value)
+    dialog.get_by_role("button", name=button).click()
+    return dialog
+
+
+def upload(name, content):
+    return {"name": name, "mimeType": "application/octet-stream", "buffer": content}
+
+
+def test_a_request_is_made_taken_by_a_host_and_cancelled(site, tmp_path):
+    agents = AsyncExitStack()
+    site.run(agents.enter_async_context(agent_on(site.node.broker_url, tmp_path, ODD_HOST)))
+    page = site.visit("/requests")
+    dialog = submit(page, "New request", "Send", attributes="cpu*, mem", duration="soon")
+    expect(dialog.get_by_role("alert")).to_contain_text("'soon' is not a duration")
+    dialog.locator("[name=duration]").fill("2h")
+    dialog.get_by_label("Watch").fill("disk_free")
+    dialog.get_by_label("Side of the level").select_option("below")
+    dialog.get_by_label("Level", exact=True).fill("12.5")
+    dialog.get_by_role("button", name="Send").click()
+
+    row = page.locator("tbody tr")
+    expect(row).to_contain_text("disk_free < 12.5")
+    row.get_by_text("1 of 1 host").click()
+    page.evaluate("refresh()")
+    expect(row.get_by_text(ODD_HOST)).to_be_visible()
+    row.get_by_role("button", name="Cancel").click()
+    expect(row).to_contain_text("cancelled")
+    site.run(agents.aclose())
+
+
+def test_a_file_is_mined_compared_with_the_live_rules_and_put_to_work(site):
+    old = {"antecedent": [{"event": "a"}], "consequent": {"event": "b"}, "confidence": 1}
+    site.run(site.api.call("PUT", "rule-set", {"rules": [old]}))
+    site.node.recalls.wait_for_uploads = (
+        asyncio.Event().wait
+    )  # so that a job on the store cannot finish first
+    page = site.visit("/jobs")
+    submit(page, "Mine the store", "Start")
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.locator(".heading .badge")).to_have_text("cancelled")
+
+    page.goto("/jobs")
+    submit(page, "Mine a file", "Upload", file=upload("<b>alarms.csv", csv_bytes(events_table(history()))))
+    expect(page.locator("h1")).to_have_text("Mine <b>alarms.csv")
+    found = f"{ODD_HOST} {ODD_EVENT} → web1 http_5xx"
+    expect(page.locator("td.sentence")).to_have_text([found, "a → b"], timeout=KERNELS_COMPILE_MS)
+    expect(page.locator("#comparison .badge")).to_have_text(["new", "would go"])
+    page.get_by_role("button", name="Put these rules to work").click()
+    expect(page.locator("#rules td.sentence")).to_have_text([found])
+
+
+def test_anomaly_and_forecast_models_are_trained_and_go_live_in_one_click(site):
+    chance, now = random.Random(2), time.time()
+    samples = [
+        Sample(now - 10 * ago, ODD_HOST, {"cpu": chance.gauss(40, 5), "mem": chance.gauss(60, 2)})
+        for ago in range(1500)
+    ]
+    site.node.store.append_samples(samples)
+    site.node.store.append_events([Event(each.time, ODD_HOST, each.event) for each in history()])
+    page = site.visit("/jobs")
+    for opener, fields in (("Learn what is normal", {}), ("Forecast an event", {"event": "http_5xx"})):
+        page.goto("/jobs")
+        submit(page, opener, "Start", **fields)
+        expect(page.locator("#report")).to_be_visible(timeout=KERNELS_COMPILE_MS)
+        page.get_by_role("button", name="Put it live").click()
+        page.wait_for_url("/models")
+    expect(page.locator("#models header h2")).to_contain_text(["anomalyat work", "forecast http_5xxat work"])
+
+
+def test_a_model_is_uploaded_bound_raises_an_incident_and_is_removed(site):
+    page = site.visit("/models")
+    dialog = submit(page, "Upload a model", "Upload", name=ODD_EVENT, file=upload("m.pmml", b"no model"))
+    expect(dialog.get_by_role("alert")).to_be_visible()
+    dialog.get_by_label("PMML file").set_input_files(upload("m.pmml", linear_model(2, field="busy")))
+    dialog.get_by_role("button", name="Upload").click()
+    submit(page, "Bind", "Put it to work", above="100", event="overload", features="busy = mean(cpu, 5m)")
+    expect(page.locator("#models header h2")).to_contain_text(f"{ODD_EVENT}at work")
+
+    site.run(site.node.admin.submit([], [Sample(time.time(), ODD_HOST, {"cpu": 70})]))
+    (incident,) = site.run(site.api.wait_for_items("incidents"))
+    assert incident["cause"]["event"] == "overload"
+    page.get_by_role("button", name="Remove").click()
+    expect(page.get_by_text("No models yet")).to_be_visible()
+
+
+def test_a_receiver_shows_its_deliveries_and_can_be_tried(site):
+    site.run(site.api.post("events", [event(ODD_HOST, "disk_full")]))
+    page = site.visit("/receivers")
+    expect(page.locator("#deliveries tbody tr")).to_contain_text(ODD_HOST)
+    expect(page.locator("#deliveries .badge")).to_have_text("delivered")
+    page.get_by_role("button", name="Send a test").click()
+    expect(page.get_by_text("The test was delivered")).to_be_visible()
+    assert len(site.received) == 2
+
+
+def test_a_query_is_run_charted_downloaded_saved_and_opened_again(site):
+    now = time.time()
+    site.node.store.append_events([Event(now - 60, ODD_HOST, "=1+1"), Event(now - 30, "web1", ODD_EVENT)])
+    page = site.visit("/explore", role="viewer")
+    page.get_by_label("SQL").fill("SELECT nothing FROM events")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#complaint")).to_contain_text("nothing")
+
+    page.get_by_label("SQL").fill("SELECT time, host, event FROM events ORDER BY time")
+    page.get_by_label("Chart").select_option("series")
+    expect(page.locator("#rows td:not(:first-child)")).to_have_text([ODD_HOST, "=1+1", "web1", ODD_EVENT])
+    expect(page.locator("#chart .legendtext").filter(has_text=ODD_HOST)).to_have_count(1)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download CSV").click()
+    assert ",'=1+1\n" in download.value.path().read_text("utf-8-sig")
+
+    page.get_by_label("Chart").select_option("heatmap")
+    submit(page, "Save", "Save", name=ODD_EVENT)
+    expect(page.locator("#saved")).to_contain_text(ODD_EVENT)
+    page.goto("/explore")
+    page.locator("#saved").get_by_role("link", name=ODD_EVENT).click()
+    expect(page.locator("#chart .hm image")).to_be_visible()
