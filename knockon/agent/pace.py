@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from knockon.core.requests import glob_matcher
+from knockon.core.globs import glob_matcher
 
 _EARLY_S = 0.02  # Things due this close together share one wake-up.
 

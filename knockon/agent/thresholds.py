@@ -6,8 +6,8 @@ from collections.abc import Collection
 from knockon.agent.settings import AgentSettings, CommandSettings
 from knockon.core.errors import did_you_mean
 from knockon.core.events import Severity
+from knockon.core.globs import matches_any
 from knockon.core.names import attribute_name
-from knockon.core.requests import matches_any
 from knockon.core.thresholds import Threshold
 from knockon.core.times import Duration
 

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
 
 from msgspec import Struct, field
 
 from knockon.core.errors import InputError
 from knockon.core.events import Event, Severity
+from knockon.core.globs import matches_any
 from knockon.core.names import MAX_ATTRIBUTE_LENGTH, check_event_name
 from knockon.core.settings import Settings
 from knockon.core.times import Duration
@@ -136,7 +136,7 @@ class Detector:
         self._by_attribute[attribute] = [
             self._watches.setdefault((threshold, attribute), _Watch(threshold, attribute))
             for threshold in self.thresholds
-            if fnmatchcase(attribute.lower(), threshold.attribute.lower())
+            if matches_any(attribute, [threshold.attribute])
         ]
         return self._by_attribute[attribute]
 

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from knockon.core.errors import InputError
-from knockon.core.events import Severity
+from knockon.core.events import Event, Labels, Severity
 from knockon.core.names import MAX_NAME_LENGTH, EventName
 from knockon.core.requests import MonitoringRequest
 from knockon.core.settings import decode_value
@@ -36,13 +36,26 @@ Table = Literal["events", "samples"]
 
 
 class Occurrence(Struct, frozen=True, array_like=True, gc=False):
-    """An event without its host, which only the topic may say."""
+    """An event without its host, which only the topic may say.
+
+    It travels as an array. New fields go last and have defaults, so that older agents' bytes still read.
+    """
 
     time: Time
     event: EventName
     severity: Severity = "warning"
     end: Time | None = None
     lasting: bool = False
+    onset: Time | None = None
+    labels: Labels = {}
+    annotations: Labels = {}
+
+    @classmethod
+    def of(cls, event: Event) -> "Occurrence":
+        return cls(*(getattr(event, name) for name in cls.__struct_fields__))
+
+    def on(self, host: str) -> Event:
+        return Event(host=host, **msgspec.structs.asdict(self))
 
 
 class Reading(Struct, frozen=True, array_like=True, gc=False):
@@ -98,6 +111,7 @@ class Heartbeat(Struct, frozen=True, kw_only=True, omit_defaults=True):
     recalled: Label = ""  # the last recall whose events have all been acknowledged
     backlog: Count = 0  # bytes waiting in the spool
     gap: Gap | None = None
+    labels: Labels = {}  # the agent's own, which its events carry too
     # These two are left out while unchanged.
     holdings: Holdings | None = None
     thresholds: tuple[Threshold, ...] | None = None  # all in force, the requested ones too

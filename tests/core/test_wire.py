@@ -21,6 +21,10 @@ HEARTBEAT = wire.Heartbeat(
 MESSAGES = [
     (wire.decode_parcel, wire.Parcel(1, 2.0, [wire.Batch("events", 3, 4, b"body")], HEARTBEAT)),
     (wire.decode_occurrences, [wire.Occurrence(1.0, "größe", "critical", 2.0)]),
+    (
+        wire.decode_occurrences,
+        [wire.Occurrence(2.0, "a", onset=1.0, labels={"b": "c"}, annotations={"d": "e"})],
+    ),
     (wire.decode_readings, [wire.Reading(1.0, {"cpu": 2.0})]),
     (wire.decode_answer, wire.Assignment(digest="d", requests=(REQUEST,), wanted=("rare",))),
     (link.decode_downward, Orders(requests=(REQUEST,), wanted=(Item(event="rare"),), recall="x")),

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
 
 import psutil
 
 from knockon.agent.collectors.interface import Rates
 from knockon.agent.settings import ProcessSettings
+from knockon.core.globs import matches_any
 
 
 class Processes:
@@ -21,7 +21,7 @@ class Processes:
         for process in psutil.process_iter():
             with suppress(psutil.Error), process.oneshot():  # It may end while it is being read.
                 for group, glob in self._globs.items():
-                    if fnmatchcase(process.name(), glob) and process.status() != psutil.STATUS_ZOMBIE:
+                    if matches_any(process.name(), [glob]) and process.status() != psutil.STATUS_ZOMBIE:
                         values[f"{group}_count"] += 1
                         values[f"{group}_rss_bytes"] += process.memory_info().rss
                         cpu_seconds[group, process.pid] = sum(process.cpu_times()[:2])

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from knockon.agent.collectors.interface import Measures, Rates
 from knockon.agent.settings import FileSettings, PrometheusSettings
 from knockon.core.errors import InputError
-from knockon.core.requests import glob_matcher
+from knockon.core.globs import glob_matcher
 
 MAX_TEXT_BYTES = 8 * 2**20
 
