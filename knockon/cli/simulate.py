@@ -2,12 +2,14 @@
 
 import csv
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
 from knockon.core.errors import InputError
+from knockon.core.rules import RuleSet
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -17,6 +19,10 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "--truth", type=_FILE, help="Write the planted rules, schedules and storms here, as a rules file."
 )
+@click.option(
+    "--estate", is_flag=True, help="Labelled Kubernetes and VM alerts, with outages of known cause."
+)
+@click.option("--causes", type=_FILE, help="With --estate, write each outage's period and cause here.")
 @click.option("--hosts", type=click.IntRange(1, 1_000_000), default=100, help="How many hosts.")
 @click.option("--days", type=click.FloatRange(0.01, 3650), default=14.0, help="How long a history.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="The same seed gives the same fleet.")
@@ -29,12 +35,14 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     default="host-event",
     help="Plant rules between hosts' events, or between kinds on a topology.",
 )
-@click.option("--topology", type=_FILE, help="With --by event, write the neighbouring hosts here.")
-@click.option("--parents", is_flag=True, help="Add each event's origin, its parent's row and its storm.")
+@click.option("--topology", type=_FILE, help="With --by event or --estate, write the topology here.")
+@click.option("--parents", is_flag=True, help="Add each event's true origin and its parent's row.")
 @click.option("--table", metavar="NxAxT", help="Instead, the table of N nodes, A attributes and T slots.")
 def command(
     out: Path | None,
     truth: Path | None,
+    estate: bool,
+    causes: Path | None,
     topology: Path | None,
     parents: bool,
     table: str | None,
@@ -44,6 +52,19 @@ def command(
     from knockon.miner.simulate import Fleet, paper_pieces, plan_fleet, stretches
     from knockon.render.table_files import write_events
 
+    if causes and not estate:
+        raise InputError("--causes needs --estate")
+    if estate:
+        _refuse_beside_estate("hosts", "rules", "by", "table")
+        from knockon.miner.simulate.estate import Estate, simulate_estate
+
+        history = simulate_estate(Estate(days=fleet["days"], seed=fleet["seed"]))
+        _write_truth(truth, history.truth)
+        _write_rows(topology, [("name", "depends_on"), *history.topology])
+        outages = ((_iso(start), _iso(end), cause, kind) for start, end, cause, kind in history.outages)
+        _write_rows(causes, [("start", "end", "cause", "kind"), *outages])
+        write_events([history.table().drop_columns([] if parents else ["outage", "parent"])], out)
+        return
     if table:
         if not (sizes := re.fullmatch(r"n?(\d+) *[x×a] *(\d+) *[x×t] *(\d+)", table.strip().lower())):
             raise InputError(f"--table: write {table!r} like 50x10x10000")
@@ -53,12 +74,30 @@ def command(
         write_events(paper_pieces(nodes, attributes, slots, fleet["seed"]), out)
         return
     if topology and fleet["by"] != "event":
-        raise InputError("--topology needs --by event")
+        raise InputError("--topology needs --by event or --estate")
     plan = plan_fleet(Fleet(**fleet))
-    if truth:
-        truth.write_text(plan.truth().to_json() + "\n", encoding="utf-8")
-    if topology:
-        with topology.open("w", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows([("host", "neighbour"), *plan.truth().topology])
+    _write_truth(truth, plan.truth())
+    _write_rows(topology, [("host", "neighbour"), *plan.truth().topology])
     hidden = [] if parents else ["origin", "parent", "storm"]
     write_events((stretch.drop_columns(hidden) for stretch in stretches(plan)), out)
+
+
+def _refuse_beside_estate(*options: str) -> None:
+    for option in options:
+        if click.get_current_context().get_parameter_source(option) != click.core.ParameterSource.DEFAULT:
+            raise InputError(f"--{option} does not go with --estate")
+
+
+def _write_truth(path: Path | None, truth: RuleSet) -> None:
+    if path:
+        path.write_text(truth.to_json() + "\n", encoding="utf-8")
+
+
+def _write_rows(path: Path | None, rows: list[tuple[str, ...]]) -> None:
+    if path:
+        with path.open("w", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+def _iso(time: float) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -5,13 +5,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from knockon.core.errors import InputError, did_you_mean
+from knockon.core.globs import matches_any
 from knockon.engine.arrays import Array
 from knockon.learn.settings import NEVER_FEATURES
 
@@ -109,7 +109,7 @@ def find_column(wanted: str | None, names: Collection[str]) -> str | None:
 
 
 def matches(name: str, pattern: str) -> bool:
-    return name.lower() == pattern.lower() or fnmatchcase(name.lower(), pattern.lower())
+    return matches_any(name, [pattern])
 
 
 def excluded(patterns: Iterable[str], names: Collection[str]) -> set[str]:

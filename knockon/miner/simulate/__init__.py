@@ -4,7 +4,7 @@ from knockon.miner.simulate.fleet import Fleet
 from knockon.miner.simulate.history import Simulation, simulate, stretches
 from knockon.miner.simulate.paper import paper_pieces, paper_table
 from knockon.miner.simulate.plan import plan_fleet
-from knockon.miner.simulate.score import Score, score_rules
+from knockon.miner.simulate.score import Score, score_levels, score_rules
 
 __all__ = [
     "Fleet",
@@ -13,6 +13,7 @@ __all__ = [
     "paper_pieces",
     "paper_table",
     "plan_fleet",
+    "score_levels",
     "score_rules",
     "simulate",
     "stretches",

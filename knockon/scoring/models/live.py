@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from knockon.core.errors import InputError
 from knockon.core.events import Event, Sample
-from knockon.core.requests import matches_any
+from knockon.core.globs import matches_any
 from knockon.core.thresholds import Detector, Firing
 from knockon.pmml import load_model
 from knockon.scoring.incidents.lifecycle import Occurrence, occurrence
