@@ -4,12 +4,13 @@ An alert changes in place as it goes on. Its id comes from what began it, so sco
 again after a restart gives the same alerts, and nobody is told twice.
 """
 
+from collections.abc import Sequence
 from hashlib import blake2b
 from typing import ClassVar, Literal
 
 from msgspec import Struct
 
-from knockon.core.events import Event, Item, Labels, Severity
+from knockon.core.events import Event, Item, Labels, Series, Severity
 from knockon.core.rules import Rule
 
 AlertKind = Literal["warning", "incident", "absence"]
@@ -18,6 +19,9 @@ Outcome = Literal["pending", "came_true", "missed", "unknown"]
 ORIGIN_LABEL, ORIGIN = "origin", "knockon"
 """The label on all that knockon sends to Alertmanager, by which it ignores its own alerts on their return."""
 
+LEAST_SURE = 0.3
+"""A first suspect less likely than this is not called the cause."""
+
 
 def stable_id(*parts: object) -> str:
     return blake2b(ascii(parts).encode(), digest_size=8).hexdigest()
@@ -25,8 +29,11 @@ def stable_id(*parts: object) -> str:
 
 def rule_id(rule: Rule) -> str:
     """Made from the rule's items alone, so its record and its muting outlive a new mining run."""
-    antecedent = sorted((item.host or "", item.event) for item in rule.antecedent)
-    return stable_id(antecedent, rule.consequent.host or "", rule.consequent.event)
+    return stable_id(sorted(map(_parts, rule.antecedent)), *_parts(rule.consequent), *sorted(rule.same))
+
+
+def _parts(item: Item) -> tuple[object, ...]:
+    return Series.of(item.host or "", item.event, item.labels).parts()
 
 
 class Prediction(Struct, tag_field="kind", tag="warning", gc=False):
@@ -47,22 +54,25 @@ class Prediction(Struct, tag_field="kind", tag="warning", gc=False):
 
     @property
     def id(self) -> str:
-        return stable_id(self.kind, float(self.time), self.rule, self.expected.host, self.because[-1].host)
+        last = self.because[-1]
+        labels = *sorted(self.expected.labels.items()), *sorted(last.labels.items())
+        return stable_id(self.kind, float(self.time), self.rule, self.expected.host, last.host, *labels)
 
 
 class Evidence(Struct, frozen=True, gc=False):
-    """Why `event` is in an incident: it came `after` a rule's antecedent or, with no rule, in a storm."""
+    """Why `event` is in an incident. If a rule put it there, it came `after` that rule's antecedent."""
 
     event: Event
     after: tuple[Event, ...] = ()
     rule: str | None = None
     confidence: float | None = None
+    why: tuple[str, ...] = ()  # sentences, the weightiest first
 
 
 class Suspect(Struct, frozen=True, gc=False):
     """A thing that may have caused an incident: a pod, a service, a node, a host or a change."""
 
-    name: str  # as in its label, without a port
+    name: str  # as in its label, without a port; for a change, the name of what was changed
     labels: Labels  # those that pick it out
     probability: float
     why: tuple[str, ...]  # sentences, the weightiest first
@@ -70,13 +80,30 @@ class Suspect(Struct, frozen=True, gc=False):
     hosts: tuple[str, ...] = ()  # of the incident's events that belong to it
 
 
+class Note(Struct, frozen=True, gc=False):
+    time: float
+    by: str
+    text: str
+
+
+class SimilarIncident(Struct, frozen=True, gc=False):
+    """A past incident with much the same alerts."""
+
+    id: str
+    time: float
+    title: str
+    cause: str  # the name of what people confirmed, or else of its first suspect
+    confirmed: bool
+    similarity: float  # from 0 to 1
+
+
 class Incident(Struct, tag_field="kind", tag="incident", omit_defaults=True, gc=False):
-    """Events that belong together. One with no evidence is the cause, or a repeat of another."""
+    """The alerts of one fault, and what may have caused it."""
 
     kind: ClassVar[AlertKind] = "incident"
 
-    cause: Event
-    events: list[Event]  # as they arrived
+    cause: Event  # the first suspect's most telling event, which may be one of `changes`
+    events: list[Event]  # as they joined
     severity: Severity  # the highest of its events
     open_until: float  # it resolves then, unless an event joins or is still active
     active: int = 0  # how many of its events have yet to end
@@ -84,18 +111,58 @@ class Incident(Struct, tag_field="kind", tag="incident", omit_defaults=True, gc=
     acknowledged_by: str | None = None
     resolved_at: float | None = None
     merged_into: str | None = None  # the id of the incident that took its events
-    suspects: list[Suspect] = []  # the likeliest first
+    suspects: tuple[Suspect, ...] = ()  # the likeliest first
     flapping: bool = False
     resolved_by: str | None = None  # the person, if it was resolved by hand
+    affected: tuple[str, ...] = ()  # the services or hosts that suffer, beside the first suspect, worst first
+    changes: tuple[Event, ...] = ()  # made to its things just before it, the latest first
+    similar: tuple[SimilarIncident, ...] = ()
+    confirmed: str | None = None  # the name of the thing that a person gave as its cause
+    confirmed_by: str | None = None
+    notes: tuple[Note, ...] = ()
+    pages: int = 0  # the threads that a default receiver opened for it and for all that merged into it
+    began: float | None = None  # the earliest onset among its events
+    fixed_id: str = ""
 
     @property
     def time(self) -> float:
-        return self.cause.time
+        return self.cause.time if self.began is None else self.began
 
     @property
     def id(self) -> str:
-        first = self.events[0]
-        return stable_id(self.kind, float(first.time), *first.series.parts())
+        """Made from the event that opened it, and the same whatever joins or leaves."""
+        if not self.fixed_id:
+            first = self.events[0]
+            self.fixed_id = stable_id(self.kind, float(first.time), *first.series.parts())
+        return self.fixed_id
+
+    @property
+    def unsure(self) -> bool:
+        """Whether the evidence is too thin to name a cause."""
+        return bool(self.suspects) and self.suspects[0].probability < LEAST_SURE
+
+    @property
+    def title(self) -> str:
+        """What broke and what suffers.
+
+        >>> down = Event(0, "pg-1", "PostgresDown")
+        >>> Incident(down, [down], "warning", 0, affected=("cart", "pay", "web", "mail")).title
+        'pg-1 PostgresDown, affecting cart, pay and 2 more'
+        """
+        title = f"{self.suspects[0].name if self.suspects else self.cause.host} {self.cause.event}"
+        if self.unsure:
+            title = f"Cause unclear, perhaps {title}"
+        if len(names := self.affected) > 3:
+            names = (*names[:2], f"{len(names) - 2:,} more")
+        return f"{title}, affecting {in_words(names)}" if names else title
+
+
+def in_words(names: Sequence[str]) -> str:
+    """
+    >>> in_words(["a"]), in_words(["a", "b", "c"])
+    ('a', 'a, b and c')
+    """
+    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 class Absence(Struct, tag_field="kind", tag="absence", gc=False):
@@ -118,7 +185,7 @@ class Absence(Struct, tag_field="kind", tag="absence", gc=False):
 
     @property
     def id(self) -> str:
-        return stable_id(self.kind, float(self.time), self.expected.host, self.expected.event)
+        return stable_id(self.kind, float(self.time), self.expected.host, *_parts(self.expected)[1:])
 
 
 Alert = Prediction | Incident | Absence
