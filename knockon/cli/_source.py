@@ -13,8 +13,9 @@ _OPTIONS = (
         "--columns",
         metavar="ROLE=NAME,...",
         multiple=True,
-        help="Columns without the usual names, for time, host, event, end and severity.",
+        help="Columns without the usual names, for time, host, event, end, onset and severity.",
     ),
+    click.option("--labels", metavar="NAME,...", help="More columns to keep as labels."),
     click.option("--timezone", metavar="ZONE", default="UTC", help="The zone of times that state none."),
     click.option(
         "--date-order",
@@ -31,11 +32,12 @@ def source_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options, and pass them to the command as one `read_options`."""
 
     @functools.wraps(command)
-    def with_read_options(columns: tuple[str, ...], **arguments: Any) -> None:
+    def with_read_options(columns: tuple[str, ...], labels: str | None, **arguments: Any) -> None:
         from knockon.sources.options import ReadOptions
 
         names = ("timezone", "date_order", "skip_bad_rows", "since", "until")
-        options = ReadOptions(_roles(columns), **{name: arguments.pop(name) for name in names})
+        chosen = None if labels is None else tuple(filter(None, map(str.strip, labels.split(","))))
+        options = ReadOptions(_roles(columns), labels=chosen, **{name: arguments.pop(name) for name in names})
         command(read_options=options, **arguments)
 
     decorated: Callable[..., None] = with_read_options

@@ -15,7 +15,37 @@ _USUAL = {
     "alarmcode eventcode eventid alertid",
     "end": "end endtimestamp endtime endsat endedat resolvedat clearedat cleartime",
     "severity": "severity level",
+    "onset": "onset",
 }
+LABEL_NAMES = frozenset(
+    [
+        "service",
+        "node",
+        "pod",
+        "namespace",
+        "cluster",
+        "env",
+        "environment",
+        "team",
+        "job",
+        "instance",
+        "container",
+        "deployment",
+        "statefulset",
+        "daemonset",
+        "region",
+        "zone",
+        "datacenter",
+        "dc",
+        "rack",
+        "tenant",
+        "app",
+        "application",
+        "component",
+        "mountpoint",
+    ]
+)
+ANNOTATION_NAMES = frozenset(("summary", "description", "runbook_url", "source_url"))
 USUAL_NAMES = {role: names.split() for role, names in _USUAL.items()}
 # These also name other things, so they don't make a file one of events.
 VAGUE_EVENT_NAMES = ["kind", "type", "name", "message", "problem"]

@@ -10,7 +10,7 @@ from knockon.core.settings import Settings
 from knockon.core.times import DAY_S, Duration, parse_duration
 from knockon.sources.spellings import DateOrder, find_date_order, find_zone, parse_time
 
-ROLES = ("time", "host", "event", "end", "severity")
+ROLES = ("time", "host", "event", "end", "severity", "onset")
 
 Moment = float | str | datetime
 
@@ -25,6 +25,7 @@ class ReadOptions:
     date_order: DateOrder | None = None
     since: Moment | None = None
     until: Moment | None = None
+    labels: tuple[str, ...] | None = None  # columns that are labels, besides those with well-known names
 
     def __post_init__(self) -> None:
         if role := min(self.columns.keys() - set(ROLES), default=None):

@@ -20,6 +20,8 @@ def sort_rows(times: np.ndarray, *tie_breaks: tuple[np.ndarray, int]) -> tuple[n
     order = np.argsort(times, kind="stable")
     key = times[order]
     for codes, count in tie_breaks:
+        if count == 1:
+            continue
         key = np.cumsum(differs(key)) * count + codes[order]
         moves = np.argsort(key, kind="stable")
         order, key = order[moves], key[moves]

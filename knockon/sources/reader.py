@@ -6,20 +6,25 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import reduce
 from pathlib import Path
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
-from knockon.sources import cells
+from knockon.core.labels import host_of
+from knockon.sources import cells, label_maps
 from knockon.sources.columns import (
+    ANNOTATION_NAMES,
+    LABEL_NAMES,
     VAGUE_EVENT_NAMES,
     VAGUE_TIME_NAMES,
     find_column,
+    find_roles,
     plain,
 )
 from knockon.sources.contents import Contents
 from knockon.sources.long import widened
-from knockon.sources.shapes import TIME, within
+from knockon.sources.shapes import TIME, as_events, within
 
 _SUFFIXES = re.compile(r"(\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|gz|bz2|xz|zst|lz4|zip))+$", re.I)
 
@@ -34,8 +39,24 @@ class Reader(Contents):
         """Chunks of records, in the file's order."""
         if "event" not in self.roles and (vague := find_column(VAGUE_EVENT_NAMES, self._others)):
             self.roles["event"] = vague
-        self.require("time", "host", "event")
-        return self._read(list(self.roles.values()), self._events)
+        self.require("time", "event")
+        names, used = self.rows.schema.names, set(self.roles.values())
+        self._labels = _members("labels", names) | {
+            name: name.lower()
+            for name in names
+            if name.lower() in LABEL_NAMES and (name not in used or name == self.roles.get("host"))
+        }
+        for name in self.options.labels or ():
+            self._labels[find_roles(names, {"label": name}, self.rows.name)["label"]] = name
+        if list(self._labels) == [self.roles.get("host")]:
+            self._labels = {}
+        self._annotations = _members("annotations", names) | {
+            name: name.lower() for name in names if name.lower() in ANNOTATION_NAMES and name not in used
+        }
+        if not self._labels:
+            self.require("host")
+        flags = {"lasting", "expired"} & set(names)
+        return self._read([*self.roles.values(), *flags, *self._labels, *self._annotations], self._events)
 
     def numbers(self, text: Collection[str] = ()) -> Iterator[pa.Table]:
         """Chunks with `time` and `host` where the file has them, numbers as floats and the rest as text."""
@@ -102,7 +123,23 @@ class Reader(Contents):
             log.warning(f"{self.rows.name}: skipped {skipped:,} bad row{'s' * (skipped > 1)}")
 
     def _events(self, chunk: pa.RecordBatch, faults: Faults) -> pa.Table:
-        columns = self._keys(chunk, ("time", "host", "event"), faults)
+        labels = _texts(chunk, self._labels)
+        labels.pop(self._labels.get(self.roles["event"], "alertname"), None)
+        host = self.roles.get("host")
+        by_labels = host is None or (host in self._labels and "host" not in self.options.columns)
+        columns = self._keys(chunk, ("time", "event") if by_labels else ("time", "host", "event"), faults)
+        columns["labels"] = label_maps.from_columns(labels, len(chunk))
+        columns["annotations"] = label_maps.from_columns(_texts(chunk, self._annotations), len(chunk))
+        if by_labels:
+            codes, distinct = label_maps.label_codes(columns["labels"])
+            hosts = pa.array([host_of(dict(pairs)) for pairs in distinct.to_pylist()], pa.string())
+            columns["host"] = hosts.dictionary_encode().take(codes)
+        for flag in {"lasting", "expired"} & set(chunk.column_names):
+            columns[flag] = chunk[flag].cast(pa.bool_())
+        if name := self.roles.get("onset"):
+            onsets = self.as_times(chunk[name])
+            _note_unread(faults, name, "a time", chunk[name], onsets)
+            columns["onset"] = pc.if_else(pc.less(onsets, columns["time"]), cells.plausible(onsets), None)
         if name := self.roles.get("severity"):
             columns["severity"] = cells.as_severities(chunk[name]).dictionary_encode()
         else:
@@ -113,7 +150,7 @@ class Reader(Contents):
             _note_unread(faults, name, "a time", chunk[name], ends)
             # Exports mark an open event with an end of 0, of the year 1 or of the year 9999.
             columns["end"] = pc.if_else(pc.greater_equal(ends, columns["time"]), cells.plausible(ends), None)
-        return pa.table(columns)
+        return as_events(pa.table(columns))
 
     def _numbers(
         self, chunk: pa.RecordBatch, names: list[str], numeric: set[str], faults: Faults
@@ -176,3 +213,23 @@ class Reader(Contents):
 def _note_unread(faults: Faults, name: str, expected: str, column: pa.Array, values: pa.Array) -> None:
     if values.null_count > column.null_count:
         faults.append((name, expected, pc.and_not(values.is_null(), cells.is_missing(column))))
+
+
+def _members(parent: str, names: list[str]) -> dict[str, str]:
+    return {name: name.partition(".")[2] for name in names if name.partition(".")[0] == parent}
+
+
+def _texts(chunk: pa.RecordBatch, names: dict[str, str]) -> dict[str, pa.Array]:
+    texts = {}
+    for column, name in names.items():
+        if pa.types.is_map(chunk[column].type):
+            texts |= label_maps.to_columns(chunk[column].cast(label_maps.LABELS))
+        elif not name:
+            coded = cells.as_text(chunk[column]).fill_null("{}").dictionary_encode()
+            objects = [
+                msgspec.json.decode(text, type=dict[str, str]) for text in coded.dictionary.to_pylist()
+            ]
+            texts |= label_maps.to_columns(label_maps.from_dicts(objects).take(coded.indices))
+        else:
+            texts[name] = cells.as_names(chunk[column])
+    return texts

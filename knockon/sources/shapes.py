@@ -1,6 +1,8 @@
 """Events and samples as Arrow tables."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -8,11 +10,24 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from knockon.core.events import Event, Sample
+from knockon.sources.label_maps import LABELS, from_dicts, has_labels, no_labels, to_dicts
 
 TIME = pa.timestamp("us", "UTC")
 EVENTS = pa.schema(
-    [("time", TIME), ("host", pa.string()), ("event", pa.string()), ("severity", pa.string()), ("end", TIME)]
+    {
+        "time": TIME,
+        "host": pa.string(),
+        "event": pa.string(),
+        "severity": pa.string(),
+        "end": TIME,
+        "onset": TIME,
+        "labels": LABELS,
+        "annotations": LABELS,
+        "lasting": pa.bool_(),
+        "expired": pa.bool_(),
+    }
 )
+"""The fields of `Event`. Only `end` and `onset` may be null; a null `onset` means `time`."""
 SAMPLE_KEYS = pa.schema([("time", TIME), ("host", pa.string())])
 MAX_ATTRIBUTES = 2000
 
@@ -57,8 +72,28 @@ def events_table(events: Iterable[Event]) -> pa.Table:
         [record.event for record in records],
         [record.severity for record in records],
         to_times([record.end for record in records]),
+        to_times([record.onset for record in records]),
+        from_dicts([record.labels for record in records]),
+        from_dicts([record.annotations for record in records]),
+        [record.lasting for record in records],
+        [record.expired for record in records],
     ]
     return pa.table(columns, schema=EVENTS)
+
+
+def as_events(table: pa.Table) -> pa.Table:
+    """The columns of `EVENTS`, with defaults for those that a table lacks. Names may stay dictionaries."""
+    columns = {}
+    for name, kind in zip(EVENTS.names, EVENTS.types, strict=True):
+        if name in table.column_names:
+            columns[name] = table[name].fill_null(False) if kind == pa.bool_() else table[name]
+        elif kind == LABELS:
+            columns[name] = no_labels(len(table))
+        elif kind == pa.bool_():
+            columns[name] = pa.nulls(len(table), kind).is_valid()
+        else:
+            columns[name] = pa.nulls(len(table), kind)
+    return pa.table(columns)
 
 
 def samples_table(samples: Iterable[Sample]) -> pa.Table:
@@ -77,9 +112,25 @@ def samples_table(samples: Iterable[Sample]) -> pa.Table:
 
 
 def iter_events(table: pa.Table) -> Iterator[Event]:
-    for batch in table.to_batches(1 << 16):
-        names = (batch[name].to_pylist() for name in ("host", "event", "severity"))
-        yield from map(Event, to_seconds(batch["time"]), *names, to_seconds(batch["end"]))
+    """An event for each row. Those with equal labels or annotations share the dict."""
+    for batch in as_events(table).to_batches(1 << 16):
+        time, host, event, severity, end, onset, labels, annotations, lasting, expired = map(
+            _values, batch.columns
+        )
+        yield from map(
+            Event, time, host, event, severity, end, lasting, repeat(""), onset, labels, annotations, expired
+        )
+
+
+def _values(column: pa.Array) -> Iterable[Any]:
+    if column.type == LABELS:
+        return to_dicts(column) if has_labels(column) else repeat({}, len(column))
+    if column.null_count == len(column):
+        return repeat(None, len(column))
+    if pa.types.is_timestamp(column.type):
+        return to_seconds(column)
+    values: list[Any] = column.to_numpy(zero_copy_only=False).tolist()
+    return values
 
 
 def iter_samples(table: pa.Table) -> Iterator[Sample]:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from knockon.core.errors import InputError
 from knockon.core.events import SEVERITIES
 from knockon.core.times import DAY_S
-from knockon.sources.shapes import EVENTS, MAX_ATTRIBUTES, SAMPLE_KEYS, TIME, Heartbeat, to_times
+from knockon.sources.shapes import EVENTS, MAX_ATTRIBUTES, SAMPLE_KEYS, TIME, Heartbeat, as_events, to_times
 from knockon.store.table import BOOKKEEPING
 
 # `_row` names a sample for good, wherever compaction moves it.
@@ -32,7 +32,7 @@ class Arrival:
 
     def events(self, events: pa.Table) -> pa.Table:
         """Partitioned by the day on which they happened, which is how the miner reads them."""
-        events = _checked(events.select(EVENTS.names).cast(EVENTS), ["time", "host", "event", "severity"])
+        events = _checked(as_events(events).cast(EVENTS), ["time", "host", "event", "severity"])
         if unknown := set(pc.unique(events["severity"]).to_pylist()) - set(SEVERITIES):
             raise InputError(f"{min(unknown)!r} is not a severity")
         return self._stamped(events, events["time"].cast(pa.int64()).to_numpy() // (DAY_S * 10**6))

@@ -11,6 +11,7 @@ from knockon.core.errors import KnockonError
 from knockon.core.events import SEVERITIES
 from knockon.core.rules import Rule
 from knockon.sources.duck import connect, identifier, literal
+from knockon.sources.label_maps import LABELS
 from knockon.sources.shapes import SAMPLE_KEYS, TIME
 from knockon.store.attributes import Attribute
 from knockon.store.records import attribute_names
@@ -30,6 +31,7 @@ _RULES = pa.schema(
     }
 )
 _SQL_TYPES = {TIME: "TIMESTAMPTZ", _TEXT: "VARCHAR", _NUMBER: "DOUBLE", pa.int64(): "BIGINT"}
+_SQL_TYPES |= {pa.bool_(): "BOOLEAN", LABELS: "MAP(VARCHAR, VARCHAR)"}
 
 
 class Views:
@@ -142,8 +144,10 @@ class Views:
 def merged_events(records: str, more_columns: str = "") -> str:
     """`merge_events` as a query."""
     highest = f"{list(SEVERITIES)}[max(list_position({list(SEVERITIES)}, severity))]"
-    columns = f'time, host, event, {highest} AS severity, max("end") AS "end"{more_columns}'
-    return f"SELECT {columns} FROM {records} GROUP BY time, host, event"
+    columns = f'time, host, event, {highest} AS severity, max("end") AS "end", min(onset) AS onset, '
+    columns += "labels, max(annotations) AS annotations, bool_or(lasting) AS lasting, "
+    columns += f"bool_or(expired) AS expired{more_columns}"
+    return f"SELECT {columns} FROM {records} GROUP BY time, host, event, labels"
 
 
 def sample_batches(

@@ -89,7 +89,8 @@ class Store:
     def events(
         self, since: float | None = None, until: float | None = None, hosts: Collection[str] | None = None
     ) -> pa.Table:
-        return merge_events(self.tables["events"].snapshot().read(EVENTS.names, since, until, hosts))
+        snapshot = self.tables["events"].snapshot()
+        return merge_events(snapshot.read(EVENTS.names, since, until, hosts))
 
     def samples(
         self,

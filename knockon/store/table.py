@@ -178,7 +178,9 @@ class Table:
     def _snapshot(self, delta: "DeltaTable") -> Snapshot:
         actions = pa.table(delta.get_add_actions(flatten=True))
         files = DataFile.listed(actions, self._location.path(self._name))
-        stored = pa.schema([field for field in _schema(delta) if field.name not in PARTITIONS.names])
+        # A table of an older version lacks some columns, which read as null.
+        fields = {field.name: field for field in (*_schema(delta), *self._columns)}
+        stored = pa.schema([field for name, field in fields.items() if name not in PARTITIONS.names])
         return Snapshot(self._location, delta.version(), stored, files)
 
 
