@@ -6,9 +6,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from knockon.core.errors import KnockonError
+from knockon.core.errors import Refusal
+from knockon.core.globs import glob_matcher
 from knockon.core.names import MAX_NAME_LENGTH
-from knockon.core.requests import name_matcher
 
 UserRole = Literal["viewer", "operator", "administrator"]
 Role = Literal["sender", "site", "viewer", "operator", "administrator"]
@@ -24,7 +24,7 @@ _GRANTS: dict[Role, set[Need]] = {
 }
 
 
-class Refused(KnockonError):
+class Refused(Refusal):
     """A request that is turned away, with the HTTP status that says why."""
 
     def __init__(self, message: str, status: int = 403, headers: Mapping[str, str] | None = None) -> None:
@@ -89,7 +89,7 @@ class Caller(Struct, frozen=True, dict=True):
     @cached_property
     def _patterns(self) -> tuple[frozenset[str], Callable[[str], bool]]:
         # As silences, requests and models match hosts, or a member's would reach beyond the project.
-        return frozenset(self.hosts or ()), name_matcher(self.hosts or ())
+        return frozenset(self.hosts or ()), glob_matcher(self.hosts or ())
 
     @cached_property
     def _sees(self) -> Callable[[str], bool]:

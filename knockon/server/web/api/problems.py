@@ -10,10 +10,23 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
-from knockon.core.errors import InputError, KnockonError
+from knockon.core import errors
 from knockon.server.access import Refused
 
 PROBLEM_TYPE = "application/problem+json"
+_STATUSES = {
+    errors.InputError: 400,
+    errors.Unauthenticated: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.Gone: 410,
+    errors.TooLarge: 413,
+    errors.UnsupportedFormat: 415,
+    errors.TooMany: 429,
+    errors.UpstreamFailed: 502,
+    errors.Unavailable: 503,
+}
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +43,8 @@ async def problems(request: web.Request, handler: Handler) -> web.StreamResponse
         return await handler(request)
     except Refused as refusal:
         return _problem(refusal.status, str(refusal), refusal.headers)
-    except InputError as error:
-        return _problem(400, str(error))
+    except (errors.InputError, errors.Refusal) as error:
+        return _problem(status_of(error), str(error), _headers_of(error))
     except web.RequestPayloadError as error:
         return _problem(400, f"the body is damaged: {error}")
     except web.HTTPError as error:
@@ -39,13 +52,25 @@ async def problems(request: web.Request, handler: Handler) -> web.StreamResponse
         return _problem(error.status, f"{request.method} {request.path}: {error.reason}", allowed)
     except (web.HTTPException, ConnectionError):
         raise
-    except (KnockonError, OSError, sqlite3.OperationalError) as error:
+    except (errors.KnockonError, OSError, sqlite3.OperationalError) as error:
         # Senders retry a 5xx. The cause may name a path or a bucket, so it goes to the log alone.
         log.error("%s %r failed: %s", request.method, request.path, error)
         return _problem(503, "the store or the disk is not available; try again", {"Retry-After": "5"})
     except Exception:
         log.exception("%s %r failed", request.method, request.path)
         return _problem(500, "this is a fault in knockon; the server's log has the cause")
+
+
+def status_of(error: errors.InputError | errors.Refusal) -> int:
+    if isinstance(error, Refused):
+        return error.status
+    return next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+
+
+def _headers_of(error: Exception) -> dict[str, str]:
+    if isinstance(error, errors.Unauthenticated):
+        return {"WWW-Authenticate": 'Bearer realm="knockon"'}
+    return {"Retry-After": str(error.retry_after_s)} if isinstance(error, errors.TryLater) else {}
 
 
 def is_our_fault(record: logging.LogRecord) -> bool:

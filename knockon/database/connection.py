@@ -1,0 +1,94 @@
+"""One component's connection to its tables."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, CursorResult, Executable, Table
+from sqlalchemy.dialects import postgresql, sqlite
+
+from knockon.core.errors import KnockonError
+
+Values = Mapping[str, Any]
+
+
+class DatabaseError(KnockonError):
+    """The database cannot be read or written now. The message names it, so it is for operators alone."""
+
+
+class Database:
+    """Blocking. Threads take turns, a statement or a transaction at a time.
+
+    `path` is the SQLite file, if it is one. `require_active` raises `DatabaseError` once another server may
+    have taken over: call it just before acting on the outside world. Statements are fenced without it.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        path: Path | None = None,
+        require_active: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.connection, self.path, self.require_active = connection, path, require_active
+        self._is_sqlite = connection.dialect.name == "sqlite"
+        self._lock = threading.RLock()
+        self._in_transaction = False
+
+    def execute(
+        self, statement: Executable, values: Values | Sequence[Values] | None = None
+    ) -> CursorResult[Any]:
+        """Run a statement, once for each of a list of values. Outside a transaction it commits at once."""
+        with self._lock:
+            self.require_active()
+            return self.connection.execute(statement, values)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All that is executed inside is stored when it ends, or none of it. An inner one joins the outer."""
+        with self._lock:
+            if self._in_transaction:
+                yield
+                return
+            self.require_active()
+            self.connection.exec_driver_sql("BEGIN IMMEDIATE" if self._is_sqlite else "BEGIN")
+            self._in_transaction = True
+            try:
+                yield
+                self.connection.exec_driver_sql("COMMIT")
+            except BaseException:
+                self._roll_back()
+                raise
+            finally:
+                self._in_transaction = False
+
+    def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
+        """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+        return (sqlite.insert if self._is_sqlite else postgresql.insert)(table)
+
+    def upsert(self, table: Table, rows: Values | Sequence[Values]) -> None:
+        """Insert rows. Where a primary key is taken, set that row's given columns instead."""
+        if rows:
+            insert, key = self.insert(table), table.primary_key.columns
+            given = rows if isinstance(rows, Mapping) else rows[0]
+            changed = {name: insert.excluded[name] for name in given if name not in key}
+            self.execute(
+                insert.on_conflict_do_update(index_elements=list(key), set_=changed)
+                if changed
+                else insert.on_conflict_do_nothing(),
+                rows,
+            )
+
+    def close(self) -> None:
+        with self._lock, suppress(DatabaseError):
+            self.connection.close()
+
+    def _roll_back(self) -> None:
+        if self.connection.invalidated:
+            return
+        with suppress(DatabaseError):  # SQLite has rolled back by itself if its disk is full.
+            self.connection.exec_driver_sql("ROLLBACK")
+        if self._is_sqlite:
+            with suppress(DatabaseError):  # After a checkpoint, the log reuses the disk that it has.
+                self.connection.exec_driver_sql("PRAGMA wal_checkpoint").close()
