@@ -1,9 +1,12 @@
 """SQLite files that survive a crash, carry a version, and give their disk back."""
 
+import math
 import os
 import sqlite3
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from knockon.core.errors import InputError
@@ -12,16 +15,23 @@ _LOCK_WAIT_S = 30
 _PAGE_BYTES = 4096
 
 
-def open_database(path: Path | str, schema: list[str], version: int) -> sqlite3.Connection:
-    """Open the file or make it. The caller may use it from any thread, but from one at a time."""
+def open_database(
+    path: Path | str, schema: list[str], version: int, migrations: Sequence[Sequence[str]] = ()
+) -> sqlite3.Connection:
+    """Open the file, make it or migrate it. The caller may use it from any thread, but from one at a time.
+
+    `migrations` has the statements from version 1 to 2, from 2 to 3, and so on. All run in one transaction.
+    """
     db = sqlite3.connect(path, timeout=_LOCK_WAIT_S, isolation_level=None, check_same_thread=False)
     try:
         if _version(db) == 0:
             db.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
             db.execute("PRAGMA auto_vacuum = FULL")
+        if _version(db) <= len(migrations):
             with transaction(db):
-                if _version(db) == 0:  # Another process may have won the race to make it.
-                    for statement in [*schema, f"PRAGMA user_version = {version}"]:
+                if (found := _version(db)) <= len(migrations):  # Another process may have won the race.
+                    steps = migrations[found - 1 :] if found else [schema]
+                    for statement in chain(*steps, [f"PRAGMA user_version = {version}"]):
                         db.execute(statement)
         if (found := _version(db)) != version:
             raise InputError(f"{path}: its version is {found}, and this knockon reads version {version}")
@@ -48,9 +58,17 @@ def used_bytes(db: sqlite3.Connection) -> int:
 def keep_disk_free(path: Path, least_bytes: int) -> None:
     """Raises as a full disk would. Deleting takes room, so a file that filled its disk could not shrink."""
     with suppress(OSError):
-        disk = os.statvfs(path)
-        if disk.f_blocks and disk.f_bavail * disk.f_frsize < least_bytes:
+        if _free_bytes(path) < least_bytes:
             raise sqlite3.OperationalError(f"its disk is full: under {least_bytes // 2**20} MiB is free")
+
+
+def _free_bytes(path: Path) -> float:
+    if sys.platform == "win32":
+        import shutil  # With its compressors, it would add half a megabyte to every agent.
+
+        return shutil.disk_usage(path.parent).free
+    disk = os.statvfs(path)
+    return disk.f_bavail * disk.f_frsize if disk.f_blocks else math.inf  # Some file systems state no size.
 
 
 def _version(db: sqlite3.Connection) -> int:

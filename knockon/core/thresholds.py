@@ -1,4 +1,4 @@
-"""Thresholds turn attributes into events. Plain code that is given the time, so a replay decides the same."""
+"""Thresholds turn attributes into events. They read no clock, so a replay decides as a live run does."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from msgspec import Struct, field
 
 from knockon.core.errors import InputError
-from knockon.core.events import Event, Severity
+from knockon.core.events import Event, Labels, Severity
 from knockon.core.globs import matches_any
 from knockon.core.names import MAX_ATTRIBUTE_LENGTH, check_event_name
 from knockon.core.settings import Settings
@@ -63,6 +63,21 @@ class Firing(Struct, frozen=True):
     threshold: Threshold
     attribute: str
     start: float
+    onset: float | None = None
+    labels: Labels = {}  # those that it started with, which its end must have too
+
+    def event(self, host: str, end: float | None = None) -> Event:
+        """Its start or, given a time, its end."""
+        return Event(
+            self.start,
+            host,
+            self.threshold.event_for(self.attribute),
+            self.threshold.severity or "warning",
+            end=None if end is None else max(self.start, end),  # The clock may have been set back.
+            lasting=end is None,
+            onset=self.onset,
+            labels=self.labels,
+        )
 
 
 class _Watch(Struct, gc=False):
@@ -71,11 +86,11 @@ class _Watch(Struct, gc=False):
     threshold: Threshold
     attribute: str
     breached_since: float | None = None
-    start: float | None = None
+    firing: Firing | None = None
 
 
 class Detector:
-    """The thresholds of one host.
+    """Applies thresholds to one host's samples. Its events carry `labels`, and begin where their hold began.
 
     >>> detector = Detector("db1", [Threshold(attribute="cpu", above=90, recover_below=80)])
     >>> [(event.event, event.time, event.end) for time, cpu in enumerate([85, 91, 89, 92, 79])
@@ -83,21 +98,24 @@ class Detector:
     [('cpu_high', 1, None), ('cpu_high', 1, 4)]
     """
 
-    def __init__(self, host: str, thresholds: Iterable[Threshold], firing: Iterable[Firing] = ()) -> None:
+    def __init__(
+        self,
+        host: str,
+        thresholds: Iterable[Threshold],
+        firing: Iterable[Firing] = (),
+        labels: Labels | None = None,
+    ) -> None:
         self._host = host
+        self._labels = labels or {}
         self.thresholds = tuple(dict.fromkeys(thresholds))
         self._watches = {
-            (old.threshold, old.attribute): _Watch(old.threshold, old.attribute, start=old.start)
-            for old in firing
+            (old.threshold, old.attribute): _Watch(old.threshold, old.attribute, firing=old) for old in firing
         }
         self._by_attribute: dict[str, list[_Watch]] = {}
 
     @property
     def firing(self) -> list[Firing]:
-        watches = self._watches.values()
-        return [
-            Firing(each.threshold, each.attribute, each.start) for each in watches if each.start is not None
-        ]
+        return [watch.firing for watch in self._watches.values() if watch.firing]
 
     def observe(self, time: float, values: Mapping[str, float], steady: float | None = None) -> list[Event]:
         """The starts and ends that a sample causes. A missing or NaN value changes nothing.
@@ -121,7 +139,7 @@ class Detector:
         self._by_attribute.clear()
         staying = set(self.thresholds)
         gone = [self._watches.pop(key) for key in list(self._watches) if key[0] not in staying]
-        return [self._event(watch, watch.start, time) for watch in gone if watch.start is not None]
+        return [watch.firing.event(self._host, time) for watch in gone if watch.firing]
 
     def _forget_idle_attributes(self) -> None:
         """Labels can give a host new attributes without end."""
@@ -129,7 +147,7 @@ class Detector:
         self._watches = {
             key: watch
             for key, watch in self._watches.items()
-            if watch.start is not None or watch.breached_since is not None
+            if watch.firing or watch.breached_since is not None
         }
 
     def _match(self, attribute: str) -> list[_Watch]:
@@ -141,22 +159,17 @@ class Detector:
         return self._by_attribute[attribute]
 
     def _step(self, watch: _Watch, value: float, time: float, clock: float) -> Event | None:
-        if watch.start is not None:
+        if firing := watch.firing:
             if watch.threshold.is_recovered(value):
-                start, watch.start, watch.breached_since = watch.start, None, None
-                return self._event(watch, start, time)
+                watch.firing = watch.breached_since = None
+                return firing.event(self._host, time)
         elif watch.threshold.is_breached(value):
             if watch.breached_since is None:
                 watch.breached_since = clock
-            if clock - watch.breached_since >= watch.threshold.hold:
-                watch.start = time
-                return self._event(watch, time, None)
+            if (held := clock - watch.breached_since) >= watch.threshold.hold:
+                onset = time - held if held else None
+                watch.firing = Firing(watch.threshold, watch.attribute, time, onset, self._labels)
+                return watch.firing.event(self._host)
         else:
             watch.breached_since = None
         return None
-
-    def _event(self, watch: _Watch, start: float, end: float | None) -> Event:
-        name, severity = watch.threshold.event_for(watch.attribute), watch.threshold.severity or "warning"
-        if end is None:
-            return Event(start, self._host, name, severity, lasting=True)
-        return Event(start, self._host, name, severity, max(start, end))  # The clock may have been set back.

@@ -36,11 +36,23 @@ def test_a_spike_shorter_than_the_hold_time_is_no_event():
     assert changes(Threshold(above=90, hold=2), [95, 95, 10, 95, 95, 95, 95]) == [(5, "start")]
 
 
+def test_an_event_begins_where_its_hold_began():
+    detector = Detector("db1", [Threshold(above=90, hold=2), Threshold(above=90, event="at once")])
+    events = [
+        each
+        for time, cpu in enumerate([95, 5, 95, 95, 95, 5])
+        for each in detector.observe(time, {"cpu": cpu})
+    ]
+    held = [(each.onset, each.time, each.end) for each in events if each.event == "cpu_high"]
+    assert held == [(2, 4, None), (2, 4, 5)]
+    assert {each.onset for each in events if each.event == "at once"} == {None}
+
+
 def test_a_clock_that_jumps_neither_cuts_a_hold_short_nor_ends_an_event_before_its_start():
     detector = Detector("db1", [Threshold(above=90, hold=60)])
     assert detector.observe(1000, {"cpu": 95}, steady=0) == []
     assert detector.observe(9000, {"cpu": 95}, steady=5) == []
-    assert [event.time for event in detector.observe(9055, {"cpu": 95}, steady=60)] == [9055]
+    assert [(each.onset, each.time) for each in detector.observe(9055, {"cpu": 95}, 60)] == [(8995, 9055)]
     assert [event.end for event in detector.observe(1065, {"cpu": 5}, steady=65)] == [9055]
 
 
