@@ -29,7 +29,7 @@ def stable_id(*parts: object) -> str:
 
 def rule_id(rule: Rule) -> str:
     """Made from the rule's items alone, so its record and its muting outlive a new mining run."""
-    return stable_id(sorted(map(_parts, rule.antecedent)), *_parts(rule.consequent), *sorted(rule.same))
+    return stable_id(sorted(map(_parts, rule.antecedent)), *_parts(rule.consequent), *sorted(rule.same or ()))
 
 
 def _parts(item: Item) -> tuple[object, ...]:

@@ -9,15 +9,15 @@ import msgspec
 from msgspec import Meta, Struct
 
 from knockon.core.errors import InputError
-from knockon.core.events import Item, Severity
+from knockon.core.events import Item, Labels, Severity
 
-RULES_VERSION = 1
+RULES_VERSION = 2  # version 1 had no labels, `same`, `hold_s` or calendars, so it reads as it is
 MAX_SECONDS = 10**9  # of a window, a lag or a period: about 30 years
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 Period = Annotated[float, Meta(ge=0.001, le=MAX_SECONDS)]
-By = Literal["host-event", "event"]
+By = Literal["all", "host-event", "event"]  # every level, or only one
 
 
 class Lag(Struct, frozen=True):
@@ -61,19 +61,32 @@ class Rule(Struct, frozen=True, kw_only=True):
 
     antecedent: Annotated[tuple[Item, ...], Meta(min_length=1)]
     consequent: Item
-    same: tuple[str, ...] = ()  # labels whose values both sides must share; "host" stands for the host
+    same: tuple[str, ...] | None = None  # see `shared`
     count: int = 0
     episodes: int = 0  # of the antecedent within the lifetime; the consequent followed `count` of them
     confidence: Share
     lift: float | None = None
     q_value: float | None = None
-    lag_s: Lag | None = None
+    lag_s: Lag | None = None  # from onset to onset
+    hold_s: Seconds = 0  # from the consequent's onset to when it fires, usually
     lifetime: Lifetime | None = None
     lag_histogram: LagHistogram | None = None
     probability: Share | None = None  # for the next episode: the confidence, tempered where episodes are few
     reach: Reach | None = None  # only between kinds
     severity: Severity | None = None  # the consequent's usual one
     examples: tuple[Example, ...] = ()
+
+    @property
+    def shared(self) -> tuple[str, ...]:
+        """The labels whose values both sides must share. "host" stands for the host.
+
+        Without `same`, a rule between bare kinds holds on one host. With `same: []` it joins any two.
+        """
+        if self.same is not None:
+            return self.same
+        labelled = any(item.labels for item in (*self.antecedent, self.consequent))
+        hosts = {item.host for item in self.antecedent} - {None}
+        return ("host",) if self.consequent.host is None and not labelled and len(hosts) <= 1 else ()
 
     def __str__(self) -> str:
         return f"{' + '.join(map(str, self.antecedent))} → {self.consequent}"
@@ -84,9 +97,14 @@ class Schedule(Struct, frozen=True, kw_only=True):
 
     host: str | None = None
     event: str
+    labels: Labels = {}
     period_s: Period
     phase_s: Seconds | None = None
     tolerance_s: Seconds | None = None
+    time_zone: str = "UTC"  # `phase_s`, `days` and `hours` are by its clock
+    days: tuple[Annotated[int, Meta(ge=0, le=6)], ...] | None = None  # Monday is 0; None is every day
+    hours: tuple[Annotated[int, Meta(ge=0, le=23)], ...] | None = None
+    other_zones: tuple[str, ...] | None = None  # whose clock changes the history allows too; None is any
     count: int = 0
     reliability: Share | None = None  # the share of the ticks within its lifetime at which it came
     lifetime: Lifetime | None = None
@@ -107,6 +125,7 @@ class Flapping(Struct, frozen=True, kw_only=True):
 
     host: str | None = None
     event: str
+    labels: Labels = {}
     episode_gap_s: Seconds
 
 
@@ -126,7 +145,7 @@ class RuleSet(Struct, kw_only=True):
     rules: list[Rule]
     schedules: list[Schedule] = []
     storms: list[Storm] = []
-    by: By = "host-event"
+    by: By = "all"
     episode_gap_s: Seconds = 60  # a start this soon after the item's last is a repeat, not a new episode
     flapping: list[Flapping] = []
     topology: list[tuple[str, str]] = []  # neighbouring hosts, each pair once
@@ -142,14 +161,19 @@ class _Versioned(Struct):
     version: int = RULES_VERSION
 
 
+def check_version(version: int) -> None:
+    """Refuse rules that a newer knockon wrote."""
+    if not 1 <= version <= RULES_VERSION:
+        raise InputError(f"its version is {version}, and this knockon reads versions 1 to {RULES_VERSION}")
+
+
 def read_rules(path: str | Path) -> RuleSet:
     try:
         text = Path(path).read_text(encoding="utf-8-sig")
-        if (version := msgspec.json.decode(text, type=_Versioned, strict=False).version) != RULES_VERSION:
-            raise ValueError(f"its version is {version}, and this knockon reads version {RULES_VERSION}")
+        check_version(msgspec.json.decode(text, type=_Versioned, strict=False).version)
         rule_set = msgspec.json.decode(text, type=RuleSet, strict=False)
         if not all(math.isfinite(rule.lift or 0) for rule in rule_set.rules):
             raise ValueError("a rule's lift is not a finite number")
-        return rule_set
-    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+        return msgspec.structs.replace(rule_set, version=RULES_VERSION)
+    except (InputError, OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         raise InputError(f"{path}: cannot read the rules: {error}") from error

@@ -14,7 +14,7 @@ def test_a_hand_written_rule_needs_only_items_and_a_confidence(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"version": 2, "rules": {}}', "its version is 2"),
+        ('{"version": 3, "rules": {}}', "its version is 3"),
         (f'{{"rules": [{RULE % 82}]}}', r"rules\[0\].confidence"),
         ('{"rules": [%s]}' % (RULE % '1, "lift": "nan"'), "lift is not a finite number"),
         ("[" * 100_000, "rules.json"),
@@ -25,3 +25,17 @@ def test_a_bad_rules_file_is_named_with_its_fault(tmp_path, text, message):
     (tmp_path / "rules.json").write_text(text)
     with pytest.raises(InputError, match=message):
         read_rules(tmp_path / "rules.json")
+
+
+@pytest.mark.parametrize(
+    ("sides", "shared"),
+    [
+        ('"antecedent": [{"event": "io"}], "consequent": {"event": "slow"}', ("host",)),
+        ('"antecedent": [{"event": "io"}], "consequent": {"event": "slow"}, "same": []', ()),
+        ('"antecedent": [{"event": "io"}], "consequent": {"host": "web", "event": "slow"}', ()),
+        ('"antecedent": [{"event": "io"}], "consequent": {"event": "slow", "labels": {"a": "b"}}', ()),
+    ],
+)
+def test_a_rule_between_bare_kinds_holds_on_one_host_unless_it_says_otherwise(tmp_path, sides, shared):
+    (tmp_path / "rules.json").write_text(f'{{"version": 1, "rules": [{{{sides}, "confidence": 1}}]}}')
+    assert read_rules(tmp_path / "rules.json").rules[0].shared == shared

@@ -5,12 +5,12 @@ and `mixture` keeps those that no other explains. docs/method.md tells the whole
 """
 
 from collections.abc import Callable, Iterable
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from knockon.core.errors import InputError
 from knockon.core.events import Item
+from knockon.core.globs import matches_any
 from knockon.core.progress import Progress, no_progress
 from knockon.core.rules import By, RuleSet
 from knockon.core.times import parse_duration
@@ -73,6 +73,4 @@ def mine(
 
 
 def _matches(item: Item, pattern: str) -> bool:
-    return any(
-        fnmatchcase(name.lower(), pattern.lower()) for name in (item.event, item.host, str(item)) if name
-    )
+    return any(matches_any(name, [pattern]) for name in (item.event, item.host, str(item)) if name)

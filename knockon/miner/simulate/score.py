@@ -64,7 +64,7 @@ def _joined(rule: Rule, by_kind: dict[str, list[Series]]) -> set[tuple[Series, S
         for series in by_kind.get(item.event, ()):
             if item.host in (None, series.host) and series.labels.issuperset(item.labels.items()):
                 values = {**dict(series.labels), "host": series.host}
-                groups[tuple(values.get(name) for name in rule.same)].append(series)
+                groups[tuple(values.get(name) for name in rule.shared)].append(series)
         return groups
 
     causes, effects = side(rule.antecedent[0]), side(rule.consequent)
