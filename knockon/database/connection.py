@@ -1,12 +1,24 @@
 """One component's connection to its tables."""
 
+import json
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, CursorResult, Executable, Table
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    CursorResult,
+    Executable,
+    Table,
+    Text,
+    any_,
+    func,
+    literal,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
 from knockon.core.errors import KnockonError
@@ -79,6 +91,12 @@ class Database:
                 else insert.on_conflict_do_nothing(),
                 rows,
             )
+
+    def among(self, column: ColumnElement[str], texts: Sequence[str]) -> ColumnElement[bool]:
+        """`column.in_(texts)` for any number of texts: both databases limit a statement's parameters."""
+        if self._is_sqlite:
+            return column.in_(select(func.json_each(json.dumps(texts)).table_valued("value")))
+        return column == any_(literal(list(texts), postgresql.ARRAY(Text)))
 
     def close(self) -> None:
         with self._lock, suppress(DatabaseError):

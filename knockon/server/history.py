@@ -1,16 +1,16 @@
 """Alerts by id. Those that are over go to disk; the open ones are in the scorer's snapshot."""
 
-import json
-import sqlite3
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import get_args
 
 import msgspec
+from sqlalchemy import func, select
 
 from knockon.core.alerts import Alert, AlertKind, Incident
 from knockon.core.wire import encode
-from knockon.server.state import State
+from knockon.database import Database, DatabaseError
+from knockon.server.state import ALERT_HOSTS, ALERTS, State
 
 MAX_ALERTS_KEPT = 200_000  # of each kind
 
@@ -48,7 +48,7 @@ class History:
         try:
             if alerts:
                 await self._state.transact(_insert, alerts)
-        except sqlite3.OperationalError:
+        except DatabaseError:
             if len(alerts) < MAX_ALERTS_KEPT:
                 self._unsaved = alerts | self._unsaved
             raise
@@ -61,7 +61,7 @@ class History:
         self, kind: AlertKind, sees: Sees | None, limit: int, offset: int
     ) -> tuple[list[Alert], int]:
         """Resolved alerts about the hosts that pass `sees`, newest first, and how many there are in all."""
-        with suppress(sqlite3.OperationalError):  # A full disk can still be read.
+        with suppress(DatabaseError):  # A full disk can still be read.
             await self.save()
         return await self._state.transact(_latest, kind, sees, limit, offset)
 
@@ -71,51 +71,39 @@ class History:
             await self._state.transact(_trim, kind)
 
 
-def _insert(database: sqlite3.Connection, alerts: dict[str, Alert]) -> None:
+def _insert(database: Database, alerts: dict[str, Alert]) -> None:
     # A merged incident is kept only so that its link leads to the one that took its events.
     kinds = {
         key: "merged" if getattr(each, "merged_into", None) else each.kind for key, each in alerts.items()
     }
-    database.executemany(
-        "INSERT OR REPLACE INTO alerts VALUES (?, ?, ?, ?)",
-        [(key, kinds[key], alert.time, encode(alert)) for key, alert in alerts.items()],
-    )
-    database.executemany(
-        "INSERT OR REPLACE INTO alert_hosts VALUES (?, ?, ?, ?)",
-        [
-            (key, host, kinds[key], alert.time)
-            for key, alert in alerts.items()
-            for host in subject_hosts(alert)
-        ],
+    rows = {key: {"id": key, "kind": kinds[key], "time": alert.time} for key, alert in alerts.items()}
+    database.upsert(ALERTS, [rows[key] | {"body": encode(alert)} for key, alert in alerts.items()])
+    database.upsert(
+        ALERT_HOSTS,
+        [rows[key] | {"host": host} for key, alert in alerts.items() for host in subject_hosts(alert)],
     )
 
 
-def _find(database: sqlite3.Connection, alert_id: str) -> Alert | None:
-    row = database.execute("SELECT body FROM alerts WHERE id = ?", (alert_id,)).fetchone()
-    return _decode(row[0]) if row else None
+def _find(database: Database, alert_id: str) -> Alert | None:
+    body = database.execute(select(ALERTS.c.body).filter_by(id=alert_id)).scalar()
+    return _decode(body) if body else None
 
 
 def _latest(
-    database: sqlite3.Connection, kind: str, sees: Sees | None, limit: int, offset: int
+    database: Database, kind: str, sees: Sees | None, limit: int, offset: int
 ) -> tuple[list[Alert], int]:
-    chosen, values = "SELECT time, id FROM alerts WHERE kind = ?", [kind]
+    table = ALERT_HOSTS if sees else ALERTS
+    chosen = select(table.c.time, table.c.id).filter_by(kind=kind)
     if sees:
-        hosts = database.execute("SELECT DISTINCT host FROM alert_hosts WHERE kind = ?", values)
-        chosen = "SELECT DISTINCT time, id FROM alert_hosts"
-        chosen += " WHERE kind = ? AND host IN (SELECT value FROM json_each(?))"
-        values = [kind, json.dumps([host for (host,) in hosts if sees(host)])]
-    (total,) = database.execute(f"SELECT count(*) FROM ({chosen})", values).fetchone()
-    rows = database.execute(
-        f"SELECT body FROM ({chosen} ORDER BY time DESC, id DESC LIMIT ? OFFSET ?) AS page"
-        " JOIN alerts USING (id) ORDER BY page.time DESC, id DESC",
-        (*values, limit, offset),
-    )
+        hosts = database.execute(select(table.c.host).distinct().filter_by(kind=kind)).scalars()
+        chosen = chosen.distinct().where(database.among(table.c.host, list(filter(sees, hosts))))
+    total = database.execute(select(func.count()).select_from(chosen.subquery())).scalar_one()
+    page = chosen.order_by(table.c.time.desc(), table.c.id.desc()).limit(limit).offset(offset).subquery()
+    bodies = select(ALERTS.c.body).join(page, page.c.id == ALERTS.c.id)
+    rows = database.execute(bodies.order_by(page.c.time.desc(), page.c.id.desc()))
     return [_decode(body) for (body,) in rows], total
 
 
-def _trim(database: sqlite3.Connection, kind: str) -> None:
-    database.execute(
-        "DELETE FROM alerts WHERE rowid IN"
-        " (SELECT rowid FROM alerts WHERE kind = ? ORDER BY time DESC LIMIT -1 OFFSET ?)",
-        (kind, MAX_ALERTS_KEPT),
-    )
+def _trim(database: Database, kind: str) -> None:
+    old = select(ALERTS.c.id).filter_by(kind=kind).order_by(ALERTS.c.time.desc()).offset(MAX_ALERTS_KEPT)
+    database.execute(ALERTS.delete().where(ALERTS.c.id.in_(old)))

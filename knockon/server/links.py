@@ -9,7 +9,7 @@ from contextlib import suppress
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from knockon.core.daemon import race
-from knockon.core.errors import InputError
+from knockon.core.errors import Conflict, InputError, Refusal, Unauthenticated
 from knockon.core.link import (
     MAX_LINK_MESSAGE_BYTES,
     Entries,
@@ -21,7 +21,6 @@ from knockon.core.link import (
 )
 from knockon.core.requests import Orders
 from knockon.core.wire import LAST_TIME, encode
-from knockon.server.access import Refused
 from knockon.server.fleet import SiteRecord
 from knockon.server.node import Node
 
@@ -69,7 +68,7 @@ async def follow_remote(
         log.info("admin node %r connected from %s", site.name, request.remote)
         await race(_follow(node, site, messages, send), node.closing.wait())
         await socket.close(code=WSCloseCode.GOING_AWAY)
-    except (InputError, Refused, TimeoutError, ConnectionError) as error:
+    except (InputError, Refusal, TimeoutError, ConnectionError) as error:
         log.warning("the link from %s was closed: %s", request.remote, error)
         # A close frame holds 123 bytes of text.
         await socket.close(code=WSCloseCode.POLICY_VIOLATION, message=ascii(str(error))[1:-1][:120].encode())
@@ -90,7 +89,7 @@ async def _packed(node: Node, orders: Orders) -> bytes:
 def _admit(node: Node, hello: Hello) -> SiteRecord:
     fleet = node.fleet
     if any(fleet.sites[name].journal == hello.journal for name in fleet.connected):
-        raise Refused("this journal is connected already")  # It retries, and a dead link fails its ping.
+        raise Conflict("this journal is connected already")  # It retries, and a dead link fails its ping.
     return fleet.site_for(hello)
 
 
@@ -102,7 +101,7 @@ async def _received(
             raise InputError(f"expected a binary frame, not {str(frame.data)[:80]}")
         message = decode_upward(frame.data)
         if isinstance(message, Status) and not still_allowed():
-            raise Refused("its token has been revoked or has expired")
+            raise Unauthenticated("its token has been revoked or has expired")
         if isinstance(message, Entries) and not all(0 <= each <= LAST_TIME for each in _times(message)):
             raise InputError("an entry's time lies outside the years 1970 to 2100")
         yield message

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import secrets
-import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,6 +14,7 @@ from msgspec import Struct, structs
 from knockon.core.errors import InputError
 from knockon.core.events import Event
 from knockon.core.requests import literal_brackets
+from knockon.database import DatabaseError
 from knockon.pmml import Model, load_model
 from knockon.scoring.models.live import Binding, BoundModel, LiveModels, ModelBinding
 from knockon.server.access import Caller, Projects, Quota, Refused
@@ -117,7 +117,7 @@ class Models:
         try:
             await asyncio.to_thread(_write_durably, self._folder / file, pmml)
             await self._save(key, record)
-        except (InputError, OSError, sqlite3.OperationalError):
+        except (InputError, OSError, DatabaseError):
             (self._folder / file).unlink(missing_ok=True)
             raise
         self._delete_file(old)

@@ -10,10 +10,11 @@ from knockon.aggregator.node import AdminNode
 from knockon.analysis.sandbox import Sandbox
 from knockon.core.daemon import Trouble
 from knockon.core.requests import Orders
+from knockon.database import Database, Schema, open_sqlite
 from knockon.notify import Notifier
 from knockon.scoring import LiveScorer
 from knockon.scoring.models.live import LiveModels
-from knockon.server.access import ACCESS_FILE, Access
+from knockon.server.access import ACCESS_SCHEMA, Access
 from knockon.server.changes import Changes
 from knockon.server.fleet import Fleet
 from knockon.server.history import History
@@ -25,7 +26,7 @@ from knockon.server.requests import Requests
 from knockon.server.rulebook import Rulebook
 from knockon.server.series_watch import SeriesWatch
 from knockon.server.settings import ServerSettings
-from knockon.server.state import STATE_FILE, State
+from knockon.server.state import STATE_SCHEMA, State
 from knockon.store import Store
 
 OUTBOX_FILE = "outbox.db"
@@ -44,13 +45,17 @@ class Node:
         self.orders_trouble = Trouble("orders to further sites")
 
         folder = settings.state
-        self.access = files.enter_context(closing(Access(folder / ACCESS_FILE, admin_token)))
+
+        def database(schema: Schema) -> Database:
+            return files.enter_context(closing(open_sqlite(folder / schema.file, schema)))
+
+        self.access = Access(database(ACCESS_SCHEMA), admin_token)
         projects = self.access.projects
         self.notifier = files.enter_context(
             closing(Notifier(settings.notify, folder / OUTBOX_FILE, dashboard_url=url))
         )
         self.sandbox = files.enter_context(closing(Sandbox(settings.store)))
-        self.state = state = files.enter_context(closing(State(folder / STATE_FILE)))
+        self.state = state = files.enter_context(closing(State(database(STATE_SCHEMA), folder)))
         saved = state.load("checkpoint", Checkpoint).get("latest", Checkpoint())
 
         self.scorer, live_models = LiveScorer(settings.live), LiveModels()

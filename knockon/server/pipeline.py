@@ -7,7 +7,6 @@ alerts with the same ids, which the notifier knows.
 
 import asyncio
 import logging
-import sqlite3
 import time
 from contextlib import suppress
 
@@ -20,6 +19,7 @@ from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Event, Sample
 from knockon.core.link import Entries
 from knockon.core.wire import encode
+from knockon.database import DatabaseError
 from knockon.notify import Notifier
 from knockon.scoring import LiveScorer, Update
 from knockon.scoring.models.live import LiveModels
@@ -158,7 +158,7 @@ class Pipeline:
             try:
                 await self.checkpoint()
                 self._state_trouble.clear()
-            except (sqlite3.OperationalError, KnockonError, OSError) as error:
+            except (KnockonError, OSError) as error:
                 self._state_trouble.report(error)
             rest_s = (clock() - started) / _CHECKPOINT_SHARE
             await asyncio.sleep(min(max(rest_s, _LEAST_REST_S), _LONGEST_REST_S))
@@ -176,6 +176,6 @@ class Pipeline:
 
     async def _trim(self) -> None:
         while True:
-            with suppress(sqlite3.OperationalError):  # The checkpoint reports a failing disk.
+            with suppress(DatabaseError):  # The checkpoint reports a failing disk.
                 await self._history.trim()
             await asyncio.sleep(_TRIM_EVERY_S)

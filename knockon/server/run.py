@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import socket
-import sqlite3
 import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
@@ -127,7 +126,7 @@ async def _working(node: Node) -> AsyncIterator[None]:
 async def _save(node: Node) -> None:
     try:
         await node.pipeline.checkpoint()
-    except (KnockonError, sqlite3.OperationalError, OSError) as error:
+    except (KnockonError, OSError) as error:
         log.warning("cannot save the state, so the next start scores the last events again: %s", error)
 
 

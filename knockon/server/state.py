@@ -1,74 +1,93 @@
-"""The super node's own file: typed records by kind and id, and the history of alerts.
+"""The super node's own tables: typed records by kind and id, files, and the history of alerts.
 
 One thread does all the work, in the order asked, so the event loop never waits for the disk.
 """
 
 import asyncio
-import sqlite3
+import shutil
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from sqlalchemy import Column, Double, ForeignKey, Index, LargeBinary, MetaData, Table, Text, select
 
-from knockon.core.database import open_database, transaction
-from knockon.core.errors import InputError
+from knockon.core.errors import InputError, NotFound
 from knockon.core.settings import decode_value
 from knockon.core.wire import encode
+from knockon.database import Database, Schema, Serial
 
-STATE_FILE = "server.db"
-STATE_VERSION = 1
+_tables = MetaData()
 
-_SCHEMA = """
-CREATE TABLE records (kind TEXT NOT NULL, id TEXT NOT NULL, body BLOB NOT NULL, PRIMARY KEY (kind, id));
-CREATE TABLE alerts (id TEXT PRIMARY KEY, kind TEXT NOT NULL, time REAL NOT NULL, body BLOB NOT NULL);
-CREATE INDEX alerts_by_time ON alerts (kind, time, id);
-CREATE TABLE alert_hosts (
-    id TEXT NOT NULL REFERENCES alerts ON DELETE CASCADE, host TEXT NOT NULL,
-    kind TEXT NOT NULL, time REAL NOT NULL, PRIMARY KEY (id, host)) WITHOUT ROWID;
-CREATE INDEX alerts_by_host ON alert_hosts (kind, host, time);
-"""
+RECORDS = Table(
+    "records",
+    _tables,
+    Column("number", Serial, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("id", Text, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Index("records_by_id", "kind", "id", unique=True),
+)
+BLOBS = Table(
+    "blobs", _tables, Column("key", Text, primary_key=True), Column("body", LargeBinary, nullable=False)
+)
+ALERTS = Table(
+    "alerts",
+    _tables,
+    Column("id", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Index("alerts_by_time", "kind", "time", "id"),
+)
+ALERT_HOSTS = Table(
+    "alert_hosts",
+    _tables,
+    Column("id", Text, ForeignKey(ALERTS.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("host", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Index("alerts_by_host", "kind", "host", "time"),
+    sqlite_with_rowid=False,
+)
+
+STATE_SCHEMA = Schema("server", _tables, Path(__file__).parent / "migrations")
 
 T = TypeVar("T")
 
 
 class State:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, database: Database, folder: Path) -> None:
+        self._database = database
         self._thread = ThreadPoolExecutor(1, "knockon-state")
-        try:
-            self._database = open_database(path, _SCHEMA.split(";"), STATE_VERSION)
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"{path}: cannot read the server's state: {error}") from error
-        self._database.execute("PRAGMA foreign_keys = ON")
+        self.blobs = Blobs(self, folder)
 
     def load(self, kind: str, shape: type[T]) -> dict[str, T]:
         """Every record of a kind, oldest first. It blocks, so it is for starting up."""
         decode = msgspec.msgpack.Decoder(shape, dec_hook=decode_value).decode
+        query = select(RECORDS.c.id, RECORDS.c.body).filter_by(kind=kind).order_by(RECORDS.c.number)
         try:
-            rows = self._database.execute(
-                "SELECT id, body FROM records WHERE kind = ? ORDER BY rowid", (kind,)
-            )
-            return {record_id: decode(body) for record_id, body in rows}
-        except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
-            raise InputError(f"{self._path}: cannot read the server's {kind}: {error}") from error
+            return {record_id: decode(body) for record_id, body in self._database.execute(query)}
+        except msgspec.DecodeError as error:
+            raise InputError(
+                f"{self._database.path or 'the database'}: cannot read the server's {kind}: {error}"
+            ) from error
 
     async def transact(self, work: Callable[..., T], *args: Any) -> T:
         """Run `work(database, *args)` in one transaction, which is on disk when this returns."""
 
         def run() -> T:
-            with transaction(self._database):
+            with self._database.transaction():
                 return work(self._database, *args)
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, run)
 
     def close(self) -> None:
         self._thread.shutdown()
-        self._database.close()
 
 
-class Shelf(dict[str, T]):
+class Records(dict[str, T]):
     """The records of one kind, read from memory. They change only once the change is on disk."""
 
     def __init__(self, state: State, kind: str, shape: type[T]) -> None:
@@ -89,12 +108,62 @@ class Shelf(dict[str, T]):
         self.pop(record_id, None)
 
 
-def put_record(database: sqlite3.Connection, kind: str, record_id: str, body: bytes) -> None:
+Shelf = Records
+
+
+class Blobs:
+    """Files that every server must have, such as models. The state folder holds copies of them.
+
+    A key is a relative path of the server's own making, and its content never changes.
+    """
+
+    def __init__(self, state: State, folder: Path) -> None:
+        self._state, self._folder = state, folder
+
+    async def put(self, key: str, content: bytes) -> None:
+        await self._state.transact(Database.upsert, BLOBS, {"key": key, "body": content})
+
+    async def get(self, key: str) -> bytes:
+        return await self._state.transact(_read_blob, key)
+
+    async def file(self, key: str) -> Path:
+        """A copy in the state folder, which is made if it is not there."""
+        return await self._state.transact(_copy_blob, key, self._folder / key)
+
+    async def remove(self, key: str) -> None:
+        """Remove a file, or a folder of them, and the copies."""
+        chosen = (BLOBS.c.key == key) | BLOBS.c.key.startswith(f"{key.rstrip('/')}/", autoescape=True)
+        await self._state.transact(Database.execute, BLOBS.delete().where(chosen))
+        await asyncio.to_thread(_delete_copy, self._folder / key)
+
+
+def put_record(database: Database, kind: str, record_id: str, body: bytes) -> None:
+    insert = database.insert(RECORDS).values(kind=kind, id=record_id, body=body)
     database.execute(
-        "INSERT INTO records VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET body = excluded.body",
-        (kind, record_id, body),
+        insert.on_conflict_do_update(index_elements=["kind", "id"], set_={"body": insert.excluded.body})
     )
 
 
-def _delete_record(database: sqlite3.Connection, kind: str, record_id: str) -> None:
-    database.execute("DELETE FROM records WHERE kind = ? AND id = ?", (kind, record_id))
+def _delete_record(database: Database, kind: str, record_id: str) -> None:
+    database.execute(RECORDS.delete().filter_by(kind=kind, id=record_id))
+
+
+def _read_blob(database: Database, key: str) -> bytes:
+    content: bytes | None = database.execute(select(BLOBS.c.body).filter_by(key=key)).scalar()
+    if content is None:
+        raise NotFound("its file is no longer kept")
+    return content
+
+
+def _copy_blob(database: Database, key: str, path: Path) -> Path:
+    if not path.exists():
+        content, draft = _read_blob(database, key), path.with_suffix(".new")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(content)
+        draft.rename(path)
+    return path
+
+
+def _delete_copy(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    path.unlink(missing_ok=True)

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import os
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, replace
 
 import aiohttp
@@ -14,9 +14,12 @@ from aiohttp import web
 from knockon.agent.node import Agent
 from knockon.agent.settings import AgentSettings
 from knockon.core.settings import convert_settings
+from knockon.database import open_sqlite
+from knockon.server.access import ACCESS_SCHEMA, Access
 from knockon.server.node import Node
 from knockon.server.run import run_server
 from knockon.server.settings import ServerSettings
+from knockon.server.state import STATE_SCHEMA, State
 from tests.daemons import Daemons, running
 from tests.support import free_port
 
@@ -73,11 +76,26 @@ class Api:
 
         return await eventually(answer)
 
-    def member(self, *hosts, role="operator"):
+    def member(self, *hosts, role="operator", matchers=()):
         """The API as a member of a project with these hosts sees it."""
         name = f"project{len(self.node.access.projects.all())}"
-        self.node.access.projects.put(name, hosts)
+        self.node.access.projects.put(name, hosts, matchers)
         return replace(self, token=self.node.access.tokens.create(name, role, [name])[1])
+
+
+@contextmanager
+def access_in(folder, admin_token=None):
+    with closing(open_sqlite(folder / ACCESS_SCHEMA.file, ACCESS_SCHEMA)) as database:
+        yield Access(database, admin_token)
+
+
+@contextmanager
+def state_in(folder):
+    with (
+        closing(open_sqlite(folder / STATE_SCHEMA.file, STATE_SCHEMA)) as database,
+        closing(State(database, folder)) as state,
+    ):
+        yield state
 
 
 def settings_in(folder, **settings):

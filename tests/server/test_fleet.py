@@ -1,5 +1,4 @@
 import time
-from contextlib import closing
 from urllib.parse import quote
 
 import pytest
@@ -8,10 +7,9 @@ from knockon.core.events import Event
 from knockon.core.link import Hello, HostStatus, Status
 from knockon.core.wire import Gap, Heartbeat, Occurrence
 from knockon.scoring import LiveScorer
-from knockon.server.access import Access
 from knockon.server.fleet import Fleet, Registry
 from knockon.store import Store
-from tests.server.support import DB_THEN_WEB, agent_on, event, serving
+from tests.server.support import DB_THEN_WEB, access_in, agent_on, event, serving
 
 
 def status(now, *hosts, listening_since=0.1):
@@ -28,7 +26,7 @@ def status(now, *hosts, listening_since=0.1):
 
 @pytest.fixture
 def fleet(tmp_path):
-    with closing(Access(tmp_path / "access.db")) as access:
+    with access_in(tmp_path) as access:
         yield Fleet(Registry(), LiveScorer(), access.projects, silent_after_s=90)
 
 

@@ -61,7 +61,7 @@ async def test_alerts_go_on_while_the_store_is_away(tmp_path):
 
 async def test_a_full_disk_refuses_changes_and_stops_no_alert(tmp_path):
     def leave_room(database, pages):
-        database.execute(f"PRAGMA max_page_count = {pages}")
+        database.connection.exec_driver_sql(f"PRAGMA max_page_count = {pages}").close()
 
     async with serving(tmp_path) as api:
         await api.node.state.transact(leave_room, 1)
@@ -95,8 +95,8 @@ async def test_a_taken_port_a_taken_folder_and_a_newer_state_are_each_named(tmp_
         with pytest.raises(KnockonError, match="cannot listen on"):
             await serving(tmp_path / "other", listen=api.url.removeprefix("http://")).__aenter__()
     with closing(sqlite3.connect(tmp_path / "state" / "server.db")) as database:
-        database.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="its version is 2"):
+        database.execute("PRAGMA user_version = 3")
+    with pytest.raises(InputError, match="its version is 3"):
         await serving(tmp_path).__aenter__()
 
 

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 
-from knockon.server.access.caller import Refused
+from knockon.core.errors import TooMany
 
 ATTEMPT_WINDOW_S = 300
 # The tightest limit is on the pair, so that one stranger cannot lock a user out.
@@ -31,8 +31,7 @@ class Attempts:
         ):
             if len(times) >= limit:
                 wait = math.ceil(times[-limit] + ATTEMPT_WINDOW_S - now)
-                message = f"too many failed attempts; try again in {wait} s"
-                raise Refused(message, 429, {"Retry-After": str(wait)})
+                raise TooMany(f"too many failed attempts; try again in {wait} s", wait)
         self._failures.append((now, name, address))
 
     def succeed(self, name: str, address: str) -> None:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Generic, TypeVar
 
-from knockon.server.access.caller import Patterns
+from knockon.core.selectors import Patterns
 from knockon.server.access.projects import Projects, Share
 
 T = TypeVar("T")

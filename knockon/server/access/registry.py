@@ -1,28 +1,25 @@
-"""Everything that decides who gets in, over one file."""
+"""Everything that decides who gets in."""
 
 import hmac
-from pathlib import Path
 
+from knockon.database import Database
 from knockon.server.access.caller import Caller
-from knockon.server.access.database import digest, open_access_database
 from knockon.server.access.projects import Projects
 from knockon.server.access.saved_queries import SavedQueries
 from knockon.server.access.sessions import Sessions
+from knockon.server.access.tables import digest
 from knockon.server.access.tokens import Tokens
 from knockon.server.access.users import Users
 
-ACCESS_FILE = "access.db"
-
 
 class Access:
-    def __init__(self, path: Path, admin_token: str | None = None) -> None:
+    def __init__(self, database: Database, admin_token: str | None = None) -> None:
         """`admin_token` is an administrator's for as long as this process runs, and is never stored."""
-        self.database = open_access_database(path)
-        self.projects = Projects(self.database)
-        self.tokens = Tokens(self.database, self.projects)
-        self.users = Users(self.database, self.projects)
-        self.sessions = Sessions(self.database, self.users, self.projects)
-        self.saved_queries = SavedQueries(self.database)
+        self.projects = Projects(database)
+        self.tokens = Tokens(database, self.projects)
+        self.users = Users(database, self.projects)
+        self.sessions = Sessions(database, self.users, self.projects)
+        self.saved_queries = SavedQueries(database)
         self._admin_token = (admin_token or "").strip()
 
     def first_start_path(self) -> str | None:
@@ -33,6 +30,3 @@ class Access:
         if self._admin_token and hmac.compare_digest(digest(secret), digest(self._admin_token)):
             return Caller("token:KNOCKON_TOKEN", "administrator")
         return self.tokens.caller(secret)
-
-    def close(self) -> None:
-        self.database.close()

@@ -1,28 +1,35 @@
 """Each caller's saved queries. They are private, since SQL may name hosts, and go when their owner does."""
 
-import sqlite3
+from sqlalchemy import select
 
-from knockon.server.access.caller import Refused
+from knockon.core.errors import Conflict, NotFound
+from knockon.database import Database
+from knockon.server.access.tables import SAVED_QUERIES
 
 MAX_SAVED_QUERIES = 200  # for each caller
 
 
 class SavedQueries:
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
 
     def of(self, owner: str) -> dict[str, str]:
-        rows = self._database.execute(
-            "SELECT name, query FROM saved_queries WHERE owner = ? ORDER BY name", (owner,)
-        )
-        return dict(rows)
+        """The owner's queries, by name."""
+        rows = self._database.execute(select(SAVED_QUERIES).filter_by(owner=owner).order_by("name"))
+        return {row.name: row.query for row in rows}
+
+    def add(self, owner: str, name: str, query: str) -> None:
+        """Save a query under a name that is not in use."""
+        if name in self.of(owner):
+            raise Conflict(f"you already have a saved query named {name!r}")
+        self.put(owner, name, query)
 
     def put(self, owner: str, name: str, query: str) -> None:
+        """Save a query, in place of any with that name."""
         if len({*self.of(owner), name}) > MAX_SAVED_QUERIES:
-            raise Refused(f"you have {MAX_SAVED_QUERIES} saved queries already: remove one first", 409)
-        self._database.execute("REPLACE INTO saved_queries VALUES (?, ?, ?)", (owner, name, query))
+            raise Conflict(f"you have {MAX_SAVED_QUERIES} saved queries already: remove one first")
+        self._database.upsert(SAVED_QUERIES, {"owner": owner, "name": name, "query": query})
 
     def remove(self, owner: str, name: str) -> None:
-        gone = self._database.execute("DELETE FROM saved_queries WHERE owner = ? AND name = ?", (owner, name))
-        if not gone.rowcount:
-            raise Refused(f"you have no saved query {name!r}", 404)
+        if not self._database.execute(SAVED_QUERIES.delete().filter_by(owner=owner, name=name)).rowcount:
+            raise NotFound(f"you have no saved query {name!r}")

@@ -1,22 +1,24 @@
 """Browser sessions. Role and projects are read at each request, so a change takes hold at once."""
 
 import hmac
-import sqlite3
 import time
 
-from knockon.core.database import transaction
+from sqlalchemy import select
+
+from knockon.core.errors import Unauthenticated
+from knockon.database import Database
 from knockon.server.access.attempts import Attempts
-from knockon.server.access.caller import Caller, Refused
-from knockon.server.access.database import digest, new_secret
+from knockon.server.access.caller import Caller
 from knockon.server.access.passwords import password_matches
 from knockon.server.access.projects import Projects
+from knockon.server.access.tables import SESSIONS, USERS, digest, new_secret
 from knockon.server.access.users import Users
 
 SESSION_LIFETIME_S = 14 * 86400
 
 
 class Sessions:
-    def __init__(self, database: sqlite3.Connection, users: Users, projects: Projects) -> None:
+    def __init__(self, database: Database, users: Users, projects: Projects) -> None:
         self._database = database
         self._users = users
         self._projects = projects
@@ -27,27 +29,28 @@ class Sessions:
         hashed = self._users.hashed_password(name)
         # The password may be changed while the old one is being checked.
         if not await password_matches(hashed, password) or hashed != self._users.hashed_password(name):
-            raise Refused("the name or the password is wrong", 401)
+            raise Unauthenticated("the name or the password is wrong")
         self._attempts.succeed(name, address)
 
-    def open(self, name: str) -> str:
-        """The secret for the user's cookie."""
+    def open(self, name: str, lasts_s: float = SESSION_LIFETIME_S) -> str:
+        """Start a session, and give the secret for the user's cookie."""
         secret, now = new_secret(), time.time()
-        row = (digest(secret), self._users.get(name).name, now + SESSION_LIFETIME_S)
-        with transaction(self._database):
-            self._database.execute("DELETE FROM sessions WHERE expires <= ?", (now,))
-            self._database.execute("INSERT INTO sessions VALUES (?, ?, ?)", row)
+        row = {"digest": digest(secret), "user": self._users.get(name).name, "expires": now + lasts_s}
+        with self._database.transaction():
+            self._database.execute(SESSIONS.delete().where(SESSIONS.c.expires <= now))
+            self._database.execute(SESSIONS.insert(), row)
         return secret
 
     def close(self, secret: str) -> None:
-        self._database.execute("DELETE FROM sessions WHERE digest = ?", (digest(secret),))
+        self._database.execute(SESSIONS.delete().filter_by(digest=digest(secret)))
 
     def caller(self, secret: str) -> Caller | None:
+        """Whose session this is, unless it has ended."""
         row = self._database.execute(
-            "SELECT name, role, projects FROM sessions JOIN users ON name = user"
-            " WHERE digest = ? AND expires > ?",
-            (digest(secret), time.time()),
-        ).fetchone()
+            select(USERS.c.name, USERS.c.role, USERS.c.projects)
+            .join(SESSIONS)
+            .where(SESSIONS.c.digest == digest(secret), SESSIONS.c.expires > time.time())
+        ).first()
         return self._projects.caller(*row) if row else None
 
 

@@ -1,19 +1,24 @@
 """The people who log in, and the one-time links with which they set a password."""
 
-import json
-import sqlite3
+import string
 import time
 from collections.abc import Sequence
 
 from msgspec import Struct
+from sqlalchemy import ColumnElement, func, select
 
-from knockon.core.database import transaction
-from knockon.core.errors import InputError
-from knockon.server.access.caller import Refused, UserRole
-from knockon.server.access.database import digest, new_secret
+from knockon.core.errors import Conflict, Gone, InputError, NotFound
+from knockon.database import Database
+from knockon.server.access.caller import UserRole
 from knockon.server.access.projects import Membership, Projects
+from knockon.server.access.tables import LINKS, SAVED_QUERIES, SESSIONS, USERS, digest, new_secret
 
 LINK_LIFETIME_S = 24 * 3600
+
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)  # as SQL's `lower` does
+_ABLE_ADMINISTRATOR = (USERS.c.role == "administrator") & (
+    USERS.c.password.is_not(None) | USERS.c.subject.is_not(None)
+)
 
 
 class User(Struct, frozen=True):
@@ -24,79 +29,78 @@ class User(Struct, frozen=True):
 
 
 class Users:
-    def __init__(self, database: sqlite3.Connection, projects: Projects) -> None:
+    def __init__(self, database: Database, projects: Projects) -> None:
         self._database = database
         self._projects = projects
 
     def all(self) -> list[User]:
-        return self._select("ORDER BY name")
+        return self._select()
 
     def get(self, name: str) -> User:
-        if users := self._select("WHERE name = ?", name):
+        if users := self._select(_named(name)):
             return users[0]
-        raise Refused(f"there is no user {name!r}", 404)
+        raise NotFound(f"there is no user {name!r}")
 
     def has_administrator(self) -> bool:
-        return bool(self._select("WHERE role = 'administrator' AND password IS NOT NULL"))
+        return bool(self._select(_ABLE_ADMINISTRATOR))
 
     def add(
         self, name: str, role: UserRole, projects: Sequence[str] | None = None, hashed: str | None = None
     ) -> User:
         if ":" in name:
             raise InputError("a user's name cannot have a colon, which marks the names of tokens")
-        row = (name, role, self._projects.encode_membership(role, projects), hashed)
-        try:
-            self._database.execute("INSERT INTO users VALUES (?, ?, ?, ?)", row)
-        except sqlite3.IntegrityError:
-            raise Refused(f"there is already a user {name!r}", 409) from None
+        membership = self._projects.checked_membership(role, projects)
+        if self._select(_named(name)):
+            raise Conflict(f"there is already a user {name!r}")
+        self._database.execute(
+            USERS.insert().values(name=name, role=role, projects=membership, password=hashed)
+        )
         return self.get(name)
 
     def change(self, name: str, role: UserRole, projects: Sequence[str] | None) -> User:
         if role != "administrator":
             self._keep_an_administrator(leaving=name)
-        row = (role, self._projects.encode_membership(role, projects), name)
-        self._database.execute("UPDATE users SET role = ?, projects = ? WHERE name = ?", row)
+        membership = self._projects.checked_membership(role, projects)
+        self._database.execute(USERS.update().where(_named(name)).values(role=role, projects=membership))
         return self.get(name)
 
     def remove(self, name: str) -> None:
         name = self.get(name).name
         self._keep_an_administrator(leaving=name)
-        with transaction(self._database):
-            self._database.execute("DELETE FROM users WHERE name = ?", (name,))
-            self._database.execute("DELETE FROM saved_queries WHERE owner = ?", (name,))
+        with self._database.transaction():
+            self._database.execute(USERS.delete().filter_by(name=name))
+            self._database.execute(SAVED_QUERIES.delete().filter_by(owner=name))
 
     def hashed_password(self, name: str) -> str | None:
-        row = self._database.execute("SELECT password FROM users WHERE name = ?", (name,)).fetchone()
-        return row[0] if row else None
+        return self._database.execute(select(USERS.c.password).where(_named(name))).scalar()
 
     def set_password(self, name: str, hashed: str) -> None:
         """This also ends the user's sessions and links, since the old password may have leaked."""
         name = self.get(name).name
-        with transaction(self._database):
-            self._database.execute("UPDATE users SET password = ? WHERE name = ?", (hashed, name))
-            self._database.execute("DELETE FROM sessions WHERE user = ?", (name,))
-            self._database.execute("DELETE FROM links WHERE user = ?", (name,))
+        with self._database.transaction():
+            self._database.execute(USERS.update().filter_by(name=name).values(password=hashed))
+            self._database.execute(SESSIONS.delete().filter_by(user=name))
+            self._database.execute(LINKS.delete().filter_by(user=name))
 
     def new_link(self, name: str | None) -> str:
         """The path at which this user sets a password or, with no name, the first administrator signs up."""
         user, key = name and self.get(name).name, new_secret()
-        with transaction(self._database):
-            self._database.execute("DELETE FROM links WHERE user IS ?", (user,))
+        with self._database.transaction():
+            self._database.execute(LINKS.delete().filter_by(user=user))
             self._database.execute(
-                "INSERT INTO links VALUES (?, ?, ?)", (digest(key), user, time.time() + LINK_LIFETIME_S)
+                LINKS.insert().values(digest=digest(key), user=user, expires=time.time() + LINK_LIFETIME_S)
             )
         return f"/welcome?key={key}"
 
     def link_owner(self, key: str) -> str | None:
         """Whose link this is; None for the first administrator's."""
         row = self._database.execute(
-            "SELECT user FROM links WHERE digest = ? AND expires > ?", (digest(key), time.time())
-        ).fetchone()
+            select(LINKS.c.user).where(LINKS.c.digest == digest(key), LINKS.c.expires > time.time())
+        ).first()
         if row is None or (row[0] is None and self.has_administrator()):
-            raise Refused(
+            raise Gone(
                 "this link has been used or has expired. Ask an administrator for a new one, "
-                "or run `knockon user link NAME` on the server",
-                410,
+                "or run `knockon user link NAME` on the server"
             )
         owner: str | None = row[0]
         return owner
@@ -110,10 +114,17 @@ class Users:
         return self.add(name, "administrator", hashed=hashed)
 
     def _keep_an_administrator(self, leaving: str) -> None:
-        able = self._select("WHERE role = 'administrator' AND password IS NOT NULL")
+        able = self._select(_ABLE_ADMINISTRATOR)
         if able == [self.get(leaving)]:
-            raise Refused(f"{leaving} is the last administrator: make another one first", 409)
+            raise Conflict(f"{leaving} is the last administrator: make another one first")
 
-    def _select(self, clause: str, *values: str) -> list[User]:
-        rows = self._database.execute(f"SELECT name, role, projects, password FROM users {clause}", values)
-        return [User(name, role, json.loads(projects), bool(hashed)) for name, role, projects, hashed in rows]
+    def _select(self, *conditions: ColumnElement[bool]) -> list[User]:
+        query = select(USERS).where(*conditions).order_by(func.lower(USERS.c.name))
+        return [
+            User(row.name, row.role, row.projects, bool(row.password))
+            for row in self._database.execute(query)
+        ]
+
+
+def _named(name: str) -> ColumnElement[bool]:
+    return func.lower(USERS.c.name) == name.translate(_ASCII_LOWER)

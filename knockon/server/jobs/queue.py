@@ -5,7 +5,6 @@ import logging
 import re
 import secrets
 import shutil
-import sqlite3
 from collections import Counter
 from collections.abc import AsyncIterable
 from contextlib import suppress
@@ -16,8 +15,9 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from knockon.core.daemon import race
+from knockon.core.selectors import Patterns
+from knockon.database import DatabaseError
 from knockon.server.access import Caller, Refused
-from knockon.server.access.caller import Patterns
 from knockon.server.changes import Changes
 from knockon.server.jobs.process import carry_out
 from knockon.server.jobs.tasks import Failed, Finished, Mine, Order, Report, Step, Task
@@ -160,7 +160,7 @@ class Jobs:
             step(Step("starting"))
             self.folder(job).mkdir(parents=True, exist_ok=True)
             outcome = await carry_out(self._order(job), step, recall)
-        except (OSError, sqlite3.OperationalError) as error:
+        except (OSError, DatabaseError) as error:
             outcome = Failed(str(error), bad_input=False)
         if isinstance(outcome, Finished):
             job.state, job.report, job.notes = "done", outcome.report, outcome.notes
@@ -184,7 +184,7 @@ class Jobs:
     async def _finish(self, job: Job, state: JobState) -> None:
         job.state, job.progress, job.finished = state, None, datetime.now(UTC)
         self._changes.note("jobs")
-        with suppress(sqlite3.OperationalError):  # Then it runs again after a restart.
+        with suppress(DatabaseError):  # Then it runs again after a restart.
             await self.records.put(job.id, job)
             if job.upload:
                 self._source_file(job, job.upload).unlink(missing_ok=True)

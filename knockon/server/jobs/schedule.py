@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import sqlite3
 import time
 
 from knockon.core.errors import KnockonError
@@ -38,7 +37,7 @@ async def mine_on_schedule(node: Node) -> None:
             if job.report.get("events") and may_replace_live_rules(node):
                 await put_rules_to_work(node, job)
                 log.info("job %s: %s rules are now at work", job.id, job.report["rules"])
-        except (KnockonError, sqlite3.OperationalError) as error:
+        except KnockonError as error:
             log.warning("scheduled mining: %s", error)
         job = None
 

@@ -1,16 +1,18 @@
 """The gate in front of every route: authenticate, refuse forged requests, check the role."""
 
 import hmac
+from base64 import b64decode
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from knockon.server.access.caller import Caller, Need, Refused
-from knockon.server.access.database import digest
+from knockon.core.errors import Forbidden, Unauthenticated
+from knockon.server.access.caller import Caller, Need
 from knockon.server.access.registry import Access
 from knockon.server.access.sessions import csrf_token
+from knockon.server.access.tables import digest
 
 H = TypeVar("H", bound=Handler)
 
@@ -60,7 +62,7 @@ def caller_of(request: web.Request) -> Caller:
 
 
 def protect(app: web.Application, access: Access) -> None:
-    """Put the gate inside the application's other middleware, which turns `Refused` into a response."""
+    """Put the gate inside the application's other middleware, which turns a refusal into a response."""
     app[ACCESS] = access
     app.middlewares.append(_guard)
     app.on_response_prepare.append(_add_security_headers)
@@ -71,35 +73,41 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     if request.match_info.http_exception:
         raise request.match_info.http_exception
     if (need := need_of(request.match_info.handler)) is None:
-        raise Refused("this route does not say who may call it")
+        raise Forbidden("this route does not say who may call it")
     if need != "anyone":
         request[_CALLER] = caller = _authenticate(request)
         caller.require(need)
     elif request.method not in _READING and _from_another_site(request):
-        raise Refused("this request came from another site")
+        raise Forbidden("this request came from another site")
     return await handler(request)
 
 
 def _authenticate(request: web.Request) -> Caller:
     access = request.config_dict[ACCESS]
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer":
-        if caller := access.token_caller(token.strip()):
+        if caller := access.token_caller(credentials.strip()):
             return caller
-        raise _unknown("this token is wrong, revoked or expired")
+        raise Unauthenticated("this token is wrong, revoked or expired")
+    # amtool sends a token as a password. Any other password is a proxy's, and may come with a session.
+    if scheme.lower() == "basic" and (caller := access.token_caller(_password_in(credentials))):
+        return caller
     secret = request.cookies.get(SESSION_COOKIE, "")
     if not (caller := access.sessions.caller(secret)):
-        raise _unknown("log in, or send an API token as `Authorization: Bearer TOKEN`")
+        raise Unauthenticated("log in, or send an API token as `Authorization: Bearer TOKEN`")
     # A WebSocket opens with a GET, and browsers let any site open one.
     if request.method not in _READING or "Upgrade" in request.headers:
         sent = request.headers.get(CSRF_HEADER, "")
         if not hmac.compare_digest(digest(sent), digest(csrf_token(secret))):
-            raise Refused(f"the {CSRF_HEADER} header is missing or stale: reload the page")
+            raise Forbidden(f"the {CSRF_HEADER} header is missing or stale: reload the page")
     return caller
 
 
-def _unknown(message: str) -> Refused:
-    return Refused(message, 401, {"WWW-Authenticate": 'Bearer realm="knockon"'})
+def _password_in(credentials: str) -> str:
+    try:
+        return b64decode(credentials).decode().partition(":")[2]
+    except ValueError:
+        return ""
 
 
 def _from_another_site(request: web.Request) -> bool:

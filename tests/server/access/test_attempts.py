@@ -1,6 +1,6 @@
 import pytest
 
-from knockon.server.access import Refused
+from knockon.core.errors import TooMany
 from knockon.server.access.attempts import Attempts
 
 
@@ -18,9 +18,9 @@ def test_guessing_stops_at_the_limit_until_the_window_has_passed(limit, guess):
     attempts = Attempts()
     for number in range(limit):
         attempts.start(*guess(number), now=0)
-    with pytest.raises(Refused, match="try again in 200 s") as refusal:
+    with pytest.raises(TooMany, match="try again in 200 s") as refusal:
         attempts.start(*guess(limit), now=100)
-    assert (refusal.value.status, refusal.value.headers) == (429, {"Retry-After": "200"})
+    assert refusal.value.retry_after_s == 200
     attempts.start(*guess(limit), now=300)
 
 
@@ -31,5 +31,5 @@ def test_a_strangers_guesses_do_not_lock_the_user_out_and_her_log_in_does_not_fr
     for _ in range(20):
         attempts.start("ana", "home", now=1)
         attempts.succeed("ana", "home")
-    with pytest.raises(Refused):
+    with pytest.raises(TooMany):
         attempts.start("ana", "stranger", now=2)

@@ -1,14 +1,13 @@
 import shutil
-import sqlite3
 import time
-from contextlib import closing
 
 import pytest
 
-from knockon.core.errors import InputError
+from knockon.core.errors import Conflict, Gone, InputError, Refusal
 from knockon.core.times import DAY_S
-from knockon.server.access import Access, Caller, Refused
+from knockon.server.access import Caller
 from knockon.server.access.passwords import hash_password
+from tests.server.support import access_in
 from tests.support import ROOT
 
 PASSWORD = "correct horse café"
@@ -16,7 +15,7 @@ PASSWORD = "correct horse café"
 
 @pytest.fixture
 def access(tmp_path):
-    with closing(Access(tmp_path / "access.db")) as access:
+    with access_in(tmp_path) as access:
         yield access
 
 
@@ -32,10 +31,10 @@ def pass_time(monkeypatch, seconds):
 async def test_the_first_start_link_makes_one_administrator_and_then_is_dead(access):
     before_restart, link = access.first_start_path(), access.first_start_path()
     hashed = await hash_password(PASSWORD)
-    with pytest.raises(Refused, match="used or has expired"):
+    with pytest.raises(Refusal, match="used or has expired"):
         access.users.redeem_link(key_of(before_restart), "eve", hashed)
     assert access.users.redeem_link(key_of(link), "ana", hashed).role == "administrator"
-    with pytest.raises(Refused, match="used or has expired"):
+    with pytest.raises(Refusal, match="used or has expired"):
         access.users.redeem_link(key_of(link), "eve", hashed)
     assert access.first_start_path() is None
 
@@ -46,7 +45,7 @@ async def test_a_password_link_works_once_for_its_own_user_and_ends_her_sessions
     assert access.users.redeem_link(key, "someone else", await hash_password(PASSWORD)).name == "ana"
     assert access.sessions.caller(session) is None
     await access.sessions.check_password("Ana", "correct horse cafe\N{COMBINING ACUTE ACCENT}", "home")
-    with pytest.raises(Refused):
+    with pytest.raises(Refusal):
         access.users.link_owner(key)
 
 
@@ -58,9 +57,8 @@ def test_links_sessions_and_tokens_expire(access, monkeypatch):
     pass_time(monkeypatch, DAY_S - 60)
     assert access.users.link_owner(key) == "ana"
     pass_time(monkeypatch, 60)
-    with pytest.raises(Refused, match="has expired") as refusal:
+    with pytest.raises(Gone, match="has expired"):
         access.users.link_owner(key)
-    assert refusal.value.status == 410
     pass_time(monkeypatch, 13 * DAY_S - 60)
     assert access.sessions.caller(session) and access.token_caller(secret)
     pass_time(monkeypatch, 60)
@@ -71,7 +69,7 @@ async def test_an_unknown_name_an_invited_user_and_a_wrong_password_get_the_same
     access.users.add("ana", "viewer", hashed=await hash_password(PASSWORD))
     access.users.add("invited", "viewer")
     for name in ("nobody", "invited", "ana"):
-        with pytest.raises(Refused, match="the name or the password is wrong"):
+        with pytest.raises(Refusal, match="the name or the password is wrong"):
             await access.sessions.check_password(name, "", "home")
 
 
@@ -100,7 +98,7 @@ def test_a_change_of_role_or_project_reaches_an_open_session(access):
 def test_a_project_in_use_cannot_be_removed_or_mistyped(access):
     access.projects.put("shop", ["web*"])
     access.tokens.create("ci", "viewer", ["shop"])
-    with pytest.raises(Refused, match="still has members or tokens: ci"):
+    with pytest.raises(Refusal, match="still has members or tokens: ci"):
         access.projects.remove("shop")
     with pytest.raises(InputError, match="did you mean 'shop'"):
         access.users.add("ana", "viewer", ["shpo"])
@@ -112,7 +110,7 @@ def test_the_last_administrator_stays_one(access):
     access.users.add("ana", "administrator", hashed="x")
     access.users.add("invited", "administrator")
     for leave in (lambda: access.users.remove("ANA"), lambda: access.users.change("ana", "viewer", None)):
-        with pytest.raises(Refused, match="last administrator"):
+        with pytest.raises(Refusal, match="last administrator"):
             leave()
     access.users.set_password("invited", "x")
     access.users.remove("ana")
@@ -120,41 +118,28 @@ def test_the_last_administrator_stays_one(access):
 
 
 def test_an_empty_environment_token_lets_nobody_in(tmp_path):
-    with closing(Access(tmp_path / "access.db", admin_token=" ")) as access:
+    with access_in(tmp_path, admin_token=" ") as access:
         assert access.token_caller("") is None
 
 
 @pytest.mark.limit("saved queries")
 def test_saved_queries_are_limited_and_go_with_their_owner(access):
     access.users.add("ana", "viewer")
-    access.database.execute("PRAGMA synchronous = OFF")
     for number in range(200):
         access.saved_queries.put("ana", str(number), "{}")
     access.saved_queries.put("ana", "0", "{}")
-    with pytest.raises(Refused, match="remove one first") as refusal:
+    with pytest.raises(Conflict, match="remove one first"):
         access.saved_queries.put("ana", "one more", "{}")
-    assert refusal.value.status == 409
     access.saved_queries.put("ben", "one more", "{}")
     access.users.remove("ana")
     assert access.saved_queries.of("ana") == {}
 
 
-async def test_a_file_of_version_1_opens_whole_and_a_newer_one_is_refused(tmp_path):
+async def test_a_file_of_version_1_opens_whole(tmp_path):
     path = tmp_path / "access.db"
     shutil.copy(ROOT / "tests/formats/access-v1/access.db", path)
-    with closing(Access(path)) as access:
+    with access_in(tmp_path) as access:
         await access.sessions.check_password("ana", PASSWORD, "home")
         assert [(project.name, project.members) for project in access.projects.all()] == [("shop", ["ana"])]
         assert access.token_caller("only-for-this-test").hosts == ("web*",)
         assert list(access.saved_queries.of("ana")) == ["all"]
-    with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="its version is 2"):
-        Access(path)
-
-
-def test_a_damaged_file_is_named_and_left_alone(tmp_path):
-    (path := tmp_path / "access.db").write_text("not a database, " * 20)
-    with pytest.raises(InputError, match=r"access\.db: cannot read"):
-        Access(path)
-    assert path.read_text().startswith("not a database")

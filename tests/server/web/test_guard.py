@@ -9,8 +9,9 @@ from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
 from knockon.core.events import Event, Item, Sample
+from knockon.database import open_sqlite
 from knockon.notify.routing import Silences
-from knockon.server.access import Access
+from knockon.server.access import ACCESS_SCHEMA, Access
 from knockon.server.access.sessions import csrf_token
 from knockon.server.web.api.problems import problems
 from knockon.server.web.app import build_app
@@ -110,12 +111,15 @@ async def test_a_route_that_names_no_role_is_closed_even_to_administrators(tmp_p
     async def forgotten(request):
         return web.Response(text="open")
 
-    app, access = web.Application(middlewares=[problems]), Access(tmp_path / "access.db", "token")
+    app, access = (
+        web.Application(middlewares=[problems]),
+        Access(database := open_sqlite(None, ACCESS_SCHEMA), "token"),
+    )
     protect(app, access)
     app.router.add_get("/new", forgotten)
     async with TestClient(TestServer(app)) as client:
         assert (await client.get("/new", headers={"Authorization": "Bearer token"})).status == 403
-    access.close()
+    database.close()
 
 
 async def test_a_cookie_changes_nothing_without_its_csrf_token(tmp_path):

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 from msgspec.structs import asdict
 
 from knockon.core.errors import InputError
@@ -10,7 +10,7 @@ from knockon.core.settings import Settings, convert_settings
 from knockon.core.times import Duration
 from knockon.server.access.caller import Role, UserRole
 from knockon.server.access.passwords import hash_password
-from knockon.server.access.projects import HostPatterns, Membership, Name, Project
+from knockon.server.access.projects import HostPatterns, MatcherTexts, Membership, Name, Project
 from knockon.server.access.tokens import Token
 from knockon.server.access.users import User
 from knockon.server.node import Node
@@ -48,8 +48,13 @@ class IssuedToken(Token, frozen=True):
     secret: Annotated[str, Meta(description="Shown only here. Send it as `Authorization: Bearer SECRET`.")]
 
 
-class ProjectHosts(Settings, frozen=True):
-    hosts: HostPatterns
+class ProjectScope(Settings, frozen=True, kw_only=True):
+    hosts: HostPatterns = field(default_factory=list)
+    matchers: MatcherTexts = field(default_factory=list)
+
+
+class NewProject(ProjectScope, frozen=True, kw_only=True):
+    name: Name
 
 
 async def list_users(node: Node, query: Paging) -> Page[User]:
@@ -98,13 +103,20 @@ async def revoke_token(node: Node, id: str) -> None:
 
 
 async def list_projects(node: Node, query: Paging) -> Page[Project]:
-    """List the projects, with their hosts and members."""
+    """List the projects, with their hosts, matchers and members."""
     return page(node.access.projects.all(), query)
 
 
-async def put_project(node: Node, name: str, body: ProjectHosts) -> Project:
-    """Create a project, or replace its hosts."""
-    return node.access.projects.put(convert_settings(name, Name, "the project's name"), body.hosts)
+async def add_project(node: Node, body: NewProject) -> Project:
+    """Add a project. A name that is in use is refused."""
+    return node.access.projects.add(body.name, body.hosts, body.matchers)
+
+
+async def put_project(node: Node, name: str, body: ProjectScope) -> Project:
+    """Create a project, or replace its hosts and matchers."""
+    return node.access.projects.put(
+        convert_settings(name, Name, "the project's name"), body.hosts, body.matchers
+    )
 
 
 async def remove_project(node: Node, name: str) -> None:
@@ -122,6 +134,7 @@ ROUTES = [
     Route("POST", "tokens", "administrator", create_token, status=201),
     Route("DELETE", "tokens/{id}", "administrator", revoke_token),
     Route("GET", "projects", "administrator", list_projects),
+    Route("POST", "projects", "administrator", add_project, status=201),
     Route("PUT", "projects/{name}", "administrator", put_project),
     Route("DELETE", "projects/{name}", "administrator", remove_project),
 ]
