@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import signal
+import sys
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
@@ -21,12 +22,17 @@ def run_until_signalled(main: Callable[[asyncio.Event], Coroutine[Any, Any, None
     """Run `main(stop)`, where SIGTERM and Ctrl-C set `stop`."""
 
     async def run() -> None:
-        stop = asyncio.Event()
+        stop, loop = asyncio.Event(), asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            if sys.platform == "win32":
+                signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+            else:  # This also wakes the loop when the signal lands on another thread.
+                loop.add_signal_handler(number, stop.set)
         await main(stop)
 
-    asyncio.run(run())
+    # The default loop of Windows cannot watch the MQTT socket.
+    with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        runner.run(run())
 
 
 async def race(*work: Coroutine[Any, Any, object]) -> None:
