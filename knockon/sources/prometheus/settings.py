@@ -16,7 +16,7 @@ class PrometheusSettings(Settings, frozen=True, kw_only=True):
     ignore_labels: frozenset[str] = frozenset({"instance", "job"})
 
     def host_of(self, labels: Mapping[str, str]) -> str:
-        return host_of(labels, self.host_label)[:MAX_NAME_LENGTH]
+        return host_of(labels, self.host_label)
 
     def event_of(self, labels: Mapping[str, str]) -> str:
         name = labels.get(self.event_label, "").strip() or labels.get("alertname", "").strip() or "alert"
