@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from knockon.agent.settings import FilterSettings
+from knockon.core.globs import glob_matcher
 from knockon.core.wire import (
     LAST_TIME,
     MAX_FILTERED_ITEMS,
@@ -19,7 +20,7 @@ MAX_HELD_RECORDS = 200  # of one item
 
 
 def active_slots(history: Iterable[Occurrence], settings: FilterSettings) -> list[int]:
-    """In order. A long event counts for no more slots than it takes to pass."""
+    """The slots in which the events were active, in order. One event counts for `min_count` at most."""
     slots: set[int] = set()
     for each in history:
         first, last = int(each.time // settings.slot), int((each.end or each.time) // settings.slot)
@@ -49,8 +50,12 @@ class Filter:
         self._settings = settings
         self._holdings: Holdings | None = None
 
-    def admit(self, events: Sequence[Occurrence]) -> list[Occurrence]:
-        """What to send now: the history of items that have just passed, then the events not held."""
+    def admit(self, events: Sequence[Occurrence], wanted: tuple[str, ...] = ()) -> list[Occurrence]:
+        """What to send now: the history of items that have just passed, then the events not held.
+
+        `wanted` has the globs of the kinds that live rules name.
+        """
+        is_wanted = glob_matcher(wanted)
         by_name = defaultdict(list)
         for each in events:
             by_name[each.event].append(each)
@@ -59,7 +64,7 @@ class Filter:
         for name, group in by_name.items():
             if (history := self._history(name)) is None:
                 continue
-            if is_worth_sending(history + group, self._settings):
+            if is_wanted(name) or is_worth_sending(history + group, self._settings):
                 released += history
                 self._write(name, None)
             else:
@@ -91,8 +96,8 @@ class Filter:
         return self._holdings
 
     def _summary(self, name: str, history: list[Occurrence]) -> Held:
-        starts = {each.time for each in history}
-        return Held(name, len(starts), len(active_slots(history, self._settings)), min(starts), max(starts))
+        count, starts = len({each.on("").key for each in history}), [each.time for each in history]
+        return Held(name, count, len(active_slots(history, self._settings)), min(starts), max(starts))
 
     def _held(self) -> dict[str, list[Occurrence]]:
         rows = self._db.execute("SELECT event, held FROM items WHERE held IS NOT NULL")

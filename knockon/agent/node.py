@@ -2,19 +2,18 @@
 
 import asyncio
 import logging
-import os
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import NoReturn
 
 from msgspec import structs
 
+from knockon.agent import doorbell
 from knockon.agent.collectors import Collectors
 from knockon.agent.pace import Feed, Pace
 from knockon.agent.settings import AgentSettings
 from knockon.agent.spool import Spool
-from knockon.agent.spool_file import DOORBELL_FILE
 from knockon.agent.thresholds import own_thresholds, warn_of_idle_thresholds
 from knockon.agent.uplink import Uplink
 from knockon.core.daemon import race
@@ -39,7 +38,7 @@ class Agent:
             resources.enter_context(own_folder(settings.state))
             self._spool = Spool(settings)
             resources.callback(self._spool.close)
-            self._detector = Detector(settings.host, [], self._spool.firing)
+            self._detector = Detector(settings.host, [], self._spool.firing, settings.labels)
             self._uplink = Uplink(settings, self._spool, self._detector, self._assign)
             self._resources = resources.pop_all()
         self._start = time.monotonic()
@@ -53,8 +52,7 @@ class Agent:
 
     async def run(self, stop: asyncio.Event) -> None:
         log.info(f"agent {self._settings.host} is sending to {self._settings.broker}")
-        with self._resources:
-            self._listen_for_doorbell()
+        with self._resources, doorbell.listen(self._settings.state, self._doorbell.set):
             self._follow_requests()
             await race(self._uplink.run(), self._work_until(stop))
 
@@ -101,7 +99,7 @@ class Agent:
         self._samples_taken += 1
         if self._samples_taken == _SAMPLES_TO_WARM_UP:
             warn_of_idle_thresholds(self._settings, values)
-        self._spool_changes(self._detector.observe(now, values, steady))
+        self._spool_events(self._detector.observe(now, values, steady))
         wanted: dict[str, float] = {}
         for feed in feeds:
             wanted.update(feed.select(values))
@@ -114,12 +112,9 @@ class Agent:
             self._unspooled = []
             self._uplink.wake()
 
-    def _spool_changes(self, events: list[Event]) -> None:
+    def _spool_events(self, events: list[Event]) -> None:
         if events:
-            changes = [
-                Occurrence(each.time, each.event, each.severity, each.end, each.lasting) for each in events
-            ]
-            self._spool.add_events(changes, self._detector.firing)
+            self._spool.add_events(list(map(Occurrence.of, events)), self._detector.firing)
             self._uplink.wake()
 
     async def _take_emitted(self) -> NoReturn:
@@ -129,21 +124,6 @@ class Agent:
             while self._spool.take_inbox():
                 self._uplink.wake()
                 await asyncio.sleep(0)
-
-    def _listen_for_doorbell(self) -> None:
-        path = self._settings.state / DOORBELL_FILE
-        with suppress(FileExistsError):
-            os.mkfifo(path)
-        # Also open for writing, or it would read as closed whenever no `emit` has it open.
-        pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)
-        self._resources.callback(os.close, pipe)
-        loop = asyncio.get_running_loop()
-        loop.add_reader(pipe, self._answer_doorbell, pipe)
-        self._resources.callback(loop.remove_reader, pipe)
-
-    def _answer_doorbell(self, pipe: int) -> None:
-        os.read(pipe, 4096)
-        self._doorbell.set()
 
     def _assign(self, assignment: Assignment) -> None:
         if assignment.recall != self._spool.assignment.recall:
@@ -164,7 +144,7 @@ class Agent:
             if request.is_active(now)
         }
         requested = [threshold for request in self._requested for threshold in request.thresholds_in_force()]
-        self._spool_changes(self._detector.replace([*own_thresholds(self._settings), *requested], now))
+        self._spool_events(self._detector.replace([*own_thresholds(self._settings), *requested], now))
         self._wake_up.set()
         self._uplink.beat()
 

@@ -1,6 +1,7 @@
 """An agent's settings. configs/agent.toml explains each."""
 
 import socket
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,7 +9,9 @@ from msgspec import Meta, field
 
 from knockon.agent.spool_file import DEFAULT_SPOOL_MIB
 from knockon.core.errors import InputError
+from knockon.core.events import Labels
 from knockon.core.folders import default_state
+from knockon.core.labels import check_labels
 from knockon.core.mqtt import MqttSettings, parse_broker_url
 from knockon.core.names import check_host_name
 from knockon.core.requests import check_interval
@@ -68,6 +71,7 @@ class PluginSettings(CustomSettings, frozen=True, kw_only=True):
 
 class AgentSettings(Settings, frozen=True, kw_only=True):
     host: str = field(default_factory=socket.gethostname)
+    labels: Labels = field(default_factory=dict)
     broker: str = "mqtt://127.0.0.1:1883"
     state: Path = field(default_factory=lambda: default_state("agent"))
     interval: Duration = Duration(5)
@@ -96,9 +100,14 @@ class AgentSettings(Settings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         check_host_name(self.host)
+        check_labels(self.labels)
         parse_broker_url(self.broker)
         check_interval(min(self.interval, self.send_every))
         if not 0.1 <= self.heartbeat <= 86400:
             raise InputError("`heartbeat` must be between 0.1 s and a day")
         if any(threshold.attribute in ("", "*") for threshold in self.thresholds):
             raise InputError("each threshold needs an `attribute`")
+        globs = [each.attribute for each in self.thresholds] + [each.match or "" for each in self.processes]
+        for glob in chain(globs, *(each.metrics for each in self.endpoints)):
+            if "[" in glob:  # It would match nothing, in silence.
+                raise InputError(f"{glob!r}: a glob has only * and ?, and no [sets]")

@@ -9,6 +9,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from msgspec import structs
+
 from knockon.agent.filter import Filter
 from knockon.agent.outbox import Outbox
 from knockon.agent.settings import AgentSettings
@@ -25,7 +27,10 @@ from knockon.agent.spool_file import (
 )
 from knockon.core.daemon import Trouble
 from knockon.core.database import keep_disk_free, transaction
-from knockon.core.errors import KnockonError
+from knockon.core.errors import InputError, KnockonError
+from knockon.core.events import Labels
+from knockon.core.globs import glob_matcher
+from knockon.core.labels import check_labels
 from knockon.core.thresholds import Firing
 from knockon.core.wire import (
     Assignment,
@@ -89,7 +94,7 @@ class Spool:
         """`firing` is saved along with them, so that a restart neither repeats a start nor forgets an end."""
 
         def add() -> None:
-            self._outbox.add("events", self._filter.admit(events))
+            self._outbox.add("events", self._filter.admit(events, self.assignment.wanted))
             write_note(self._db, "firing", self.firing)
 
         self.firing = self.firing if firing is None else firing
@@ -106,11 +111,12 @@ class Spool:
             self._add_to_reserve("samples", samples)
 
     def take_inbox(self) -> bool:
-        """Pass some of what `knockon emit` left through the filter. False when there is no more to do."""
+        """Label, filter and queue some of what `knockon emit` left. False when there is no more."""
 
         def move() -> None:
             for row_id, body in rows:
-                self._outbox.add("events", self._filter.admit(decode_occurrences(body)))
+                events = [_labelled(each, self._settings.labels) for each in decode_occurrences(body)]
+                self._outbox.add("events", self._filter.admit(events, self.assignment.wanted))
                 self._db.execute("DELETE FROM inbox WHERE id = ?", (row_id,))
 
         query = f"SELECT id, body FROM inbox ORDER BY id LIMIT {_INBOX_ROWS_AT_ONCE}"
@@ -121,9 +127,8 @@ class Spool:
         """Keep the assignment, and release the held events that it calls for."""
 
         def save() -> None:
-            names = list(assignment.wanted)
-            if is_new_recall:
-                names += [held.event for held in self._filter.holdings().items]
+            is_wanted = glob_matcher(("*",) if is_new_recall else assignment.wanted)
+            names = [held.event for held in self._filter.holdings().items if is_wanted(held.event)]
             self._outbox.add("events", self._filter.release(names))
             write_note(self._db, "assignment", assignment)
 
@@ -208,6 +213,7 @@ class Spool:
 
         def apply_settings() -> None:
             write_note(self._db, "cap", self._cap_bytes)
+            write_note(self._db, "labels", self._settings.labels)
             self._outbox.add("events", self._filter.reconsider())
 
         self._write(apply_settings)
@@ -250,6 +256,17 @@ class Spool:
         self._trouble.report(error)
         with suppress(sqlite3.Error):  # After a checkpoint, the log reuses the disk that it already has.
             self._db.execute("PRAGMA wal_checkpoint")
+
+
+def _labelled(event: Occurrence, labels: Labels) -> Occurrence:
+    """The event with the agent's labels too. Its own win, and stand alone if both would pass a limit."""
+    if not labels:
+        return event
+    try:
+        check_labels(joined := labels | event.labels)
+    except InputError:
+        return event
+    return structs.replace(event, labels=joined)
 
 
 def _turn(batch: Batch) -> float:

@@ -11,9 +11,8 @@ T = TypeVar("T")
 
 DEFAULT_SPOOL_MIB = 256
 SPOOL_FILE = "spool.db"
-DOORBELL_FILE = "doorbell"  # a named pipe: a byte on it tells the agent to look in its inbox
 
-_VERSION = 1
+_VERSION = 2
 _BATCHES = "(seq INTEGER PRIMARY KEY, epoch INTEGER, count INTEGER, first REAL, last REAL, body BLOB)"
 _SCHEMA = [
     f"CREATE TABLE events {_BATCHES}",
@@ -22,6 +21,8 @@ _SCHEMA = [
     "CREATE TABLE inbox (id INTEGER PRIMARY KEY, body BLOB)",  # emitted, and not yet filtered or numbered
     "CREATE TABLE notes (key TEXT PRIMARY KEY, value BLOB)",  # what the agent needs after a restart
 ]
+# Version 2's records may have onsets, labels and the severity `change`. Those of version 1 read as they are.
+_MIGRATIONS: list[list[str]] = [[]]
 
 
 class SpoolFull(Exception):
@@ -30,7 +31,7 @@ class SpoolFull(Exception):
 
 
 def open_spool(path: Path | str) -> sqlite3.Connection:
-    db = open_database(path, _SCHEMA, _VERSION)
+    db = open_database(path, _SCHEMA, _VERSION, _MIGRATIONS)
     db.execute("PRAGMA cache_size = -128")  # KiB: a queue gains nothing from more
     db.execute("PRAGMA secure_delete = FAST")  # Some builds write zeros, which takes as much disk again.
     return db

@@ -146,6 +146,7 @@ class Uplink:
             recalled=spool.recalled(),
             backlog=spool.backlog_bytes(),
             gap=spool.gap(),
+            labels=self._settings.labels,
             holdings=spool.holdings(),
             # They are only for show, and must not make a parcel too large to be taken.
             thresholds=thresholds if len(wire.encode(thresholds)) <= _THRESHOLDS_BYTES else None,

@@ -1,42 +1,114 @@
+import socket
 import sys
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from knockon.core.events import Event
+
+
+def _pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not (name and equals):
+            raise click.BadParameter(f"write NAME=VALUE, not {text[:60]!r}")
+        if pairs.setdefault(name, value) != value:
+            raise click.BadParameter(f"{name[:60]!r} is given two values")
+    return pairs
 
 
 @click.command()
 @click.argument("event", required=False)
 @click.option(
     "--severity",
-    type=click.Choice(["info", "warning", "critical"], case_sensitive=False),
+    type=click.Choice(["change", "info", "warning", "critical"], case_sensitive=False),
     default="warning",
-    help="For events that state none.",
+    help="A change, such as a deploy, never notifies but can be the cause of an incident.",
 )
+@click.option(
+    "--label",
+    "labels",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_pairs,
+    help="Such as service=checkout.",
+)
+@click.option(
+    "--annotation",
+    "annotations",
+    metavar="NAME=TEXT",
+    multiple=True,
+    callback=_pairs,
+    help="Such as summary, description or runbook_url.",
+)
+@click.option("--time", metavar="TIME", help="When it happened.", show_default="now")
+@click.option("--onset", metavar="TIME", help="When its condition began, if that was earlier.")
+@click.option("--end", metavar="TIME", help="When it ended.")
 @click.option(
     "--state",
     type=click.Path(file_okay=False, path_type=Path),
     help="The agent's state folder.",
     show_default="~/.local/state/knockon/agent",
 )
-def command(event: str | None, severity: Literal["info", "warning", "critical"], state: Path | None) -> None:
-    """Hand the local agent one EVENT, or JSON lines from standard input.
+@click.option(
+    "--server", metavar="URL", help="Post to this server, with the token in KNOCKON_TOKEN, and use no agent."
+)
+@click.option(
+    "--host",
+    metavar="NAME",
+    help="With --server: what the event is about.",
+    show_default="what its labels name, or this machine",
+)
+def command(event: str | None, state: Path | None, server: str | None, **fields: Any) -> None:
+    """Report one EVENT, or JSON lines from standard input, to the local agent or to a server.
 
-    A line has "event", and may have "time", "severity" and "end". On exit 0 all are on disk, whether or not
-    the agent is running; otherwise none is.
+    A line has "event", and may have "time", "onset", "end", "severity", "labels" and "annotations"; the
+    options fill in what it lacks. On exit 0 all are on disk, whether or not the agent is running.
     """
-    from knockon.agent.emit import Line, emit, read_lines, to_occurrence
-    from knockon.agent.spool_file import DOORBELL_FILE
-    from knockon.core.folders import default_state
+    from knockon.agent.event_lines import Line, read_lines, to_event
 
     if event is None and sys.stdin.isatty():
         raise click.UsageError("give an EVENT, or pipe JSON lines in")
-    events = (
-        read_lines(sys.stdin.buffer, severity) if event is None else [to_occurrence(Line(event), severity)]
-    )
+    if server is not None and state:
+        raise click.UsageError("give --state for the local agent or --server, not both")
+    if fields["host"] and server is None:
+        raise click.UsageError("--host needs --server: an agent reports only for its own host")
+    options = Line(event or "", **fields)
+    events = read_lines(sys.stdin.buffer, options) if event is None else [to_event(options)]
+    if server is None:
+        _hand_to_agent(state, events)
+    else:
+        _post(server, events)
+
+
+def _hand_to_agent(state: Path | None, events: Iterable["Event"]) -> None:
+    from knockon.agent.doorbell import DOORBELL_FILE
+    from knockon.agent.emit import emit
+    from knockon.core.folders import default_state
+    from knockon.core.wire import Occurrence
+
     state = state or default_state("agent")
-    emit(state, events)
+    emit(state, map(Occurrence.of, events))
     if not (state / DOORBELL_FILE).exists():
         click.echo(
-            f"No agent has run with --state {state} yet; what was emitted waits there for one.", err=True
+            f"No agent has run with --state {state} yet; what was emitted waits there for one. "
+            "On a machine without an agent, use --server.",
+            err=True,
         )
+
+
+def _post(server: str, events: Iterable["Event"]) -> None:
+    import msgspec
+
+    from knockon.cli._api import call_api
+    from knockon.core.labels import FLEET, host_of
+
+    def host(event: "Event") -> str:
+        named = event.host or host_of(event.labels)
+        return socket.gethostname() if named == FLEET and not event.host else named
+
+    call_api(server, "POST", "events", [msgspec.to_builtins(each) | {"host": host(each)} for each in events])

@@ -57,6 +57,9 @@ class Occurrence(Struct, frozen=True, array_like=True, gc=False):
     def on(self, host: str) -> Event:
         return Event(host=host, **msgspec.structs.asdict(self))
 
+    def __hash__(self) -> int:
+        return hash((self.time, self.event))
+
 
 class Reading(Struct, frozen=True, array_like=True, gc=False):
     """A sample without its host."""

@@ -1,18 +1,22 @@
 import io
 import json
+import shutil
 import subprocess
 
 import pytest
 
-from knockon.agent.emit import Line, emit, read_lines, to_occurrence
-from knockon.core.errors import InputError
+from knockon.agent import doorbell
+from knockon.agent.emit import emit
+from knockon.agent.event_lines import Line, read_lines, to_event
+from knockon.core.errors import InputError, KnockonError
+from knockon.core.labels import MAX_LABELS
 from knockon.core.wire import Occurrence
 from tests.agent.support import drain, open_spool
-from tests.support import KNOCKON, run_knockon
+from tests.support import KNOCKON, ROOT, run_knockon
 
 
 def read(text):
-    return list(read_lines(io.BytesIO(text.encode()), "warning"))
+    return list(map(Occurrence.of, read_lines(io.BytesIO(text.encode()), Line(""))))
 
 
 def test_events_emitted_at_once_while_no_agent_runs_are_all_there_when_it_starts(tmp_path):
@@ -20,6 +24,53 @@ def test_events_emitted_at_once_while_no_agent_runs_are_all_there_when_it_starts
     assert [each.wait() for each in emits] == [0] * 6
     with open_spool(tmp_path / "new") as spool:
         assert sorted(each.event for each in drain(spool)[0]) == [f"job {n}" for n in range(6)]
+
+
+def test_a_deploy_is_one_line_and_takes_the_agents_labels_too(tmp_path):
+    options = "--severity change --label service=pay --label env=canary --annotation summary=v=2"
+    run_knockon("emit", "deploy", *options.split(), "--onset=5", "--time=6", "--end=7", "--state", tmp_path)
+    with open_spool(tmp_path, labels={"env": "prod", "team": "a"}) as spool:
+        labels = {"service": "pay", "env": "canary", "team": "a"}
+        assert drain(spool)[0] == [Occurrence(6, "deploy", "change", 7, False, 5, labels, {"summary": "v=2"})]
+
+
+def test_options_fill_in_what_a_line_lacks():
+    lines = b'{"event": "a", "labels": {"env": "test", "build": 7}, "severity": "info"}\n{"event": "b"}'
+    events = read_lines(io.BytesIO(lines), Line("", severity="change", labels={"env": "prod"}))
+    assert [(each.severity, each.labels) for each in events] == [
+        ("info", {"env": "test", "build": "7"}),
+        ("change", {"env": "prod"}),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--label pay", "NAME=VALUE"),
+        ("--label a=1 --label a=2", "two values"),
+        ("--host db1", "needs --server"),
+    ],
+)
+def test_a_wrong_option_is_explained(tmp_path, options, cause):
+    assert cause in run_knockon("emit", "a", *options.split(), "--state", tmp_path, status=2).stderr
+
+
+def test_the_agents_labels_never_push_an_accepted_event_past_the_limit(tmp_path):
+    event = Occurrence(1, "a", labels={f"l{n}": "" for n in range(MAX_LABELS)})
+    emit(tmp_path, [event])
+    with open_spool(tmp_path, labels={"env": "prod"}) as spool:
+        assert drain(spool)[0] == [event]
+
+
+async def test_an_agent_that_still_runs_version_1_is_given_only_what_it_can_read(tmp_path):
+    shutil.copytree(ROOT / "tests/formats/spool-v1", tmp_path, dirs_exist_ok=True)
+    with doorbell.listen(tmp_path, lambda: None):
+        emit(tmp_path, [Occurrence(1, "plain")])
+        with pytest.raises(KnockonError, match="restart it"):
+            emit(tmp_path, [Occurrence(2, "refused", "change")])
+    emit(tmp_path, [Occurrence(3, "deploy", "change")])
+    with open_spool(tmp_path) as spool:
+        assert [each.event for each in drain(spool)[0]][-2:] == ["plain", "deploy"]
 
 
 def test_one_bad_line_refuses_them_all_and_is_named(tmp_path):
@@ -58,6 +109,8 @@ def test_lines_without_a_time_stay_distinct_events():
         ('{"event": "a", "time": "01/02/2027"}', "is not a time"),
         ('{"event": "a", "time": "nan"}', "between 1970 and 2100"),
         ('{"event": "a", "time": 5, "end": 4}', "end is before"),
+        ('{"event": "a", "time": 5, "onset": 6}', "onset is after"),
+        ('{"event": "a", "labels": {"": "b"}}', "line 1"),
         ('{"event": "a", "severity": "critcal"}', "did you mean 'critical'"),
         ('{"event": "a", "x": ' + "[" * 50_000, "line 1"),
     ],
@@ -76,7 +129,7 @@ def test_a_time_under_another_name_is_pointed_out_once(caplog):
 def test_a_clock_past_2100_puts_nothing_unreadable_in_the_spool(monkeypatch):
     monkeypatch.setattr("time.time", lambda: 5e9)
     with pytest.raises(InputError, match="between 1970 and 2100"):
-        to_occurrence(Line("a"), "warning")
+        to_event(Line("a"))
 
 
 @pytest.mark.limit(

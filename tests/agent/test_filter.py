@@ -31,6 +31,11 @@ def test_a_warning_is_never_held_and_takes_its_items_history_along():
     assert sent(info(1), [warning], info(20)) == [[], [*info(1), warning], info(20)]
 
 
+def test_a_change_is_never_held():
+    deploy = Occurrence(1.0, "deploy", "change")
+    assert sent([deploy]) == [[deploy]]
+
+
 def test_a_long_event_counts_for_each_slot_that_it_spans():
     start, end = Occurrence(0.0, "rare", "info", lasting=True), Occurrence(0.0, "rare", "info", 250.0)
     assert sent([start], [end]) == [[], [start, end]]
@@ -69,7 +74,7 @@ def test_held_events_survive_a_restart_and_are_sent_when_a_rule_names_them(tmp_p
         spool.add_events(info(1, 2) + info(3, name="other"))
     with open_spool(tmp_path) as spool:
         assert Held("rare", count=2, slots=2, first=60, last=120) in spool.holdings().items
-        spool.assign(Assignment(wanted=("rare", "unseen")))
+        spool.assign(Assignment(wanted=("RARE", "un*")))
         spool.add_events(info(4, name="unseen"))
         assert drain(spool)[0] == info(1, 2) + info(4, name="unseen")
 

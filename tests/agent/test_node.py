@@ -8,16 +8,17 @@ import pytest
 from msgspec import structs
 
 from knockon.agent.settings import CommandSettings, FileSettings
+from knockon.core import wire
 from knockon.core.errors import KnockonError
-from knockon.core.events import Item
+from knockon.core.events import Event, Item
 from knockon.core.requests import MonitoringRequest, Orders
 from knockon.core.settings import convert_settings
 from knockon.core.thresholds import Threshold
 from knockon.core.wire import Assignment, Occurrence
 from knockon.store import Store
-from tests.aggregator.support import open_site
+from tests.aggregator.support import client_of, open_site
 from tests.daemons import eventually
-from tests.support import run_knockon
+from tests.support import ROOT, run_knockon
 
 
 @pytest.fixture
@@ -34,19 +35,32 @@ def gauges(tmp_path):
     return {"files": tuple(FileSettings(name=name, path=tmp_path / name) for name in ("heat", "noise"))}
 
 
-async def test_an_event_that_outlasts_a_restart_starts_once_and_ends_once(site, gauges, tmp_path):
-    settings = gauges | {"thresholds": (Threshold(attribute="heat", above=90),)}
-    async with site.agent(**settings):
+async def test_an_event_that_outlasts_a_restart_and_its_labels_starts_and_ends_once(site, gauges, tmp_path):
+    settings = gauges | {"thresholds": (Threshold(attribute="heat", above=90, hold=0.2),)}
+    async with site.agent(**settings, labels={"team": "old"}):
         await eventually(lambda: site.events)
     await eventually(lambda: site.heartbeat("stopping"))
-    async with site.agent(**settings):
+    async with site.agent(**settings, labels={"team": "new"}):
         seen = len(site.samples)
         await eventually(lambda: len(site.samples) > seen + 2)
         (tmp_path / "heat").write_text("10")
         await eventually(lambda: len(site.events) > 1)
-    start, end = site.events
+        (tmp_path / "heat").write_text("99")
+        await eventually(lambda: len(site.events) > 2)
+    start, end, again = site.events
     assert (start.host, start.event, start.severity, start.lasting) == ("db1", "heat_high", "warning", True)
-    assert end.time == start.time < end.end
+    assert end.key == start.key and start.onset < start.time < end.end
+    assert (start.labels, again.labels) == ({"team": "old"}, {"team": "new"})
+
+
+async def test_a_parcel_from_the_first_release_is_taken_whole(site):
+    async with client_of(site) as client:
+        await client.publish(wire.UP + "db1", (ROOT / "tests/formats/parcel-v1/parcel.msgpack").read_bytes())
+        assert wire.decode_answer((await anext(client.messages)).payload) == wire.Ack(41)
+    await eventually(lambda: site.events and site.samples and site.heartbeat("holdings"))
+    start = Event(1798761600, "db1", "cpu_saturated", "critical", lasting=True)
+    assert site.events == [start, structs.replace(start, end=1798761660, lasting=False)]
+    assert [each.values for each in site.samples] == [{"cpu": 99}]
 
 
 async def test_a_threshold_on_a_mistyped_attribute_is_pointed_out(site, gauges, caplog):

@@ -30,6 +30,7 @@ def test_the_sample_files_examples_load_and_cover_every_setting(tmp_path):
     [
         ("intervall = 1", "`intervall`; did you mean 'interval'?"),
         ("[[threshold]]\nattribute = 'cpu'\nabov = 1", "did you mean 'above'?"),
+        ("[[process]]\nname = 'a'\nmatch = 'python[23]'", "only * and ?"),
         ("host = 'a/b'", "cannot name a host"),
         ("broker = 'localhost:1883'", "write mqtt://HOST:PORT"),
         ("[[log]]\nname = 'a'\npath = 'a'\npattern = '('", "the pattern of log 'a'"),

@@ -1,5 +1,7 @@
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing, contextmanager
 
 import pytest
@@ -176,15 +178,45 @@ def test_a_corrupt_spool_is_set_aside_and_the_agent_starts(tmp_path, offset):
 
 def test_a_spool_from_a_newer_knockon_is_refused_and_left_alone(tmp_path):
     with closing(sqlite3.connect(tmp_path / "spool.db")) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="its version is 2"):
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(InputError, match="its version is 3"):
         open_spool(tmp_path)
     assert not list(tmp_path.glob("*corrupt*"))
 
 
-def test_a_spool_of_version_1_opens_whole(tmp_path):
-    shutil.copytree(ROOT / "tests/formats/spool-v1", tmp_path, dirs_exist_ok=True)
-    with open_spool(tmp_path) as spool:
+KILLED_AT_EACH_STATEMENT = """
+import itertools, os, shutil, sqlite3, sys
+from knockon.agent.spool_file import open_spool
+
+def connect(*arguments, real=sqlite3.connect, **options):
+    db, statements = real(*arguments, **options), itertools.count()
+    db.set_trace_callback(lambda _: next(statements) == fatal and os.kill(os.getpid(), 9))
+    return db
+
+sqlite3.connect = connect
+for fatal in itertools.count():
+    folder = shutil.copytree(sys.argv[1], f"{sys.argv[2]}/{fatal}")
+    if not os.fork():
+        open_spool(f"{folder}/spool.db")
+        os._exit(0)
+    if os.wait()[1] != 9:
+        break
+"""
+
+
+def test_a_spool_of_version_1_opens_whole_wherever_its_migration_is_killed(tmp_path):
+    command = [sys.executable, "-c", KILLED_AT_EACH_STATEMENT, ROOT / "tests/formats/spool-v1", tmp_path]
+    subprocess.run(command, check=True)
+    versions = set()
+    for folder in tmp_path.iterdir():
+        with closing(sqlite3.connect(folder / "spool.db")) as db:
+            versions.update(db.execute("PRAGMA user_version").fetchone())
+        assert_is_the_spool_of_version_1(folder)
+    assert versions == {1, 2}
+
+
+def assert_is_the_spool_of_version_1(folder):
+    with open_spool(folder) as spool:
         assert drain(spool) == (
             [Occurrence(100, "cpu_high", "critical", lasting=True), Occurrence(300, "emitted")],
             [Reading(100, {"cpu": 99})],
@@ -192,3 +224,13 @@ def test_a_spool_of_version_1_opens_whole(tmp_path):
         assert [held.event for held in spool.holdings().items] == ["rare"]
         assert [request.id for request in spool.assignment.requests] == ["r1"]
         assert [(each.attribute, each.start) for each in spool.firing] == [("cpu", 100)]
+
+
+def test_a_spool_of_version_2_opens_whole(tmp_path):
+    shutil.copytree(ROOT / "tests/formats/spool-v2", tmp_path, dirs_exist_ok=True)
+    with open_spool(tmp_path) as spool:
+        assert drain(spool)[0] == [
+            Occurrence(100, "cpu_high", lasting=True, onset=40, labels={"env": "prod"}),
+            Occurrence(300, "deploy", "change", labels={"service": "pay"}, annotations={"summary": "v2"}),
+        ]
+        assert [(each.onset, each.labels) for each in spool.firing] == [(40, {"env": "prod"})]
