@@ -5,11 +5,12 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
+from knockon.core.errors import Forbidden
 from knockon.core.link import Hello, HostStatus, Status
 from knockon.core.thresholds import Threshold
 from knockon.core.wire import Gap
 from knockon.scoring import LiveScorer
-from knockon.server.access import Caller, Projects, Quota, Refused
+from knockon.server.access import Caller, Projects, Quota
 
 MAX_HOSTS = 100_000
 MAX_SITES = 1000
@@ -79,7 +80,7 @@ class Fleet:
         # Admin nodes are named after their machine, and one machine may run two.
         name = f"{hello.name}-{hello.journal[:6]}" if hello.name in self.connected else hello.name
         if len(self.sites) >= MAX_SITES and name not in self.sites and not embedded:
-            raise Refused(f"there are {MAX_SITES:,} admin nodes already: retire some")
+            raise Forbidden(f"there are {MAX_SITES:,} admin nodes already: retire some")
         self.sites[name] = SiteRecord(name=name, journal=hello.journal)
         return self.sites[name]
 

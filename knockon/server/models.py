@@ -11,15 +11,15 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from knockon.core.errors import InputError
+from knockon.core.errors import Conflict, InputError
 from knockon.core.events import Event
 from knockon.core.requests import literal_brackets
 from knockon.database import DatabaseError
 from knockon.pmml import Model, load_model
 from knockon.scoring.models.live import Binding, BoundModel, LiveModels, ModelBinding
-from knockon.server.access import Caller, Projects, Quota, Refused
+from knockon.server.access import Caller, Projects, Quota
 from knockon.server.changes import Changes
-from knockon.server.state import Shelf, State
+from knockon.server.state import Records, State
 
 MODELS_FOLDER = "models"
 MAX_MODELS = 100
@@ -55,7 +55,7 @@ class Models:
         projects: Projects,
         changes: Changes,
     ) -> None:
-        self._uploaded = Shelf(state, "models", ModelRecord)
+        self._uploaded = Records(state, "models", ModelRecord)
         self._configured: dict[str, ModelRecord] = {}
         self._loaded_files: dict[str, tuple[int, ...]] = {}
         self._folder = folder
@@ -113,7 +113,7 @@ class Models:
         file = f"{secrets.token_hex(8)}.pmml"
         record = structs.replace(_record(name, model, caller.name, binding), file=file, scope=caller.hosts)
         if not old and not self._quota.admits(record, self._uploaded.values()):
-            raise Refused(f"there are {MAX_MODELS} models already: remove one first", 409)
+            raise Conflict(f"there are {MAX_MODELS} models already: remove one first")
         try:
             await asyncio.to_thread(_write_durably, self._folder / file, pmml)
             await self._save(key, record)
@@ -135,7 +135,7 @@ class Models:
 
     def _editable(self, key: str) -> ModelRecord | None:
         if key in self._configured:
-            raise Refused(f"the model {key!r} comes from the server's configuration: change it there", 409)
+            raise Conflict(f"the model {key!r} comes from the server's configuration: change it there")
         return self._uploaded.get(key)
 
     async def _save(self, key: str, record: ModelRecord) -> None:

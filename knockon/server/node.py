@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections import Counter
 from contextlib import ExitStack, closing
-from functools import cached_property
 
 from knockon.aggregator.node import AdminNode
 from knockon.analysis.sandbox import Sandbox
@@ -24,9 +23,11 @@ from knockon.server.pipeline import Checkpoint, Pipeline
 from knockon.server.recall import Recalls
 from knockon.server.requests import Requests
 from knockon.server.rulebook import Rulebook
+from knockon.server.self_check import SelfCheck
 from knockon.server.series_watch import SeriesWatch
 from knockon.server.settings import ServerSettings
 from knockon.server.state import STATE_SCHEMA, State
+from knockon.server.stored import LazyStore
 from knockon.store import Store
 
 OUTBOX_FILE = "outbox.db"
@@ -83,11 +84,12 @@ class Node:
         self.models = Models(
             state, folder / MODELS_FOLDER, live_models, self.pipeline.raise_events, projects, changes
         )
+        self.lazy_store = LazyStore(settings.store)
+        self.self_check = SelfCheck(self.problems)
 
-    @cached_property
+    @property
     def store(self) -> Store:
-        """Use it from a thread. It is opened when first needed, so that alerts go on while it is away."""
-        return Store(self.settings.store, create=True)
+        return self.lazy_store.opened
 
     def orders(self) -> Orders:
         return Orders(requests=self.requests.active, wanted=self.rulebook.wanted, recall=self.recalls.token)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from knockon.server.changes import Changes
 from knockon.server.fleet import Fleet, HostRecord
-from knockon.server.state import Shelf, State
+from knockon.server.state import Records, State
 
 RECALL_WAIT_S = 60
 UPLOAD_WAIT_S = 30
@@ -16,7 +16,7 @@ _POLL_S = 0.2
 
 class Recalls:
     def __init__(self, state: State, fleet: Fleet, changes: Changes) -> None:
-        self._tokens = Shelf(state, "recall", str)
+        self._tokens = Records(state, "recall", str)
         self._fleet = fleet
         self._changes = changes
 

@@ -6,12 +6,13 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
+from knockon.core.errors import Conflict
 from knockon.core.link import MAX_LINK_MESSAGE_BYTES
 from knockon.core.requests import MonitoringRequest
 from knockon.core.wire import MAX_MESSAGE_BYTES, encode
-from knockon.server.access import Projects, Refused
+from knockon.server.access import Projects
 from knockon.server.changes import Changes
-from knockon.server.state import Shelf, State
+from knockon.server.state import Records, State
 
 MAX_ACTIVE_REQUESTS = 200
 MAX_ACTIVE_BYTES = MAX_MESSAGE_BYTES // 2  # a host gets its project's and the fleet's in one message
@@ -33,7 +34,7 @@ class RequestRecord(Struct, frozen=True):
 
 class Requests:
     def __init__(self, state: State, projects: Projects, changes: Changes, now: float) -> None:
-        self.records = Shelf(state, "requests", RequestRecord)
+        self.records = Records(state, "requests", RequestRecord)
         self.active: tuple[MonitoringRequest, ...] = ()
         self._projects = projects
         self._changes = changes
@@ -70,8 +71,8 @@ def _require_room(
     request: MonitoringRequest, of_project: list[MonitoringRequest], of_fleet: tuple[MonitoringRequest, ...]
 ) -> None:
     if len(of_project) >= MAX_ACTIVE_REQUESTS:
-        raise Refused(f"{MAX_ACTIVE_REQUESTS} requests are active already: cancel one first", 409)
+        raise Conflict(f"{MAX_ACTIVE_REQUESTS} requests are active already: cancel one first")
     if len(encode([*of_project, request])) > MAX_ACTIVE_BYTES:
-        raise Refused(f"the active requests would pass {MAX_ACTIVE_BYTES >> 20} MiB: cancel one first", 409)
+        raise Conflict(f"the active requests would pass {MAX_ACTIVE_BYTES >> 20} MiB: cancel one first")
     if len(encode([*of_fleet, request])) > MAX_FLEET_BYTES:
-        raise Refused(f"the active requests of all projects would pass {MAX_FLEET_BYTES >> 20} MiB", 409)
+        raise Conflict(f"the active requests of all projects would pass {MAX_FLEET_BYTES >> 20} MiB")

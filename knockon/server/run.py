@@ -112,7 +112,7 @@ async def _working(node: Node) -> AsyncIterator[None]:
         _learn_stored_hosts(node),
     ]
     if node.settings.mining.every:
-        work.append(mine_on_schedule(node))
+        work.append(mine_on_schedule(node.settings, node.jobs, node.fleet, node.rulebook))
     try:
         async with asyncio.TaskGroup() as group:
             working = group.create_task(race(*work))

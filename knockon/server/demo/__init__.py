@@ -54,7 +54,7 @@ class Demo:
         await node.jobs.wait_for(job := await node.jobs.start(Mine(), self.stage.operator))
         if job.state != "done":
             raise KnockonError(f"mining failed: {job.error}")
-        await put_rules_to_work(node, job)
+        await put_rules_to_work(node.rulebook, node.jobs, job)
         found = node.rulebook.rule_set
         self._compare(found, truth)
         write_report(found, report, "a simulated fleet")

@@ -15,15 +15,16 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from knockon.core.daemon import race
+from knockon.core.errors import TooMany
 from knockon.core.selectors import Patterns
 from knockon.database import DatabaseError
-from knockon.server.access import Caller, Refused
+from knockon.server.access import Caller
 from knockon.server.changes import Changes
 from knockon.server.jobs.process import carry_out
 from knockon.server.jobs.tasks import Failed, Finished, Mine, Order, Report, Step, Task
 from knockon.server.recall import Recalls
 from knockon.server.settings import ServerSettings
-from knockon.server.state import Shelf, State
+from knockon.server.state import Records, State
 
 JOBS_FOLDER = "jobs"
 MAX_WAITING_JOBS = 10  # of the whole fleet's, and of each project's
@@ -67,7 +68,7 @@ class Job(Struct, kw_only=True):
 
 class Jobs:
     def __init__(self, state: State, settings: ServerSettings, recalls: Recalls, changes: Changes) -> None:
-        self.records = Shelf(state, "jobs", Job)
+        self.records = Records(state, "jobs", Job)
         self._settings, self._recalls, self._changes = settings, recalls, changes
         self._cancelled = asyncio.Event()  # of the job that runs
         self._uploading: Counter[Patterns] = Counter()
@@ -130,7 +131,7 @@ class Jobs:
     def _new(self, task: Task, caller: Caller, scheduled: bool) -> Job:
         waiting = sum(job.state == "waiting" and job.hosts == caller.hosts for job in self.records.values())
         if waiting + self._uploading[caller.hosts] >= MAX_WAITING_JOBS and not scheduled:
-            raise Refused(f"{MAX_WAITING_JOBS} jobs are waiting already: try again later", 429)
+            raise TooMany(f"{MAX_WAITING_JOBS} jobs are waiting already: try again later")
         job_id, now = secrets.token_hex(6), datetime.now(UTC)
         return Job(id=job_id, task=task, by=caller.name, created=now, hosts=caller.hosts, scheduled=scheduled)
 

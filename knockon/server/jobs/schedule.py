@@ -7,10 +7,11 @@ import time
 from knockon.core.errors import KnockonError
 from knockon.core.rules import RuleSet, read_rules
 from knockon.server.access import Caller
-from knockon.server.jobs.queue import Job
+from knockon.server.fleet import Fleet
+from knockon.server.jobs.queue import Job, Jobs
 from knockon.server.jobs.tasks import RULES_FILE, Mine
-from knockon.server.node import Node
-from knockon.server.rulebook import Mined
+from knockon.server.rulebook import Mined, Rulebook
+from knockon.server.settings import ServerSettings
 
 FIRST_RUN_AFTER_S = 600
 
@@ -19,9 +20,9 @@ _SCHEDULE = Caller("the schedule", "operator")
 log = logging.getLogger(__name__)
 
 
-async def mine_on_schedule(node: Node) -> None:
-    mining = node.settings.mining
-    earlier = [job for job in node.jobs.records.values() if job.scheduled]
+async def mine_on_schedule(settings: ServerSettings, jobs: Jobs, fleet: Fleet, rulebook: Rulebook) -> None:
+    mining = settings.mining
+    earlier = [job for job in jobs.records.values() if job.scheduled]
     job = earlier[-1] if earlier and not earlier[-1].is_over else None
     due = earlier[-1].created.timestamp() + mining.every if earlier else time.time() + FIRST_RUN_AFTER_S
     while True:
@@ -29,29 +30,29 @@ async def mine_on_schedule(node: Node) -> None:
             if job is None:
                 await asyncio.sleep(min(due - time.time(), mining.every))
                 due = time.time() + mining.every
-                if not node.fleet.hosts:
+                if not fleet.hosts:
                     continue
                 task = Mine(window=mining.window, by=mining.by, since=f"{mining.history:.0f}s")
-                job = await node.jobs.start(task, _SCHEDULE, scheduled=True)
-            await node.jobs.wait_for(job)
-            if job.report.get("events") and may_replace_live_rules(node):
-                await put_rules_to_work(node, job)
+                job = await jobs.start(task, _SCHEDULE, scheduled=True)
+            await jobs.wait_for(job)
+            if job.report.get("events") and may_replace_live_rules(rulebook, settings):
+                await put_rules_to_work(rulebook, jobs, job)
                 log.info("job %s: %s rules are now at work", job.id, job.report["rules"])
         except KnockonError as error:
             log.warning("scheduled mining: %s", error)
         job = None
 
 
-async def rules_of(node: Node, job: Job) -> RuleSet:
-    return await asyncio.to_thread(read_rules, node.jobs.folder(job) / RULES_FILE)
+async def rules_of(jobs: Jobs, job: Job) -> RuleSet:
+    return await asyncio.to_thread(read_rules, jobs.folder(job) / RULES_FILE)
 
 
-async def put_rules_to_work(node: Node, job: Job) -> None:
-    rules = await rules_of(node, job)
-    await node.rulebook.put_to_work(Mined(rules, "file" if job.upload else "store", time.time(), job.id))
+async def put_rules_to_work(rulebook: Rulebook, jobs: Jobs, job: Job) -> None:
+    rules = await rules_of(jobs, job)
+    await rulebook.put_to_work(Mined(rules, "file" if job.upload else "store", time.time(), job.id))
 
 
-def may_replace_live_rules(node: Node) -> bool:
+def may_replace_live_rules(rulebook: Rulebook, settings: ServerSettings) -> bool:
     """Rules from a file rest on a history that the store lacks, so only an operator replaces them."""
-    mined = node.rulebook.mined
-    return node.settings.mining.put_to_work and not (mined and mined.source == "file")
+    mined = rulebook.mined
+    return settings.mining.put_to_work and not (mined and mined.source == "file")

@@ -10,8 +10,8 @@ from functools import partial
 import msgspec
 
 from knockon.core.errors import InputError, KnockonError
+from knockon.core.globs import glob_matcher
 from knockon.core.progress import Progress
-from knockon.core.requests import name_matcher
 from knockon.core.settings import decode_value
 from knockon.learn import train
 from knockon.miner.rules import mine
@@ -30,7 +30,7 @@ from knockon.server.jobs.tasks import (
     Report,
     Step,
 )
-from knockon.server.samples import own_samples
+from knockon.server.stored import own_samples
 from knockon.sources.options import ReadOptions
 from knockon.store import Store, is_store, read_events
 
@@ -125,7 +125,7 @@ def _train(order: Order, task: Anomaly | Forecast, progress: Progress) -> Finish
 
 
 def _own_hosts(order: Order) -> list[str]:
-    return list(filter(name_matcher(order.hosts or ()), Store(order.source).sites()))
+    return list(filter(glob_matcher(order.hosts or ()), Store(order.source).sites()))
 
 
 if __name__ == "__main__":

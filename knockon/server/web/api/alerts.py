@@ -7,10 +7,12 @@ from heapq import nlargest
 from typing import Literal, TypeVar
 
 from knockon.core.alerts import Absence, Alert, Incident, Prediction
+from knockon.core.errors import Conflict, Forbidden
 from knockon.core.events import SEVERITIES
-from knockon.server.access import Caller, Refused
-from knockon.server.history import subject_hosts
-from knockon.server.node import Node
+from knockon.scoring import LiveScorer
+from knockon.server.access import Caller
+from knockon.server.history import History, subject_hosts
+from knockon.server.pipeline import Pipeline
 from knockon.server.web.api.alert_views import (
     AbsenceView,
     IncidentView,
@@ -20,6 +22,7 @@ from knockon.server.web.api.alert_views import (
     warning_view,
 )
 from knockon.server.web.api.paging import Page, Paging
+from knockon.server.web.api.routing import Route
 from knockon.server.web.api.views import not_found
 
 EVENTS_IN_A_LIST = 20  # of each incident; its own route gives them all
@@ -35,51 +38,63 @@ class AlertQuery(Paging, kw_only=True):
     host: str | None = None
 
 
-async def list_incidents(node: Node, caller: Caller, query: AlertQuery) -> Page[IncidentView]:
+async def list_incidents(history: History, caller: Caller, query: AlertQuery) -> Page[IncidentView]:
     """List incidents: the open ones, gravest and newest first, then the resolved ones."""
     return await _page(
-        node, caller, query, Incident, lambda each: incident_view(each, caller, EVENTS_IN_A_LIST)
+        history, caller, query, Incident, lambda each: incident_view(each, caller, EVENTS_IN_A_LIST)
     )
 
 
-async def get_incident(node: Node, caller: Caller, id: str) -> IncidentView:
+async def get_incident(history: History, caller: Caller, id: str) -> IncidentView:
     """Show an incident with all its events and evidence. One that was merged leads to its successor."""
-    return incident_view(await _find(node, caller, Incident, id), caller, None)
+    return incident_view(await _find(history, caller, Incident, id), caller, None)
 
 
-async def acknowledge_incident(node: Node, caller: Caller, id: str) -> IncidentView:
+async def acknowledge_incident(
+    history: History, scorer: LiveScorer, pipeline: Pipeline, caller: Caller, id: str
+) -> IncidentView:
     """Acknowledge an open incident."""
-    return incident_view(await _act(node, caller, Incident, id, resolve=False), caller, EVENTS_IN_A_LIST)
+    return incident_view(
+        await _act(history, scorer, pipeline, caller, Incident, id, resolve=False), caller, EVENTS_IN_A_LIST
+    )
 
 
-async def resolve_incident(node: Node, caller: Caller, id: str) -> IncidentView:
+async def resolve_incident(
+    history: History, scorer: LiveScorer, pipeline: Pipeline, caller: Caller, id: str
+) -> IncidentView:
     """Resolve an incident by hand, as when an event's end will never come."""
-    return incident_view(await _act(node, caller, Incident, id, resolve=True), caller, EVENTS_IN_A_LIST)
+    return incident_view(
+        await _act(history, scorer, pipeline, caller, Incident, id, resolve=True), caller, EVENTS_IN_A_LIST
+    )
 
 
-async def list_warnings(node: Node, caller: Caller, query: AlertQuery) -> Page[WarningView]:
+async def list_warnings(history: History, caller: Caller, query: AlertQuery) -> Page[WarningView]:
     """List warnings: the pending ones, which are open, then those whose outcome is known."""
-    return await _page(node, caller, query, Prediction, lambda each: warning_view(each, caller))
+    return await _page(history, caller, query, Prediction, lambda each: warning_view(each, caller))
 
 
-async def list_absences(node: Node, caller: Caller, query: AlertQuery) -> Page[AbsenceView]:
+async def list_absences(history: History, caller: Caller, query: AlertQuery) -> Page[AbsenceView]:
     """List what should have come and did not."""
-    return await _page(node, caller, query, Absence, lambda each: absence_view(each, caller))
+    return await _page(history, caller, query, Absence, lambda each: absence_view(each, caller))
 
 
-async def acknowledge_absence(node: Node, caller: Caller, id: str) -> AbsenceView:
+async def acknowledge_absence(
+    history: History, scorer: LiveScorer, pipeline: Pipeline, caller: Caller, id: str
+) -> AbsenceView:
     """Acknowledge an open absence."""
-    return absence_view(await _act(node, caller, Absence, id, resolve=False), caller)
+    return absence_view(await _act(history, scorer, pipeline, caller, Absence, id, resolve=False), caller)
 
 
-async def resolve_absence(node: Node, caller: Caller, id: str) -> AbsenceView:
+async def resolve_absence(
+    history: History, scorer: LiveScorer, pipeline: Pipeline, caller: Caller, id: str
+) -> AbsenceView:
     """Resolve an absence by hand."""
-    return absence_view(await _act(node, caller, Absence, id, resolve=True), caller)
+    return absence_view(await _act(history, scorer, pipeline, caller, Absence, id, resolve=True), caller)
 
 
-async def gravest_incidents(node: Node, caller: Caller, hosts: set[str]) -> dict[str, IncidentView]:
+async def gravest_incidents(history: History, caller: Caller, hosts: set[str]) -> dict[str, IncidentView]:
     """The gravest and newest open incident of each of these hosts that is in one."""
-    candidates = [each for each in node.history.open["incident"].values() if isinstance(each, Incident)]
+    candidates = [each for each in history.open["incident"].values() if isinstance(each, Incident)]
 
     def gravest() -> dict[str, Incident]:
         candidates.sort(key=_gravity)
@@ -100,13 +115,13 @@ def _gravity(alert: Alert) -> tuple[int, float]:
 
 
 async def _page(
-    node: Node, caller: Caller, query: AlertQuery, kind: type[A], view: Callable[[A], V]
+    history: History, caller: Caller, query: AlertQuery, kind: type[A], view: Callable[[A], V]
 ) -> Page[V]:
     def sees(host: str) -> bool:
         return query.host in (None, host) and caller.sees(host)
 
     chosen = None if caller.whole_fleet and query.host is None else sees
-    candidates = [] if query.state == "resolved" else list(node.history.open[kind.kind].values())
+    candidates = [] if query.state == "resolved" else list(history.open[kind.kind].values())
     stop = query.offset + query.limit
 
     def gravest() -> tuple[list[Alert], int]:
@@ -120,7 +135,7 @@ async def _page(
     alerts, total = await asyncio.to_thread(gravest)
     if query.state != "open":
         offset = max(query.offset - total, 0)
-        past, past_total = await node.history.latest(kind.kind, chosen, query.limit - len(alerts), offset)
+        past, past_total = await history.latest(kind.kind, chosen, query.limit - len(alerts), offset)
         alerts += past
         total += past_total
     return Page(
@@ -128,10 +143,10 @@ async def _page(
     )
 
 
-async def _find(node: Node, caller: Caller, kind: type[A], alert_id: str) -> A:
+async def _find(history: History, caller: Caller, kind: type[A], alert_id: str) -> A:
     current = alert_id
     for _ in range(_MOST_MERGES):
-        alert = await node.history.find(kind.kind, current)
+        alert = await history.find(kind.kind, current)
         if isinstance(alert, Incident) and alert.merged_into:
             current = alert.merged_into
         elif isinstance(alert, kind) and sees_alert(caller, alert):
@@ -141,15 +156,35 @@ async def _find(node: Node, caller: Caller, kind: type[A], alert_id: str) -> A:
     raise not_found(kind.kind, alert_id)
 
 
-async def _act(node: Node, caller: Caller, kind: type[B], alert_id: str, resolve: bool) -> B:
-    alert = await _find(node, caller, kind, alert_id)
+async def _act(
+    history: History,
+    scorer: LiveScorer,
+    pipeline: Pipeline,
+    caller: Caller,
+    kind: type[B],
+    alert_id: str,
+    resolve: bool,
+) -> B:
+    alert = await _find(history, caller, kind, alert_id)
     if not caller.sees_all(subject_hosts(alert)):
-        raise Refused("this incident reaches beyond your projects, so others must still hear of it")
-    if alert.id not in node.history.open[kind.kind]:
-        raise Refused(f"this {kind.kind} is resolved already", 409)
-    scorer = node.scorer
-    node.pipeline.publish(
+        raise Forbidden("this incident reaches beyond your projects, so others must still hear of it")
+    if alert.id not in history.open[kind.kind]:
+        raise Conflict(f"this {kind.kind} is resolved already")
+    scorer = scorer
+    pipeline.publish(
         scorer.resolve(alert, time.time()) if resolve else scorer.acknowledge(alert, caller.name)
     )
-    await node.pipeline.checkpoint()
+    await pipeline.checkpoint()
     return alert
+
+
+ROUTES = [
+    Route("GET", "incidents", "viewer", list_incidents),
+    Route("GET", "incidents/{id}", "viewer", get_incident),
+    Route("POST", "incidents/{id}/acknowledge", "operator", acknowledge_incident),
+    Route("POST", "incidents/{id}/resolve", "operator", resolve_incident),
+    Route("GET", "warnings", "viewer", list_warnings),
+    Route("GET", "absences", "viewer", list_absences),
+    Route("POST", "absences/{id}/acknowledge", "operator", acknowledge_absence),
+    Route("POST", "absences/{id}/resolve", "operator", resolve_absence),
+]

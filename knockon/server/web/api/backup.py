@@ -7,6 +7,7 @@ from aiohttp import web
 
 from knockon.server.backup import write_backup
 from knockon.server.node import Node
+from knockon.server.web.api.routing import Route
 
 
 async def download_backup(node: Node) -> web.Response:
@@ -19,3 +20,8 @@ async def download_backup(node: Node) -> web.Response:
     file.seek(0)
     headers = {"Content-Disposition": 'attachment; filename="knockon-state.tar.gz"'}
     return web.Response(body=file, content_type="application/gzip", headers=headers)
+
+
+ROUTES = [
+    Route("GET", "backup", "administrator", download_backup),
+]

@@ -10,14 +10,14 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from knockon.analysis.charts import chart_figure
-from knockon.analysis.sandbox import MAX_SQL_LENGTH, Answer
+from knockon.analysis.sandbox import MAX_SQL_LENGTH, Answer, Sandbox
 from knockon.core.daemon import in_background
 from knockon.core.errors import InputError
 from knockon.core.settings import Settings, convert_settings
 from knockon.render.tables import csv_bytes, json_values
-from knockon.server.access import Caller
+from knockon.server.access import Access, Caller
 from knockon.server.access.projects import Name
-from knockon.server.node import Node
+from knockon.server.fleet import Fleet
 from knockon.server.web.api.paging import Page, Paging, page_of
 from knockon.server.web.api.routing import Route
 
@@ -52,16 +52,16 @@ class SavedQuery(Struct):
     query: Query
 
 
-async def run_query(node: Node, caller: Caller, body: Query) -> Result:
+async def run_query(sandbox: Sandbox, fleet: Fleet, caller: Caller, body: Query) -> Result:
     """Run one SELECT over `events`, `samples` and `rules`, as far as you see them."""
     started = time.monotonic()
-    answer = await _ask(node, caller, body.sql, MAX_ANSWER_ROWS)
+    answer = await _ask(sandbox, fleet, caller, body.sql, MAX_ANSWER_ROWS)
     return await asyncio.to_thread(_result, answer, body, time.monotonic() - started)
 
 
-async def download_csv(node: Node, caller: Caller, body: Sql) -> web.Response:
+async def download_csv(sandbox: Sandbox, fleet: Fleet, caller: Caller, body: Sql) -> web.Response:
     """Run one SELECT, and answer with CSV that is safe to open in a spreadsheet."""
-    answer = await _ask(node, caller, body.sql, MAX_CSV_ROWS)
+    answer = await _ask(sandbox, fleet, caller, body.sql, MAX_CSV_ROWS)
     if answer.truncated:  # A file cannot say that it was cut short.
         raise InputError(f"the result is too large to download (at most {MAX_CSV_ROWS:,} rows): narrow it")
     text = await asyncio.to_thread(csv_bytes, answer.table)
@@ -73,34 +73,34 @@ async def download_csv(node: Node, caller: Caller, body: Sql) -> web.Response:
     )
 
 
-async def list_tables(node: Node, caller: Caller) -> dict[str, list[str]]:
+async def list_tables(sandbox: Sandbox, fleet: Fleet, caller: Caller) -> dict[str, list[str]]:
     """List the tables that SQL may read, with their columns."""
-    return await in_background(lambda: node.sandbox.tables(node.fleet.seen_by(caller)))
+    return await in_background(lambda: sandbox.tables(fleet.seen_by(caller)))
 
 
-async def list_saved_queries(node: Node, caller: Caller, query: Paging) -> Page[SavedQuery]:
+async def list_saved_queries(access: Access, caller: Caller, query: Paging) -> Page[SavedQuery]:
     """List your saved queries."""
-    saved = node.access.saved_queries.of(caller.name)
+    saved = access.saved_queries.of(caller.name)
     return page_of(
         list(saved), query, lambda name: SavedQuery(name, msgspec.json.decode(saved[name], type=Query))
     )
 
 
-async def save_query(node: Node, caller: Caller, name: str, body: Query) -> SavedQuery:
+async def save_query(access: Access, caller: Caller, name: str, body: Query) -> SavedQuery:
     """Save a query under a name, for yourself."""
     name = convert_settings(name, Name, "the query's name")
-    node.access.saved_queries.put(caller.name, name, msgspec.json.encode(body).decode())
+    access.saved_queries.put(caller.name, name, msgspec.json.encode(body).decode())
     return SavedQuery(name, body)
 
 
-async def remove_saved_query(node: Node, caller: Caller, name: str) -> None:
+async def remove_saved_query(access: Access, caller: Caller, name: str) -> None:
     """Remove one of your saved queries."""
-    node.access.saved_queries.remove(caller.name, name)
+    access.saved_queries.remove(caller.name, name)
 
 
-async def _ask(node: Node, caller: Caller, sql: str, most_rows: int) -> Answer:
+async def _ask(sandbox: Sandbox, fleet: Fleet, caller: Caller, sql: str, most_rows: int) -> Answer:
     # In a thread of its own: a few that waited their turn in the shared pool would hold up pages and events.
-    return await in_background(lambda: node.sandbox.run(sql, node.fleet.seen_by(caller), most_rows))
+    return await in_background(lambda: sandbox.run(sql, fleet.seen_by(caller), most_rows))
 
 
 def _result(answer: Answer, query: Query, seconds: float) -> Result:

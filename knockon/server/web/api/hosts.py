@@ -7,11 +7,17 @@ from datetime import datetime
 
 from msgspec import Struct, structs
 
+from knockon.core.errors import Conflict
 from knockon.core.thresholds import Threshold
-from knockon.server.access import Caller, Refused
-from knockon.server.fleet import AgentRecord, Health, HostRecord, SiteRecord
-from knockon.server.node import Node
+from knockon.scoring import LiveScorer
+from knockon.server.access import Caller
+from knockon.server.fleet import AgentRecord, Fleet, Health, HostRecord, SiteRecord
+from knockon.server.models import Models
+from knockon.server.pipeline import Pipeline
+from knockon.server.recall import Recalls
+from knockon.server.requests import Requests
 from knockon.server.web.api.paging import Page, Paging, page_of
+from knockon.server.web.api.routing import Route
 from knockon.server.web.api.views import moment, not_found
 
 _WORST_FIRST: tuple[Health, ...] = ("silent", "unknown", "up", "stopped", "no_agent")
@@ -69,69 +75,71 @@ class Recalled(Struct):
     still_holding: list[str]  # hosts that did not answer; they send their events when they are back
 
 
-async def list_hosts(node: Node, caller: Caller, query: HostQuery) -> Page[HostView]:
+async def list_hosts(fleet: Fleet, caller: Caller, query: HostQuery) -> Page[HostView]:
     """List hosts: silent ones first, then by name. `q` is any part of a name."""
     text = query.q.strip().casefold()
     chosen = (
         (_WORST_FIRST.index(health), host.name, host)
-        for host, health in node.fleet.survey(caller, time.time())
+        for host, health in fleet.survey(caller, time.time())
         if query.health in (None, health) and query.site in (None, host.site) and text in host.name.casefold()
     )
     rows = await asyncio.to_thread(sorted, chosen)
     return page_of(rows, query, lambda row: _view(row[2], _WORST_FIRST[row[0]]))
 
 
-async def get_host(node: Node, caller: Caller, name: str) -> HostDetail:
+async def get_host(requests: Requests, fleet: Fleet, caller: Caller, name: str) -> HostDetail:
     """Show a host with its thresholds."""
-    host = _find(node, caller, name)
-    requests = (request for request in node.requests.active if request.covers(name))
-    asked = [threshold for request in requests for threshold in request.thresholds_in_force()]
+    host = _find(fleet, caller, name)
+    covering = (request for request in requests.active if request.covers(name))
+    asked = [threshold for request in covering for threshold in request.thresholds_in_force()]
     thresholds = list(host.agent.thresholds) if host.agent else asked
-    view = _view(host, node.fleet.health(host, time.time()))
+    view = _view(host, fleet.health(host, time.time()))
     return HostDetail(**structs.asdict(view), thresholds=thresholds)
 
 
-async def retire_host(node: Node, caller: Caller, name: str) -> None:
+async def retire_host(
+    fleet: Fleet, models: Models, pipeline: Pipeline, scorer: LiveScorer, caller: Caller, name: str
+) -> None:
     """Retire a host: its active events end, and its silence is no absence. Its history stays."""
-    node.fleet.retire_host(_find(node, caller, name).name, time.time())
-    node.models.live.forget(name)
-    node.pipeline.publish(node.scorer.retire(name, time.time()))
-    await node.pipeline.checkpoint()
+    fleet.retire_host(_find(fleet, caller, name).name, time.time())
+    models.live.forget(name)
+    pipeline.publish(scorer.retire(name, time.time()))
+    await pipeline.checkpoint()
 
 
-async def list_sites(node: Node, caller: Caller, query: Paging) -> Page[SiteView]:
+async def list_sites(fleet: Fleet, caller: Caller, query: Paging) -> Page[SiteView]:
     """List admin nodes, each with its hosts counted by health."""
-    surveyed = ((host.site, health) for host, health in node.fleet.survey(caller, time.time()))
+    surveyed = ((host.site, health) for host, health in fleet.survey(caller, time.time()))
     tally = await asyncio.to_thread(Counter[tuple[str | None, Health]], surveyed)
-    counts = {name: Counter[Health]() for name in node.fleet.sites}
+    counts = {name: Counter[Health]() for name in fleet.sites}
     for (name, health), count in tally.items():
         if name in counts:
             counts[name][health] = count
-    sites = [node.fleet.sites[name] for name in sorted(counts) if caller.whole_fleet or counts[name]]
-    return page_of(sites, query, lambda site: _site(node, caller, site, counts[site.name]))
+    sites = [fleet.sites[name] for name in sorted(counts) if caller.whole_fleet or counts[name]]
+    return page_of(sites, query, lambda site: _site(fleet, caller, site, counts[site.name]))
 
 
-async def retire_site(node: Node, caller: Caller, name: str) -> None:
+async def retire_site(fleet: Fleet, pipeline: Pipeline, caller: Caller, name: str) -> None:
     """Retire an admin node that is gone for good."""
     caller.require_whole_fleet()
-    if name not in node.fleet.sites:
+    if name not in fleet.sites:
         raise not_found("admin node", name)
-    if name in node.fleet.connected:
-        raise Refused(f"{name!r} is connected: stop it first", 409)
-    node.fleet.retire_site(name)
-    await node.pipeline.checkpoint()
+    if name in fleet.connected:
+        raise Conflict(f"{name!r} is connected: stop it first")
+    fleet.retire_site(name)
+    await pipeline.checkpoint()
 
 
-async def recall_held_events(node: Node, caller: Caller) -> Recalled:
+async def recall_held_events(recalls: Recalls, caller: Caller) -> Recalled:
     """Have every agent send the rare events that its filter holds, and wait until they are stored."""
     caller.require_whole_fleet()
-    return Recalled(sorted(host.name for host in await node.recalls.recall()))
+    return Recalled(sorted(host.name for host in await recalls.recall()))
 
 
-def _find(node: Node, caller: Caller, name: str) -> HostRecord:
-    if name not in node.fleet.hosts or not caller.sees(name):
+def _find(fleet: Fleet, caller: Caller, name: str) -> HostRecord:
+    if name not in fleet.hosts or not caller.sees(name):
         raise not_found("host", name)
-    return node.fleet.hosts[name]
+    return fleet.hosts[name]
 
 
 def _view(host: HostRecord, health: Health) -> HostView:
@@ -153,8 +161,8 @@ def _view(host: HostRecord, health: Health) -> HostView:
     )
 
 
-def _site(node: Node, caller: Caller, site: SiteRecord, hosts: Counter[Health]) -> SiteView:
-    connected = site.name in node.fleet.connected
+def _site(fleet: Fleet, caller: Caller, site: SiteRecord, hosts: Counter[Health]) -> SiteView:
+    connected = site.name in fleet.connected
     status = site.status if connected else None
     return SiteView(
         name=site.name,
@@ -168,3 +176,13 @@ def _site(node: Node, caller: Caller, site: SiteRecord, hosts: Counter[Health]) 
         problems=status.problems if status and caller.whole_fleet else [],
         hosts=dict(hosts),
     )
+
+
+ROUTES = [
+    Route("GET", "hosts", "viewer", list_hosts),
+    Route("GET", "hosts/{name}", "viewer", get_host),
+    Route("DELETE", "hosts/{name}", "operator", retire_host),
+    Route("GET", "sites", "viewer", list_sites),
+    Route("DELETE", "sites/{name}", "operator", retire_site),
+    Route("POST", "recall", "operator", recall_held_events),
+]

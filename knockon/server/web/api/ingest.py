@@ -15,8 +15,9 @@ from knockon.core.wire import LAST_TIME
 from knockon.server.access import Caller, Refused
 from knockon.server.links import follow_remote
 from knockon.server.node import Node
+from knockon.server.web.api.routing import Route
 from knockon.server.web.api.views import Name
-from knockon.sources.prometheus.remote_write import read_series
+from knockon.sources.prometheus.remote_write import MAX_WRITE_BYTES, read_series
 from knockon.sources.prometheus.webhook import Webhook, events_of
 from knockon.sources.spellings import has_year_last, parse_time
 
@@ -116,3 +117,11 @@ def _usual_time(value: float | str) -> float | None:
     except msgspec.ValidationError:
         return None
     return moment.timestamp() if moment.tzinfo else None
+
+
+ROUTES = [
+    Route("POST", "events", "sender", post_events, max_bytes=MAX_EVENTS_BYTES),
+    Route("POST", "alertmanager", "sender", post_alertmanager, max_bytes=MAX_EVENTS_BYTES),
+    Route("POST", "write", "sender", post_remote_write, max_bytes=MAX_WRITE_BYTES),
+    Route("GET", "link", "site", open_link, status=101),
+]

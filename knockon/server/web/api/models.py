@@ -8,8 +8,9 @@ from knockon.core.errors import InputError
 from knockon.core.names import MAX_NAME_LENGTH
 from knockon.scoring.models.live import Binding
 from knockon.server.access import Caller
-from knockon.server.node import Node
+from knockon.server.models import Models
 from knockon.server.web.api.paging import Page, Paging, page_of
+from knockon.server.web.api.routing import Route
 from knockon.server.web.api.views import moment, not_found, own_hosts
 
 MAX_MODEL_BYTES = 64 << 20
@@ -29,62 +30,62 @@ class ModelView(Struct, kw_only=True):
     error: str | None
 
 
-async def list_models(node: Node, caller: Caller, query: Paging) -> Page[ModelView]:
+async def list_models(models: Models, caller: Caller, query: Paging) -> Page[ModelView]:
     """List models by name."""
-    return page_of(sorted(node.models.keys_for(caller).items()), query, lambda each: _view(node, *each))
+    return page_of(sorted(models.keys_for(caller).items()), query, lambda each: _view(models, *each))
 
 
-async def get_model(node: Node, caller: Caller, name: str) -> ModelView:
+async def get_model(models: Models, caller: Caller, name: str) -> ModelView:
     """Show a model."""
-    return _view(node, name, _key(node, caller, name))
+    return _view(models, name, _key(models, caller, name))
 
 
-async def upload_model(node: Node, caller: Caller, name: str, body: bytes) -> ModelView:
+async def upload_model(models: Models, caller: Caller, name: str, body: bytes) -> ModelView:
     """Add the PMML file that is the body. One that replaces a bound model takes over from it with no gap."""
     own_hosts(caller, None)
     if len(name) > MAX_NAME_LENGTH or not name.strip(" ."):
         raise InputError(f"a model's name has up to {MAX_NAME_LENGTH} characters, not all dots or spaces")
-    return await install_model(node, caller, name, body, None)
+    return await install_model(models, caller, name, body, None)
 
 
-async def bind_model(node: Node, caller: Caller, name: str, body: Binding) -> ModelView:
+async def bind_model(models: Models, caller: Caller, name: str, body: Binding) -> ModelView:
     """Put a model to work on some hosts. A model that knockon trained needs no more than `{}`."""
     hosts = own_hosts(caller, None if body.hosts == ("*",) else body.hosts)
-    async with node.models.editing:
-        await node.models.bind(_key(node, caller, name), structs.replace(body, hosts=hosts))
-        return await get_model(node, caller, name)
+    async with models.editing:
+        await models.bind(_key(models, caller, name), structs.replace(body, hosts=hosts))
+        return await get_model(models, caller, name)
 
 
-async def unbind_model(node: Node, caller: Caller, name: str) -> None:
+async def unbind_model(models: Models, caller: Caller, name: str) -> None:
     """Stop scoring a model, and keep its file. Its active events end."""
-    async with node.models.editing:
-        await node.models.bind(_key(node, caller, name), None)
+    async with models.editing:
+        await models.bind(_key(models, caller, name), None)
 
 
-async def remove_model(node: Node, caller: Caller, name: str) -> None:
+async def remove_model(models: Models, caller: Caller, name: str) -> None:
     """Remove a model. Its active events end."""
-    async with node.models.editing:
-        await node.models.remove(_key(node, caller, name))
+    async with models.editing:
+        await models.remove(_key(models, caller, name))
 
 
 async def install_model(
-    node: Node, caller: Caller, name: str, pmml: bytes, binding: Binding | None
+    models: Models, caller: Caller, name: str, pmml: bytes, binding: Binding | None
 ) -> ModelView:
     """Add a model or replace its file, keeping its binding unless one is given."""
-    async with node.models.editing:
-        key = await node.models.add(name, pmml, caller, binding)
-        names = {key: name for name, key in node.models.keys_for(caller).items()}
-        return _view(node, names[key], key)
+    async with models.editing:
+        key = await models.add(name, pmml, caller, binding)
+        names = {key: name for name, key in models.keys_for(caller).items()}
+        return _view(models, names[key], key)
 
 
-def _key(node: Node, caller: Caller, name: str) -> str:
-    if (key := node.models.keys_for(caller).get(name)) is None:
+def _key(models: Models, caller: Caller, name: str) -> str:
+    if (key := models.keys_for(caller).get(name)) is None:
         raise not_found("model", name)
     return key
 
 
-def _view(node: Node, name: str, key: str) -> ModelView:
-    record, bound = node.models.records[key], node.models.live.bound.get(key)
+def _view(models: Models, name: str, key: str) -> ModelView:
+    record, bound = models.records[key], models.live.bound.get(key)
     return ModelView(
         name=name,
         kind=record.kind,
@@ -96,5 +97,15 @@ def _view(node: Node, name: str, key: str) -> ModelView:
         binding=record.binding,
         scored=bound.scored if bound else 0,
         failed=bound.failed if bound else 0,
-        error=node.models.errors.get(key) or (bound.last_error if bound else None),
+        error=models.errors.get(key) or (bound.last_error if bound else None),
     )
+
+
+ROUTES = [
+    Route("GET", "models", "viewer", list_models),
+    Route("GET", "models/{name}", "viewer", get_model),
+    Route("PUT", "models/{name}", "operator", upload_model, max_bytes=MAX_MODEL_BYTES),
+    Route("DELETE", "models/{name}", "operator", remove_model),
+    Route("PUT", "models/{name}/binding", "operator", bind_model),
+    Route("DELETE", "models/{name}/binding", "operator", unbind_model),
+]

@@ -13,6 +13,7 @@ from knockon.notify import Silence
 from knockon.server.access import Caller, Quota, Refused
 from knockon.server.node import Node
 from knockon.server.web.api.paging import Page, Paging, page_of
+from knockon.server.web.api.routing import Route
 from knockon.server.web.api.views import Globs, Hosts, Name, moment, not_found, own_hosts
 
 MAX_SILENCES = 1000
@@ -137,3 +138,13 @@ def _dated(record: Struct, view: type[V], *times: str) -> V:
     return view(
         **{name: moment(value) if name in times else value for name, value in structs.asdict(record).items()}
     )
+
+
+ROUTES = [
+    Route("GET", "silences", "viewer", list_silences),
+    Route("POST", "silences", "operator", create_silence, status=201),
+    Route("DELETE", "silences/{id}", "operator", delete_silence),
+    Route("GET", "receivers", "viewer", list_receivers),
+    Route("POST", "receivers/{name}/test", "operator", try_receiver),
+    Route("GET", "deliveries", "viewer", list_deliveries),
+]

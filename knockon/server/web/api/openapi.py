@@ -11,7 +11,7 @@ from aiohttp import web
 import knockon
 from knockon.core.times import Duration
 from knockon.server.web.api.problems import PROBLEM_TYPE, Problem
-from knockon.server.web.api.routing import PREFIX, BodyStream, Route
+from knockon.server.web.api.routing import BodyStream, Route
 
 Json = dict[str, Any]
 
@@ -27,7 +27,7 @@ def openapi_document(routes: Sequence[Route]) -> Json:
     paths: dict[str, Json] = {}
     for route in routes:
         operation = _operation(route, schema_of, components)
-        paths.setdefault(PREFIX + route.path, {})[route.method.lower()] = operation
+        paths.setdefault(route.url, {})[route.method.lower()] = operation
     return {
         "openapi": "3.1.0",
         "info": {"title": "knockon", "version": knockon.__version__},
@@ -45,7 +45,7 @@ def _operation(route: Route, schema_of: dict[Any, Json], components: Json) -> Js
     failure = {"description": "A problem", "content": {PROBLEM_TYPE: {"schema": schema_of[Problem]}}}
     operation: Json = {
         "operationId": route.operation.__name__,
-        "tags": [route.path.partition("/")[0]],
+        "tags": [route.operation.__module__.rpartition(".")[2]],
         "summary": summary,
         "description": description,
         "x-role": route.need,

@@ -10,9 +10,12 @@ from typing import TypeVar
 from msgspec import Struct
 
 from knockon.server.access import Caller
-from knockon.server.fleet import Health
-from knockon.server.node import Node
+from knockon.server.fleet import Fleet, Health
+from knockon.server.history import History
+from knockon.server.rulebook import Rulebook
+from knockon.server.self_check import SelfCheck
 from knockon.server.web.api.alerts import sees_alert
+from knockon.server.web.api.routing import Route
 from knockon.server.web.api.rules import sees_rule
 
 T = TypeVar("T")
@@ -28,21 +31,21 @@ class Overview(Struct, kw_only=True):
     problems: list[str]  # with knockon itself
 
 
-async def get_overview(node: Node, caller: Caller) -> Overview:
+async def get_overview(
+    fleet: Fleet, history: History, rulebook: Rulebook, self_check: SelfCheck, caller: Caller
+) -> Overview:
     """Count hosts, rules and open alerts."""
-    surveyed = (health for _, health in node.fleet.survey(caller, time.time()))
+    surveyed = (health for _, health in fleet.survey(caller, time.time()))
     health = await asyncio.to_thread(Counter[Health], surveyed)
-    kinds = {
-        kind: await _count(alerts.values(), caller, sees_alert) for kind, alerts in node.history.open.items()
-    }
+    kinds = {kind: await _count(alerts.values(), caller, sees_alert) for kind, alerts in history.open.items()}
     return Overview(
         hosts=health.total(),
         health=dict(health),
-        rules=await _count(node.rulebook.rules.values(), caller, sees_rule),
+        rules=await _count(rulebook.rules.values(), caller, sees_rule),
         incidents=kinds["incident"],
         warnings=kinds["warning"],
         absences=kinds["absence"],
-        problems=node.problems() if caller.whole_fleet else [],
+        problems=self_check.problems() if caller.whole_fleet else [],
     )
 
 
@@ -50,3 +53,8 @@ async def _count(things: Collection[T], caller: Caller, sees: Callable[[Caller, 
     if caller.whole_fleet:
         return len(things)
     return await asyncio.to_thread(sum, map(partial(sees, caller), list(things)))
+
+
+ROUTES = [
+    Route("GET", "overview", "viewer", get_overview),
+]

@@ -9,15 +9,18 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from knockon.core.errors import InputError
-from knockon.core.requests import MAX_REQUEST_PARTS, MonitoringRequest, name_matcher
+from knockon.core.globs import glob_matcher
+from knockon.core.requests import MAX_REQUEST_PARTS, MonitoringRequest
 from knockon.core.settings import Settings
 from knockon.core.thresholds import Threshold
 from knockon.core.times import Duration
 from knockon.core.wire import LAST_TIME
 from knockon.server.access import Caller
-from knockon.server.node import Node
-from knockon.server.requests import RequestRecord, RequestState
+from knockon.server.fleet import Fleet
+from knockon.server.requests import RequestRecord, Requests, RequestState
+from knockon.server.series_watch import SeriesWatch
 from knockon.server.web.api.paging import Page, Paging, page_of
+from knockon.server.web.api.routing import Route
 from knockon.server.web.api.views import Hosts, Name, moment, not_found, own_hosts
 
 _Parts = Meta(max_length=MAX_REQUEST_PARTS)
@@ -49,19 +52,25 @@ class RequestView(Struct, kw_only=True):
     waiting_for: list[str]  # hosts that it covers, whose agent does not have it yet
 
 
-async def list_requests(node: Node, caller: Caller, query: RequestQuery) -> Page[RequestView]:
+async def list_requests(
+    requests: Requests, series: SeriesWatch, fleet: Fleet, caller: Caller, query: RequestQuery
+) -> Page[RequestView]:
     """List monitoring requests: the active ones, then the rest, newest first."""
     now = time.time()
     records = [
         record
-        for record in reversed(node.requests.records.values())
+        for record in reversed(requests.records.values())
         if query.state in ("all", record.state(now)) and caller.covers(record.request.hosts)
     ]
     records.sort(key=lambda record: record.state(now) != "active")
-    return await asyncio.to_thread(page_of, records, query, lambda record: _view(node, caller, record))
+    return await asyncio.to_thread(
+        page_of, records, query, lambda record: _view(series, fleet, caller, record)
+    )
 
 
-async def create_request(node: Node, caller: Caller, body: NewRequest) -> RequestView:
+async def create_request(
+    requests: Requests, series: SeriesWatch, fleet: Fleet, caller: Caller, body: NewRequest
+) -> RequestView:
     """Ask hosts for attributes and thresholds. Hosts that are offline or join later get it too."""
     now = time.time()
     if body.duration is not None and not 0 < body.duration < LAST_TIME - now:
@@ -78,34 +87,36 @@ async def create_request(node: Node, caller: Caller, body: NewRequest) -> Reques
         interval=body.interval,
         until=None if body.duration is None else now + body.duration,
     )
-    record = await node.requests.add(request, caller.name, now)
-    return await asyncio.to_thread(_view, node, caller, record)
+    record = await requests.add(request, caller.name, now)
+    return await asyncio.to_thread(_view, series, fleet, caller, record)
 
 
-async def get_request(node: Node, caller: Caller, id: str) -> RequestView:
+async def get_request(
+    requests: Requests, series: SeriesWatch, fleet: Fleet, caller: Caller, id: str
+) -> RequestView:
     """Show a request."""
-    return await asyncio.to_thread(_view, node, caller, _find(node, caller, id))
+    return await asyncio.to_thread(_view, series, fleet, caller, _find(requests, caller, id))
 
 
-async def cancel_request(node: Node, caller: Caller, id: str) -> None:
+async def cancel_request(requests: Requests, caller: Caller, id: str) -> None:
     """Cancel a request."""
-    await node.requests.cancel(_find(node, caller, id), time.time())
+    await requests.cancel(_find(requests, caller, id), time.time())
 
 
-def _find(node: Node, caller: Caller, request_id: str) -> RequestRecord:
-    record = node.requests.records.get(request_id)
+def _find(requests: Requests, caller: Caller, request_id: str) -> RequestRecord:
+    record = requests.records.get(request_id)
     if record is None or not caller.covers(record.request.hosts):
         raise not_found("request", request_id)
     return record
 
 
-def _view(node: Node, caller: Caller, record: RequestRecord) -> RequestView:
+def _view(series: SeriesWatch, fleet: Fleet, caller: Caller, record: RequestRecord) -> RequestView:
     request, state = record.request, record.state(time.time())
     taken, waiting = set(), set()
     if state == "active":
-        taken |= node.series.hosts_by_request.get(request.id, set())
-        covers = name_matcher(request.hosts)
-        for name, host in list(node.fleet.hosts.items()):  # a copy, since this runs in a thread
+        taken |= series.hosts_by_request.get(request.id, set())
+        covers = glob_matcher(request.hosts)
+        for name, host in list(fleet.hosts.items()):  # a copy, since this runs in a thread
             if host.agent and request.id in host.agent.requests:
                 taken.add(name)
             elif host.agent and covers(name):
@@ -123,3 +134,11 @@ def _view(node: Node, caller: Caller, record: RequestRecord) -> RequestView:
         taken_by=sorted(filter(caller.sees, taken)),
         waiting_for=sorted(filter(caller.sees, waiting - taken)),
     )
+
+
+ROUTES = [
+    Route("GET", "requests", "viewer", list_requests),
+    Route("POST", "requests", "operator", create_request, status=201),
+    Route("GET", "requests/{id}", "viewer", get_request),
+    Route("DELETE", "requests/{id}", "operator", cancel_request),
+]

@@ -1,8 +1,9 @@
 """From typed functions to HTTP routes.
 
-An operation is a plain async function, which the dashboard awaits in process. Its parameters are filled by
-name: `node`, `caller`, `request`, the placeholders of its path, `query` (a struct, from the query string)
-and `body` (JSON of the annotated type, `bytes`, or a `BodyStream`).
+An operation is a plain async function, which the dashboard awaits in process. These parameters are filled by
+name: the placeholders of its path, `query` (a struct, from the query string) and `body` (JSON of the
+annotated type, `bytes`, or a `BodyStream`). The others are filled by type: the `Caller`, aiohttp's `Request`,
+and any of the server's services, such as `Jobs` or `Notifier`.
 """
 
 import asyncio
@@ -11,17 +12,20 @@ import re
 import typing
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+from types import ModuleType
 from typing import Any, Literal
 
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from knockon.core.errors import InputError
+from knockon.core.errors import InputError, TooLarge
 from knockon.core.settings import convert_settings, decode_value
 from knockon.core.times import Duration
-from knockon.server.access import Need, Refused
+from knockon.server.access import Caller, Need
 from knockon.server.web.guard import allow, caller_of
 
 PREFIX = "/api/v1/"
@@ -31,26 +35,30 @@ _QUICK_TO_DECODE_BYTES = 1 << 18
 BodyStream = AsyncIterator[bytes]
 T = typing.TypeVar("T")
 
-NODE: web.AppKey[Any] = web.AppKey("node")
+SERVICES = web.AppKey("services", dict[type, Any])
 
 
 @dataclass(frozen=True)
 class Route:
     method: Literal["GET", "POST", "PUT", "DELETE"]
-    path: str  # under PREFIX
+    path: str  # under PREFIX, unless it begins with a slash
     need: Need
     operation: Callable[..., Awaitable[Any]]
     status: int = 200  # 204 when the operation returns None
     max_bytes: int = MAX_BODY_BYTES
 
-    @cached_property
+    @property
+    def url(self) -> str:
+        return self.path if self.path.startswith("/") else PREFIX + self.path
+
+    @property
     def types(self) -> dict[str, Any]:
-        return typing.get_type_hints(self.operation, include_extras=True)
+        return types_of(self.operation)
 
     def add_to(self, app: web.Application) -> None:
         # By default a placeholder matches no braces, which a host's name may hold.
-        pattern = re.sub(r"{(\w+)}", r"{\1:[^/]+}", self.path)
-        app.router.add_route(self.method, PREFIX + pattern, self._handler())
+        pattern = re.sub(r"{(\w+)}", r"{\1:[^/]+}", self.url)
+        app.router.add_route(self.method, pattern, self._handler())
 
     def _handler(self) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
@@ -64,21 +72,33 @@ class Route:
         return allow(self.need)(handle)
 
     async def _arguments(self, request: web.Request) -> dict[str, Any]:
-        arguments: dict[str, Any] = {}
-        for name, shape in self.types.items():
-            if name == "node":
-                arguments[name] = request.app[NODE]
-            elif name == "caller":
-                arguments[name] = caller_of(request)
-            elif name == "request":
-                arguments[name] = request
-            elif name == "query":
-                arguments[name] = read_query(request, shape)
-            elif name == "body":
-                arguments[name] = await _read_body(request, shape, self.max_bytes)
-            elif name != "return":
-                arguments[name] = request.match_info[name]
+        arguments: dict[str, Any] = services_for(self.operation, request) | dict(request.match_info)
+        if "query" in self.types:
+            arguments["query"] = read_query(request, self.types["query"])
+        if "body" in self.types:
+            arguments["body"] = await _read_body(request, self.types["body"], self.max_bytes)
         return arguments
+
+
+@cache
+def types_of(operation: Callable[..., Any]) -> dict[str, Any]:
+    return typing.get_type_hints(operation, include_extras=True)
+
+
+def services_for(operation: Callable[..., Any], request: web.Request) -> dict[str, Any]:
+    """The arguments of an operation that are found by their type."""
+    services = request.app[SERVICES] | {web.Request: request}
+    return {
+        name: caller_of(request) if shape is Caller else services[shape]
+        for name, shape in types_of(operation).items()
+        if name not in ("query", "body", "return") and (shape is Caller or shape in services)
+    }
+
+
+def listed_in(package: ModuleType, name: str) -> list[Any]:
+    """The items of the list with this name in each of a package's modules."""
+    modules = (import_module(f"{package.__name__}.{each.name}") for each in iter_modules(package.__path__))
+    return [item for module in modules for item in getattr(module, name, ())]
 
 
 def read_query(request: web.Request, shape: type[T]) -> T:
@@ -108,7 +128,7 @@ async def _read_body(request: web.Request, shape: Any, max_bytes: int) -> Any:
 
 
 async def _limited_body(request: web.Request, max_bytes: int) -> BodyStream:
-    too_large = Refused(f"the body is larger than this route's limit of {max_bytes >> 10:,} KiB", 413)
+    too_large = TooLarge(f"the body is larger than this route's limit of {max_bytes >> 10:,} KiB")
     if (request.content_length or 0) > max_bytes:
         raise too_large
     size = 0

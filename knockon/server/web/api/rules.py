@@ -16,6 +16,7 @@ from knockon.server.access import Caller, Refused
 from knockon.server.node import Node
 from knockon.server.rulebook import Mined
 from knockon.server.web.api.paging import Page, Paging, page, page_of
+from knockon.server.web.api.routing import Route
 from knockon.server.web.api.views import moment, not_found
 
 MAX_RULES_BYTES = 64 << 20
@@ -150,3 +151,17 @@ def sees_rule(caller: Caller, rule: Rule) -> bool:
 
 def _view(node: Node, key: str) -> RuleView:
     return RuleView(key, node.rulebook.rules[key], key in node.rulebook.written, node.scorer.record(key))
+
+
+ROUTES = [
+    Route("GET", "rules", "viewer", list_rules),
+    Route("POST", "rules", "operator", write_rule, status=201),
+    Route("GET", "rules/{id}", "viewer", get_rule),
+    Route("DELETE", "rules/{id}", "operator", delete_rule),
+    Route("PUT", "rules/{id}/mute", "operator", mute_rule),
+    Route("DELETE", "rules/{id}/mute", "operator", unmute_rule),
+    Route("GET", "rule-set", "viewer", get_rule_set),
+    Route("PUT", "rule-set", "operator", replace_rules, max_bytes=MAX_RULES_BYTES),
+    Route("GET", "schedules", "viewer", list_schedules),
+    Route("GET", "storms", "viewer", list_storms),
+]

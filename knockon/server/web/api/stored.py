@@ -14,10 +14,11 @@ from knockon.core.errors import InputError
 from knockon.core.times import DAY_S
 from knockon.core.wire import LAST_TIME
 from knockon.server.access import Caller
+from knockon.server.fleet import Fleet
 from knockon.server.jobs.tasks import Moment
-from knockon.server.node import Node
-from knockon.server.samples import own_samples
+from knockon.server.stored import LazyStore, own_samples
 from knockon.server.web.api.paging import Page, Paging
+from knockon.server.web.api.routing import Route
 from knockon.server.web.api.views import Occurrence, moment, not_found, occurrence
 from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import SAMPLE_KEYS, iter_events
@@ -54,7 +55,7 @@ class Samples(Struct, kw_only=True):
     attributes: dict[str, Series]
 
 
-async def list_events(node: Node, caller: Caller, query: EventQuery) -> Page[Occurrence]:
+async def list_events(fleet: Fleet, store: LazyStore, caller: Caller, query: EventQuery) -> Page[Occurrence]:
     """List stored events, newest first: the last day's by default. An event is stored within seconds."""
     since, until = ReadOptions(since=query.since, until=query.until).span
     end = time.time() if until is None else until
@@ -63,8 +64,8 @@ async def list_events(node: Node, caller: Caller, query: EventQuery) -> Page[Occ
         raise InputError("name a `host`, or ask for a day at most; SQL can search the whole store")
 
     def read() -> Page[Occurrence]:
-        hosts = node.fleet.seen_by(caller) if query.host is None else list(filter(caller.sees, [query.host]))
-        events = node.store.events(since, until, hosts)
+        hosts = fleet.seen_by(caller) if query.host is None else list(filter(caller.sees, [query.host]))
+        events = store.opened.events(since, until, hosts)
         if query.event is not None:
             events = events.filter(pc.field("event") == query.event)
         total = len(events)
@@ -79,7 +80,7 @@ async def list_events(node: Node, caller: Caller, query: EventQuery) -> Page[Occ
     return await asyncio.to_thread(read)
 
 
-async def host_samples(node: Node, caller: Caller, name: str, query: SampleQuery) -> Samples:
+async def host_samples(store: LazyStore, caller: Caller, name: str, query: SampleQuery) -> Samples:
     """Show a host's attributes over a period, in at most `points` steps."""
     if not caller.sees(name):
         raise not_found("host", name)
@@ -89,7 +90,7 @@ async def host_samples(node: Node, caller: Caller, name: str, query: SampleQuery
     step_s = (until - since) / query.points
 
     def read() -> Samples:
-        samples_of = node.store.samples if caller.whole_fleet else partial(own_samples, node.store)
+        samples_of = store.opened.samples if caller.whole_fleet else partial(own_samples, store.opened)
         samples = samples_of(since, until, [name])
         names = samples.drop_columns(SAMPLE_KEYS.names).column_names
         seconds = pc.divide(samples["time"].cast(pa.int64()).cast(pa.float64(), safe=False), 1e6)
@@ -103,3 +104,9 @@ async def host_samples(node: Node, caller: Caller, name: str, query: SampleQuery
         )
 
     return await asyncio.to_thread(read)
+
+
+ROUTES = [
+    Route("GET", "events", "viewer", list_events),
+    Route("GET", "hosts/{name}/samples", "viewer", host_samples),
+]

@@ -22,15 +22,15 @@ from knockon.render.templating import environment
 from knockon.server.access import Caller, Need
 from knockon.server.access.passwords import MIN_PASSWORD_LENGTH
 from knockon.server.access.sessions import csrf_token
-from knockon.server.node import Node
 from knockon.server.web.api.overview import get_overview
 from knockon.server.web.api.problems import PROBLEM_TYPE, Problem
-from knockon.server.web.api.routing import NODE, PREFIX, read_query
+from knockon.server.web.api.routing import PREFIX, read_query, services_for
 from knockon.server.web.dashboard import charts
 from knockon.server.web.dashboard.assets import asset_url
 from knockon.server.web.guard import SESSION_COOKIE, allow, caller_of, content_policy
 
 Context = dict[str, Any]
+T = TypeVar("T")
 Q = TypeVar("Q", bound=msgspec.Struct)
 
 
@@ -39,12 +39,15 @@ class Visit:
 
     def __init__(self, request: web.Request) -> None:
         self.request = request
-        self.node: Node = request.app[NODE]
         self.path = request.match_info
 
     @property
     def caller(self) -> Caller:
         return caller_of(self.request)
+
+    async def ask(self, operation: Callable[..., Awaitable[T]], **arguments: Any) -> T:
+        """Call an operation of the API as the visitor. The services that it names are filled in."""
+        return await operation(**services_for(operation, self.request), **arguments)
 
     def query(self, shape: type[Q], **defaults: str | int) -> Q:
         """The part of the URL's query that `shape` knows, read as the API reads it."""
@@ -53,19 +56,21 @@ class Visit:
 
 
 @dataclass(frozen=True)
-class Page:
+class PageRoute:
+    """`gather` takes a `Visit` and any services, by type, and returns what the template shows."""
+
     path: str
     template: str
     need: Need
-    gather: Callable[[Visit], Awaitable[Context]]
+    gather: Callable[..., Awaitable[Context]]
     also_allow: Mapping[str, str] = field(default_factory=dict)  # in its content security policy
 
     def add_to(self, app: web.Application) -> None:
         async def handle(request: web.Request) -> web.Response:
             visit = Visit(request)
-            context = await self.gather(visit)
+            context = await visit.ask(self.gather, visit=visit)
             if self.need != "anyone":
-                context |= {"me": visit.caller, "overview": await get_overview(visit.node, visit.caller)}
+                context |= {"me": visit.caller, "overview": await visit.ask(get_overview)}
             response = await _render(request, self.template, context)
             response.headers["Content-Security-Policy"] = content_policy(self.also_allow)
             return response

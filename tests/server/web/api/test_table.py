@@ -10,7 +10,7 @@ async def test_the_openapi_document_is_valid_and_describes_every_route(tmp_path)
         document = await api.get("openapi.json")
     validate(document)
     for route in ROUTES:
-        operation = document["paths"][f"/api/v1/{route.path}"][route.method.lower()]
+        operation = document["paths"][route.url][route.method.lower()]
         assert operation["summary"] and operation["x-role"] == route.need
 
 

@@ -8,7 +8,7 @@ from aiohttp import web
 from knockon.server.web.api import alerts, hosts, notifications
 from knockon.server.web.api.alerts import AlertQuery
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging, page
-from knockon.server.web.dashboard.rendering import Context, Visit
+from knockon.server.web.dashboard.rendering import Context, PageRoute, Visit
 from knockon.server.web.dashboard.timeline import most_pressing, tell
 
 MAX_INCIDENTS_RANKED = 300  # the gravest and newest; History lists the rest
@@ -18,34 +18,32 @@ _ALL = Paging(limit=MAX_PAGE_ITEMS)
 
 
 async def now(visit: Visit) -> Context:
-    node, caller = visit.node, visit.caller
     query = visit.query(Paging, limit=20)
-    incidents = await alerts.list_incidents(
-        node, caller, AlertQuery(state="open", limit=MAX_INCIDENTS_RANKED)
+    incidents = await visit.ask(
+        alerts.list_incidents, query=AlertQuery(state="open", limit=MAX_INCIDENTS_RANKED)
     )
-    warnings = await alerts.list_warnings(node, caller, _OPEN)
+    warnings = await visit.ask(alerts.list_warnings, query=_OPEN)
     stories = await asyncio.to_thread(most_pressing, incidents.items, warnings.items, time.time())
     return {
         "query": query,
         "stories": page(stories, query),
         "warnings": warnings,
-        "absences": await alerts.list_absences(node, caller, AlertQuery(state="open", limit=6)),
-        "resolved": await alerts.list_incidents(node, caller, AlertQuery(state="resolved", limit=5)),
-        "silences": await notifications.list_silences(node, caller, _ALL),
-        "sites": await hosts.list_sites(node, caller, _ALL),
+        "absences": await visit.ask(alerts.list_absences, query=AlertQuery(state="open", limit=6)),
+        "resolved": await visit.ask(alerts.list_incidents, query=AlertQuery(state="resolved", limit=5)),
+        "silences": await visit.ask(notifications.list_silences, query=_ALL),
+        "sites": await visit.ask(hosts.list_sites, query=_ALL),
     }
 
 
 async def incident(visit: Visit) -> Context:
-    node, caller = visit.node, visit.caller
-    found = await alerts.get_incident(node, caller, visit.path["id"])
+    found = await visit.ask(alerts.get_incident, id=visit.path["id"])
     if found.id != visit.path["id"]:
         raise web.HTTPSeeOther(f"/incidents/{found.id}")  # It was merged into that one.
-    warnings = await alerts.list_warnings(node, caller, _OPEN)
+    warnings = await visit.ask(alerts.list_warnings, query=_OPEN)
     return {
         "incident": found,
         "story": tell(found, warnings.items, time.time(), _STEPS_ON_A_PAGE),
-        "silences": await notifications.list_silences(node, caller, _ALL),
+        "silences": await visit.ask(notifications.list_silences, query=_ALL),
     }
 
 
@@ -56,4 +54,11 @@ async def history(visit: Visit) -> Context:
         "warnings": alerts.list_warnings,
         "absences": alerts.list_absences,
     }
-    return {"kind": kind, "query": query, "alerts": await lists[kind](visit.node, visit.caller, query)}
+    return {"kind": kind, "query": query, "alerts": await visit.ask(lists[kind], query=query)}
+
+
+PAGES = [
+    PageRoute("/", "now.html", "viewer", now),
+    PageRoute("/{kind:incidents|warnings|absences}", "history.html", "viewer", history),
+    PageRoute("/incidents/{id}", "incident.html", "viewer", incident),
+]

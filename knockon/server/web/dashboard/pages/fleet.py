@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from knockon.core.requests import matches_any
+from knockon.core.globs import matches_any
 from knockon.core.thresholds import Threshold
 from knockon.server.web.api import alerts, hosts, rules, stored
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
 from knockon.server.web.api.views import Occurrence
 from knockon.server.web.dashboard.charts import TimeAxis, ValueAxis, compact, line_paths
-from knockon.server.web.dashboard.rendering import Context, Visit
+from knockon.server.web.dashboard.rendering import Context, PageRoute, Visit
 
 MAX_CHARTS = 36  # the rest are found by name
 _POINTS = 180
@@ -35,31 +35,30 @@ class Chart(NamedTuple):
 
 
 async def fleet(visit: Visit) -> Context:
-    node, caller = visit.node, visit.caller
     query = visit.query(hosts.HostQuery, limit=50)
-    mapped = await hosts.list_hosts(node, caller, structs.replace(query, offset=0, limit=MAX_PAGE_ITEMS))
+    mapped = await visit.ask(hosts.list_hosts, query=structs.replace(query, offset=0, limit=MAX_PAGE_ITEMS))
     by_site = defaultdict(list)
     for each in mapped.items:
         by_site[each.site].append(each)
-    listed = await hosts.list_hosts(node, caller, query)
+    listed = await visit.ask(hosts.list_hosts, query=query)
     shown = {each.name for each in (*mapped.items, *listed.items)}
     return {
         "query": query,
         "hosts": listed,
-        "sites": await hosts.list_sites(node, caller, Paging(limit=MAX_PAGE_ITEMS)),
+        "sites": await visit.ask(hosts.list_sites, query=Paging(limit=MAX_PAGE_ITEMS)),
         "mapped": mapped,
         "by_site": dict(by_site),
-        "incident_of": await alerts.gravest_incidents(node, caller, shown),
+        "incident_of": await visit.ask(alerts.gravest_incidents, hosts=shown),
     }
 
 
 async def host(visit: Visit) -> Context:
-    node, caller = visit.node, visit.caller
-    found = await hosts.get_host(node, caller, visit.path["name"])
+    found = await visit.ask(hosts.get_host, name=visit.path["name"])
     period = visit.query(stored.SampleQuery, points=_POINTS)
     wanted = stored.EventQuery(host=found.name, since=period.since, until=period.until, limit=_EVENTS_DRAWN)
     samples, events = await asyncio.gather(
-        stored.host_samples(node, caller, found.name, period), stored.list_events(node, caller, wanted)
+        visit.ask(stored.host_samples, name=found.name, query=period),
+        visit.ask(stored.list_events, query=wanted),
     )
     axis = TimeAxis(samples.since.timestamp(), samples.until.timestamp())
     text = visit.request.query.get("q", "").strip().casefold()
@@ -72,8 +71,10 @@ async def host(visit: Visit) -> Context:
         "charts": await asyncio.to_thread(lambda: [chart for chart in charts if chart]),
         "more_charts": max(0, len(names) - MAX_CHARTS),
         "events": events,
-        "incidents": await alerts.list_incidents(node, caller, alerts.AlertQuery(host=found.name, limit=5)),
-        "rules": await rules.list_rules(node, caller, rules.RuleQuery(host=found.name, limit=10)),
+        "incidents": await visit.ask(
+            alerts.list_incidents, query=alerts.AlertQuery(host=found.name, limit=5)
+        ),
+        "rules": await visit.ask(rules.list_rules, query=rules.RuleQuery(host=found.name, limit=10)),
     }
 
 
@@ -129,3 +130,9 @@ def _episodes(
     for place, event in enumerate(each for each in events if each.event == name):
         goes_on = place == 0 and event.end is None and not threshold.is_recovered(value)
         yield event, now if goes_on else (event.end or event.time).timestamp()
+
+
+PAGES = [
+    PageRoute("/fleet", "fleet.html", "viewer", fleet),
+    PageRoute("/hosts/{name:[^/]+}", "host.html", "viewer", host),
+]

@@ -10,49 +10,60 @@ from knockon.server.web.api.models import list_models
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
 from knockon.server.web.api.requests import RequestQuery, list_requests
 from knockon.server.web.api.rules import get_rule_set
-from knockon.server.web.dashboard.rendering import Context, Visit
+from knockon.server.web.dashboard.rendering import Context, PageRoute, Visit
+
+# plotly styles its charts inline, and draws a heat map as an image.
+_PLOTLY = {"style-src": "'unsafe-inline'", "img-src": "data: blob:"}
 
 
 async def requests(visit: Visit) -> Context:
     query = visit.query(RequestQuery, limit=25)
-    return {"query": query, "requests": await list_requests(visit.node, visit.caller, query)}
+    return {"query": query, "requests": await visit.ask(list_requests, query=query)}
 
 
 async def jobs(visit: Visit) -> Context:
     query = visit.query(Paging, limit=25)
     return {
         "query": query,
-        "jobs": await jobs_api.list_jobs(visit.node, visit.caller, query),
-        "origin": await get_rule_set(visit.node, visit.caller),
+        "jobs": await visit.ask(jobs_api.list_jobs, query=query),
+        "origin": await visit.ask(get_rule_set),
     }
 
 
 async def job(visit: Visit) -> Context:
-    node, caller = visit.node, visit.caller
-    found = await jobs_api.get_job(node, caller, visit.path["id"])
-    context = {"job": found, "origin": await get_rule_set(node, caller), "comparison": None}
+    found = await visit.ask(jobs_api.get_job, id=visit.path["id"])
+    context = {"job": found, "origin": await visit.ask(get_rule_set), "comparison": None}
     if found.state != "done" or not isinstance(found.task, Mine):
         return context
     query = visit.query(jobs_api.ComparisonQuery, limit=50)
-    comparison = await jobs_api.compare_rules(node, caller, found.id, query)
+    comparison = await visit.ask(jobs_api.compare_rules, id=found.id, query=query)
     listed = (rule for each in comparison.rules.items if (rule := each.found or each.live))
     return context | {"query": query, "comparison": comparison, "period": period_of(listed, None)}
 
 
 async def models(visit: Visit) -> Context:
     query = visit.query(Paging, limit=25)
-    return {"query": query, "models": await list_models(visit.node, visit.caller, query)}
+    return {"query": query, "models": await visit.ask(list_models, query=query)}
 
 
 async def receivers(visit: Visit) -> Context:
-    node, caller = visit.node, visit.caller
     query = visit.query(notifications.DeliveryQuery, limit=50)
     return {
         "query": query,
-        "receivers": await notifications.list_receivers(node, caller, Paging(limit=MAX_PAGE_ITEMS)),
-        "deliveries": await notifications.list_deliveries(node, caller, query),
+        "receivers": await visit.ask(notifications.list_receivers, query=Paging(limit=MAX_PAGE_ITEMS)),
+        "deliveries": await visit.ask(notifications.list_deliveries, query=query),
     }
 
 
 async def explore(visit: Visit) -> Context:
-    return {"saved": await list_saved_queries(visit.node, visit.caller, Paging(limit=MAX_SAVED_QUERIES))}
+    return {"saved": await visit.ask(list_saved_queries, query=Paging(limit=MAX_SAVED_QUERIES))}
+
+
+PAGES = [
+    PageRoute("/requests", "requests.html", "viewer", requests),
+    PageRoute("/jobs", "jobs.html", "viewer", jobs),
+    PageRoute("/jobs/{id}", "job.html", "viewer", job),
+    PageRoute("/models", "models.html", "viewer", models),
+    PageRoute("/receivers", "receivers.html", "viewer", receivers),
+    PageRoute("/explore", "explore.html", "viewer", explore, also_allow=_PLOTLY),
+]
