@@ -59,6 +59,15 @@ def test_an_alert_names_the_attributes_to_blame(trained, attribute, change, caus
     assert found["anomaly_causes"][150] == causes
 
 
+def test_a_lasting_shift_alarms_at_first_and_then_becomes_normal(trained):
+    table = servers(1500, seed=2, hosts=["new"])
+    shifted = table["memory"].to_numpy() + 100 * (np.arange(1500) >= 300)
+    found = results(trained, table.drop_columns("memory").append_column("memory", pa.array(shifted)))
+    alarms = found["anomaly_score"] > trained.report["threshold"]
+    assert alarms[300:330].all()
+    assert alarms[860:].mean() < 0.05
+
+
 def test_a_counter_is_no_input(trained):
     assert "uptime" not in {field.name for field in load_model(trained.pmml).inputs}
 

@@ -2,7 +2,8 @@
 
 Each sample is predicted from its host's last few samples and its last hour or so of them. An attribute is
 to blame for as much as it strays from that in a way that the others don't explain, and for as much as it
-leaves the range ever seen. The score is the mean blame, smoothed over the last few samples.
+leaves the range ever seen, less what has lasted long enough to be the new normal.
+The score is the mean blame, smoothed over the last few samples.
 """
 
 import logging

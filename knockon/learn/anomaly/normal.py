@@ -11,13 +11,19 @@ from knockon.learn.dataset import Dataset
 from knockon.learn.learner import Rounds
 from knockon.learn.rows import Rows
 
-RECENT_ROWS, USUAL_ROWS = 5, 60
+RECENT_ROWS, USUAL_ROWS = 2, 60
+SETTLING_ROWS = 480
+"""A departure that has lasted this many rows is the new normal."""
 SMOOTHING_ROWS = (2, 10)
 """The score is the mean of this row's blame and the mean blame of each of these runs of earlier rows."""
-NOISE = 0.1
+NOISE = 0.15
 """In standard deviations: nothing is expected to be more predictable than this."""
-RIDGE = 0.1
+RIDGE = 0.03
 """Keeps the prediction from following a slow departure so well that it hides it."""
+OUTSIDE_WEIGHT = 10
+"""The blame for each standard deviation outside the range seen in training."""
+SWING = 0.25
+"""The share of that range by which an attribute may swing about a new level."""
 RANGE_STEP = 0.25
 """In standard deviations: the range is widened to a multiple of this, so that no end is a row's value."""
 
@@ -86,8 +92,12 @@ def count_scores(rows: Rows, model: Normal) -> Array:
 def scores(rows: Rows, model: Normal) -> Array:
     context, now = _in_context(rows)
     error = (now - context @ model.prediction.T) * (1 if rows.seen is None else rows.seen)
-    outside = np.abs(rows.x - np.clip(rows.x, model.low, model.high))
-    blame = (np.abs(error @ model.whitening) + outside / NOISE).mean(axis=1, keepdims=True)
+    strayed, outside = error @ model.whitening, np.abs(rows.x - np.clip(rows.x, model.low, model.high))
+    (bias,) = _earlier_means(rows, strayed, None, (SETTLING_ROWS,))
+    (level,) = _earlier_means(rows, rows.x, rows.seen, (SETTLING_ROWS,))
+    strayed = np.fmin(np.abs(strayed), np.abs(strayed - bias))
+    outside = np.fmin(outside, np.maximum(np.abs(rows.x - level) - SWING * (model.high - model.low), 0))
+    blame = (strayed + OUTSIDE_WEIGHT * outside).mean(axis=1, keepdims=True)
     earlier = [_first_known(mean, blame) for mean in _earlier_means(rows, blame, None, SMOOTHING_ROWS)]
     return np.asarray(np.mean([blame, *earlier], axis=0)[:, 0])
 
@@ -120,5 +130,5 @@ def _earlier_means(rows: Rows, values: Array, seen: Array | None, runs: tuple[in
 def _overlapping_blocks(rows: Rows) -> Iterator[tuple[int, Rows]]:
     """Blocks, each led by the earlier rows that its own depend on, and the number of those."""
     for first in range(0, len(rows), _BLOCK_ROWS):
-        lead = min(first, USUAL_ROWS + max(SMOOTHING_ROWS))
+        lead = min(first, USUAL_ROWS + SETTLING_ROWS + max(SMOOTHING_ROWS))
         yield lead, rows[first - lead : first + _BLOCK_ROWS]

@@ -1,7 +1,15 @@
 """The model of normal behaviour as PMML."""
 
 from knockon.learn.alerts import write_causes
-from knockon.learn.anomaly.normal import NOISE, RECENT_ROWS, SMOOTHING_ROWS, USUAL_ROWS, Normal
+from knockon.learn.anomaly.normal import (
+    OUTSIDE_WEIGHT,
+    RECENT_ROWS,
+    SETTLING_ROWS,
+    SMOOTHING_ROWS,
+    SWING,
+    USUAL_ROWS,
+    Normal,
+)
 from knockon.learn.document import Document, Element, Expression, apply, element, or_zero, weighted_sum
 from knockon.learn.schema import Schema
 from knockon.scoring.models.trigger import Trigger
@@ -27,9 +35,16 @@ def write_anomaly(model: Normal, schema: Schema, above: float, recover_below: fl
 
     blame = {}
     for (name, now), weights, low, high in zip(scaled.items(), *model[1:], strict=True):
-        outside = or_zero(now, apply("max", 0, apply("-", now, high), apply("-", low, now)))
-        strayed = apply("abs", weighted_sum(weights, errors))
-        blame[name] = document.derive(f"blame({name})", apply("+", strayed, apply("/", outside, NOISE)))
+        strayed = document.derive(f"strayed({name})", weighted_sum(weights, errors))
+        bias = _first_known(_earlier_mean(document, strayed, SETTLING_ROWS), 0)
+        surprise = apply("min", apply("abs", strayed), apply("abs", apply("-", strayed, bias)))
+        level = _first_known(_earlier_mean(document, now, SETTLING_ROWS), (low + high) / 2)
+        past_range = apply("max", apply("-", now, high), apply("-", low, now))
+        past_level = apply("-", apply("abs", apply("-", now, level)), SWING * (high - low))
+        outside = or_zero(now, apply("max", 0, apply("min", past_range, past_level)))
+        blame[name] = document.derive(
+            f"blame({name})", apply("+", surprise, apply("*", outside, OUTSIDE_WEIGHT))
+        )
 
     mean_blame = document.derive("mean_blame()", apply("avg", *blame.values()))
     earlier = (_first_known(_earlier_mean(document, mean_blame, run), mean_blame) for run in SMOOTHING_ROWS)
