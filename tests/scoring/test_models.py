@@ -5,7 +5,9 @@ import pytest
 from knockon.core.errors import InputError
 from knockon.core.events import Event, Sample
 from knockon.core.times import Duration
-from knockon.scoring.models.live import BoundModel, LiveModels, ModelBinding
+from knockon.scoring.models.bindings import ModelBinding
+from knockon.scoring.models.bound import BoundModel
+from knockon.scoring.models.live import LiveModels
 from knockon.scoring.models.trigger import Trigger
 
 PMML = """<PMML xmlns="http://www.dmg.org/PMML-4_4" version="4.4"><Header>{header}</Header>
@@ -75,6 +77,15 @@ def test_a_count_takes_each_event_once_and_its_alert_ends_though_the_host_goes_q
     [start] = models.score([Event(5, "db1", "io_error", end=6)], [])
     assert not models.score([start], []) + models.tick(30)
     assert [event.end for event in models.tick(61)] == [61]
+
+
+def test_a_restart_does_not_end_an_event_whose_count_is_still_high(bind):
+    models, restarted = at_work(bind("count(*, 1m)", above=1.5)), LiveModels()
+    assert models.score([Event(0, "db1", "io_error"), Event(5, "db1", "io_error")], [])
+    restarted.restore(models.snapshot())
+    restarted.put(bind("count(*, 1m)", above=1.5), 6)
+    assert not restarted.tick(7) + restarted.tick(30)
+    assert [event.end for event in restarted.tick(61)] == [61]
 
 
 def test_a_late_sample_cannot_end_what_a_newer_one_started(bind):

@@ -26,6 +26,7 @@ from knockon.core.events import Event, Sample
 from knockon.core.times import parse_duration
 from knockon.engine.arrays import Floats, Integers
 from knockon.engine.kernels import kernel
+from knockon.scoring.models.bindings import Window
 
 ANY_EVENT = "*"
 STALE_AFTER_S = 900.0
@@ -110,7 +111,7 @@ class FeatureStream:
         for feature in features.values():
             key = (feature.of_events, feature.source)
             self._keep_s[key] = max(self._keep_s.get(key, 0), feature.window_s + lateness_s)
-        self._hosts: dict[str, dict[tuple[bool, str], _Series]] = {}
+        self._hosts: dict[str, dict[tuple[bool, str], _Readings]] = {}
 
     def add_sample(self, sample: Sample) -> bool:
         """Whether any feature reads the sample."""
@@ -123,7 +124,7 @@ class FeatureStream:
 
     def values(self, host: str, time: float) -> dict[str, float | None]:
         """The row that a model scores for `host` at `time`; None is missing."""
-        past, moment, nothing = self._hosts.get(host, {}), np.array([time], np.float64), _Series()
+        past, moment, nothing = self._hosts.get(host, {}), np.array([time], np.float64), _Readings()
         row: dict[str, float | None] = {}
         for name, feature in self.features.items():
             series = past.get((feature.of_events, feature.source), nothing)
@@ -138,6 +139,18 @@ class FeatureStream:
             for host, past in earlier._hosts.items()
         }
 
+    def windows(self, hosts: Iterable[str]) -> list[Window]:
+        return [
+            Window(host, *key, series.times.tolist(), series.values.tolist())
+            for host in hosts
+            for key, series in self._hosts.get(host, {}).items()
+        ]
+
+    def restore(self, windows: Iterable[Window]) -> None:
+        for window in windows:
+            for time, value in zip(window.times, window.values, strict=True):
+                self._add(window.host, time, [((window.of_events, window.source), value)])
+
     def forget(self, host: str) -> None:
         self._hosts.pop(host, None)
 
@@ -146,12 +159,12 @@ class FeatureStream:
         for key, value in wanted:
             past = self._hosts.setdefault(host, {})
             if key not in past:
-                past[key] = _Series()
+                past[key] = _Readings()
             past[key].add(time, value, self._keep_s[key])
         return bool(wanted)
 
 
-class _Series:
+class _Readings:
     __slots__ = ("times", "values")
 
     def __init__(self) -> None:

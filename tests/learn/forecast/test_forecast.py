@@ -13,9 +13,10 @@ from knockon.core.times import Duration
 from knockon.engine import ThreadEngine
 from knockon.learn.forecast import moments
 from knockon.learn.forecast.screening import choose_terms
+from knockon.scoring.models.bindings import ModelBinding
+from knockon.scoring.models.bound import BoundModel
 from knockon.scoring.models.features import Feature, FeatureStream
 from knockon.scoring.models.history import Histories, feature_rows
-from knockon.scoring.models.live import BoundModel, ModelBinding
 from knockon.scoring.models.trigger import Trigger
 from knockon.sources.shapes import events_table, iter_events, iter_samples
 from tests.learn.fleets import START_S, results, times, trained_on
