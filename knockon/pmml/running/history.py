@@ -8,7 +8,7 @@ import numpy as np
 from knockon.pmml.compiling.program import Program, Value
 from knockon.pmml.reading.document import Element
 
-MAX_MEMORY = 100_000
+MAX_MEMORY = 300_000
 
 
 @dataclass
