@@ -9,16 +9,16 @@ import pyarrow.parquet as pq
 from msgspec.structs import replace
 
 from knockon.analysis.functions import add_functions
+from knockon.analysis.scope import case_condition, case_expression
 from knockon.analysis.syntax import parse_expression, sql_errors
 from knockon.core.errors import InputError, did_you_mean
 from knockon.sources.cells import is_number
 from knockon.sources.duck import connect, identifier
 from knockon.store import Store
-from knockon.store.attributes import FOLDER, Attribute, Level
+from knockon.store.attributes import FOLDER, Attribute, Level, telling_of_other_hosts
 from knockon.store.records import RESERVED, attribute_names
-from knockon.store.scope import case_condition, case_expression, telling_of_other_hosts
-from knockon.store.sql import Views
 from knockon.store.table import ROW_GROUP_ROWS
+from knockon.store.views import View
 
 _NAME = re.compile(r"[^\W\d_]\w{0,79}")
 _TRIAL_ROWS = 1000
@@ -100,8 +100,8 @@ def _checked(
     attribute = replace(attribute, uses=tuple(sorted(syntax.columns)), across_hosts=across_hosts)
     if _leads_to(attribute.name.lower(), attribute, {other.name.lower(): other for other in others}):
         raise InputError(f"{attribute.name} cannot be derived from itself")
-    views = Views(database, store)
-    views.samples(others, attribute.uses)
+    view = View(database, store.tables["samples"].snapshot())
+    view.samples(others, attribute.uses)
     key, grouping = (
         ("host", "") if attribute.per == "record" else (attribute.per, f"GROUP BY {attribute.per}")
     )
@@ -116,8 +116,8 @@ def _checked(
         raise InputError(f"{attribute.name}: an aggregate and --per go together; {advice}") from error
     attribute = replace(attribute, numeric=is_number(values.type))
     if any(attribute.name.lower() in other.uses for other in others):
-        views.samples([*others, attribute])  # fails if one of them no longer fits
-    views.samples([*others, attribute], [attribute.name])
+        view.samples([*others, attribute])  # fails if one of them no longer fits
+    view.samples([*others, attribute], [attribute.name])
     return attribute
 
 

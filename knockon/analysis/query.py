@@ -7,13 +7,17 @@ import duckdb
 import pyarrow as pa
 
 from knockon.analysis.functions import add_functions
+from knockon.analysis.rules_table import rules_table
+from knockon.analysis.scope import Visible, visible_events
 from knockon.analysis.syntax import Syntax, sql_errors
 from knockon.core.errors import InputError
 from knockon.sources.duck import connect
 from knockon.sources.options import ReadOptions
 from knockon.store import Source, Store
-from knockon.store.attributes import Attribute
-from knockon.store.sql import TABLES, Views
+from knockon.store.snapshot import among
+from knockon.store.views import View
+
+TABLES = ("events", "samples", "rules")
 
 _EXPLAIN = re.compile(r"^\s*explain\s+(analyze\s+|\([\w\s,]*\))?", re.IGNORECASE)
 
@@ -34,7 +38,7 @@ def query(
         add_functions(database, syntax.words)
         if store:
             opened = store if isinstance(store, Store) else Store(store)
-            define_views(Views(database, opened), opened.derived.all(), syntax)
+            define_tables(database, opened, syntax)
         elif files:
             _add_files(database, files, options)
         elif missing := syntax.tables & set(TABLES):
@@ -43,15 +47,28 @@ def query(
     return database.sql("SELECT 'done' AS result") if rows is None else rows
 
 
-def define_views(views: Views, derived: Sequence[Attribute], syntax: Syntax) -> None:
-    """Only what the statement may use, as each view costs a look at the store."""
+def define_tables(
+    database: duckdb.DuckDBPyConnection,
+    store: Store,
+    syntax: Syntax,
+    visible: Visible | None = None,
+    sealed: bool = False,
+) -> None:
+    """Define those of `TABLES` that a statement may use, as each costs a look at the store."""
     used = syntax.words & set(TABLES) or set(TABLES)
+    hosts = visible.hosts if visible else None
     if "events" in used:
-        views.events()
+        snapshot = store.tables["events"].snapshot()
+        View(database, snapshot, visible and visible_events(snapshot, visible), sealed).events()
     if "samples" in used:
-        views.samples(derived, syntax.words if syntax.names_its_columns else None)
+        View(database, store.tables["samples"].snapshot(), visible and among(hosts), sealed).samples(
+            visible.derived if visible else store.derived.all(),
+            syntax.words if syntax.names_its_columns else None,
+            visible.sampled if visible else None,
+        )
     if "rules" in used:
-        views.rules()
+        found = store.rules()
+        database.register("rules", rules_table(found.rules if found else [], hosts))
 
 
 def _add_files(

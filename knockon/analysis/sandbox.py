@@ -1,11 +1,12 @@
 """SQL from the dashboard or the API. It runs in a process apart, which is killed if it passes a limit."""
 
 import queue
+import re
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from multiprocessing.connection import Connection
@@ -16,9 +17,11 @@ import msgspec
 import psutil
 import pyarrow as pa
 
+from knockon.analysis.query import TABLES
+from knockon.analysis.scope import Visibility, Visible
 from knockon.core.errors import InputError, KnockonError
+from knockon.core.selectors import Selector
 from knockon.store import Store
-from knockon.store.scope import Scope, Scopes
 
 MAX_SECONDS = 15
 MAX_MEMORY_BYTES = 1 << 30
@@ -28,6 +31,9 @@ MAX_QUERIES_AT_ONCE = 2
 
 _START_SECONDS = 60
 
+MoreTables = Mapping[str, Callable[[], pa.Table]]
+"""Tables beside the store's, or in their place. Each holds only what the caller may see."""
+
 
 class Answer(NamedTuple):
     table: pa.Table
@@ -36,9 +42,10 @@ class Answer(NamedTuple):
 
 class Question(msgspec.Struct):
     sql: str
-    scope: Scope | None
+    visible: Visible | None
     max_rows: int
     seconds: float
+    tables: dict[str, bytes | None] = {}  # the caller's own, as Arrow streams; None if the SQL omits it
 
 
 class Reply(msgspec.Struct):
@@ -58,12 +65,25 @@ class Sandbox:
         for worker in self._workers:
             self._idle.put(worker)
 
-    def run(self, sql: str, hosts: Collection[str] | None, max_rows: int = 10_000) -> Answer:
+    def run(
+        self,
+        sql: str,
+        hosts: Collection[str] | None,
+        max_rows: int = 10_000,
+        more: MoreTables | None = None,
+        selectors: Iterable[Selector] = (),
+    ) -> Answer:
+        """The rows of one SELECT. Of `more`, only the tables that it names are made.
+
+        It sees `hosts` whole, or all if that is None, and on other hosts the events that `selectors` match.
+        """
         if len(sql) > MAX_SQL_LENGTH:
             raise InputError(f"a query has at most {MAX_SQL_LENGTH:,} characters")
         # Found here, so that a first search of a large store is not killed, and then begun again.
-        scope = None if hosts is None else self._scopes.of(hosts)
-        question = Question(sql, scope, max_rows + 1, self._seconds)
+        visible = None if hosts is None else self._visibility.of(hosts)._replace(selectors=tuple(selectors))
+        words = set(re.findall(r"\w+", sql.lower()))
+        tables = {name: to_stream(make()) if name in words else None for name, make in (more or {}).items()}
+        question = Question(sql, visible, max_rows + 1, self._seconds, tables)
         try:
             worker = self._idle.get(timeout=2 * self._seconds)
         except queue.Empty:
@@ -77,17 +97,25 @@ class Sandbox:
         table = pa.ipc.open_stream(reply.rows).read_all()
         return Answer(table.slice(0, max_rows), len(table) > max_rows)
 
-    def tables(self, hosts: Collection[str] | None) -> dict[str, list[str]]:
-        names = ("events", "samples", "rules")
-        return {name: self.run(f"FROM {name} LIMIT 0", hosts).table.column_names for name in names}
+    def tables(self, hosts: Collection[str] | None, more: MoreTables | None = None) -> dict[str, list[str]]:
+        """The columns of each table."""
+        names = [*TABLES, *(more or ())]
+        return {name: self.run(f"FROM {name} LIMIT 0", hosts, more=more).table.column_names for name in names}
 
     def close(self) -> None:
         for worker in self._workers:
             worker.stop()
 
     @cached_property
-    def _scopes(self) -> Scopes:
-        return Scopes(Store(self._location))
+    def _visibility(self) -> Visibility:
+        return Visibility(Store(self._location))
+
+
+def to_stream(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())
 
 
 class _Worker:
@@ -124,7 +152,7 @@ class _Worker:
         self.stop()
         ours, theirs = socket.socketpair()
         with theirs:
-            command = [sys.executable, "-P", "-m", f"{__package__}.sealed", self._location]
+            command = [sys.executable, "-P", "-m", f"{__package__}.sandbox_process", self._location]
             process = subprocess.Popen(command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL)
         pipe = Connection(ours.detach())
         self._running = process, pipe

@@ -1,7 +1,12 @@
-"""Columns of labels or annotations: Arrow maps from text to text."""
+"""Columns of labels or annotations: Arrow maps from text to text.
+
+On disk they are JSON text, null where empty, which Parquet packs as a dictionary and SQL groups quickly.
+"""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +16,8 @@ from knockon.sources.ordering import ranks
 
 LABELS = pa.map_(pa.string(), pa.string())
 
+_CHUNK_ROWS = 1 << 18
+_decode = msgspec.json.Decoder(Labels).decode
 _PAIRS = pa.list_(pa.struct([LABELS.key_field, LABELS.item_field]))
 
 
@@ -20,6 +27,8 @@ def no_labels(rows: int) -> pa.Array:
 
 
 def has_labels(maps: pa.Array | pa.ChunkedArray) -> bool:
+    if not pa.types.is_map(maps.type):
+        return bool(maps.null_count < len(maps))
     chunks = maps.chunks if isinstance(maps, pa.ChunkedArray) else [maps]
     return any(len(chunk.values) and chunk.offsets[0] != chunk.offsets[-1] for chunk in chunks)
 
@@ -33,14 +42,34 @@ def label_counts(maps: pa.Array) -> np.ndarray:
 def from_dicts(labels: Sequence[Labels]) -> pa.Array:
     if not any(labels):
         return no_labels(len(labels))
-    return pa.array([sorted(each.items()) for each in labels], LABELS)
+    names = list(map(sorted, labels))
+    return _maps(
+        np.cumsum([0, *map(len, names)]),
+        pa.array([name for its in names for name in its], pa.string()),
+        pa.array([each[name] for each, its in zip(labels, names, strict=True) for name in its], pa.string()),
+    )
 
 
 def to_dicts(maps: pa.Array | pa.ChunkedArray) -> list[Labels]:
     """A dict for each row. Rows with equal labels share one."""
     codes, distinct = label_codes(maps)
-    dicts = list(map(dict, distinct.to_pylist()))
-    return [dicts[code] for code in codes.tolist()]
+    return list(map(_dicts(distinct).__getitem__, codes.tolist()))
+
+
+def to_json(maps: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    if not has_labels(maps):
+        return pa.nulls(len(maps), pa.string())
+    codes, distinct = label_codes(maps)
+    texts = [msgspec.json.encode(labels) if labels else None for labels in _dicts(distinct)]
+    return take(pa.array(texts, pa.string()), codes)
+
+
+def take(values: pa.Array, codes: np.ndarray) -> pa.Array | pa.ChunkedArray:
+    """`values[codes]`, in chunks whose text stays within Arrow's 2 GiB."""
+    if pa.types.is_map(values.type) and not has_labels(values):
+        return no_labels(len(codes))
+    pieces = (values.take(codes[at : at + _CHUNK_ROWS]) for at in range(0, len(codes), _CHUNK_ROWS))
+    return pa.chunked_array(pieces, values.type)
 
 
 def from_columns(columns: Mapping[str, pa.Array], rows: int) -> pa.Array:
@@ -63,7 +92,7 @@ def to_columns(maps: pa.Array) -> dict[str, pa.Array]:
 def label_codes(maps: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     """Each row's place among the sorted distinct label sets, and those sets, each sorted by name.
 
-    A null counts as no labels.
+    The column may be maps or JSON text. A null counts as no labels.
 
     >>> codes, distinct = label_codes(pa.array([{"b": "1", "a": "2"}, None, {"a": "2", "b": "1"}], LABELS))
     >>> codes.tolist(), distinct.to_pylist()
@@ -72,6 +101,10 @@ def label_codes(maps: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]
     if not has_labels(maps):
         return np.zeros(len(maps), np.int32), no_labels(1)
     chunks = maps.chunks if isinstance(maps, pa.ChunkedArray) else [maps]
+    if not pa.types.is_map(maps.type):
+        rows, texts = ranks(pa.chunked_array(chunks).fill_null("{}"))
+        codes, distinct = label_codes(from_dicts(list(map(_decode, texts.to_pylist()))))
+        return codes[rows], distinct
     counts = np.concatenate([label_counts(chunk) for chunk in chunks])
     flat = [chunk.view(_PAIRS).flatten() for chunk in chunks]
     keys, names = ranks(pa.chunked_array(part.field(0) for part in flat))
@@ -90,3 +123,9 @@ def label_codes(maps: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]
 
 def _maps(offsets: np.ndarray, keys: pa.Array, values: pa.Array) -> pa.Array:
     return pa.MapArray.from_arrays(offsets.astype(np.int32, copy=False), keys, values, type=LABELS)
+
+
+def _dicts(maps: pa.Array) -> list[Labels]:
+    names, values = (part.to_numpy(zero_copy_only=False).tolist() for part in (maps.keys, maps.items))
+    spans = pairwise(maps.offsets.to_numpy().tolist())
+    return [dict(zip(names[start:stop], values[start:stop], strict=True)) for start, stop in spans]

@@ -4,13 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from knockon.core.events import SEVERITIES
-from knockon.sources.label_maps import has_labels, label_codes, label_counts, no_labels
+from knockon.sources.label_maps import has_labels, label_codes, label_counts, no_labels, take
 from knockon.sources.ordering import ranks, sort_rows
 from knockon.sources.shapes import EVENTS, TIME, as_events
 
 _NEVER = np.iinfo(np.int64).min
 _ALWAYS = np.iinfo(np.int64).max
-_CHUNK_ROWS = 1 << 20  # keeps a chunk's text within Arrow's 2 GiB
 
 
 def series_codes(events: pa.Table) -> tuple[np.ndarray, pa.Table]:
@@ -25,13 +24,13 @@ def series_codes(events: pa.Table) -> tuple[np.ndarray, pa.Table]:
             codes, _ = ranks(pa.chunked_array([codes.astype(np.int64) * len(names) + each]))
     examples = np.empty(codes.max() + 1, np.int64)
     examples[codes] = np.arange(len(codes))
-    return codes, pa.table({name: _named(each[examples], names) for name, (each, names) in parts.items()})
+    return codes, pa.table({name: take(names, each[examples]) for name, (each, names) in parts.items()})
 
 
 def merge_events(records: pa.Table) -> pa.Table:
     """One row for each time and series, in that order.
 
-    It has the highest severity, the latest end, the earliest onset and the last annotations of its records.
+    It has the highest severity, the latest end and the earliest onset of its records.
     """
     if not len(records):
         return EVENTS.empty_table()
@@ -39,7 +38,7 @@ def merge_events(records: pa.Table) -> pa.Table:
     times = records["time"].cast(pa.int64()).to_numpy()
     keys = [ranks(records["host"]), ranks(records["event"]), label_codes(records["labels"])]
     runs = _Runs(*sort_rows(times, *((codes, len(names)) for codes, names in keys)))
-    hosts, kinds, labels = (_named(codes[runs.firsts], names) for codes, names in keys)
+    hosts, kinds, labels = (take(names, codes[runs.firsts]) for codes, names in keys)
     levels, level_names = ranks(records["severity"])
     levels = np.array([SEVERITIES.index(name) for name in level_names.to_pylist()], np.int8)[levels]
     ends = runs.time(np.maximum, records["end"], _NEVER)
@@ -47,11 +46,11 @@ def merge_events(records: pa.Table) -> pa.Table:
         pa.array(times[runs.firsts], TIME),
         hosts,
         kinds,
-        _named(runs.reduce(np.maximum, levels), pa.array(SEVERITIES)),
+        take(pa.array(SEVERITIES), runs.reduce(np.maximum, levels)),
         ends,
         runs.time(np.minimum, records["onset"], _ALWAYS),
         labels,
-        runs.last_filled(records["annotations"]),
+        _annotations(records, runs),
         runs.any(records["lasting"]),
         _expired(records, runs),
     ]
@@ -80,13 +79,14 @@ class _Runs:
             return pa.nulls(len(self.firsts), pa.bool_()).is_valid()
         return pa.array(self.reduce(np.logical_or, flags.to_numpy()))
 
-    def last_filled(self, maps: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-        if not has_labels(maps):
-            return no_labels(len(self.firsts))
-        filled = np.concatenate([label_counts(chunk) for chunk in maps.chunks]) > 0
-        rows = self.reduce(np.maximum, np.arange(len(maps)) + filled * len(maps)) % len(maps)
-        codes, distinct = label_codes(maps)
-        return _named(codes[rows], distinct)
+
+def _annotations(records: pa.Table, runs: _Runs) -> pa.Array | pa.ChunkedArray:
+    """Those of an end, if it has any, which are later than the start's."""
+    if not has_labels(records["annotations"]):
+        return no_labels(len(runs.firsts))
+    codes, distinct = label_codes(records["annotations"])
+    later = records["end"].is_valid().to_numpy() & (label_counts(distinct)[codes] > 0)
+    return take(distinct, runs.reduce(np.maximum, codes + later * len(distinct)) % len(distinct))
 
 
 def _expired(records: pa.Table, runs: _Runs) -> pa.Array:
@@ -104,11 +104,3 @@ def _expired(records: pa.Table, runs: _Runs) -> pa.Array:
 def _micros(times: pa.ChunkedArray, missing: int) -> np.ndarray:
     micros: np.ndarray = times.cast(pa.int64()).fill_null(missing).to_numpy()
     return micros
-
-
-def _named(codes: np.ndarray, names: pa.Array) -> pa.Array | pa.ChunkedArray:
-    if pa.types.is_map(names.type) and not has_labels(names):
-        return no_labels(len(codes))
-    return pa.chunked_array(
-        names.take(codes[at : at + _CHUNK_ROWS]) for at in range(0, len(codes), _CHUNK_ROWS)
-    )

@@ -1,5 +1,6 @@
 """Derived attributes: a small document each, beside the samples and never inside their files."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
@@ -31,12 +32,14 @@ class Attribute(Struct, frozen=True, kw_only=True):
 
 
 class Attributes:
+    """The derived attributes of one store."""
+
     def __init__(self, location: Location) -> None:
         self._location = location
 
     def all(self) -> list[Attribute]:
-        names = sorted(name for name in self._location.names(FOLDER) if name.endswith(".json"))
-        documents = filter(None, map(self._location.read, names))
+        names = sorted(f"{FOLDER}/{file.base_name}" for file in self._location.listing(FOLDER))
+        documents = filter(None, (self._location.read(name) for name in names if name.endswith(".json")))
         return [msgspec.json.decode(document, type=Attribute) for document in documents]
 
     def save(self, attribute: Attribute) -> None:
@@ -44,6 +47,17 @@ class Attributes:
 
     def delete(self, attribute: Attribute) -> None:
         self._location.delete(_document(attribute))
+
+
+def telling_of_other_hosts(derived: Sequence[Attribute]) -> set[str]:
+    """The attributes, in lower case, whose value for one host depends on another's samples."""
+    return with_dependents({each.name.lower() for each in derived if each.across_hosts}, derived)
+
+
+def with_dependents(names: set[str], derived: Sequence[Attribute]) -> set[str]:
+    """These attributes and all that are derived from them, in lower case."""
+    more = {each.name.lower() for each in derived if names.intersection(each.uses)} - names
+    return with_dependents(names | more, derived) if more else names
 
 
 def _document(attribute: Attribute) -> str:

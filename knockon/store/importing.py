@@ -7,13 +7,12 @@ from itertools import chain
 from typing import Literal
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from knockon.core.progress import Progress, no_progress
 from knockon.sources.columns import refuse_case_twins
 from knockon.sources.merge import merge_events
 from knockon.sources.options import ReadOptions
-from knockon.sources.shapes import to_seconds, within
+from knockon.store.duplicates import new_events, new_samples
 from knockon.store.reading import (
     Source,
     is_prometheus,
@@ -22,8 +21,7 @@ from knockon.store.reading import (
     read_events,
     read_samples,
 )
-from knockon.store.records import Arrival, fit_attributes
-from knockon.store.snapshot import Snapshot, among
+from knockon.store.records import Arrival, fit_attributes, stored_events
 from knockon.store.store import Store
 
 Kind = Literal["events", "samples"]
@@ -36,10 +34,12 @@ class Imported:
     kind: Kind
     read: int = 0
     added: int = 0
+    replaced: int = 0  # stored events that had no labels, and now have
 
     def __str__(self) -> str:
         known = f"; left out {self.read - self.added:,} already there" if self.added < self.read else ""
-        return f"Imported {self.added:,} {self.kind}{known}."
+        replaced = f", in place of {self.replaced:,} that had no labels" if self.replaced else ""
+        return f"Imported {self.added:,} {self.kind}{replaced}{known}."
 
 
 def import_source(
@@ -66,12 +66,18 @@ def import_source(
     refuse_case_twins(first.column_names)
     target = store if isinstance(store, Store) else Store(store, create=True)
     table, arrival = target.writable(kind), Arrival(site, time.time(), imported=True)
+    replaced: list[pa.Table] = []
 
     def records(schema: pa.Schema) -> Iterator[pa.Table]:
         result.read = result.added = 0
+        replaced.clear()
         stored = table.snapshot()
         for chunk in first_pass.pop() if first_pass else chunks():
-            new = _unseen(merge_events(chunk) if kind == "events" else fit_attributes(chunk, schema), stored)
+            if kind == "events":
+                new, unlabelled = new_events(stored_events(merge_events(chunk)), stored)
+                replaced.extend([unlabelled] if unlabelled else [])
+            else:
+                new = new_samples(fit_attributes(chunk, schema), stored)
             result.read += len(chunk)
             result.added += len(new)
             progress(f"importing {kind}: {result.read:,}", 0, 0)
@@ -80,6 +86,10 @@ def import_source(
 
     # Of two imports at once, the later to commit must look again at what is new.
     table.append_in_turn(records, "knockon-import")
+    if replaced:  # only now, so that a crash loses nothing; importing again finishes the job
+        keys = pa.concat_tables(replaced).group_by(replaced[0].column_names).aggregate([])
+        table.delete_unlabelled(keys)
+        result.replaced = len(keys)
     return result
 
 
@@ -91,25 +101,3 @@ def _gathered(chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
             waiting = []
         waiting.append(chunk)
     yield pa.concat_tables(waiting)
-
-
-def _unseen(chunk: pa.Table, stored: Snapshot) -> pa.Table:
-    """The rows that no stored record equals in all of the chunk's columns."""
-    if not len(chunk):
-        return chunk
-    first, last = to_seconds(pa.array(pc.min_max(chunk["time"]).values()))
-    nearby = stored.between(first, last + 1)
-    if not nearby.files:
-        return chunk
-    from knockon.sources.duck import connect, identifier
-
-    database = connect()
-    database.register("chunk", chunk)
-    hosts = pc.unique(chunk["host"]).to_pylist()
-    database.register("stored", nearby.dataset().filter(within(first - 1, last + 1) & among(hosts)))
-    same = " AND ".join(
-        f"chunk.{identifier(name)} IS NOT DISTINCT FROM "
-        + (f"stored.{identifier(name)}" if name in stored.schema.names else "NULL")
-        for name in chunk.column_names
-    )
-    return database.sql(f"FROM chunk ANTI JOIN stored ON {same}").to_arrow_table().cast(chunk.schema)

@@ -73,10 +73,11 @@ class Location:
         with self.failures("write to"):
             self.filesystem.delete_file(self.path(name))
 
-    def names(self, folder: str) -> list[str]:
+    def listing(self, folder: str) -> list[fs.FileInfo]:
         with self.failures("read"):
-            found = self.filesystem.get_file_info(fs.FileSelector(self.path(folder), allow_not_found=True))
-        return [f"{folder}/{file.base_name}" for file in found]
+            return list(
+                self.filesystem.get_file_info(fs.FileSelector(self.path(folder), allow_not_found=True))
+            )
 
     def make_folder(self, name: str) -> None:
         if self.is_local:

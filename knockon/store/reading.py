@@ -49,10 +49,11 @@ def read_numbers(source: Source, options: ReadOptions | None = None, text: Colle
 def stream_rows(source: Source, batch_rows: int = 65536) -> pa.RecordBatchReader:
     """A file's own columns, uninterpreted, or a store's samples, in flat memory."""
     if is_store(source):
-        from knockon.store.sql import sample_batches
+        from knockon.store.views import sample_batches
 
         store = open_store(source)
-        return sample_batches(store, store.attribute_names(), batch_rows=batch_rows)
+        snapshot = store.tables["samples"].snapshot()
+        return sample_batches(snapshot, store.derived.all(), store.attribute_names(), batch_rows=batch_rows)
     rows = _open_rows(source, skip_bad_rows=False)
 
     def batches() -> Iterator[pa.RecordBatch]:

@@ -13,9 +13,11 @@ import pyarrow.compute as pc
 from knockon.core.errors import InputError
 from knockon.core.events import SEVERITIES
 from knockon.core.times import DAY_S
-from knockon.sources.shapes import EVENTS, MAX_ATTRIBUTES, SAMPLE_KEYS, TIME, Heartbeat, as_events, to_times
+from knockon.sources.label_maps import LABELS, to_json
+from knockon.sources.shapes import EVENTS, MAX_ATTRIBUTES, SAMPLE_KEYS, TIME, as_events, to_times
 from knockon.store.table import BOOKKEEPING
 
+STORED_EVENTS = pa.schema(field.with_type(pa.string()) if field.type == LABELS else field for field in EVENTS)
 # `_row` names a sample for good, wherever compaction moves it.
 SAMPLES = pa.schema([*SAMPLE_KEYS, ("_row", pa.int64())])
 HEARTBEATS = pa.schema([*SAMPLE_KEYS, ("report", pa.string())])
@@ -24,15 +26,28 @@ RESERVED = frozenset(SAMPLES.names + BOOKKEEPING.names)
 log = logging.getLogger(__name__)
 
 
+class FilterReport(msgspec.Struct, frozen=True):
+    """From a host's heartbeat: how many events of each kind its filter holds back, and the settings."""
+
+    time: float
+    host: str
+    held: dict[str, int]
+    min_count: int = 5
+    slot_s: float = 60.0
+    horizon_s: float = 0.0
+
+
 @dataclass(frozen=True)
 class Arrival:
+    """Where records came from and when. Its methods give the rows to append to each table."""
+
     site: str
     time: float
     imported: bool = False
 
     def events(self, events: pa.Table) -> pa.Table:
-        """Partitioned by the day on which they happened, which is how the miner reads them."""
-        events = _checked(as_events(events).cast(EVENTS), ["time", "host", "event", "severity"])
+        """Rows of `STORED_EVENTS`, partitioned by their day, which is how the miner reads them."""
+        events = _checked(events, ["time", "host", "event", "severity"])
         if unknown := set(pc.unique(events["severity"]).to_pylist()) - set(SEVERITIES):
             raise InputError(f"{min(unknown)!r} is not a severity")
         return self._stamped(events, events["time"].cast(pa.int64()).to_numpy() // (DAY_S * 10**6))
@@ -46,7 +61,7 @@ class Arrival:
         samples = samples.append_column("_row", pa.array(secrets.randbits(62) + np.arange(len(samples))))
         return self._stamped(samples, np.full(len(samples), self.time // 3600))
 
-    def heartbeats(self, heartbeats: Sequence[Heartbeat]) -> pa.Table:
+    def heartbeats(self, heartbeats: Sequence[FilterReport]) -> pa.Table:
         times = to_times([beat.time for beat in heartbeats])
         reports = [msgspec.json.encode(beat).decode() for beat in heartbeats]
         table = pa.table([times, [beat.host for beat in heartbeats], reports], schema=HEARTBEATS)
@@ -56,6 +71,15 @@ class Arrival:
         constants = (self.site, pa.scalar(int(self.time * 1000) * 1000, TIME), self.imported)
         columns = [*(pa.repeat(value, len(table)) for value in constants), pa.array(periods.astype(np.int32))]
         return pa.table([*table.columns, *columns], names=table.column_names + BOOKKEEPING.names)
+
+
+def stored_events(events: pa.Table) -> pa.Table:
+    """Events as `STORED_EVENTS`, with labels and annotations as JSON text. `merge_events` reads it back."""
+    events = as_events(events)
+    columns = [
+        to_json(events[field.name]) if field.type == LABELS else events[field.name] for field in EVENTS
+    ]
+    return pa.table(columns, names=EVENTS.names).cast(STORED_EVENTS)
 
 
 def attribute_names(schema: pa.Schema) -> list[str]:

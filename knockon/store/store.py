@@ -12,15 +12,24 @@ from knockon.core.errors import InputError, did_you_mean
 from knockon.core.events import Event, Sample
 from knockon.core.rules import RULES_VERSION, RuleSet
 from knockon.sources.merge import merge_events
-from knockon.sources.options import Retention
-from knockon.sources.shapes import EVENTS, SAMPLE_KEYS, Heartbeat, events_table, samples_table
+from knockon.sources.shapes import EVENTS, SAMPLE_KEYS, events_table, samples_table
 from knockon.store.attributes import Attributes
 from knockon.store.location import Location, StoreError
-from knockon.store.records import HEARTBEATS, SAMPLES, Arrival, attribute_names, fit_attributes
+from knockon.store.records import (
+    HEARTBEATS,
+    SAMPLES,
+    STORED_EVENTS,
+    Arrival,
+    FilterReport,
+    attribute_names,
+    fit_attributes,
+    stored_events,
+)
+from knockon.store.retention import Retention
 from knockon.store.snapshot import Snapshot
 from knockon.store.table import Table, Transaction
 
-STORE_VERSION = 1
+STORE_VERSION = 2
 
 _MARKER = "knockon.json"
 _RULES = "rules.json"
@@ -30,13 +39,16 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
+_NEWEST = msgspec.json.encode(_Versioned(STORE_VERSION))
+
+
 class Store:
     """Delta tables on a folder or S3. Calls block, and may come from any thread. Times are epoch seconds."""
 
     def __init__(self, location: str | Path, create: bool = False) -> None:
         self.files = Location(location)
         self.location = self.files.address
-        shapes = {"events": EVENTS, "samples": SAMPLES, "heartbeats": HEARTBEATS}
+        shapes = {"events": STORED_EVENTS, "samples": SAMPLES, "heartbeats": HEARTBEATS}
         self.tables = {name: Table(self.files, name, shape) for name, shape in shapes.items()}
         self.derived = Attributes(self.files)
         self._sites_in_file: dict[str, dict[str, str]] = {}
@@ -45,7 +57,7 @@ class Store:
                 raise InputError(f"{location} is not a store; `knockon import` or `knockon serve` makes one")
             for table in self.tables.values():
                 table.create()
-            self.files.write(_MARKER, msgspec.json.encode(_Versioned(STORE_VERSION)))
+            self.files.write(_MARKER, _NEWEST)
 
     def __reduce__(self) -> tuple[type["Store"], tuple[str]]:
         return Store, (self.location,)
@@ -56,7 +68,7 @@ class Store:
         """Store them, unless the transaction's writer has already committed that version."""
         if len(events):
             table = events if isinstance(events, pa.Table) else events_table(events)
-            records = Arrival(site, time.time()).events(table)
+            records = Arrival(site, time.time()).events(stored_events(table))
             self.writable("events").append(lambda _: [records], transaction)
 
     def append_samples(
@@ -70,7 +82,7 @@ class Store:
             )
 
     def append_heartbeats(
-        self, heartbeats: Sequence[Heartbeat], site: str = "", transaction: Transaction | None = None
+        self, heartbeats: Sequence[FilterReport], site: str = "", transaction: Transaction | None = None
     ) -> None:
         if heartbeats:
             records = Arrival(site, time.time()).heartbeats(heartbeats)
@@ -78,12 +90,15 @@ class Store:
 
     def committed(self, table: str, writer: str) -> int | None:
         """The version of a writer's last transaction in a table."""
-        return self.writable(table).committed(writer)
+        self._marker()
+        return self.tables[table].committed(writer)
 
     def writable(self, table: str) -> Table:
-        # Where a mount has gone, deltalake would start a log in the bare folder and report success.
-        if self._read_versioned(_MARKER, STORE_VERSION) is None:
-            raise StoreError(f"the store at {self.location} is no longer there")
+        """A table to append to. This upgrades a store of version 1, which reading alone never changes."""
+        if self._marker() != _NEWEST:
+            # The marker keeps older programs out. The next append's own commit adds the new columns,
+            # which read as null until then, so the store is whole wherever the upgrade stops.
+            self.files.write(_MARKER, _NEWEST)
         return self.tables[table]
 
     def events(
@@ -108,9 +123,9 @@ class Store:
         if set(names) <= set(known):
             table = snapshot.read(SAMPLE_KEYS.names + names, since, until, hosts)
         else:
-            from knockon.store.sql import sample_batches
+            from knockon.store.views import sample_batches
 
-            table = sample_batches(self, names, since, until, hosts).read_all()
+            table = sample_batches(snapshot, self.derived.all(), names, since, until, hosts).read_all()
         if attributes is None:
             table = table.drop_columns([name for name in names if table[name].null_count == len(table)])
         return table.sort_by([("time", "ascending"), ("host", "ascending")])
@@ -137,11 +152,11 @@ class Store:
         self._sites_in_file = known
         return sites
 
-    def latest_heartbeats(self) -> list[Heartbeat]:
+    def latest_heartbeats(self) -> list[FilterReport]:
         reports = _latest(
             self.tables["heartbeats"].snapshot().read([*HEARTBEATS.names, "_arrived"]), "report"
         )
-        return [msgspec.json.decode(reports[host], type=Heartbeat) for host in sorted(reports)]
+        return [msgspec.json.decode(reports[host], type=FilterReport) for host in sorted(reports)]
 
     def write_rules(self, rules: RuleSet) -> None:
         self.files.write(_RULES, msgspec.json.encode(rules))
@@ -168,6 +183,12 @@ class Store:
         taken = {attribute.name.lower() for attribute in derived}
         sampled = [name for name in attribute_names(snapshot.schema) if name.lower() not in taken]
         return sampled, [attribute.name for attribute in derived if attribute.numeric]
+
+    def _marker(self) -> bytes:
+        # Where a mount has gone, deltalake would start a log in the bare folder and report success.
+        if (marker := self._read_versioned(_MARKER, STORE_VERSION)) is None:
+            raise StoreError(f"the store at {self.location} is no longer there")
+        return marker
 
     def _read_versioned(self, name: str, newest: int) -> bytes | None:
         if (document := self.files.read(name)) is None:

@@ -6,8 +6,9 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -17,7 +18,7 @@ from knockon.store.location import Location
 from knockon.store.snapshot import DataFile, Snapshot
 
 if TYPE_CHECKING:
-    from deltalake import DeltaTable, WriterProperties
+    from deltalake import DeltaTable
 
 Transaction = tuple[str, int]
 """A writer's id, and a version that grows with each of its appends."""
@@ -28,6 +29,9 @@ SMALL_FILE_BYTES = 16 << 20
 LARGE_FILE_BYTES = 64 << 20
 SMALL_FILES_TOLERATED = 8
 SETTLED_AFTER_S = 3600
+# Every commit lists the log, so it is kept short. A write fails if it outlasts both of these.
+LOG_KEPT_COMMITS = 300
+LOG_KEPT_S = 1800
 
 PARTITIONS = pa.schema([("_imported", pa.bool_()), ("_period", pa.int32())])
 BOOKKEEPING = pa.schema([("site", pa.string()), ("_arrived", TIME), *PARTITIONS])
@@ -35,7 +39,6 @@ BOOKKEEPING = pa.schema([("site", pa.string()), ("_arrived", TIME), *PARTITIONS]
 _PROPERTIES = {
     "delta.dataSkippingStatsColumns": "time,_arrived",
     "delta.checkpointInterval": "25",
-    "delta.logRetentionDuration": "interval 2 days",
     "delta.deletedFileRetentionDuration": "interval 6 hours",  # how long a reader may keep a snapshot
 }
 
@@ -108,6 +111,17 @@ class Table:
         while not self.append(records, (writer, (self.committed(writer) or 0) + 1)):
             pass
 
+    def delete_unlabelled(self, keys: pa.Table) -> None:
+        """Delete the events without labels that have one of these times, hosts and kinds."""
+        same = " AND ".join(f"stored.{name} = keys.{name}" for name in keys.column_names)
+        keys = keys.cast(pa.schema(map(self._columns.field, keys.column_names)))
+        with self._locks["write"], self._location.failures("write to"):
+            delta = self._current("write")
+            version = delta.version()
+            merge = delta.merge(keys, same, "keys", "stored", **_commit_options())
+            merge.when_matched_delete("stored.labels IS NULL").execute()
+            self._sync(range(version + 1, delta.version() + 1))
+
     def maintain(self, expired_before: dict[bool, float], by_host: bool, now: float) -> None:
         """Drop live (False) and imported (True) records that arrived before a time, then compact."""
         from deltalake.exceptions import CommitFailedError
@@ -123,13 +137,35 @@ class Table:
                 delta.vacuum(dry_run=False, full=True)
             except CommitFailedError:
                 pass  # Another node got there first, or added a column; the next round takes what is left.
+            self._trim_log(now)
+
+    def _trim_log(self, now: float) -> None:
+        """Delete old commits up to a checkpoint. deltalake can do so only by age, however many they are."""
+        files = self._location.listing(f"{self._name}/_delta_log")
+        versions = {file: int(file.base_name[:20]) for file in files if file.base_name[:20].isdecimal()}
+        newest = max(versions.values()) - LOG_KEPT_COMMITS
+        checkpoints = [
+            (version, file.base_name)
+            for file, version in versions.items()
+            if file.base_name.endswith(".checkpoint.parquet")
+            and version <= newest
+            and file.mtime.timestamp() < now - LOG_KEPT_S
+        ]
+        if not checkpoints:
+            return
+        first_kept, name = max(checkpoints)
+        self._location.sync(f"{self._name}/_delta_log/{name}")
+        for file in sorted(versions, key=versions.__getitem__):
+            if versions[file] < first_kept:
+                with suppress(FileNotFoundError):  # another node was quicker
+                    self._location.filesystem.delete_file(file.path)
 
     def _expire(self, delta: "DeltaTable", imported: bool, cutoff: float) -> None:
         if any(
             file.imported == imported and file.arrived[0] < cutoff for file in self._snapshot(delta).files
         ):
             moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(cutoff))
-            delta.delete(f"_imported = {imported} AND _arrived < '{moment}'", _writer_properties())
+            delta.delete(f"_imported = {imported} AND _arrived < '{moment}'", **_commit_options())
 
     def _compact(self, delta: "DeltaTable", by_host: bool, now: float) -> None:
         partitions: dict[tuple[bool, int], list[DataFile]] = defaultdict(list)
@@ -143,9 +179,9 @@ class Table:
             only = [("_imported", "=", str(imported).lower()), ("_period", "=", str(period))]
             # Sorting rewrites the whole partition, so a large one waits until it has stopped growing.
             if by_host and not imported and (settled or sum(file.size for file in files) < LARGE_FILE_BYTES):
-                delta.optimize.z_order(["host"], only, writer_properties=_writer_properties())
+                delta.optimize.z_order(["host"], only, **_commit_options())
             else:
-                delta.optimize.compact(only, LARGE_FILE_BYTES, writer_properties=_writer_properties())
+                delta.optimize.compact(only, LARGE_FILE_BYTES, **_commit_options())
 
     def _sync(self, versions: range) -> None:
         """deltalake leaves local files in the page cache, and a writer is about to forget what they hold."""
@@ -178,7 +214,7 @@ class Table:
     def _snapshot(self, delta: "DeltaTable") -> Snapshot:
         actions = pa.table(delta.get_add_actions(flatten=True))
         files = DataFile.listed(actions, self._location.path(self._name))
-        # A table of an older version lacks some columns, which read as null.
+        # Columns that a later version added read as null.
         fields = {field.name: field for field in (*_schema(delta), *self._columns)}
         stored = pa.schema([field for name, field in fields.items() if name not in PARTITIONS.names])
         return Snapshot(self._location, delta.version(), stored, files)
@@ -206,8 +242,8 @@ def _write(delta: "DeltaTable", tables: Iterator[pa.Table], transaction: Transac
             pa.RecordBatchReader.from_batches(first.schema, batches()),
             mode="append",
             schema_mode=None if set(first.column_names) == set(_schema(delta).names) else "merge",
-            writer_properties=_writer_properties(),
             commit_properties=deltalake.CommitProperties(app_transactions=marks),
+            **_commit_options(),
         )
     finally:
         if failures:  # deltalake would hand on only the text of the source's error
@@ -218,13 +254,16 @@ def _schema(delta: "DeltaTable") -> pa.Schema:
     return pa.schema(delta.schema().to_arrow())
 
 
-def _writer_properties() -> "WriterProperties":
-    from deltalake import ColumnProperties, WriterProperties
+def _commit_options() -> dict[str, Any]:
+    from deltalake import ColumnProperties, PostCommitHookProperties, WriterProperties
 
     counting = ColumnProperties(dictionary_enabled=False, encoding="DELTA_BINARY_PACKED")
-    return WriterProperties(
+    layout = WriterProperties(
         max_row_group_size=ROW_GROUP_ROWS,
         compression="SNAPPY",
         dictionary_page_size_limit=1 << 17,
         column_properties={"time": counting, "_row": counting},
     )
+    # Left on, this would go through the whole log again after every commit.
+    hooks = PostCommitHookProperties(cleanup_expired_logs=False)
+    return {"writer_properties": layout, "post_commithook_properties": hooks}

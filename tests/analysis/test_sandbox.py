@@ -1,13 +1,15 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import pyarrow as pa
 import pytest
 
-from knockon.analysis import sandbox, sealed
+from knockon.analysis import sandbox, sandbox_process
 from knockon.analysis.derive import derive, drop_attribute, set_value
 from knockon.analysis.sandbox import Sandbox
 from knockon.core.errors import InputError
 from knockon.core.events import Event, Sample
+from knockon.core.selectors import Selector
 
 
 @pytest.fixture
@@ -32,6 +34,35 @@ def test_a_project_sees_only_its_own_hosts_in_every_table(store, box):
     store.append_events([Event(99, "db1", "new")])
     assert seen("SELECT count(*) FROM events", hosts=None) == [4]
     assert box.tables(None)["samples"] == ["time", "host", "site", "cpu", "mem", "fleet_max", "idle"]
+
+
+def test_a_project_with_matchers_sees_its_alerts_on_any_host_and_no_other_label(store, box):
+    store.append_events(
+        [
+            Event(1, "web1", "slow", labels={"team": "pay"}, annotations={"summary": "ours"}),
+            Event(1, "web1", "slow", labels={"team": "hr"}, annotations={"summary": "theirs"}),
+            Event(2, "db2", "slow", labels={"team": "pay", "env": "prod"}),
+        ]
+    )
+
+    def seen(hosts, *selectors):
+        sql = "SELECT concat_ws(' ', host, labels['team'], annotations['summary']) FROM events ORDER BY 1"
+        return box.run(sql, hosts, selectors=selectors).table[0].to_pylist()
+
+    assert seen(["db1"]) == ["db1"]
+    assert seen(["db1"], Selector(("team=pay",))) == ["db1", "db2 pay", "web1 pay ours"]
+    assert seen([], Selector(("team=pay",), ("web*",))) == ["web1 pay ours"]
+    assert seen([], Selector(("alertname=restart", "host=db2"))) == ["db2"]
+    assert not len(box.run("FROM samples", [], selectors=[Selector(("team=pay",))]).table)
+
+
+def test_a_caller_adds_tables_which_are_made_only_when_named(box):
+    more = {"incidents": lambda: pa.table({"host": ["db1"]}), "rules": lambda: pa.table({"rule": ["own"]})}
+    sql = "SELECT event, rule FROM events JOIN incidents USING (host), rules"
+    assert box.run(sql, None, more=more).table.to_pylist() == [{"event": "restart", "rule": "own"}]
+    assert box.tables(None, more)["incidents"] == ["host"]
+    with pytest.raises(InputError, match="did you mean 'costly'"):
+        box.run("FROM costy", None, more={"costly": pytest.fail})
 
 
 def test_a_project_learns_no_name_of_an_attribute_that_only_others_have(store, box):
@@ -97,10 +128,14 @@ def test_only_a_select_over_the_tables_runs(box, tmp_path):
 
 
 def test_the_database_itself_is_sealed_behind_the_check_on_the_sql(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(sealed, "_checked", sealed.Syntax)
+    monkeypatch.setattr(
+        sandbox_process, "_checked", lambda database, sql, _: sandbox_process.Syntax(database, sql)
+    )
     (tmp_path / "private.csv").write_text("word\nhidden\n")
     with pytest.raises(InputError, match="disabled by configuration"):
-        sealed.answer(store, sandbox.Question(f"FROM read_csv('{tmp_path}/private.csv')", None, 9, 9))
+        sandbox_process.answer(
+            store, sandbox.Question(f"FROM read_csv('{tmp_path}/private.csv')", None, 9, 9)
+        )
 
 
 @pytest.mark.limit("SQL from the dashboard or API")

@@ -14,22 +14,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knockon.core.errors import InputError
-from knockon.core.events import SEVERITIES, Event, Sample
+from knockon.core.events import Event, Sample
 from knockon.sources.files import open_rows
 from knockon.sources.options import ReadOptions
-from knockon.sources.shapes import events_table, iter_events, iter_samples
+from knockon.sources.shapes import iter_events, iter_samples
 from knockon.sources.topology import read_topology
 from knockon.store import read_events, read_numbers, read_samples, source_kind, stream_rows
+from tests.sources.support import events_in
 from tests.support import outside_data
 
 CLEAN = "time,host,event\n2027-01-02T03:04:05Z,007,café\n2027-01-14T13:04:06Z,web3,5\n"
 FIRST, SECOND = 1798859045, 1799931846
 EXPECTED = [Event(FIRST, "007", "café"), Event(SECOND, "web3", "5")]
 RECORDS = [{"time": event.time, "host": event.host, "event": event.event} for event in EXPECTED]
-
-
-def events_in(source, **options):
-    return list(iter_events(read_events(source, ReadOptions(**options))))
 
 
 @pytest.mark.parametrize(
@@ -196,26 +193,6 @@ def test_an_open_event_has_no_end_however_the_export_marks_it(file):
     rows = "".join(f"{FIRST},a,e{index},{end},Fatal\n" for index, end in enumerate(ends))
     found = events_in(file("time,host,event,end,level\n" + rows))
     assert [(event.end, event.severity) for event in found] == [(None, "critical")] * len(ends)
-
-
-RECORD = st.builds(
-    lambda time, host, kind, severity, length: Event(time, host, kind, severity, length and time + length),
-    st.integers(0, 3),
-    st.sampled_from("ab"),
-    st.sampled_from("xyz"),
-    st.sampled_from(SEVERITIES),
-    st.none() | st.integers(1, 9),
-)
-
-
-@given(st.lists(RECORD, max_size=30))
-def test_records_of_one_event_become_one_row(records):
-    expected = []
-    for key in sorted({(each.time, each.host, each.event) for each in records}):
-        same = [each for each in records if (each.time, each.host, each.event) == key]
-        end = max((each.end for each in same if each.end), default=None)
-        expected.append(Event(*key, max((each.severity for each in same), key=SEVERITIES.index), end))
-    assert events_in(events_table(records)) == expected
 
 
 def test_rows_for_scoring_keep_their_text_and_their_count(file):

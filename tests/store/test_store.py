@@ -2,6 +2,7 @@ import asyncio
 import os
 import pickle
 import shutil
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,14 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, settings
+from msgspec.structs import replace
 
 from knockon.analysis.derive import derive
 from knockon.analysis.query import query
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Event, Item, Sample
 from knockon.core.rules import Rule, RuleSet
-from knockon.sources.options import ReadOptions, Retention
-from knockon.sources.shapes import TIME, Heartbeat, events_table, iter_events, iter_samples, samples_table
+from knockon.sources.merge import merge_events
+from knockon.sources.options import ReadOptions
+from knockon.sources.shapes import TIME, events_table, iter_events, iter_samples, samples_table
 from knockon.store import (
     Store,
     StoreError,
@@ -27,9 +31,14 @@ from knockon.store import (
     read_numbers,
 )
 from knockon.store import importing as importing_module
+from knockon.store import table as table_module
+from knockon.store.location import Location
+from knockon.store.records import FilterReport
+from knockon.store.retention import Retention
 from knockon.store.table import ROW_GROUP_ROWS
 from tests.aggregator.support import open_site
 from tests.daemons import eventually
+from tests.sources.support import RECORDS
 from tests.support import ROOT, run_knockon
 
 DAY = 86400
@@ -49,7 +58,9 @@ def test_what_is_written_is_read_back_and_an_end_joins_its_start(location):
     store.append_events([Event(10.25, "db1", "io", "info"), Event(2 * DAY, "web", "5xx")], site="eu")
     store.append_events([Event(10.25, "db1", "io", "critical", end=50)], site="eu")
     store.append_samples([Sample(1, "db1", {"cpu": 5}), Sample(2, "app", {"disk./var used": 7})], site="us")
-    store.append_heartbeats([Heartbeat(1, "db1", {"rare": 1}), Heartbeat(2, "db1", {"rare": 2})], site="us")
+    store.append_heartbeats(
+        [FilterReport(1, "db1", {"rare": 1}), FilterReport(2, "db1", {"rare": 2})], site="us"
+    )
     store.write_rules(
         RuleSet(rules=[Rule(antecedent=(Item(event="a"),), consequent=Item(event="b"), confidence=1)])
     )
@@ -58,7 +69,7 @@ def test_what_is_written_is_read_back_and_an_end_joins_its_start(location):
     again = Store(location)
     assert list(iter_events(again.events(until=DAY))) == [Event(10.25, "db1", "io", "critical", 50)]
     assert list(iter_samples(again.samples(hosts=["db1"]))) == [Sample(1, "db1", {"cpu": 5, "twice": 10})]
-    assert again.latest_heartbeats() == [Heartbeat(2, "db1", {"rare": 2})]
+    assert again.latest_heartbeats() == [FilterReport(2, "db1", {"rare": 2})]
     assert again.sites() == {"db1": "us", "web": "eu", "app": "us"}
     sql = "SELECT severity, epoch(\"end\"), site, rule FROM events, rules WHERE host = 'db1'"
     assert query(sql, location).fetchall() == [("critical", 50, "eu", "a → b")]
@@ -172,8 +183,8 @@ def test_a_folder_that_is_no_store_or_a_newer_one_is_refused(store, tmp_path):
         read_events(tmp_path)
     with pytest.raises(InputError, match="cannot use a path with"):
         Store(tmp_path / "copy [2]", create=True)
-    (tmp_path / "store" / "knockon.json").write_text('{"version": 2}')
-    with pytest.raises(InputError, match="has version 2"):
+    (tmp_path / "store" / "knockon.json").write_text('{"version": 3}')
+    with pytest.raises(InputError, match="has version 3"):
         Store(store.location, create=True)
 
 
@@ -181,9 +192,86 @@ def test_a_store_of_version_1_opens_whole():
     store = Store(ROOT / "tests" / "formats" / "store-v1")
     assert list(iter_events(store.events())) == [Event(60, "db1", "io_wait", "critical", 120)]
     assert list(iter_samples(store.samples())) == [Sample(60, "db1", {"cpu": 40, "idle": 60, "twice": 80})]
-    assert store.latest_heartbeats() == [Heartbeat(60, "db1", {"rare": 2})]
+    assert store.latest_heartbeats() == [FilterReport(60, "db1", {"rare": 2})]
     assert (store.committed("events", "journal"), store.sites()) == (2, {"db1": "eu"})
     assert list(map(str, store.rules().rules)) == ["db1 io_wait → web3 http_5xx"]
+
+
+LABELLED = Event(
+    90,
+    "cart-1",
+    "Down",
+    end=95,
+    lasting=True,
+    onset=30,
+    labels={"pod": "cart-1"},
+    annotations={"summary": "é"},
+)
+
+
+def test_a_store_of_version_2_opens_whole():
+    events = Store(ROOT / "tests" / "formats" / "store-v2").events()
+    assert list(iter_events(events)) == [Event(60, "db1", "io_wait", "critical", 120), LABELLED]
+
+
+@pytest.mark.parametrize("killed_at", [(Location, "write"), (table_module, "_write"), (Location, "sync")])
+def test_an_upgrade_that_is_killed_halfway_loses_nothing(tmp_path, monkeypatch, killed_at):
+    folder = shutil.copytree(ROOT / "tests" / "formats" / "store-v1", tmp_path / "store")
+    before = list(iter_events(Store(folder).events()))
+    assert query("SELECT labels, lasting FROM events", folder).fetchall() == [({}, False)]
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(*killed_at, lambda *_: sys.exit())
+        Store(folder).append_events([LABELLED])
+    assert list(iter_events(Store(folder).events())) == before
+
+    store = Store(folder)
+    store.append_events([LABELLED])
+    store.maintain(Retention(samples=None), now=time.time() + DAY)
+    assert list(iter_events(Store(folder).events())) == [*before, LABELLED]
+    assert (file_count(store, "events"), store.committed("events", "journal")) == (1, 2)
+    assert (folder / "knockon.json").read_text() == '{"version":2}'
+
+
+@settings(max_examples=15)
+@given(RECORDS)
+def test_the_store_and_sql_merge_records_as_files_do(tmp_path_factory, records):
+    store = Store(tmp_path_factory.mktemp("store"), create=True)
+    store.append_events(records)
+    expected = merge_events(events_table(records))
+    assert store.events() == expected
+    in_sql = query("FROM events", store).to_arrow_table()
+    assert len(in_sql) == len(expected)
+    assert list(iter_events(merge_events(in_sql))) == list(iter_events(expected))
+
+
+def test_importing_a_period_again_with_its_labels_does_not_double_it(location):
+    # As version 1 read them: both mount points were one alert, and the pod's was on the exporter.
+    old = [Event(1, "db1", "DiskFull", end=9), Event(2, "10.0.0.7", "Crash"), Event(2, "web1", "Crash")]
+    new = [
+        Event(1, "db1", "DiskFull", labels={"instance": "db1:9100", "mountpoint": "/"}),
+        Event(1, "db1", "DiskFull", end=5, labels={"instance": "db1:9100", "mountpoint": "/var"}),
+        Event(2, "cart-1", "Crash", labels={"instance": "10.0.0.7:8080", "pod": "cart-1"}),
+    ]
+    import_source(events_table(old), location)
+    imported = import_source(events_table(new), location)
+    assert str(imported) == "Imported 3 events, in place of 2 that had no labels."
+    assert [import_source(events_table(events), location).added for events in (old, new[1:])] == [0, 0]
+    assert list(iter_events(Store(location).events())) == [replace(new[0], end=9), *new[1:], old[2]]
+
+
+def test_the_log_stays_short_however_many_commits_were_made(location, monkeypatch):
+    monkeypatch.setattr(table_module, "LOG_KEPT_COMMITS", 1)
+    store = Store(location, create=True)
+    for batch in range(26):
+        store.append_events([Event(batch, "a", "x")], transaction=("j", batch))
+
+    def commits_after_upkeep(now):
+        store.maintain(now=now)
+        return sum(file.extension == "json" for file in store.files.listing("events/_delta_log"))
+
+    assert commits_after_upkeep(time.time()) > 26
+    assert commits_after_upkeep(time.time() + 3600) < 8
+    assert (len(Store(location).events()), Store(location).committed("events", "j")) == (26, 25)
 
 
 def test_importing_again_adds_only_what_is_new(location):

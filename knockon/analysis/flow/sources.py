@@ -21,10 +21,11 @@ from knockon.core.errors import InputError
 from knockon.sources import cells
 from knockon.sources.duck import literal
 from knockon.sources.reader import Reader
-from knockon.sources.shapes import EVENTS, TIME
+from knockon.sources.shapes import TIME
 from knockon.store import Store, read_events
 from knockon.store.reading import is_prometheus, open_reader
-from knockon.store.sql import Views, chosen, merged_events
+from knockon.store.records import stored_events
+from knockon.store.views import View, chosen, merged_events
 
 _LOSES_DIGITS = {pa.int64(): r"^[-+]?(0\d|\d{19})", pa.float64(): r"^[-+]?(0\d|\d{16})"}
 
@@ -43,11 +44,11 @@ def open_source(
         return f"FROM table_{name}"
     if source.store:
         store, table = Store(source.store), source.read or "events"
-        views = Views(database, store, suffix=f"_{name}")
+        view = View(database, store.tables[table].snapshot(), suffix=f"_{name}")
         if table == "events":
-            views.events()
+            view.events()
         else:
-            views.samples(store.derived.all())
+            view.samples(store.derived.all())
         since, until = source.options.span
         return f"FROM {table}_{name} WHERE {chosen(since, until, hosts)}"
     rows = _set_aside(database, _parsed(source))
@@ -75,7 +76,7 @@ def _parsed(source: Source) -> Iterable[Iterator[pa.Table]]:
     if is_prometheus(pattern):
         if source.read != "events":
             raise InputError('Prometheus needs read = "events"')
-        return [iter([read_events(pattern, source.options)])]
+        return [iter([stored_events(read_events(pattern, source.options))])]
     paths = [pattern]
     if not Path(pattern).exists():
         paths = sorted(glob.glob(str(Path(pattern).expanduser()), recursive=True))  # noqa: PTH207
@@ -85,7 +86,7 @@ def _parsed(source: Source) -> Iterable[Iterator[pa.Table]]:
         return (read_log(path, source.patterns) for path in paths)
     readers = (open_reader(path, source.options) for path in paths)
     if source.read == "events":
-        return ((chunk.cast(EVENTS) for chunk in reader.events()) for reader in readers)
+        return (map(stored_events, reader.events()) for reader in readers)
     if source.read == "samples":
         return (reader.samples() for reader in readers)
     opened = list(readers)

@@ -1,13 +1,13 @@
 """Thresholds inside a query. The agent's own detector decides; SQL only spares it the calm samples."""
 
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from functools import partial
 
 import duckdb
 from msgspec.structs import replace
 
 from knockon.core.errors import InputError, did_you_mean
+from knockon.core.globs import matches_any
 from knockon.core.thresholds import Detector, Threshold
 from knockon.sources.duck import identifier, literal
 
@@ -18,7 +18,7 @@ def threshold_events(
     """A query for the events that the thresholds find in a table of samples."""
     watches: list[tuple[Threshold, str]] = []
     for threshold in dict.fromkeys(thresholds):
-        matches = [name for name in attributes if fnmatchcase(name.lower(), threshold.attribute.lower())]
+        matches = [name for name in attributes if matches_any(name, [threshold.attribute])]
         if not matches:
             advice = did_you_mean(threshold.attribute, attributes)
             raise InputError(f"no column of numbers matches {threshold.attribute!r}; {advice}")
@@ -40,7 +40,7 @@ def _watch(table: str, function: str, index: int, threshold: Threshold, attribut
         calm = f"value > {_first(threshold.recover_above, threshold.below)!r}::DOUBLE"
     return f"""SELECT make_timestamptz(span[1]) AS time, host,
   {literal(threshold.event_for(attribute))} AS event, {literal(threshold.severity or "warning")} AS severity,
-  make_timestamptz(span[2]) AS "end"
+  make_timestamptz(span[2]) AS "end", make_timestamptz(span[3]) AS onset, true AS lasting
 FROM (
   SELECT host, unnest({function}({index}, list(micros ORDER BY micros), list(value ORDER BY micros))) AS span
   FROM (
@@ -54,13 +54,13 @@ FROM (
 def _spans(
     thresholds: list[Threshold], index: int, micros: list[int], values: list[float]
 ) -> list[list[int | None]]:
-    """The start and end of each event of one threshold on one host."""
+    """The start, end and onset of each event of one threshold on one host."""
     detector = Detector("", [replace(thresholds[index], attribute="value")])
     spans: list[list[int | None]] = []
     for moment, value in zip(micros, values, strict=True):
         for event in detector.observe(moment / 1e6, {"value": value}):
             if event.end is None:
-                spans.append([moment, None])
+                spans.append([moment, None, None if event.onset is None else round(event.onset * 1e6)])
             else:
                 spans[-1][1] = moment
     return spans

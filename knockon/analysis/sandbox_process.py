@@ -9,13 +9,12 @@ import duckdb
 import msgspec
 import pyarrow as pa
 
-from knockon.analysis.query import define_views
-from knockon.analysis.sandbox import MAX_ANSWER_BYTES, MAX_MEMORY_BYTES, Question, Reply
+from knockon.analysis.query import TABLES, define_tables
+from knockon.analysis.sandbox import MAX_ANSWER_BYTES, MAX_MEMORY_BYTES, Question, Reply, to_stream
 from knockon.analysis.syntax import Syntax, sql_errors
 from knockon.core.errors import InputError, KnockonError, did_you_mean
 from knockon.sources.duck import connect
 from knockon.store import Store, StoreError
-from knockon.store.sql import TABLES, Views
 
 _TABLE_FUNCTIONS = ("range", "generate_series", "unnest")
 _CATALOG = ("duckdb_", "pg_", "pragma_", "sqlite_")  # it would show the definitions of the views
@@ -27,36 +26,35 @@ def answer(store: Store, question: Question) -> bytes:
             f"SET memory_limit = '{MAX_MEMORY_BYTES * 5 // 8} B'; SET temp_directory = ''; "
             "SET enable_external_access = false; SET lock_configuration = true"
         )
-        syntax = _checked(database, question.sql)
-        derived = question.scope.derived if question.scope else store.derived.all()
-        define_views(Views(database, store, question.scope, sealed=True), derived, syntax)
+        syntax = _checked(database, question.sql, list(dict.fromkeys([*TABLES, *question.tables])))
+        define_tables(database, store, syntax, question.visible, sealed=True)
+        for name, stream in question.tables.items():
+            if stream:
+                database.register(name, pa.ipc.open_stream(stream).read_all())
         table = database.sql(question.sql).limit(question.max_rows).to_arrow_table()
     if table.nbytes > MAX_ANSWER_BYTES:
         raise InputError(f"the result is larger than {MAX_ANSWER_BYTES >> 20} MiB; select less")
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return bytes(sink.getvalue())
+    return to_stream(table)
 
 
-def _checked(database: duckdb.DuckDBPyConnection, sql: str) -> Syntax:
+def _checked(database: duckdb.DuckDBPyConnection, sql: str, tables: list[str]) -> Syntax:
     syntax = Syntax(database, sql)
     if syntax.error and "Only SELECT" not in syntax.error:
         raise InputError(syntax.error)
     if len(syntax.statements) != 1:
         raise InputError("only one SELECT at a time can run here")
-    if name := min(syntax.tables - set(TABLES), default=None):
-        raise InputError(f"there is no table {name!r}; {did_you_mean(name, TABLES)}")
+    if name := min(syntax.tables - set(tables), default=None):
+        raise InputError(f"there is no table {name!r}; {did_you_mean(name, tables)}")
     # A WITH in one corner of the query could lend its name to a catalog's table in another.
     names = [node["table_name"] for node in syntax.find("BASE_TABLE")]
     for name in names + [node["function_name"] for node in syntax.find("FUNCTION")]:
         if name.lower().startswith(_CATALOG) and name.lower() != "pg_typeof":
-            raise InputError(f"{name} is not available here; the tables are {', '.join(TABLES)}")
+            raise InputError(f"{name} is not available here; the tables are {', '.join(tables)}")
     if any(node["schema_name"] for node in syntax.find("BASE_TABLE")):
-        raise InputError(f"name a table without a schema; the tables are {', '.join(TABLES)}")
+        raise InputError(f"name a table without a schema; the tables are {', '.join(tables)}")
     for node in syntax.find("TABLE_FUNCTION"):
         if (name := node["function"].get("function_name")) not in _TABLE_FUNCTIONS:
-            raise InputError(f"{name} is not available here; the tables are {', '.join(TABLES)}")
+            raise InputError(f"{name} is not available here; the tables are {', '.join(tables)}")
     return syntax
 
 
