@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
@@ -24,6 +24,17 @@ from sqlalchemy.dialects import postgresql, sqlite
 from knockon.core.errors import KnockonError
 
 Values = Mapping[str, Any]
+
+
+class _TransactionWords(NamedTuple):
+    begin: str
+    begin_reading: str
+    commit: str
+
+
+_SQLITE = _TransactionWords("BEGIN IMMEDIATE", "BEGIN", "COMMIT")
+# After a failed statement, COMMIT alone would roll back and report success.
+_POSTGRES = _TransactionWords("BEGIN", "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "SELECT; COMMIT")
 
 
 class DatabaseError(KnockonError):
@@ -45,6 +56,7 @@ class Database:
     ) -> None:
         self.connection, self.path, self.require_active = connection, path, require_active
         self._is_sqlite = connection.dialect.name == "sqlite"
+        self._words = _SQLITE if self._is_sqlite else _POSTGRES
         self._lock = threading.RLock()
         self._in_transaction = False
 
@@ -53,22 +65,25 @@ class Database:
     ) -> CursorResult[Any]:
         """Run a statement, once for each of a list of values. Outside a transaction it commits at once."""
         with self._lock:
-            self.require_active()
+            self._require_usable()
             return self.connection.execute(statement, values)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All that is executed inside is stored when it ends, or none of it. An inner one joins the outer."""
+    def transaction(self, read_only: bool = False) -> Iterator[None]:
+        """All that is executed inside is stored when it ends, or none of it. An inner one joins the outer.
+
+        One that is `read_only` sees the tables as they are at one moment, and holds up no writer.
+        """
         with self._lock:
             if self._in_transaction:
                 yield
                 return
-            self.require_active()
-            self.connection.exec_driver_sql("BEGIN IMMEDIATE" if self._is_sqlite else "BEGIN")
+            self._require_usable()
+            self.connection.exec_driver_sql(self._words.begin_reading if read_only else self._words.begin)
             self._in_transaction = True
             try:
                 yield
-                self.connection.exec_driver_sql("COMMIT")
+                self.connection.exec_driver_sql(self._words.commit)
             except BaseException:
                 self._roll_back()
                 raise
@@ -101,6 +116,11 @@ class Database:
     def close(self) -> None:
         with self._lock, suppress(DatabaseError):
             self.connection.close()
+
+    def _require_usable(self) -> None:
+        self.require_active()
+        if self.connection.invalidated or self.connection.closed:
+            raise DatabaseError("the connection to the database was lost")
 
     def _roll_back(self) -> None:
         if self.connection.invalidated:
