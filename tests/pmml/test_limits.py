@@ -208,7 +208,7 @@ def test_an_output_of_rank_10000():
 @pytest.mark.limit("numbers that Lag and hidden Markov models keep for each host")
 def test_300000_numbers_of_history():
     model = expression_model('<Lag field="x" n="299999"/>', X)  # It keeps a count of rows too.
-    assert model.predict_batch({"x": np.arange(100_001)})["result"][-3:].to_pylist() == [None, 0, 1]
+    assert model.predict_batch({"x": np.arange(300_001)})["result"][-3:].to_pylist() == [None, 0, 1]
     model = expression_model('<Lag field="x" n="299999" aggregate="median"/>', X)
     assert model.predict_batch({"x": -np.arange(10_001)})["result"][-1].as_py() == -4_999.5
     refused(expression_document(apply("+", *['<Lag field="x" n="150000"/>'] * 2), X), "300,000 numbers")

@@ -12,7 +12,7 @@ from knockon.engine.arrays import Array, Flags, Floats, Integers
 from knockon.scoring.models.features import ANY_EVENT, Feature, is_windowed
 from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import events_table
-from knockon.store.reading import Source, is_store, open_reader, read_events, read_samples, source_kind
+from knockon.store import Source, is_store, open_reader, read_events, read_samples, source_kind
 
 
 class Series(NamedTuple):
