@@ -8,13 +8,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
-import aiomqtt
-
 from knockon.agent.settings import AgentSettings
 from knockon.agent.spool import Shipment, Spool
 from knockon.core import wire
 from knockon.core.daemon import Trouble, back_off, race, wait_at_most
-from knockon.core.mqtt import Connection
+from knockon.core.mqtt import MqttClient, MqttConnection
 from knockon.core.thresholds import Detector
 
 _FIRST_PATIENCE_S = 4
@@ -44,7 +42,7 @@ class Uplink:
         self._spool = spool
         self._detector = detector
         self._assign = assign
-        self._connection = Connection(settings.broker, settings.mqtt, default_username=settings.host)
+        self._connection = MqttConnection(settings.broker, settings.mqtt, default_username=settings.host)
         self._trouble = Trouble("admin node")
         self._work = asyncio.Event()
         self._answered = asyncio.Event()
@@ -74,12 +72,12 @@ class Uplink:
         if self._connection.trouble.message is None:
             await wait_at_most(_GOODBYE_S, self._idle)
 
-    async def _converse(self, client: aiomqtt.Client) -> None:
-        await client.subscribe([(wire.DOWN + self._settings.host, 0), (wire.EVERYONE, 0)])
+    async def _converse(self, client: MqttClient) -> None:
+        await client.subscribe(wire.DOWN + self._settings.host, wire.EVERYONE)
         self._report_in()
         await race(self._send(client), self._listen(client))
 
-    async def _send(self, client: aiomqtt.Client) -> NoReturn:
+    async def _send(self, client: MqttClient) -> NoReturn:
         failures = 0
         while True:
             await self._work.wait()
@@ -100,10 +98,11 @@ class Uplink:
                 self.beat()
             self.wake()
 
-    async def _listen(self, client: aiomqtt.Client) -> None:
-        async for message in client.messages:
+    async def _listen(self, client: MqttClient) -> NoReturn:
+        while True:
+            _, payload = await client.receive()
             try:
-                answer = wire.decode_answer(message.payload)
+                answer = wire.decode_answer(payload)
             except wire.Malformed as error:
                 log.warning(f"ignored from the broker: {error}")
                 continue
