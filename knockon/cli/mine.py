@@ -23,11 +23,11 @@ log = logging.getLogger(__name__)
 @click.option("--window", type=DURATION, default="10m", help="How long after its cause an effect may start.")
 @click.option(
     "--by",
-    type=click.Choice(["host-event", "event"], case_sensitive=False),
-    default="host-event",
-    help="Rules between particular hosts' events, or between kinds of event on any host.",
+    type=click.Choice(["all", "host-event", "event"], case_sensitive=False),
+    default="all",
+    help="Search every level, or only rules between particular hosts' events, or between kinds on a host.",
 )
-@click.option("--topology", metavar="FILE", help="A CSV of neighbouring hosts, for --by event.")
+@click.option("--topology", metavar="FILE", help="A CSV of neighbouring hosts, on which a rule may land.")
 @click.option("--top", type=int, metavar="K", help="Only the K strongest rules.")
 @click.option(
     "--effect", metavar="GLOB", help="Only rules whose effect's event, host, or 'host event' matches."

@@ -15,9 +15,9 @@ from knockon.core.progress import Progress, no_progress
 from knockon.core.rules import By, RuleSet
 from knockon.core.times import parse_duration
 from knockon.engine import Engine, open_engine
-from knockon.miner.rules.held import what_is_held
+from knockon.miner.rules.parameters import SECOND, Parameters
 from knockon.miner.rules.run import Run
-from knockon.miner.rules.search import SECOND, Search
+from knockon.miner.rules.summarise.held import what_is_held
 from knockon.sources.options import ReadOptions
 from knockon.sources.topology import read_topology
 from knockon.store import Source, event_periods
@@ -29,7 +29,7 @@ def mine(
     source: Source,
     window: str | float = "10m",
     *,
-    by: By = "host-event",
+    by: By = "all",
     topology: str | Path | Iterable[tuple[str, str]] | None = None,
     top: int | None = None,
     effect: str | None = None,
@@ -45,20 +45,20 @@ def mine(
     `reading` takes `since`, `until` and the other fields of `ReadOptions`. `recall` is called first
     if the run needs events that agents are holding.
     """
-    search = Search(round(parse_duration(window) * SECOND), by, min_count)
+    parameters = Parameters(round(parse_duration(window) * SECOND), by, min_count)
     options = ReadOptions(**reading)
     if top is not None and top < 1:
         raise InputError("--top must be 1 or more")
     if topology is not None and by != "event":
         raise InputError("--topology needs --by event; without it, every pair of hosts is tried")
     neighbours = read_topology(topology) if isinstance(topology, str | Path) else list(topology or ())
-    held = what_is_held(source, search, options)
+    held = what_is_held(source, parameters, options)
     if held and recall:
         recall()
-        held = what_is_held(source, search, options)
+        held = what_is_held(source, parameters, options)
     with open_engine(cluster) as engine:
         folder = None if summaries is None else Path(summaries).absolute()
-        found = Run(event_periods(source, options), search, engine, neighbours, folder, progress).rules()
+        found = Run(event_periods(source, options), parameters, engine, neighbours, folder, progress).rules()
     if effect is not None and found.rules:
         everything = len(found.rules)
         found.rules = [rule for rule in found.rules if _matches(rule.consequent, effect)]

@@ -15,8 +15,8 @@ from knockon.core.progress import Progress
 from knockon.core.settings import decode_value
 from knockon.learn import train
 from knockon.miner.rules import mine
-from knockon.miner.rules.held import what_is_held
-from knockon.miner.rules.search import SECOND, Search
+from knockon.miner.rules.parameters import SECOND, Parameters
+from knockon.miner.rules.summarise.held import what_is_held
 from knockon.server.jobs.tasks import (
     MODEL_FILE,
     RULES_FILE,
@@ -85,7 +85,7 @@ def _mine(order: Order, task: Mine, server: _Server) -> Finished:
     if not is_store(source):
         source = read_events(source, options)
     elif order.hosts is not None:
-        if what_is_held(source, Search(round(task.window * SECOND), task.by, task.min_count), options):
+        if what_is_held(source, Parameters(round(task.window * SECOND), task.by, task.min_count), options):
             server.recall()
         source = Store(source).events(*options.span, hosts=_own_hosts(order))
     rules = mine(

@@ -69,7 +69,7 @@ def test_csv_has_a_row_for_each_rule_and_no_formulas(alerts):
 )
 def test_rules_can_be_narrowed(alerts, choice):
     [rule] = json.loads(mine(alerts, "--format", "json", *choice).stdout)["rules"]
-    assert rule["consequent"] == {"host": "web3", "event": "http_5xx"}
+    assert rule["consequent"] == {"host": "web3", "event": "http_5xx", "labels": {}}
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import knockon
 from knockon.agent.filter import is_worth_sending
 from knockon.agent.settings import FilterSettings
 from knockon.core.wire import Occurrence
-from knockon.sources.shapes import Heartbeat
 from knockon.store import Store, import_source
+from knockon.store.records import FilterReport
 from tests.miner.rules.stories import DAY, START, Story, said
 
 
@@ -32,7 +32,7 @@ def test_the_result_is_the_same_with_the_agents_filter_as_without():
 def store_with_held_events(folder):
     store = Store(folder, create=True)
     import_source(Story().table(), store)
-    store.append_heartbeats([Heartbeat(START, "db1", {"blip": 4, "blink": 1}, horizon_s=30 * DAY)])
+    store.append_heartbeats([FilterReport(START, "db1", {"blip": 4, "blink": 1}, horizon_s=30 * DAY)])
     return store
 
 
@@ -50,7 +50,7 @@ def test_held_events_are_recalled_before_the_store_is_read(tmp_path):
         held = Story(hosts=0, seed=1)
         held.follows("db1 blink", held.happens("db1 blip", 4), lag=30, chance=1, spread=0.01)
         import_source(held.table(), store)
-        store.append_heartbeats([Heartbeat(START + 1, "db1", {})])
+        store.append_heartbeats([FilterReport(START + 1, "db1", {})])
 
     found = knockon.mine(store, min_count=3, recall=recall)
     assert (said(found), found.notes) == ({"db1 blip → db1 blink"}, [])

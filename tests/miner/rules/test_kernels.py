@@ -8,9 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from knockon.miner.rules import bursts, lags, pairs
-from knockon.miner.rules.episodes import episodes_of
-from knockon.miner.rules.mixture import Source, select
+from knockon.miner.rules.background import bursts
+from knockon.miner.rules.background.episodes import episodes_of
+from knockon.miner.rules.fit import lags
+from knockon.miner.rules.fit.mixture import Component, select
+from knockon.miner.rules.screen import pair_counts as pairs
 
 times = st.lists(st.integers(0, 300), max_size=40).map(lambda values: np.array(sorted(values), np.int64))
 
@@ -67,7 +69,7 @@ def test_the_screen_scores_pairs_as_a_double_loop_would(backwards, tile, monkeyp
     random, window, duration = np.random.default_rng(0), 1600, 200_000
     items = random.permutation(np.repeat(np.arange(8), totals := np.arange(8) * 5 + 10)).astype(np.int32)
     when = np.sort(random.integers(duration // 50, size=len(items))) * 50
-    stream = pairs.Stream(np.arange(8, dtype=np.uint64), totals, when, items, duration)
+    stream = pairs.EpisodeStream(np.arange(8, dtype=np.uint64), totals, when, items, duration)
     naive = {}
     for item in range(8):
         lag = (when - when[items == item, None]) * (-1 if backwards else 1)
@@ -86,7 +88,7 @@ def test_the_screen_scores_pairs_as_a_double_loop_would(backwards, tile, monkeyp
 
 def test_of_two_sources_that_explain_the_same_starts_the_sharper_stays():
     def source(rows, density, price):
-        return Source(np.array([rows]), np.arange(rows), np.full(rows, density), price, np.zeros(1))
+        return Component(np.array([rows]), np.arange(rows), np.full(rows, density), price, np.zeros(1))
 
     background, sharp, blunt = select([source(100, 1e-3, 0), source(30, 1.0, 10), source(30, 0.5, 10)], 100)
     assert blunt is None

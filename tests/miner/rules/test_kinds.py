@@ -3,7 +3,7 @@ import csv
 import pytest
 
 import knockon
-from knockon.miner.rules import lanes
+from knockon.miner.rules.levels import lanes
 from knockon.miner.simulate import Fleet, score_rules, simulate
 from tests.miner.rules.stories import Story, said
 from tests.support import outside_data

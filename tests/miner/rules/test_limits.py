@@ -8,8 +8,8 @@ import pytest
 
 import knockon
 from knockon.engine import ThreadEngine
+from knockon.miner.rules.parameters import MINUTE, Parameters
 from knockon.miner.rules.run import Run
-from knockon.miner.rules.search import MINUTE, Search
 from knockon.store import Period
 from tests.miner.rules.stories import DAY, START, Story, said
 
@@ -131,7 +131,7 @@ def test_past_40_million_events_the_days_go_by_way_of_the_disk_and_leave_nothing
     files = set()
     found = Run(
         list(map(period, range(40))),
-        Search(10 * MINUTE, "host-event", 5),
+        Parameters(10 * MINUTE, "host-event", 5),
         ThreadEngine(),
         progress=lambda *_: files.update(tmp_path.rglob("*.npz")),
     ).rules()

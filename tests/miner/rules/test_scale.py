@@ -13,15 +13,17 @@ import knockon
 from knockon.core.events import Event
 from knockon.core.rules import read_rules
 from knockon.engine import ThreadEngine, open_engine
-from knockon.miner.rules import between_items, run, screen, shards, shelf
-from knockon.miner.rules.search import MINUTE, Search
+from knockon.miner.rules import run
+from knockon.miner.rules.fit import series_rules, shards
+from knockon.miner.rules.parameters import MINUTE, Parameters
+from knockon.miner.rules.screen import spans
+from knockon.miner.rules.summarise import summary_cache
 from knockon.miner.simulate import Fleet, score_rules, simulate
 from knockon.store import Store, event_periods, import_source
-from knockon.store.parts import Period
 from tests.miner.rules.stories import DAY, START
 from tests.support import ROOT
 
-SEARCH = Search(10 * MINUTE, "host-event", 5)
+PARAMETERS = Parameters(10 * MINUTE, "all", 5)
 
 
 def stored(folder, events):
@@ -32,7 +34,7 @@ def stored(folder, events):
 
 @pytest.fixture
 def week_by_week(monkeypatch):
-    monkeypatch.setattr(screen, "WHOLE_HISTORY_PAIRS", 0)
+    monkeypatch.setattr(spans, "WHOLE_HISTORY_PAIRS", 0)
 
 
 @settings(max_examples=8)
@@ -47,11 +49,11 @@ def test_any_division_of_the_work_gives_the_same_result(seed, by, slots, shard_e
     events, truth = simulate(Fleet(hosts=20, days=23, seed=seed, by=by, clock_s=clock_s, cron_per_host=1))
     options = {"by": by, "topology": truth.topology or None}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(screen, "WHOLE_HISTORY_PAIRS", 0 if seed % 2 else 1e9)
+        patch.setattr(spans, "WHOLE_HISTORY_PAIRS", 0 if seed % 2 else 1e9)
         whole = knockon.mine(events, cluster=ThreadEngine(1), **options)
         patch.setattr(shards, "SHARD_EVENTS", shard_events)
         patch.setattr(shards, "MIXED_EVENTS", 0 if slots % 2 else 1e9)
-        patch.setattr(between_items, "WAVE_EVENTS", 3 * shard_events)
+        patch.setattr(series_rules, "WAVE_EVENTS", 3 * shard_events)
         assert knockon.mine(events, cluster=ThreadEngine(slots), **options) == whole
     assert whole.rules
 
@@ -79,7 +81,7 @@ def test_a_history_too_large_to_hold_goes_by_way_of_the_disk_and_leaves_nothing(
 
 
 def test_screening_week_by_week_finds_the_planted_rules(week_by_week, monkeypatch):
-    monkeypatch.setattr(screen, "SPAN_EVENTS", 60_000)
+    monkeypatch.setattr(spans, "SPAN_EVENTS", 60_000)
     events, truth = simulate(Fleet(hosts=50, days=35, seed=1))
     assert score_rules(knockon.mine(events), truth).f1 >= 0.95
 
@@ -91,7 +93,9 @@ def resumed(store, folder):
     def watched(period):
         return replace(period, read=lambda: read.append((period.start - START) / DAY) or period.read())
 
-    found = run.Run(list(map(watched, event_periods(store))), SEARCH, ThreadEngine(), folder=folder).rules()
+    found = run.Run(
+        list(map(watched, event_periods(store))), PARAMETERS, ThreadEngine(), folder=folder
+    ).rules()
     return found, sorted(read)
 
 
@@ -131,17 +135,19 @@ def test_a_damaged_summary_is_made_anew_and_an_expired_one_is_deleted(tmp_path):
 def test_a_newer_knockons_summaries_are_refused(tmp_path, monkeypatch):
     events, _ = simulate(Fleet(hosts=3, days=1))
     knockon.mine(events, summaries=tmp_path)
-    monkeypatch.setattr(shelf, "SUMMARIES_VERSION", shelf.SUMMARIES_VERSION - 1)
+    monkeypatch.setattr(summary_cache, "SUMMARIES_VERSION", summary_cache.SUMMARIES_VERSION - 1)
     with pytest.raises(knockon.InputError, match="newer knockon"):
         knockon.mine(events, summaries=tmp_path)
 
 
-def test_version_1_summaries_give_the_version_1_rules_file(tmp_path):
+def test_version_1_summaries_are_made_anew(tmp_path):
     folder = shutil.copytree(ROOT / "tests/formats/summaries-v1", tmp_path / "summaries")
-    day = Period(START, START + DAY, 100, "fixture", read=lambda: pytest.fail("the summary was not used"))
-    [found] = run.Run([day], SEARCH, ThreadEngine(), folder=folder).rules().rules
+    events, _ = simulate(Fleet(hosts=3, days=1))
+    day = replace(event_periods(events)[0], fingerprint="fixture")
+    assert run.Run([day], PARAMETERS, ThreadEngine(), folder=folder).rules().history.events == day.rows
+
+
+def test_a_version_1_rules_file_is_read_whole():
     kept = read_rules(ROOT / "tests/formats/rules-v1/rules.json")
-    assert [(str(rule), rule.count, rule.lifetime) for rule in kept.rules] == [
-        (str(found), found.count, found.lifetime)
-    ]
-    assert [schedule.period_s for schedule in kept.schedules] == [3600]
+    assert [(rule.shared, rule.count > 0, rule.hold_s) for rule in kept.rules] == [((), True, 0)]
+    assert [(schedule.period_s, schedule.days) for schedule in kept.schedules] == [(3600, None)]

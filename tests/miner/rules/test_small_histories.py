@@ -6,7 +6,7 @@ from tests.miner.rules.stories import Story, said
 
 @pytest.mark.parametrize("by", ["host-event", "event"])
 @pytest.mark.parametrize("period", [120, 300, 1000, 3600, 86400])
-def test_a_file_of_two_items_in_lockstep_gives_their_rule_and_a_caution(period, by):
+def test_a_file_of_two_items_periodic_cause_gives_their_rule_and_a_caution(period, by):
     story = Story(hosts=0)
     story.happens("db slow", story.happens("db full", np.arange(20) * period) + 30)
     found = story.mine(by=by)

@@ -1,0 +1,1 @@
+"""Stage 2: what explains a start without a rule: load, repeats, schedules and storms."""

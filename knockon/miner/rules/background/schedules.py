@@ -1,0 +1,245 @@
+"""Items that come by the clock."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from knockon.core.events import Item, Severity
+from knockon.core.rules import Lifetime, Schedule
+from knockon.engine.arrays import Flags, Floats, Integers
+from knockon.engine.kernels import kernel
+from knockon.miner.rules.background.episodes import clock_ticks
+from knockon.miner.rules.parameters import DAY, HOUR, MINUTE, SECOND, Times, moment
+
+ROUND_PERIODS = np.array(
+    [minutes * MINUTE for minutes in (1, 2, 5, 10, 15, 20, 30)]
+    + [hours * HOUR for hours in (1, 2, 3, 4, 6, 8, 12)]
+    + [DAY, 7 * DAY],
+    np.float64,
+)
+REPEAT_GAP = 20 * SECOND
+MIN_RELIABILITY = 0.6
+MAX_SCHEDULES = 4  # of one item
+QUARTILE_RANGES = 3  # in a tolerance
+PHASE_BINS = 128  # a power of 2
+LOOSE_TOLERANCE = 0.4  # of the period
+LOOSE_RELIABILITY = 0.9
+ROUNDNESS = 5.0  # nats by which an odd period must beat a round one
+
+
+class Timetable(NamedTuple):
+    place: int  # of its item
+    period: float
+    phase: float
+    tolerance: float
+    kept: int  # the ticks at which the item came
+    ticks: int
+    first: int
+    last: int
+
+
+def find_schedules(
+    times: Times, bounds: Integers, min_count: int, evidence: float
+) -> tuple[list[Timetable], Flags]:
+    """The schedules of each list of starts, and which starts they account for."""
+    table, scheduled = _find_all(times, bounds, clock_ticks(times, bounds), min_count, evidence)
+    rows = table[table[:, 1] > 0].tolist()
+    return [Timetable(int(row[0]), row[1], row[2], row[3], *map(int, row[4:])) for row in rows], scheduled
+
+
+def as_schedule(table: Timetable, item: Item, severity: Severity) -> Schedule:
+    """A timetable as the rules file has it."""
+    return Schedule(
+        host=item.host,
+        event=item.event,
+        labels=item.labels,
+        period_s=table.period / SECOND,
+        phase_s=round(table.phase) / SECOND,
+        tolerance_s=math.ceil(table.tolerance / SECOND),
+        count=table.kept,
+        reliability=round(min(1, table.kept / table.ticks), 4),
+        lifetime=Lifetime(moment(table.first), moment(table.last)),
+        severity=severity,
+    )
+
+
+@kernel
+def _find_all(
+    times: Times, bounds: Integers, ticks: Integers, min_count: int, evidence: float
+) -> tuple[Floats, Flags]:
+    table = np.zeros(((len(bounds) - 1) * MAX_SCHEDULES, 8))
+    scheduled = np.zeros(len(times), np.bool_)
+    left = np.empty(len(times), np.int64)
+    for place in range(len(bounds) - 1):
+        for row in table[place * MAX_SCHEDULES : (place + 1) * MAX_SCHEDULES]:
+            count = 0
+            for at in range(bounds[place], bounds[place + 1]):
+                if not scheduled[at] and (at == bounds[place] or times[at] - times[at - 1] > REPEAT_GAP):
+                    left[count] = times[at]
+                    count += 1
+            if count < min_count or not _best_schedule(left[:count], ticks[place], min_count, evidence, row):
+                break
+            row[0], period, phase, tolerance = place, row[1], row[2], row[3]
+            # Stragglers count too: left alone, they would seem to follow other jobs.
+            reach = min(max(2 * tolerance, 30 * SECOND, ticks[place] + 2 * SECOND), LOOSE_TOLERANCE * period)
+            for at in range(bounds[place], bounds[place + 1]):
+                repeat = at > bounds[place] and scheduled[at - 1] and times[at] - times[at - 1] <= REPEAT_GAP
+                scheduled[at] |= repeat or abs(_off(times[at], period, phase)) <= reach
+    return table, scheduled
+
+
+@kernel
+def _best_schedule(times: Times, tick: int, min_count: int, evidence: float, best: Floats) -> bool:
+    span, needed = times[-1] - times[0], evidence
+    for period in ROUND_PERIODS:
+        if (min_count - 1.5) * period < span and span < 5 * len(times) * period:
+            needed = _try_period(times, period, tick, min_count, needed, best)
+    odd = _usual_gap(times)
+    for unit in (float(MINUTE), float(SECOND), 1.0):
+        if odd > 0:
+            bar = 1.1 * needed + ROUNDNESS if needed > evidence else needed
+            score = _try_period(times, np.rint(odd / unit) * unit, tick, min_count, bar, best)
+            needed = score if score > bar else needed
+    for period in ROUND_PERIODS:
+        if needed == evidence and 0.8 * span < len(times) * period < 1.5 * span:
+            needed = _try_loosely(times, period, needed, best)
+    return needed > evidence
+
+
+@kernel
+def _try_period(times: Times, period: float, tick: int, min_count: int, needed: float, best: Floats) -> float:
+    """Write this period's timetable to `best` if its evidence passes `needed`; return the higher."""
+    phase, reach = _fullest_arc(times, period, min_count)
+    if reach == 0:
+        return needed
+    reach = max(reach, min(1.5 * tick, period / 4))
+    offsets = np.empty(len(times))
+    count = 0
+    for time in times:
+        offsets[count] = _off(time, period, phase)
+        count += abs(offsets[count]) <= reach
+    near = np.sort(offsets[:count])
+    phase = (phase + near[count // 2]) % period
+    tolerance = min(QUARTILE_RANGES * (near[3 * count // 4] - near[count // 4]) + 2 * SECOND, period / 6)
+    # On a coarse clock most starts share one stamp, and the rest are a whole tick off.
+    a_tick_off = 0
+    for offset in near:
+        a_tick_off += abs(abs(offset - near[count // 2]) - tick) <= SECOND
+    if a_tick_off > 0.02 * count:
+        tolerance = max(tolerance, min(tick + 2 * SECOND, period / 4))
+    kept = beside = first = last = 0
+    for time in times:
+        off = abs(_off(time, period, phase))
+        if off > tolerance:
+            beside += off <= 3 * tolerance
+        elif kept == 0 or time - last > period / 2:
+            first, last, kept = time if kept == 0 else first, time, kept + 1
+    ticks = round((last - first) / period) + 1
+    width = max(2 * tolerance, tick)
+    chance = 1 - math.exp(-max(len(times) * width / (times[-1] - times[0]), beside / 2 / ticks))
+    reliability = kept / ticks
+    if kept < min_count or reliability < max(MIN_RELIABILITY, chance) or 2 * beside > kept + 2:
+        return needed
+    score = _evidence(kept, ticks, chance)
+    if score > needed:
+        best[1], best[2], best[3], best[4] = period, phase, tolerance, kept
+        best[5], best[6], best[7] = ticks, first, last
+    return max(score, needed)
+
+
+@kernel
+def _try_loosely(times: Times, period: float, needed: float, best: Floats) -> float:
+    """The same for a job whose delay fills much of its period: it has no peak, but comes once in each."""
+    across = along = 0.0
+    for time in times:
+        angle = math.tau * _off(time, period, 0.0) / period
+        across, along = across + math.sin(angle), along + math.cos(angle)
+    phase, tolerance = math.atan2(across, along) / math.tau % 1 * period, LOOSE_TOLERANCE * period
+    kept = first = last = 0
+    latest_tick = -math.inf
+    for time in times:
+        off = _off(time, period, phase)
+        if abs(off) <= tolerance and time - off > latest_tick + period / 2:
+            first, last, kept, latest_tick = time if kept == 0 else first, time, kept + 1, time - off
+    ticks = max(kept, round((times[-1] - times[0]) / period) + 1)
+    chance = 1 - math.exp(-len(times) * 2 * tolerance / (times[-1] - times[0]))
+    score = _evidence(kept, ticks, chance) if kept >= max(LOOSE_RELIABILITY, chance) * ticks else 0.0
+    if score <= needed:
+        return needed
+    best[1], best[2], best[3], best[4] = period, phase, tolerance, kept
+    best[5], best[6], best[7] = ticks, first, last
+    return score
+
+
+@kernel
+def _evidence(kept: int, ticks: int, chance: float) -> float:
+    """The nats for so many ticks kept, against each being kept by chance."""
+    score = kept * math.log(kept / ticks / chance)
+    if kept < ticks:
+        score += (ticks - kept) * math.log((1 - kept / ticks) / (1 - chance))
+    return score
+
+
+@kernel
+def _fullest_arc(times: Times, period: float, min_count: int) -> tuple[float, float]:
+    """The centre and reach of the most crowded part of the cycle; a reach of 0 if none stands out."""
+    sums = np.zeros(2 * PHASE_BINS + 1, np.int32)
+    for time in times:
+        cycles = time / period
+        sums[1 + (int((cycles - np.floor(cycles)) * PHASE_BINS) & (PHASE_BINS - 1))] += 1
+    total = 0
+    for place in range(1, PHASE_BINS + 1):
+        total += sums[place]
+        sums[place], sums[PHASE_BINS + place] = total, len(times) + total
+    best, centre, reach = 7.0, 0.0, 0.0
+    for width in (2, 4, 8, 16, 32):
+        ends, count = sums[width:], np.int32(0)
+        for place in range(PHASE_BINS):
+            count = max(count, np.int32(ends[place] - sums[place]))
+        chance = len(times) * width / PHASE_BINS
+        score = count * math.log(count / chance) - count + chance
+        if count >= min_count and score > best:
+            first = 0
+            while ends[first] - sums[first] < count:
+                first += 1
+            best, centre = score, (first + width / 2) * period / PHASE_BINS
+            reach = 0.75 * width * period / PHASE_BINS
+    return centre, reach
+
+
+@kernel
+def _usual_gap(times: Times) -> float:
+    """A gap that recurs, measured over ever more cycles so that it does not drift; 0 if there is none."""
+    stride = len(times) // 64 + 1
+    gaps = np.empty(64)
+    count = 0
+    for at in range(1, len(times), stride):
+        gaps[count] = times[at] - times[at - 1]
+        count += gaps[count] > MINUTE
+    gaps = np.sort(gaps[:count])
+    most, period, past = max(3, count // 4), 0.0, 0
+    for first in range(count):
+        while past < count and gaps[past] < 1.15 * gaps[first]:
+            past += 1
+        if past - first > most:
+            most, period = past - first, gaps[(first + past) // 2]
+    cycles = 1
+    while period > 0 and cycles * period < 0.7 * (times[-1] - times[0]):
+        measured, count, later = np.empty(len(times)), 0, 0
+        for at in range(0, len(times), stride):
+            while later < len(times) - 1 and times[later] < times[at] + (cycles - 0.12) * period:
+                later += 1
+            measured[count] = (times[later] - times[at]) / cycles
+            count += abs(measured[count] - period) * cycles <= 0.12 * period
+        if count < 2:
+            break
+        period, cycles = np.sort(measured[:count])[count // 2], 2 * cycles
+    return period
+
+
+@kernel
+def _off(time: int, period: float, phase: float) -> float:
+    """How far a time is from the nearest tick."""
+    cycles = (time - phase) / period
+    return (cycles - math.floor(cycles + 0.5)) * period

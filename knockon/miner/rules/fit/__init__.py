@@ -1,0 +1,1 @@
+"""Stage 4: fit each effect as a mixture of its candidates, and keep the direct causes."""

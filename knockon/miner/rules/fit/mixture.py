@@ -1,0 +1,152 @@
+"""Fit an effect's starts as a sum of sources by EM, and drop the sources that add too little."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from knockon.engine.arrays import Flags, Floats, Integers, bounds_of
+from knockon.engine.kernels import kernel
+
+MAX_ROUNDS = 60
+STEPS_PER_ROUND = 5
+SETTLED = 0.01  # nats a round
+AMPLE = 50.0  # nats of surplus, past which the exact figure hardly matters
+
+
+class Component(NamedTuple):
+    """Sparse columns in turn, each of `sizes[i]` entries: a density at the start numbered in `rows`."""
+
+    sizes: Integers
+    rows: Integers
+    densities: Floats
+    price: float  # nats that it must add; 0 for a source that always stays
+    column_prices: Floats  # a column adds its own price or, if less, what it earns
+
+
+class Share(NamedTuple):
+    surplus: float  # the nats lost without this source, less its price
+    weights: Floats  # how many starts each of its columns accounts for
+
+
+class _Design(NamedTuple):
+    starts: int
+    bounds: Integers
+    rows: Integers
+    densities: Floats
+    owners: Integers  # each column's source
+    column_prices: Floats
+
+
+def select(sources: Sequence[Component], starts: int) -> list[Share | None]:
+    """Each source's share, or None if it was dropped. Of two that tell one story, the worse goes."""
+    sizes, rows, densities, prices, column_prices = zip(*sources, strict=True)
+    owners = np.repeat(np.arange(len(sources)), list(map(len, sizes)))
+    design = _Design(
+        starts,
+        bounds_of(np.concatenate(sizes)),
+        np.concatenate(rows),
+        np.concatenate(densities),
+        owners,
+        np.concatenate(column_prices),
+    )
+    alive, surpluses, weights = _eliminate(design, np.array(prices, np.float64))
+    return [
+        Share(float(surpluses[number]), weights[owners == number]) if alive[number] else None
+        for number in range(len(sources))
+    ]
+
+
+@kernel
+def _eliminate(design: _Design, prices: Floats) -> tuple[Flags, Floats, Floats]:
+    """Drop the source that falls furthest short of its price, until none does.
+
+    Losing a rival can only make a source more needed, so one that has paid amply is not tried again.
+    A narrow winner is, or its margin over the loser would pass for all its evidence.
+    """
+    alive, surpluses = np.ones(len(prices), np.bool_), np.zeros(len(prices))
+    in_doubt = prices > 0
+    weights = np.ones(len(design.owners))
+    while True:
+        fit = _climb(design, alive, weights, -np.inf)
+        rates = _rates(design, weights)
+        due = _with_column_prices(design, weights, rates, prices)
+        # The loss without a refit is never less than the true one, and far cheaper.
+        for source in range(len(prices)):
+            if in_doubt[source]:
+                surpluses[source] = _loss_without_refit(design, weights, rates, source) - due[source]
+        if min(surpluses) >= 0:
+            for source in range(len(prices)):
+                if in_doubt[source]:
+                    alive[source] = False
+                    refit = _climb(design, alive, weights.copy(), fit - due[source] - AMPLE)
+                    alive[source], surpluses[source] = True, fit - refit - due[source]
+                    in_doubt[source] = surpluses[source] < AMPLE
+        worst = 0
+        for source, surplus in enumerate(surpluses):
+            worst = source if surplus < surpluses[worst] else worst
+        if surpluses[worst] >= 0:
+            return alive, surpluses, weights
+        alive[worst], in_doubt[worst], surpluses[worst] = False, False, 0.0
+
+
+@kernel
+def _climb(design: _Design, alive: Flags, weights: Floats, target: float) -> float:
+    """Improve the weights in place and return the log-likelihood. Stop early if `target` is out of reach."""
+    for column, owner in enumerate(design.owners):
+        # EM multiplies, so a weight near 0 would take long to come back.
+        weights[column] = max(weights[column], 0.2) if alive[owner] else 0.0
+    fit = -np.inf
+    for _ in range(MAX_ROUNDS):
+        for _ in range(STEPS_PER_ROUND):
+            rates = _rates(design, weights)
+            for row in range(len(rates)):
+                rates[row] = 1 / rates[row]
+            for column in range(len(weights)):
+                if weights[column] > 0:
+                    pull = 0.0
+                    for entry in range(design.bounds[column], design.bounds[column + 1]):
+                        pull += design.densities[entry] * rates[np.uint64(design.rows[entry])]
+                    weights[column] = max(weights[column] * pull, 1e-12)
+        before, fit = fit, 0.0
+        for rate in _rates(design, weights):
+            fit += math.log(rate)
+        if fit - before < SETTLED or fit + 30 * (fit - before) < target:
+            break
+    return fit
+
+
+@kernel
+def _rates(design: _Design, weights: Floats) -> Floats:
+    rates = np.zeros(design.starts)
+    for column, weight in enumerate(weights):
+        if weight > 0:
+            for entry in range(design.bounds[column], design.bounds[column + 1]):
+                rates[np.uint64(design.rows[entry])] += weight * design.densities[entry]
+    return rates
+
+
+@kernel
+def _loss_without_refit(design: _Design, weights: Floats, rates: Floats, source: int) -> float:
+    own, loss = np.zeros(len(weights)), 0.0
+    for column, owner in enumerate(design.owners):
+        if owner == source:
+            own[column] = weights[column]
+            loss -= weights[column]
+    for row, rate in enumerate(_rates(design, own)):
+        if rate > 0:
+            loss -= math.log(max(1 - rate / rates[row], 1e-12))
+    return loss
+
+
+@kernel
+def _with_column_prices(design: _Design, weights: Floats, rates: Floats, prices: Floats) -> Floats:
+    due = prices.copy()
+    for column, weight in enumerate(weights):
+        earned, entry = -weight, design.bounds[column]
+        while earned < design.column_prices[column] and entry < design.bounds[column + 1] and weight > 0:
+            earned -= math.log(max(1 - weight * design.densities[entry] / rates[design.rows[entry]], 1e-12))
+            entry += 1
+        due[design.owners[column]] += min(max(earned, 0.0), design.column_prices[column])
+    return due

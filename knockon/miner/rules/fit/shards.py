@@ -1,0 +1,94 @@
+"""Regroup the days by item, a share of the items at a time, and set aside what comes by the clock."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from knockon.core.rules import Schedule
+from knockon.engine import Partitions
+from knockon.engine.arrays import Flags, Integers
+from knockon.miner.rules.background.bursts import Intervals, joined
+from knockon.miner.rules.background.episodes import episodes_of
+from knockon.miner.rules.background.schedules import as_schedule, find_schedules
+from knockon.miner.rules.background.timeline import Timeline
+from knockon.miner.rules.fit.lags import excess
+from knockon.miner.rules.parameters import DAY, EPISODE_GAP, Keys, Times
+from knockon.miner.rules.results.findings import StormMember
+from knockon.miner.rules.summarise.catalog import Catalog
+from knockon.miner.rules.summarise.days import DayHandle
+from knockon.miner.rules.time_lists import TimeLists, join
+
+SHARD_EVENTS = 1_000_000
+MIXED_EVENTS = 30_000_000  # up to this, shards mix the kinds, which evens out their work
+SCHEDULE_MARGIN = 12.0  # nats past the logarithm of the number of items
+MEMBER_EVIDENCE = 5.0  # nats
+
+
+class Shard(NamedTuple):
+    """The whole history of some items, and of any others that are needed to judge them."""
+
+    own: Integers  # codes
+    starts: TimeLists
+
+
+def divide(catalog: Catalog, codes: Integers, slots: int) -> list[Integers]:
+    """Shares of the items, with about equal numbers of events."""
+    events = int(catalog.starts[codes].sum())
+    if events > MIXED_EVENTS:
+        # A storm's members and cron jobs suspect their own kind, which then travels to few shards.
+        codes = codes[np.argsort(catalog.kinds[codes], kind="stable")]
+    count = slots * math.ceil(events / SHARD_EVENTS / slots)
+    cuts = np.searchsorted(np.cumsum(catalog.starts[codes]), np.linspace(0, events, count + 1)[1:-1])
+    return [np.sort(share) for share in np.split(codes, cuts) if len(share)]
+
+
+def gather_shards(
+    days: Partitions[DayHandle], owned: Sequence[Integers], needed: Sequence[Keys]
+) -> Partitions[Shard]:
+    return days.shuffle(_cut_day, _join_days, len(owned), owned, needed)
+
+
+def scheduled_starts(
+    shard: Shard, catalog: Catalog, timeline: Timeline
+) -> tuple[TimeLists, Flags, dict[int, list[Schedule]]]:
+    """The starts of the shard's own items, which of them are scheduled, and the schedules by code."""
+    starts = shard.starts.only(catalog.keys[shard.own])
+    evidence = math.log(len(catalog.keys)) + SCHEDULE_MARGIN
+    timetables, scheduled = find_schedules(
+        starts.times, starts.bounds, timeline.parameters.min_count, evidence
+    )
+    schedules: dict[int, list[Schedule]] = {}
+    for table in timetables:
+        # A condition that is reported again and again while it lasts is no job.
+        if table.last - table.first >= min(DAY, timeline.activity.duration / 4):
+            code = int(shard.own[table.place])
+            schedule = as_schedule(table, catalog.item(code), catalog.severity(code))
+            schedules.setdefault(code, []).append(schedule)
+    return starts, scheduled, schedules
+
+
+def storm_member(code: int, starts: Times, storms: Intervals, timeline: Timeline) -> StormMember | None:
+    """The item's part in these storms, if it joined more of them than chance explains."""
+    outbreaks, times, length = joined(starts, storms)
+    if len(outbreaks) < 2:
+        return None
+    elsewhere = len(episodes_of(starts, EPISODE_GAP)) - len(outbreaks) + 1
+    # Storms come when the fleet is busy, so chance is taken at one and a half times the mean rate.
+    if (
+        excess(len(outbreaks), 1.5 * max(elsewhere, 1) * length / timeline.activity.duration)
+        < MEMBER_EVIDENCE
+    ):
+        return None
+    return StormMember(code, times.copy(), storms[outbreaks])
+
+
+def _cut_day(handle: DayHandle, owned: Sequence[Integers], needed: Sequence[Keys]) -> list[Shard]:
+    starts = handle.load().starts
+    starts = starts._replace(times=starts.times + handle.start)
+    return [Shard(own, starts.only(keys)) for own, keys in zip(owned, needed, strict=True)]
+
+
+def _join_days(days: list[Shard]) -> Shard:
+    return Shard(days[0].own, join([day.starts for day in days]))

@@ -1,0 +1,1 @@
+"""Stage 6: turn the fits into ranked rules, storms and notes."""

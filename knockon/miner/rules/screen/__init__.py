@@ -1,0 +1,1 @@
+"""Stage 3: count all pairs cheaply, and keep a few candidate causes for each effect."""

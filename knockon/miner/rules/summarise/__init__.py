@@ -1,0 +1,1 @@
+"""Stage 1: read each day of the source once, and keep when every series started."""
