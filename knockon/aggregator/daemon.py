@@ -6,7 +6,7 @@ from typing import Any
 
 from aiohttp import web
 
-from knockon.aggregator.link import Link
+from knockon.aggregator.link import SuperNodeLink
 from knockon.aggregator.node import AdminNode
 from knockon.aggregator.settings import AdminSettings, parse_listen
 from knockon.core.daemon import race
@@ -14,7 +14,7 @@ from knockon.core.metrics import CONTENT_TYPE, Metric, render_metrics
 
 
 async def run_admin(settings: AdminSettings, stop: asyncio.Event) -> None:
-    link = Link(settings.server, settings) if settings.server else None
+    link = SuperNodeLink(settings.server, settings) if settings.server else None
     async with AdminNode(settings, followed=link is not None) as node:
         work: list[Coroutine[Any, Any, object]] = [stop.wait(), node.watch()]
         if link:
@@ -24,7 +24,7 @@ async def run_admin(settings: AdminSettings, stop: asyncio.Event) -> None:
         await race(*work)
 
 
-async def _serve_health(address: str, node: AdminNode, link: Link | None) -> None:
+async def _serve_health(address: str, node: AdminNode, link: SuperNodeLink | None) -> None:
     async def health(request: web.Request) -> web.Response:
         # A store or a super node that is away loses nothing, and a restart would not bring it back.
         problems = node.problems() + ([link.trouble.message] if link and link.trouble.message else [])

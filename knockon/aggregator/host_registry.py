@@ -17,7 +17,7 @@ FORGET_HOSTS_S = 7 * 86400
 _MISSED_HEARTBEATS = 3
 
 
-class Roster:
+class HostRegistry:
     def __init__(self, stopped: Iterable[HostStatus], orders: Orders | None) -> None:
         self.hosts = {status.host: status for status in stopped}
         self.orders: Orders | None = None  # Until there are any, agents keep the assignments that they have.
@@ -37,7 +37,7 @@ class Roster:
         self.hosts[host] = HostStatus(host, now, sent - now, heartbeat)
         return self.hosts[host]
 
-    def forget_the_long_silent(self, now: float) -> None:
+    def forget_silent(self, now: float) -> None:
         self.hosts = {
             host: status for host, status in self.hosts.items() if now - status.seen < FORGET_HOSTS_S
         }

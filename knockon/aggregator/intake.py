@@ -4,62 +4,73 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec import structs
+
 from knockon.aggregator.journal import Journal
 from knockon.core import wire
 from knockon.core.errors import InputError
 from knockon.core.events import Event, Sample
+from knockon.core.labels import check_labels
 from knockon.core.names import MAX_NAME_LENGTH, attribute_name, check_event_name
 
 
-class Accepted(NamedTuple):
+class Journaled(NamedTuple):
     events: int
     samples: int
     repeats: int
     refusals: dict[str, list[str]]  # by host
 
 
-def accept_parcels(journal: Journal, parcels: dict[str, wire.Parcel]) -> Accepted:
+def accept_parcels(journal: Journal, parcels: dict[str, wire.Parcel]) -> Journaled:
     """Each parcel's host is the one in its topic."""
     events: list[Event] = []
     samples: list[Sample] = []
     refusals: dict[str, list[str]] = {}
-    repeats = 0
     attributes = _Attributes()
-    for host, parcel in parcels.items():
-        fresh = journal.first_time_batches(host, parcel.batches)
-        repeats += len(parcel.batches) - len(fresh)
-        for batch in fresh:
-            try:
-                if batch.table == "events":
-                    events += _events(host, wire.decode_occurrences(batch.body))
-                else:
-                    readings = wire.decode_readings(batch.body)
-                    samples += [Sample(each.time, host, attributes(each.values)) for each in readings]
-            except wire.Malformed as error:
-                refusals.setdefault(host, []).append(str(error))
+    fresh = journal.first_time_batches(parcels)
+    repeats = sum(len(parcel.batches) for parcel in parcels.values()) - len(fresh)
+    for host, batch in fresh:
+        try:
+            if batch.table == "events":
+                events += [_from_agent(each.on(host)) for each in wire.decode_occurrences(batch.body)]
+            else:
+                readings = wire.decode_readings(batch.body)
+                samples += [Sample(each.time, host, attributes(each.values)) for each in readings]
+        except InputError as error:
+            refusals.setdefault(host, []).append(str(error))
     journal.append("events", events)
     journal.append("samples", samples)
-    return Accepted(len(events), len(samples), repeats, refusals)
+    return Journaled(len(events), len(samples), repeats, refusals)
 
 
-def accept_submitted(journal: Journal, events: Sequence[Event], samples: Sequence[Sample]) -> Accepted:
+def accept_submitted(journal: Journal, events: Sequence[Event], samples: Sequence[Sample]) -> Journaled:
     """One bad event or sample refuses them all, since the sender can be told."""
     for event in events:
         check_event_name(event.event)
         _check(event.host, event.time, event.time if event.end is None else event.end)
+        _check_labels(event)
     for sample in samples:
         _check(sample.host, sample.time, sample.time)
     fresh = journal.first_time_events(events)
     journal.append("events", fresh)
     attributes = _Attributes()
     journal.append("samples", [Sample(each.time, each.host, attributes(each.values)) for each in samples])
-    return Accepted(len(fresh), len(samples), len(events) - len(fresh), {})
+    return Journaled(len(fresh), len(samples), len(events) - len(fresh), {})
 
 
-def _events(host: str, occurrences: list[wire.Occurrence]) -> list[Event]:
-    if any(each.end is not None and each.end < each.time for each in occurrences):
-        raise wire.Malformed("an event ends before it starts")
-    return [Event(each.time, host, each.event, each.severity, each.end, each.lasting) for each in occurrences]
+def _from_agent(event: Event) -> Event:
+    if event.end is not None and event.end < event.time:
+        raise InputError("an event ends before it starts")
+    _check_labels(event)
+    # The host's clock was put back during a hold. That is no reason to lose the event.
+    return structs.replace(event, onset=None) if event.began > event.time else event
+
+
+def _check_labels(event: Event) -> None:
+    if event.labels:
+        check_labels(event.labels)
+    if event.annotations:
+        check_labels(event.annotations, "annotations")
 
 
 class _Attributes:

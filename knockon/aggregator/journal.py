@@ -4,49 +4,65 @@ import math
 import secrets
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
-from knockon.core.database import keep_disk_free, open_database, transaction, used_bytes
+from sqlalchemy import Table, bindparam, func, select
+
+from knockon.aggregator.journal_tables import (
+    ENTRIES,
+    FIRING,
+    HEADER,
+    SENDERS,
+    STOPPED,
+    SUBMITTED,
+    submitted_key,
+)
+from knockon.core.database import keep_disk_free
 from knockon.core.errors import KnockonError
 from knockon.core.events import Event, Sample
 from knockon.core.link import HostStatus
 from knockon.core.requests import Orders
 from knockon.core.times import DAY_S
-from knockon.core.wire import Batch, Decoder, encode
+from knockon.core.wire import Batch, Decoder, Parcel, encode
+from knockon.database import Database, DatabaseError
 
 Kind = Literal["events", "samples", "heartbeats"]
 KINDS: tuple[Kind, ...] = ("events", "samples", "heartbeats")
 
-JOURNAL_FILE = "journal.db"
 REMEMBER_SUBMITTED_S = 7 * DAY_S  # after it was last sent; the store also shows a later repeat as one row
 REMEMBER_SUBMITTED_AT_LEAST_S = 600
 REMEMBER_SENDERS_S = 365 * DAY_S
 REMEMBER_STOPPED_S = 7 * DAY_S
 
-_VERSION = 1
-_SCHEMA = [
-    "CREATE TABLE entries (position INTEGER PRIMARY KEY, kind TEXT, run TEXT, arrived REAL, body BLOB)",
-    """CREATE TABLE senders (host TEXT, epoch INTEGER, kind TEXT, seq INTEGER, seen REAL,
-                             PRIMARY KEY (host, epoch, kind)) WITHOUT ROWID""",
-    """CREATE TABLE submitted (time INTEGER, host TEXT, event TEXT, is_end INTEGER, seen REAL,
-                               PRIMARY KEY (time, host, event, is_end)) WITHOUT ROWID""",
-    "CREATE TABLE stopped (host TEXT PRIMARY KEY, seen REAL, status BLOB)",
-    "CREATE TABLE notes (key TEXT PRIMARY KEY, value)",
-    "INSERT INTO notes VALUES ('id', lower(hex(randomblob(16)))), ('trimmed', 0), ('orders', NULL)",
-]
 _ROWS_AN_ENTRY: dict[Kind, int] = {"events": 5000, "samples": 100, "heartbeats": 10}
 _DECODERS: dict[Kind, Decoder[list[Any]]] = {
     "events": Decoder(list[Event]),
     "samples": Decoder(list[Sample]),
     "heartbeats": Decoder(list[HostStatus]),
 }
+_SUBMITTED_ROW_BYTES = 60
 _SPARE_DISK_BYTES = 64 * 2**20
+_READ_AT_ONCE = 5000
 _TRIM_AT_ONCE = 500
 _TRIM_BYTES = 8 * 2**20  # A step takes about as much of the spare disk.
 _FORGET_AT_ONCE = 5000
+
+# Built once, since building a statement costs more than running it.
+_ADD_ENTRY, _ADD_FIRING, _ADD_SUBMITTED = ENTRIES.insert(), FIRING.insert(), SUBMITTED.insert()
+_AFTER = (ENTRIES.c.position > bindparam("after"), ENTRIES.c.kind.in_(bindparam("kinds", expanding=True)))
+_SIZES = (
+    select(ENTRIES.c.position, func.length(ENTRIES.c.body))
+    .where(*_AFTER)
+    .order_by(ENTRIES.c.position)
+    .limit(_READ_AT_ONCE)
+)
+_BODIES = (
+    select(ENTRIES.c["position", "kind", "run", "body"])
+    .where(*_AFTER, ENTRIES.c.position <= bindparam("last"))
+    .order_by(ENTRIES.c.position)
+)
 
 
 class JournalError(KnockonError):
@@ -63,6 +79,13 @@ class Entry(NamedTuple):
         return _DECODERS[self.kind](self.body)
 
 
+class Written(NamedTuple):
+    """One transaction's entries, with the rows that each was encoded from."""
+
+    after: int  # the position before them
+    entries: list[tuple[Entry, Sequence[Any]]]
+
+
 class Journal:
     """Blocking, and for one thread at a time.
 
@@ -70,111 +93,132 @@ class Journal:
     the clock, and the store knows each entry under the random name of the run that wrote it.
     """
 
-    def __init__(self, folder: Path, cap_bytes: int) -> None:
-        self._path = folder / JOURNAL_FILE
+    def __init__(self, database: Database, cap_bytes: int) -> None:
+        self._db = database
         self._cap_bytes = cap_bytes
         self._run = secrets.token_hex(16)
-        with self._explained():
-            self._db = open_database(self._path, _SCHEMA, _VERSION)
-            self._db.execute("PRAGMA secure_delete = FAST")  # Some builds would write it all again, as zeros.
-            self.id: str = self._note("id")
-            newest = self._db.execute("SELECT max(position) FROM entries").fetchone()[0]
-            self.last_position: int = newest or self._note("trimmed")
-            self.size = used_bytes(self._db)
-        self._next_position = self.last_position
-
-    def close(self) -> None:
-        self._db.close()
+        self.require_active = database.require_active
+        with _explained(), database.transaction():
+            if not database.execute(select(HEADER.c.id)).all():
+                database.execute(HEADER.insert().values(id=secrets.token_hex(16), trimmed=0))
+            self.id, trimmed = database.execute(select(HEADER.c["id", "trimmed"])).one()
+            self.last_position: int = self._value(func.max(ENTRIES.c.position)) or trimmed
+            submitted = self._value(func.count(SUBMITTED.c.key))
+            self.size = self._bytes_in(ENTRIES) + self._bytes_in(FIRING) + submitted * _SUBMITTED_ROW_BYTES
+        self._written = Written(self.last_position, [])
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self) -> Iterator[Written]:
         """All that is written inside is on disk when it ends, or none of it."""
-        self._next_position = self.last_position
-        with self._explained(), transaction(self._db):
-            yield
-            self.size = used_bytes(self._db)
-        self.last_position = self._next_position
+        size = self.size
+        self._written = written = Written(self.last_position, [])
+        try:
+            with _explained(), self._db.transaction():
+                yield written
+        except BaseException:
+            self.size = size
+            raise
+        if written.entries:
+            self.last_position = written.entries[-1][0].position
+        self._written = Written(self.last_position, [])
 
     def append(self, kind: Kind, rows: Sequence[Event] | Sequence[Sample] | Sequence[HostStatus]) -> None:
         if rows:
             self._check_room()
+        written = self._written.entries
         for start in range(0, len(rows), _ROWS_AN_ENTRY[kind]):
-            self._next_position = max(self._next_position + 1, time.time_ns() // 1000)
-            body = encode(rows[start : start + _ROWS_AN_ENTRY[kind]])
-            self._db.execute(
-                "INSERT INTO entries VALUES (?, ?, ?, ?, ?)",
-                (self._next_position, kind, self._run, time.time(), body),
-            )
+            previous = written[-1][0].position if written else self.last_position
+            part = rows[start : start + _ROWS_AN_ENTRY[kind]]
+            entry = Entry(max(previous + 1, time.time_ns() // 1000), kind, self._run, encode(part))
+            self._db.execute(_ADD_ENTRY, entry._asdict() | {"arrived": time.time()})
+            self.size += len(entry.body)
+            written.append((entry, part))
 
     def probe(self) -> None:
         """Raises as `append` would, but appends nothing."""
         self._check_room()
-        self._db.execute("REPLACE INTO notes SELECT * FROM notes WHERE key = 'id'")
+        self._db.execute(HEADER.update().values(trimmed=HEADER.c.trimmed))
 
-    def first_time_batches(self, host: str, batches: list[Batch]) -> list[Batch]:
-        """Those not seen before, which are remembered from now on."""
-        newest: dict[tuple[int, str], int] = {}
-        fresh = []
-        for batch in batches:
-            if (stream := (batch.epoch, batch.table)) not in newest:
-                query = "SELECT max(seq) FROM senders WHERE host = ? AND epoch = ? AND kind = ?"
-                newest[stream] = self._db.execute(query, (host, *stream)).fetchone()[0] or 0
-            if batch.seq > newest[stream]:
-                newest[stream] = batch.seq
-                fresh.append(batch)
-        if fresh:
-            rows = [(host, *stream, seq, time.time()) for stream, seq in newest.items()]
-            self._db.executemany("REPLACE INTO senders VALUES (?, ?, ?, ?, ?)", rows)
+    def first_time_batches(self, parcels: Mapping[str, Parcel]) -> list[tuple[str, Batch]]:
+        """The batches not seen before, each with its host. They are remembered from now on."""
+        hosts = [host for host, parcel in parcels.items() if parcel.batches]
+        query = select(SENDERS.c["host", "epoch", "kind", "seq"]).where(self._db.among(SENDERS.c.host, hosts))
+        newest = {(host, epoch, kind): seq for host, epoch, kind, seq in self._db.execute(query)}
+        fresh, changed, now = [], {}, time.time()
+        for host in hosts:
+            for batch in parcels[host].batches:
+                if batch.seq > newest.get(stream := (host, batch.epoch, batch.table), 0):
+                    newest[stream] = batch.seq
+                    changed[stream] = dict(zip(SENDERS.c.keys(), (*stream, batch.seq, now), strict=True))
+                    fresh.append((host, batch))
+        self._db.upsert(SENDERS, list(changed.values()))
         return fresh
 
     def first_time_events(self, events: Sequence[Event]) -> list[Event]:
-        """The same, for senders that number nothing."""
-        now = time.time()
-        fresh = []
+        """The events not seen before, of senders that number nothing. They are remembered from now on."""
+        if not events:
+            return []
+        fresh: dict[str, Event] = {}
         for event in events:
-            row = (round(event.time * 1e6), event.host, event.event, event.end is not None, now)
-            if self._db.execute("INSERT OR IGNORE INTO submitted VALUES (?, ?, ?, ?, ?)", row).rowcount:
-                fresh.append(event)
-            else:
-                self._db.execute("REPLACE INTO submitted VALUES (?, ?, ?, ?, ?)", row)
-        return fresh
+            fresh.setdefault(submitted_key(event), event)
+        now = time.time()
+        seen_again = SUBMITTED.update().where(self._db.among(SUBMITTED.c.key, list(fresh))).values(seen=now)
+        for key in self._db.execute(seen_again.returning(SUBMITTED.c.key)).scalars().all():
+            del fresh[key]
+        if fresh:
+            self._db.execute(_ADD_SUBMITTED, [{"key": key, "seen": now} for key in fresh])
+            self.size += len(fresh) * _SUBMITTED_ROW_BYTES
+        return list(fresh.values())
 
-    def note_host(self, status: HostStatus) -> None:
+    def log_firing(self, bodies: Sequence[bytes], replace: bool) -> None:
+        """Add to the log of firing alerts or, with `replace`, start it afresh."""
+        if replace:
+            self.size -= self._bytes_in(FIRING)
+            self._db.execute(FIRING.delete())
+        for body in bodies:
+            self._db.execute(_ADD_FIRING, {"body": body})
+            self.size += len(body)
+
+    def firing_log(self) -> list[bytes]:
+        with _explained():
+            return list(self._db.execute(select(FIRING.c.body).order_by(FIRING.c.position)).scalars())
+
+    def note_hosts(self, statuses: Sequence[HostStatus]) -> None:
         """Only a clean stop is kept: a host that runs tells a restarted admin node the rest itself."""
-        if status.heartbeat.stopping:
-            self._db.execute(
-                "REPLACE INTO stopped VALUES (?, ?, ?)", (status.host, status.seen, encode(status))
-            )
-        else:
-            self._db.execute("DELETE FROM stopped WHERE host = ?", (status.host,))
+        stopped = [each for each in statuses if each.heartbeat.stopping]
+        self._db.upsert(
+            STOPPED, [{"host": each.host, "seen": each.seen, "status": encode(each)} for each in stopped]
+        )
+        if running := [each.host for each in statuses if not each.heartbeat.stopping]:
+            self._db.execute(STOPPED.delete().where(self._db.among(STOPPED.c.host, running)))
 
     def stopped_hosts(self) -> list[HostStatus]:
-        decode = Decoder[HostStatus](HostStatus)
-        with self._explained():
-            return [decode(status) for (status,) in self._db.execute("SELECT status FROM stopped")]
+        with _explained():
+            saved = self._db.execute(select(STOPPED.c.status)).scalars().all()
+        return list(map(Decoder[HostStatus](HostStatus), saved))
 
     def orders(self) -> Orders | None:
-        return (saved := self._note("orders")) and Decoder[Orders](Orders)(saved)
+        return (saved := self._value(HEADER.c.orders)) and Decoder[Orders](Orders)(saved)
 
     def save_orders(self, orders: Orders) -> None:
-        self._db.execute("UPDATE notes SET value = ? WHERE key = 'orders'", (encode(orders),))
+        self._db.execute(HEADER.update().values(orders=encode(orders)))
 
     def read(self, after: int, kinds: Sequence[Kind], most_bytes: int) -> tuple[list[Entry], int]:
         """The next entries of these kinds, and the position up to which that is all of them."""
-        entries, size = [], 0
-        query = f"""SELECT position, kind, run, body FROM entries
-                    WHERE position > ? AND kind IN ({", ".join("?" * len(kinds))}) ORDER BY position"""
-        with self._explained():
-            for row in self._db.execute(query, (after, *kinds)):
-                entries.append(entry := Entry(*row))
-                if (size := size + len(entry.body)) >= most_bytes:
-                    return entries, entry.position
-        return entries, self.last_position
+        wanted = {"after": after, "kinds": kinds}
+        with _explained():
+            sizes = self._db.execute(_SIZES, wanted).all()
+            last = sizes[-1].position if len(sizes) == _READ_AT_ONCE else self.last_position
+            for position, size in sizes:
+                if (most_bytes := most_bytes - size) <= 0:
+                    last = position
+                    break
+            rows = self._db.execute(_BODIES, wanted | {"last": last}).all() if sizes else []
+        return [Entry(*row) for row in rows], last
 
     def oldest_arrival(self) -> float | None:
-        with self._explained():
-            row = self._db.execute("SELECT arrived FROM entries ORDER BY position LIMIT 1").fetchone()
-        return float(row[0]) if row else None
+        with _explained():
+            return self._db.execute(select(ENTRIES.c.arrived).order_by(ENTRIES.c.position).limit(1)).scalar()
 
     def trim(self, uploaded: int, confirmed: int, keep_s: float) -> bool:
         """Delete some uploaded entries, and say whether there may be more.
@@ -183,51 +227,64 @@ class Journal:
         """
         # Not "now": what arrived while the clock was ahead must go too.
         expiry = time.time() - keep_s if keep_s and self.size < self._cap_bytes / 2 else math.inf
-        query = "SELECT position, arrived, length(body) FROM entries WHERE position <= ? ORDER BY 1 LIMIT ?"
-        last = size = 0
+        position = ENTRIES.c.position
+        query = select(position, ENTRIES.c.arrived, func.length(ENTRIES.c.body)).where(position <= uploaded)
+        last = size = freed = 0
         with self.writing():
-            for position, arrived, length in self._db.execute(query, (uploaded, _TRIM_AT_ONCE)).fetchall():
-                if size < _TRIM_BYTES and (position <= confirmed or arrived <= expiry):
-                    last, size = position, size + length
+            for each, arrived, length in self._db.execute(
+                query.order_by(position).limit(_TRIM_AT_ONCE)
+            ).all():
+                size += length
+                if freed < _TRIM_BYTES and (each <= confirmed or arrived <= expiry):
+                    last, freed = each, size
             if last:
-                self._db.execute("DELETE FROM entries WHERE position <= ?", (last,))
-                self._db.execute("UPDATE notes SET value = ? WHERE key = 'trimmed'", (last,))
+                self._db.execute(ENTRIES.delete().where(position <= last))
+                self._db.execute(HEADER.update().values(trimmed=last))
+                self.size -= freed
         return bool(last)
 
     def forget_old_senders(self) -> None:
         with self.writing():
-            for table, seconds in (("senders", REMEMBER_SENDERS_S), ("stopped", REMEMBER_STOPPED_S)):
-                self._db.execute(f"DELETE FROM {table} WHERE seen < ?", (time.time() - seconds,))
+            for table, seconds in ((SENDERS, REMEMBER_SENDERS_S), (STOPPED, REMEMBER_STOPPED_S)):
+                self._db.execute(table.delete().where(table.c.seen < time.time() - seconds))
 
-    def forget_submitted(self, after: int) -> int | None:
-        """One step through them by their time. Gives the next step's `after`, or None at the end.
+    def forget_submitted(self, after: str) -> str | None:
+        """One step through them by their keys. Gives the next step's `after`, or None at the end.
 
         They go early from a journal that is a quarter full, or a busy API would fill it with them alone.
         """
         keep_s = REMEMBER_SUBMITTED_S if self.size < self._cap_bytes / 4 else REMEMBER_SUBMITTED_AT_LEAST_S
-        query = "SELECT max(time) FROM (SELECT time FROM submitted WHERE time > ? ORDER BY time LIMIT ?)"
+        key = SUBMITTED.c.key
+        step = select(key).where(key > after).order_by(key).limit(_FORGET_AT_ONCE).subquery()
         with self.writing():
-            last: int | None = self._db.execute(query, (after, _FORGET_AT_ONCE)).fetchone()[0]
-            self._db.execute(
-                "DELETE FROM submitted WHERE time > ? AND time <= ? AND seen < ?",
-                (after, last, time.time() - keep_s),
-            )
+            last: str | None = self._value(func.max(step.c.key))
+            if last:
+                old = SUBMITTED.delete().where(
+                    key > after, key <= last, SUBMITTED.c.seen < time.time() - keep_s
+                )
+                self.size -= self._db.execute(old).rowcount * _SUBMITTED_ROW_BYTES
         return last
 
     def _check_room(self) -> None:
         if self.size > self._cap_bytes:
-            raise JournalError(f"{self._path} has reached `journal_mib`")
-        keep_disk_free(self._path, _SPARE_DISK_BYTES)
+            raise JournalError(f"{self._db.path or 'the journal'} has reached `journal_mib`")
+        if self._db.path:
+            try:
+                keep_disk_free(self._db.path, _SPARE_DISK_BYTES)
+            except sqlite3.Error as error:
+                raise JournalError(f"{self._db.path}: {error}") from error
 
-    def _note(self, key: str) -> Any:
-        return self._db.execute("SELECT value FROM notes WHERE key = ?", (key,)).fetchone()[0]
+    def _bytes_in(self, table: Table) -> int:
+        return int(self._value(func.sum(func.length(table.c.body))) or 0)
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            # After a checkpoint, the log reuses the disk that it has. There is none if opening failed.
-            with suppress(sqlite3.Error, AttributeError):
-                self._db.execute("PRAGMA wal_checkpoint")
-            raise JournalError(f"{self._path}: {error}") from error
+    def _value(self, expression: Any) -> Any:
+        with _explained():
+            return self._db.execute(select(expression)).scalar_one()
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except DatabaseError as error:
+        raise JournalError(str(error)) from error

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from knockon.aggregator.journal import Journal, JournalError
+from knockon.aggregator.journal import Journal, JournalError, Written
 from knockon.core.daemon import Trouble
 
 T = TypeVar("T")
@@ -19,13 +19,13 @@ class JournalThread:
         self.journal = journal
         self.trouble = Trouble("journal")
         self.working_since = time.time()
-        self.watchers: set[asyncio.Event] = set()  # each is set whenever there is news
+        self.watchers: set[asyncio.Event] = set()  # each is set whenever entries are added
+        self.latest = Written(journal.last_position, [])  # for a follower that has had all before it
         self._failed = 0.0
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="journal")
 
     def close(self) -> None:
         self._thread.shutdown()
-        self.journal.close()
 
     async def call(self, work: Callable[[Journal], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, self.journal)
@@ -33,24 +33,24 @@ class JournalThread:
     async def write(self, change: Callable[[Journal], T]) -> T:
         """Durable on return."""
 
-        def in_transaction(journal: Journal) -> T:
-            with journal.writing():
-                return change(journal)
+        def in_transaction(journal: Journal) -> tuple[T, Written]:
+            with journal.writing() as written:
+                return change(journal), written
 
-        before = self.journal.last_position
         try:
-            result = await self.call(in_transaction)
+            result, written = await self.call(in_transaction)
         except JournalError as error:
             self._failed = time.monotonic()
             self.trouble.report(error)
             raise
-        if self.journal.last_position > before:
+        if written.entries:
+            self.latest = written
             self._works()
             for watcher in self.watchers:
                 watcher.set()
         return result
 
-    async def see_if_it_works_again(self) -> None:
+    async def probe_if_failing(self) -> None:
         """When no sender is trying: a load balancer sends nothing to a node that says that it is failing."""
         if self.trouble.message and time.monotonic() > self._failed + _QUIET_S:
             await self.write(Journal.probe)

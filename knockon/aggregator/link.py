@@ -23,7 +23,7 @@ _FIRST_RETRY_S = 0.1
 _LONGEST_RETRY_S = 2
 
 
-class Link:
+class SuperNodeLink:
     def __init__(self, server: str, settings: AdminSettings) -> None:
         token = (
             read_secret(settings.token_file) if settings.token_file else os.environ.get("KNOCKON_TOKEN", "")

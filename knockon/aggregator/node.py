@@ -4,17 +4,18 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from typing import NoReturn, Self
 
+from knockon.aggregator.agent_listener import AgentListener
 from knockon.aggregator.broker import embedded_broker
-from knockon.aggregator.host_registry import Roster
-from knockon.aggregator.ingest import Ingest
-from knockon.aggregator.intake import accept_submitted
+from knockon.aggregator.host_registry import HostRegistry
+from knockon.aggregator.intake import Journaled, accept_submitted
 from knockon.aggregator.journal import Journal, JournalError
+from knockon.aggregator.journal_tables import JOURNAL_SCHEMA
 from knockon.aggregator.journal_thread import JournalThread
-from knockon.aggregator.pending_updates import HostNews, next_entries
+from knockon.aggregator.pending_updates import HostUpdates, next_entries
 from knockon.aggregator.settings import AdminSettings
 from knockon.aggregator.upload import Uploader
 from knockon.core.daemon import race, wait_at_most
@@ -25,6 +26,7 @@ from knockon.core.link import Entries, Hello, HostStatus, Status
 from knockon.core.metrics import Metric
 from knockon.core.mqtt import Connection
 from knockon.core.requests import Orders
+from knockon.database import Database, open_sqlite
 
 KEEP_FOR_SUPER_NODE_S = 86400
 _STATUS_EVERY_S = 1
@@ -35,13 +37,19 @@ log = logging.getLogger(__name__)
 
 
 class AdminNode:
-    """Runs while it is entered. If `followed`, entries are kept until a super node confirms them."""
+    """Runs while it is entered. If `followed`, entries are kept until a super node confirms them.
 
-    def __init__(self, settings: AdminSettings, followed: bool = False) -> None:
+    The journal is in `database` or, by default, in a file of the state folder.
+    """
+
+    def __init__(
+        self, settings: AdminSettings, followed: bool = False, database: Database | None = None
+    ) -> None:
         if not settings.store:
             raise InputError("an admin node needs a store: give --store a folder or s3://BUCKET/PREFIX")
         self._settings = settings
         self._followed = followed
+        self._database = database
         self._confirmed = 0
         self._new_orders = asyncio.Event()
 
@@ -49,14 +57,19 @@ class AdminNode:
         settings = self._settings
         async with AsyncExitStack() as resources:
             resources.enter_context(own_folder(settings.state))
-            journal = Journal(settings.state, settings.journal_mib * 2**20)
+            database = self._database or resources.enter_context(
+                closing(open_sqlite(settings.state / JOURNAL_SCHEMA.file, JOURNAL_SCHEMA))
+            )
+            journal = Journal(database, settings.journal_mib * 2**20)
             self._journal = JournalThread(journal)
             resources.callback(self._journal.close)
             self.hello = Hello(settings.name, journal.id)
-            self._roster = Roster(journal.stopped_hosts(), journal.orders() if self._followed else Orders())
-            self._ingest = Ingest(self._journal, self._roster)
+            self._registry = HostRegistry(
+                journal.stopped_hosts(), journal.orders() if self._followed else Orders()
+            )
+            self._listener = AgentListener(self._journal, self._registry)
             self._uploader = Uploader(settings, self._journal)
-            on_oversized = partial(self._ingest.refuse, "oversized", "a local client", "too long a packet")
+            on_oversized = partial(self._listener.refuse, "oversized", "a local client", "too long a packet")
             self.broker_url = settings.broker or await resources.enter_async_context(
                 embedded_broker(settings.mqtt_port, on_oversized)
             )
@@ -82,25 +95,38 @@ class AdminNode:
     async def submit(self, events: Sequence[Event] = (), samples: Sequence[Sample] = ()) -> int:
         """Journal what did not come from an agent. Durable on return; gives the number of new events."""
         accepted = await self._journal.write(partial(accept_submitted, events=events, samples=samples))
-        self._ingest.count(accepted)
+        self._listener.count(accepted)
         return accepted.events
+
+    async def submit_alerts(self, events: Sequence[Event], log: Sequence[bytes], replace: bool) -> None:
+        """Journal checked, new events together with the super node's log of the alerts that fire."""
+
+        def write(journal: Journal) -> None:
+            journal.append("events", events)
+            journal.log_firing(log, replace)
+
+        await self._journal.write(write)
+        self._listener.count(Journaled(len(events), 0, 0, {}))
+
+    async def firing_log(self) -> list[bytes]:
+        return await self._journal.call(Journal.firing_log)
 
     async def follow(self, position: int) -> AsyncGenerator[Entries | Status, None]:
         """Each entry after `position` as soon as it is journaled, and a status every second."""
         position = min(position, self._journal.journal.last_position)
-        news, hosts, status_due = asyncio.Event(), HostNews(), 0.0
+        news, hosts, status_due = asyncio.Event(), HostUpdates(), 0.0
         self._journal.watchers.add(news)
         try:
             while True:
                 news.clear()
                 if position < self._journal.journal.last_position:
-                    entries = await self._journal.call(partial(next_entries, after=position))
+                    entries = await next_entries(self._journal, position)
                     position = entries.position
                     yield entries
                 caught_up = position >= self._journal.journal.last_position
                 if time.monotonic() >= status_due:
                     status_due = time.monotonic() + _STATUS_EVERY_S
-                    parts = hosts.since_last_time(self._roster.hosts)
+                    parts = hosts.since_last_time(self._registry.hosts)
                     for part in parts:
                         yield self._status(part, caught_up and part is parts[-1])
                 if caught_up:
@@ -112,31 +138,33 @@ class AdminNode:
         self._confirmed = min(position, self._journal.journal.last_position)
 
     def order(self, orders: Orders) -> None:
-        if orders != self._roster.orders:
-            self._roster.take_orders(orders)
-            self._ingest.reassign_all()
+        if orders != self._registry.orders:
+            self._registry.take_orders(orders)
+            self._listener.reassign_all()
             self._new_orders.set()
 
     @property
     def is_accepting(self) -> bool:
-        return self._ingest.listening_since is not None and self._journal.trouble.message is None
+        return self._listener.listening_since is not None and self._journal.trouble.message is None
 
     def problems(self) -> list[str]:
         troubles = (self._connection.trouble, self._journal.trouble, self._uploader.trouble)
-        return [trouble.message for trouble in (*troubles, self._roster.trouble) if trouble.message]
+        return [trouble.message for trouble in (*troubles, self._registry.trouble) if trouble.message]
 
     def metrics(self) -> list[Metric]:
-        ingest, alive = self._ingest, self._roster.alive(time.time())
+        listener, alive = self._listener, self._registry.alive(time.time())
         beats = [status.heartbeat for status in alive]
         gaps = [beat.gap for beat in beats if beat.gap]
         lost = {"events": sum(gap.events for gap in gaps), "samples": sum(gap.samples for gap in gaps)}
         held = sum(item.count for beat in beats if beat.holdings for item in beat.holdings.items)
         metrics = [
             Metric("accepting", "gauge", "Whether the broker and the journal work.", self.is_accepting),
-            Metric("events_total", "counter", "Event records journaled.", ingest.accepted["events"]),
-            Metric("samples_total", "counter", "Samples journaled.", ingest.accepted["samples"]),
-            Metric("repeats_total", "counter", "Batches and events sent again.", ingest.accepted["repeats"]),
-            Metric("refused_total", "counter", "Messages and batches refused.", ingest.refused, "reason"),
+            Metric("events_total", "counter", "Event records journaled.", listener.accepted["events"]),
+            Metric("samples_total", "counter", "Samples journaled.", listener.accepted["samples"]),
+            Metric(
+                "repeats_total", "counter", "Batches and events sent again.", listener.accepted["repeats"]
+            ),
+            Metric("refused_total", "counter", "Messages and batches refused.", listener.refused, "reason"),
             Metric("journal_bytes", "gauge", "The journal's size.", self._journal.journal.size),
             Metric("upload_lag_seconds", "gauge", "How far the store is behind.", self._uploader.lag_s),
             Metric("upload_failures_total", "counter", "Uploads that failed.", self._uploader.failures),
@@ -153,19 +181,19 @@ class AdminNode:
         return [metric._replace(name=f"knockon_admin_{metric.name}") for metric in metrics]
 
     def _status(self, hosts: list[HostStatus], caught_up: bool) -> Status:
-        since = self._ingest.listening_since
+        since = self._listener.listening_since
         return Status(
             time=time.time(),
             hosts=hosts,
             listening_since=max(since, self._journal.working_since) if since and self.is_accepting else None,
             caught_up=caught_up,
             upload_lag_s=self._uploader.lag_s,
-            refused=self._ingest.refused.total(),
+            refused=self._listener.refused.total(),
             problems=self.problems(),
         )
 
     async def _serve(self) -> None:
-        listening = self._connection.keep(self._ingest.converse)
+        listening = self._connection.keep(self._listener.converse)
         await race(listening, self._uploader.maintain(), self._trim(), self._forget(), self._keep_orders())
 
     async def _trim(self) -> NoReturn:
@@ -175,17 +203,17 @@ class AdminNode:
             trim = partial(
                 Journal.trim, uploaded=self._uploader.position, confirmed=self._confirmed, keep_s=keep_s
             )
-            with suppress(JournalError):  # Ingest reports a journal that cannot be written.
+            with suppress(JournalError):  # AgentListener reports a journal that cannot be written.
                 while await self._journal.call(trim):
                     pass
-                await self._journal.see_if_it_works_again()
+                await self._journal.probe_if_failing()
 
     async def _forget(self) -> NoReturn:
         while True:
-            self._roster.forget_the_long_silent(time.time())
+            self._registry.forget_silent(time.time())
             with suppress(JournalError):
                 await self._journal.call(Journal.forget_old_senders)
-                after: int | None = -1
+                after: str | None = ""
                 while after is not None:
                     after = await self._journal.call(partial(Journal.forget_submitted, after=after))
             await asyncio.sleep(_FORGET_EVERY_S)
@@ -197,7 +225,7 @@ class AdminNode:
             self._new_orders.clear()
             with suppress(JournalError):
                 await self._journal.write(
-                    partial(Journal.save_orders, orders=self._roster.orders or Orders())
+                    partial(Journal.save_orders, orders=self._registry.orders or Orders())
                 )
 
     async def _stop(self) -> None:

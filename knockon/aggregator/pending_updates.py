@@ -1,10 +1,12 @@
-"""What a super node has not been told yet."""
+"""The journal entries and hosts' statuses that have yet to be sent to the super node."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from msgspec import structs
 
-from knockon.aggregator.journal import Journal
+from knockon.aggregator.journal import Entry
+from knockon.aggregator.journal_thread import JournalThread
 from knockon.core.link import Entries, HostStatus
 from knockon.core.wire import encode
 
@@ -12,15 +14,23 @@ _ENTRIES_BYTES = 2**18
 _HOSTS_BYTES = 16 * 2**20
 
 
-def next_entries(journal: Journal, after: int) -> Entries:
-    entries, position = journal.read(after, ("events", "samples"), _ENTRIES_BYTES)
-    events = [row for entry in entries if entry.kind == "events" for row in entry.rows()]
-    samples = [row for entry in entries if entry.kind == "samples" for row in entry.rows()]
+async def next_entries(journal: JournalThread, after: int) -> Entries:
+    """The journal's next stretch. A follower that keeps up gets it from memory, with no read or decoding."""
+    before, written = journal.latest
+    if before == after and 0 < sum(len(entry.body) for entry, _ in written) <= _ENTRIES_BYTES:
+        return _message(written, written[-1][0].position)
+    entries, position = await journal.call(lambda it: it.read(after, ("events", "samples"), _ENTRIES_BYTES))
+    return _message([(entry, entry.rows()) for entry in entries], position)
+
+
+def _message(entries: list[tuple[Entry, Sequence[Any]]], position: int) -> Entries:
+    events = [row for entry, rows in entries if entry.kind == "events" for row in rows]
+    samples = [row for entry, rows in entries if entry.kind == "samples" for row in rows]
     return Entries(position, events, samples)
 
 
-class HostNews:
-    """One follower's knowledge of the hosts."""
+class HostUpdates:
+    """Remembers what one follower has been told of the hosts."""
 
     def __init__(self) -> None:
         self._told: dict[str, HostStatus] = {}

@@ -90,6 +90,7 @@ class Uploader:
         committed = store.committed(kind, run) or 0
         rows = [row for entry in entries if entry.position > committed for row in entry.rows()]
         transaction = (run, entries[-1].position)
+        self._journal.journal.require_active()  # A server that has taken over uploads these too.
         if kind == "events":
             store.append_events(rows, site=self._settings.name, transaction=transaction)
         elif kind == "samples":

@@ -1,16 +1,19 @@
 import asyncio
 import time
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, contextmanager
 from urllib.parse import urlsplit
 
 import aiomqtt
 
 from knockon.agent.node import Agent
 from knockon.agent.settings import AgentSettings
+from knockon.aggregator.journal import Journal
+from knockon.aggregator.journal_tables import JOURNAL_SCHEMA
 from knockon.aggregator.node import AdminNode
 from knockon.aggregator.settings import AdminSettings
 from knockon.core import wire
 from knockon.core.link import Entries
+from knockon.database import open_sqlite
 from tests.daemons import eventually, running
 
 
@@ -43,6 +46,12 @@ class Site:
                 else:
                     self.status = message
                     self.hosts |= {status.host: status for status in message.hosts}
+
+
+@contextmanager
+def journal_in(folder, cap_bytes):
+    with closing(open_sqlite(folder / JOURNAL_SCHEMA.file, JOURNAL_SCHEMA)) as database:
+        yield Journal(database, cap_bytes)
 
 
 def admin_settings(folder, **settings):

@@ -1,4 +1,4 @@
-from knockon.aggregator.host_registry import Roster
+from knockon.aggregator.host_registry import HostRegistry
 from knockon.core.requests import MonitoringRequest, Orders
 from knockon.core.wire import Heartbeat
 
@@ -7,24 +7,24 @@ ORDERS = Orders(
 )
 
 
-def answer(roster, now=0, **heartbeat):
-    roster.hear("db1", Heartbeat(interval_s=10, **heartbeat), sent=now, now=now)
-    return roster.missing_assignment("db1", now)
+def answer(registry, now=0, **heartbeat):
+    registry.hear("db1", Heartbeat(interval_s=10, **heartbeat), sent=now, now=now)
+    return registry.missing_assignment("db1", now)
 
 
 def test_an_assignment_is_sent_until_a_heartbeat_shows_it_and_names_no_other_host():
-    roster = Roster([], ORDERS)
-    assignment = answer(roster)
+    registry = HostRegistry([], ORDERS)
+    assignment = answer(registry)
     assert [(request.id, request.hosts) for request in assignment.requests] == [("r", ())]
-    assert answer(roster, assignment=assignment.digest, requests=("r",)) is None
+    assert answer(registry, assignment=assignment.digest, requests=("r",)) is None
 
 
 def test_a_host_that_ended_a_request_early_gets_it_again():
-    roster = Roster([], ORDERS)
-    digest = answer(roster).digest
-    assert answer(roster, now=500, assignment=digest).sent == 500
-    assert answer(roster, now=1000, assignment=digest) is None
+    registry = HostRegistry([], ORDERS)
+    digest = answer(registry).digest
+    assert answer(registry, now=500, assignment=digest).sent == 500
+    assert answer(registry, now=1000, assignment=digest) is None
 
 
 def test_until_a_super_node_has_spoken_hosts_keep_what_they_have():
-    assert answer(Roster([], None), assignment="from before", requests=("r",)) is None
+    assert answer(HostRegistry([], None), assignment="from before", requests=("r",)) is None

@@ -1,26 +1,27 @@
-from contextlib import closing
 from itertools import count
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from knockon.aggregator.intake import accept_parcels
-from knockon.aggregator.journal import Journal
 from knockon.core import wire
 from knockon.core.names import attribute_name
 from knockon.store import Store
+from tests.aggregator.support import journal_in
 
 TIMES = st.floats(0, wire.LAST_TIME) | st.floats()
 NAMES = st.text(max_size=6) | st.sampled_from(
     ["time", "Host", "site", "_arrived", "CPU", "cpu", "İ", "ß", "a" * 300]
 )
-EVENTS = st.lists(st.tuples(TIMES, NAMES, st.just("info"), st.none() | TIMES), max_size=2)
+LABELS = st.dictionaries(NAMES, NAMES, max_size=2)
+MAYBE = st.none() | TIMES
+EVENTS = st.lists(st.tuples(TIMES, NAMES, st.just("info"), MAYBE, st.booleans(), MAYBE, LABELS), max_size=2)
 SAMPLES = st.lists(st.tuples(TIMES, st.dictionaries(NAMES, st.floats(), max_size=4)), max_size=2)
 
 
 def test_nothing_that_is_acknowledged_can_jam_the_upload(tmp_path):
     numbers = count(1)
-    with closing(Journal(tmp_path, 2**30)) as journal:
+    with journal_in(tmp_path, 2**30) as journal:
 
         @settings(max_examples=150)
         @given(EVENTS, SAMPLES)

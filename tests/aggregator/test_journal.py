@@ -5,15 +5,16 @@ from contextlib import closing
 import pytest
 
 from knockon.aggregator.intake import accept_submitted
-from knockon.aggregator.journal import Journal, JournalError
+from knockon.aggregator.journal import JournalError
 from knockon.core.errors import InputError
 from knockon.core.events import Event
+from tests.aggregator.support import journal_in
 from tests.daemons import leave_free
 
 
 @pytest.fixture
 def journal(tmp_path):
-    with closing(Journal(tmp_path, 2**22)) as journal:
+    with journal_in(tmp_path, 2**22) as journal:
         yield journal
 
 
@@ -24,7 +25,7 @@ def submit(journal, *events):
 
 def tidy(journal):
     journal.trim(uploaded=journal.last_position, confirmed=0, keep_s=0)
-    after = -1
+    after = ""
     while (after := journal.forget_submitted(after)) is not None:
         pass
 
@@ -63,7 +64,7 @@ def test_a_submitted_event_is_remembered_for_a_week_but_a_flood_of_them_cannot_f
 
 @pytest.mark.limit("an admin node's journal")
 def test_a_journal_leaves_its_disk_the_room_that_it_needs_to_shrink(tmp_path, monkeypatch):
-    with closing(Journal(tmp_path, 2**32)) as journal:
+    with journal_in(tmp_path, 2**32) as journal:
         leave_free(monkeypatch, mib=64)
         for n in range(60):
             submit(journal, Event(n, "db1", "a", detail="." * 2**20))
@@ -77,6 +78,12 @@ def test_a_journal_leaves_its_disk_the_room_that_it_needs_to_shrink(tmp_path, mo
 
 def test_a_journal_from_a_newer_knockon_is_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / "journal.db")) as db:
-        db.execute("PRAGMA user_version = 2")
-    with pytest.raises(InputError, match="its version is 2"):
-        Journal(tmp_path, 2**20)
+        db.execute("PRAGMA user_version = 3")
+    with pytest.raises(InputError, match="its version is 3"), journal_in(tmp_path, 2**20):
+        pass
+
+
+def test_events_that_differ_only_in_a_label_are_not_repeats(journal):
+    prod, staging = (Event(1, "db1", "a", labels={"env": env, "job": "pg"}) for env in ("prod", "staging"))
+    assert submit(journal, prod, staging, prod) == 2
+    assert submit(journal, Event(1, "db1", "a", labels={"job": "pg", "env": "prod"})) == 0

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from knockon.aggregator.link import Link
+from knockon.aggregator.link import SuperNodeLink
 from knockon.core.errors import InputError
 from knockon.core.events import Event
 from knockon.core.link import LINK_PATH, Entries, Position, decode_upward
@@ -22,7 +22,7 @@ async def linked(folder, handler):
     app = web.Application()
     app.router.add_get(LINK_PATH, handler)
     async with TestServer(app) as server, open_site(folder) as site:
-        link = Link(str(server.make_url("/")), admin_settings(folder, token_file=folder / "token"))
+        link = SuperNodeLink(str(server.make_url("/")), admin_settings(folder, token_file=folder / "token"))
         task = asyncio.create_task(link.keep(site.node))
         yield site, link
         task.cancel()
@@ -67,7 +67,7 @@ async def test_a_refused_token_is_named_as_the_cause(tmp_path):
 def test_a_link_needs_a_token(tmp_path, monkeypatch):
     monkeypatch.delenv("KNOCKON_TOKEN", raising=False)
     with pytest.raises(InputError, match="KNOCKON_TOKEN"):
-        Link("http://127.0.0.1:1", admin_settings(tmp_path))
+        SuperNodeLink("http://127.0.0.1:1", admin_settings(tmp_path))
 
 
 def test_a_password_in_the_super_nodes_address_is_refused_and_not_repeated(tmp_path):

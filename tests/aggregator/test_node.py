@@ -4,12 +4,14 @@ import time
 from urllib.parse import urlsplit
 
 import pytest
+from sqlalchemy import text
 
 from knockon.aggregator.journal import JournalError
 from knockon.aggregator.node import AdminNode
 from knockon.core import wire
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Event, Sample
+from knockon.sources.shapes import iter_events
 from knockon.store import Store, StoreError
 from tests.aggregator.support import admin_settings, batch, client_of, deliver, open_site
 from tests.daemons import eventually, stored_records
@@ -133,11 +135,11 @@ async def test_a_full_journal_refuses_until_the_store_has_taken_some(tmp_path):
 async def test_a_journal_that_works_again_says_so_though_nobody_tries_it(tmp_path):
     async with open_site(tmp_path, upload_every=0.1) as site:
         await eventually(lambda: site.node.is_accepting)
-        await site.node._journal.call(lambda journal: journal._db.execute("PRAGMA query_only = ON"))
+        await site.node._journal.call(lambda journal: journal._db.execute(text("PRAGMA query_only = ON")))
         with pytest.raises(JournalError):
             await site.node.submit([Event(1, "db1", "a")])
         assert not site.node.is_accepting
-        await site.node._journal.call(lambda journal: journal._db.execute("PRAGMA query_only = OFF"))
+        await site.node._journal.call(lambda journal: journal._db.execute(text("PRAGMA query_only = OFF")))
         await eventually(lambda: site.node.is_accepting)
 
 
@@ -172,3 +174,16 @@ async def test_a_journal_of_version_1_opens_whole(tmp_path):
     assert stored_records(store.location) == {("db1", "from an agent"): 1, ("web1", "submitted"): 1}
     assert store.samples()["cpu"].to_pylist() == [99]
     assert store.latest_heartbeats()[0].held == {"rare": 1}
+
+
+async def test_an_agents_labels_and_onsets_reach_the_super_node_and_the_store(tmp_path):
+    labelled = Event(9, "db1", "full", onset=4, labels={"mount": "/"}, annotations={"summary": "It is full"})
+    too_many = Event(9, "db1", "wide", labels={str(n): "v" for n in range(300)})
+    bodies = [wire.encode([wire.Occurrence.of(event)]) for event in (labelled, too_many)]
+    bodies.append(wire.encode([(8, "from an old agent", "warning", None, False)]))
+    async with open_site(tmp_path) as site, client_of(site) as client:
+        ack = await deliver(client, *(wire.Batch("events", 7, n, body) for n, body in enumerate(bodies, 1)))
+        await eventually(lambda: site.events)
+    assert "300 labels" in ack.refused[0]
+    assert site.events == [labelled, Event(8, "db1", "from an old agent")]
+    assert list(iter_events(Store(tmp_path / "store").events())) == site.events[::-1]

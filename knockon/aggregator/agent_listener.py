@@ -9,8 +9,8 @@ from typing import NoReturn
 
 import aiomqtt
 
-from knockon.aggregator.host_registry import Roster
-from knockon.aggregator.intake import Accepted, accept_parcels
+from knockon.aggregator.host_registry import HostRegistry
+from knockon.aggregator.intake import Journaled, accept_parcels
 from knockon.aggregator.journal import Journal, JournalError
 from knockon.aggregator.journal_thread import JournalThread
 from knockon.core import wire
@@ -26,10 +26,10 @@ _RETRY_S = 1
 log = logging.getLogger(__name__)
 
 
-class Ingest:
-    def __init__(self, journal: JournalThread, roster: Roster) -> None:
+class AgentListener:
+    def __init__(self, journal: JournalThread, registry: HostRegistry) -> None:
         self._journal = journal
-        self._roster = roster
+        self._registry = registry
         self._roll_call = wire.RollCall(journal.journal.id, time.time())
         # An agent has one parcel under way. A newer one replaces it, so no host can crowd out another.
         self._waiting: dict[str, wire.Parcel] = {}
@@ -52,10 +52,10 @@ class Ingest:
             self.listening_since = None
 
     def reassign_all(self) -> None:
-        self._to_assign.update(self._roster.hosts)
+        self._to_assign.update(self._registry.hosts)
         self._has_assignments.set()
 
-    def count(self, accepted: Accepted) -> None:
+    def count(self, accepted: Journaled) -> None:
         self.accepted.update(events=accepted.events, samples=accepted.samples, repeats=accepted.repeats)
         for host, reasons in accepted.refusals.items():
             for reason in reasons:
@@ -91,7 +91,7 @@ class Ingest:
     def _receive(self, host: str, parcel: wire.Parcel) -> None:
         if parcel.size > wire.MAX_BATCHES_BYTES:
             self.refuse("oversized", host, f"more than {wire.MAX_BATCHES_BYTES:,} bytes of batches")
-        elif self._waiting_bytes + parcel.size > MAX_WAITING_BYTES or not self._roster.has_room_for(host):
+        elif self._waiting_bytes + parcel.size > MAX_WAITING_BYTES or not self._registry.has_room_for(host):
             self.refuse("overloaded", host, "too many hosts, or too much waiting for the journal")
         else:
             if parcel.heartbeat:
@@ -101,13 +101,13 @@ class Ingest:
             self._has_parcels.set()
 
     def _hear(self, host: str, heartbeat: wire.Heartbeat, sent: float) -> None:
-        before = self._roster.hosts.get(host)
-        status = self._roster.hear(host, heartbeat, sent, time.time())
+        before = self._registry.hosts.get(host)
+        status = self._registry.hear(host, heartbeat, sent, time.time())
         if status.clock_is_off and not (before and before.clock_is_off):
             log.warning(f"the clock of {host!r} is off by {status.clock_offset_s:+,.0f} s")
         if not before or _lasting_part(before) != _lasting_part(status):
             self._changed_hosts[host] = status
-        if self._roster.missing_assignment(host, status.seen):
+        if self._registry.missing_assignment(host, status.seen):
             self._to_assign.add(host)
             self._has_assignments.set()
 
@@ -154,13 +154,12 @@ class Ingest:
             self._has_assignments.clear()
             while self._to_assign:
                 host = self._to_assign.pop()
-                if assignment := self._roster.missing_assignment(host, time.time()):
+                if assignment := self._registry.missing_assignment(host, time.time()):
                     await client.publish(wire.DOWN + host, wire.encode(assignment))
 
 
-def _record(parcels: dict[str, wire.Parcel], changed: list[HostStatus], journal: Journal) -> Accepted:
-    for status in changed:
-        journal.note_host(status)
+def _record(parcels: dict[str, wire.Parcel], changed: list[HostStatus], journal: Journal) -> Journaled:
+    journal.note_hosts(changed)
     journal.append("heartbeats", [status for status in changed if status.heartbeat.holdings])
     return accept_parcels(journal, parcels)
 
