@@ -14,7 +14,7 @@ from knockon.core.metrics import CONTENT_TYPE, Metric, render_metrics
 
 
 async def run_admin(settings: AdminSettings, stop: asyncio.Event) -> None:
-    link = SuperNodeLink(settings.server, settings) if settings.server else None
+    link = SuperNodeLink(settings) if settings.servers else None
     async with AdminNode(settings, followed=link is not None) as node:
         work: list[Coroutine[Any, Any, object]] = [stop.wait(), node.watch()]
         if link:

@@ -14,7 +14,7 @@ from knockon.core.names import MAX_NAME_LENGTH
 from knockon.core.requests import check_interval
 from knockon.core.settings import Settings
 from knockon.core.times import Duration
-from knockon.sources.options import Retention
+from knockon.store.retention import Retention
 
 
 class AdminSettings(Settings, frozen=True, kw_only=True):
@@ -25,7 +25,7 @@ class AdminSettings(Settings, frozen=True, kw_only=True):
     state: Path = field(default_factory=lambda: default_state("admin"))
     broker: str | None = None  # by default an embedded one, on `mqtt_port`
     mqtt_port: Annotated[int, Meta(ge=0, le=65535)] = 1883
-    server: str | None = None
+    server: str | tuple[str, ...] | None = None  # several for an active one and its standbys
     token_file: Path | None = None
     server_ca_file: Path | None = None
     listen: str | None = None
@@ -41,10 +41,17 @@ class AdminSettings(Settings, frozen=True, kw_only=True):
             parse_broker_url(self.broker)
         if self.listen is not None:
             parse_listen(self.listen)
-        if self.server is not None and "@" in self.server:
-            raise InputError("a super node's address takes no password: set KNOCKON_TOKEN, or `token_file`")
-        if self.server is not None and not _is_web_address(self.server):
-            raise InputError(f"{self.server!r} is not a super node's address: write https://HOST:PORT")
+        for server in self.servers:
+            if "@" in server:
+                raise InputError(
+                    "a super node's address takes no password: set KNOCKON_TOKEN, or `token_file`"
+                )
+            if not _is_web_address(server):
+                raise InputError(f"{server!r} is not a super node's address: write https://HOST:PORT")
+
+    @property
+    def servers(self) -> tuple[str, ...]:
+        return (self.server,) if isinstance(self.server, str) else self.server or ()
 
 
 def parse_listen(address: str) -> tuple[str, int]:

@@ -13,8 +13,8 @@ from knockon.aggregator.settings import AdminSettings
 from knockon.core.daemon import Trouble, back_off, in_background, wait_at_most
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.link import HostStatus
-from knockon.sources.shapes import Heartbeat
 from knockon.store import Store
+from knockon.store.records import FilterReport
 
 _APPEND_BYTES = 16 * 2**20
 
@@ -101,8 +101,10 @@ class Uploader:
             )
 
 
-def _held_counts(status: HostStatus) -> Heartbeat:
+def _held_counts(status: HostStatus) -> FilterReport:
     holdings = status.heartbeat.holdings
     assert holdings
     held = {item.event: item.count for item in holdings.items}
-    return Heartbeat(status.seen, status.host, held, holdings.min_count, holdings.slot_s, holdings.horizon_s)
+    return FilterReport(
+        status.seen, status.host, held, holdings.min_count, holdings.slot_s, holdings.horizon_s
+    )

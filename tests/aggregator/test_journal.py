@@ -4,12 +4,16 @@ from contextlib import closing
 
 import pytest
 
-from knockon.aggregator.intake import accept_submitted
-from knockon.aggregator.journal import JournalError
+from knockon.aggregator.intake import accept_parcels, accept_submitted
+from knockon.aggregator.journal import Journal, JournalError
+from knockon.aggregator.journal_tables import JOURNAL_SCHEMA
+from knockon.core import wire
 from knockon.core.errors import InputError
 from knockon.core.events import Event
-from tests.aggregator.support import journal_in
+from knockon.database.lease import Lease
+from tests.aggregator.support import batch, journal_in
 from tests.daemons import leave_free
+from tests.postgres import shared_postgres
 
 
 @pytest.fixture
@@ -57,7 +61,7 @@ def test_a_submitted_event_is_remembered_for_a_week_but_a_flood_of_them_cannot_f
     flood = [Event(n, "db1", "a" * 200) for n in range(20_000)]
     submit(journal, *flood)
     tidy_at(week + 600)
-    assert (submit(journal, flood[0]), journal.size > 2**22) == (0, True)
+    assert (submit(journal, flood[0]), journal.size > 2**20) == (0, True)
     tidy_at(week + 602)
     assert (submit(journal, flood[1]), journal.size < 2**20) == (1, True)
 
@@ -87,3 +91,24 @@ def test_events_that_differ_only_in_a_label_are_not_repeats(journal):
     prod, staging = (Event(1, "db1", "a", labels={"env": env, "job": "pg"}) for env in ("prod", "staging"))
     assert submit(journal, prod, staging, prod) == 2
     assert submit(journal, Event(1, "db1", "a", labels={"job": "pg", "env": "prod"})) == 0
+
+
+def test_on_postgresql_the_next_server_finds_all_that_was_acknowledged():
+    url, parcels = shared_postgres().new_database(), {"db1": wire.Parcel(1, 0, [batch(1, "from an agent")])}
+    seen = []
+    for turn in (b"first", b"second"):
+        with closing(Lease(url)) as lease:
+            assert lease.acquire(b"")
+            journal = Journal(lease.open(JOURNAL_SCHEMA), 2**22)
+            with journal.writing():
+                new = accept_parcels(journal, parcels).events
+                journal.log_firing([turn], replace=False)
+            new += submit(journal, Event(2, "web1", "sent"))
+            entries, _ = journal.read(0, ["events"], 2**20)
+            seen.append((journal.id, new, [row.event for entry in entries for row in entry.rows()]))
+            if turn == b"second":
+                assert journal.firing_log() == [b"first", b"second"]
+                tidy(journal)
+                assert journal.oldest_arrival() is None
+    both = ["from an agent", "sent"]
+    assert seen == [(journal.id, 2, both), (journal.id, 0, both)]

@@ -14,6 +14,7 @@ from knockon.core.link import LINK_PATH, Entries, Position, decode_upward
 from knockon.core.wire import encode
 from tests.aggregator.support import admin_settings, open_site
 from tests.daemons import eventually
+from tests.support import free_port
 
 
 @asynccontextmanager
@@ -22,7 +23,8 @@ async def linked(folder, handler):
     app = web.Application()
     app.router.add_get(LINK_PATH, handler)
     async with TestServer(app) as server, open_site(folder) as site:
-        link = SuperNodeLink(str(server.make_url("/")), admin_settings(folder, token_file=folder / "token"))
+        servers = (f"http://127.0.0.1:{free_port()}", str(server.make_url("/")))  # The first is down.
+        link = SuperNodeLink(admin_settings(folder, server=servers, token_file=folder / "token"))
         task = asyncio.create_task(link.keep(site.node))
         yield site, link
         task.cancel()
@@ -61,13 +63,13 @@ async def test_a_refused_token_is_named_as_the_cause(tmp_path):
         raise web.HTTPUnauthorized
 
     async with linked(tmp_path, refuse) as (_, link):
-        assert "refused the token" in await eventually(lambda: link.trouble.message)
+        await eventually(lambda: "refused the token" in (link.trouble.message or ""))
 
 
 def test_a_link_needs_a_token(tmp_path, monkeypatch):
     monkeypatch.delenv("KNOCKON_TOKEN", raising=False)
     with pytest.raises(InputError, match="KNOCKON_TOKEN"):
-        SuperNodeLink("http://127.0.0.1:1", admin_settings(tmp_path))
+        SuperNodeLink(admin_settings(tmp_path, server="http://127.0.0.1:1"))
 
 
 def test_a_password_in_the_super_nodes_address_is_refused_and_not_repeated(tmp_path):
