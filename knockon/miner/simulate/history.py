@@ -13,10 +13,10 @@ from knockon.core.rules import RuleSet
 from knockon.core.times import DAY_S
 from knockon.engine.arrays import Floats, Integers, expand
 from knockon.miner.simulate.fleet import Fleet
-from knockon.miner.simulate.plan import NEIGHBOUR_DAMPING, Link, Plan, plan_fleet
+from knockon.miner.simulate.plan import CRON_KIND, NEIGHBOUR_DAMPING, Link, Plan, plan_fleet
 
 ORIGINS = ("background", "rule", "repeat", "schedule", "storm")
-CRITICAL_KINDS = ("http_5xx", "disk_full", "queue_full")
+SEVERITY_OF = {"http_5xx": "critical", "disk_full": "critical", "queue_full": "critical", CRON_KIND: "info"}
 STRETCH_EVENTS = 4_000_000  # roughly how many events are in memory at once
 JOINT_STARTS_PER_DAY = 2  # of a conjunction's two causes, beyond chance
 JOINT_WITHIN_S = 300
@@ -208,7 +208,7 @@ class _Stretch:
         row[order] = first_row + np.arange(len(order))
         host, kind = np.divmod(events.item[order], len(plan.kinds))
         clock_us = round(plan.fleet.clock_s * 1e6)
-        severity = np.array(["critical" if name in CRITICAL_KINDS else "warning" for name in plan.kinds])
+        severity = np.array([SEVERITY_OF.get(name, "warning") for name in plan.kinds])
         return pa.table(
             {
                 "time": pa.array(

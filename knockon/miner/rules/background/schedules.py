@@ -1,6 +1,7 @@
 """Items that come by the clock."""
 
 import math
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from knockon.core.events import Item, Severity
 from knockon.core.rules import Lifetime, Schedule
 from knockon.engine.arrays import Flags, Floats, Integers
 from knockon.engine.kernels import kernel
+from knockon.miner.rules.background.calendars import Calendar, find_calendar, likely_periods
 from knockon.miner.rules.background.episodes import clock_ticks
 from knockon.miner.rules.parameters import DAY, HOUR, MINUTE, SECOND, Times, moment
 
@@ -25,10 +27,11 @@ QUARTILE_RANGES = 3  # in a tolerance
 PHASE_BINS = 128  # a power of 2
 LOOSE_TOLERANCE = 0.4  # of the period
 LOOSE_RELIABILITY = 0.9
+NO_RESTS = 0.99  # a job that keeps this share of its ticks needs no calendar
 ROUNDNESS = 5.0  # nats by which an odd period must beat a round one
 
 
-class Timetable(NamedTuple):
+class Cycle(NamedTuple):
     place: int  # of its item
     period: float
     phase: float
@@ -37,19 +40,43 @@ class Timetable(NamedTuple):
     ticks: int
     first: int
     last: int
+    calendar: Calendar | None = None
 
 
 def find_schedules(
     times: Times, bounds: Integers, min_count: int, evidence: float
-) -> tuple[list[Timetable], Flags]:
+) -> tuple[list[Cycle], Flags]:
     """The schedules of each list of starts, and which starts they account for."""
     table, scheduled = _find_all(times, bounds, clock_ticks(times, bounds), min_count, evidence)
-    rows = table[table[:, 1] > 0].tolist()
-    return [Timetable(int(row[0]), row[1], row[2], row[3], *map(int, row[4:])) for row in rows], scheduled
+    cycles = defaultdict(list)
+    for row in table[table[:, 1] > 0].tolist():
+        cycles[int(row[0])].append(Cycle(int(row[0]), row[1], row[2], row[3], *map(int, row[4:])))
+    periods = likely_periods(times / SECOND, bounds, ROUND_PERIODS / SECOND)
+    for place in np.flatnonzero(periods).tolist():
+        runs = slice(bounds[place], bounds[place + 1])
+        if _leave_something_out(cycles[place], times[runs]) and (
+            found := find_calendar(times[runs] / SECOND, periods[place])
+        ):
+            first, last = times[runs][found.on_time][[0, -1]].tolist()
+            in_seconds = (SECOND * each for each in (found.period, found.phase, found.tolerance))
+            cycles[place] = [Cycle(place, *in_seconds, found.kept, found.ticks, first, last, found)]
+            scheduled[runs] |= found.on_time
+    return [cycle for place in sorted(cycles) for cycle in cycles[place]], scheduled
 
 
-def as_schedule(table: Timetable, item: Item, severity: Severity) -> Schedule:
-    """A timetable as the rules file has it."""
+def _leave_something_out(cycles: list[Cycle], times: Times) -> bool:
+    """Unless there is one cycle, yes. One may skip ticks, blur a clock change, or cover only a part."""
+    return len(cycles) != 1 or any(
+        each.kept < NO_RESTS * each.ticks
+        or each.tolerance > HOUR
+        or max(each.first - times[0], times[-1] - each.last) > 1.5 * each.period
+        for each in cycles
+    )
+
+
+def as_schedule(table: Cycle, item: Item, severity: Severity) -> Schedule:
+    """A cycle as the rules file has it."""
+    calendar = table.calendar
     return Schedule(
         host=item.host,
         event=item.event,
@@ -61,6 +88,10 @@ def as_schedule(table: Timetable, item: Item, severity: Severity) -> Schedule:
         reliability=round(min(1, table.kept / table.ticks), 4),
         lifetime=Lifetime(moment(table.first), moment(table.last)),
         severity=severity,
+        time_zone=calendar.zone if calendar else "UTC",
+        days=calendar.days if calendar else None,
+        hours=calendar.hours if calendar else None,
+        other_zones=calendar.other_zones if calendar else None,
     )
 
 
@@ -109,7 +140,7 @@ def _best_schedule(times: Times, tick: int, min_count: int, evidence: float, bes
 
 @kernel
 def _try_period(times: Times, period: float, tick: int, min_count: int, needed: float, best: Floats) -> float:
-    """Write this period's timetable to `best` if its evidence passes `needed`; return the higher."""
+    """Write this period's cycle to `best` if its evidence passes `needed`; return the higher."""
     phase, reach = _fullest_arc(times, period, min_count)
     if reach == 0:
         return needed

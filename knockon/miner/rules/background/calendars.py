@@ -1,0 +1,125 @@
+"""The days, hours and time zone that a scheduled job keeps. Times here are in seconds."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from knockon.core.times import DAY_S
+from knockon.core.zones import CHANGING_ZONES, FIXED_ZONES, utc_offset
+from knockon.engine.arrays import Flags, Floats, Integers
+
+MIN_RUNS = 10
+MIN_RELIABILITY = 0.9
+
+_SAMPLED_GAPS = 24
+_MOST_TICKS_IN_A_GAP = 24  # the usual one
+_REGULAR = 0.8  # the least share of gaps that are whole periods, and of runs that are on time
+_RESTING = 0.15  # a day or an hour is off if the job keeps it this rarely, against its best
+_STEP_S = 1800  # clocks change on the hour or the half hour, in UTC
+
+
+class Calendar(NamedTuple):
+    """Ticks at `phase + k * period` by the clock of `zone`, on some days and in some hours."""
+
+    zone: str
+    period: float
+    phase: float
+    tolerance: float
+    days: tuple[int, ...] | None
+    hours: tuple[int, ...] | None
+    kept: int
+    ticks: int
+    on_time: Flags  # for each run
+    other_zones: tuple[str, ...] = ()  # whose clock changes explain the runs as well
+
+    @property
+    def errors(self) -> int:
+        return self.ticks - self.kept + int(np.count_nonzero(~self.on_time))
+
+
+def likely_periods(times: Floats, bounds: Integers, periods: Floats) -> Floats:
+    """For each list of runs, the longest of `periods` that most of its gaps are multiples of; or 0."""
+    counts = np.diff(bounds)
+    found = np.zeros(len(counts))
+    enough = np.flatnonzero(counts >= MIN_RUNS)
+    steps = np.arange(_SAMPLED_GAPS) * (counts[enough, None] - 1) // _SAMPLED_GAPS
+    at = bounds[enough, None] + steps
+    gaps = times[at + 1] - times[at]
+    usual = np.median(gaps, axis=1)
+    for period in np.sort(periods):
+        rows = np.flatnonzero((usual > 0.8 * period) & (usual <= _MOST_TICKS_IN_A_GAP * period))
+        whole = np.abs(_off(gaps[rows], period, 0)) <= min(period / 8, 900)
+        found[enough[rows[whole.mean(axis=1) >= _REGULAR]]] = period
+    return found
+
+
+def find_calendar(times: Floats, period: float) -> Calendar | None:
+    """The calendar that explains the runs best, if it explains them well."""
+    best = _fit("UTC", times, period)
+    # No choice of zone doubles the share of the ticks that are kept, unless the clocks changed.
+    if best.kept < best.ticks / 3:
+        return None
+    for zone in (*CHANGING_ZONES, *FIXED_ZONES):
+        if best.errors and (other := _fit(zone, times + _offsets(zone, times), period)).errors < best.errors:
+            best = other
+    if best.kept < max(MIN_RUNS, MIN_RELIABILITY * best.ticks) or best.on_time.mean() < _REGULAR:
+        return None
+    own = _offsets(best.zone, times)
+
+    def explains(zone: str) -> bool:
+        theirs = _offsets(zone, times)
+        shifted = theirs - theirs[-1] + own[-1]
+        return np.array_equal(shifted, own) or _fit(zone, times + shifted, period).errors <= best.errors
+
+    others = (zone for zone in ("UTC", *CHANGING_ZONES) if zone != best.zone)
+    return best._replace(other_zones=tuple(filter(explains, others)))
+
+
+def _fit(zone: str, local: Floats, period: float) -> Calendar:
+    phase = np.angle(np.exp(1j * math.tau * (local % period) / period).sum()) / math.tau * period
+    low, middle, high = np.percentile(_off(local, period, phase), [25, 50, 75])
+    phase = (phase + middle) % period
+    # Under half an hour, so that runs on both sides of a change of the clocks do not pass as one spread.
+    tolerance = min(3 * (high - low) + 2, period / 6, 1200)
+    on_time = np.abs(_off(local, period, phase)) <= max(2 * tolerance, min(30, period / 4))
+    numbers = np.rint((local - phase) / period).astype(np.int64)
+    first = numbers.min()
+    kept = np.zeros(numbers.max() - first + 1, np.bool_)
+    kept[numbers[on_time] - first] = True
+    ticks = phase + period * (first + np.arange(len(kept)))
+    weekday, hour = (ticks // DAY_S + 3).astype(np.int64) % 7, (ticks // 3600).astype(np.int64) % 24
+    on_day, in_hour = _working(weekday, kept, 7), _working(hour, kept, 24)
+    due = on_day[weekday] & in_hour[hour]
+    days, hours = (None if on.all() else tuple(np.flatnonzero(on).tolist()) for on in (on_day, in_hour))
+    counts = int(np.count_nonzero(kept & due)), int(np.count_nonzero(due))
+    return Calendar(zone, period, phase, tolerance, days, hours, *counts, on_time & due[numbers - first])
+
+
+def _working(part: Integers, kept: Flags, parts: int) -> Flags:
+    """Which weekdays or hours the job keeps. A single tick that it missed is no habit."""
+    ticks = np.bincount(part, minlength=parts)
+    share = np.bincount(part, kept, parts) / np.maximum(ticks, 1)
+    working: Flags = (ticks < 2) | (share > _RESTING * share.max())
+    return working
+
+
+def _offsets(zone: str, times: Floats) -> Floats:
+    first, last = int(times[0] // DAY_S), int(times[-1] // DAY_S)
+    table = np.concatenate([_offsets_of_day(zone, day) for day in range(first, last + 1)])
+    return table[((times - first * DAY_S) // _STEP_S).astype(np.int64)]
+
+
+@lru_cache(maxsize=1 << 15)
+def _offsets_of_day(zone: str, day: int) -> Floats:
+    steps = np.arange(day * DAY_S, (day + 1) * DAY_S, _STEP_S)
+    if (offset := utc_offset(zone, steps[0])) == utc_offset(zone, steps[-1]):
+        return np.full(len(steps), offset)
+    return np.array([utc_offset(zone, step) for step in steps])
+
+
+def _off(times: Floats, period: float, phase: float) -> Floats:
+    """How far each time is from the nearest tick."""
+    off: Floats = (times - phase + period / 2) % period - period / 2
+    return off
