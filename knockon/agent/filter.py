@@ -29,6 +29,7 @@ def active_slots(history: Iterable[Occurrence], settings: FilterSettings) -> lis
 
 
 def is_worth_sending(history: Sequence[Occurrence], settings: FilterSettings) -> bool:
+    """Whether a kind with this history is frequent or severe enough to pass."""
     if len(history) > MAX_HELD_RECORDS or any(each.severity != "info" for each in history):
         return True
     if not all(0 <= each.time <= (each.end or each.time) <= LAST_TIME for each in history):
@@ -87,6 +88,7 @@ class Filter:
         return self.release([name for name, history in held if is_worth_sending(history, self._settings)])
 
     def holdings(self) -> Holdings:
+        """A summary of what is held, for heartbeats."""
         if self._holdings is None:
             items = tuple(self._summary(name, history) for name, history in self._held().items())
             settings = self._settings

@@ -1,4 +1,4 @@
-"""Memory that an agent's process can do without."""
+"""Keeps a module that the agent never uses out of its memory."""
 
 import sys
 from importlib import import_module

@@ -10,7 +10,7 @@ from typing import NoReturn
 from msgspec import structs
 
 from knockon.agent import doorbell
-from knockon.agent.collectors import Collectors
+from knockon.agent.collectors import Collectors, disks
 from knockon.agent.pace import Feed, Pace
 from knockon.agent.settings import AgentSettings
 from knockon.agent.spool import Spool
@@ -54,6 +54,8 @@ class Agent:
         log.info(f"agent {self._settings.host} is sending to {self._settings.broker}")
         with self._resources, doorbell.listen(self._settings.state, self._doorbell.set):
             self._follow_requests()
+            if disks.root_is_an_image():  # It is not watched, so an event from before could never recover.
+                self._spool_events(self._detector.end(disks.ROOT_ATTRIBUTES, time.time()))
             await race(self._uplink.run(), self._work_until(stop))
 
     def report(self, events: Sequence[Occurrence]) -> None:

@@ -1,4 +1,4 @@
-"""When to sample. Plain code on a steady clock, so setting the time of day neither stalls nor bursts it."""
+"""When to sample, by a monotonic clock, so that setting the time of day does not disturb it."""
 
 from collections.abc import Mapping
 
@@ -20,6 +20,7 @@ class Pace:
         self.due = start
 
     def take(self, now: float) -> bool:
+        """Whether it is due. If so, `due` moves to the next turn."""
         late = now + _EARLY_S - self.due
         if late >= 0:
             self.due += (1 + late // self._interval) * self._interval
@@ -27,7 +28,7 @@ class Pace:
 
 
 class Feed:
-    """Someone's wish for some attributes at some pace: the host's own settings, or a monitoring request."""
+    """Which attributes to send and how often, by the host's settings or by a monitoring request."""
 
     def __init__(self, attributes: tuple[str, ...], pace: Pace) -> None:
         self._wants = None if attributes == ("*",) else glob_matcher(attributes)

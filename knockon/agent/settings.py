@@ -48,6 +48,7 @@ class CustomSettings(Settings, frozen=True, kw_only=True):
 class CommandSettings(CustomSettings, frozen=True, kw_only=True):
     run: Annotated[tuple[str, ...], Meta(min_length=1)]
     every: Duration = Duration(30)
+    timeout: Duration = Duration(30)  # Plugins give up after 10 or 15 s, and then say why.
     alert: bool = True
 
 
@@ -55,7 +56,7 @@ class FileSettings(CustomSettings, frozen=True, kw_only=True):
     path: Path
 
 
-class PrometheusSettings(CustomSettings, frozen=True, kw_only=True):
+class EndpointSettings(CustomSettings, frozen=True, kw_only=True):
     url: str
     metrics: tuple[str, ...] = ("*",)
 
@@ -94,7 +95,7 @@ class AgentSettings(Settings, frozen=True, kw_only=True):
     processes: tuple[ProcessSettings, ...] = field(default=(), name="process")
     commands: tuple[CommandSettings, ...] = field(default=(), name="command")
     files: tuple[FileSettings, ...] = field(default=(), name="file")
-    endpoints: tuple[PrometheusSettings, ...] = field(default=(), name="prometheus")
+    endpoints: tuple[EndpointSettings, ...] = field(default=(), name="prometheus")
     logs: tuple[LogSettings, ...] = field(default=(), name="log")
     plugins: tuple[PluginSettings, ...] = field(default=(), name="plugin")
 

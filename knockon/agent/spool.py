@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeVar
 
 from msgspec import structs
 
+from knockon.agent.batch_queue import BatchQueue
 from knockon.agent.filter import Filter
-from knockon.agent.outbox import Outbox
 from knockon.agent.settings import AgentSettings
 from knockon.agent.spool_file import (
     SPOOL_FILE,
@@ -55,12 +55,14 @@ log = logging.getLogger(__name__)
 
 
 class Shipment(NamedTuple):
-    outbox: Outbox
+    """The batches of one parcel, and the queue to delete them from once they are acknowledged."""
+
+    queue: BatchQueue
     batches: list[Batch]
 
 
 class Spool:
-    """An outbox on disk, and a small reserve in memory so that a host can still say that its disk is full."""
+    """A queue on disk, and a small reserve in memory so that a host can still say that its disk is full."""
 
     def __init__(self, settings: AgentSettings) -> None:
         self._settings = settings
@@ -68,7 +70,7 @@ class Spool:
         self._cap_bytes = settings.spool_mib * 2**20
         self._trouble = Trouble(f"spool {self._path}")
         self._reserve_db = open_spool(":memory:")
-        self._reserve = Outbox(self._reserve_db)
+        self._reserve = BatchQueue(self._reserve_db)
         self._lost: Gap | None = None  # what even the reserve had no room for
         self._missed: set[str] | None = None  # kinds of event that the disk has not heard of, if it is behind
         self._files = ExitStack()
@@ -91,10 +93,10 @@ class Spool:
         self._files.close()
 
     def add_events(self, events: Sequence[Occurrence], firing: list[Firing] | None = None) -> None:
-        """`firing` is saved along with them, so that a restart neither repeats a start nor forgets an end."""
+        """Filter and queue events. `firing` is saved with them, so a restart repeats or forgets none."""
 
         def add() -> None:
-            self._outbox.add("events", self._filter.admit(events, self.assignment.wanted))
+            self._queue.add("events", self._filter.admit(events, self.assignment.wanted))
             write_note(self._db, "firing", self.firing)
 
         self.firing = self.firing if firing is None else firing
@@ -105,7 +107,7 @@ class Spool:
     def add_samples(self, samples: Sequence[Reading]) -> None:
         def add() -> None:
             keep_disk_free(self._path, _SPARE_DISK_BYTES)
-            self._outbox.add("samples", samples)
+            self._queue.add("samples", samples)
 
         if not self._add(add, durably=False):
             self._add_to_reserve("samples", samples)
@@ -116,7 +118,7 @@ class Spool:
         def move() -> None:
             for row_id, body in rows:
                 events = [_labelled(each, self._settings.labels) for each in decode_occurrences(body)]
-                self._outbox.add("events", self._filter.admit(events, self.assignment.wanted))
+                self._queue.add("events", self._filter.admit(events, self.assignment.wanted))
                 self._db.execute("DELETE FROM inbox WHERE id = ?", (row_id,))
 
         query = f"SELECT id, body FROM inbox ORDER BY id LIMIT {_INBOX_ROWS_AT_ONCE}"
@@ -129,7 +131,7 @@ class Spool:
         def save() -> None:
             is_wanted = glob_matcher(("*",) if is_new_recall else assignment.wanted)
             names = [held.event for held in self._filter.holdings().items if is_wanted(held.event)]
-            self._outbox.add("events", self._filter.release(names))
+            self._queue.add("events", self._filter.release(names))
             write_note(self._db, "assignment", assignment)
 
         is_new_recall = assignment.recall not in ("", self.assignment.recall)
@@ -137,38 +139,39 @@ class Spool:
             return False
         self.assignment = assignment
         if is_new_recall:
-            self._recalled_up_to = self._outbox.last_seq
+            self._recalled_up_to = self._queue.last_seq
         return True
 
     def recalled(self) -> str:
         """The last recall, once the admin node has all that it released."""
-        is_under_way = self._read(lambda: self._outbox.has_events_up_to(self._recalled_up_to), True)
+        is_under_way = self._read(lambda: self._queue.has_events_up_to(self._recalled_up_to), True)
         return "" if is_under_way else self.assignment.recall
 
     def next_shipment(self) -> Shipment:
-        """Events leave the disk and the reserve in the order that they came: no end overtakes its start."""
-        on_disk: list[Batch] = self._read(self._outbox.oldest, [])
+        """The batches to send next. Disk and reserve take turns, so that no end overtakes its start."""
+        on_disk: list[Batch] = self._read(self._queue.oldest, [])
         if not (in_memory := self._reserve.oldest()):
-            return Shipment(self._outbox, on_disk)
+            return Shipment(self._queue, on_disk)
         disks_turn, reserves_turn = min(map(_turn, on_disk), default=math.inf), _turn(in_memory[0])
         if disks_turn < reserves_turn:
-            return Shipment(self._outbox, [each for each in on_disk if _turn(each) < reserves_turn])
+            return Shipment(self._queue, [each for each in on_disk if _turn(each) < reserves_turn])
         return Shipment(self._reserve, [each for each in in_memory if _turn(each) <= disks_turn])
 
     def acknowledge(self, shipment: Shipment) -> None:
-        shipment.outbox.acknowledge(shipment.batches)
-        if shipment.outbox is self._reserve:
+        shipment.queue.acknowledge(shipment.batches)
+        if shipment.queue is self._reserve:
             self._reserve.delete_acknowledged()
         elif shipment.batches:
-            self._write(self._outbox.delete_acknowledged, durably=False)
+            self._write(self._queue.delete_acknowledged, durably=False)
 
     def backlog_bytes(self) -> int:
-        return self._read(self._outbox.waiting_bytes, 0)
+        return self._read(self._queue.waiting_bytes, 0)
 
     def holdings(self) -> Holdings | None:
         return self._read(self._filter.holdings, None)
 
     def gap(self) -> Gap | None:
+        """All that has been dropped for want of room, or lost to corruption."""
         return join_gaps(self._read(lambda: read_gap(self._db), None), self._gap_in_memory())
 
     def _gap_in_memory(self) -> Gap | None:
@@ -188,11 +191,11 @@ class Spool:
 
     def _catch_up(self) -> None:
         """What went through the reserve was not filtered, so the rest of its kind must not be held."""
-        self._outbox.add("events", self._filter.release(self._missed or ()))
+        self._queue.add("events", self._filter.release(self._missed or ()))
         write_note(self._db, "firing", self.firing)
 
     def _add_to_reserve(self, table: Table, rows: Sequence[Occurrence] | Sequence[Reading]) -> None:
-        self._reserve.number_after(self._outbox)
+        self._reserve.number_after(self._queue)
         try:
             with transaction(self._reserve_db):
                 self._reserve.add(table, rows)
@@ -205,16 +208,16 @@ class Spool:
         self._files.callback(self._db.close)
         if (verdict := self._db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise Malformed(verdict)
-        self._outbox = Outbox(self._db)
+        self._queue = BatchQueue(self._db)
         self._filter = Filter(self._db, self._settings.filter)
         self.assignment = read_note(self._db, "assignment", Assignment, self.assignment)
         self.firing = read_note(self._db, "firing", list[Firing], self.firing)
-        self._recalled_up_to = self._outbox.last_seq
+        self._recalled_up_to = self._queue.last_seq
 
         def apply_settings() -> None:
             write_note(self._db, "cap", self._cap_bytes)
             write_note(self._db, "labels", self._settings.labels)
-            self._outbox.add("events", self._filter.reconsider())
+            self._queue.add("events", self._filter.reconsider())
 
         self._write(apply_settings)
 
@@ -238,8 +241,8 @@ class Spool:
             return fallback
 
     def _write(self, change: Callable[[], None], durably: bool = True) -> bool:
-        """Waiting for the disk is kept for events: a power cut may cost samples, or repeat a deletion."""
-        self._outbox.number_after(self._reserve)
+        """Run `change` in a transaction, and say if it worked. Unless `durably`, a power cut may undo it."""
+        self._queue.number_after(self._reserve)
         try:
             self._db.execute(f"PRAGMA synchronous = {'FULL' if durably else 'NORMAL'}")
             with transaction(self._db):

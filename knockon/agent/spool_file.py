@@ -38,6 +38,7 @@ def open_spool(path: Path | str) -> sqlite3.Connection:
 
 
 def read_note(db: sqlite3.Connection, key: str, shape: Any, default: T) -> T:
+    """The value kept under `key`, decoded as `shape`."""
     row = db.execute("SELECT value FROM notes WHERE key = ?", (key,)).fetchone()
     return Decoder[T](shape)(row[0]) if row else default
 
@@ -51,6 +52,7 @@ def read_gap(db: sqlite3.Connection) -> Gap | None:
 
 
 def widen_gap(db: sqlite3.Connection, more: Gap) -> None:
+    """Add to the record of what has been lost."""
     write_note(db, "gap", join_gaps(read_gap(db), more))
 
 

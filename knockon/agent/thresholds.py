@@ -58,18 +58,19 @@ def own_thresholds(settings: AgentSettings) -> list[Threshold]:
 
 
 def status_thresholds(settings: CommandSettings) -> list[Threshold]:
-    """A plugin's own verdicts, as events."""
+    """The thresholds that turn a plugin's exit status into events."""
     if not settings.alert:
         return []
     status = attribute_name(f"{settings.name}_status")
     return [
         Threshold(attribute=status, event=f"{settings.name}_warning", above=0, severity="warning"),
         Threshold(attribute=status, event=f"{settings.name}_critical", above=1, severity="critical"),
+        Threshold(attribute=f"{status}_unknown", event=f"{settings.name}_unknown", above=0),
     ]
 
 
 def warn_of_idle_thresholds(settings: AgentSettings, attributes: Collection[str]) -> None:
-    """Only a warning, since an attribute may come later. But a mistyped one would never fire."""
+    """Log each threshold that matches no attribute. It may be mistyped, or its attribute may come later."""
     for threshold in settings.thresholds:
         if not any(matches_any(name, [threshold.attribute]) for name in attributes):
             hint = did_you_mean(threshold.attribute, attributes) if attributes else "none is being read"

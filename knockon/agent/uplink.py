@@ -31,6 +31,8 @@ class _Sent(NamedTuple):
 
 
 class Uplink:
+    """Sends the spool and heartbeats, and passes each assignment that arrives to `assign`."""
+
     def __init__(
         self,
         settings: AgentSettings,
@@ -61,11 +63,12 @@ class Uplink:
         self._work.set()
 
     def beat(self) -> None:
+        """Send a heartbeat with the next parcel."""
         self._heartbeat_is_due = True
         self.wake()
 
     async def say_goodbye(self) -> None:
-        """Send what a few seconds allow, and that this is no failure. The rest waits in the spool."""
+        """Announce a clean shutdown, and send for a few seconds. The rest waits in the spool."""
         self._stopping = True
         self.beat()
         self._answered.set()

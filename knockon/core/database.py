@@ -1,4 +1,4 @@
-"""SQLite files that survive a crash, carry a version, and give their disk back."""
+"""Versioned SQLite files on the standard library, durable on commit and shrinking as rows are deleted."""
 
 import math
 import os
@@ -56,7 +56,7 @@ def used_bytes(db: sqlite3.Connection) -> int:
 
 
 def keep_disk_free(path: Path, least_bytes: int) -> None:
-    """Raises as a full disk would. Deleting takes room, so a file that filled its disk could not shrink."""
+    """Raise as a full disk would if less is free. Deleting takes room, so some must be left."""
     with suppress(OSError):
         if _free_bytes(path) < least_bytes:
             raise sqlite3.OperationalError(f"its disk is full: under {least_bytes // 2**20} MiB is free")

@@ -1,4 +1,4 @@
-"""A connection to an MQTT broker that comes back by itself."""
+"""Connects to an MQTT broker, and reconnects when the connection fails."""
 
 import asyncio
 import logging

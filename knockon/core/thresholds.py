@@ -1,7 +1,7 @@
 """Thresholds turn attributes into events. They read no clock, so a replay decides as a live run does."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from msgspec import Struct, field
 
@@ -136,9 +136,16 @@ class Detector:
     def replace(self, thresholds: Iterable[Threshold], time: float) -> list[Event]:
         """Go on with other thresholds. Those that stay keep their state; the events of the rest end."""
         self.thresholds = tuple(dict.fromkeys(thresholds))
-        self._by_attribute.clear()
         staying = set(self.thresholds)
-        gone = [self._watches.pop(key) for key in list(self._watches) if key[0] not in staying]
+        return self._drop([key for key in self._watches if key[0] not in staying], time)
+
+    def end(self, attributes: Collection[str], time: float) -> list[Event]:
+        """End the events on attributes that will never be read again."""
+        return self._drop([key for key in self._watches if key[1] in attributes], time)
+
+    def _drop(self, keys: list[tuple[Threshold, str]], time: float) -> list[Event]:
+        self._by_attribute.clear()
+        gone = map(self._watches.pop, keys)
         return [watch.firing.event(self._host, time) for watch in gone if watch.firing]
 
     def _forget_idle_attributes(self) -> None:

@@ -97,7 +97,7 @@ class Holdings(Struct, frozen=True):
 
 
 class Gap(Struct, frozen=True):
-    """All that a full or corrupt spool has cost, and between which times."""
+    """How many records a full or corrupt spool has lost, and between which times."""
 
     first: Clock
     last: Clock
@@ -120,6 +120,7 @@ class Heartbeat(Struct, frozen=True, kw_only=True, omit_defaults=True):
     thresholds: tuple[Threshold, ...] | None = None  # all in force, the requested ones too
 
     def abridged(self, known: "Heartbeat") -> "Heartbeat":
+        """A copy without the large fields that are as in `known`."""
         return msgspec.structs.replace(
             self,
             holdings=None if self.holdings == known.holdings else self.holdings,
@@ -127,6 +128,7 @@ class Heartbeat(Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
 
     def filled_in(self, known: "Heartbeat") -> "Heartbeat":
+        """A copy with the fields that `abridged` left out taken from `known`."""
         return msgspec.structs.replace(
             self,
             holdings=known.holdings if self.holdings is None else self.holdings,
@@ -135,6 +137,8 @@ class Heartbeat(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Parcel(Struct, frozen=True, omit_defaults=True):
+    """One message from an agent."""
+
     id: Count
     sent: Clock  # by the agent's clock
     batches: list[Batch] = []

@@ -1,6 +1,7 @@
 """A real agent under a real admin node."""
 
 import asyncio
+import os
 import time
 from itertools import pairwise
 
@@ -95,11 +96,36 @@ async def test_a_request_with_a_thousand_of_each_part_is_followed(site, tmp_path
     assert len(site.samples[-1].values) == 1000
 
 
-async def test_a_plugins_verdict_becomes_an_event(site):
-    async with site.agent(commands=(CommandSettings(name="raid", run=("sh", "-c", "exit 2")),)):
-        await eventually(
-            lambda: ("raid_critical", "critical") in [(e.event, e.severity) for e in site.events]
-        )
+async def test_a_plugins_verdicts_become_events_and_unknown_is_no_recovery(site, tmp_path):
+    def open_events():
+        latest = {each.event: each for each in site.events}
+        return {name: each.severity for name, each in latest.items() if each.lasting}
+
+    critical = {"raid_warning": "warning", "raid_critical": "critical"}
+    (script := tmp_path / "check").write_text("exit 0")
+    async with site.agent(commands=(CommandSettings(name="raid", run=("sh", str(script)), every=0),)):
+        for status, expected in [(2, critical), (3, critical | {"raid_unknown": "warning"}), (0, {})]:
+            (tmp_path / "next").write_text(f"exit {status}")
+            (tmp_path / "next").replace(script)
+            await eventually(lambda expected=expected: open_events() == expected)
+
+
+async def test_a_root_that_is_a_full_read_only_image_stops_paging(site, monkeypatch):
+    def show_root(flags, real=os.statvfs):
+        full = os.statvfs_result((4096, 4096, 100, 0, 0, 10, 0, 0, flags, 255))
+        monkeypatch.setattr(os, "statvfs", lambda path: full if path == "/" else real(path))
+
+    def root_events():
+        return [each.lasting for each in site.events if each.event == "disk_used_root_full"]
+
+    show_root(flags=0)
+    async with site.agent(collectors=("disks",)):
+        await eventually(lambda: root_events() == [True])
+    show_root(os.ST_RDONLY)
+    async with site.agent(collectors=("disks", "memory")):
+        await eventually(lambda: sum("mem" in each.values for each in site.samples) > 2)
+    assert root_events() == [True, False]
+    assert "disk_used_root" not in site.samples[-1].values
 
 
 async def test_an_emitted_event_does_not_wait_for_the_next_sample_or_heartbeat(site, tmp_path):

@@ -78,4 +78,4 @@ def test_a_default_agent_loads_no_heavy_library(tmp_path):
         wait_for(lambda: "refused" in agent.log.read_text())
         assert agent.stop() == 0
     loaded = set(agent.log.read_text().split())
-    assert loaded & {"paho", "numpy", "pyarrow", "rich", "aiohttp", "http.client"} == {"paho"}
+    assert loaded & {"msgspec", "numpy", "pyarrow", "rich", "aiohttp", "http.client"} == {"msgspec"}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from knockon.agent.collectors import cpu, memory
 from knockon.agent.collectors.background import Background
-from knockon.agent.collectors.command import Command
+from knockon.agent.collectors.command import command_in_background
 from knockon.agent.collectors.disks import DiskTraffic, Mounts
 from knockon.agent.collectors.interface import Collector
 from knockon.agent.collectors.log import LogPattern
@@ -37,13 +37,13 @@ class Collectors:
         self._quick = [(_SYSTEM[name](), Trouble(f"collector {name}")) for name in settings.collectors]
         self._mounts = Mounts() if "disks" in settings.collectors else None
         custom: list[tuple[CustomSettings, Collector]] = [
-            *((each, Command(each)) for each in settings.commands),
             *((each, TextFile(each)) for each in settings.files),
             *((each, Endpoint(each)) for each in settings.endpoints),
             *((each, LogPattern(each)) for each in settings.logs),
             *((each, load_plugin(each)) for each in settings.plugins),
         ]
-        self._slow = [Background(each.name, read, each.every, each.timeout) for each, read in custom]
+        self._slow = list(map(command_in_background, settings.commands))
+        self._slow += [Background(each.name, read, each.every, each.timeout) for each, read in custom]
         if settings.processes:
             from knockon.agent.collectors.processes import Processes  # and with it psutil
 

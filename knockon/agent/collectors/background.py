@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from knockon.agent.collectors.interface import Collector
 from knockon.core.daemon import Trouble, in_background
@@ -12,10 +13,30 @@ from knockon.core.names import attribute_name
 _EARLY_S = 0.05
 
 
+class Fallbacks(NamedTuple):
+    """The attributes that stand for a collector's own when it gives none."""
+
+    failed: Mapping[str, float] = {}
+    timed_out: Mapping[str, float] = {}
+
+
+_NO_FALLBACKS = Fallbacks()
+
+
 class Background:
     """One read at a time, so a hung one costs one thread. A result stands until the next is overdue."""
 
-    def __init__(self, name: str, collector: Collector, every: float, timeout: float) -> None:
+    def __init__(
+        self,
+        name: str,
+        collector: Collector,
+        every: float,
+        timeout: float,
+        fallbacks: Fallbacks = _NO_FALLBACKS,
+    ) -> None:
+        self._failed, self._timed_out = (
+            {attribute_name(name): value for name, value in each.items()} for each in fallbacks
+        )
         self._collector = collector
         self._every = every
         self._timeout = timeout
@@ -36,7 +57,7 @@ class Background:
         self._take_result()
         if self._reading and now > self._started + self._timeout:
             self._trouble.report(f"no answer in {self._timeout:g} s")
-            self._values = {}
+            self._values = self._timed_out
         return self._values
 
     def _take_result(self) -> None:
@@ -54,5 +75,5 @@ class Background:
                 self._trouble.clear()
         except (Exception, SystemExit) as error:  # A plug-in can raise anything.
             self._trouble.report(error)
-            values = {}
+            values = self._timed_out if isinstance(error, TimeoutError) else self._failed
         return values

@@ -1,24 +1,33 @@
-"""A command with the conventions of Nagios plugins: an exit status, and performance data after a bar."""
+"""Runs a command with the conventions of Nagios plugins: an exit status, and performance data after a bar."""
 
 import atexit
 import os
-import re
 import signal
 import subprocess
+import sys
 import threading
 from contextlib import suppress
 
-from knockon.agent.collectors.interface import Measures, Rates
+from knockon.agent.collectors.background import Background, Fallbacks
+from knockon.agent.collectors.interface import Rates
+from knockon.agent.collectors.performance_data import parse_output
 from knockon.agent.settings import CommandSettings
 
 MAX_OUTPUT_BYTES = 64 * 1024
+_CRITICAL = 2
+_TIME_TO_DIE_S = 1
 
-_NUMBER = r"[-+]?(?:\d++(?:[.,]\d*+)?|[.,]\d++)(?:[eE][-+]?\d{1,3})?"
-_MEASURE = re.compile(
-    rf"(?<!\S)(?:'((?:[^'\n]|''){{1,200}}+)'|([^\s='][^\s=]*+))=({_NUMBER})([^\s;\d]*+)(?![^\s;])"
-)
-_SCALES = {"ms": 1e-3, "us": 1e-6, "kb": 2**10, "mb": 2**20, "gb": 2**30, "tb": 2**40}
-_SCALES |= {f"{prefix}ib": _SCALES[f"{prefix}b"] for prefix in "kmgt"}
+
+def command_in_background(settings: CommandSettings) -> Background:
+    """A plugin that times out is critical, as in Nagios, even where it cannot be killed.
+
+    One that answers UNKNOWN or cannot be run has no status, which must not read as a recovery.
+    """
+    fallbacks = Fallbacks(
+        failed={f"{settings.name}_status_unknown": 1}, timed_out={f"{settings.name}_status": _CRITICAL}
+    )
+    timeout = settings.timeout + _TIME_TO_DIE_S
+    return Background(settings.name, Command(settings), settings.every, timeout, fallbacks)
 
 
 class Command:
@@ -28,18 +37,21 @@ class Command:
         self._settings = settings
         self._rates = Rates[str]()
         self._process: subprocess.Popen[bytes] | None = None
+        self._was_killed = False
         atexit.register(self._kill)
 
     def __call__(self) -> dict[str, float]:
         status, output = self._run()
-        if status not in (0, 1, 2):  # 3 means that the plugin does not know, which is no reading.
-            cause = "it took too long" if status == -signal.SIGKILL else f"exit status {status}"
-            raise RuntimeError(f"{cause}: {output[:200]!r}")
+        if self._was_killed:
+            raise TimeoutError(f"it took too long: {output[:200]!r}")
+        if not 0 <= status <= _CRITICAL:
+            raise RuntimeError(f"exit status {status}: {output[:200]!r}")
         measures = parse_output(output)
-        measures.gauges["status"] = status
+        measures.gauges.update(status=status, status_unknown=0)
         return measures.attributes(self._settings.name, self._rates)
 
     def _run(self) -> tuple[int, str]:
+        self._was_killed = False
         with subprocess.Popen(
             self._settings.run,
             stdin=subprocess.DEVNULL,
@@ -61,25 +73,11 @@ class Command:
                 deadline.cancel()
 
     def _kill(self) -> None:
-        """With its children, which would keep the pipe open."""
+        """Kill the command and its children, which would keep the pipe open."""
         if self._process and self._process.returncode is None:
+            self._was_killed = self._process.poll() is None  # If only children are left, its answer stands.
             with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-
-
-def parse_output(output: str) -> Measures:
-    """The performance data, in seconds and bytes.
-
-    >>> parse_output("OK | time=20ms;1;2 'free space'=1KB\\nmore text | sent=7c\\nunknown=U").gauges
-    {'time': 0.02, 'free space': 1024.0}
-    """
-    if re.fullmatch(r"[-+]?\d++(?:\.\d++)?", output.strip()):
-        return Measures({"": float(output)}, {})
-    first_line, _, other_lines = output.partition("\n")
-    data = f"{first_line.partition('|')[2]}\n{other_lines.partition('|')[2]}"
-    measures = Measures({}, {})
-    for quoted, bare, number, unit in _MEASURE.findall(data):
-        kind = measures.counters if unit == "c" else measures.gauges
-        label = quoted.replace("''", "'") or bare
-        kind[label] = float(number.replace(",", ".")) * _SCALES.get(unit.lower(), 1)
-    return measures
+                if sys.platform == "win32":
+                    self._process.kill()
+                else:
+                    os.killpg(self._process.pid, signal.SIGKILL)

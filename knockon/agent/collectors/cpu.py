@@ -29,5 +29,5 @@ class Cpu:
 
 
 def load() -> dict[str, float]:
-    last_minute = os.getloadavg()[0]
+    last_minute = counters.load()
     return {"load": last_minute, "load_per_cpu": last_minute / _CPUS}

@@ -3,6 +3,7 @@
 from knockon.agent.collectors import counters
 from knockon.agent.collectors.interface import DeviceRates
 
+_LOOPBACK = ("lo", "lo0", "Loopback Pseudo-Interface 1")
 _ATTRIBUTES = ("net_rx_bytes", "net_tx_bytes", "net_errors", "net_drops")
 
 
@@ -11,7 +12,5 @@ class Network:
         self._rates = DeviceRates()
 
     def __call__(self) -> dict[str, float]:
-        outward = {
-            name: counts for name, counts in counters.interfaces().items() if name not in ("lo", "lo0")
-        }
+        outward = {name: counts for name, counts in counters.interfaces().items() if name not in _LOOPBACK}
         return dict(zip(_ATTRIBUTES, map(sum, self._rates(outward)), strict=False))

@@ -6,12 +6,14 @@ from typing import BinaryIO
 from urllib.parse import urlsplit
 
 from knockon.agent.collectors.interface import Measures, Rates
-from knockon.agent.settings import FileSettings, PrometheusSettings
+from knockon.agent.settings import EndpointSettings, FileSettings
 from knockon.core.errors import InputError
 from knockon.core.globs import glob_matcher
 
 MAX_TEXT_BYTES = 8 * 2**20
 
+# prometheus_client's parser would add 2.3 MiB to an agent, and takes three times the CPU: seven times
+# when a few metrics are chosen, since it cannot skip the rest. It also refuses a page for one bad line.
 _QUOTED = r'"((?:[^"\\]|\\.)*+)"'
 _LABEL = re.compile(rf"\b(\w++)\s*+=\s*+{_QUOTED}")
 _SERIES = re.compile(rf'(?!\d)([\w:][\w:.-]*+)(?:\s*+\{{((?:[^"}}]|{_QUOTED})*+)\}}|\s)\s*+(\S++)')
@@ -20,7 +22,7 @@ _SERIES = re.compile(rf'(?!\d)([\w:][\w:.-]*+)(?:\s*+\{{((?:[^"}}]|{_QUOTED})*+)
 class Endpoint:
     """Follows no redirect: only the host's own settings say what an agent reads."""
 
-    def __init__(self, settings: PrometheusSettings) -> None:
+    def __init__(self, settings: EndpointSettings) -> None:
         self._settings = settings
         self._rates = Rates[str]()
         try:

@@ -1,4 +1,6 @@
 import os
+import socket
+import subprocess
 import sys
 import threading
 from functools import partial
@@ -12,16 +14,17 @@ from hypothesis import strategies as st
 
 from knockon.agent.collectors import Collectors
 from knockon.agent.collectors.background import Background
-from knockon.agent.collectors.command import Command, parse_output
+from knockon.agent.collectors.command import Command, command_in_background
 from knockon.agent.collectors.log import LogPattern
+from knockon.agent.collectors.performance_data import parse_output
 from knockon.agent.collectors.prometheus import Endpoint, TextFile, parse_text
 from knockon.agent.settings import (
     AgentSettings,
     CommandSettings,
+    EndpointSettings,
     FileSettings,
     LogSettings,
     PluginSettings,
-    PrometheusSettings,
 )
 from knockon.core.errors import InputError
 from tests.support import program, wait_for
@@ -52,16 +55,59 @@ def test_performance_data_is_read_as_the_plugin_guidelines_write_it():
 
 
 def test_a_command_may_print_just_a_number():
-    assert shell("echo 42.5")() == {"check_": 42.5, "check_status": 0}
+    assert shell("echo 42.5")() == {"check_": 42.5, "check_status": 0, "check_status_unknown": 0}
 
 
-def test_a_plugin_that_does_not_know_gives_no_reading():
-    with pytest.raises(RuntimeError, match="exit status 3"):
-        shell("echo 'UNKNOWN | a=1'; exit 3")()
+@pytest.mark.parametrize(
+    ("data", "gauges"),
+    [
+        ("1 min mean Load=3%;80;90 5 min mean Load=7%;80;90", {"1 min mean Load": 3, "5 min mean Load": 7}),
+        (r"e:\ Taken=12Gb;45;48 f:\ Taken=30Gb;90;95", {r"e:\ Taken": 12 * 2**30, r"f:\ Taken": 30 * 2**30}),
+        ("'Pool Usage' = 12.5%;70;90 b = 2", {"Pool Usage": 12.5, "b": 2}),
+        ("cached=2048kB, faults=6", {"cached": 2097152, "faults": 6}),
+        ("a=1,b=2;c=3;4;5,d=6,", {"a": 1, "b": 2, "c": 3, "d": 6}),
+        ("a=5 ms b=3 s=4 b = 5", {"a": 0.005, "b": 5, "s": 4}),
+        ("a=1; 80; 90 b=2;;;; 5 min=3;@1:2;~:3;U;U c=4", {"a": 1, "b": 2, "5 min": 3, "c": 4}),
+        ("a= b=2 c=U;1 d = U e=1.2.3 f=1,234,567 'g=h'=1\r", {"b": 2, "g=h": 1}),
+        ("a=1\nsda is fine | b=2\nsdb is fine | c=3", {"a": 1, "b": 2, "c": 3}),
+    ],
+)
+def test_performance_data_is_read_as_real_plugins_bend_it(data, gauges):
+    assert parse_output(f"OK | {data}") == (gauges, {})
+
+
+@pytest.mark.parametrize(
+    "run", [("sh", "-c", "echo 'UNKNOWN | a=1'; exit 3"), ("/no/such/plugin",), ("yes",)]
+)
+async def test_a_plugin_with_no_verdict_is_unknown_and_has_no_status(run):
+    commands = (CommandSettings(name="My check", run=run),)
+    assert await read_until("my_check_status_unknown", commands=commands) == {"my_check_status_unknown": 1}
+
+
+async def test_a_real_plugin_that_waits_for_a_dead_service_is_critical():
+    with socket.create_server(("127.0.0.1", 0)) as dead:
+        run = (program("/usr/lib/nagios/plugins/check_http"), "-I", "127.0.0.1", f"-p{dead.getsockname()[1]}")
+        commands = (CommandSettings(name="web", run=run, timeout=0.2),)
+        assert await read_until("web_status", commands=commands) == {"web_status": 2}
+    assert CommandSettings(name="web", run=run).timeout > 15
+
+
+async def test_a_plugin_that_cannot_be_killed_is_critical_too(monkeypatch):
+    monkeypatch.setattr(Command, "__call__", lambda self: released.wait())
+    released = threading.Event()
+    background = command_in_background(CommandSettings(name="nfs", run=("check_disk",)))
+    reading = background.start_if_due(0)
+    assert (background.latest(29), background.latest(32)) == ({}, {"nfs_status": 2})
+    released.set()
+    await reading
+
+
+def test_a_plugin_that_answered_is_not_blamed_for_a_child_that_lingers():
+    assert shell("sleep 999 & exit 1", timeout=1)()["check_status"] == 1
 
 
 def test_a_command_that_hangs_is_killed_with_its_children(tmp_path):
-    with pytest.raises(RuntimeError, match="took too long"):
+    with pytest.raises(TimeoutError, match="took too long"):
         shell(f"sleep 999 & echo $! > {tmp_path}/pid; wait", timeout=1)()
     pid = int((tmp_path / "pid").read_text())
     wait_for(lambda: not any(each.pid == pid and each.status() != "zombie" for each in psutil.process_iter()))
@@ -119,7 +165,7 @@ def test_a_file_or_a_page_that_is_too_long_is_no_reading(tmp_path, exporter):
     lines = b"".join(b'queue{name="%06d",path="%s"} 1\n' % (n, b"x" * 97) for n in range(2**16))
     assert len(lines) == 8 * 2**20
     file = TextFile(FileSettings(name="app", path=tmp_path / "file"))
-    for read in (file, Endpoint(PrometheusSettings(name="app", url=exporter.url))):
+    for read in (file, Endpoint(EndpointSettings(name="app", url=exporter.url))):
         exporter.page = lines
         (tmp_path / "file").write_bytes(exporter.page)
         assert len(read()) == 2**16
@@ -164,7 +210,7 @@ def exporter():
 
 
 def test_an_endpoint_gives_the_chosen_gauges_and_its_counters_as_rates(exporter):
-    endpoint = Endpoint(PrometheusSettings(name="app", url=exporter.url, metrics=("hits_*", "queue")))
+    endpoint = Endpoint(EndpointSettings(name="app", url=exporter.url, metrics=("hits_*", "queue")))
     assert endpoint() == {"app_queue": 2}
     assert endpoint() == {"app_queue": 2, 'app_hits_total_} \\" x': 0}
 
@@ -172,12 +218,12 @@ def test_an_endpoint_gives_the_chosen_gauges_and_its_counters_as_rates(exporter)
 def test_a_page_that_breaks_off_is_no_reading(exporter):
     exporter.page, exporter.missing_bytes = b"queue 12", 3
     with pytest.raises(RuntimeError, match="cut short"):
-        Endpoint(PrometheusSettings(name="app", url=exporter.url))()
+        Endpoint(EndpointSettings(name="app", url=exporter.url))()
 
 
 def test_an_endpoint_cannot_send_the_agent_elsewhere(exporter):
     with pytest.raises(RuntimeError, match="302"):
-        Endpoint(PrometheusSettings(name="app", url=f"{exporter.url}/moved"))()
+        Endpoint(EndpointSettings(name="app", url=f"{exporter.url}/moved"))()
     assert exporter.paths == ["/moved"]
 
 
@@ -203,6 +249,39 @@ def test_a_log_is_followed_through_half_lines_rotation_and_truncation(tmp_path, 
     assert after("ERROR still in the old file\n", file=old) == 1
     assert after("ERROR in the new file\n") == 1
     assert after("ERROR\n", mode="w") == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["create", "create\ncompress", "copytruncate", "copytruncate\ncompress", "copytruncate\ndateext"],
+)
+@pytest.mark.parametrize("mode", ["a", "w"])
+def test_no_line_is_lost_or_counted_twice_around_logrotate(tmp_path, monkeypatch, options, mode):
+    path, numbers, seconds = tmp_path / "app.log", count(), count()
+    (tmp_path / "conf").write_text(f"{path} {{\nrotate 3\n{options}\n}}\n")
+    (tmp_path / "conf").chmod(0o600)
+    log = LogPattern(LogSettings(name="errors", path=path, pattern="^ERROR"))
+
+    def write(file, lines):
+        print(*(f"ERROR {next(numbers)}" for _ in range(lines)), sep="\n", file=file, flush=True)
+
+    def read():
+        with monkeypatch.context() as patch:
+            patch.setattr("time.monotonic", partial(float, next(seconds)))
+            return log().get("errors")
+
+    with path.open(mode) as first:
+        read()
+        write(first, 3)
+        assert read() == 3
+        write(first, 2)
+        subprocess.run([program("logrotate"), "-fs", tmp_path / "state", tmp_path / "conf"], check=True)
+        write(first, 20)  # past the old size
+        assert read() == 22
+        write(first, 4)
+        with path.open("a") as reopened:
+            write(reopened, 1)
+        assert (read(), read()) == (5, 0)
 
 
 async def test_a_plug_in_is_found_by_its_entry_point(tmp_path, monkeypatch):

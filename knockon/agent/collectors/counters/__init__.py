@@ -7,8 +7,16 @@ there a few files under /proc are kept open instead. The tests hold the two to t
 import sys
 
 if sys.platform == "linux":
-    from knockon.agent.collectors.counters.linux import cpu, disks, interfaces, memory, mounts, stalls
+    from knockon.agent.collectors.counters.linux import cpu, disks, interfaces, load, memory, mounts, stalls
 else:
-    from knockon.agent.collectors.counters.portable import cpu, disks, interfaces, memory, mounts, stalls
+    from knockon.agent.collectors.counters.portable import (
+        cpu,
+        disks,
+        interfaces,
+        load,
+        memory,
+        mounts,
+        stalls,
+    )
 
-__all__ = ["cpu", "disks", "interfaces", "memory", "mounts", "stalls"]
+__all__ = ["cpu", "disks", "interfaces", "load", "memory", "mounts", "stalls"]

@@ -25,6 +25,10 @@ def cpu() -> CpuTicks:
     return CpuTicks(sum(ticks), idle=ticks[3], iowait=ticks[4], steal=ticks[7])
 
 
+def load() -> float:
+    return os.getloadavg()[0]
+
+
 def memory() -> MemoryBytes:
     words = _head("meminfo", 2048).split()
     return MemoryBytes._make([1024 * int(words[words.index(name) + 1]) for name in _MEMORY_FIELDS])

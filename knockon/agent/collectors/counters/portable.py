@@ -18,6 +18,10 @@ def cpu() -> CpuTicks:
     return CpuTicks(total, ticks["idle"], ticks.get("iowait", 0), ticks.get("steal", 0))
 
 
+def load() -> float:
+    return psutil.getloadavg()[0]
+
+
 def memory() -> MemoryBytes:
     main, swap = psutil.virtual_memory(), psutil.swap_memory()
     return MemoryBytes(main.total, main.available, swap.total, swap.free)

@@ -11,7 +11,7 @@ BATCH_BYTES = 128 * 1024
 _PARCEL_BATCHES = 2000
 
 
-class Outbox:
+class BatchQueue:
     """A queue for each table. The caller holds the transactions."""
 
     def __init__(self, db: sqlite3.Connection) -> None:
@@ -23,8 +23,8 @@ class Outbox:
         )
         self.acknowledged = dict.fromkeys(TABLES, 0)
 
-    def number_after(self, other: "Outbox") -> None:
-        """So that the numbers of two outboxes tell which batch came first."""
+    def number_after(self, other: "BatchQueue") -> None:
+        """Skip past the other queue's numbers, so that numbers tell which batch came first."""
         self.last_seq = max(self.last_seq, other.last_seq)
 
     def add(self, table: Table, rows: Sequence[Occurrence] | Sequence[Reading]) -> None:
@@ -53,7 +53,7 @@ class Outbox:
         return batches
 
     def acknowledge(self, batches: list[Batch]) -> None:
-        """Noted in memory, so that sending goes on when the disk is too full even to delete."""
+        """Mark batches as delivered, in memory: the disk may be too full even to delete them."""
         for batch in batches:
             self.acknowledged[batch.table] = max(self.acknowledged[batch.table], batch.seq)
 
@@ -66,7 +66,7 @@ class Outbox:
         return self._db.execute(query, (self.acknowledged["events"], seq)).fetchone() is not None
 
     def waiting(self) -> Gap | None:
-        """The gap that losing this outbox would leave."""
+        """The gap that losing this queue would leave."""
         first, last, events, samples = self._db.execute(
             "SELECT min(first), max(last), sum(events), sum(samples) FROM ("
             "SELECT first, last, count AS events, 0 AS samples FROM events UNION ALL "
