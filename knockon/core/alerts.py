@@ -29,7 +29,9 @@ def stable_id(*parts: object) -> str:
 
 def rule_id(rule: Rule) -> str:
     """Made from the rule's items alone, so its record and its muting outlive a new mining run."""
-    return stable_id(sorted(map(_parts, rule.antecedent)), *_parts(rule.consequent), *sorted(rule.same or ()))
+    same = sorted(rule.same or ())
+    items = sorted(map(_parts, rule.antecedent)), *_parts(rule.consequent)
+    return stable_id(*items, *(same if same != ["host"] else ()))
 
 
 def _parts(item: Item) -> tuple[object, ...]:
@@ -51,6 +53,7 @@ class Prediction(Struct, tag_field="kind", tag="warning", gc=False):
     severity: Severity  # of what is expected
     outcome: Outcome = "pending"  # "unknown" when the host could not be heard at the time
     resolved_at: float | None = None  # where it came true, when the expected event started
+    incident: str | None = None  # the id of the incident that held its antecedent when it was raised
 
     @property
     def id(self) -> str:
@@ -78,6 +81,14 @@ class Suspect(Struct, frozen=True, gc=False):
     why: tuple[str, ...]  # sentences, the weightiest first
     level: str = "host"  # the label that names it, or "host" or "change"
     hosts: tuple[str, ...] = ()  # of the incident's events that belong to it
+
+
+class KnownCause(Struct, frozen=True, gc=False):
+    """A past fault's period, and the name of the thing that caused it."""
+
+    start: float
+    end: float
+    name: str
 
 
 class Note(Struct, frozen=True, gc=False):
@@ -109,10 +120,12 @@ class Incident(Struct, tag_field="kind", tag="incident", omit_defaults=True, gc=
     active: int = 0  # how many of its events have yet to end
     evidence: list[Evidence] | None = None
     acknowledged_by: str | None = None
+    acknowledged_at: float | None = None
     resolved_at: float | None = None
     merged_into: str | None = None  # the id of the incident that took its events
     suspects: tuple[Suspect, ...] = ()  # the likeliest first
     flapping: bool = False
+    reopened: int = 0  # how often an alert of it came back just after it had resolved
     resolved_by: str | None = None  # the person, if it was resolved by hand
     affected: tuple[str, ...] = ()  # the services or hosts that suffer, beside the first suspect, worst first
     changes: tuple[Event, ...] = ()  # made to its things just before it, the latest first
@@ -181,6 +194,7 @@ class Absence(Struct, tag_field="kind", tag="absence", gc=False):
     rule: str | None = None
     severity: Severity = "critical"
     acknowledged_by: str | None = None
+    acknowledged_at: float | None = None
     resolved_at: float | None = None
 
     @property

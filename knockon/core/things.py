@@ -1,0 +1,124 @@
+"""The things that an event is about, at every level, and how things depend on one another."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from knockon.core.events import Labels
+from knockon.core.labels import ESTATE_LABELS, KUBERNETES_LABELS, bare_name, is_exporters_pod
+
+SERVICE_LABELS = ("service", "deployment", "statefulset", "app", "application", "service_name")
+"""Their values name a set of like hosts."""
+
+MACHINE_LABELS = ("node", "host", "hostname", "hypervisor", "rack", "switch")
+"""Their values name something that unlike hosts run on."""
+
+SCOPE_LABELS = (*ESTATE_LABELS, "namespace", "team")
+"""Their values hold too much to be a cause."""
+
+# These say what was measured, or by whom. Any other label may name a thing.
+_NOT_THINGS = (
+    "alertname severity priority job instance endpoint prometheus prometheus_replica replica container uid "
+    "id mountpoint device fstype cpu mode reason condition status code method le quantile resource"
+)
+_KNOWN = {*_NOT_THINGS.split(), *SERVICE_LABELS, *MACHINE_LABELS, *SCOPE_LABELS, *KUBERNETES_LABELS}
+_OWN_LABELS = (*SERVICE_LABELS, *KUBERNETES_LABELS, *MACHINE_LABELS, "instance")
+_MOST_OTHER_LABELS = 6
+_EXPORTED = "exported_"
+_EXPORTER = re.compile(r"kube-state-metrics|-exporter|kubelet")
+_POD_OF_DEPLOYMENT = re.compile(r"(.+)-[0-9a-z]{8,10}-[0-9a-z]{5}")
+
+
+class Place(NamedTuple):
+    """A thing that an event is in, and the label that says so."""
+
+    name: str
+    label: str
+
+
+class Places(NamedTuple):
+    host: Place  # its label is "host" if none names it
+    service: Place | None  # which may be the host itself
+    machines: tuple[Place, ...]
+    others: tuple[Place, ...]  # by labels that are not well known, and may not be things at all
+
+
+def places_of(host: str, labels: Labels) -> Places:
+    """
+    >>> places_of("cart-5d8f7c9b4d-x2x7z", {"pod": "cart-5d8f7c9b4d-x2x7z", "node": "n1"})[1:3]
+    (Place(name='cart', label='deployment'), (Place(name='n1', label='node'),))
+    >>> places_of("pg-1", {"instance": "pg-1:9100", "service": "node-exporter"})[:2]
+    (Place(name='pg-1', label='instance'), None)
+    """
+    if not labels:
+        return Places(Place(host, "host"), None, (), ())
+    labels = subject_labels(labels)
+    own, service = "host", None
+    for label in _OWN_LABELS:
+        if label in labels and bare_name(labels[label]) == host:
+            own = label
+            break
+    for label in SERVICE_LABELS:
+        if label in labels and not _EXPORTER.search(labels[label]):
+            service = Place(labels[label], label)
+            break
+    if service is None and own == "pod" and (pod := _POD_OF_DEPLOYMENT.fullmatch(host)):
+        service = Place(pod[1], "deployment")
+    machines = [Place(bare_name(labels[label]), label) for label in MACHINE_LABELS if label in labels]
+    others = [Place(labels[label], label) for label in sorted(labels.keys() - _KNOWN)[:_MOST_OTHER_LABELS]]
+    return Places(
+        Place(host, own), service, tuple([each for each in machines if each.name != host]), tuple(others)
+    )
+
+
+def subject_labels(labels: Labels) -> Labels:
+    """The labels that describe an alert's subject: none that is empty, and none of its exporter's own."""
+    if not is_exporters_pod(labels) and all(labels.values()):
+        return labels
+    dropped = ("pod", "service") if is_exporters_pod(labels) else ()
+    kept = {name: value for name, value in labels.items() if value and name not in dropped}
+    for name in [name for name in kept if name.startswith(_EXPORTED)]:
+        kept[name.removeprefix(_EXPORTED)] = kept.pop(name)
+    return kept
+
+
+def in_one_estate(labels: Labels, others: Labels) -> bool:
+    """Whether no label such as `cluster` or `env` sets the two apart."""
+    return all(
+        labels[name] == others[name] for name in ESTATE_LABELS if labels.get(name) and others.get(name)
+    )
+
+
+class Topology:
+    """Pairs of names. If it is directed, the first of a pair depends on the second."""
+
+    def __init__(self, pairs: Iterable[tuple[str, str]] = (), directed: bool = False) -> None:
+        self.pairs, self.directed = list(pairs), directed
+        needs, needed_by = defaultdict(set), defaultdict(set)
+        for pair in self.pairs:
+            one, other = map(bare_name, pair)
+            if one != other:
+                needs[one].add(other)
+                (needed_by if directed else needs)[other].add(one)
+        self.depends_on = {name: sorted(names) for name, names in needs.items()}  # or its neighbours
+        self.dependants = {name: sorted(names) for name, names in needed_by.items()}
+
+    def __iter__(self) -> Iterator[tuple[str, str]]:
+        return iter(self.pairs)
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def all_dependants(self, name: str) -> set[str]:
+        """What depends on a thing, directly or through others.
+
+        >>> sorted(Topology([("web", "api"), ("api", "db")], directed=True).all_dependants("db"))
+        ['api', 'web']
+        """
+        found, pending = {name}, [name]
+        while pending:
+            fresh = [each for each in self.dependants.get(pending.pop(), ()) if each not in found]
+            found.update(fresh)
+            pending += fresh
+        return found - {name}
