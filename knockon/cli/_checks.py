@@ -15,11 +15,9 @@ from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
-import aiomqtt
-
 from knockon.core.errors import KnockonError
 from knockon.core.link import MAX_CLOCK_OFFSET_S
-from knockon.core.mqtt import Connection
+from knockon.core.mqtt import MqttConnection, MqttError
 
 _PATIENCE_S = 5
 _LEAST_FREE_BYTES = 100 << 20
@@ -63,12 +61,12 @@ def _writable_folder(folder: Path) -> str:
 def _broker(settings: Any) -> str:
     async def connect() -> None:
         name = getattr(settings, "host", None) or settings.name
-        async with asyncio.timeout(_PATIENCE_S), Connection(settings.broker, settings.mqtt, name).client():
-            pass
+        async with asyncio.timeout(_PATIENCE_S):
+            await MqttConnection(settings.broker, settings.mqtt, name).once(lambda _: asyncio.sleep(0))
 
     try:
         asyncio.run(connect())
-    except (aiomqtt.MqttError, TimeoutError) as error:
+    except (MqttError, TimeoutError) as error:
         raise KnockonError(f"cannot connect to {settings.broker}: {str(error) or 'no answer'}") from error
     return f"{settings.broker} takes the connection"
 

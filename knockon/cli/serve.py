@@ -1,3 +1,4 @@
+import os
 from functools import partial
 from pathlib import Path
 
@@ -18,16 +19,25 @@ import click
     show_default="~/.local/state/knockon/server",
 )
 @click.option(
+    "--database",
+    metavar="URL",
+    envvar="KNOCKON_DATABASE",
+    help="postgresql://USER@HOST/NAME. Servers that share it are one active and its standbys.",
+    show_default="SQLite in --state",
+)
+@click.option(
     "--config", type=click.Path(dir_okay=False, path_type=Path), help="Settings in TOML; options win over it."
 )
 def command(config: Path | None, **options: str | int | None) -> None:
     """Run the super node: live scoring, alerts, the API and the dashboard.
 
     It embeds an admin node and a broker. KNOCKON_TOKEN, if set, is an administrator's API token.
+    SIGHUP reloads the notification settings.
     """
     from knockon.cli._daemon import settings_from
     from knockon.core.daemon import run_until_signalled
     from knockon.server.run import serve
     from knockon.server.settings import ServerSettings
 
-    run_until_signalled(partial(serve, settings_from(ServerSettings, config, options)))
+    read_settings = partial(settings_from, ServerSettings, config, options)
+    run_until_signalled(partial(serve, read_settings, os.environ.get("KNOCKON_TOKEN")))

@@ -1,3 +1,4 @@
+from contextlib import closing
 from pathlib import Path
 
 import click
@@ -18,10 +19,15 @@ def command() -> None:
     help="The state folder of `knockon serve`.",
     show_default="~/.local/state/knockon/server",
 )
-def link(name: str, administrator: bool, state: Path | None) -> None:
+@click.option("--database", metavar="URL", envvar="KNOCKON_DATABASE", help="Its PostgreSQL, if it has one.")
+def link(name: str, administrator: bool, state: Path | None, database: str | None) -> None:
     """Print a one-time link with which a user sets a new password."""
+    from knockon.core.folders import default_state
+    from knockon.server.access import ACCESS_SCHEMA
     from knockon.server.access.recovery import password_link
+    from knockon.server.databases import open_unfenced
 
-    path = password_link(state, name, administrator)
+    with closing(open_unfenced(state or default_state("server"), database, ACCESS_SCHEMA)) as tables:
+        path = password_link(tables, name, administrator)
     click.echo("Within a day, open this path at the dashboard's address:", err=True)
     click.echo(path)

@@ -62,7 +62,7 @@ class Database:
 
     def execute(
         self, statement: Executable, values: Values | Sequence[Values] | None = None
-    ) -> CursorResult[Any]:
+    ) -> CursorResult[*tuple[Any, ...]]:
         """Run a statement, once for each of a list of values. Outside a transaction it commits at once."""
         with self._lock:
             self._require_usable()

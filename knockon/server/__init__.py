@@ -1,6 +1,6 @@
-"""The super node: live scoring, the API and the dashboard.
+"""The super node: services that know no HTTP, and `web`, which offers them as an API and a dashboard.
 
-`run` starts and stops it, and `node` joins its parts. Admin nodes' entries come over `links` and go down the
-`pipeline`. Its nouns are `fleet`, `requests`, `rulebook`, `models`, `jobs` and `history`, kept in `state`.
-`api` offers them over HTTP, behind `access`, and `dashboard` shows what `api` answers.
+`run` starts and stops a server, `election` decides which of several is active, and `node` joins the active
+one's services. Admin nodes' records come over `links` and go down the `pipeline`. `access` decides who sees
+what. `databases` says where all of it is stored.
 """

@@ -1,32 +1,27 @@
-"""A copy of a running node's state, as a tar file that unpacks into a state folder."""
+"""A copy of a running server's state, as a tar file that unpacks into a state folder."""
 
-import sqlite3
 import tarfile
 import tempfile
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import IO
 
-from knockon.server.jobs.queue import JOBS_FOLDER
-from knockon.server.jobs.tasks import MODEL_FILE, RULES_FILE
-from knockon.server.models import MODELS_FOLDER
+from knockon.aggregator.journal_tables import JOURNAL_SCHEMA
+from knockon.database import open_sqlite
+from knockon.database.copying import copy_tables
+from knockon.server.databases import SCHEMAS, open_unfenced
 
-_FILES = (f"{MODELS_FOLDER}/*.pmml", f"{JOBS_FOLDER}/*/{RULES_FILE}", f"{JOBS_FOLDER}/*/{MODEL_FILE}")
 
-
-def write_backup(state: Path, out: IO[bytes]) -> None:
-    """The embedded admin node's journal is left out: what it holds goes to the store."""
+def write_backup(state: Path, database_url: str | None, out: IO[bytes]) -> None:
+    """It holds SQLite files, whatever the server runs on. The journal is left out: it goes to the store."""
     with (
         tarfile.open(fileobj=out, mode="w:gz", compresslevel=3) as archive,
         tempfile.TemporaryDirectory(dir=state) as scratch,
     ):
-        for database in sorted(state.glob("*.db")):
-            copy = Path(scratch, database.name)
-            copy.touch(mode=0o600)
-            # A plain copy of a database in use would lack its write-ahead log.
-            with closing(sqlite3.connect(database)) as source, closing(sqlite3.connect(copy)) as target:
-                source.backup(target)
-            archive.add(copy, database.name)
-        for file in sorted(file for pattern in _FILES for file in state.glob(pattern)):
-            with suppress(FileNotFoundError):  # An old job was cleared away meanwhile.
-                archive.add(file, str(file.relative_to(state)))
+        for schema in (each for each in SCHEMAS if each is not JOURNAL_SCHEMA):
+            with (
+                closing(open_unfenced(state, database_url, schema)) as source,
+                closing(open_sqlite(copy := Path(scratch, schema.file), schema)) as target,
+            ):
+                copy_tables(schema, source, target)
+            archive.add(copy, schema.file)

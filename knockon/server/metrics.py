@@ -4,42 +4,73 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import get_args
 
+from knockon.aggregator.node import AdminNode
 from knockon.core.metrics import Metric
+from knockon.notify import Notifier
+from knockon.scoring import LiveScorer
 from knockon.server.fleet import Fleet, Health, HostRecord
-from knockon.server.jobs.queue import JobState
-from knockon.server.node import Node
+from knockon.server.history import History
+from knockon.server.jobs.queue import Jobs, JobState
+from knockon.server.models import Models
+from knockon.server.pipeline import Pipeline
+from knockon.server.rulebook import Rulebook
+from knockon.server.self_check import SelfCheck
+from knockon.server.series_watch import SeriesWatch
 
 
-async def metrics_of(node: Node) -> list[Metric]:
-    of_hosts = await asyncio.to_thread(_hosts, node.fleet, list(node.fleet.hosts.values()))
-    own = [*_scoring(node), *of_hosts, *_sites(node.fleet), *_outbox(node)]
-    return [metric._replace(name=f"knockon_{metric.name}") for metric in own] + node.admin.metrics()
+@dataclass
+class ServerMetrics:
+    pipeline: Pipeline
+    scorer: LiveScorer
+    history: History
+    rulebook: Rulebook
+    models: Models
+    jobs: Jobs
+    series: SeriesWatch
+    fleet: Fleet
+    notifier: Notifier
+    admin: AdminNode
+    self_check: SelfCheck
+    responses: Counter[str] = field(default_factory=Counter)  # by status
 
+    async def collect(self) -> list[Metric]:
+        of_hosts = await asyncio.to_thread(_hosts, self.fleet, list(self.fleet.hosts.values()))
+        own = [*self._scoring(), *of_hosts, *_sites(self.fleet), *_outbox(self.notifier)]
+        return [metric._replace(name=f"knockon_{metric.name}") for metric in own] + self.admin.metrics()
 
-def _scoring(node: Node) -> list[Metric]:
-    counts, mined, models = node.scorer.counts, node.rulebook.mined, node.models.live.bound
-    alerts = {str(kind): len(each) for kind, each in node.history.open.items()}
-    jobs = _tally(JobState, (job.state for job in node.jobs.records.values()))
-    failures = {name: model.failed for name, model in models.items()}
-    return [
-        Metric("events_scored_total", "counter", "Event starts scored.", counts["events"]),
-        Metric("events_late_total", "counter", "Events that came over a window late.", counts["too_late"]),
-        Metric("samples_scored_total", "counter", "Samples offered to models.", node.pipeline.samples_scored),
-        Metric("open_alerts", "gauge", "Open alerts.", alerts, "kind"),
-        Metric("rules", "gauge", "Live rules.", len(node.rulebook.rules)),
-        Metric(
-            "rules_timestamp_seconds", "gauge", "When mined rules went live.", mined.since if mined else 0
-        ),
-        Metric("model_failures_total", "counter", "Rows that a model could not score.", failures, "model"),
-        Metric("jobs", "gauge", "Recent jobs.", jobs, "state"),
-        Metric(
-            "series_dropped_total", "counter", "Remote-write series past the limits.", node.series.dropped
-        ),
-        Metric("http_responses_total", "counter", "Responses, refusals included.", node.responses, "code"),
-        Metric("problems", "gauge", "Faults in knockon itself.", len(node.problems())),
-    ]
+    def _scoring(self) -> list[Metric]:
+        counts, mined, models = self.scorer.counts, self.rulebook.mined, self.models.live.bound
+        alerts = {str(kind): len(each) for kind, each in self.history.open.items()}
+        jobs = _tally(JobState, (job.state for job in self.jobs.records.values()))
+        failures = {name: model.failed for name, model in models.items()}
+        return [
+            Metric("events_scored_total", "counter", "Event starts scored.", counts["events"]),
+            Metric(
+                "events_late_total", "counter", "Events that came over a window late.", counts["too_late"]
+            ),
+            Metric(
+                "samples_scored_total", "counter", "Samples offered to models.", self.pipeline.samples_scored
+            ),
+            Metric("open_alerts", "gauge", "Open alerts.", alerts, "kind"),
+            Metric("rules", "gauge", "Live rules.", len(self.rulebook.rules)),
+            Metric(
+                "rules_timestamp_seconds", "gauge", "When mined rules went live.", mined.since if mined else 0
+            ),
+            Metric(
+                "model_failures_total", "counter", "Rows that a model could not score.", failures, "model"
+            ),
+            Metric("jobs", "gauge", "Recent jobs.", jobs, "state"),
+            Metric(
+                "series_dropped_total", "counter", "Remote-write series past the limits.", self.series.dropped
+            ),
+            Metric(
+                "http_responses_total", "counter", "Responses, refusals included.", self.responses, "code"
+            ),
+            Metric("problems", "gauge", "Faults in knockon itself.", len(self.self_check.problems())),
+        ]
 
 
 def _hosts(fleet: Fleet, hosts: list[HostRecord]) -> list[Metric]:
@@ -72,8 +103,8 @@ def _sites(fleet: Fleet) -> list[Metric]:
     ]
 
 
-def _outbox(node: Node) -> list[Metric]:
-    receivers = node.notifier.status()
+def _outbox(notifier: Notifier) -> list[Metric]:
+    receivers = notifier.status()
     waiting, delivered, failed = (
         {receiver.name: getattr(receiver, count) for receiver in receivers}
         for count in ("waiting", "delivered", "failed")

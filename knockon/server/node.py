@@ -1,23 +1,28 @@
-"""The super node's parts, joined. The API and the dashboard reach each through this."""
+"""The active server's services, each given the others that it needs."""
 
 import asyncio
 import time
-from collections import Counter
-from contextlib import ExitStack, closing
+from collections.abc import Mapping
+from contextlib import ExitStack, closing, suppress
 
 from knockon.aggregator.node import AdminNode
 from knockon.analysis.sandbox import Sandbox
-from knockon.core.daemon import Trouble
+from knockon.core.daemon import in_background, race
+from knockon.core.errors import KnockonError
 from knockon.core.requests import Orders
-from knockon.database import Database, Schema, open_sqlite
+from knockon.database import Database, Schema
 from knockon.notify import Notifier
 from knockon.scoring import LiveScorer
 from knockon.scoring.models.live import LiveModels
 from knockon.server.access import ACCESS_SCHEMA, Access
+from knockon.server.access.single_sign_on import SingleSignOn
 from knockon.server.changes import Changes
 from knockon.server.fleet import Fleet
 from knockon.server.history import History
 from knockon.server.jobs.queue import Jobs
+from knockon.server.jobs.schedule import mine_on_schedule
+from knockon.server.links import SiteLinks
+from knockon.server.metrics import ServerMetrics
 from knockon.server.models import MODELS_FOLDER, Models
 from knockon.server.pipeline import Checkpoint, Pipeline
 from knockon.server.recall import Recalls
@@ -31,32 +36,33 @@ from knockon.server.stored import LazyStore
 from knockon.store import Store
 
 OUTBOX_FILE = "outbox.db"
+_SERIES_EVERY_S = 300
+_STORED_HOSTS_EVERY_S = 600
 
 
 class Node:
     def __init__(
-        self, settings: ServerSettings, url: str, admin: AdminNode, admin_token: str | None, files: ExitStack
+        self,
+        settings: ServerSettings,
+        url: str,
+        admin: AdminNode,
+        admin_token: str | None,
+        databases: Mapping[Schema, Database],
+        files: ExitStack,
     ) -> None:
-        """Bring back what the state folder holds. `files` closes what is opened here."""
+        """Bring back what the databases hold. `files` closes what is opened here."""
         self.settings, self.url, self.admin = settings, url, admin
         self.broker_url = admin.broker_url
         self.changes = changes = Changes()
-        self.closing = asyncio.Event()
-        self.responses: Counter[str] = Counter()  # by status
-        self.orders_trouble = Trouble("orders to further sites")
-
         folder = settings.state
-
-        def database(schema: Schema) -> Database:
-            return files.enter_context(closing(open_sqlite(folder / schema.file, schema)))
-
-        self.access = Access(database(ACCESS_SCHEMA), admin_token)
+        self.access = Access(databases[ACCESS_SCHEMA], admin_token)
+        self.single_sign_on = SingleSignOn(settings.oidc, self.access, url)
         projects = self.access.projects
         self.notifier = files.enter_context(
             closing(Notifier(settings.notify, folder / OUTBOX_FILE, dashboard_url=url))
         )
         self.sandbox = files.enter_context(closing(Sandbox(settings.store)))
-        self.state = state = files.enter_context(closing(State(database(STATE_SCHEMA), folder)))
+        self.state = state = files.enter_context(closing(State(databases[STATE_SCHEMA], folder)))
         saved = state.load("checkpoint", Checkpoint).get("latest", Checkpoint())
 
         self.scorer, live_models = LiveScorer(settings.live), LiveModels()
@@ -86,19 +92,71 @@ class Node:
         )
         self.lazy_store = LazyStore(settings.store)
         self.self_check = SelfCheck(self.problems)
+        self.links = SiteLinks(self.fleet, self.pipeline, changes, self._orders)
+        self.metrics = ServerMetrics(
+            self.pipeline,
+            self.scorer,
+            self.history,
+            self.rulebook,
+            self.models,
+            self.jobs,
+            self.series,
+            self.fleet,
+            self.notifier,
+            admin,
+            self.self_check,
+        )
 
     @property
     def store(self) -> Store:
         return self.lazy_store.opened
 
-    def orders(self) -> Orders:
+    async def run(self) -> None:
+        """Do all the services' own work. It ends only if one of them fails."""
+        work = [
+            self.admin.watch(),
+            self.links.follow_embedded(self.admin),
+            self.pipeline.run(),
+            self.notifier.run(),
+            self.jobs.run(),
+            self.models.watch_files(self.settings.models),
+            self.rulebook.publish(lambda rules: self.store.write_rules(rules)),
+            self._end_requests(),
+            self._follow_series(),
+            self._learn_stored_hosts(),
+        ]
+        if self.settings.mining.every:
+            work.append(mine_on_schedule(self.settings, self.jobs, self.fleet, self.rulebook))
+        await race(*work)
+
+    def _orders(self) -> Orders:
         return Orders(requests=self.requests.active, wanted=self.rulebook.wanted, recall=self.recalls.token)
 
     def problems(self) -> list[str]:
         """What is wrong with knockon itself, in words for an operator."""
-        troubles = (*self.pipeline.troubles, self.orders_trouble)
+        troubles = (*self.pipeline.troubles, self.links.trouble)
         own = [trouble.message for trouble in troubles if trouble.message]
         runs = [job for job in self.jobs.records.values() if job.scheduled and job.is_over]
         if runs and runs[-1].state == "failed":
             own.append(f"scheduled mining: {runs[-1].error}")
         return own + self.admin.problems()
+
+    async def _end_requests(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            self.requests.refresh(time.time())
+
+    async def _follow_series(self) -> None:
+        while True:
+            version = self.changes.version
+            ends = self.series.follow(self.requests.active, self.models.live.attributes(), time.time())
+            self.pipeline.raise_events(ends)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_SERIES_EVERY_S):
+                    await self.changes.wait(version, ["requests", "models"])
+
+    async def _learn_stored_hosts(self) -> None:
+        while True:
+            with suppress(KnockonError, OSError):  # The admin node reports a store that is away.
+                self.fleet.add_stored(await in_background(lambda: self.store.sites()))
+            await asyncio.sleep(_STORED_HOSTS_EVERY_S)

@@ -16,8 +16,8 @@ async def keep_pauses_short() -> None:
     """
     sys.setswitchinterval(_THREAD_TURN_S)
     while True:
+        gc.unfreeze()
         for _ in range(FREEZES_A_FULL_COLLECTION):
             gc.collect()
             gc.freeze()
             await asyncio.sleep(FREEZE_EVERY_S)
-        gc.unfreeze()

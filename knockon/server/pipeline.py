@@ -24,17 +24,14 @@ from knockon.notify import Notifier
 from knockon.scoring import LiveScorer, Update
 from knockon.scoring.models.live import LiveModels
 from knockon.server.fleet import Fleet, Registry, SiteRecord
-from knockon.server.forking import encode_in_a_fork
 from knockon.server.history import History
 from knockon.server.series_watch import FiringSeries, SeriesWatch
 from knockon.server.state import State, put_record
 
 CHECKPOINT_EVERY_S = 10
 RECORDS_A_TURN = 500  # so that a backlog leaves the event loop time for everything else
-FORK_ABOVE_BYTES = 4 << 20  # encoding more would hold up scoring for longer than forking does
 _LEAST_REST_S, _LONGEST_REST_S = 1, 120  # between checkpoints
 _CHECKPOINT_SHARE = 0.05  # of the time goes to the regular ones
-_BYTES_AN_EVENT = 100
 _RECONCILE_WITHIN_S = 60
 _TRIM_EVERY_S = 10
 
@@ -67,7 +64,6 @@ class Pipeline:
         self._fleet, self._notifier, self._admin = fleet, notifier, admin
         self._raised = saved.raised
         self._worth_saving = asyncio.Event()
-        self._likely_bytes = len(saved.scorer or b"")  # of the next checkpoint
         self._saving = asyncio.Lock()
         self.safe_positions = self._positions()  # by journal, as of the last checkpoint
         self.samples_scored = 0
@@ -102,9 +98,7 @@ class Pipeline:
     async def checkpoint(self) -> None:
         async with self._saving:
             positions, raised = self._positions(), list(self._raised)
-            large = self._likely_bytes > FORK_ABOVE_BYTES
-            encoded = await encode_in_a_fork(self._encode) if large else self._encode()
-            self._likely_bytes = len(encoded)
+            encoded = self._encode()
             await self._history.save()
             await self._state.transact(put_record, "checkpoint", "latest", encoded)
             self.safe_positions = positions
@@ -117,7 +111,6 @@ class Pipeline:
     def _score(self, site: SiteRecord, events: list[Event], samples: list[Sample]) -> None:
         now = time.time()
         if events:
-            self._likely_bytes += _BYTES_AN_EVENT * len(events)
             self.publish(self._scorer.score(events, now))
         self.raise_events(self._models.score(events, samples))
         self.samples_scored += len(samples)

@@ -30,7 +30,11 @@ RECORDS = Table(
     Index("records_by_id", "kind", "id", unique=True),
 )
 BLOBS = Table(
-    "blobs", _tables, Column("key", Text, primary_key=True), Column("body", LargeBinary, nullable=False)
+    "blobs",
+    _tables,
+    Column("key", Text, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+    info={"rows_at_once": 1},
 )
 ALERTS = Table(
     "alerts",
@@ -61,6 +65,7 @@ class State:
     def __init__(self, database: Database, folder: Path) -> None:
         self._database = database
         self._thread = ThreadPoolExecutor(1, "knockon-state")
+        self.require_active = database.require_active
         self.blobs = Blobs(self, folder)
 
     def load(self, kind: str, shape: type[T]) -> dict[str, T]:

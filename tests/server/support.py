@@ -6,6 +6,7 @@ import os
 import time
 from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 
 import aiohttp
 import msgspec
@@ -21,6 +22,7 @@ from knockon.server.run import run_server
 from knockon.server.settings import ServerSettings
 from knockon.server.state import STATE_SCHEMA, State
 from tests.daemons import Daemons, running
+from tests.postgres import shared_postgres
 from tests.support import free_port
 
 TOKEN = "an-administrator's-token"
@@ -98,8 +100,14 @@ def state_in(folder):
         yield state
 
 
+@cache
+def database_of(folder):
+    """Servers run on SQLite or, with KNOCKON_TEST_DATABASE=postgresql, on a PostgreSQL."""
+    return shared_postgres().new_database() if os.environ.get("KNOCKON_TEST_DATABASE") else None
+
+
 def settings_in(folder, **settings):
-    places = {"store": str(folder / "store"), "state": str(folder / "state")}
+    places = {"store": str(folder / "store"), "state": str(folder / "state"), "database": database_of(folder)}
     quick = {"name": "home", "listen": "127.0.0.1:0", "mqtt_port": 0, "upload_every": 0.1}
     return convert_settings(places | quick | settings, ServerSettings, "the test")
 
@@ -115,6 +123,7 @@ async def serving_apart(folder, config=""):
     """`knockon serve` in its own process, for tests that signal it."""
     address = f"127.0.0.1:{free_port()}"
     options = ["--store", folder / "store", "--listen", address, "--mqtt-port", "0"]
+    options += ["--database", database_of(folder)] if database_of(folder) else []
     with Daemons(folder) as daemons:
         daemon = daemons.knockon(
             "serve", "state", *options, config=config, env=os.environ | {"KNOCKON_TOKEN": TOKEN}

@@ -63,7 +63,7 @@ async def test_a_full_disk_refuses_changes_and_stops_no_alert(tmp_path):
     def leave_room(database, pages):
         database.connection.exec_driver_sql(f"PRAGMA max_page_count = {pages}").close()
 
-    async with serving(tmp_path) as api:
+    async with serving(tmp_path, database=None) as api:
         await api.node.state.transact(leave_room, 1)
         big = {"attributes": [f"attribute_{number}" for number in range(1000)]}
         await api.refused(503, "POST", "requests", big)
@@ -89,7 +89,7 @@ async def test_it_speaks_tls(tmp_path):
 
 
 async def test_a_taken_port_a_taken_folder_and_a_newer_state_are_each_named(tmp_path):
-    async with serving(tmp_path) as api:
+    async with serving(tmp_path, database=None) as api:
         with pytest.raises(KnockonError, match="in use by another knockon"):
             await serving(tmp_path).__aenter__()
         with pytest.raises(KnockonError, match="cannot listen on"):
@@ -97,7 +97,7 @@ async def test_a_taken_port_a_taken_folder_and_a_newer_state_are_each_named(tmp_
     with closing(sqlite3.connect(tmp_path / "state" / "server.db")) as database:
         database.execute("PRAGMA user_version = 3")
     with pytest.raises(InputError, match="its version is 3"):
-        await serving(tmp_path).__aenter__()
+        await serving(tmp_path, database=None).__aenter__()
 
 
 def test_the_example_shows_the_defaults_and_its_comments_are_valid_settings():

@@ -26,6 +26,7 @@ class User(Struct, frozen=True):
     role: UserRole
     projects: Membership
     has_password: bool
+    single_sign_on: bool = False  # The provider's groups set their role and projects at each log-in.
 
 
 class Users:
@@ -67,9 +68,23 @@ class Users:
     def remove(self, name: str) -> None:
         name = self.get(name).name
         self._keep_an_administrator(leaving=name)
+        self._delete(name)
+
+    def put_from_provider(self, subject: str, name: str, role: UserRole, projects: list[str] | None) -> User:
+        """Add or update someone whom the OpenID Connect provider vouches for. They keep their first name."""
         with self._database.transaction():
-            self._database.execute(USERS.delete().filter_by(name=name))
-            self._database.execute(SAVED_QUERIES.delete().filter_by(owner=name))
+            known = self._select(USERS.c.subject == subject)
+            if not known and self._select(_named(name)):  # A provider may let people choose their names.
+                raise Conflict(f"another user is already called {name!r}; ask an administrator")
+            name = known[0].name if known else self.add(name, role, projects).name
+            self._database.execute(
+                USERS.update().filter_by(name=name).values(subject=subject, role=role, projects=projects)
+            )
+        return self.get(name)
+
+    def remove_from_provider(self, subject: str) -> None:
+        for user in self._select(USERS.c.subject == subject):
+            self._delete(user.name)
 
     def hashed_password(self, name: str) -> str | None:
         return self._database.execute(select(USERS.c.password).where(_named(name))).scalar()
@@ -113,6 +128,11 @@ class Users:
             raise InputError("choose a name for the first administrator")
         return self.add(name, "administrator", hashed=hashed)
 
+    def _delete(self, name: str) -> None:
+        with self._database.transaction():
+            self._database.execute(USERS.delete().filter_by(name=name))
+            self._database.execute(SAVED_QUERIES.delete().filter_by(owner=name))
+
     def _keep_an_administrator(self, leaving: str) -> None:
         able = self._select(_ABLE_ADMINISTRATOR)
         if able == [self.get(leaving)]:
@@ -121,7 +141,7 @@ class Users:
     def _select(self, *conditions: ColumnElement[bool]) -> list[User]:
         query = select(USERS).where(*conditions).order_by(func.lower(USERS.c.name))
         return [
-            User(row.name, row.role, row.projects, bool(row.password))
+            User(row.name, row.role, row.projects, bool(row.password), bool(row.subject))
             for row in self._database.execute(query)
         ]
 

@@ -1,24 +1,39 @@
 """The HTTP application: the API, the dashboard, `/metrics` and `/healthz`, behind one gate."""
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
+from knockon.core.errors import Unavailable
 from knockon.core.metrics import CONTENT_TYPE, render_metrics
-from knockon.server.metrics import metrics_of
+from knockon.database import DatabaseError
+from knockon.server.metrics import ServerMetrics
 from knockon.server.node import Node
+from knockon.server.pipeline import Pipeline
+from knockon.server.self_check import SelfCheck
 from knockon.server.web.api.problems import problems
 from knockon.server.web.api.routing import SERVICES
 from knockon.server.web.api.table import ROUTES
+from knockon.server.web.clients import ClientAddresses
 from knockon.server.web.dashboard.site import add_dashboard
 from knockon.server.web.guard import allow, caller_of, protect
 
 
-def build_app(node: Node) -> web.Application:
+def build_app(node: Node, clients: ClientAddresses) -> web.Application:
     async def count(request: web.Request, response: web.StreamResponse) -> None:
-        node.responses[str(response.status)] += 1
+        node.metrics.responses[str(response.status)] += 1
 
-    app = web.Application(middlewares=[problems])
+    @web.middleware
+    async def only_while_active(request: web.Request, handler: Handler) -> web.StreamResponse:
+        """A server that wakes from a pause must not answer from what it remembers."""
+        try:
+            node.state.require_active()
+        except DatabaseError:
+            raise Unavailable("this server is no longer the active one; try again", retry_after_s=1) from None
+        return await handler(request)
+
+    app = web.Application(middlewares=[problems, only_while_active])
     # Operations name by type the parts that they need.
-    app[SERVICES] = {type(each): each for each in (node, *vars(node).values()) if _is_service(each)}
+    app[SERVICES] = {type(each): each for each in (node, clients, *vars(node).values()) if _is_service(each)}
     protect(app, node.access)
     app.on_response_prepare.append(count)
     for route in ROUTES:
@@ -35,14 +50,14 @@ def _is_service(part: object) -> bool:
 @allow("anyone")
 async def _health(request: web.Request) -> web.Response:
     """Anyone may ask, so it names no cause. A store that is away loses nothing, and is no failure."""
-    node: Node = request.app[SERVICES][Node]
-    failing = any(trouble.message for trouble in node.pipeline.troubles)
-    status = "failing" if failing else "degraded" if node.problems() else "ok"
+    services = request.app[SERVICES]
+    failing = any(trouble.message for trouble in services[Pipeline].troubles)
+    status = "failing" if failing else "degraded" if services[SelfCheck].problems() else "ok"
     return web.json_response({"status": status}, status=503 if failing else 200)
 
 
 @allow("viewer")
 async def _metrics(request: web.Request) -> web.Response:
     caller_of(request).require_whole_fleet()
-    text = render_metrics(await metrics_of(request.app[SERVICES][Node]))
+    text = render_metrics(await request.app[SERVICES][ServerMetrics].collect())
     return web.Response(body=text.encode(), headers={"Content-Type": CONTENT_TYPE})

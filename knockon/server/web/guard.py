@@ -1,6 +1,7 @@
 """The gate in front of every route: authenticate, refuse forged requests, check the role."""
 
 import hmac
+import re
 from base64 import b64decode
 from collections.abc import Callable, Mapping
 from typing import TypeVar
@@ -39,6 +40,8 @@ SECURITY_HEADERS = {
 }
 
 _CALLER = web.RequestKey("caller", Caller)
+# Browsers read a second slash or a backslash as the start of another site's address, and skip tabs.
+_PATH_ON_THIS_SITE = re.compile(r"/(?!/)[\w/%?=&+.~:,;@!$'()*-]*", re.ASCII)
 _READING = ("GET", "HEAD", "OPTIONS")
 
 
@@ -59,6 +62,18 @@ def need_of(handler: Handler) -> Need | None:
 
 def caller_of(request: web.Request) -> Caller:
     return request[_CALLER]
+
+
+def local_path(destination: str) -> str:
+    """Where to go after a log-in: the destination if it is on this site, or else the first page."""
+    return destination if _PATH_ON_THIS_SITE.fullmatch(destination) else "/"
+
+
+def set_session_cookie(response: web.StreamResponse, secret: str, lasts_s: float, secure: bool) -> None:
+    # SameSite=Strict would ask for the password again after a link in a notification.
+    response.set_cookie(
+        SESSION_COOKIE, secret, max_age=int(lasts_s), httponly=True, samesite="Lax", secure=secure
+    )
 
 
 def protect(app: web.Application, access: Access) -> None:

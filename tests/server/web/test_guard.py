@@ -15,12 +15,14 @@ from knockon.server.access import ACCESS_SCHEMA, Access
 from knockon.server.access.sessions import csrf_token
 from knockon.server.web.api.problems import problems
 from knockon.server.web.app import build_app
+from knockon.server.web.clients import ClientAddresses
 from knockon.server.web.guard import CSRF_HEADER, SESSION_COOKIE, need_of, protect
 from tests.server.support import DB_THEN_WEB, linear_model, serving
 
 # The policy, written apart from the routes: reading is a viewer's, changing is an operator's, except these.
 OPEN = {"GET /healthz", "GET /login", "GET /welcome", "GET /static/x", "POST session", "POST session/welcome"}
-SENDING = {"POST events", "POST alertmanager", "POST write"}
+OPEN |= {"GET /login/oidc", "GET /login/oidc/callback"}
+SENDING = {"POST events", "POST alertmanager", "POST write", "POST /api/v2/alerts"}
 ADMINISTERING = r"\w+ (users|tokens|projects|backup|/access)\b.*"
 OWN_AFFAIRS = r"\w+ (session|query|queries)\b.*"
 
@@ -42,7 +44,7 @@ def who_may(call):
 
 
 def every_route(node):
-    for route in build_app(node).router.routes():
+    for route in build_app(node, ClientAddresses(())).router.routes():
         assert need_of(route.handler), f"{route} does not say who may call it"
         if route.method != "HEAD":
             yield route.method, route.resource.canonical.replace("{kind}", "incidents")

@@ -8,12 +8,12 @@ from msgspec.structs import asdict
 from knockon.core.errors import InputError
 from knockon.core.settings import Settings, convert_settings
 from knockon.core.times import Duration
+from knockon.server.access import Access
 from knockon.server.access.caller import Role, UserRole
 from knockon.server.access.passwords import hash_password
 from knockon.server.access.projects import HostPatterns, MatcherTexts, Membership, Name, Project
 from knockon.server.access.tokens import Token
 from knockon.server.access.users import User
-from knockon.server.node import Node
 from knockon.server.web.api.paging import Page, Paging, page
 from knockon.server.web.api.routing import Route
 
@@ -57,71 +57,69 @@ class NewProject(ProjectScope, frozen=True, kw_only=True):
     name: Name
 
 
-async def list_users(node: Node, query: Paging) -> Page[User]:
+async def list_users(access: Access, query: Paging) -> Page[User]:
     """List the users."""
-    return page(node.access.users.all(), query)
+    return page(access.users.all(), query)
 
 
-async def add_user(node: Node, body: NewUser) -> Invitation:
+async def add_user(access: Access, body: NewUser) -> Invitation:
     """Add a user."""
     hashed = None if body.password is None else await hash_password(body.password)
-    user = node.access.users.add(body.name, body.role, body.projects, hashed)
-    return Invitation(user, None if hashed else node.access.users.new_link(user.name))
+    user = access.users.add(body.name, body.role, body.projects, hashed)
+    return Invitation(user, None if hashed else access.users.new_link(user.name))
 
 
-async def change_user(node: Node, name: str, body: Grant) -> User:
+async def change_user(access: Access, name: str, body: Grant) -> User:
     """Set a user's role and projects."""
-    return node.access.users.change(name, body.role, body.projects)
+    return access.users.change(name, body.role, body.projects)
 
 
-async def remove_user(node: Node, name: str) -> None:
+async def remove_user(access: Access, name: str) -> None:
     """Remove a user, and end their sessions."""
-    node.access.users.remove(name)
+    access.users.remove(name)
 
 
-async def new_password_link(node: Node, name: str) -> Invitation:
+async def new_password_link(access: Access, name: str) -> Invitation:
     """Make a one-time link with which a user sets a new password."""
-    return Invitation(node.access.users.get(name), node.access.users.new_link(name))
+    return Invitation(access.users.get(name), access.users.new_link(name))
 
 
-async def list_tokens(node: Node, query: Paging) -> Page[Token]:
+async def list_tokens(access: Access, query: Paging) -> Page[Token]:
     """List the API tokens, without their secrets."""
-    return page(node.access.tokens.all(), query)
+    return page(access.tokens.all(), query)
 
 
-async def create_token(node: Node, body: NewToken) -> IssuedToken:
+async def create_token(access: Access, body: NewToken) -> IssuedToken:
     """Create an API token."""
     if body.lasts is not None and not 0 < body.lasts <= MAX_TOKEN_LIFETIME_S:
         raise InputError("`lasts` must be above 0 and at most 100 years; leave it out for no expiry")
-    token, secret = node.access.tokens.create(body.name, body.role, body.projects, body.lasts)
+    token, secret = access.tokens.create(body.name, body.role, body.projects, body.lasts)
     return IssuedToken(**asdict(token), secret=secret)
 
 
-async def revoke_token(node: Node, id: str) -> None:
+async def revoke_token(access: Access, id: str) -> None:
     """Revoke an API token."""
-    node.access.tokens.revoke(id)
+    access.tokens.revoke(id)
 
 
-async def list_projects(node: Node, query: Paging) -> Page[Project]:
+async def list_projects(access: Access, query: Paging) -> Page[Project]:
     """List the projects, with their hosts, matchers and members."""
-    return page(node.access.projects.all(), query)
+    return page(access.projects.all(), query)
 
 
-async def add_project(node: Node, body: NewProject) -> Project:
+async def add_project(access: Access, body: NewProject) -> Project:
     """Add a project. A name that is in use is refused."""
-    return node.access.projects.add(body.name, body.hosts, body.matchers)
+    return access.projects.add(body.name, body.hosts, body.matchers)
 
 
-async def put_project(node: Node, name: str, body: ProjectScope) -> Project:
+async def put_project(access: Access, name: str, body: ProjectScope) -> Project:
     """Create a project, or replace its hosts and matchers."""
-    return node.access.projects.put(
-        convert_settings(name, Name, "the project's name"), body.hosts, body.matchers
-    )
+    return access.projects.put(convert_settings(name, Name, "the project's name"), body.hosts, body.matchers)
 
 
-async def remove_project(node: Node, name: str) -> None:
+async def remove_project(access: Access, name: str) -> None:
     """Remove a project that has no members."""
-    node.access.projects.remove(name)
+    access.projects.remove(name)
 
 
 ROUTES = [

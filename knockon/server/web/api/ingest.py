@@ -13,7 +13,6 @@ from knockon.core.errors import InputError
 from knockon.core.events import Event, Severity
 from knockon.core.wire import LAST_TIME
 from knockon.server.access import Caller, Refused
-from knockon.server.links import follow_remote
 from knockon.server.node import Node
 from knockon.server.web.api.routing import Route
 from knockon.server.web.api.views import Name
@@ -76,12 +75,6 @@ async def post_remote_write(node: Node, caller: Caller, request: web.Request, bo
     caller.require_hosts(hosts)
 
 
-async def open_link(node: Node, request: web.Request) -> web.WebSocketResponse:
-    """Open an admin node's WebSocket, which carries the whole fleet's requests and its rules' items."""
-    token = request.headers.get("Authorization", "").partition(" ")[2].strip()
-    return await follow_remote(node, request, lambda: node.access.token_caller(token) is not None)
-
-
 def _events(body: list[NewEvent]) -> list[Event]:
     events = []
     for index, each in enumerate(body):
@@ -123,5 +116,4 @@ ROUTES = [
     Route("POST", "events", "sender", post_events, max_bytes=MAX_EVENTS_BYTES),
     Route("POST", "alertmanager", "sender", post_alertmanager, max_bytes=MAX_EVENTS_BYTES),
     Route("POST", "write", "sender", post_remote_write, max_bytes=MAX_WRITE_BYTES),
-    Route("GET", "link", "site", open_link, status=101),
 ]

@@ -6,13 +6,14 @@ from aiohttp import web
 from msgspec import Meta
 
 from knockon.core.settings import Settings
+from knockon.server.access import Access
 from knockon.server.access.caller import Caller
 from knockon.server.access.passwords import MAX_PASSWORD_LENGTH, hash_password
 from knockon.server.access.projects import Name
 from knockon.server.access.sessions import SESSION_LIFETIME_S
-from knockon.server.node import Node
 from knockon.server.web.api.routing import Route
-from knockon.server.web.guard import SESSION_COOKIE
+from knockon.server.web.clients import ClientAddresses
+from knockon.server.web.guard import SESSION_COOKIE, set_session_cookie
 
 MAX_LOGIN_BYTES = 16 << 10
 
@@ -40,47 +41,41 @@ async def who_am_i(caller: Caller) -> Caller:
     return caller
 
 
-async def log_in(node: Node, request: web.Request, body: Login) -> web.Response:
+async def log_in(access: Access, clients: ClientAddresses, request: web.Request, body: Login) -> web.Response:
     """Log in, and set the session cookie."""
-    await node.access.sessions.check_password(body.name, body.password, request.remote or "")
-    return _with_session(node, request, body.name)
+    await access.sessions.check_password(body.name, body.password, clients.of(request))
+    return _with_session(access, request, body.name)
 
 
-async def log_out(node: Node, request: web.Request) -> web.Response:
+async def log_out(access: Access, request: web.Request) -> web.Response:
     """End this session."""
-    node.access.sessions.close(request.cookies.get(SESSION_COOKIE, ""))
+    access.sessions.close(request.cookies.get(SESSION_COOKIE, ""))
     response = web.Response(status=204)
     response.del_cookie(SESSION_COOKIE)
     return response
 
 
-async def redeem_link(node: Node, request: web.Request, body: Welcome) -> web.Response:
+async def redeem_link(access: Access, request: web.Request, body: Welcome) -> web.Response:
     """Set a password with a one-time link, and log in."""
-    node.access.users.link_owner(body.key)  # before hashing, which a stranger must not get for free
-    user = node.access.users.redeem_link(body.key, body.name, await hash_password(body.password))
-    return _with_session(node, request, user.name)
+    access.users.link_owner(body.key)  # before hashing, which a stranger must not get for free
+    user = access.users.redeem_link(body.key, body.name, await hash_password(body.password))
+    return _with_session(access, request, user.name)
 
 
 async def change_password(
-    node: Node, caller: Caller, request: web.Request, body: PasswordChange
+    access: Access, clients: ClientAddresses, caller: Caller, request: web.Request, body: PasswordChange
 ) -> web.Response:
     """Change your password, and end your other sessions."""
-    await node.access.sessions.check_password(caller.name, body.current, request.remote or "")
-    node.access.users.set_password(caller.name, await hash_password(body.new))
-    return _with_session(node, request, caller.name)
+    await access.sessions.check_password(caller.name, body.current, clients.of(request))
+    access.users.set_password(caller.name, await hash_password(body.new))
+    return _with_session(access, request, caller.name)
 
 
-def _with_session(node: Node, request: web.Request, name: str) -> web.Response:
+def _with_session(access: Access, request: web.Request, name: str) -> web.Response:
     response = web.Response(status=204)
-    response.set_cookie(
-        SESSION_COOKIE,
-        node.access.sessions.open(name),
-        max_age=SESSION_LIFETIME_S,
-        httponly=True,
-        samesite="Lax",  # Strict would ask for the password again after a link in a notification.
-        # Behind a proxy that ends TLS, only the browser knows that the connection is secure.
-        secure=request.secure or request.headers.get("Origin", "").startswith("https:"),
-    )
+    # Behind a proxy that ends TLS, only the browser knows that the connection is secure.
+    secure = request.secure or request.headers.get("Origin", "").startswith("https:")
+    set_session_cookie(response, access.sessions.open(name), SESSION_LIFETIME_S, secure)
     return response
 
 
