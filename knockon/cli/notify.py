@@ -22,8 +22,8 @@ def command(receivers: tuple[str, ...], test: bool, config: str) -> None:
 
     from knockon.core.settings import load_settings
     from knockon.notify import NotifySettings
+    from knockon.notify.delivery import send_trial, trial_message
     from knockon.notify.receivers import DeliveryError
-    from knockon.notify.trial import try_receiver
 
     class Config(msgspec.Struct):  # The rest of the file is the server's to judge.
         notify: NotifySettings = NotifySettings()
@@ -34,10 +34,13 @@ def command(receivers: tuple[str, ...], test: bool, config: str) -> None:
         raise InputError(f"{config}: there is no [[notify.receivers]] table")
     failures = 0
     for receiver in chosen:
-        outcome = "; ".join(map(str, settings.routes_to(receiver))) or "a sign of life"
+        outcome = (
+            "; ".join(str(b) for b in settings.router().branches if receiver.name in b.receivers)
+            or "a sign of life"
+        )
         if test:
             try:
-                asyncio.run(try_receiver(receiver, settings.dashboard_url))
+                asyncio.run(send_trial(receiver, trial_message(settings.dashboard_url)))
                 outcome = "delivered"
             except DeliveryError as error:
                 outcome, failures = f"failed: {error}", failures + 1

@@ -1,97 +1,172 @@
-"""Delivery to one receiver. Each has a courier of its own, so a dead one delays no other."""
+"""Delivery to one receiver. Each has a sender of its own, so a dead one delays no other."""
 
 import asyncio
-import sqlite3
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
-from aiohttp import ClientSession
+from msgspec.structs import replace
 
+from knockon.core.alerts import stable_id
 from knockon.core.daemon import Trouble, back_off, wait_at_most
+from knockon.core.times import DAY_S
+from knockon.database import DatabaseError
 from knockon.notify.notices import Message
-from knockon.notify.outbox import Outbox
-from knockon.notify.receivers import DeliveryError
-from knockon.notify.receivers.http import open_session
+from knockon.notify.outbox import Attempt, Outbox, Waiting
+from knockon.notify.receivers import Channel, DeliveryError, PartlyDelivered, Receiver, open_channel
 from knockon.notify.threads import Threads
+from knockon.notify.wording import trial_notice
 
-GIVE_UP_AFTER_S = 3 * 86400
+GIVE_UP_AFTER_S = 3 * DAY_S
 _LONGEST_RETRY_S = 300  # for one message, which may be at fault itself
 _LONGEST_PAUSE_S = 5  # for the whole receiver, unless it asks for more
-_IDLE_S = 0.25
+_LONGEST_IDLE_S = 10
+_REFRESH_RETRY_S = 10
 
-T = TypeVar("T")
 
+class Sender:
+    """Sends what the outbox holds for a receiver, until it is `retired`."""
 
-class Courier:
     def __init__(self, threads: Threads, outbox: Outbox) -> None:
+        self.threads, self._outbox = threads, outbox
+        self.status = outbox.load_status(threads.receiver)
         self.wake = asyncio.Event()
-        self._threads, self._receiver, self._outbox = threads, threads.receiver, outbox
-        self._name, self._fingerprint = self._receiver.name, self._receiver.fingerprint
+        self.retired = False
         self._failures = 0
-        self._trouble = Trouble(f"notifying {self._name}")
-        self._outbox_trouble = Trouble(f"using the outbox for {self._name}")
+        self._trouble = Trouble(f"notifying {self.status.name}")
+        self._outbox_trouble = Trouble(f"using the outbox for {self.status.name}")
+
+    def note_queued(self, count: int) -> None:
+        self.status = replace(self.status, waiting=self.status.waiting + count)
+        self.wake.set()
 
     async def run(self) -> None:
         next_refresh = 0.0
-        async with open_session() as session:
-            while True:
+        async with open_channel(self._outbox.require_active) as channel:
+            while not self.retired:
                 self.wake.clear()
-                await self._persist(self._threads.release, time.time())
-                if (every_s := self._receiver.refresh_every_s) and time.monotonic() >= next_refresh:
-                    worked = await self._refresh(session)
-                    next_refresh = time.monotonic() + (every_s if worked else min(every_s, 10))
-                if waiting := await self._persist(self._outbox.next_message, self._name, time.time()):
-                    await asyncio.sleep(await self._deliver(session, *waiting))
-                else:
-                    await wait_at_most(_IDLE_S, self.wake)
+                try:
+                    idle_s: float = _LONGEST_IDLE_S
+                    if every_s := self.threads.receiver.refresh_every_s:
+                        if time.monotonic() >= next_refresh:
+                            worked = await self._refresh(channel)
+                            next_refresh = time.monotonic() + min(
+                                every_s, every_s if worked else _REFRESH_RETRY_S
+                            )
+                        idle_s = min(idle_s, next_refresh - time.monotonic())
+                    waiting = self._outbox.next_message(self.status.name)
+                    self._outbox_trouble.clear()
+                    if waiting and waiting.next_try <= time.time():
+                        await asyncio.sleep(await self._deliver(channel, waiting))
+                    else:
+                        due_s = waiting.next_try - time.time() if waiting else idle_s
+                        await wait_at_most(min(idle_s, due_s), self.wake)
+                except DatabaseError as error:  # Such as when another server may have taken over.
+                    self._outbox_trouble.report(error)
+                    await asyncio.sleep(1)
 
-    async def _deliver(
-        self, session: ClientSession, message: Message, attempts: int, handle: str | None
-    ) -> float:
+    async def test(self) -> None:
+        """Send a test past the queue. If it arrives, a receiver that had asked to stop is used again."""
+        message = trial_message(self.threads.settings.dashboard_url)
+        self._outbox.require_active()
+        try:
+            await send_trial(self.threads.receiver, message)
+        except DeliveryError as error:
+            await self._record(message, Attempt("failed", time.time(), 1, str(error)), queued=False)
+            raise
+        self.status = replace(self.status, stopped=False)
+        await self._record(message, Attempt("delivered", time.time(), 1), queued=False)
+
+    async def _deliver(self, channel: Channel, waiting: Waiting) -> float:
         """Try once, and return how long to leave the receiver alone."""
-        outbox, name = self._outbox, self._name
-        if await self._persist(outbox.is_stopped, name, self._fingerprint):
+        receiver, message, count = self.threads.receiver, waiting.message, waiting.attempts + 1
+        if self.status.stopped:
             reason = "not sent: the receiver asked to be sent nothing more"
-            await self._persist(outbox.note_failure, name, message, reason, time.time(), None)
+            await self._record(message, Attempt("failed", time.time(), count, reason))
             return 0
         try:
-            handle = await self._receiver.send(session, message, handle)
+            handle = await receiver.send(
+                channel, message, None if message.step == "opened" else waiting.handle
+            )
         except DeliveryError as error:
             self._trouble.report(error)
             self._failures += 1
-            now = time.time()
-            worth_retrying = error.retry and now < message.created + GIVE_UP_AFTER_S
-            retry_at = now + back_off(attempts, 1, _LONGEST_RETRY_S) if worth_retrying else None
-            if error.stop:
-                await self._persist(outbox.set_stopped, name, self._fingerprint)
-            await self._persist(outbox.note_failure, name, message, str(error), now, retry_at)
-            pause_s = back_off(self._failures, 0.1, _LONGEST_PAUSE_S) if error.retry else 0
-            return max(pause_s, error.wait_s, self._receiver.spacing_s)
+            self.status = replace(self.status, stopped=error.stop)
+            attempt = _after_failure(message, count, error)
+            await self._record(message, attempt)
+            pauses = error.retry and not (attempt.rest or message.recipients)
+            pause_s = back_off(self._failures, 0.1, _LONGEST_PAUSE_S) if pauses else 0
+            return max(pause_s, error.wait_s, receiver.spacing_s)
         self._trouble.clear()
         self._failures = 0
-        await self._persist(outbox.note_delivery, name, message, handle, time.time())
-        return self._receiver.spacing_s
+        await self._record(message, Attempt("delivered", time.time(), count, handle=handle))
+        return receiver.spacing_s
 
-    async def _refresh(self, session: ClientSession) -> bool:
+    async def _refresh(self, channel: Channel) -> bool:
+        receiver, threads = self.threads.receiver, self.threads.open
+        handles = self._outbox.handles(receiver.name)
+        firing = [(threads[alert].notice, handle) for alert, handle in handles.items() if alert in threads]
         try:
-            await self._receiver.refresh(session, await self._persist(self._outbox.firing, self._name))
+            await receiver.refresh(channel, firing)
             self._trouble.clear()
-            problem = None
+            self.status = replace(self.status, last_error=None, last_delivery=time.time())
         except DeliveryError as error:
             self._trouble.report(error)
-            problem = str(error)
-        await self._persist(self._outbox.note_contact, self._name, time.time(), problem)
-        return problem is None
+            self.status = replace(self.status, last_error=str(error))
+        await self._persist(lambda: self._outbox.save_status(receiver, self.status))
+        return self.status.last_error is None
 
-    async def _persist(self, step: Callable[..., T], *args: object) -> T:
-        """Wait out a full disk: going on without the outbox would send messages again and again."""
+    async def _record(self, message: Message, attempt: Attempt, queued: bool = True) -> None:
+        def save() -> None:
+            status, delivered = self.status, attempt.state == "delivered"
+            status = replace(
+                status,
+                waiting=status.waiting - (queued and attempt.state != "waiting") + bool(attempt.rest),
+                delivered=status.delivered + delivered,
+                failed=status.failed + (attempt.state == "failed"),
+                last_delivery=attempt.time if delivered else status.last_delivery,
+                last_error=attempt.error,
+            )
+            self._outbox.save_attempt(message, attempt, self.threads.receiver, status)
+            self.status = status
+
+        if queued:
+            await self._persist(save)
+        else:
+            save()
+
+    async def _persist(self, write: Callable[[], None]) -> None:
+        """Wait out a full disk: going on without noting what was sent would send it again and again."""
         while True:
             try:
-                result = step(*args)
-            except sqlite3.OperationalError as error:
+                return write()
+            except DatabaseError as error:
                 self._outbox_trouble.report(error)
                 await asyncio.sleep(1)
-            else:
-                self._outbox_trouble.clear()
-                return result
+
+
+def trial_message(dashboard_url: str | None) -> Message:
+    notice = trial_notice(time.time(), dashboard_url)
+    return Message(f"msg_{notice.id}", "opened", notice.time, notice)
+
+
+async def send_trial(receiver: Receiver, message: Message) -> None:
+    """Send a test, and resolve it where it would otherwise stay open. Raises DeliveryError."""
+    async with open_channel(lambda: None) as channel:
+        handle = await receiver.send(channel, message, None)
+        if receiver.pages_until_resolved:
+            notice = replace(message.notice, state="resolved")
+            await receiver.send(
+                channel, Message(f"{message.id}_end", "resolved", message.created, notice), handle
+            )
+
+
+def _after_failure(message: Message, count: int, error: DeliveryError) -> Attempt:
+    now = time.time()
+    if not error.retry or now >= message.created + GIVE_UP_AFTER_S:
+        return Attempt("failed", now, count, str(error))
+    next_try = now + back_off(count - 1, 1, _LONGEST_RETRY_S)
+    if isinstance(error, PartlyDelivered):
+        rest_id = f"{message.id.partition('-')[0]}-{stable_id(error.deferred)}"
+        rest = replace(message, id=rest_id, recipients=error.deferred)
+        return Attempt("delivered", now, count, str(error), next_try, error.handle, rest)
+    return Attempt("waiting", now, count, str(error), next_try)

@@ -1,57 +1,55 @@
-"""The notifier's file: threads, the messages that wait or have gone, and silences."""
+"""The notifier's stored state: threads, the messages that wait or have gone, and silences."""
 
-from contextlib import AbstractContextManager
-from pathlib import Path
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
+from sqlalchemy import ColumnElement, bindparam, exists, func, select
 
-from knockon.core.database import open_database, transaction
-from knockon.core.events import Item
-from knockon.notify.notices import Message, Notice
-from knockon.notify.routing import Silence
+from knockon.core.times import DAY_S
+from knockon.database import Database
+from knockon.notify.notices import Message, Step
+from knockon.notify.receivers import Receiver
+from knockon.notify.settings import NotifySettings
+from knockon.notify.silences import Silence
+from knockon.notify.tables import MESSAGES, RECEIVERS, SILENCES, THREADS
+from knockon.notify.threads import CAP_PERIOD_S, Thread, Threads
 
-OUTBOX_VERSION = 1
-KEEP_S = 7 * 86400
+KEEP_THREADS_S = 7 * DAY_S
+KEEP_DELIVERIES_S = 90 * DAY_S
 
-_SCHEMA = [
-    """CREATE TABLE threads (receiver TEXT, alert TEXT, body BLOB, due REAL, started REAL, lane TEXT,
-       folded_into TEXT, closed REAL, handle TEXT, PRIMARY KEY (receiver, alert))""",
-    "CREATE INDEX threads_due ON threads (receiver, due) WHERE due IS NOT NULL",
-    "CREATE INDEX threads_started ON threads (receiver, lane, started) WHERE started IS NOT NULL",
-    "CREATE INDEX threads_open ON threads (receiver, folded_into) WHERE closed IS NULL",
-    "CREATE INDEX threads_closed ON threads (closed) WHERE closed IS NOT NULL",
-    """CREATE TABLE messages (number INTEGER PRIMARY KEY, id TEXT UNIQUE, receiver TEXT, alert TEXT,
-       body BLOB, state TEXT DEFAULT 'waiting', attempts INTEGER DEFAULT 0, next_try REAL, finished REAL,
-       error TEXT)""",
-    "CREATE INDEX messages_next ON messages (receiver, next_try) WHERE finished IS NULL",
-    "CREATE INDEX messages_of_thread ON messages (receiver, alert) WHERE finished IS NULL",
-    "CREATE INDEX messages_finished ON messages (finished) WHERE finished IS NOT NULL",
-    """CREATE TABLE receivers (name TEXT PRIMARY KEY, delivered INTEGER DEFAULT 0, failed INTEGER DEFAULT 0,
-       last_delivery REAL, last_error TEXT, stopped TEXT)""",
-    "CREATE TABLE silences (id TEXT PRIMARY KEY, until REAL, body BLOB)",
-]
+DeliveryState = Literal["waiting", "delivered", "failed"]
 
-
-class Thread(Struct):
-    """What one receiver has been told of one alert, and what is still to tell."""
-
-    notice: Notice  # the latest
-    items: list[Item]  # those that took a route to this receiver
-    due: float | None = None
-    told: Notice | None = None
-    told_at: float | None = None
-    steps: int = 0
-    started: float | None = None
-    capped: bool = False  # it had to wait for the rate cap
-    folded_into: str | None = None  # the summary that stands for it
-    closed: float | None = None
-
-    @property
-    def lane(self) -> str:
-        """Each has a rate cap of its own, so that warnings never crowd out an incident."""
-        return self.notice.kind if self.notice.kind in ("warning", "summary") else "alert"
+_message, _thread, _earlier = MESSAGES.c, THREADS.c, MESSAGES.alias().c
+_NEXT_MESSAGE = (
+    select(
+        _message.body,
+        _message.attempts,
+        select(_thread.handle)
+        .where(_thread.receiver == _message.receiver, _thread.alert == _message.alert)
+        .scalar_subquery(),
+        _message.next_try,
+    )
+    .where(
+        _message.receiver == bindparam("name"),
+        _message.finished.is_(None),
+        ~exists().where(
+            _earlier.alert == _message.alert,
+            _earlier.receiver == _message.receiver,
+            _earlier.recipients == _message.recipients,
+            _earlier.finished.is_(None),
+            _earlier.number < _message.number,
+        ),
+    )
+    .order_by(_message.next_try, _message.number)
+    .limit(1)
+)
+_UPDATE_MESSAGE = MESSAGES.update().where(_message.id == bindparam("message"))
+_UPDATE_RECEIVER = RECEIVERS.update().where(RECEIVERS.c.name == bindparam("receiver"))
+_UPDATE_THREAD = THREADS.update().where(
+    _thread.receiver == bindparam("name"), _thread.alert == bindparam("thread")
+)
 
 
 class Delivery(Struct, frozen=True):
@@ -59,11 +57,12 @@ class Delivery(Struct, frozen=True):
     receiver: str
     alert: str
     title: str
-    state: Literal["waiting", "delivered", "failed"]
+    state: DeliveryState
     created: float
     attempts: int
     finished: float | None
     error: str | None
+    step: Step
 
 
 class ReceiverStatus(Struct, frozen=True):
@@ -77,157 +76,177 @@ class ReceiverStatus(Struct, frozen=True):
     stopped: bool  # it asked to be sent nothing more
 
 
+class Waiting(NamedTuple):
+    message: Message
+    attempts: int
+    handle: str | None
+    next_try: float
+
+
+class Attempt(NamedTuple):
+    """How a try to deliver a message ended."""
+
+    state: DeliveryState
+    time: float
+    count: int  # with those before it
+    error: str | None = None
+    next_try: float | None = None
+    handle: str | None = None
+    rest: Message | None = None  # for the recipients who have yet to get it
+
+
 class Outbox:
-    def __init__(self, path: Path | str, receivers: list[str]) -> None:
-        self._db = open_database(path, _SCHEMA, OUTBOX_VERSION)
-        # A commit then outlives the process at once and a power cut shortly after, and delays no warning.
-        self._db.execute("PRAGMA synchronous = NORMAL")
-        self._db.executemany("INSERT OR IGNORE INTO receivers (name) VALUES (?)", zip(receivers))
+    """Every method may raise DatabaseError. A write may be tried again, whether or not it was stored."""
 
-    def close(self) -> None:
-        self._db.close()
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self.require_active = database.require_active
+        self._queue = database.insert(MESSAGES).on_conflict_do_nothing(index_elements=["id"])
 
-    def transaction(self) -> AbstractContextManager[None]:
-        return transaction(self._db)
-
-    def thread(self, receiver: str, alert: str) -> Thread | None:
-        return next(iter(self._threads("receiver = ? AND alert = ?", receiver, alert)), None)
-
-    def due_threads(self, receiver: str, now: float) -> list[Thread]:
-        return self._threads("receiver = ? AND due <= ? ORDER BY due, rowid", receiver, now)
-
-    def open_threads(self, receiver: str) -> list[Thread]:
-        return self._threads("receiver = ? AND closed IS NULL", receiver)
-
-    def save(self, receiver: str, thread: Thread) -> None:
-        columns = (thread.due, thread.started, thread.lane, thread.folded_into, thread.closed)
-        self._db.execute(
-            """INSERT INTO threads VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, NULL) ON CONFLICT (receiver, alert)
-               DO UPDATE SET body = ?3, due = ?4, started = ?5, folded_into = ?7, closed = ?8""",
-            (receiver, thread.notice.id, msgspec.json.encode(thread), *columns),
+    def load_threads(self, receiver: Receiver, settings: NotifySettings, now: float) -> Threads:
+        columns = (
+            _thread.alert,
+            _thread.body,
+            _thread.closed,
+            _thread.lane,
+            _thread.started,
+            _thread.reopened,
+        )
+        rows = self._db.execute(select(*columns).where(_thread.receiver == receiver.name)).all()
+        recent = (row for row in rows if row.started is not None and row.started > now - CAP_PERIOD_S)
+        return Threads(
+            receiver,
+            settings,
+            (msgspec.json.decode(row.body, type=Thread) for row in rows if row.closed is None),
+            {row.alert: (row.closed, row.reopened) for row in rows if row.closed is not None},
+            sorted((row.lane, row.started) for row in recent),
         )
 
-    def started_since(self, receiver: str, lane: str, since: float) -> int:
-        query = "SELECT count(*) FROM threads WHERE receiver = ? AND lane = ? AND started > ?"
-        return int(self._db.execute(query, (receiver, lane, since)).fetchone()[0])
+    def load_status(self, receiver: Receiver) -> ReceiverStatus:
+        """Also forgets the handles of a receiver that has kept its name and changed its type."""
+        name, table = receiver.name, RECEIVERS
+        waiting = select(func.count()).where(_message.receiver == name, _message.finished.is_(None))
+        with self._db.transaction():
+            self._db.execute(self._db.insert(table).on_conflict_do_nothing(), {"name": name})
+            row = self._db.execute(table.select().where(table.c.name == name)).one()
+            if row.type not in (None, receiver.kind):
+                self._db.execute(THREADS.update().where(_thread.receiver == name), {"handle": None})
+            self._db.execute(_UPDATE_RECEIVER, {"receiver": name, "type": receiver.kind})
+            counts = self._db.execute(waiting).scalar_one(), row.delivered, row.failed
+        stopped = row.stopped == receiver.fingerprint
+        return ReceiverStatus(name, receiver.kind, *counts, row.last_delivery, row.last_error, stopped)
 
-    def has_open_members(self, receiver: str, summary: str) -> bool:
-        query = "SELECT 1 FROM threads WHERE receiver = ? AND folded_into = ? AND closed IS NULL"
-        return self._db.execute(query, (receiver, summary)).fetchone() is not None
+    def save_threads(self, all_threads: Sequence[Threads]) -> None:
+        """Store changed threads and their new messages together."""
+        changed = [
+            _thread_row(each.receiver.name, thread)
+            for each in all_threads
+            for thread in each.changed.values()
+        ]
+        queued = [
+            _message_row(each.receiver.name, message) for each in all_threads for message in each.queued
+        ]
+        with self._db.transaction():
+            self._db.upsert(THREADS, changed)
+            if queued:
+                self._db.execute(self._queue, queued)
 
-    def firing(self, receiver: str) -> list[tuple[Notice, str]]:
-        """What the receiver has been given and still holds, with the handles that it gave back."""
-        query = "SELECT body, handle FROM threads WHERE receiver = ? AND closed IS NULL AND handle NOT NULL"
-        rows = self._db.execute(query, (receiver,))
-        return [(msgspec.json.decode(body, type=Thread).notice, handle) for body, handle in rows]
-
-    def queue(self, receiver: str, message: Message) -> None:
-        self._db.execute(
-            "INSERT OR IGNORE INTO messages (id, receiver, alert, body, next_try) VALUES (?, ?, ?, ?, ?)",
-            (message.id, receiver, message.notice.id, msgspec.json.encode(message), message.created),
+    def handles(self, receiver: str) -> dict[str, str]:
+        """What the receiver gave back for each thread that is open, by alert."""
+        query = select(_thread.alert, _thread.handle).where(
+            _thread.receiver == receiver, _thread.closed.is_(None), _thread.handle.is_not(None)
         )
+        return {row.alert: row.handle for row in self._db.execute(query)}
 
-    def next_message(self, receiver: str, now: float) -> tuple[Message, int, str | None] | None:
-        """A message that is due and first in its thread, with its attempts so far and the thread's handle."""
-        row = self._db.execute(
-            """SELECT body, attempts, (SELECT handle FROM threads WHERE receiver = ?1 AND alert = this.alert)
-               FROM messages AS this WHERE receiver = ?1 AND finished IS NULL AND next_try <= ?2
-               AND NOT EXISTS (SELECT 1 FROM messages WHERE receiver = ?1 AND alert = this.alert
-                               AND finished IS NULL AND number < this.number)
-               ORDER BY next_try, number LIMIT 1""",
-            (receiver, now),
-        ).fetchone()
-        return (msgspec.json.decode(row[0], type=Message), row[1], row[2]) if row else None
+    def next_message(self, receiver: str) -> Waiting | None:
+        """Of the messages that are first in their thread, the one to try soonest."""
+        row = self._db.execute(_NEXT_MESSAGE, {"name": receiver}).first()
+        return Waiting(msgspec.json.decode(row.body, type=Message), *row[1:]) if row else None
 
-    def note_delivery(self, receiver: str, message: Message, handle: str | None, now: float) -> None:
-        with self.transaction():
-            self._attempted(message, "delivered", now, now, None)
-            self._db.execute("UPDATE receivers SET delivered = delivered + 1 WHERE name = ?", (receiver,))
-            self.note_contact(receiver, now, None)
-            self._db.execute(
-                "UPDATE threads SET handle = ? WHERE receiver = ? AND alert = ?",
-                (handle, receiver, message.notice.id),
-            )
-
-    def note_failure(
-        self, receiver: str, message: Message, error: str, now: float, retry: float | None
+    def save_attempt(
+        self, message: Message, attempt: Attempt, receiver: Receiver, status: ReceiverStatus
     ) -> None:
-        with self.transaction():
-            self.note_contact(receiver, now, error)
-            if retry is None:
-                self._attempted(message, "failed", now, now, error)
-                self._db.execute("UPDATE receivers SET failed = failed + 1 WHERE name = ?", (receiver,))
-            else:
-                self._attempted(message, "waiting", retry, None, error)
+        values = {
+            "message": message.id,
+            "state": attempt.state,
+            "attempts": attempt.count,
+            "error": attempt.error,
+        }
+        waits = attempt.state == "waiting"
+        outcome = {"next_try": attempt.next_try} if waits else {"finished": attempt.time, "body": None}
+        with self._db.transaction():
+            if message.notice.kind == "test":  # It did not wait in the queue.
+                self._db.execute(self._queue, _message_row(receiver.name, message))
+            self._db.execute(_UPDATE_MESSAGE, values | outcome)
+            if attempt.handle is not None and not message.recipients:
+                thread = {"name": receiver.name, "thread": message.notice.id, "handle": attempt.handle}
+                self._db.execute(_UPDATE_THREAD, thread)
+            if attempt.rest:
+                later = {"next_try": attempt.next_try, "attempts": attempt.count, "error": attempt.error}
+                self._db.execute(self._queue, _message_row(receiver.name, attempt.rest) | later)
+            self.save_status(receiver, status)
 
-    def note_contact(self, receiver: str, now: float, error: str | None) -> None:
-        self._db.execute(
-            """UPDATE receivers SET last_error = ?1, last_delivery = iif(?1 IS NULL, ?2, last_delivery)
-               WHERE name = ?3""",
-            (error, now, receiver),
-        )
+    def save_status(self, receiver: Receiver, status: ReceiverStatus) -> None:
+        kept = {
+            name: getattr(status, name) for name in ("delivered", "failed", "last_delivery", "last_error")
+        }
+        stopped = receiver.fingerprint if status.stopped else None
+        self._db.execute(_UPDATE_RECEIVER, {"receiver": receiver.name, "stopped": stopped, **kept})
 
-    def set_stopped(self, receiver: str, fingerprint: str | None) -> None:
-        """A receiver stays stopped only while its settings have this fingerprint."""
-        self._db.execute("UPDATE receivers SET stopped = ? WHERE name = ?", (fingerprint, receiver))
+    def deliveries(self, limit: int, offset: int, receiver: str | None, alert: str | None) -> list[Delivery]:
+        query = select(*(_message[name] for name in Delivery.__struct_fields__)).where(*_of(receiver, alert))
+        rows = self._db.execute(query.order_by(_message.number.desc()).limit(limit).offset(offset))
+        return [Delivery(*row) for row in rows]
 
-    def is_stopped(self, receiver: str, fingerprint: str) -> bool:
-        query = "SELECT 1 FROM receivers WHERE name = ? AND stopped = ?"
-        return self._db.execute(query, (receiver, fingerprint)).fetchone() is not None
+    def delivery_count(self, receiver: str | None, alert: str | None) -> int:
+        query = select(func.count()).select_from(MESSAGES).where(*_of(receiver, alert))
+        return int(self._db.execute(query).scalar_one())
 
-    def status(self, receiver: str, kind: str, fingerprint: str) -> ReceiverStatus:
-        waiting, delivered, failed, last_delivery, last_error = self._db.execute(
-            """SELECT (SELECT count(*) FROM messages WHERE receiver = name AND finished IS NULL),
-               delivered, failed, last_delivery, last_error FROM receivers WHERE name = ?""",
-            (receiver,),
-        ).fetchone()
-        stopped = self.is_stopped(receiver, fingerprint)
-        return ReceiverStatus(receiver, kind, waiting, delivered, failed, last_delivery, last_error, stopped)
+    def load_silences(self) -> list[Silence]:
+        bodies = self._db.execute(select(SILENCES.c.body)).scalars()
+        return [msgspec.json.decode(body, type=Silence) for body in bodies]
 
-    def deliveries(self, limit: int, offset: int, receiver: str | None) -> list[Delivery]:
-        rows = self._db.execute(
-            """SELECT body, receiver, state, attempts, finished, error FROM messages
-               WHERE ?1 IS NULL OR receiver = ?1 ORDER BY number DESC LIMIT ?2 OFFSET ?3""",
-            (receiver, limit, offset),
-        )
-        found = []
-        for body, name, state, *outcome in rows:
-            sent = msgspec.json.decode(body, type=Message)
-            found.append(
-                Delivery(sent.id, name, sent.notice.id, sent.headline, state, sent.created, *outcome)
-            )
-        return found
+    def save_silence(self, silence: Silence) -> None:
+        row = {"id": silence.id, "until": silence.until, "body": msgspec.json.encode(silence)}
+        self._db.upsert(SILENCES, row)
 
-    def delivery_count(self, receiver: str | None) -> int:
-        query = "SELECT count(*) FROM messages WHERE ?1 IS NULL OR receiver = ?1"
-        return int(self._db.execute(query, (receiver,)).fetchone()[0])
+    def trim(self, silence_ids: Sequence[str], now: float) -> None:
+        """Delete these silences, and the threads and deliveries that are too old."""
+        with self._db.transaction():
+            self._db.execute(THREADS.delete().where(_thread.closed < now - KEEP_THREADS_S))
+            self._db.execute(MESSAGES.delete().where(_message.finished < now - KEEP_DELIVERIES_S))
+            if silence_ids:
+                gone = SILENCES.delete().where(SILENCES.c.id == bindparam("silence"))
+                self._db.execute(gone, [{"silence": each} for each in silence_ids])
 
-    def silences(self, now: float) -> list[Silence]:
-        rows = self._db.execute("SELECT body FROM silences WHERE until > ? ORDER BY until", (now,))
-        return [msgspec.json.decode(body, type=Silence) for (body,) in rows]
 
-    def add_silence(self, silence: Silence) -> None:
-        row = (silence.id, silence.until, msgspec.json.encode(silence))
-        self._db.execute("INSERT INTO silences VALUES (?, ?, ?)", row)
+def _of(receiver: str | None, alert: str | None) -> list[ColumnElement[bool]]:
+    # PostgreSQL refuses a NUL in text, and no name holds one.
+    given = {"receiver": receiver, "alert": alert}
+    return [_message[name] == value.replace("\0", " ") for name, value in given.items() if value is not None]
 
-    def remove_silence(self, silence_id: str) -> bool:
-        return self._db.execute("DELETE FROM silences WHERE id = ?", (silence_id,)).rowcount > 0
 
-    def trim(self, now: float) -> None:
-        with self.transaction():
-            self._db.execute("DELETE FROM threads WHERE closed < ?", (now - KEEP_S,))
-            self._db.execute("DELETE FROM messages WHERE finished < ?", (now - KEEP_S,))
-            self._db.execute("DELETE FROM silences WHERE until < ?", (now,))
+def _thread_row(receiver: str, thread: Thread) -> dict[str, Any]:
+    return {
+        "receiver": receiver,
+        "alert": thread.notice.id,
+        "body": msgspec.json.encode(thread) if thread.closed is None else None,
+        "started": thread.started,
+        "lane": thread.lane,
+        "closed": thread.closed,
+        "reopened": thread.notice.reopened,
+    }
 
-    def _threads(self, condition: str, *values: object) -> list[Thread]:
-        rows = self._db.execute(f"SELECT body FROM threads WHERE {condition}", values)
-        return [msgspec.json.decode(body, type=Thread) for (body,) in rows]
 
-    def _attempted(
-        self, message: Message, state: str, retry: float, end: float | None, error: str | None
-    ) -> None:
-        self._db.execute(
-            """UPDATE messages SET state = ?, attempts = attempts + 1, next_try = ?, finished = ?, error = ?
-               WHERE id = ?""",
-            (state, retry, end, error, message.id),
-        )
+def _message_row(receiver: str, message: Message) -> dict[str, Any]:
+    return {
+        "id": message.id,
+        "receiver": receiver,
+        "alert": message.notice.id,
+        "body": msgspec.json.encode(message),
+        "next_try": message.created,
+        "step": message.step,
+        "title": message.headline,
+        "created": message.created,
+        "recipients": ", ".join(message.recipients),
+    }

@@ -2,19 +2,24 @@
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from knockon.core.errors import InputError, did_you_mean
 from knockon.core.settings import Settings
 from knockon.core.times import Duration
 from knockon.notify.receivers import AnyReceiver, Receiver
 from knockon.notify.receivers.http import check_url
-from knockon.notify.routing import Route
+from knockon.notify.routes import Route, Router
+from knockon.notify.time_intervals import TimeInterval
 
 
 class NotifySettings(Settings, frozen=True, kw_only=True):
     receivers: tuple[AnyReceiver, ...] = ()
     routes: tuple[Route, ...] = ()
+    time_intervals: tuple[TimeInterval, ...] = ()
     group_wait: Duration = Duration(30)  # for the rest of an incident to arrive before its first notice
     update_every: Duration = Duration(300)  # at most, for an incident that grows
+    repeat_every: Duration = Duration(4 * 3600)  # for what is critical and not acknowledged; 0 is never
     dashboard_url: str | None = None  # as readers reach it
 
     def __post_init__(self) -> None:
@@ -22,9 +27,15 @@ class NotifySettings(Settings, frozen=True, kw_only=True):
         for name, count in names.items():
             if count > 1:
                 raise InputError(f"{count} receivers are named {name!r}")
-        for route in self.routes:
-            for name in route.receivers:
-                self.receiver(name)
+        if not all(route.receivers for route in self.routes):
+            raise InputError("each [[notify.routes]] table needs `receivers`")
+        for name in self._routed_names():
+            self.receiver(name)
+        known = {interval.name for interval in self.time_intervals}
+        for route in self._all_routes():
+            for name in {*route.mute_time_intervals, *route.active_time_intervals} - known:
+                hint = did_you_mean(name, known) if known else "there is no [[notify.time_intervals]] table"
+                raise InputError(f"no time interval is named {name!r}; {hint}")
         if self.dashboard_url is not None:
             check_url(self.dashboard_url, "dashboard_url")
 
@@ -35,9 +46,24 @@ class NotifySettings(Settings, frozen=True, kw_only=True):
             raise InputError(f"no receiver is named {name!r}; {hint}")
         return named[name]
 
-    def routes_to(self, receiver: Receiver) -> list[Route]:
-        """The routes that name the receiver or, if none does, the default for its type."""
-        if not receiver.default_alerts:
-            return []
-        named = [route for route in self.routes if receiver.name in route.receivers]
-        return named or [Route(receivers=(receiver.name,), alerts=receiver.default_alerts)]
+    def router(self) -> Router:
+        """The routes, and for each receiver that none names, the default route of its type."""
+        named = self._routed_names()
+        defaults = [
+            Route(receivers=(receiver.name,), alerts=receiver.default_alerts)
+            for receiver in self.receivers
+            if receiver.default_alerts and receiver.name not in named
+        ]
+        return Router([self._timed(route) for route in (*self.routes, *defaults)])
+
+    def _timed(self, route: Route) -> Route:
+        times = ("group_wait", "repeat_every")
+        return replace(route, **{name: getattr(self, name) for name in times if getattr(route, name) is None})
+
+    def _all_routes(self) -> list[Route]:
+        return [route for outermost in self.routes for route in outermost.walk()]
+
+    def _routed_names(self) -> set[str]:
+        return {
+            name for route in self._all_routes() for name in (*route.receivers, *(route.escalate_to or ()))
+        }

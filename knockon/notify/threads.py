@@ -1,18 +1,24 @@
-"""What one receiver is told, and when. Plain decisions that are given the time.
+"""What one receiver is told, and when. These decisions are given the time, and do no I/O.
 
-An alert is one thread: opened, perhaps updated and acknowledged, then resolved. A thread holds the latest
-notice and the last one told, so hearing of the same alert again, as after a restart, tells nothing twice.
+An alert is one thread: opened, perhaps updated, repeated and acknowledged, then resolved. A thread holds
+the latest notice and the last one told, so hearing of an alert again, as after a restart,
+tells nothing twice.
 """
 
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterable
+
+from msgspec import Struct
 from msgspec.structs import replace
 
-from knockon.core.alerts import Alert, stable_id
-from knockon.core.events import SEVERITIES, Item
-from knockon.notify.notices import Message, Notice, Step, summary_of
-from knockon.notify.outbox import Outbox, Thread
+from knockon.core.alerts import stable_id
+from knockon.core.events import SEVERITIES, Severity
+from knockon.notify.dispatch import Mode, Share
+from knockon.notify.notices import Message, Notice, Step
 from knockon.notify.receivers import Receiver
-from knockon.notify.routing import Silences
 from knockon.notify.settings import NotifySettings
+from knockon.notify.wording import summary_of
 
 CAP_PERIOD_S = 600
 SUMMARY_EVERY_S = 60
@@ -22,140 +28,274 @@ MAX_IN_SUMMARY = 1000
 _RECHECK_S = 5
 
 
+class Thread(Struct):
+    """What one receiver has been told of one alert, and what is still to tell."""
+
+    notice: Notice  # the latest
+    mode: Mode = Mode.TOLD
+    due: float | None = None
+    told: Notice | None = None
+    told_at: float | None = None
+    steps: int = 0
+    started: float | None = None
+    paged_at: float | None = None  # when it was first told as critical
+    repeated_at: float | None = None
+    repeat_s: float = 0
+    acknowledged: Severity | None = None  # how bad it was when somebody acknowledged it
+    only_warned: bool = False  # an incident that concerns the receiver only through its warnings
+    capped: bool = False  # it had to wait for the rate cap
+    folded_into: str | None = None  # the summary that stands for it
+    closed: float | None = None
+
+    @property
+    def lane(self) -> str:
+        """Each has a rate cap of its own, so that warnings never crowd out an incident."""
+        if self.notice.kind in ("warning", "summary"):
+            return self.notice.kind
+        return "warning" if self.only_warned else "alert"
+
+    @property
+    def repeat_at(self) -> float:
+        since = self.repeated_at or self.paged_at
+        return since + self.repeat_s if self.repeat_s and since is not None else math.inf
+
+    def is_due(self, now: float) -> bool:
+        return (self.due is not None and self.due <= now) or self.repeat_at <= now
+
+
 class Threads:
-    def __init__(self, receiver: Receiver, settings: NotifySettings, outbox: Outbox) -> None:
-        self.receiver = receiver
-        self._name = receiver.name
-        self._routes = settings.routes_to(receiver)
-        self._settings = settings
-        self._outbox = outbox
+    """A receiver's threads. `changed` and `queued` gather what the outbox has yet to store."""
 
-    def routed(self, alert: Alert) -> set[Item]:
-        return {item for route in self._routes for item in route.items_of(alert)}
+    def __init__(
+        self,
+        receiver: Receiver,
+        settings: NotifySettings,
+        open_threads: Iterable[Thread],
+        closed: dict[str, tuple[float, int]],
+        starts: Iterable[tuple[str, float]],
+    ) -> None:
+        self.receiver, self.settings = receiver, settings
+        self.open = {thread.notice.id: thread for thread in open_threads}
+        self.changed: dict[str, Thread] = {}
+        self.queued: list[Message] = []
+        self._closed = closed  # by alert: when, and how often it had been reopened
+        self._starts: dict[str, deque[float]] = defaultdict(deque)  # of recent threads, by lane
+        for lane, time in starts:
+            self._starts[lane].append(time)
+        self._members: dict[str, set[str]] = defaultdict(set)  # the open threads in each summary
+        for alert_id, thread in self.open.items():
+            if thread.folded_into:
+                self._members[thread.folded_into].add(alert_id)
 
-    def hear(self, notice: Notice, items: list[Item], now: float) -> None:
-        """Take in how an alert stands now."""
-        thread = self._outbox.thread(self._name, notice.id) or Thread(notice, items)
-        if thread.notice.state == "resolved" and (thread.due or thread.closed):
+    def hear(self, notice: Notice, share: Share, now: float, *, may_be_stale: bool = False) -> None:
+        """Take in how an alert stands now. A scorer that is catching up may know less than was told."""
+        known = self.open.get(notice.id)
+        if notice.reopened < self._first_unresolved(notice.id):
             return
-        in_hand = thread.notice.state == "acknowledged"
-        if notice.size >= thread.notice.size:
-            thread.notice, thread.items = notice, items
-        elif notice.state == "resolved":  # A scorer that restarted may know less than was told.
-            thread.notice = replace(thread.notice, state="resolved")
-        if thread.folded_into:
-            self._hear_folded(thread, thread.folded_into, now)
+        thread = known or Thread(notice, acknowledged="info")
+        if may_be_stale and notice.size < thread.notice.size:
+            if notice.state == "resolved":
+                self._resolve(thread, now)
             return
-        if thread.told is None and notice.state == "resolved" and (in_hand or not _is_owed(thread, now)):
-            thread.due, thread.closed = None, now
-        elif (due := self._next_word(thread, now)) is not None:
-            thread.due = min(due, thread.due or due)
-        self._outbox.save(self._name, thread)
+        before = replace(thread) if known else None
+        thread.mode, thread.only_warned = share.mode, not share.events and bool(share.warnings)
+        repeats = notice.state == "open" and notice.kind != "warning" and self.receiver.takes_repeats
+        thread.repeat_s = share.repeat_s if repeats else 0
+        self._take(thread, _honouring_acknowledgement(thread, notice), share.wait_s, now)
+        if thread != before:
+            self._keep(thread)
 
-    def close_all_but(self, open_ids: set[str], now: float) -> None:
-        for thread in self._outbox.open_threads(self._name):
-            if thread.notice.id not in open_ids and thread.lane != "summary":
-                self.hear(replace(thread.notice, state="resolved"), thread.items, now)
+    def close_all_but(self, open_ids: Iterable[str], now: float) -> None:
+        for alert_id in self.open.keys() - set(open_ids):
+            if (thread := self.open.get(alert_id)) and thread.lane != "summary":
+                self._resolve(thread, now)
 
-    def release(self, now: float) -> None:
-        """Queue the messages that are due."""
-        if not (due := self._outbox.due_threads(self._name, now)):
-            return
-        silences = Silences(self._outbox.silences(now))
+    def due(self, now: float) -> list[str]:
+        return [alert_id for alert_id, thread in self.open.items() if thread.is_due(now)]
+
+    def release(self, now: float, alert_ids: Iterable[str]) -> None:
+        """Queue the messages that are due in these threads."""
+        due = [thread for each in alert_ids if (thread := self.open.get(each)) and thread.is_due(now)]
         lanes: dict[str, list[Thread]] = {"alert": [], "warning": []}
-        with self._outbox.transaction():
-            for thread in due:
-                state, thread.due = thread.notice.state, None
-                of_a_site = thread.notice.details.get("reason") == "site"
-                hushed = silences.until(thread.notice.id, thread.items, of_a_site)
-                if thread.told and (state != "open" or not hushed):
-                    self._follow_up(thread, thread.told, now)
-                elif hushed and state == "resolved":
-                    thread.closed = now
-                elif hushed:
-                    thread.due = hushed
-                elif state != "acknowledged":
-                    lanes[thread.lane].append(thread)
-            may_summarise = not self._outbox.started_since(self._name, "summary", now - SUMMARY_EVERY_S)
-            for lane, fresh in lanes.items():
-                if fresh:
-                    self._start(lane, fresh, may_summarise, now)
-            for thread in due:
-                self._outbox.save(self._name, thread)
+        for thread in due:
+            thread.due = None
+            if thread.told:
+                self._follow_up(thread, thread.told, now)
+            else:
+                self._leave_summary(thread, now)
+                lanes[thread.lane].append(thread)
+        may_summarise = not self._started_since("summary", now - SUMMARY_EVERY_S)
+        for lane, fresh in lanes.items():
+            if fresh:
+                self._start(lane, fresh, may_summarise, now)
+        for thread in due:
+            self._keep(thread)
 
-    def look_again(self, now: float) -> None:
-        """A silence was lifted, so what it held back may be due."""
-        for thread in self._outbox.open_threads(self._name):
-            if thread.due and (due := self._next_word(thread, now)) is not None:
-                thread.due = min(due, thread.due)
-                self._outbox.save(self._name, thread)
+    def forget(self, closed_before: float) -> None:
+        self._closed = {alert_id: each for alert_id, each in self._closed.items() if each[0] >= closed_before}
 
-    def _next_word(self, thread: Thread, now: float) -> float | None:
-        notice, told = thread.notice, thread.told
-        if told is None or thread.told_at is None:
-            return now if notice.kind == "warning" else now + self._settings.group_wait
-        worse = SEVERITIES.index(notice.severity) > SEVERITIES.index(told.severity)
-        if worse or notice.state not in ("open", told.state):
+    def _first_unresolved(self, alert_id: str) -> int:
+        """The least `reopened` that a notice of the alert must have to be news."""
+        if thread := self.open.get(alert_id):
+            return thread.notice.reopened + (thread.notice.state == "resolved")
+        return self._closed[alert_id][1] + 1 if alert_id in self._closed else 0
+
+    def _take(self, thread: Thread, notice: Notice, wait_s: float, now: float) -> None:
+        earlier, thread.notice = thread.notice, notice
+        if thread.told:
+            due = self._next_step(thread, thread.told, wait_s, now)
+        elif notice.state == "resolved" and (earlier.state == "acknowledged" or not _is_owed(thread, now)):
+            self._leave_summary(thread, now)
+            thread.closed, due = now, None
+        elif thread.mode is not Mode.TOLD or notice.state == "acknowledged":
+            due = None
+        elif thread.folded_into:  # It has been told, in a summary, unless it is critical only now.
+            due = now if notice.severity == "critical" and thread.paged_at is None else None
+        else:
+            due = now + wait_s
+        if earlier.state == "resolved" and thread.told:  # It came back before its end was told.
+            thread.due = None
+        thread.due = due if due is None or thread.due is None else min(due, thread.due)
+
+    def _next_step(self, thread: Thread, told: Notice, wait_s: float, now: float) -> float | None:
+        notice = thread.notice
+        if notice.state not in ("open", told.state):
             return now
-        if notice.title != told.title:
-            return max(now + self._settings.group_wait, thread.told_at + self._settings.update_every)
+        if thread.mode is Mode.HELD:
+            return None
+        if _is_worse(notice, told) or (notice.warnings and not told.warnings):
+            return now
+        if _has_new_part(notice, told) or notice.suspect != told.suspect:
+            return now + wait_s
+        if _has_grown(notice, told):
+            return max(now + wait_s, (thread.told_at or now) + self.settings.update_every)
         return None
+
+    def _resolve(self, thread: Thread, now: float) -> None:
+        if thread.notice.state != "resolved":
+            thread.repeat_s = 0
+            self._take(thread, replace(thread.notice, state="resolved"), 0, now)
+            self._keep(thread)
+
+    def _keep(self, thread: Thread) -> None:
+        alert_id = thread.notice.id
+        self.changed[alert_id] = self.open[alert_id] = thread
+        if thread.closed is not None:
+            self._closed[alert_id] = thread.closed, thread.notice.reopened
+            del self.open[alert_id]
+
+    def _started_since(self, lane: str, since: float) -> int:
+        starts = self._starts[lane]
+        while starts and starts[0] <= since:
+            starts.popleft()
+        return len(starts)
 
     def _start(self, lane: str, fresh: list[Thread], may_summarise: bool, now: float) -> None:
         """Open as many threads as the rate cap allows, and summarise the rest."""
-        room = max(
-            self.receiver.rate_cap - self._outbox.started_since(self._name, lane, now - CAP_PERIOD_S), 0
-        )
+        room = max(self.receiver.rate_cap - self._started_since(lane, now - CAP_PERIOD_S), 0)
         fresh.sort(key=lambda thread: -SEVERITIES.index(thread.notice.severity))
         for thread in fresh[:room]:
             self._open(thread, now)
         if not may_summarise:
             for thread in fresh[room:]:
-                thread.due, thread.capped = now + _RECHECK_S, True
+                thread.due, thread.capped, thread.repeated_at = now + _RECHECK_S, True, now
             return
         for first in range(room, len(fresh), MAX_IN_SUMMARY):
-            self._summarise(fresh[first : first + MAX_IN_SUMMARY], now)
+            self._summarise(lane, fresh[first : first + MAX_IN_SUMMARY], now)
 
-    def _summarise(self, members: list[Thread], now: float) -> None:
-        notice = summary_of([thread.notice for thread in members], now, self._settings.dashboard_url)
+    def _summarise(self, lane: str, members: list[Thread], now: float) -> None:
+        notice = summary_of([thread.notice for thread in members], lane, now, self.settings.dashboard_url)
         for thread in members:
             thread.folded_into = notice.id
-            thread.closed = now if thread.notice.state == "resolved" else None
-        if all(thread.closed for thread in members):
-            notice = replace(notice, state="resolved")
-        summary = Thread(notice, [])
+            _note_page(thread, now)
+            if thread.notice.state == "resolved":
+                thread.closed = now
+            else:
+                self._members[notice.id].add(thread.notice.id)
+        summary = Thread(notice if notice.id in self._members else replace(notice, state="resolved"))
         self._open(summary, now)
-        self._outbox.save(self._name, summary)
+        self._keep(summary)
 
-    def _hear_folded(self, thread: Thread, summary_id: str, now: float) -> None:
-        thread.closed = now if thread.notice.state == "resolved" else None
-        self._outbox.save(self._name, thread)
-        over = thread.closed and not self._outbox.has_open_members(self._name, summary_id)
-        if over and (summary := self._outbox.thread(self._name, summary_id)):
-            self.hear(replace(summary.notice, state="resolved"), [], now)
+    def _leave_summary(self, thread: Thread, now: float) -> None:
+        """A summary resolves when its last member has resolved, or has to be told again."""
+        if summary_id := thread.folded_into:
+            thread.folded_into = None
+            self._members[summary_id].discard(thread.notice.id)
+            if not self._members[summary_id]:
+                del self._members[summary_id]
+                if summary := self.open.get(summary_id):
+                    self._resolve(summary, now)
 
     def _open(self, thread: Thread, now: float) -> None:
         thread.started = now
-        opening = replace(thread.notice, state="open")
-        self._tell(thread, "opened", opening, now)
-        self._follow_up(thread, opening, now)
+        self._starts[thread.lane].append(now)
+        self._tell(thread, "opened", replace(thread.notice, state="open"), now)
+        _note_page(thread, now)
+        if thread.notice.state == "resolved":
+            self._close(thread, now)
 
     def _follow_up(self, thread: Thread, told: Notice, now: float) -> None:
         notice = thread.notice
         if notice.state == "resolved":
-            thread.closed = now
-            if notice.kind != "warning" or self.receiver.needs_outcomes:
-                self._tell(thread, "resolved", notice, now)
+            self._close(thread, now)
         elif notice.state == "acknowledged" and told.state == "open":
             self._tell(thread, "acknowledged", notice, now)
-        elif (notice.title, notice.severity) != (told.title, told.severity):
+        elif thread.repeat_at <= now and not _is_worse(notice, told):
+            self._tell(thread, "repeated", notice, now)
+            _note_page(thread, now)
+        else:
             self._tell(thread, "updated", notice, now)
+            if _is_worse(notice, told):
+                _note_page(thread, now)
+
+    def _close(self, thread: Thread, now: float) -> None:
+        """People hear no more of a warning, or of a summary of warnings, unless it came true."""
+        thread.closed, notice = now, thread.notice
+        of_warnings = notice.kind == "warning" or (notice.kind == "summary" and notice.warnings)
+        must_end = not self.receiver.for_people or self.receiver.pages_until_resolved
+        if not of_warnings or notice.came_true or must_end:
+            self._tell(thread, "resolved", notice, now)
 
     def _tell(self, thread: Thread, step: Step, notice: Notice, now: float) -> None:
+        told = thread.told or notice
         thread.told, thread.told_at = replace(notice, lines=[], details={}), now
         thread.steps += 1
-        message_id = f"msg_{stable_id(self._name, notice.id, thread.steps)}"
-        self._outbox.queue(self._name, Message(message_id, step, now, notice))
+        message_id = f"msg_{stable_id(self.receiver.name, notice.id, thread.steps, notice.reopened)}"
+        self.queued.append(
+            Message(message_id, step, now, notice, _is_worse(notice, told), notice.suspect != told.suspect)
+        )
+
+
+def _honouring_acknowledgement(thread: Thread, notice: Notice) -> Notice:
+    """An acknowledgement covers the receivers that an alert concerned then, and its severity then.
+
+    A new thread starts as acknowledged at `info`, so one that was given before it existed does not count.
+    """
+    if notice.state == "open":
+        thread.acknowledged = None
+    elif notice.state == "acknowledged":
+        thread.acknowledged = thread.acknowledged or thread.notice.severity
+        if SEVERITIES.index(notice.severity) > SEVERITIES.index(thread.acknowledged):
+            return replace(notice, state="open", lines=[*notice.lines[1:], f"Earlier: {notice.lines[0]}"])
+    return notice
+
+
+def _note_page(thread: Thread, now: float) -> None:
+    if thread.notice.severity == "critical":
+        thread.paged_at, thread.repeated_at = now if thread.paged_at is None else thread.paged_at, now
+
+
+def _is_worse(notice: Notice, told: Notice) -> bool:
+    return SEVERITIES.index(notice.severity) > SEVERITIES.index(told.severity)
+
+
+def _has_new_part(notice: Notice, told: Notice) -> bool:
+    known = {(part.key, part.severity) for part in told.parts}
+    return any((part.key, part.severity) not in known for part in notice.parts)
+
+
+def _has_grown(notice: Notice, told: Notice) -> bool:
+    return notice.series > told.series or notice.warnings > told.warnings or notice.came_true > told.came_true
 
 
 def _is_owed(thread: Thread, now: float) -> bool:
@@ -164,5 +304,7 @@ def _is_owed(thread: Thread, now: float) -> bool:
     An incident happened, however briefly. A warning or an absence that was settled in time is no news,
     but one that was already due, and waited only for the rate cap or a restart, is not dropped.
     """
+    if thread.mode is not Mode.TOLD or thread.folded_into or thread.notice.superseded:
+        return False
     overdue = thread.capped or (thread.due is not None and thread.due <= now)
-    return (thread.notice.kind == "incident" or overdue) and not thread.notice.superseded
+    return overdue or (thread.notice.kind == "incident" and not thread.only_warned)

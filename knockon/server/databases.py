@@ -8,11 +8,12 @@ from knockon.core.errors import InputError, KnockonError
 from knockon.core.folders import own_folder
 from knockon.database import Database, Schema, open_sqlite
 from knockon.database.copying import copy_tables, has_rows
+from knockon.notify import OUTBOX_SCHEMA
 from knockon.server.access import ACCESS_SCHEMA
 from knockon.server.settings import ADMIN_FOLDER
 from knockon.server.state import STATE_SCHEMA
 
-SCHEMAS = (ACCESS_SCHEMA, STATE_SCHEMA, JOURNAL_SCHEMA)
+SCHEMAS = (ACCESS_SCHEMA, STATE_SCHEMA, JOURNAL_SCHEMA, OUTBOX_SCHEMA)
 
 
 def file_of(state: Path, schema: Schema) -> Path:

@@ -11,7 +11,7 @@ from knockon.core.daemon import in_background, race
 from knockon.core.errors import KnockonError
 from knockon.core.requests import Orders
 from knockon.database import Database, Schema
-from knockon.notify import Notifier
+from knockon.notify import OUTBOX_SCHEMA, Notifier
 from knockon.scoring import LiveScorer
 from knockon.scoring.models.live import LiveModels
 from knockon.server.access import ACCESS_SCHEMA, Access
@@ -35,7 +35,6 @@ from knockon.server.state import STATE_SCHEMA, State
 from knockon.server.stored import LazyStore
 from knockon.store import Store
 
-OUTBOX_FILE = "outbox.db"
 _SERIES_EVERY_S = 300
 _STORED_HOSTS_EVERY_S = 600
 
@@ -58,9 +57,7 @@ class Node:
         self.access = Access(databases[ACCESS_SCHEMA], admin_token)
         self.single_sign_on = SingleSignOn(settings.oidc, self.access, url)
         projects = self.access.projects
-        self.notifier = files.enter_context(
-            closing(Notifier(settings.notify, folder / OUTBOX_FILE, dashboard_url=url))
-        )
+        self.notifier = Notifier(settings.notify, databases[OUTBOX_SCHEMA], url)
         self.sandbox = files.enter_context(closing(Sandbox(settings.store)))
         self.state = state = files.enter_context(closing(State(databases[STATE_SCHEMA], folder)))
         saved = state.load("checkpoint", Checkpoint).get("latest", Checkpoint())
@@ -139,7 +136,7 @@ class Node:
         runs = [job for job in self.jobs.records.values() if job.scheduled and job.is_over]
         if runs and runs[-1].state == "failed":
             own.append(f"scheduled mining: {runs[-1].error}")
-        return own + self.admin.problems()
+        return own + self.notifier.problems() + self.admin.problems()
 
     async def _end_requests(self) -> None:
         while True:

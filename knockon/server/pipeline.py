@@ -69,6 +69,7 @@ class Pipeline:
         self.samples_scored = 0
         self._state_trouble = Trouble("saving the server's state")
         self.troubles = [self._state_trouble, notifier.trouble]
+        notifier.submit(scorer.open_alerts(), time.time())
 
     async def take(self, site: SiteRecord, entries: Entries) -> None:
         events, samples = entries.events, entries.samples
@@ -99,6 +100,7 @@ class Pipeline:
         async with self._saving:
             positions, raised = self._positions(), list(self._raised)
             encoded = self._encode()
+            self._notifier.save()
             await self._history.save()
             await self._state.transact(put_record, "checkpoint", "latest", encoded)
             self.safe_positions = positions

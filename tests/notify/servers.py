@@ -6,14 +6,14 @@ import re
 import time
 from contextlib import asynccontextmanager
 from datetime import datetime
+from pathlib import Path
 
 import standardwebhooks
 from aiohttp import web
 
-from knockon.core.alerts import Absence, Incident, Prediction
-from knockon.core.events import Event, Item
 from knockon.core.settings import convert_settings
-from knockon.notify import Notifier, NotifySettings
+from knockon.database import open_sqlite
+from knockon.notify import OUTBOX_SCHEMA, Notifier, NotifySettings
 from tests.daemons import eventually
 
 SECRET = "whsec_" + "c2VjcmV0" * 5
@@ -21,37 +21,23 @@ ROUTING_KEY = "0123456789abcdef" * 2
 SLACK_TOKEN = "xoxb-local"
 
 
-def incident(*names, severity="critical", at=1798761600.0):
-    events = [Event(at + index, *name.split(" ", 1), severity) for index, name in enumerate(names)]
-    return Incident(events[0], events, severity, at + 600)
-
-
-def warning(name="web3 http_5xx", severity="critical", at=1798761600.0):
-    host, event = name.split()
-    because = (Event(at, "db1", "io_wait"),)
-    return Prediction(at, Item(host=host, event=event), 0.82, at + 45, at + 600, because, "rule", severity)
-
-
-def absence(host="db1"):
-    return Absence(1798761600.0, Item(host=host, event="heartbeat"), "host", f"{host} has gone silent")
-
-
 def settings(*receivers, **table):
     return convert_settings({"receivers": receivers, **table}, NotifySettings, "test")
 
 
 @asynccontextmanager
-async def running(path, *receivers, **table):
-    notifier = Notifier(
-        settings(*receivers, **{"group_wait": 0, **table}), path / "outbox.db", "http://knockon.test"
-    )
+async def running(place, *receivers, **table):
+    """A notifier at work on a database, or on a new connection to the outbox in a folder."""
+    database = open_sqlite(place / "outbox.db", OUTBOX_SCHEMA) if isinstance(place, Path) else place
+    notifier = Notifier(settings(*receivers, **{"group_wait": 0, **table}), database, "http://knockon.test")
     task = asyncio.create_task(notifier.run())
     try:
         yield notifier
     finally:
         task.cancel()
         await asyncio.wait([task])
-        notifier.close()
+        if database is not place:
+            database.close()
     assert task.cancelled(), task.exception()
 
 

@@ -11,7 +11,8 @@ from knockon.core.alerts import ORIGIN, ORIGIN_LABEL
 from knockon.core.events import Event
 from knockon.notify.receivers import alertmanager as module
 from tests.daemons import eventually
-from tests.notify.servers import drained, incident, running
+from tests.notify.desk import incident
+from tests.notify.servers import drained, running
 from tests.support import free_port, program, wait_for
 
 

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from knockon.core.errors import InputError, KnockonError
 from tests.daemons import eventually
-from tests.notify.servers import SLACK_TOKEN, drained, incident, running, settings, warning
+from tests.notify.desk import incident, warning
+from tests.notify.servers import SLACK_TOKEN, drained, running, settings
 from tests.support import free_port, run_knockon
 
 NASTY = "<!channel> &amp; *x* \r\nBcc: a@b.test \x1b[31m 数据库 " + "&" * 2000
@@ -74,7 +75,7 @@ async def test_a_large_incident_lists_its_first_events_and_counts_the_rest(
         notifier.submit([incident(*(f"web{number} down" for number in range(count)))], time.time())
         await drained(notifier, 1)
     data = services.accepted[0]["data"]
-    assert len(data["text"].splitlines()) == min(count, 21) and data["text"].endswith(last_line)
+    assert data["text"].count(" down") == 20 and data["text"].endswith(last_line)
     assert [each["host"] for each in data["events"]] == [f"web{number}" for number in range(min(count, 100))]
     assert data["event_count"] == count
 

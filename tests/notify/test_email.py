@@ -10,7 +10,8 @@ from aiosmtpd.smtp import AuthResult
 from msgspec.structs import replace
 
 from knockon.core.errors import KnockonError
-from tests.notify.servers import drained, incident, running
+from tests.notify.desk import incident
+from tests.notify.servers import drained, running
 from tests.support import free_port
 
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data")
@@ -18,7 +19,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data")
 
 class Mailbox:
     def __init__(self):
-        self.mails, self.answers = [], []
+        self.mails, self.answers, self.answers_for = [], [], {}
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        if answers := self.answers_for.get(address):
+            return answers.pop(0)
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
         if self.answers:
@@ -73,6 +80,22 @@ async def test_an_incident_is_one_mail_thread_and_a_name_cannot_add_a_header(tmp
     assert (resolved["In-Reply-To"], resolved["Subject"][:14]) == (opened["Message-ID"], "Re: [Critical]")
     assert resolved.get_content().startswith("[Resolved]")
     assert f"http://knockon.test/incidents/{alert.id}" in opened.get_content()
+
+
+async def test_a_recipient_who_is_put_off_gets_the_mail_later_and_holds_nobody_up(tmp_path, mailbox):
+    mailbox.answers_for = {"late@example.test": ["451 Greylisted"], "gone@example.test": ["550 No"] * 9}
+    receiver = mailbox.receiver | {
+        "to": ["ops@example.test", "Late <late@example.test>", "gone@example.test"]
+    }
+    async with running(tmp_path, receiver) as notifier:
+        notifier.submit([incident("a x")], time.time())
+        await drained(notifier, 1)
+    async with running(tmp_path, receiver) as notifier:
+        await drained(notifier, 2)
+        assert (notifier.status()[0].waiting, notifier.status()[0].failed) == (0, 0)
+    (first_to, first), (second_to, second) = mailbox.mails
+    assert (first_to, second_to) == (["ops@example.test"], ["late@example.test"])
+    assert first.items() == second.items()
 
 
 async def test_a_wrong_password_and_an_unknown_certificate_are_named(tmp_path, mailbox, monkeypatch):

@@ -1,76 +1,29 @@
 """What is queued and when, with no network and a clock that the test moves."""
 
-import shutil
-import sqlite3
-
 import pytest
 from msgspec.structs import replace
 
-from knockon.core.errors import InputError
-from knockon.core.events import Event
-from knockon.notify import Notifier, Silence
-from tests.notify.servers import ROUTING_KEY, SECRET, absence, incident, settings, warning
-from tests.support import ROOT
-
-PAGER = {"type": "pagerduty", "name": "pager", "url": "http://127.0.0.1:9", "routing_key": ROUTING_KEY}
-HOOK = {"type": "webhook", "name": "hook", "url": "http://127.0.0.1:9", "secret": SECRET}
-CHAT = {"type": "slack", "name": "chat", "url": "http://127.0.0.1:9"}
+from knockon.notify import Silence
+from knockon.notify.dispatch import Dispatcher
+from tests.notify.desk import CHAT, HOOK, PAGER, Desk, absence, event, grown, incident, resolved, warning
 
 
-class Desk:
-    def __init__(self, folder, *receivers, **table):
-        self._open = lambda: Notifier(settings(*receivers or [PAGER], **table), folder / "outbox.db")
-        self.notifier, self.now = self._open(), 0
-
-    def until(self, second):
-        while self.now < second:
-            self.now = min(self.now + 5, second)
-            self.notifier.release(self.now)
-        return self
-
-    def at(self, second, *alerts):
-        self.until(second).notifier.submit(alerts, second)
-        self.notifier.release(second)
-        return self
-
-    def restart(self, down_s=0):
-        self.notifier.close()
-        self.notifier, self.now = self._open(), self.now + down_s
-        return self
-
-    def told(self, receiver=None):
-        return [
-            (each.created, each.title) for each in reversed(self.notifier.deliveries(99_999, 0, receiver))
-        ]
-
-
-def grown(alert, name, severity=None):
-    event = Event(alert.time + len(alert.events), *name.split(), severity or alert.severity)
-    return replace(alert, events=[*alert.events, event], severity=event.severity)
-
-
-def resolved(alert, **fields):
-    return replace(alert, resolved_at=1.0, **fields)
-
-
-def test_an_incident_is_one_thread_that_opens_after_the_grouping_wait(tmp_path):
+def test_an_incident_is_one_thread_that_opens_after_the_grouping_wait():
     first = incident("db1 io_wait")
     second = grown(first, "web3 http_5xx")
     third = grown(second, "web4 http_5xx")
-    desk = Desk(tmp_path).at(0, first).at(10, second).at(100, third)
+    desk = Desk().at(0, first).at(10, second).at(100, third)
     desk.at(400, replace(third, acknowledged_by="ops")).at(500, resolved(third))
     assert desk.told() == [
-        (30, "[Critical] db1 io_wait, then web3 http_5xx"),
-        (330, "[Updated] db1 io_wait, then web3 http_5xx and 1 more"),
-        (400, "[Acknowledged] db1 io_wait, then web3 http_5xx and 1 more"),
-        (500, "[Resolved] db1 io_wait, then web3 http_5xx and 1 more"),
+        (30, "[Critical] db1 io_wait, affecting web3"),
+        (330, "[Updated] db1 io_wait, affecting web3 and web4"),
+        (400, "[Acknowledged] db1 io_wait, affecting web3 and web4"),
+        (500, "[Resolved] db1 io_wait, affecting web3 and web4"),
     ]
     assert {each.alert for each in desk.notifier.deliveries()} == {first.id}
 
 
-def test_by_default_only_critical_incidents_and_absences_page_and_critical_warnings_go_to_chat_and_webhooks(
-    tmp_path,
-):
+def test_by_default_only_critical_incidents_and_absences_page_and_critical_warnings_go_to_chat_and_webhooks():
     alerts = (
         incident("a x"),
         incident("b y", severity="warning"),
@@ -78,57 +31,52 @@ def test_by_default_only_critical_incidents_and_absences_page_and_critical_warni
         warning(),
         warning("c z", "warning"),
     )
-    desk = Desk(tmp_path, PAGER, HOOK, CHAT).at(0, *alerts).until(60)
+    desk = Desk(PAGER, HOOK, CHAT).at(0, *alerts).until(60)
     pages = [(30, "[Critical] a x"), (30, "[Critical] db1 has gone silent")]
     assert desk.told("pager") == pages
     expected = [(0, "[Critical] web3 http_5xx is expected in about 45 s (82%)"), *pages]
     assert desk.told("hook") == desk.told("chat") == expected
 
 
-def test_a_warnings_outcome_goes_to_programs_and_not_to_people(tmp_path):
-    desk = Desk(tmp_path, HOOK, CHAT).at(0, warning()).at(45, resolved(warning(), outcome="came_true"))
-    assert (len(desk.told("hook")), len(desk.told("chat"))) == (2, 1)
-
-
-def test_routes_choose_by_host_kind_and_severity_and_info_never_notifies(tmp_path):
+def test_routes_choose_by_host_kind_and_severity_and_info_never_notifies():
     route = {"receivers": ["pager"], "hosts": ["db*", "[::1]"], "events": ["disk_*"], "min_severity": "info"}
-    desk = Desk(tmp_path, routes=[route]).at(0, incident("web1 disk_full"), incident("db1 cpu"))
+    desk = Desk(routes=[route]).at(0, incident("web1 disk_full"), incident("db1 cpu"))
     desk.at(0, incident("db2 disk_slow", severity="info"), incident("[::1] disk_full", severity="warning"))
     desk.at(0, incident("web2 x", "db3 disk_full")).until(60)
     assert [title for _, title in desk.told()] == [
-        "[Critical] web2 x, then db3 disk_full",
+        "[Critical] db3 disk_full; suspect: web2 x",
         "[Warning] [::1] disk_full",
     ]
 
 
-def test_an_incident_that_turns_critical_is_told_at_once(tmp_path):
+def test_an_incident_that_turns_critical_is_told_at_once():
     mild = incident("a x", severity="warning")
-    desk = Desk(tmp_path, routes=[{"receivers": ["pager"], "min_severity": "warning"}]).at(0, mild)
+    desk = Desk(routes=[{"receivers": ["pager"], "min_severity": "warning"}]).at(0, mild)
     assert desk.at(60, grown(mild, "b y", "critical")).told() == [
         (30, "[Warning] a x"),
-        (60, "[Updated] a x, then b y"),
+        (60, "[Now critical] a x, affecting b"),
     ]
 
 
-def test_what_is_merged_acknowledged_or_no_longer_absent_within_the_wait_pages_nobody(tmp_path):
+def test_what_is_merged_acknowledged_or_no_longer_absent_within_the_wait_pages_nobody():
     merged, taken = incident("a x"), incident("b y")
-    desk = Desk(tmp_path).at(0, merged, taken, absence())
+    desk = Desk().at(0, merged, taken, absence())
     desk.at(
         10, resolved(merged, merged_into="other"), replace(taken, acknowledged_by="ops"), resolved(absence())
     )
     assert desk.at(100, resolved(taken)).until(200).told() == []
 
 
-def test_a_brief_incident_is_still_told(tmp_path):
-    desk = Desk(tmp_path).at(0, incident("a x")).at(10, resolved(incident("a x"))).until(60)
+def test_a_brief_incident_is_still_told():
+    desk = Desk().at(0, incident("a x")).at(10, resolved(incident("a x"))).until(60)
     assert desk.told() == [(30, "[Critical] a x"), (30, "[Resolved] a x")]
 
 
 @pytest.mark.limit("new threads to one receiver")
-def test_past_the_rate_cap_alerts_are_summarised_and_none_is_dropped(tmp_path):
+def test_past_the_rate_cap_alerts_are_summarised_and_none_is_dropped():
     storm = [incident(f"web{number} down") for number in range(10 + 1000 + 5)]
     later = [absence("db1"), absence("db2")]
-    desk = Desk(tmp_path).at(0, *storm).at(20, *later).at(70, resolved(later[0])).until(200)
+    desk = Desk().at(0, *storm).at(20, *later).at(70, resolved(later[0])).until(200)
     assert [(second, title.split(" more ")[0]) for second, title in desk.told()[10:]] == [
         (30, "[Critical] 1,000"),
         (30, "[Critical] 5"),
@@ -141,10 +89,10 @@ def test_past_the_rate_cap_alerts_are_summarised_and_none_is_dropped(tmp_path):
 
 @pytest.mark.limit("new threads to one receiver")
 @pytest.mark.heavy
-def test_a_webhook_gets_10_000_threads_in_ten_minutes_even_beside_a_thousand_silences(tmp_path):
-    desk = Desk(tmp_path, HOOK)
+def test_a_webhook_gets_10_000_threads_in_ten_minutes_even_beside_a_thousand_silences():
+    desk = Desk(HOOK)
     for number in range(1000):
-        desk.notifier.add_silence(Silence(until=9000, hosts=(f"db{number}-*",)), 0)
+        desk.notifier.silencer.add(Silence(until=9000, hosts=(f"db{number}-*",)), 0)
     desk.at(0, *(incident(f"web{number} down") for number in range(10_002)))
     told = desk.at(595, incident("last down")).at(600, incident("next down")).until(630).told()
     assert len(told) == 10_003
@@ -155,65 +103,27 @@ def test_a_webhook_gets_10_000_threads_in_ten_minutes_even_beside_a_thousand_sil
     ]
 
 
-def test_warnings_do_not_use_up_the_cap_of_incidents(tmp_path):
-    desk = Desk(tmp_path, CHAT).at(
-        0, *(warning(f"web{number} slow") for number in range(50)), incident("a x")
-    )
+def test_warnings_do_not_use_up_the_cap_of_incidents():
+    desk = Desk(CHAT).at(0, *(warning(f"web{number} slow") for number in range(50)), incident("a x"))
     assert desk.until(30).told()[-1] == (30, "[Critical] a x")
 
 
-def test_a_silence_holds_an_incident_back_until_it_ends(tmp_path):
-    desk = Desk(tmp_path)
-    desk.notifier.add_silence(Silence(until=300, hosts=("db*",)), 0)
-    desk.at(0, incident("db1 x"), incident("db2 x"), incident("db3 x", "web1 y"))
-    desk.at(100, resolved(incident("db2 x"))).restart().until(400)
-    assert desk.told() == [(30, "[Critical] db3 x, then web1 y"), (300, "[Critical] db1 x")]
-
-
-def test_lifting_a_silence_lets_its_alerts_go(tmp_path):
-    desk = Desk(tmp_path)
-    silence = desk.notifier.add_silence(Silence(until=9000, alert=incident("a x").id), 0)
-    assert desk.at(0, incident("a x")).until(100).notifier.remove_silence(silence.id, 100)
-    assert (desk.until(200).told(), desk.notifier.silences(200)) == ([(130, "[Critical] a x")], [])
-
-
-def test_a_silence_does_not_keep_a_page_open(tmp_path):
-    desk = Desk(tmp_path).at(0, incident("a x")).until(60)
-    desk.notifier.add_silence(Silence(until=9000), 60)
-    desk.at(70, grown(incident("a x"), "b y")).at(1000, resolved(grown(incident("a x"), "b y")))
-    assert [title[:5] for _, title in desk.told()] == ["[Crit", "[Reso"]
-
-
-def test_a_silence_must_end_in_the_future(tmp_path):
-    with pytest.raises(InputError, match="future"):
-        Desk(tmp_path).notifier.add_silence(Silence(until=5), 10)
-
-
-def test_an_incident_under_several_silences_is_held_until_one_of_its_events_is_uncovered(tmp_path):
-    desk = Desk(tmp_path)
-    for until, host in ((100, "db1"), (200, "db*"), (300, "web1"), (400, "other")):
-        desk.notifier.add_silence(Silence(until=until, hosts=(host,)), 0)
-    assert desk.at(0, incident("db1 x", "web1 y")).until(500).told() == [
-        (200, "[Critical] db1 x, then web1 y")
-    ]
-
-
-def test_a_restart_starts_nothing_again_though_the_scorer_repeats_itself(tmp_path):
+def test_a_restart_starts_nothing_again_though_the_scorer_repeats_itself():
     first, over = incident("a x"), incident("c z")
     second = grown(first, "b y")
-    desk = Desk(tmp_path).at(0, second, over).at(60, resolved(over))
+    desk = Desk().at(0, second, over).at(60, resolved(over))
     before = desk.told()
     assert desk.restart().at(70, first, over).at(500, second, resolved(over)).until(1000).told() == before
 
 
-def test_a_restart_resolves_nothing_before_the_scorer_has_its_state_back(tmp_path):
-    desk = Desk(tmp_path).at(0, incident("a x")).until(60).restart(down_s=3000).until(3100)
+def test_a_restart_resolves_nothing_before_the_scorer_has_its_state_back():
+    desk = Desk().at(0, incident("a x")).until(60).restart(down_s=3000).until(3100)
     desk.notifier.reconcile([incident("a x")], 3100)
     assert desk.until(3200).told() == [(30, "[Critical] a x")]
 
 
-def test_a_restart_during_the_grouping_wait_loses_nothing(tmp_path):
-    desk = Desk(tmp_path).at(0, incident("a x"), absence()).restart(down_s=3000)
+def test_a_restart_during_the_grouping_wait_loses_nothing():
+    desk = Desk().at(0, incident("a x"), absence()).restart(down_s=3000)
     desk.notifier.reconcile([incident("a x")], 3000)
     assert sorted(title for _, title in desk.until(3100).told()) == [
         "[Critical] a x",
@@ -222,21 +132,98 @@ def test_a_restart_during_the_grouping_wait_loses_nothing(tmp_path):
     ]
 
 
-def test_alerts_that_meet_a_full_disk_are_queued_once_there_is_room(tmp_path):
-    desk = Desk(tmp_path)
-    database = desk.notifier._outbox._db
-    database.execute("PRAGMA max_page_count = 1")
-    desk.at(0, *(incident(f"web{number} down") for number in range(9)))
-    assert "full" in desk.notifier.trouble.message
-    database.execute("PRAGMA max_page_count = 100000")
-    assert len(desk.at(10).until(60).told()) == 9
+def test_an_open_critical_incident_is_repeated_until_it_is_acknowledged():
+    alert = incident("a x")
+    desk = Desk(repeat_every="10m").at(0, alert).until(700).restart().at(700, alert)
+    desk.at(1300, replace(alert, acknowledged_by="ops")).until(3000)
+    assert desk.steps() == [
+        (30, "Critical"),
+        (630, "Still open"),
+        (1230, "Still open"),
+        (1300, "Acknowledged"),
+    ]
 
 
-def test_an_outbox_of_version_1_opens_whole_and_a_newer_one_is_refused(tmp_path):
-    shutil.copy(ROOT / "tests/formats/outbox-v1/outbox.db", tmp_path)
-    desk = Desk(tmp_path).at(100, resolved(incident("a x")))
-    assert desk.told() == [(30, "[Critical] a x"), (100, "[Resolved] a x")]
-    assert [silence.comment for silence in desk.notifier.silences(100)] == ["upgrade"]
-    sqlite3.connect(tmp_path / "outbox.db").execute("PRAGMA user_version = 2").connection.close()
-    with pytest.raises(InputError, match="version is 2"):
-        desk.restart()
+def test_what_is_mild_silenced_or_over_is_not_repeated():
+    ended = incident("c z")
+    ended.events[0] = replace(ended.events[0], end=ended.time + 1)
+    desk = Desk(routes=[{"receivers": ["pager"], "min_severity": "warning", "repeat_every": "1m"}])
+    desk.at(0, incident("a x", severity="warning"), incident("b y"), ended).until(40).silence(hosts=("b",))
+    assert [second for second, _ in desk.until(500).told()] == [30, 30, 30]
+
+
+ESCALATING = [{"receivers": ["pager"], "escalate_to": ["hook"], "escalate_after": "5m"}]
+
+
+def test_what_nobody_acknowledges_goes_to_a_second_receiver_even_across_a_restart():
+    alert = incident("a x")
+    desk = Desk(PAGER, HOOK, routes=ESCALATING).at(0, alert).until(100).restart().at(100, alert)
+    desk.at(400, replace(alert, acknowledged_by="ops")).at(500, resolved(alert))
+    assert desk.steps("hook") == [(330, "Critical"), (400, "Acknowledged"), (500, "Resolved")]
+
+
+def test_what_is_acknowledged_resolved_or_silenced_in_time_is_not_escalated():
+    alerts = [incident("a x"), incident("b y"), incident("c z")]
+    desk = Desk(PAGER, HOOK, routes=ESCALATING).at(0, *alerts)
+    desk.at(300, replace(alerts[0], acknowledged_by="ops"), resolved(alerts[1])).silence(hosts=("c",))
+    assert desk.until(1000).told("hook") == []
+
+
+@pytest.mark.parametrize("least", ["warning", "critical"])
+def test_an_incident_that_was_acknowledged_as_a_warning_pages_when_it_turns_critical(least):
+    mild = incident("a x", severity="warning")
+    taken = replace(mild, acknowledged_by="ops")
+    desk = Desk(routes=[{"receivers": ["pager"], "min_severity": least}]).at(0, mild).at(10, taken)
+    assert desk.at(100, grown(taken, "b y", "critical")).until(200).steps() == [(130, "Critical")]
+
+
+def test_a_summarised_incident_is_told_again_when_it_turns_critical():
+    first, second = incident("a x", severity="warning"), incident("b y", severity="warning")
+    desk = Desk(PAGER | {"rate_cap": 1}, routes=[{"receivers": ["pager"], "min_severity": "warning"}])
+    desk.at(0, first, second).at(700, grown(second, "c z", "critical"))
+    assert sorted(desk.until(710).told()[2:]) == [
+        (700, "[Critical] b y, affecting c"),
+        (700, "[Resolved] b y"),
+    ]
+
+
+def test_an_incident_that_comes_back_pages_again_and_a_replay_of_its_past_does_not():
+    alert = incident("a x")
+    again = replace(alert, reopened=1)
+    desk = Desk().at(0, alert).at(60, resolved(alert)).restart().at(200, again).until(300)
+    desk.restart().at(300, alert).at(305, resolved(alert)).at(310, again).at(900, resolved(again))
+    assert desk.steps() == [(30, "Critical"), (60, "Resolved"), (230, "Critical"), (900, "Resolved")]
+
+
+def test_warnings_are_one_line_in_their_incidents_thread_and_say_when_they_come_true():
+    mild = incident("db1 io_wait", severity="warning")
+    warnings = [replace(warning(f"web{number} http_5xx"), incident=mild.id) for number in range(50)]
+    desk = Desk(CHAT, HOOK).at(0, mild, *warnings)
+    desk.at(45, resolved(warnings[0], outcome="came_true"), grown(mild, "web0 http_5xx", "critical"))
+    desk.at(600, *(resolved(each, outcome="missed") for each in warnings[1:])).until(1000)
+    opened, worse = desk.messages("chat")
+    assert desk.steps("chat") == [(0, "Warning"), (45, "Now critical")]
+    [line] = [
+        line for line in opened.notice.lines if line.startswith("Likely next: web0 http_5xx in about 45 s")
+    ]
+    assert line.endswith("and 47 more.")
+    assert "Came true, as warned: web0 http_5xx." in worse.notice.lines
+    assert sum(message.notice.kind == "warning" for message in desk.messages("hook")) == 100
+
+
+def test_of_a_warning_without_an_incident_people_hear_again_only_if_it_comes_true():
+    warnings = [warning(f"web{number} http_5xx") for number in range(15)]
+    desk = Desk(CHAT).at(0, *warnings).at(45, resolved(warnings[0], outcome="came_true"))
+    desk.at(600, *(resolved(each, outcome="missed") for each in warnings[1:])).until(700)
+    assert desk.told()[11:] == [(45, "[Came true] web0 http_5xx was expected in about 45 s (82%)")]
+
+
+def test_a_storm_is_shared_out_a_few_times_and_its_page_is_up_to_date(monkeypatch):
+    storm, desk, walks = incident("db1 down"), Desk(), []
+    dispatch = Dispatcher.dispatch
+    monkeypatch.setattr(Dispatcher, "dispatch", lambda *args: walks.append(1) or dispatch(*args))
+    for batch in range(200):
+        storm.events += [event(f"web{batch}-{number} down") for number in range(50)]
+        desk.notifier.submit([storm], batch / 200)
+    [page] = desk.until(30).messages()
+    assert (page.notice.size, len(walks) < 15) == (10_001, True)

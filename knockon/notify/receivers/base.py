@@ -1,8 +1,10 @@
 """What every receiver offers."""
 
-from typing import Annotated, ClassVar
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Annotated, ClassVar, NamedTuple
 
-from aiohttp import ClientSession
+import aiohttp
 from msgspec import Meta
 
 from knockon.core.alerts import AlertKind, stable_id
@@ -25,9 +27,45 @@ class DeliveryError(KnockonError):
         self.stop = stop  # it wants nothing more
 
 
+class PartlyDelivered(DeliveryError):
+    """Some recipients have the message, and the `deferred` ones are to be tried again."""
+
+    def __init__(self, reason: str, deferred: tuple[str, ...], handle: str) -> None:
+        super().__init__(reason, retry=True)
+        self.deferred, self.handle = deferred, handle
+
+
+class Channel(NamedTuple):
+    """The way out. `require_active` raises once another server may have taken over."""
+
+    session: aiohttp.ClientSession
+    require_active: Callable[[], None]
+
+
+@asynccontextmanager
+async def open_channel(require_active: Callable[[], None]) -> AsyncIterator[Channel]:
+    """Its HTTP session checks that this server is still the active one as late as it can: once connected."""
+
+    async def check(*_: object) -> None:
+        require_active()
+
+    trace = aiohttp.TraceConfig()
+    trace.on_request_start.append(check)
+    trace.on_request_headers_sent.append(check)
+    async with aiohttp.ClientSession(
+        timeout=aiohttp.ClientTimeout(total=TIMEOUT_S),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        headers={"User-Agent": "knockon"},
+        trace_configs=[trace],
+    ) as session:
+        yield Channel(session, require_active)
+
+
 class Receiver(Settings, frozen=True, kw_only=True, tag_field="type", tag=str.lower):
     default_alerts: ClassVar[tuple[AlertKind, ...]] = ("incident", "absence")
-    needs_outcomes: ClassVar[bool] = True  # of warnings: a program does, and a person does not
+    takes_alerts: ClassVar[bool] = True
+    takes_repeats: ClassVar[bool] = True
+    for_people: ClassVar[bool] = False  # who get a warning as a line in its incident's thread
     pages_until_resolved: ClassVar[bool] = False
     spacing_s: ClassVar[float] = 0  # the least time between two messages
 
@@ -46,17 +84,14 @@ class Receiver(Settings, frozen=True, kw_only=True, tag_field="type", tag=str.lo
     def refresh_every_s(self) -> float | None:
         return None
 
-    async def send(self, session: ClientSession, message: Message, handle: str | None) -> str | None:
+    @property
+    def split_labels(self) -> tuple[str, ...] | None:
+        """The labels by which its notices are to be split into `parts`, if it needs those."""
+        return None
+
+    async def send(self, channel: Channel, message: Message, handle: str | None) -> str | None:
         """Deliver, or raise DeliveryError. What this returns is the `handle` of the thread's next message."""
         raise NotImplementedError
 
-    async def refresh(self, session: ClientSession, firing: list[tuple[Notice, str]]) -> None:
+    async def refresh(self, channel: Channel, firing: list[tuple[Notice, str]]) -> None:
         """Called every `refresh_every_s`, with the open threads and their handles."""
-
-
-def shorten(text: str, limit: int) -> str:
-    """
-    >>> shorten("abcdef", 4), shorten("abcd", 4)
-    ('abc…', 'abcd')
-    """
-    return text if len(text) <= limit else text[: limit - 1] + "…"

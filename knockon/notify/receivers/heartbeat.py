@@ -4,17 +4,18 @@ import time
 from typing import ClassVar
 
 import msgspec
-from aiohttp import ClientSession
 
 from knockon.core.alerts import AlertKind
 from knockon.core.errors import InputError
 from knockon.core.times import Duration, format_time
 from knockon.notify.notices import Message, Notice
+from knockon.notify.receivers.base import Channel
 from knockon.notify.receivers.http import HttpReceiver
 
 
 class Heartbeat(HttpReceiver, frozen=True, kw_only=True):
     default_alerts: ClassVar[tuple[AlertKind, ...]] = ()
+    takes_alerts: ClassVar[bool] = False
 
     every: Duration = Duration(60)
 
@@ -27,10 +28,10 @@ class Heartbeat(HttpReceiver, frozen=True, kw_only=True):
     def refresh_every_s(self) -> float:
         return self.every
 
-    async def send(self, session: ClientSession, message: Message, handle: str | None) -> None:
-        await self.refresh(session, [])
+    async def send(self, channel: Channel, message: Message, handle: str | None) -> None:
+        await self.refresh(channel, [])
 
-    async def refresh(self, session: ClientSession, firing: list[tuple[Notice, str]]) -> None:
+    async def refresh(self, channel: Channel, firing: list[tuple[Notice, str]]) -> None:
         await self.post(
-            session, msgspec.json.encode({"type": "heartbeat", "timestamp": format_time(time.time())})
+            channel, msgspec.json.encode({"type": "heartbeat", "timestamp": format_time(time.time())})
         )

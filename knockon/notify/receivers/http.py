@@ -7,21 +7,14 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import ClassVar
 
 import aiohttp
-from aiohttp import ClientSession
 from yarl import URL
 
 from knockon.core.errors import InputError
-from knockon.notify.receivers.base import TIMEOUT_S, DeliveryError, Receiver, shorten
+from knockon.notify.notices import shorten
+from knockon.notify.receivers.base import TIMEOUT_S, Channel, DeliveryError, Receiver
 
 MAX_ANSWER_BYTES = 2**20
 MAX_RETRY_AFTER_S = 3600
-
-
-def open_session() -> ClientSession:
-    timeout = aiohttp.ClientTimeout(total=TIMEOUT_S)
-    return ClientSession(
-        timeout=timeout, cookie_jar=aiohttp.DummyCookieJar(), headers={"User-Agent": "knockon"}
-    )
 
 
 def check_url(url: str, setting: str) -> None:
@@ -45,12 +38,12 @@ class HttpReceiver(Receiver, frozen=True, kw_only=True):
             check_url(self.proxy, "proxy")
 
     async def post(
-        self, session: ClientSession, body: bytes, headers: Mapping[str, str] = {}, url: URL | None = None
+        self, channel: Channel, body: bytes, headers: Mapping[str, str] = {}, url: URL | None = None
     ) -> bytes:
         """Send JSON and return the answer. A redirect is a failure: it would carry secrets elsewhere."""
         headers = {"Content-Type": "application/json", **headers}
         try:
-            async with session.post(
+            async with channel.session.post(
                 url or self.url, data=body, headers=headers, proxy=self.proxy, allow_redirects=False
             ) as response:
                 answer = b""

@@ -3,14 +3,14 @@
 import html
 import re
 from typing import Any, ClassVar
+from urllib.parse import quote
 
 import msgspec
-from aiohttp import ClientSession
 
 from knockon.core.alerts import AlertKind
 from knockon.core.errors import InputError
-from knockon.notify.notices import Message
-from knockon.notify.receivers.base import DeliveryError, shorten
+from knockon.notify.notices import Message, shorten
+from knockon.notify.receivers.base import Channel, DeliveryError
 from knockon.notify.receivers.http import HttpReceiver
 
 _POST_MESSAGE = "https://slack.com/api/chat.postMessage"
@@ -33,7 +33,7 @@ class _Answer(msgspec.Struct):
 
 class Slack(HttpReceiver, frozen=True, kw_only=True):
     default_alerts: ClassVar[tuple[AlertKind, ...]] = ("incident", "absence", "warning")
-    needs_outcomes: ClassVar[bool] = False
+    for_people: ClassVar[bool] = True
     spacing_s: ClassVar[float] = 1
 
     url: str = _POST_MESSAGE
@@ -47,18 +47,20 @@ class Slack(HttpReceiver, frozen=True, kw_only=True):
                 "Slack needs either an incoming webhook's `url`, or a bot's `token` and a `channel`"
             )
 
-    async def send(self, session: ClientSession, message: Message, handle: str | None) -> str | None:
+    async def send(self, channel: Channel, message: Message, handle: str | None) -> str | None:
         body = _body(message)
         if not self.token:
-            await self.post(session, msgspec.json.encode(body))
+            await self.post(channel, msgspec.json.encode(body))
             return None  # An incoming webhook does not say which message it made.
         body["channel"] = self.channel
         if handle:
             body["thread_ts"] = handle
+            if message.worse or message.step == "repeated":  # A reply alone is not seen in the channel.
+                body["reply_broadcast"] = True
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json; charset=utf-8"}
         try:
             answer = msgspec.json.decode(
-                await self.post(session, msgspec.json.encode(body), headers), type=_Answer
+                await self.post(channel, msgspec.json.encode(body), headers), type=_Answer
             )
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise DeliveryError("the answer is not Slack's; a `token` needs no `url`", retry=False) from error
@@ -74,11 +76,16 @@ def _body(message: Message) -> dict[str, Any]:
         {"type": "header", "text": _plain(message.headline, _HEADER_CHARACTERS)},
         {"type": "section", "text": _plain(message.text, _SECTION_CHARACTERS)},
     ]
-    if link := message.notice.link:
-        markup = f"<{html.escape(link, quote=False)}|Open in knockon>"
-        blocks.append({"type": "context", "elements": [{"type": "mrkdwn", "text": markup, "verbatim": True}]})
+    links = (_link(caption, url) for caption, url in message.notice.all_links.items())
+    if elements := [link for link in links if len(link["text"]) <= _SECTION_CHARACTERS]:
+        blocks.append({"type": "context", "elements": elements})
     fallback = _escaped(message.headline, _SECTION_CHARACTERS)
     return {"text": fallback, "mrkdwn": False, "unfurl_links": False, "blocks": blocks}
+
+
+def _link(caption: str, url: str) -> dict[str, Any]:
+    address = html.escape(quote(url, safe="%/:?#[]@!$&'()*+,;="), quote=False)
+    return {"type": "mrkdwn", "text": f"<{address}|{caption}>", "verbatim": True}
 
 
 def _plain(text: str, limit: int) -> dict[str, Any]:

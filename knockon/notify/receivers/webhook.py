@@ -6,13 +6,13 @@ from base64 import b64decode, b64encode
 from typing import ClassVar
 
 import msgspec
-from aiohttp import ClientResponse, ClientSession
+from aiohttp import ClientResponse
 
 from knockon.core.alerts import AlertKind
 from knockon.core.errors import InputError
 from knockon.core.times import format_time
 from knockon.notify.notices import Message
-from knockon.notify.receivers.base import DeliveryError, RateCap
+from knockon.notify.receivers.base import Channel, DeliveryError, RateCap
 from knockon.notify.receivers.http import HttpReceiver
 
 _PREFIX = "whsec_"
@@ -34,7 +34,7 @@ class Webhook(HttpReceiver, frozen=True, kw_only=True):
                 f"make one with: echo {_PREFIX}$(openssl rand -base64 32)"
             )
 
-    async def send(self, session: ClientSession, message: Message, handle: str | None) -> None:
+    async def send(self, channel: Channel, message: Message, handle: str | None) -> None:
         notice = message.notice
         data = {
             "id": notice.id,
@@ -57,7 +57,7 @@ class Webhook(HttpReceiver, frozen=True, kw_only=True):
             "webhook-timestamp": timestamp,
             "webhook-signature": f"v1,{b64encode(signature).decode()}",
         }
-        await self.post(session, body, headers)
+        await self.post(channel, body, headers)
 
     def refusal(self, response: ClientResponse, answer: bytes) -> DeliveryError:
         if response.status == 410:

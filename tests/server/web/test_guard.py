@@ -8,9 +8,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
-from knockon.core.events import Event, Item, Sample
+from knockon.core.events import Event, Sample
 from knockon.database import open_sqlite
-from knockon.notify.routing import Silences
 from knockon.server.access import ACCESS_SCHEMA, Access
 from knockon.server.access.sessions import csrf_token
 from knockon.server.web.api.problems import problems
@@ -208,6 +207,6 @@ async def test_a_members_request_silence_and_model_reach_just_the_hosts_that_the
         await member.call("PUT", "models/load/binding", {"above": 1})
         node, caller = api.node, api.node.access.token_caller(member.token)
         for host in ("web1", "WEB1", "db1", "db[12]"):
-            silenced = Silences(node.notifier.silences(time.time())).until("id", [Item(host=host, event="x")])
+            silenced = node.notifier.silenced_by(Event(0, host, "x"), time.time())
             assert bool(silenced) == node.requests.active[0].covers(host) == caller.sees(host), host
             assert node.models.live.bound["load"].covers(host) == caller.sees(host), host

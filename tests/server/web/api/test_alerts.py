@@ -106,7 +106,7 @@ async def test_each_project_and_the_rest_of_the_fleet_may_have_1000_silences(tmp
     async with serving(tmp_path) as api:
         web, db, now = api.member("web*"), api.member("db*"), time.time()
         for number in range(999):
-            api.node.notifier.add_silence(Silence(until=now + 3600, hosts=(f"web{number}",)), now)
+            api.node.notifier.silencer.add(Silence(until=now + 3600, hosts=(f"web{number}",)), now)
         await web.post("silences", {"duration": "1h"})
         assert "1,000 silences already" in await web.refused(400, "POST", "silences", {"duration": "1h"})
         for other in (db, api):

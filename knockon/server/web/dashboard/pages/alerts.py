@@ -5,7 +5,7 @@ import time
 
 from aiohttp import web
 
-from knockon.server.web.api import alerts, hosts, notifications
+from knockon.server.web.api import alerts, hosts, silences
 from knockon.server.web.api.alerts import AlertQuery
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging, page
 from knockon.server.web.dashboard.rendering import Context, PageRoute, Visit
@@ -30,7 +30,7 @@ async def now(visit: Visit) -> Context:
         "warnings": warnings,
         "absences": await visit.ask(alerts.list_absences, query=AlertQuery(state="open", limit=6)),
         "resolved": await visit.ask(alerts.list_incidents, query=AlertQuery(state="resolved", limit=5)),
-        "silences": await visit.ask(notifications.list_silences, query=_ALL),
+        "silences": await visit.ask(silences.list_silences, query=silences.SilenceQuery()),
         "sites": await visit.ask(hosts.list_sites, query=_ALL),
     }
 
@@ -43,7 +43,7 @@ async def incident(visit: Visit) -> Context:
     return {
         "incident": found,
         "story": tell(found, warnings.items, time.time(), _STEPS_ON_A_PAGE),
-        "silences": await visit.ask(notifications.list_silences, query=_ALL),
+        "silences": await visit.ask(silences.list_silences, query=silences.SilenceQuery()),
     }
 
 

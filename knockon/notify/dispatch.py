@@ -1,0 +1,210 @@
+"""Shares an alert out among receivers, by routes, silences, time intervals and who owns the suspect."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+from knockon.core.alerts import Alert, AlertKind, Incident, Prediction
+from knockon.core.events import SEVERITIES, Event, Severity
+from knockon.notify.receivers import Discard, Receiver
+from knockon.notify.routes import Branch, Router
+from knockon.notify.silences import Silences, events_of
+
+
+class Mode(IntEnum):
+    """How much a receiver is told."""
+
+    HELD = 0  # silenced or muted: only that what it was told of is acknowledged or resolved
+    STANDING_BY = 1  # the suspect's owner is told instead: a thread goes on, but none is opened or repeated
+    TOLD = 2
+
+
+@dataclass
+class Share:
+    """One receiver's part in an alert."""
+
+    mode: Mode = Mode.HELD
+    events: list[Event] = field(default_factory=list)  # those that took its routes
+    warnings: list[Prediction] = field(default_factory=list)  # an incident's, which took them too
+    severity: Severity = "warning"
+    wait_s: float = 0  # before its thread opens
+    repeat_s: float = 0
+    owns_suspect: bool = False
+    owners: tuple[str, ...] = ()  # the receivers that the suspect goes to, where it is somebody else's
+
+
+@dataclass
+class Dispatch:
+    shares: dict[str, Share]  # by receiver
+    unrouted: list[Event]  # critical, and neither silenced nor taken by any route
+    next_escalation: float | None
+
+
+class _Group(NamedTuple):
+    """Events of one severity that end up at the same branches."""
+
+    branches: tuple[Branch, ...]
+    severity: Severity
+    events: list[Event]
+    unsilenced: list[Event]
+
+
+class _Claim(NamedTuple):
+    """A reason for a receiver to hear of a group."""
+
+    mode: Mode
+    branch: Branch
+    group: _Group
+    wait_s: float
+
+
+@dataclass(frozen=True)
+class Dispatcher:
+    """Decides as things stand at `now`. `paged_at` says when a receiver heard that an alert is critical."""
+
+    router: Router
+    silences: Silences
+    receivers: dict[str, Receiver]
+    intervals: frozenset[str]  # the names of those that `now` is inside
+    paged_at: Callable[[str, str], float | None]
+    now: float
+
+    def dispatch(self, alert: Alert, warnings: Sequence[Prediction] = ()) -> Dispatch:
+        groups = self._groups(alert)
+        unrouted = [
+            event
+            for group in groups
+            if group.severity == "critical" and alert.kind != "warning" and not _wanting(group, alert.kind)
+            for event in group.unsilenced
+        ]
+        lead = _suspects_event(alert)
+        suspects = self.router.follow(lead) if lead else ()
+        if lead:
+            groups += self._owed_to_owners(alert, lead, groups)
+        claims = [claim for group in groups for claim in self._claims(group, alert.kind)]
+        owners = [claim for claim in claims if claim.branch in suspects and self._reaches_someone(claim)]
+        claims = [_deferring(claim, suspects, owners) for claim in claims]
+
+        by_receiver: dict[str, list[_Claim]] = defaultdict(list)
+        for claim in claims:
+            for name in claim.branch.receivers:
+                by_receiver[name].append(claim)
+        later = []
+        for due, claim in self._escalations(alert, claims):
+            if due > self.now:
+                later.append(due)
+                continue
+            for name in claim.branch.escalate_to:
+                by_receiver[name].append(claim._replace(wait_s=0))
+
+        shares = {name: _share(own, suspects) for name, own in by_receiver.items()}
+        for warning in warnings:
+            self._add_warning(shares, warning, alert)
+        return Dispatch(shares, unrouted, min(later, default=None))
+
+    def _groups(self, alert: Alert) -> list[_Group]:
+        grouped: dict[tuple[tuple[Branch, ...], Severity], list[Event]] = defaultdict(list)
+        follow = self.router.follow
+        for event in events_of(alert):
+            grouped[follow(event), event.severity].append(event)
+        return [
+            _Group(branches, severity, events, self.silences.uncovered(events, alert, self.now))
+            for (branches, severity), events in grouped.items()
+        ]
+
+    def _owed_to_owners(self, alert: Alert, lead: Event, groups: list[_Group]) -> list[_Group]:
+        """An `owner_only` route hears of what its suspect causes, however mild the suspect's own alert."""
+        branches = tuple(branch for branch in self.router.follow(lead) if branch.owner_only)
+        severities = [group.severity for group in groups if group.unsilenced]
+        worst = max(severities, key=SEVERITIES.index, default=lead.severity)
+        if not branches or SEVERITIES.index(worst) <= SEVERITIES.index(lead.severity):
+            return []
+        return [_Group(branches, worst, [lead], self.silences.uncovered([lead], alert, self.now))]
+
+    def _claims(self, group: _Group, kind: AlertKind) -> Iterator[_Claim]:
+        for branch in _wanting(group, kind):
+            held = not group.unsilenced or branch.is_muted(self.intervals)
+            wait_s = 0 if kind == "warning" else branch.group_wait
+            yield _Claim(Mode.HELD if held else Mode.TOLD, branch, group, wait_s)
+
+    def _reaches_someone(self, claim: _Claim) -> bool:
+        receivers = (self.receivers[name] for name in claim.branch.receivers)
+        return claim.mode is Mode.TOLD and not all(isinstance(each, Discard) for each in receivers)
+
+    def _escalations(self, alert: Alert, claims: list[_Claim]) -> Iterator[tuple[float, _Claim]]:
+        """Each claim that will go to further receivers, and the earliest time at which it may."""
+        if (
+            isinstance(alert, Prediction)
+            or alert.acknowledged_by is not None
+            or alert.resolved_at is not None
+        ):
+            return
+        for claim in claims:
+            if claim.branch.escalate_to and claim.mode is Mode.TOLD and _is_firing(claim.group):
+                times = (self.paged_at(name, alert.id) for name in claim.branch.receivers)
+                paged_at = min((time for time in times if time is not None), default=self.now)
+                yield paged_at + claim.branch.escalate_after, claim
+
+    def _add_warning(self, shares: dict[str, Share], warning: Prediction, incident: Alert) -> None:
+        """A warning is news in its incident's thread, and opens that thread for people who have none yet."""
+        if warning.outcome not in ("pending", "came_true"):
+            return
+        [group] = self._groups(warning)
+        claims = self._claims(group, "warning")
+        names = {name for claim in claims if claim.mode is Mode.TOLD for name in claim.branch.receivers}
+        for name in names:
+            if self.receivers[name].for_people and not self.silences.singles_out(incident.id, self.now):
+                if name not in shares or shares[name].mode is Mode.HELD:
+                    shares[name] = Share(Mode.TOLD)
+                shares[name].warnings.append(warning)
+
+
+def _suspects_event(alert: Alert) -> Event | None:
+    """The event whose routes say who owns the first suspect. A deploy seldom has its team's labels."""
+    if not isinstance(alert, Incident) or alert.unsure:
+        return None
+    if alert.cause.severity != "change" or not alert.suspects:
+        return alert.cause
+    hosts = set(alert.suspects[0].hosts)
+    return next((event for event in alert.events if event.host in hosts), alert.cause)
+
+
+def _wanting(group: _Group, kind: AlertKind) -> list[Branch]:
+    return [branch for branch in group.branches if branch.wants(kind, group.severity)]
+
+
+def _is_firing(group: _Group) -> bool:
+    return group.severity == "critical" and any(event.end is None for event in group.unsilenced)
+
+
+def _deferring(claim: _Claim, suspects: tuple[Branch, ...], owners: list[_Claim]) -> _Claim:
+    """Leave it to the suspect's owner, if they are told as urgently. A route that takes both is no owner."""
+    if claim.mode is Mode.TOLD and claim.branch.owner_only and claim.branch not in suspects:
+        for owner in owners:
+            as_urgent = SEVERITIES.index(owner.group.severity) >= SEVERITIES.index(claim.group.severity)
+            if as_urgent and owner.branch not in claim.group.branches:
+                return claim._replace(mode=Mode.STANDING_BY)
+    return claim
+
+
+def _share(claims: list[_Claim], suspects: tuple[Branch, ...]) -> Share:
+    mode = max(claim.mode for claim in claims)
+    claims = [claim for claim in claims if claim.mode is mode]
+    groups = {id(claim.group): claim.group for claim in claims}.values()
+    severity = max((group.severity for group in groups), key=SEVERITIES.index)
+    repeats = [claim.branch.repeat_every for claim in claims if _is_firing(claim.group)]
+    owns_suspect = any(claim.branch in suspects for claim in claims)
+    others = (
+        [] if owns_suspect else [each for each in suspects if all(each not in g.branches for g in groups)]
+    )
+    return Share(
+        mode,
+        [event for group in groups for event in (group.events if mode is Mode.HELD else group.unsilenced)],
+        severity=severity,
+        wait_s=min(claim.wait_s for claim in claims if claim.group.severity == severity),
+        repeat_s=min(filter(None, repeats), default=0) if mode is Mode.TOLD else 0,
+        owns_suspect=owns_suspect,
+        owners=tuple(dict.fromkeys(name for branch in others for name in branch.receivers)),
+    )

@@ -1,0 +1,157 @@
+"""Silences and status in Alertmanager's API v2, for `amtool` and the like."""
+
+import time
+from datetime import datetime
+from importlib.metadata import version
+from typing import Any
+
+from aiohttp import web
+from msgspec import Struct
+from msgspec.structs import replace
+
+from knockon.core.errors import InputError
+from knockon.core.matchers import Matcher, Operator
+from knockon.notify import Notifier, Silence
+from knockon.notify.routes import ANY
+from knockon.server.access import Access, Caller
+from knockon.server.web.api.routing import Route
+from knockon.server.web.api.silences import (
+    Moment,
+    NewSilence,
+    add_silence,
+    find_silence,
+    read_silence,
+    visible_silences,
+)
+from knockon.server.web.api.views import moment
+
+_OPERATORS: dict[tuple[bool, bool], Operator] = {
+    (True, False): "=",
+    (False, False): "!=",
+    (True, True): "=~",
+    (False, True): "!~",
+}
+_MAX_AUTHOR_LENGTH = 100
+_STARTED = time.time()
+
+
+class AlertmanagerMatcher(Struct, rename="camel"):
+    name: str
+    value: str
+    is_regex: bool = False
+    is_equal: bool = True
+
+
+class PostableSilence(Struct, rename="camel", kw_only=True):
+    id: str = ""  # of the silence to replace
+    matchers: list[AlertmanagerMatcher]
+    starts_at: Moment
+    ends_at: Moment
+    created_by: str = ""
+    comment: str = ""
+
+
+class GettableSilence(PostableSilence, kw_only=True):
+    """A repeating silence shows its present or next window."""
+
+    status: dict[str, str]
+    updated_at: datetime
+
+
+async def list_alertmanager_silences(
+    notifier: Notifier, caller: Caller, request: web.Request
+) -> list[GettableSilence]:
+    """List silences as Alertmanager does. Each `filter` in the query string is a matcher."""
+    found = visible_silences(notifier, caller, request.query.getall("filter", []))
+    return list(map(_gettable, found))
+
+
+async def get_alertmanager_silence(notifier: Notifier, caller: Caller, id: str) -> GettableSilence:
+    """Show a silence as Alertmanager does."""
+    return _gettable(find_silence(notifier, caller, id))
+
+
+async def post_alertmanager_silence(
+    notifier: Notifier, access: Access, caller: Caller, body: PostableSilence
+) -> dict[str, str]:
+    """Add a silence or, given its `id`, change one."""
+    if not body.matchers or not all(each.name for each in body.matchers):
+        raise InputError("a silence needs at least one matcher, and each needs a name")
+    now = time.time()
+    matchers = [
+        Matcher(each.name, _OPERATORS[each.is_equal, each.is_regex], each.value) for each in body.matchers
+    ]
+    asked = NewSilence(
+        starts_at=body.starts_at,
+        ends_at=body.ends_at,
+        matchers=tuple(map(str, matchers)),
+        comment=body.comment,
+    )
+    silence = read_silence(asked, caller, now)
+    if body.created_by not in (
+        "",
+        caller.name,
+    ):  # Anyone can claim a name, so the token's own stays beside it.
+        author = body.created_by.removesuffix(f" ({caller.name})")[:_MAX_AUTHOR_LENGTH]
+        silence = replace(silence, by=f"{author} ({caller.name})")
+    if body.id and (old := find_silence(notifier, caller, body.id)).state(now) != "expired":
+        if old.repeat:
+            raise InputError("this API cannot change a repeating silence; expire it, and add another")
+        silence = _changed(old, silence, matchers, now)
+    return {"silenceID": add_silence(notifier, access, silence, now).id}
+
+
+async def expire_alertmanager_silence(notifier: Notifier, caller: Caller, id: str) -> web.Response:
+    """End a silence."""
+    notifier.silencer.end(find_silence(notifier, caller, id).id, time.time())
+    return web.Response()
+
+
+async def get_alertmanager_status() -> dict[str, Any]:
+    """Answer as an Alertmanager without a cluster. The settings hold secrets, and are left out."""
+    unknown = dict.fromkeys(("revision", "branch", "buildUser", "buildDate", "goVersion"), "")
+    return {
+        "cluster": {"status": "disabled", "peers": []},
+        "config": {"original": ""},
+        "uptime": moment(_STARTED),
+        "versionInfo": {"version": version("knockon"), **unknown},
+    }
+
+
+def _changed(old: Silence, new: Silence, matchers: list[Matcher], now: float) -> Silence:
+    """With the same matchers it keeps its conditions, some of which no matcher can express."""
+    started = old.starts_at <= now and new.starts_at <= now
+    times = {"id": old.id, "starts_at": old.starts_at if started else new.starts_at, "until": new.until}
+    if set(matchers) == set(old.as_matchers()):
+        return replace(old, **times, comment=new.comment, by=new.by)
+    if old.alert or old.events != ANY or old.hosts != new.hosts:
+        raise InputError("this API cannot change what this silence matches; expire it, and add another")
+    return replace(new, **times)
+
+
+def _gettable(silence: Silence) -> GettableSilence:
+    now = time.time()
+    start, end = next(silence.windows(now), (silence.starts_at, silence.until or now))
+    flags = {operator: pair for pair, operator in _OPERATORS.items()}
+    return GettableSilence(
+        id=silence.id,
+        matchers=[
+            AlertmanagerMatcher(each.name, each.value, *reversed(flags[each.operator]))
+            for each in silence.as_matchers()
+        ],
+        starts_at=moment(start),
+        ends_at=moment(end),
+        created_by=silence.by,
+        comment=silence.comment,
+        status={"state": silence.state(now)},
+        updated_at=moment(silence.updated),
+    )
+
+
+ROUTES = [
+    Route("GET", "/api/v2/silences", "viewer", list_alertmanager_silences),
+    Route("POST", "/api/v2/silences", "operator", post_alertmanager_silence),
+    Route("GET", "/api/v2/silence/{id}", "viewer", get_alertmanager_silence),
+    Route("DELETE", "/api/v2/silence/{id}", "operator", expire_alertmanager_silence),
+    Route("GET", "/api/v2/status", "viewer", get_alertmanager_status),
+]
