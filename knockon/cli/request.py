@@ -1,14 +1,12 @@
 import json
-import os
 from typing import Any
 from urllib.parse import quote
 
 import click
 
+from knockon.cli._api import call_api
 from knockon.cli._options import DURATION, format_option
-from knockon.core.errors import InputError, KnockonError
-
-_ANSWER_WAIT_S = 120  # a recall waits for agents
+from knockon.core.errors import KnockonError
 
 server_option = click.option(
     "--server",
@@ -60,7 +58,7 @@ def create(
         "interval": interval,
         "duration": duration,
     }
-    _print([_call(server, "POST", "requests", body)], output_format)
+    _print([call_api(server, "POST", "requests", body)], output_format)
 
 
 @command.command("list")
@@ -71,7 +69,7 @@ def list_(everything: bool, server: str, output_format: str) -> None:
     """List requests, with the hosts that have taken each."""
     state, requests, offset = "all" if everything else "active", [], 0
     while offset is not None:
-        page = _call(server, "GET", f"requests?state={state}&limit=1000&offset={offset}")
+        page = call_api(server, "GET", f"requests?state={state}&limit=1000&offset={offset}")
         requests += page["items"]
         offset = page["next_offset"]
     _print(requests, output_format)
@@ -82,40 +80,15 @@ def list_(everything: bool, server: str, output_format: str) -> None:
 @server_option
 def cancel(request_id: str, server: str) -> None:
     """Cancel a request."""
-    _call(server, "DELETE", f"requests/{quote(request_id, safe='')}")
+    call_api(server, "DELETE", f"requests/{quote(request_id, safe='')}")
 
 
 @command.command()
 @server_option
 def recall(server: str) -> None:
     """Have agents send the rare events that they hold, and wait until these are stored."""
-    if hosts := _call(server, "POST", "recall")["still_holding"]:
+    if hosts := call_api(server, "POST", "recall")["still_holding"]:
         raise KnockonError(f"{len(hosts)} hosts, such as {hosts[0]!r}, will send theirs when they are back")
-
-
-def _call(server: str, method: str, path: str, body: object = None) -> Any:
-    import urllib.error
-    import urllib.request
-    from http.client import HTTPException
-
-    if not (token := os.environ.get("KNOCKON_TOKEN", "").strip()):
-        raise InputError("set KNOCKON_TOKEN to an API token")
-    if not server.startswith(("http://", "https://")):
-        raise InputError(f"{server!r} is not a super node's address: write https://HOST:PORT")
-    data = None if body is None else json.dumps(body).encode()
-    try:
-        request = urllib.request.Request(f"{server.rstrip('/')}/api/v1/{path}", data, method=method)
-        request.add_unredirected_header("Authorization", f"Bearer {token}")
-        request.add_header("Content-Type", "application/json")
-        with urllib.request.urlopen(request, timeout=_ANSWER_WAIT_S) as response:
-            return json.loads(response.read() or "null")
-    except urllib.error.HTTPError as error:
-        is_ours = error.headers.get_content_type() == "application/problem+json"
-        detail = json.load(error)["detail"] if is_ours else f"{server} answered {error}"
-        detail = detail.removeprefix("the body: ").partition(" - at `")[0]  # The user wrote no JSON.
-        raise (InputError if error.code in (400, 404) else KnockonError)(detail) from error
-    except (OSError, ValueError, HTTPException) as error:
-        raise KnockonError(f"no super node answers at {server}: {getattr(error, 'reason', error)}") from error
 
 
 def _print(requests: list[dict[str, Any]], output_format: str) -> None:

@@ -1,53 +1,77 @@
-"""Alerts by id. Those that are over go to disk; the open ones are in the scorer's snapshot."""
+"""Alerts by id. Those that are over go to the database; the open ones are in the scorer's snapshot."""
 
-from collections.abc import Callable, Iterable
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
-from typing import get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, Select, Table, func, select
 
-from knockon.core.alerts import Alert, AlertKind, Incident
+from knockon.core.alerts import Alert, AlertKind, Incident, Prediction
+from knockon.core.events import Event, Item
 from knockon.core.wire import encode
 from knockon.database import Database, DatabaseError
-from knockon.server.state import ALERT_HOSTS, ALERTS, State
+from knockon.server.alert_filter import (
+    AlertFilter,
+    Subject,
+    is_about_a_site,
+    own_words,
+    searchable,
+    subjects_of,
+    words_of,
+)
+from knockon.server.state import ALERT_SERIES, ALERTS, State
 
 MAX_ALERTS_KEPT = 200_000  # of each kind
+MAX_EVENTS_KEPT = 1_000_000  # in the incidents that are kept
+_READ_AT_ONCE = 2000  # alerts, so that a long read does not hold up a checkpoint
 
-Sees = Callable[[str], bool]
+Order = Literal["began", "resolved"]
+Row = dict[str, Any]
+Conditions = list[ColumnElement[bool]]
 
 _decode: Callable[[bytes], Alert] = msgspec.msgpack.Decoder(Alert).decode
 
 
-def subject_hosts(alert: Alert) -> set[str]:
-    """The hosts that an alert is about, and whose projects may see it."""
-    if isinstance(alert, Incident):
-        return {event.host for event in alert.events}
-    about_a_site = getattr(alert, "reason", None) == "site"
-    return set() if about_a_site or alert.expected.host is None else {alert.expected.host}
+class ResponseTime(NamedTuple):
+    """Seconds from an alert's first firing. Each is None until it has happened."""
+
+    to_acknowledge_s: float | None
+    to_resolve_s: float | None
 
 
-class History:
+def response_time(alert: Alert) -> ResponseTime:
+    fired = min(each.time for each in alert.events) if isinstance(alert, Incident) else alert.time
+    acknowledged = None if isinstance(alert, Prediction) else alert.acknowledged_at
+    return ResponseTime(*(at and max(at - fired, 0) for at in (acknowledged, alert.resolved_at)))
+
+
+class AlertHistory:
     def __init__(self, state: State, open_alerts: Iterable[Alert] = ()) -> None:
         self.open: dict[AlertKind, dict[str, Alert]] = {kind: {} for kind in get_args(AlertKind)}
         self._state = state
         self._unsaved: dict[str, Alert] = {}
+        self._has_grown = True
         self.add(open_alerts)
 
     def add(self, alerts: Iterable[Alert]) -> None:
         for alert in alerts:
-            alert_id = alert.id
-            if alert.resolved_at is None:
-                self.open[alert.kind][alert_id] = alert
-            else:
-                self.open[alert.kind].pop(alert_id, None)
+            alert_id, listed = alert.id, self.open[alert.kind]
+            if alert.resolved_at is not None:
+                listed.pop(alert_id, None)
                 self._unsaved[alert_id] = alert
+            elif alert_id not in listed and getattr(alert, "reopened", 0):
+                listed[alert_id] = self._unsaved[alert_id] = alert  # Saving removes its resolved self.
+            else:
+                listed[alert_id] = alert
 
     async def save(self) -> None:
         alerts, self._unsaved = self._unsaved, {}
         try:
             if alerts:
-                await self._state.transact(_insert, alerts)
+                await self._state.transact(_store, alerts)
+                self._has_grown = True
         except DatabaseError:
             if len(alerts) < MAX_ALERTS_KEPT:
                 self._unsaved = alerts | self._unsaved
@@ -55,55 +79,165 @@ class History:
 
     async def find(self, kind: AlertKind, alert_id: str) -> Alert | None:
         in_memory = self.open[kind].get(alert_id) or self._unsaved.get(alert_id)
-        return in_memory or await self._state.transact(_find, alert_id)
+        if in_memory or "\0" in alert_id:  # PostgreSQL cannot be asked for a NUL.
+            return in_memory
+        return next(iter(await self._state.transact(_read, [alert_id])), None)
+
+    async def still_open(self, kind: AlertKind, wanted: AlertFilter) -> list[Alert]:
+        return await asyncio.to_thread(list[Alert], filter(wanted.takes, list(self.open[kind].values())))
 
     async def latest(
-        self, kind: AlertKind, sees: Sees | None, limit: int, offset: int
+        self, kind: AlertKind, wanted: AlertFilter, limit: int, offset: int, order: Order = "began"
     ) -> tuple[list[Alert], int]:
-        """Resolved alerts about the hosts that pass `sees`, newest first, and how many there are in all."""
-        with suppress(DatabaseError):  # A full disk can still be read.
-            await self.save()
-        return await self._state.transact(_latest, kind, sees, limit, offset)
+        """Resolved alerts, the last to begin or to be resolved first, and how many there are in all."""
+        return await self._state.transact(_latest, await self._conditions(kind, wanted), limit, offset, order)
+
+    async def batches(self, kind: AlertKind, wanted: AlertFilter) -> AsyncIterator[list[Alert]]:
+        """All the wanted alerts, open and resolved."""
+        yield (listed := await self.still_open(kind, wanted))
+        rows = await self._rows(select(ALERTS.c.id).where(*await self._conditions(kind, wanted)))
+        ids = sorted({alert_id for (alert_id,) in rows} - {alert.id for alert in listed})
+        for start in range(0, len(ids), _READ_AT_ONCE):
+            yield await self._state.transact(_read, ids[start : start + _READ_AT_ONCE])
+
+    async def resolved_response_times(self, kind: AlertKind, wanted: AlertFilter) -> list[ResponseTime]:
+        times = select(ALERTS.c.to_acknowledge_s, ALERTS.c.to_resolve_s)
+        return [
+            ResponseTime(*row) for row in await self._rows(times.where(*await self._conditions(kind, wanted)))
+        ]
 
     async def trim(self) -> None:
         await self.save()
-        for kind in (*self.open, "merged"):
-            await self._state.transact(_trim, kind)
+        if self._has_grown:
+            self._has_grown = False
+            for kind in (*self.open, "merged"):
+                await self._state.transact(_trim, kind)
+
+    async def _conditions(self, kind: AlertKind, wanted: AlertFilter) -> Conditions:
+        """What `wanted.takes` asks, of the stored alerts."""
+        with suppress(DatabaseError):  # A full disk can still be read.
+            await self.save()
+        conditions, series = _in_period(ALERTS, kind, wanted), ALERT_SERIES.c
+        within = select(series.id).where(*_in_period(ALERT_SERIES, kind, wanted))
+        if not wanted.takes_any_subject:
+            # Matchers and globs run here, so SQL first drops the rows that lack a value which they require.
+            values = (each.value for each in wanted.matchers if each.operator == "=")
+            likely = within.where(*(_holds(ALERT_SERIES, word) for word in searchable(*values).split()))
+            likely = likely if wanted.host is None else likely.where(series.host == _stored(wanted.host))
+            conditions.append(ALERTS.c.id.in_(await self._narrow(likely, wanted)))
+        for word in wanted.words:
+            holding = within.where(_holds(ALERT_SERIES, word))
+            if wanted.caller.whole_fleet:
+                conditions.append(ALERTS.c.id.in_(holding) | _holds(ALERTS, word))
+            else:
+                conditions.append(ALERTS.c.id.in_(await self._narrow(holding, AlertFilter(wanted.caller))))
+        return conditions
+
+    async def _narrow(self, rows: Select[Any], wanted: AlertFilter) -> Select[Any]:
+        """Only the rows whose series is wanted. Each distinct one is tested once."""
+        by_labels = bool(wanted.matchers or wanted.caller.selectors)
+        column = ALERT_SERIES.c.series if by_labels else ALERT_SERIES.c.host  # There are far fewer hosts.
+        distinct = await self._rows(rows.with_only_columns(column).distinct())
+
+        def passes(text: str) -> bool:
+            return wanted.takes_subject(_subject(text) if by_labels else Item(host=text or None, event=""))
+
+        chosen = await asyncio.to_thread(lambda: [text for (text,) in distinct if passes(text)])
+        return rows.where(await self._state.transact(Database.among, column, chosen))
+
+    async def _rows(self, query: Select[Any]) -> list[Any]:
+        return await self._state.transact(lambda database: list(database.execute(query)))
 
 
-def _insert(database: Database, alerts: dict[str, Alert]) -> None:
-    # A merged incident is kept only so that its link leads to the one that took its events.
-    kinds = {
-        key: "merged" if getattr(each, "merged_into", None) else each.kind for key, each in alerts.items()
-    }
-    rows = {key: {"id": key, "kind": kinds[key], "time": alert.time} for key, alert in alerts.items()}
-    database.upsert(ALERTS, [rows[key] | {"body": encode(alert)} for key, alert in alerts.items()])
-    database.upsert(
-        ALERT_HOSTS,
-        [rows[key] | {"host": host} for key, alert in alerts.items() for host in subject_hosts(alert)],
+def rows_of(alerts: dict[str, Alert]) -> tuple[list[Row], list[Row]]:
+    """The rows of ALERTS and of ALERT_SERIES for those of these alerts that are resolved."""
+    rows: list[Row] = []
+    series_rows: list[Row] = []
+    for alert_id, alert in alerts.items():
+        resolved_at, times = alert.resolved_at, response_time(alert)
+        if resolved_at is None or times.to_resolve_s is None:
+            continue
+        # A merged incident is kept only so that its link leads to the one that took its events.
+        is_merged = isinstance(alert, Incident) and alert.merged_into
+        key = {"id": alert_id, "kind": "merged" if is_merged else alert.kind, "time": alert.time}
+        own = {"resolved_at": resolved_at, "size": len(subjects_of(alert)), "words": own_words(alert)}
+        rows.append(key | own | times._asdict() | {"body": encode(alert)})
+        subjects = () if is_merged or is_about_a_site(alert) else subjects_of(alert)
+        series_rows += [
+            key | {"number": number, "host": _stored(each.host), "series": text, "words": words_of(each)}
+            for number, (text, each) in enumerate({_text(each): each for each in subjects}.items())
+        ]
+    return rows, series_rows
+
+
+def _text(subject: Subject) -> str:
+    severity = subject.severity if isinstance(subject, Event) else None
+    return msgspec.json.encode((subject.host, subject.event, severity, subject.labels)).decode()
+
+
+def _subject(text: str) -> Subject:
+    host, event, severity, labels = msgspec.json.decode(text)
+    return (
+        Event(0, host, event, severity, labels=labels)
+        if severity
+        else Item(host=host, event=event, labels=labels)
     )
 
 
-def _find(database: Database, alert_id: str) -> Alert | None:
-    body = database.execute(select(ALERTS.c.body).filter_by(id=alert_id)).scalar()
-    return _decode(body) if body else None
+def _stored(host: str | None) -> str:
+    return (host or "").replace("\0", "\ufffd")
+
+
+def _holds(table: Table, word: str) -> ColumnElement[bool]:
+    return table.c.words.contains(word, autoescape=True)
+
+
+def _in_period(table: Table, kind: str, wanted: AlertFilter) -> Conditions:
+    conditions = [table.c.kind == kind]
+    if wanted.since is not None:
+        conditions.append(table.c.time >= wanted.since)
+    if wanted.until is not None:
+        conditions.append(table.c.time < wanted.until)
+    return conditions
+
+
+def _store(database: Database, alerts: dict[str, Alert]) -> None:
+    database.execute(ALERTS.delete().where(database.among(ALERTS.c.id, list(alerts))))
+    for table, rows in zip((ALERTS, ALERT_SERIES), rows_of(alerts), strict=True):
+        if rows:
+            database.execute(table.insert(), rows)
+
+
+def _read(database: Database, ids: list[str]) -> list[Alert]:
+    """Those that are still kept, in the order asked for."""
+    rows = database.execute(select(ALERTS.c.id, ALERTS.c.body).where(database.among(ALERTS.c.id, ids)))
+    bodies = {row.id: row.body for row in rows}
+    return [_decode(bodies[each]) for each in ids if each in bodies]
 
 
 def _latest(
-    database: Database, kind: str, sees: Sees | None, limit: int, offset: int
+    database: Database, conditions: Conditions, limit: int, offset: int, order: Order
 ) -> tuple[list[Alert], int]:
-    table = ALERT_HOSTS if sees else ALERTS
-    chosen = select(table.c.time, table.c.id).filter_by(kind=kind)
-    if sees:
-        hosts = database.execute(select(table.c.host).distinct().filter_by(kind=kind)).scalars()
-        chosen = chosen.distinct().where(database.among(table.c.host, list(filter(sees, hosts))))
-    total = database.execute(select(func.count()).select_from(chosen.subquery())).scalar_one()
-    page = chosen.order_by(table.c.time.desc(), table.c.id.desc()).limit(limit).offset(offset).subquery()
-    bodies = select(ALERTS.c.body).join(page, page.c.id == ALERTS.c.id)
-    rows = database.execute(bodies.order_by(page.c.time.desc(), page.c.id.desc()))
-    return [_decode(body) for (body,) in rows], total
+    total = database.execute(select(func.count()).select_from(ALERTS).where(*conditions)).scalar_one()
+    time = ALERTS.c.time if order == "began" else ALERTS.c.resolved_at
+    page = select(ALERTS.c.id).where(*conditions).order_by(time.desc(), ALERTS.c.id.desc())
+    return _read(database, list(database.execute(page.limit(limit).offset(offset)).scalars())), total
 
 
 def _trim(database: Database, kind: str) -> None:
-    old = select(ALERTS.c.id).filter_by(kind=kind).order_by(ALERTS.c.time.desc()).offset(MAX_ALERTS_KEPT)
-    database.execute(ALERTS.delete().where(ALERTS.c.id.in_(old)))
+    """Delete the oldest alerts of a kind until both limits hold."""
+    totals = select(func.count(), func.coalesce(func.sum(ALERTS.c.size), 0)).where(ALERTS.c.kind == kind)
+    count, size = database.execute(totals).one()
+    old = []
+    with database.execute(
+        select(ALERTS.c.id, ALERTS.c.size)
+        .filter_by(kind=kind)
+        .order_by(ALERTS.c.time)
+        .limit(max(count - MAX_ALERTS_KEPT, size - MAX_EVENTS_KEPT, 0))
+    ) as oldest:
+        for row in oldest:
+            if count > MAX_ALERTS_KEPT or size > MAX_EVENTS_KEPT:
+                old.append(row.id)
+                count, size = count - 1, size - row.size
+    if old:
+        database.execute(ALERTS.delete().where(database.among(ALERTS.c.id, old)))

@@ -12,7 +12,7 @@ from knockon.core.metrics import Metric
 from knockon.notify import Notifier
 from knockon.scoring import LiveScorer
 from knockon.server.fleet import Fleet, Health, HostRecord
-from knockon.server.history import History
+from knockon.server.history import AlertHistory
 from knockon.server.jobs.queue import Jobs, JobState
 from knockon.server.models import Models
 from knockon.server.pipeline import Pipeline
@@ -25,7 +25,7 @@ from knockon.server.series_watch import SeriesWatch
 class ServerMetrics:
     pipeline: Pipeline
     scorer: LiveScorer
-    history: History
+    history: AlertHistory
     rulebook: Rulebook
     models: Models
     jobs: Jobs

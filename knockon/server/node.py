@@ -17,8 +17,9 @@ from knockon.scoring.models.live import LiveModels
 from knockon.server.access import ACCESS_SCHEMA, Access
 from knockon.server.access.single_sign_on import SingleSignOn
 from knockon.server.changes import Changes
+from knockon.server.corrections import Corrections
 from knockon.server.fleet import Fleet
-from knockon.server.history import History
+from knockon.server.history import AlertHistory
 from knockon.server.jobs.queue import Jobs
 from knockon.server.jobs.schedule import mine_on_schedule
 from knockon.server.links import SiteLinks
@@ -67,7 +68,7 @@ class Node:
             self.scorer.restore(saved.scorer)
             live_models.restore(saved.models)
         self.rulebook = Rulebook(state, self.scorer, projects, changes)
-        self.history = History(state, self.scorer.open_alerts())
+        self.history = AlertHistory(state, self.scorer.open_alerts())
         self.fleet = Fleet(saved.fleet, self.scorer, projects, settings.live.silent_after)
         self.requests = Requests(state, projects, changes, time.time())
         self.recalls = Recalls(state, self.fleet, changes)
@@ -87,6 +88,7 @@ class Node:
         self.models = Models(
             state, folder / MODELS_FOLDER, live_models, self.pipeline.raise_events, projects, changes
         )
+        self.corrections = Corrections(self.history, self.scorer, self.pipeline)
         self.lazy_store = LazyStore(settings.store)
         self.self_check = SelfCheck(self.problems)
         self.links = SiteLinks(self.fleet, self.pipeline, changes, self._orders)

@@ -24,7 +24,7 @@ from knockon.notify import Notifier
 from knockon.scoring import LiveScorer, Update
 from knockon.scoring.models.live import LiveModels
 from knockon.server.fleet import Fleet, Registry, SiteRecord
-from knockon.server.history import History
+from knockon.server.history import AlertHistory
 from knockon.server.series_watch import FiringSeries, SeriesWatch
 from knockon.server.state import State, put_record
 
@@ -55,7 +55,7 @@ class Pipeline:
         models: LiveModels,
         series: SeriesWatch,
         fleet: Fleet,
-        history: History,
+        history: AlertHistory,
         notifier: Notifier,
         admin: AdminNode,
     ) -> None:

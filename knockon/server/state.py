@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import Column, Double, ForeignKey, Index, LargeBinary, MetaData, Table, Text, select
+from sqlalchemy import Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text, select
 
 from knockon.core.errors import InputError, NotFound
 from knockon.core.settings import decode_value
@@ -42,17 +42,27 @@ ALERTS = Table(
     Column("id", Text, primary_key=True),
     Column("kind", Text, nullable=False),
     Column("time", Double, nullable=False),
+    Column("resolved_at", Double, nullable=False),
+    Column("size", Integer, nullable=False),  # in events
+    Column("to_acknowledge_s", Double),
+    Column("to_resolve_s", Double, nullable=False),
+    Column("words", Text, nullable=False),  # of its title and notes, for searching
     Column("body", LargeBinary, nullable=False),
-    Index("alerts_by_time", "kind", "time", "id"),
+    Index("alerts_by_time", "kind", "time", "id", "size"),
+    Index("alerts_by_end", "kind", "resolved_at", "id"),
 )
-ALERT_HOSTS = Table(
-    "alert_hosts",
+ALERT_SERIES = Table(  # what each alert is about
+    "alert_series",
     _tables,
     Column("id", Text, ForeignKey(ALERTS.c.id, ondelete="CASCADE"), primary_key=True),
-    Column("host", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
     Column("kind", Text, nullable=False),
     Column("time", Double, nullable=False),
-    Index("alerts_by_host", "kind", "host", "time"),
+    Column("host", Text, nullable=False),
+    Column("series", Text, nullable=False),  # as JSON
+    Column("words", Text, nullable=False),
+    Index("alert_series_by_host", "kind", "host", "time"),
+    Index("alert_series_by_time", "kind", "time"),
     sqlite_with_rowid=False,
 )
 

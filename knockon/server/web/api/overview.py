@@ -10,11 +10,11 @@ from typing import TypeVar
 from msgspec import Struct
 
 from knockon.server.access import Caller
+from knockon.server.alert_filter import AlertFilter
 from knockon.server.fleet import Fleet, Health
-from knockon.server.history import History
+from knockon.server.history import AlertHistory
 from knockon.server.rulebook import Rulebook
 from knockon.server.self_check import SelfCheck
-from knockon.server.web.api.alerts import sees_alert
 from knockon.server.web.api.routing import Route
 from knockon.server.web.api.rules import sees_rule
 
@@ -32,16 +32,17 @@ class Overview(Struct, kw_only=True):
 
 
 async def get_overview(
-    fleet: Fleet, history: History, rulebook: Rulebook, self_check: SelfCheck, caller: Caller
+    fleet: Fleet, history: AlertHistory, rulebook: Rulebook, self_check: SelfCheck, caller: Caller
 ) -> Overview:
     """Count hosts, rules and open alerts."""
     surveyed = (health for _, health in fleet.survey(caller, time.time()))
     health = await asyncio.to_thread(Counter[Health], surveyed)
-    kinds = {kind: await _count(alerts.values(), caller, sees_alert) for kind, alerts in history.open.items()}
+    sees_alert = AlertFilter(caller).takes
+    kinds = {kind: await _count(each.values(), caller, sees_alert) for kind, each in history.open.items()}
     return Overview(
         hosts=health.total(),
         health=dict(health),
-        rules=await _count(rulebook.rules.values(), caller, sees_rule),
+        rules=await _count(rulebook.rules.values(), caller, partial(sees_rule, caller)),
         incidents=kinds["incident"],
         warnings=kinds["warning"],
         absences=kinds["absence"],
@@ -49,10 +50,10 @@ async def get_overview(
     )
 
 
-async def _count(things: Collection[T], caller: Caller, sees: Callable[[Caller, T], bool]) -> int:
+async def _count(things: Collection[T], caller: Caller, sees: Callable[[T], bool]) -> int:
     if caller.whole_fleet:
         return len(things)
-    return await asyncio.to_thread(sum, map(partial(sees, caller), list(things)))
+    return await asyncio.to_thread(sum, map(sees, list(things)))
 
 
 ROUTES = [

@@ -104,6 +104,8 @@ def listed_in(package: ModuleType, name: str) -> list[Any]:
 def read_query(request: web.Request, shape: type[T]) -> T:
     """The query string as a struct. An empty value, as a form sends for an empty field, is left out."""
     given = {name: value for name, value in request.query.items() if value}
+    if "matchers" in given:  # It may be repeated, and all must pass.
+        given["matchers"] = ", ".join(each.strip(" ,") for each in request.query.getall("matchers") if each)
     try:
         return msgspec.convert(given, shape, strict=False, dec_hook=decode_value)
     except msgspec.ValidationError as error:

@@ -23,13 +23,13 @@ from knockon.server.access import Access, Caller, Quota
 from knockon.server.web.api.paging import Page, Paging, page_of
 from knockon.server.web.api.routing import Route
 from knockon.server.web.api.views import (
+    EventView,
     Globs,
     Hosts,
     Name,
-    Occurrence,
+    event_view,
     moment,
     not_found,
-    occurrence,
     own_hosts,
 )
 
@@ -85,7 +85,7 @@ class SilencePreview(Struct, kw_only=True):
     silence: SilenceView  # as it was understood
     alerts: list[str]  # the ids of the open incidents and absences in which it matches an event
     event_count: int
-    events: list[Occurrence]  # the worst of those that it matches
+    events: list[EventView]  # the worst of those that it matches
 
 
 async def list_silences(notifier: Notifier, caller: Caller, query: SilenceQuery) -> Page[SilenceView]:
@@ -115,7 +115,7 @@ async def preview_silence(notifier: Notifier, caller: Caller, body: NewSilence) 
         silence=_view(replace(silence, id=""), now),
         alerts=list(matched),
         event_count=len(events),
-        events=list(map(occurrence, events[:_PREVIEWED_EVENTS])),
+        events=list(map(event_view, events[:_PREVIEWED_EVENTS])),
     )
 
 

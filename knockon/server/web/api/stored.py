@@ -8,19 +8,19 @@ from typing import Annotated
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct
 
 from knockon.core.errors import InputError
+from knockon.core.matchers import parse_matchers
 from knockon.core.times import DAY_S
 from knockon.core.wire import LAST_TIME
 from knockon.server.access import Caller
-from knockon.server.fleet import Fleet
+from knockon.server.alert_filter import AlertFilter
 from knockon.server.jobs.tasks import Moment
-from knockon.server.stored import LazyStore, own_samples
+from knockon.server.stored import LazyStore, events_where, own_samples
 from knockon.server.web.api.paging import Page, Paging
 from knockon.server.web.api.routing import Route
-from knockon.server.web.api.views import Occurrence, moment, not_found, occurrence
-from knockon.sources.options import ReadOptions
+from knockon.server.web.api.views import EventView, MatcherText, event_view, moment, not_found, span_of
 from knockon.sources.shapes import SAMPLE_KEYS, iter_events
 
 MAX_FLEET_SPAN_S = DAY_S  # of events listed without a host; SQL is for more
@@ -30,6 +30,7 @@ MAX_POINTS = 2000
 class EventQuery(Paging, kw_only=True):
     host: str | None = None
     event: str | None = None
+    matchers: MatcherText = ""
     since: Moment = None  # by default, a day before `until`
     until: Moment = None
 
@@ -39,8 +40,14 @@ class SampleQuery(Struct, kw_only=True, forbid_unknown_fields=True):
     until: Moment = None
     points: Annotated[int, Meta(ge=1, le=MAX_POINTS)] = 300
 
+    def span(self) -> tuple[float, float]:
+        since, until = span_of(self.since, self.until or "now")
+        if since is None or until is None or not 0 <= since < until <= LAST_TIME:
+            raise InputError("the period must lie between the years 1970 and 2100")
+        return since, until
 
-class Series(Struct):
+
+class AttributeValues(Struct):
     """An attribute's mean and largest value at each of the times; null where it has none."""
 
     mean: list[float | None]
@@ -52,29 +59,29 @@ class Samples(Struct, kw_only=True):
     until: datetime
     step_s: float
     times: list[datetime]  # of the first sample in each step that has any
-    attributes: dict[str, Series]
+    attributes: dict[str, AttributeValues]
 
 
-async def list_events(fleet: Fleet, store: LazyStore, caller: Caller, query: EventQuery) -> Page[Occurrence]:
+async def list_events(store: LazyStore, caller: Caller, query: EventQuery) -> Page[EventView]:
     """List stored events, newest first: the last day's by default. An event is stored within seconds."""
-    since, until = ReadOptions(since=query.since, until=query.until).span
+    since, until = span_of(query.since, query.until)
     end = time.time() if until is None else until
     since = end - DAY_S if since is None else since
     if query.host is None and end - since > MAX_FLEET_SPAN_S + 1:
         raise InputError("name a `host`, or ask for a day at most; SQL can search the whole store")
 
-    def read() -> Page[Occurrence]:
-        hosts = fleet.seen_by(caller) if query.host is None else list(filter(caller.sees, [query.host]))
-        events = store.opened.events(since, until, hosts)
+    wanted = AlertFilter(caller, matchers=parse_matchers(query.matchers))
+
+    def read() -> Page[EventView]:
+        events = store.opened.events(since, until, None if query.host is None else [query.host])
         if query.event is not None:
             events = events.filter(pc.field("event") == query.event)
+        if not wanted.takes_any_subject:
+            events = events_where(events, wanted.takes_subject)
         total = len(events)
         stop = max(total - query.offset, 0)
         start = max(stop - query.limit, 0)
-        items = [
-            structs.replace(occurrence(event), active=None)
-            for event in iter_events(events.slice(start, stop - start))
-        ]
+        items = [event_view(event) for event in iter_events(events.slice(start, stop - start))]
         return Page(items[::-1], total, query.offset + query.limit if start else None)
 
     return await asyncio.to_thread(read)
@@ -84,9 +91,7 @@ async def host_samples(store: LazyStore, caller: Caller, name: str, query: Sampl
     """Show a host's attributes over a period, in at most `points` steps."""
     if not caller.sees(name):
         raise not_found("host", name)
-    since, until = ReadOptions(since=query.since, until=query.until or "now").span
-    if since is None or until is None or not 0 <= since < until <= LAST_TIME:
-        raise InputError("the period must lie between the years 1970 and 2100")
+    since, until = query.span()
     step_s = (until - since) / query.points
 
     def read() -> Samples:
@@ -98,7 +103,9 @@ async def host_samples(store: LazyStore, caller: Caller, name: str, query: Sampl
         wanted = [("time", "min"), *((each, how) for each in names for how in ("mean", "max"))]
         table = steps.group_by("#step", use_threads=False).aggregate(wanted).sort_by("#step")
         times, *columns = (column.to_pylist() for column in table.drop_columns("#step").columns)
-        attributes = {each: Series(*columns[2 * index : 2 * index + 2]) for index, each in enumerate(names)}
+        attributes = {
+            each: AttributeValues(*columns[2 * index : 2 * index + 2]) for index, each in enumerate(names)
+        }
         return Samples(
             since=moment(since), until=moment(until), step_s=step_s, times=times, attributes=attributes
         )

@@ -1,35 +1,93 @@
 """What the shapes of several resources share."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, overload
 
 from msgspec import Meta, Struct
 
-from knockon.core.errors import Forbidden, NotFound
-from knockon.core.events import Event, Severity
+from knockon.core.alerts import stable_id
+from knockon.core.errors import Conflict, Forbidden, InputError, NotFound
+from knockon.core.events import Event, Labels, Severity
 from knockon.core.names import MAX_NAME_LENGTH
 from knockon.core.requests import MAX_REQUEST_PARTS
+from knockon.core.things import places_of
 from knockon.server.access import Caller
+from knockon.sources.options import ReadOptions
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 Globs = Annotated[tuple[Name, ...], Meta(min_length=1, max_length=MAX_REQUEST_PARTS)]
 Hosts = Annotated[Globs | None, Meta(description="Globs. By default, all the hosts that you see.")]
+MatcherText = Annotated[
+    str, Meta(max_length=4096, description='Label matchers, such as team="pay", env=~"prod.*".')
+]
+Words = Annotated[str, Meta(max_length=200, description="Words to search for, in any case.")]
 
 
-class Occurrence(Struct):
+class EventView(Struct, kw_only=True):
+    id: str
     time: datetime
+    onset: datetime
     host: str
     event: str
     severity: Severity
+    labels: Labels
+    annotations: Labels
     end: datetime | None
-    active: bool | None  # it has an end to come; the store does not know
+    active: bool  # it has an end to come
+    expired: bool  # it ended because its source stopped sending it
     detail: str  # such as the attributes that a model blames
 
 
-def occurrence(event: Event) -> Occurrence:
-    active = event.lasting and event.end is None
-    start, end = moment(event.time), moment(event.end)
-    return Occurrence(start, event.host, event.event, event.severity, end, active, event.detail)
+class Understood(Struct):
+    """What a form would do, in sentences, and what in it looks like a mistake."""
+
+    understood: list[str]
+    doubts: list[str] = []
+
+
+class Replacing(Struct, forbid_unknown_fields=True):
+    replace: Annotated[bool, Meta(description="If false, a 409 says what would be lost instead.")] = True
+
+    def check(self, lost: str) -> None:
+        """Call it with what is about to be replaced, if anything is."""
+        if lost and not self.replace:
+            raise Conflict(f"this would replace {lost}")
+
+
+def event_id(event: Event) -> str:
+    return stable_id(float(event.time), *event.series.parts())
+
+
+def event_view(event: Event) -> EventView:
+    return EventView(
+        id=event_id(event),
+        time=moment(event.time),
+        onset=moment(event.began),
+        host=event.host,
+        event=event.event,
+        severity=event.severity,
+        labels=event.labels,
+        annotations=event.annotations,
+        end=moment(event.end),
+        active=event.lasting and event.end is None,
+        expired=event.expired,
+        detail=event.detail,
+    )
+
+
+def things_of(event: Event | EventView) -> tuple[str, ...]:
+    """An event's host and then its service, if it has one."""
+    service = places_of(event.host, event.labels).service
+    return (event.host, service.name) if service else (event.host,)
+
+
+def span_of(since: str | None, until: str | None) -> tuple[float | None, float | None]:
+    """A query's dates or ages, in epoch seconds."""
+    try:
+        return ReadOptions(since=since, until=until).span
+    except InputError as error:
+        raise InputError(re.sub(r"--(since|until)", r"`\1`", str(error))) from error
 
 
 @overload

@@ -23,7 +23,10 @@ def _bundles() -> dict[str, list[Path]]:
         raise ModuleNotFoundError(name="plotly")
     return {
         "knockon.css": [SHARED / "knockon.css", SHARED / "rules.css", _OWN / "frame.css", _OWN / "pages.css"],
-        "knockon.js": [SHARED / "times.js", _OWN / "live.js", _OWN / "actions.js", _OWN / "charts.js"],
+        "knockon.js": [
+            SHARED / "times.js",
+            *(_OWN / f"{name}.js" for name in ("live", "forms", "actions", "charts")),
+        ],
         "explore.js": [_OWN / "explore.js"],
         "plotly.js": [Path(plotly.origin).parent / "package_data" / "plotly.min.js"],
         "icon.svg": [_OWN / "icon.svg"],

@@ -1,6 +1,7 @@
 """From a function that gathers what a page shows to an HTML response."""
 
 import asyncio
+import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
@@ -27,7 +28,10 @@ from knockon.server.web.api.problems import PROBLEM_TYPE, Problem
 from knockon.server.web.api.routing import PREFIX, read_query, services_for
 from knockon.server.web.dashboard import charts
 from knockon.server.web.dashboard.assets import asset_url
+from knockon.server.web.dashboard.timeline import marks_of
 from knockon.server.web.guard import SESSION_COOKIE, allow, caller_of, content_policy
+
+_WEB_LINK = re.compile(r"https?://[^\s/\\]\S*", re.IGNORECASE)
 
 Context = dict[str, Any]
 T = TypeVar("T")
@@ -111,7 +115,10 @@ def _views() -> Environment:
     views.filters.update(
         segment=_segment, as_fields=msgspec.to_builtins, time_text=_time_text, compact=charts.compact
     )
-    views.globals.update(asset=asset_url, item_url=_item_url, MIN_PASSWORD_LENGTH=MIN_PASSWORD_LENGTH)
+    views.tests.update(web_link=_WEB_LINK.fullmatch)
+    views.globals.update(
+        asset=asset_url, item_url=_item_url, marks_of=marks_of, MIN_PASSWORD_LENGTH=MIN_PASSWORD_LENGTH
+    )
     return views
 
 

@@ -1,116 +1,104 @@
-"""An incident as it is read: what broke first, what followed from what, and what is about to."""
+"""An incident's events as a few rows in order of onset: one for each thing, or for many that are alike."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from typing import NamedTuple
 
-from knockon.core.events import SEVERITIES, Item
-from knockon.server.web.api.alert_views import EvidenceView, IncidentView, WarningView
-from knockon.server.web.api.views import Occurrence
+from knockon.core.events import SEVERITIES, Severity
+from knockon.server.web.api.alert_views import IncidentView
+from knockon.server.web.api.views import EventView, things_of
 from knockon.server.web.dashboard.charts import TimeAxis
 
-STEPS_IN_BRIEF = 6
+MAX_ROWS = 30
+LEAST_FOLDED = 4  # things with the same kinds of alert
 _SHORTEST_SPAN_S = 20
 
 
-@dataclass(eq=False)
-class Step:
-    """An item that has started, with its repeats, or one that is expected to."""
+class Mark(NamedTuple):
+    """An event on a row's track, in percent of the axis."""
 
-    item: Item
-    occurrences: list[Occurrence] = field(default_factory=list)
-    evidence: EvidenceView | None = None
-    warning: WarningView | None = None
-    parent: "Step | None" = None
-    effects: list["Step"] = field(default_factory=list)
-
-    @property
-    def depth(self) -> int:
-        return sum(1 for _ in _lineage(self.parent))
+    onset: float
+    fired: float
+    end: float
+    severity: Severity
 
 
-class Story(NamedTuple):
-    incident: IncidentView
-    steps: list[Step]  # each under its cause
+class TimelineRow(NamedTuple):
+    things: list[str]
+    events: list[EventView]  # by onset
+    kinds: list[tuple[str, int]]
+    severity: Severity
+    marks: list[Mark]
+    is_suspect: bool
+
+
+class Timeline(NamedTuple):
+    rows: list[TimelineRow]
     axis: TimeAxis
-    more_events: int
+    left_out: int  # events
 
 
-def most_pressing(incidents: list[IncidentView], pending: list[WarningView], now: float) -> list[Story]:
-    """Each incident in brief. Among equally grave ones, those that spread come before lone events."""
-    by_cause = defaultdict(list)
-    for warning in pending:
-        for cause in warning.because:
-            by_cause[_item(cause)].append(warning)
-    stories = []
-    for incident in incidents:
-        related = {each.id: each for event in incident.events for each in by_cause.get(_item(event), ())}
-        stories.append(tell(incident, related.values(), now, STEPS_IN_BRIEF))
-    return sorted(
-        stories, key=lambda each: (-SEVERITIES.index(each.incident.severity), -min(len(each.steps), 3))
-    )
+def timeline_of(incident: IncidentView, now: float) -> Timeline:
+    """The suspects' rows are always there. Of the others, the earliest are."""
+    leading = incident.suspects[:1] if not incident.unsure else ()
+    suspected = {each.name for each in incident.suspects}
+    groups = _grouped(incident.events, suspected)
+    kept = set(sorted(groups, key=suspected.isdisjoint)[:MAX_ROWS])
+    last = incident.resolved_at.timestamp() if incident.resolved_at else now
+    axis = _axis([*incident.events, *incident.changes], last if incident.firing else None)
+    rows = [
+        TimelineRow(
+            list(things),
+            events,
+            list(Counter(each.event for each in events).items()),
+            max((each.severity for each in events), key=SEVERITIES.index),
+            marks_of(events, axis, last),
+            any(each.name in things for each in leading),
+        )
+        for things, events in groups.items()
+        if things in kept
+    ]
+    return Timeline(rows, axis, len(incident.events) - sum(len(row.events) for row in rows))
 
 
-def tell(incident: IncidentView, pending: Iterable[WarningView], now: float, most_steps: int) -> Story:
-    steps = _started(incident, most_steps)
-    shown = [each for step in steps.values() for each in step.occurrences]
-    expected = _expected(steps, pending, most_steps) if incident.state == "open" else []
-    for step in (*steps.values(), *expected):
-        if step.parent:
-            step.parent.effects.append(step)
-    times = [moment.timestamp() for each in shown for moment in (each.time, each.end) if moment]
-    if incident.state == "open":
-        times += [
-            now,
-            *((step.warning.likely_at or step.warning.by).timestamp() for step in expected if step.warning),
-        ]
-    span = max(max(times) - min(times), _SHORTEST_SPAN_S)
-    axis = TimeAxis(min(times) - 0.03 * span, min(times) + 1.08 * span)
-    roots = [step for step in steps.values() if step.parent is None]
-    return Story(incident, list(_depth_first(roots)), axis, incident.event_count - len(shown))
+def marks_of(events: list[EventView], axis: TimeAxis, now: float) -> list[Mark]:
+    """One for each percent of the axis at which an event fired, with the longest span among those."""
+    marks: dict[int, Mark] = {}
+    for event in events:
+        end = event.end.timestamp() if event.end else now if event.active else event.time.timestamp()
+        mark = Mark(*map(axis.x, (event.onset.timestamp(), event.time.timestamp(), end)), event.severity)
+        known = marks.setdefault(round(mark.fired), mark)
+        marks[round(mark.fired)] = Mark(
+            min(known.onset, mark.onset),
+            known.fired,
+            max(known.end, mark.end),
+            max(known.severity, mark.severity, key=SEVERITIES.index),
+        )
+    return list(marks.values())
 
 
-def _started(incident: IncidentView, most_steps: int) -> dict[Item, Step]:
-    reasons = {(_item(each.event), each.event.time): each for each in incident.evidence}
-    steps = {_item(incident.cause): Step(_item(incident.cause))}
-    for event in incident.events:
-        item = _item(event)
-        if item not in steps and len(steps) < most_steps:
-            steps[item] = Step(item, evidence=reasons.get((item, event.time)))
-        if item in steps:
-            steps[item].occurrences.append(event)
-    for step in steps.values():
-        step.occurrences = step.occurrences or [incident.cause]
-        parent = _last_cause(steps, step.evidence.after if step.evidence else [])
-        if step not in _lineage(parent):  # Rules may form a cycle, and a story may not.
-            step.parent = parent
-    return steps
+def _grouped(events: list[EventView], suspected: Collection[str]) -> dict[tuple[str, ...], list[EventView]]:
+    """Each event is under its service, unless it has none or its host is a suspect."""
+    names = [each.host if each.host in suspected else things_of(each)[-1] for each in events]
+    kinds: defaultdict[str, set[str]] = defaultdict(set)
+    for name, event in zip(names, events, strict=True):
+        kinds[name].add(event.event)
+    alike: defaultdict[frozenset[str], list[str]] = defaultdict(list)
+    for name in kinds:
+        if name not in suspected:
+            alike[frozenset(kinds[name])].append(name)
+    folded = {name: same for same in alike.values() if len(same) >= LEAST_FOLDED for name in same}
+    by_first: defaultdict[str, list[EventView]] = defaultdict(list)
+    for name, event in zip(names, events, strict=True):
+        by_first[folded.get(name, [name])[0]].append(event)
+    return {tuple(folded.get(name, [name])): own for name, own in by_first.items()}
 
 
-def _expected(steps: dict[Item, Step], pending: Iterable[WarningView], most: int) -> list[Step]:
-    started = {(step.item, each.time) for step in steps.values() for each in step.occurrences}
-    own = [each for each in pending if any((_item(cause), cause.time) in started for cause in each.because)]
-    return [Step(each.expected, warning=each, parent=_last_cause(steps, each.because)) for each in own[:most]]
-
-
-def _last_cause(steps: dict[Item, Step], causes: list[Occurrence]) -> Step | None:
-    known = [cause for cause in causes if _item(cause) in steps]
-    return steps[_item(max(known, key=lambda cause: cause.time))] if known else None
-
-
-def _lineage(step: Step | None) -> Iterator[Step]:
-    while step:
-        yield step
-        step = step.parent
-
-
-def _depth_first(roots: list[Step]) -> Iterator[Step]:
-    stack = roots[::-1]
-    while stack:
-        yield (step := stack.pop())
-        stack += reversed(step.effects)
-
-
-def _item(event: Occurrence) -> Item:
-    return Item(host=event.host, event=event.event)
+def _axis(events: list[EventView], until: float | None) -> TimeAxis:
+    """It follows what still fires only so far that the onsets keep a third of it."""
+    first = min(each.onset for each in events).timestamp()
+    fired = max(each.time for each in events).timestamp()
+    ended = until or max(each.end or each.time for each in events).timestamp()
+    span = max(fired - first, _SHORTEST_SPAN_S)
+    span = min(max(ended - first, span), 3 * span)
+    return TimeAxis(first - 0.03 * span, first + 1.05 * span)

@@ -1,38 +1,43 @@
-from knockon.core.alerts import Evidence, Incident, Prediction
-from knockon.core.events import Event, Item
-from knockon.server.access import Caller
-from knockon.server.web.api.alert_views import incident_view, warning_view
-from knockon.server.web.dashboard.timeline import tell
+from types import SimpleNamespace
 
-ANYONE = Caller("ana", "viewer")
-DISK, DB, CACHE, WEB = (Event(time, "h", name) for time, name in enumerate(("disk", "db", "cache", "web")))
-
-
-def told(events, links, warnings=(), most_steps=10):
-    evidence = [Evidence(effect, (cause,), "rule", 0.9) for cause, effect in links]
-    incident = incident_view(Incident(events[0], events, "warning", 99, evidence=evidence), ANYONE, None)
-    return tell(incident, [warning_view(each, ANYONE) for each in warnings], 10, most_steps)
+from knockon.core.alerts import Suspect
+from knockon.core.events import Event
+from knockon.server.web.api.alert_views import by_onset
+from knockon.server.web.api.views import event_view
+from knockon.server.web.dashboard.timeline import MAX_ROWS, timeline_of
 
 
-def outline(story):
-    return ["-" * step.depth + step.item.event for step in story.steps]
+def timeline(events, suspect):
+    incident = SimpleNamespace(
+        events=[event_view(each) for each in by_onset(events)],
+        suspects=[Suspect(suspect, {}, 0.8, ())],
+        changes=[],
+        unsure=False,
+        firing=0,
+        resolved_at=None,
+    )
+    return timeline_of(incident, now=10_000)
 
 
-def expecting(name, because):
-    return Prediction(because.time, Item(host="h", event=name), 0.8, 50, 600, (because,), "rule", "warning")
+def outline(found):
+    return [(row.things[0], len(row.things), len(row.events)) for row in found.rows]
 
 
-def test_each_event_stands_under_its_cause_and_so_does_what_is_expected():
-    warnings = [expecting("queue", DB), expecting("of another incident", Event(-500, "h", "db"))]
-    story = told([DISK, DB, CACHE, WEB], [(DISK, DB), (DISK, CACHE), (DB, WEB)], warnings)
-    assert outline(story) == ["disk", "-db", "--web", "--queue", "-cache"]
-    assert story.axis.since < 0 and story.axis.until > 50
+def test_rows_follow_onsets_and_a_services_pods_share_one():
+    pods = [Event(100 + n, f"cart-{n}", "Slow", labels={"service": "cart"}) for n in range(3)]
+    found = timeline([*pods, Event(900, "pg-1", "DiskFull", onset=0)], "pg-1")
+    assert outline(found) == [("pg-1", 1, 1), ("cart", 1, 3)]
+    assert [row.is_suspect for row in found.rows] == [True, False]
+    (mark,) = found.rows[0].marks
+    assert mark.onset < found.rows[1].marks[0].onset < mark.fired
 
 
-def test_repeats_share_a_row_and_what_does_not_fit_is_counted():
-    story = told([DISK, DB, CACHE, WEB, Event(5, "h", "disk")], [], most_steps=2)
-    assert ([len(step.occurrences) for step in story.steps], story.more_events) == ([2, 1], 2)
+def test_5000_hosts_with_the_same_alert_are_one_row_beside_the_suspect():
+    found = timeline([Event(n / 10, f"web{n}", "Down") for n in range(5000)], "web7")
+    assert outline(found) == [("web0", 4999, 4999), ("web7", 1, 1)]
+    assert len(found.rows[0].marks) <= 101
 
 
-def test_rules_that_form_a_cycle_lose_no_event():
-    assert sorted(outline(told([DISK, DB, WEB], [(DB, WEB), (WEB, DB)]))) == ["-db", "disk", "web"]
+def test_unlike_things_past_the_last_row_are_counted_and_the_suspect_stays():
+    found = timeline([Event(n, f"web{n}", f"Kind{n}") for n in range(100)], "web99")
+    assert (len(found.rows), found.rows[-1].things, found.left_out) == (MAX_ROWS, ["web99"], 100 - MAX_ROWS)

@@ -5,33 +5,32 @@ import time
 
 from aiohttp import web
 
-from knockon.server.web.api import alerts, hosts, silences
-from knockon.server.web.api.alerts import AlertQuery
-from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging, page
+from knockon.core.errors import InputError
+from knockon.server.web.api import alerts, hosts
+from knockon.server.web.api.alerts import AlertQuery, SubjectQuery
+from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
 from knockon.server.web.dashboard.rendering import Context, PageRoute, Visit
-from knockon.server.web.dashboard.timeline import most_pressing, tell
+from knockon.server.web.dashboard.timeline import timeline_of
 
-MAX_INCIDENTS_RANKED = 300  # the gravest and newest; History lists the rest
-_STEPS_ON_A_PAGE = 300
-_OPEN = AlertQuery(state="open", limit=MAX_PAGE_ITEMS)
-_ALL = Paging(limit=MAX_PAGE_ITEMS)
+_LISTS = {
+    "incidents": alerts.list_incidents,
+    "warnings": alerts.list_warnings,
+    "absences": alerts.list_absences,
+}
+_FEW_OPEN = AlertQuery(state="open", limit=6)
+_RECENTLY_RESOLVED = AlertQuery(state="resolved", since="30d", order="resolved", limit=5)
 
 
 async def now(visit: Visit) -> Context:
     query = visit.query(Paging, limit=20)
-    incidents = await visit.ask(
-        alerts.list_incidents, query=AlertQuery(state="open", limit=MAX_INCIDENTS_RANKED)
-    )
-    warnings = await visit.ask(alerts.list_warnings, query=_OPEN)
-    stories = await asyncio.to_thread(most_pressing, incidents.items, warnings.items, time.time())
+    still_open = AlertQuery(state="open", limit=query.limit, offset=query.offset)
     return {
         "query": query,
-        "stories": page(stories, query),
-        "warnings": warnings,
-        "absences": await visit.ask(alerts.list_absences, query=AlertQuery(state="open", limit=6)),
-        "resolved": await visit.ask(alerts.list_incidents, query=AlertQuery(state="resolved", limit=5)),
-        "silences": await visit.ask(silences.list_silences, query=silences.SilenceQuery()),
-        "sites": await visit.ask(hosts.list_sites, query=_ALL),
+        "incidents": await visit.ask(alerts.list_incidents, query=still_open),
+        "warnings": await visit.ask(alerts.list_warnings, query=_FEW_OPEN),
+        "absences": await visit.ask(alerts.list_absences, query=_FEW_OPEN),
+        "resolved": await visit.ask(alerts.list_incidents, query=_RECENTLY_RESOLVED),
+        "sites": await visit.ask(hosts.list_sites, query=Paging(limit=MAX_PAGE_ITEMS)),
     }
 
 
@@ -39,22 +38,28 @@ async def incident(visit: Visit) -> Context:
     found = await visit.ask(alerts.get_incident, id=visit.path["id"])
     if found.id != visit.path["id"]:
         raise web.HTTPSeeOther(f"/incidents/{found.id}")  # It was merged into that one.
-    warnings = await visit.ask(alerts.list_warnings, query=_OPEN)
+    query, others = visit.query(SubjectQuery, limit=20), []
+    if found.state == "open" and visit.caller.may("operator"):
+        others = (await visit.ask(alerts.list_incidents, query=AlertQuery(state="open", limit=30))).items
     return {
         "incident": found,
-        "story": tell(found, warnings.items, time.time(), _STEPS_ON_A_PAGE),
-        "silences": await visit.ask(silences.list_silences, query=silences.SilenceQuery()),
+        "timeline": await asyncio.to_thread(timeline_of, found, time.time()),
+        "query": query,
+        "events": await visit.ask(alerts.list_incident_events, id=found.id, query=query),
+        "evidence": {each.event.id: each for each in found.evidence},
+        "others": [each for each in others if each.id != found.id and not each.partial],
     }
 
 
 async def history(visit: Visit) -> Context:
-    kind, query = visit.path["kind"], visit.query(AlertQuery, limit=50)
-    lists = {
-        "incidents": alerts.list_incidents,
-        "warnings": alerts.list_warnings,
-        "absences": alerts.list_absences,
-    }
-    return {"kind": kind, "query": query, "alerts": await visit.ask(lists[kind], query=query)}
+    kind = visit.path["kind"]
+    try:
+        query = visit.query(AlertQuery, limit=50)
+        listed = await visit.ask(_LISTS[kind], query=query)
+    except InputError as error:  # such as a matcher that is half typed
+        return {"kind": kind, "mistake": str(error)}
+    times = await visit.ask(alerts.get_response_times, query=query) if kind == "incidents" else None
+    return {"kind": kind, "mistake": None, "query": query, "alerts": listed, "times": times}
 
 
 PAGES = [

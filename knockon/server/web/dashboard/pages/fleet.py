@@ -4,15 +4,17 @@ import asyncio
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import structs
 
+from knockon.core.errors import NotFound
 from knockon.core.globs import matches_any
 from knockon.core.thresholds import Threshold
 from knockon.server.web.api import alerts, hosts, rules, stored
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
-from knockon.server.web.api.views import Occurrence
+from knockon.server.web.api.views import EventView, not_found
 from knockon.server.web.dashboard.charts import TimeAxis, ValueAxis, compact, line_paths
 from knockon.server.web.dashboard.rendering import Context, PageRoute, Visit
 
@@ -21,14 +23,14 @@ _POINTS = 180
 _EVENTS_DRAWN = 300
 
 
-class Chart(NamedTuple):
+class AttributeChart(NamedTuple):
     attribute: str
     axis: ValueAxis
     line: str
     area: str
     peaks: str
     levels: list[tuple[float, Threshold]]
-    episodes: list[tuple[Occurrence, float]]  # that its thresholds raised, each with its end
+    episodes: list[tuple[EventView, float]]  # that its thresholds raised, each with its end
     latest: float
     breached: Threshold | None
     readings: list[tuple[int, str]]
@@ -53,28 +55,33 @@ async def fleet(visit: Visit) -> Context:
 
 
 async def host(visit: Visit) -> Context:
-    found = await visit.ask(hosts.get_host, name=visit.path["name"])
-    period = visit.query(stored.SampleQuery, points=_POINTS)
-    wanted = stored.EventQuery(host=found.name, since=period.since, until=period.until, limit=_EVENTS_DRAWN)
-    samples, events = await asyncio.gather(
-        visit.ask(stored.host_samples, name=found.name, query=period),
-        visit.ask(stored.list_events, query=wanted),
-    )
-    axis = TimeAxis(samples.since.timestamp(), samples.until.timestamp())
+    """Also of a host that is retired or was never listed, and of one whose alerts are seen only by label."""
+    name, period = visit.path["name"], visit.query(stored.SampleQuery, points=_POINTS)
+    if not (visit.caller.sees(name) or visit.caller.selectors):
+        raise not_found("host", name)
+    wanted = stored.EventQuery(host=name, since=period.since, until=period.until, limit=_EVENTS_DRAWN)
+    context: Context = {
+        "name": name,
+        "host": None,
+        "axis": TimeAxis(*period.span()),
+        "events": await visit.ask(stored.list_events, query=wanted),
+        "incidents": await visit.ask(alerts.list_incidents, query=alerts.AlertQuery(host=name, limit=5)),
+        "rules": await visit.ask(rules.list_rules, query=rules.RuleQuery(host=name, limit=10)),
+    }
+    if not visit.caller.sees(name):
+        return context
+    with suppress(NotFound):
+        context["host"] = await visit.ask(hosts.get_host, name=name)
+    thresholds = context["host"].thresholds if context["host"] else []
+    samples = await visit.ask(stored.host_samples, name=name, query=period)
     text = visit.request.query.get("q", "").strip().casefold()
-    names = [name for name in samples.attributes if text in name.casefold()]
-    names.sort(key=lambda name: (not _watching(found.thresholds, name), name))
-    charts = (_chart(name, samples, axis, found.thresholds, events.items) for name in names[:MAX_CHARTS])
-    return {
-        "host": found,
-        "axis": axis,
+    names = [each for each in samples.attributes if text in each.casefold()]
+    names.sort(key=lambda each: (not _watching(thresholds, each), each))
+    axis, events = context["axis"], context["events"].items
+    charts = (_chart(each, samples, axis, thresholds, events) for each in names[:MAX_CHARTS])
+    return context | {
         "charts": await asyncio.to_thread(lambda: [chart for chart in charts if chart]),
         "more_charts": max(0, len(names) - MAX_CHARTS),
-        "events": events,
-        "incidents": await visit.ask(
-            alerts.list_incidents, query=alerts.AlertQuery(host=found.name, limit=5)
-        ),
-        "rules": await visit.ask(rules.list_rules, query=rules.RuleQuery(host=found.name, limit=10)),
     }
 
 
@@ -87,8 +94,8 @@ def _chart(
     samples: stored.Samples,
     time: TimeAxis,
     thresholds: list[Threshold],
-    events: list[Occurrence],
-) -> Chart | None:
+    events: list[EventView],
+) -> AttributeChart | None:
     series, times = samples.attributes[attribute], [moment.timestamp() for moment in samples.times]
     means, peaks = (
         [
@@ -106,7 +113,7 @@ def _chart(
     line, area = line_paths(means, time, axis)
     latest = means[-1][1]
     breached = [each for each in watching if each.is_breached(latest) and each.severity != "info"]
-    return Chart(
+    return AttributeChart(
         attribute,
         axis,
         line,
@@ -123,8 +130,8 @@ def _chart(
 
 
 def _episodes(
-    threshold: Threshold, attribute: str, events: list[Occurrence], latest: tuple[float, float]
-) -> Iterator[tuple[Occurrence, float]]:
+    threshold: Threshold, attribute: str, events: list[EventView], latest: tuple[float, float]
+) -> Iterator[tuple[EventView, float]]:
     """The newest event still goes on if it has no end and the latest value has not recovered."""
     name, (now, value) = threshold.event_for(attribute), latest
     for place, event in enumerate(each for each in events if each.event == name):

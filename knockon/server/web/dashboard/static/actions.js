@@ -5,6 +5,9 @@
 //   data-then="/jobs/{id}"    goes there afterwards, filled from the answer; otherwise the page refreshes
 //   data-done="Saved"         says so afterwards
 //   data-reveal="secret"      shows that part of the answer, once
+//   data-preview="POST x"     as a form is filled in, shows what that route understood of it
+//   data-careful              asks first if the call would replace something
+// A menu marked data-names chooses what the field after it is called, such as "above" or "below".
 // A form with a file sends the file as the body, and its other fields in the query string.
 "use strict";
 
@@ -20,36 +23,7 @@ async function callApi(method, path, body) {
   }).catch(() => Promise.reject(new Error("the server cannot be reached")));
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({ detail: `${response.status} ${response.statusText}` }));
-  throw new Error(problem.detail.replace(/^the body: /, ""));
-}
-
-const splitList = (text) => text.split(/[,\n]/).map((part) => part.trim()).filter(Boolean);
-const FIELD_READERS = {
-  text: (field) => (field.type === "password" ? field.value : field.value.trim()),
-  number: (field) => field.valueAsNumber,
-  percent: (field) => field.valueAsNumber / 100,
-  list: (field) => splitList(field.value),
-  pairs: (field) => Object.fromEntries(field.value.split("\n").filter((line) => line.trim()).map(splitPair)),
-  json: (field) => JSON.parse(field.value),
-};
-
-function splitPair(line) {
-  const [name, ...rest] = line.split("=");
-  return [name.trim(), rest.join("=").trim()];
-}
-
-function readFields(form, body) {
-  for (const field of form.querySelectorAll("[name]:enabled")) {
-    const unchecked = ["checkbox", "radio"].includes(field.type) && !field.checked;
-    if (unchecked || !field.value.trim() || field.type === "file") continue;
-    const value = FIELD_READERS[field.dataset.type ?? (field.type === "number" ? "number" : "text")](field);
-    const keys = field.name.split(".");
-    const last = keys.pop();
-    const nest = (parent, key, place) => (parent[key] ??= /^\d+$/.test(keys[place + 1] ?? last) ? [] : {});
-    const parent = keys.reduce(nest, body);
-    parent[last] = field.type === "checkbox" ? [...(parent[last] ?? []), value] : value;
-  }
-  return body;
+  throw new Error(problem.detail);
 }
 
 // "{name}" takes that value out of `values` and into the path.
@@ -61,41 +35,64 @@ function fillPath(path, values) {
   });
 }
 
-function send(element) {
-  const [method, pattern] = element.dataset.api.split(" ");
+function send(element, api, query = {}) {
+  const [method, pattern] = api.split(" ");
   const body = JSON.parse(element.dataset.body ?? "{}");
   if (element.localName === "form") readFields(element, body);
   const path = fillPath(pattern, body);
   const file = element.querySelector("input[type=file]:enabled")?.files[0];
-  if (!file) return callApi(method, path, Object.keys(body).length ? body : undefined);
-  const fileName = element.dataset.fileName ? { [element.dataset.fileName]: file.name } : {};
-  return callApi(method, `${path}?${new URLSearchParams({ ...body, ...fileName })}`, file);
+  if (file) Object.assign(query, body, element.dataset.fileName && { [element.dataset.fileName]: file.name });
+  const search = Object.keys(query).length ? `?${new URLSearchParams(query)}` : "";
+  return callApi(method, path + search, file ?? (Object.keys(body).length ? body : undefined));
+}
+
+// The answer, or nothing if the person would rather keep what it would replace.
+async function sendCarefully(element) {
+  try {
+    return await send(element, element.dataset.api, { replace: false });
+  } catch (error) {
+    if (!error.message.startsWith("this would replace")) throw error;
+    if (confirm(`${asSentence(error.message)}. Go on?`)) return send(element, element.dataset.api);
+  }
 }
 
 async function act(element) {
-  const { confirm: question, then, done, reveal } = element.dataset;
+  const { api, confirm: question, then, done, reveal, careful } = element.dataset;
   if (element.ariaBusy || (question && !confirm(question))) return;
-  const complaint = element.querySelector("[role=alert]");
-  complaint?.replaceChildren();
+  clearMistakes(element);
   element.ariaBusy = "true";
   try {
-    const response = await send(element);
+    const response = await (careful === undefined ? send(element, api) : sendCarefully(element));
+    if (!response) return;
     const answer = response.status === 204 ? {} : await response.json();
-    if (then) return location.assign(fillPath(then, answer));
+    // The fragment may hold a shared query, and must outlive logging in.
+    if (then) return location.assign(fillPath(then, answer) + (location.pathname === "/login" ? location.hash : ""));
     element.closest("dialog")?.close();
     element.reset?.();
     if (reveal) revealOnce(answer[reveal]);
     if (done) toast(done, "good");
     await refresh();
   } catch (error) {
-    if (complaint) complaint.textContent = asSentence(error.message);
-    else toast(asSentence(error.message), "critical");
+    if (element.localName === "form") showMistake(element, error.message);
+    else toast(inFormWords(element, error.message)[0], "critical");
   } finally {
     element.ariaBusy = null;
   }
 }
 
-const asSentence = (text) => text.replace(/^(the|this|there|an?|too|log|choose) /, (word) => word[0].toUpperCase() + word.slice(1));
+async function preview(form) {
+  const turn = (form.previews = (form.previews ?? 0) + 1);
+  const line = (className) => (textContent) => Object.assign(document.createElement("p"), { className, textContent });
+  let answer;
+  try {
+    answer = await (await send(form, form.dataset.preview)).json();
+  } catch (error) {
+    const [text, field] = inFormWords(form, error.message);
+    answer = { understood: [], doubts: [field ? `${titleOf(field)}: ${text}` : text] };
+  }
+  if (turn !== form.previews) return;
+  form.querySelector(".understood").replaceChildren(...answer.understood.map(line("")), ...answer.doubts.map(line("warning")));
+}
 
 function revealOnce(value) {
   const dialog = document.getElementById("reveal");
@@ -119,10 +116,14 @@ document.addEventListener("click", ({ target }) => {
   if (button?.matches("[data-close]")) button.closest("dialog").close();
 });
 
-// A menu marked data-names chooses what the field after it is called, such as "above" or "below".
 document.addEventListener("submit", (event) => {
   if (!event.target.dataset.api) return;
   event.preventDefault();
-  for (const menu of event.target.querySelectorAll("[data-names]")) menu.nextElementSibling.name = menu.value;
   act(event.target);
+});
+
+document.addEventListener("input", ({ target: { form } }) => {
+  if (!form?.dataset.preview) return;
+  clearTimeout(form.pending);
+  form.pending = setTimeout(preview, 250, form);
 });

@@ -37,8 +37,8 @@ async function drawChart({ data, layout }) {
 function drawTable({ columns, rows, truncated, seconds, figure }) {
   const cell = (tag, value, place) =>
     Object.assign(document.createElement(tag), {
-      textContent: value === null ? "null" : typeof value === "object" ? JSON.stringify(value) : value,
-      className: value === null ? "muted" : rows.some((row) => typeof row[place] === "number") ? "amount" : "",
+      textContent: value === null ? "null" : typeof value === "object" ? asText(value) : value,
+      className: value === null ? "muted" : rows.some((row) => ["number", "bigint"].includes(typeof row[place])) ? "amount" : "",
     });
   table.replaceChildren();
   table.createTHead().insertRow().append(...columns.map((name, place) => cell("th", name, place)));
@@ -54,21 +54,29 @@ function drawTable({ columns, rows, truncated, seconds, figure }) {
 async function reporting(work) {
   complaint.textContent = "";
   editor.ariaBusy = "true";
-  await work().catch((error) => (complaint.textContent = asSentence(error.message)));
+  await work().catch((error) => (complaint.textContent = inFormWords(editor, error.message)[0]));
   editor.ariaBusy = null;
 }
+
+// A JavaScript number would round an integer above 2^53.
+function exactly(key, value, context) {
+  const isLarge = typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source);
+  return isLarge ? BigInt(context.source) : value;
+}
+const asText = (value) => JSON.stringify(value, (key, part) => (typeof part === "bigint" ? String(part) : part));
 
 async function runQuery() {
   const turn = ++latestQuery;
   const query = readFields(editor, {});
   history.replaceState(null, "", `#${new URLSearchParams(query)}`);
   document.getElementById("result").hidden = chart.hidden = true;
-  const answer = await (await callApi("POST", "query", query)).json();
+  const text = await (await callApi("POST", "query", query)).text();
+  const answer = JSON.parse(text, exactly);
   if (turn !== latestQuery) return;
   drawTable(answer);
   document.getElementById("result").hidden = false;
   if (answer.chart_problem) throw new Error(answer.chart_problem);
-  if (answer.figure) await drawChart(answer.figure);
+  if (answer.figure) await drawChart(JSON.parse(text).figure);
 }
 
 async function downloadCsv() {
@@ -105,4 +113,4 @@ document.querySelector("#save form").addEventListener("submit", ({ target }) => 
 });
 addEventListener("hashchange", openFromUrl);
 openFromUrl();
-listTables().catch((error) => (complaint.textContent = asSentence(error.message)));
+listTables().catch((error) => (complaint.textContent = inFormWords(editor, error.message)[0]));

@@ -3,7 +3,9 @@
 
 const REFRESH_MS = 2000;
 const PATIENCE_MS = 15000;
+const LONGEST_PAUSE_MS = 30000; // in a hidden tab, or while text is selected
 let latestRefresh = 0;
+let refreshedAt = Date.now();
 
 // Patching, unlike replacing, keeps the focus, the scroll position and whatever the reader has opened.
 function patch(shown, fresh) {
@@ -11,7 +13,7 @@ function patch(shown, fresh) {
     if (shown.data !== fresh.data) shown.data = fresh.data;
     return;
   }
-  if (shown.isEqualNode(fresh) || shown.matches("dialog[open]")) return;
+  if (shown.isEqualNode(fresh) || shown.matches("dialog[open], :focus:is(input, textarea)")) return;
   for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === "open" || value === shown.getAttribute(name)) continue;
@@ -22,7 +24,7 @@ function patch(shown, fresh) {
 }
 
 // What has a key never turns into something else, so a button cannot change its meaning under a finger.
-const keyOf = (node) => node?.id || node?.dataset?.api;
+const keyOf = (node) => node?.id || (node?.dataset?.api && `${node.dataset.api} ${node.dataset.body}`);
 
 function patchChildren(parent, children) {
   const wanted = new Set(children.map(keyOf));
@@ -50,17 +52,29 @@ function removeAndStep(node) {
   return following;
 }
 
+// Local times, and each cell's column title, which a phone shows in place of the table's head.
+function dress(page) {
+  showLocalTimes(page);
+  for (const table of page.querySelectorAll("table.records")) {
+    const titles = [...table.tHead.rows[0].cells].map((cell) => (cell.firstElementChild ? "" : cell.textContent));
+    for (const cell of table.querySelectorAll("td")) {
+      if (titles[cell.cellIndex] && cell.textContent.trim()) cell.dataset.title = titles[cell.cellIndex];
+    }
+  }
+}
+
 async function refresh() {
   const turn = ++latestRefresh;
+  refreshedAt = Date.now();
   const stale = document.getElementById("stale");
   try {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
     if (response.redirected) return location.assign(response.url);
-    if (response.status >= 500) throw new Error(response.statusText);
-    if (!response.ok && !document.getElementById("problem")) return location.reload();
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    if ([403, 404].includes(response.status) && page.getElementById("problem")) return location.reload();
     if (turn !== latestRefresh) return;
-    showLocalTimes(page);
+    if (!page.getElementById("stale")) throw new Error("a proxy's page, not knockon's");
+    dress(page);
     for (const part of document.querySelectorAll("[data-live]")) {
       const fresh = page.getElementById(part.id);
       if (fresh) patch(part, fresh);
@@ -71,6 +85,7 @@ async function refresh() {
     stale.hidden = true;
   } catch {
     stale.hidden = false; // An old picture must never pass for a quiet night.
+    document.title = document.title.replace(/^(Not updating: )?/, "Not updating: ");
     showLocalTimes(stale);
   }
 }
@@ -78,7 +93,7 @@ async function refresh() {
 async function keepCurrent() {
   const started = performance.now();
   const selecting = document.hasFocus() && !getSelection().isCollapsed;
-  if (!document.hidden && !selecting) await refresh();
+  if (!(document.hidden || selecting) || Date.now() - refreshedAt > LONGEST_PAUSE_MS) await refresh();
   setTimeout(keepCurrent, Math.max(REFRESH_MS, 4 * (performance.now() - started)));
 }
 
@@ -98,7 +113,7 @@ document.addEventListener("keydown", (event) => {
   search.focus();
 });
 
-showLocalTimes(document);
+dress(document);
 if (document.getElementById("stale")) {
   setTimeout(keepCurrent, REFRESH_MS);
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
