@@ -127,7 +127,7 @@ class MqttClient:
         self._failure = "the connection was lost"
         client.on_connect = self._on_connect
         client.on_subscribe = lambda *_: self._answered.set()
-        client.on_message = lambda _, __, message: self._messages.put_nowait((message.topic, message.payload))
+        client.on_message = lambda _, __, each: self._messages.put_nowait((each.topic, bytes(each.payload)))
         client.on_socket_close = lambda *_: self._stop_watching()
         self._loop.add_reader(self._descriptor, self._read)
 
