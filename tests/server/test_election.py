@@ -164,9 +164,9 @@ async def test_a_pause_and_a_kill_lose_nothing_and_repeat_no_page_even_if_the_di
             return api, daemon
 
         (a, first), (b, second) = await start("a", "ok"), await start("b", "standby")
-        await b.post("events", [event("db1", "down", ago=7200, lasting=True)])
+        await b.post("events", [event("db1", "down", lasting=True, labels={"cluster": "1"})])
         await eventually(lambda: received)
-        await a.post("events", [event("mail1", "full", ago=3600, lasting=True)])
+        await a.post("events", [event("mail1", "full", lasting=True, labels={"cluster": "2"})])
 
         first.process.send_signal(signal.SIGSTOP)
         await b.refused(503, "GET", "incidents")  # It waited for the paused server until that was replaced.
@@ -174,7 +174,7 @@ async def test_a_pause_and_a_kill_lose_nothing_and_repeat_no_page_even_if_the_di
         first.process.send_signal(signal.SIGCONT)
         await becomes(a, "standby")
 
-        await a.post("events", [event("vpn1", "flaps", lasting=True)])
+        await a.post("events", [event("vpn1", "flaps", lasting=True, labels={"cluster": "3"})])
         second.kill()
         shutil.rmtree(tmp_path / "b")
         await becomes(a, "ok")
