@@ -116,7 +116,7 @@ async def catch_up(node: Node, events: pa.Table, rules: RuleSet) -> None:
     recent = iter_events(between(events, time.time() - SCORED_PAST_S, time.time()))
     for number in range(SILENT_HOSTS):  # Five at one site would be blamed on the site, in one absence.
         site = SITES[number % len(SITES)]
-        node.scorer.fleet.heartbeat(f"lost{number}", site, time.time() - SCORED_PAST_S, 15)
+        node.scorer.liveness.heartbeat(f"lost{number}", site, time.time() - SCORED_PAST_S, 15)
     for second, batch in groupby(recent, lambda event: int(event.time) + 1):
         node.pipeline.publish(node.scorer.score(list(batch), second))
         node.pipeline.publish(node.scorer.tick(second))

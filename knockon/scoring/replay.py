@@ -1,32 +1,37 @@
 """What live scoring would have said about a history."""
 
+import math
 import statistics
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import groupby
 from operator import attrgetter
 
 import msgspec
 from msgspec import Struct
 
-from knockon.core.alerts import Absence, Alert, Incident, Prediction
-from knockon.core.events import Event, Item
+from knockon.core.alerts import Absence, Alert, Incident, KnownCause, Prediction
+from knockon.core.events import Event, Item, Labels
 from knockon.core.rules import RuleSet
+from knockon.core.things import Topology
 from knockon.core.times import format_duration
+from knockon.scoring.known_causes import PendingCauses
 from knockon.scoring.scorer import LiveScorer
+from knockon.scoring.settings import LiveSettings
 from knockon.scoring.update import Update
 
 _BATCH_EVENTS = 2000
 _LAST_TIME = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
 
 _time = attrgetter("time")
+_onset = attrgetter("began", "time")
 _moment = datetime.fromtimestamp
 
 
 class Summary:
-    """How the rules did. A warning that was still pending when the history ended has no outcome."""
+    """How the replay went. A warning that was still pending when the history ended has no outcome."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
@@ -43,33 +48,60 @@ class Summary:
         incidents = f"incidents  {counts['incidents']:,}"
         if counts["incidents"]:
             incidents += f"; {counts['grouped'] / counts['incidents']:.2f} alerts per incident"
-        return f"events     {counts['events']:,}\n{warnings}\n{incidents}\nabsences   {counts['absences']:,}"
+        lines = [f"events     {counts['events']:,}", warnings, incidents, f"pages      {counts['pages']:,}"]
+        lines.append(f"absences   {counts['absences']:,}")
+        if known := counts["causes"]:
+            first, three = counts["first"] / known, counts["among three"] / known
+            lines.append(f"causes     {known:,}; {first:.0%} were the first suspect, {three:.0%} among three")
+        return "\n".join(lines)
 
 
-def replay(events: Iterable[Event], rules: RuleSet, summary: Summary) -> Iterator[list[Alert]]:
+def replay(
+    events: Iterable[Event],
+    rules: RuleSet | None,
+    summary: Summary,
+    topology: Topology | None = None,
+    causes: Iterable[KnownCause] = (),
+    settings: LiveSettings | None = None,
+) -> Iterator[list[Alert]]:
     """Yield warnings and absences as they are raised, and incidents as they close, a batch at a time.
 
-    `events` are in time order, each with its end if it had one.
+    `events` are in time order, each with its end if it had one. Each of `causes` is confirmed, as a person
+    would, once both its period and its incident are over.
     """
-    scorer, remaining = LiveScorer(rules=rules), iter(events)
-    while batch := list(islice(remaining, _BATCH_EVENTS)):
-        yield _told(scorer.replay(batch), summary)
+    scorer, pending = LiveScorer(settings, rules, topology), PendingCauses(causes)
+    for batch in _batches(events, pending):
+        update = scorer.replay(batch)
+        pending.learn(update, scorer, batch[-1].time)
+        yield _told(update, summary)
     last = Update()
-    for incident in scorer.incidents:
-        scorer.incidents.resolve(incident, incident.open_until, last)
-    summary.counts["events"] = scorer.counts["events"]
+    scorer.incidents.finish(last)
+    pending.learn(last, scorer, math.inf)
+    summary.counts.update(pending.counts, events=scorer.counts["events"])
     yield _told(last, summary)
+
+
+def _batches(events: Iterable[Event], pending: PendingCauses) -> Iterator[list[Event]]:
+    """Events of one moment stay together. Batches are short while a cause waits to be learned."""
+    batch: list[Event] = []
+    for time, moment in groupby(events, _time):
+        batch += moment
+        if len(batch) >= _BATCH_EVENTS or time > pending.due:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
 
 
 def _told(update: Update, summary: Summary) -> list[Alert]:
     told: list[Alert] = [alert for alert in update.raised if not isinstance(alert, Incident)]
     absences = sum(isinstance(alert, Absence) for alert in told)
-    counts = {"warnings": len(told) - absences, "absences": absences, "grouped": 0, "missed": 0}
+    counts = {"warnings": len(told) - absences, "absences": absences, "grouped": 0, "missed": 0, "pages": 0}
     for alert in update.resolved:
         if isinstance(alert, Incident):
-            if alert.merged_into is None:
-                told.append(alert)
-                counts["grouped"] += len(alert.events)
+            told.append(alert)
+            counts["grouped"] += len(alert.events)
+            counts["pages"] += alert.pages
         elif isinstance(alert, Prediction) and alert.resolved_at is not None:
             summary.stated += alert.probability
             if alert.outcome == "came_true":
@@ -83,8 +115,17 @@ def _told(update: Update, summary: Summary) -> list[Alert]:
 
 class _Start(Struct, gc=False):
     time: datetime
+    onset: datetime
     host: str
     event: str
+    labels: Labels
+
+
+class _SuspectLine(Struct, gc=False):
+    name: str
+    labels: Labels
+    probability: float
+    why: tuple[str, ...]
 
 
 class _WarningLine(Struct, tag_field="kind", tag="warning", gc=False):
@@ -97,7 +138,13 @@ class _WarningLine(Struct, tag_field="kind", tag="warning", gc=False):
 
 class _IncidentLine(Struct, tag_field="kind", tag="incident", gc=False):
     time: datetime
+    title: str
+    severity: str
+    pages: int
+    flapping: bool
     cause: Item
+    suspects: list[_SuspectLine]
+    changes: list[_Start]
     events: list[_Start]
 
 
@@ -114,13 +161,33 @@ def json_lines(alerts: Iterable[Alert]) -> bytes:
 def _line(alert: Alert) -> _WarningLine | _IncidentLine | _AbsenceLine:
     if isinstance(alert, Incident):
         events = alert.events
-        starts = _starts(events if len(events) == 1 else sorted(events, key=_time))
-        return _IncidentLine(starts[0].time, Item(host=alert.cause.host, event=alert.cause.event), starts)
+        starts = _starts(events if len(events) == 1 else sorted(events, key=_onset))
+        cause = Item(host=alert.cause.host, event=alert.cause.event, labels=alert.cause.labels)
+        suspects = [
+            _SuspectLine(each.name, each.labels, each.probability, each.why) for each in alert.suspects
+        ]
+        changes = _starts(alert.changes)
+        return _IncidentLine(
+            starts[0].onset,
+            alert.title,
+            alert.severity,
+            alert.pages,
+            alert.flapping,
+            cause,
+            suspects,
+            changes,
+            starts,
+        )
     if isinstance(alert, Absence):
         return _AbsenceLine(_moment(alert.time, UTC), alert.expected, _starts(alert.because))
     because, by = _starts(alert.because), _moment(min(alert.by, _LAST_TIME), UTC)
-    return _WarningLine(because[-1].time, alert.expected, round(alert.probability, 3), by, because)
+    return _WarningLine(_moment(alert.time, UTC), alert.expected, round(alert.probability, 3), by, because)
 
 
 def _starts(events: Iterable[Event]) -> list[_Start]:
-    return [_Start(_moment(event.time, UTC), event.host, event.event) for event in events]
+    starts = []
+    for event in events:
+        time = _moment(event.time, UTC)
+        onset = time if event.onset is None else _moment(event.onset, UTC)
+        starts.append(_Start(time, onset, event.host, event.event, event.labels))
+    return starts

@@ -1,4 +1,4 @@
-"""Things to look at again later."""
+"""A queue of deadlines, in the order in which they fall due."""
 
 from collections.abc import Iterator
 from heapq import heappop, heappush
@@ -9,7 +9,7 @@ T = TypeVar("T")
 STEP_S = 5.0
 
 
-class Agenda(Generic[T]):
+class Timers(Generic[T]):
     """Entries in steps of a few seconds, so that the heap is paid for once a step and not once an event.
 
     Nothing is ever cancelled: whoever takes an entry checks that it still matters.

@@ -95,7 +95,7 @@ class Fleet:
     def hear_status(self, site: SiteRecord, status: Status, now: float) -> None:
         site.seen, site.status = now, structs.replace(status, hosts=[])
         behind = status.listening_since is None or not status.caught_up
-        self._scorer.fleet.site_heard(site.name, now, behind=behind)
+        self._scorer.liveness.site_heard(site.name, now, behind=behind)
         for report in status.hosts:
             seen = now - max(status.time - report.seen, 0)
             if host := self._host(report.host, seen):
@@ -149,7 +149,7 @@ class Fleet:
 
     def retire_site(self, name: str) -> None:
         del self.sites[name]
-        self._scorer.fleet.forget_site(name)
+        self._scorer.liveness.forget_site(name)
 
     def _host(self, name: str, heard: float) -> HostRecord | None:
         if (
@@ -169,9 +169,9 @@ class Fleet:
         if report.seen != agent.sent:
             agent.sent, agent.seen = report.seen, seen
             if heartbeat.stopping:
-                self._scorer.fleet.goodbye(host.name)
+                self._scorer.liveness.goodbye(host.name)
             else:
-                self._scorer.fleet.heartbeat(host.name, site.name, seen, heartbeat.interval_s)
+                self._scorer.liveness.heartbeat(host.name, site.name, seen, heartbeat.interval_s)
         agent.interval_s, agent.stopped = heartbeat.interval_s, heartbeat.stopping
         agent.clock_offset_s, agent.clock_is_off = report.clock_offset_s, report.clock_is_off
         agent.requests, agent.recalled = heartbeat.requests, heartbeat.recalled

@@ -1,4 +1,4 @@
-"""A CSV file of neighbouring hosts."""
+"""A CSV file of neighbouring hosts, or of what depends on what."""
 
 import re
 from pathlib import Path
@@ -6,25 +6,29 @@ from pathlib import Path
 import pyarrow as pa
 
 from knockon.core.errors import InputError
+from knockon.core.things import Topology
 from knockon.sources.cells import as_names
 from knockon.sources.columns import plain
 from knockon.sources.files import open_rows
 
 _HEADING = re.compile(
     r"(?:host|node|device|instance|server|neighbou?r|peer|source|src|target|dst|dest|destination|from|to"
-    r"|parent|child|upstream|downstream)+(?:id|name)?"
+    r"|parent|child|service|upstream|downstream)+(?:id|name)?"
 )
 
 
-def read_topology(path: str | Path) -> list[tuple[str, str]]:
-    """The pairs in the first two columns. A first row that isn't plainly a header counts as a pair."""
+def read_topology(path: str | Path) -> Topology:
+    """The pairs in the first two columns. A first row that isn't plainly a header counts as a pair.
+
+    It is directed if the second column is headed `depends_on`.
+    """
     rows = open_rows(path)
     names = rows.schema.names[:2]
     if len(names) < 2:
         raise InputError(f"{path}: a topology has two columns, a host and its neighbour")
     table = pa.concat_tables(list(rows.batches(names)) or [rows.schema.empty_table().select(names)])
-    pairs = []
-    if rows.is_delimited and not all(_HEADING.fullmatch(plain(name)) for name in names):
+    pairs, directed = [], plain(names[1]) == plain("depends_on")
+    if rows.is_delimited and not directed and not all(_HEADING.fullmatch(plain(name)) for name in names):
         pairs.append((names[0], names[1]))
     columns = (as_names(column.combine_chunks()).to_pylist() for column in table.columns)
     for row, (host, neighbour) in enumerate(zip(*columns, strict=True)):
@@ -32,4 +36,4 @@ def read_topology(path: str | Path) -> list[tuple[str, str]]:
             pairs.append((host, neighbour))
         elif host or neighbour:
             raise InputError(f"{path}, {rows.locate(row)}: {host or neighbour!r} has no neighbour")
-    return pairs
+    return Topology(pairs, directed)

@@ -50,9 +50,9 @@ class Story:
         while self.second < second:
             self.second = min(self.second + 5, second)
             for site, behind in self.sites.items():
-                self.scorer.fleet.site_heard(site, self.now, behind)
+                self.scorer.liveness.site_heard(site, self.now, behind)
             for host, site in self.beating.items():
-                self.scorer.fleet.heartbeat(host, site, self.now, 10)
+                self.scorer.liveness.heartbeat(host, site, self.now, 10)
             self.note(self.scorer.tick(self.now))
         return self
 

@@ -106,7 +106,7 @@ def test_a_host_whose_heartbeats_stop_is_one_absence_and_its_jobs_are_none():
 def test_a_clean_shutdown_and_a_retired_host_are_no_absence():
     story = fleet(schedules=[HOURLY]).at(100, "db1 disk_full", lasting=True)
     del story.beating["db1"], story.beating["web1"]
-    story.scorer.fleet.goodbye("web1")
+    story.scorer.liveness.goodbye("web1")
     story.note(story.scorer.retire("db1", story.now))
     assert not story.until(9000).absences
     assert not story.scorer.open_alerts()

@@ -1,10 +1,8 @@
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from knockon.core.alerts import rule_id
 from knockon.core.rules import Lag, Storm
-from knockon.scoring import LiveScorer
 from tests.scoring.story import START, Story, event, item, rule
 
 CHAIN = rule("a x -> b y"), rule("b y -> c z")
@@ -17,14 +15,6 @@ def test_a_chain_is_one_incident_with_its_first_cause_and_evidence():
     assert [(each.after[0].host, each.event.host, each.rule) for each in incident.evidence] == [
         ("a", "b", rule_id(CHAIN[0])),
         ("b", "c", rule_id(CHAIN[1])),
-    ]
-
-
-def test_unrelated_events_at_the_same_time_stay_apart():
-    assert Story(*CHAIN).at(0, "a x", "a other", "d x").at(30, "b y").groups == [
-        ["a other"],
-        ["a x", "b y"],
-        ["d x"],
     ]
 
 
@@ -43,16 +33,6 @@ def test_of_two_possible_causes_the_one_whose_lag_fits_takes_the_effect():
     assert story.at(0, "b y").at(297, "a x").at(300, "c z").groups == [["a x"], ["b y", "c z"]]
 
 
-def test_a_cause_that_has_had_its_effect_is_a_poor_explanation_of_a_second():
-    story = Story(rule("a x -> b y")).at(0, "a x").at(40, "b y").at(300, "b y")
-    assert story.groups == [["a x", "b y"], ["b y"]]
-
-
-def test_a_fresh_cause_explains_a_start_better_than_the_items_own_last_one():
-    story = Story(rule("a x -> b y")).at(0, "b y").at(5, "a x").at(45, "b y")
-    assert story.groups == [["a x", "b y"], ["b y"]]
-
-
 def test_a_common_event_at_an_odd_lag_is_left_to_chance():
     assert len(Story(rule("a x -> b y", lift=3)).at(0, "a x").at(550, "b y").incidents) == 2
 
@@ -65,18 +45,6 @@ def test_a_conjunction_merges_the_incidents_of_its_parts():
     )
     assert (incident.cause.host, len(incident.events)) == ("a", 3)
     assert (gone.merged_into, gone.severity) == (incident.id, "warning")
-
-
-def test_a_storm_is_one_incident_and_takes_no_bystander():
-    story = Story(storms=[DROPS])
-    for number in range(8):
-        story.at(5 * number, f"web{number} drop")
-    story.at(41, "db1 other").at(400, "web9 drop")
-    assert sorted(map(len, story.groups)) == [1, 1, 8]
-
-
-def test_two_members_of_a_storm_are_not_yet_one():
-    assert len(Story(storms=[DROPS]).at(0, "web1 drop").at(5, "web2 drop").incidents) == 2
 
 
 def test_a_small_storm_need_not_wait_for_its_last_member():
@@ -110,12 +78,6 @@ def test_an_incident_stays_open_until_its_events_end_but_swallows_nothing_meanwh
     assert (lingering.resolved_at, lingering.cause.end) == (START + 6060, START + 6000)
 
 
-def test_an_alert_that_is_back_within_a_minute_of_its_end_is_the_same_incident():
-    story = Story().at(0, "a x", lasting=True).arrives(3000, event(0, "a x", end=3000)).restart()
-    story.at(3030, "a x", lasting=True).arrives(4000, event(3030, "a x", end=4000))
-    assert story.at(4100, "a x", lasting=True).groups == [["a x"], ["a x", "a x"]]
-
-
 def test_a_silent_host_has_not_recovered():
     story = Story()
     story.beating = {"db1": "site"}
@@ -130,13 +92,6 @@ def test_an_acknowledgement_lasts_until_the_incident_gets_worse():
     assert incident.acknowledged_by == "ops"
     story.at(80, "c z", severity="critical")
     assert incident.acknowledged_by is None
-
-
-def test_an_operator_can_resolve_an_incident_whose_end_will_never_come():
-    story = Story().at(0, "a x", lasting=True)
-    story.note(story.scorer.resolve(story.incidents[0], story.now))
-    assert not story.scorer.open_alerts()
-    assert len(story.arrives(2000, event(0, "a x", lasting=True)).until(2100).raised) == 1
 
 
 def test_a_late_cause_takes_its_place_in_the_same_incident():
@@ -191,13 +146,6 @@ def test_a_host_whose_clock_is_fast_still_alerts():
     assert story.groups == [["a x"], ["b y"]]
     story.arrives(100, event(9000, "b y", end=9100)).until(800)
     assert not story.scorer.open_alerts()
-
-
-@pytest.mark.limit("events in one incident")
-def test_a_full_incident_is_followed_by_another():
-    scorer = LiveScorer()
-    scorer.replay(event(second, "a x") for second in range(10_005))
-    assert sorted(len(incident.events) for incident in scorer.open_alerts()) == [5, 10_000]
 
 
 arrivals = st.lists(

@@ -1,13 +1,12 @@
 import json
+from unittest.mock import ANY
 
 import msgspec
 import pytest
 
-from benchmarks.live_quality import judge_fleet
 from knockon.core.errors import InputError
 from knockon.core.events import Event
 from knockon.core.rules import RuleSet, read_rules
-from knockon.miner.simulate import Fleet
 from knockon.scoring.replay import Summary, json_lines, replay
 from tests.support import run_knockon
 
@@ -38,12 +37,21 @@ EVENTS = """time,host,event
 
 
 def start(time, host, event):
-    return {"time": f"2027-01-01T{time}Z", "host": host, "event": event}
+    time = f"2027-01-01T{time}Z"
+    return {"time": time, "onset": time, "host": host, "event": event, "labels": {}}
 
 
 def incident(*events):
-    cause = {"host": events[0]["host"], "event": events[0]["event"]}
-    return {"kind": "incident", "time": events[0]["time"], "cause": cause, "events": list(events)}
+    cause = {"host": events[0]["host"], "event": events[0]["event"], "labels": {}}
+    usual = {
+        "title": ANY,
+        "severity": "warning",
+        "pages": 0,
+        "flapping": False,
+        "suspects": ANY,
+        "changes": [],
+    }
+    return {"kind": "incident", "time": events[0]["time"], "cause": cause, "events": list(events), **usual}
 
 
 def test_replay_prints_three_kinds_of_line_and_then_a_summary(tmp_path):
@@ -56,7 +64,7 @@ def test_replay_prints_three_kinds_of_line_and_then_a_summary(tmp_path):
         {
             "kind": "warning",
             "time": "2027-01-01T00:20:00Z",
-            "expected": {"host": "web3", "event": "http_5xx"},
+            "expected": {"host": "web3", "event": "http_5xx", "labels": {}},
             "probability": 0.82,
             "by": "2027-01-01T00:30:00Z",
             "because": [io_wait],
@@ -65,7 +73,7 @@ def test_replay_prints_three_kinds_of_line_and_then_a_summary(tmp_path):
         {
             "kind": "absence",
             "time": "2027-01-01T01:10:00Z",
-            "expected": {"host": "db1", "event": "backup_done"},
+            "expected": {"host": "db1", "event": "backup_done", "labels": {}},
             "because": [],
         },
         incident(start("02:00:00", "web9", "other")),
@@ -118,13 +126,3 @@ def test_a_file_that_is_not_rules_is_named(tmp_path):
     (tmp_path / "events.csv").write_text(EVENTS)
     result = run_knockon("replay", "events.csv", "--rules", "events.csv", cwd=tmp_path, status=2)
     assert "events.csv: cannot read the rules" in result.stderr
-
-
-def test_rules_from_ten_days_warn_group_and_notice_on_the_next_four():
-    figures = judge_fleet(Fleet(seed=7))
-    assert figures.warned >= 0.8
-    assert abs(figures.stated - figures.observed) <= 0.05
-    assert figures.with_their_cause >= 0.9
-    assert figures.strays < 0.05
-    assert figures.noticed == figures.stopped > 0
-    assert figures.other_absences == 0

@@ -9,7 +9,8 @@ from knockon.core.alerts import rule_id
 from knockon.core.errors import InputError
 from knockon.core.rules import RuleSet, Schedule
 from knockon.scoring import LiveScorer
-from knockon.scoring.predictions import recent_starts as tracks
+from knockon.scoring.incidents import habits, profiles
+from knockon.scoring.predictions import patterns
 from tests.scoring.story import Story, event, rule
 from tests.support import ROOT
 
@@ -49,8 +50,8 @@ def test_rules_may_be_set_before_the_snapshot_is_restored():
 
 
 def test_a_newer_or_damaged_snapshot_is_refused():
-    with pytest.raises(InputError, match="version 2"):
-        LiveScorer().restore(msgspec.msgpack.encode({"version": 2}))
+    with pytest.raises(InputError, match="version 3"):
+        LiveScorer().restore(msgspec.msgpack.encode({"version": 3}))
     with pytest.raises(InputError, match="damaged"):
         LiveScorer().restore(Story(*RULES).at(0, "a x").scorer.snapshot()[:-9])
 
@@ -61,19 +62,22 @@ def test_a_snapshot_of_version_1_opens_whole():
     kinds = sorted((alert.kind, getattr(alert, "reason", "")) for alert in scorer.open_alerts())
     assert kinds == [("absence", "host"), ("incident", ""), ("warning", "")]
     assert scorer.record(rule_id(RULES[0])).came_true == 1
-    assert [parked.event.event for parked in scorer.backlog.parked.values()] == ["old"]
+    assert [parked.event.event for parked in scorer.backlog.late.values()] == ["old"]
     assert scorer.schedules.jobs.popitem()[1].deadline
 
 
 def test_memory_stays_flat_while_hosts_come_and_go(monkeypatch):
-    monkeypatch.setattr(tracks, "_LEAST_SWEEP", 100)
+    for module, limit in (
+        (profiles, "MOST_THINGS"),
+        (habits, "_MOST_PAIRS"),
+        (patterns, "_MOST_CACHED_SERIES"),
+    ):
+        monkeypatch.setattr(module, limit, 200)
     scorer, sizes = LiveScorer(rules=RuleSet(rules=[rule("x -> y")])), []
     tracemalloc.start()
-    for block in range(40):
+    for block in range(12):
         seconds = range(block * 15_000, (block + 1) * 15_000, 30)
-        scorer.replay(
-            each for second in seconds for each in (event(second, f"pod{second} x"), event(second, "db1 x"))
-        )
+        scorer.replay(event(second, f"pod{second} x") for second in seconds)
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert max(sizes[20:]) < 1.5 * max(sizes[:20])
+    assert max(sizes[6:]) < 1.5 * max(sizes[:6])

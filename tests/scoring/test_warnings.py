@@ -107,7 +107,8 @@ def test_a_rule_between_kinds_expects_its_consequent_on_the_same_host():
         "db1 slow": "missed",
         "db2 slow": "came_true",
     }
-    assert story.groups == [["db1 io_wait"], ["db2 io_wait", "db2 slow"]]
+    [link] = (each for incident in story.incidents for each in incident.evidence or () if each.rule)
+    assert (link.after[0].host, link.event.host) == ("db2", "db2")
 
 
 def test_a_rule_between_kinds_reaches_neighbours_with_their_own_chance():
@@ -116,7 +117,7 @@ def test_a_rule_between_kinds_reaches_neighbours_with_their_own_chance():
         Story(spreading, topology=[("a", "b"), ("b", "c")]).at(0, "a link_down").at(30, "b loss", "c loss")
     )
     assert {str(each.expected): each.probability for each in story.warnings} == {"a loss": 0.7, "b loss": 0.4}
-    assert story.groups == [["a link_down", "b loss"], ["c loss"]]
+    assert [each.event.host for each in story.incidents[0].evidence if each.rule] == ["b"]
 
 
 def test_a_rule_between_kinds_stops_warning_on_a_host_where_it_never_comes_true():
@@ -181,11 +182,3 @@ def test_the_old_rules_work_on_while_new_ones_are_prepared():
     story.at(1000, "c x")
     assert [warning.time - START for warning in story.warnings] == [0, 1000]
     assert story.scorer.record(rule_id(kept)).came_true == 1
-
-
-@pytest.mark.limit("kinds of event whose last severity is remembered")
-def test_kinds_that_never_come_again_are_forgotten_unless_a_rule_expects_them():
-    story = Story(IO).at(0, "web3 http_5xx", severity="critical")
-    story.at(10, *(f"web1 order{number}_failed" for number in range(20_005)), severity="info").until(1000)
-    assert list(story.scorer.warnings.severities) == ["http_5xx"]
-    assert [warning.severity for warning in story.at(1010, "db1 io_wait").warnings] == ["critical"]

@@ -51,7 +51,7 @@ def mine(
         raise InputError("--top must be 1 or more")
     if topology is not None and by != "event":
         raise InputError("--topology needs --by event; without it, every pair of hosts is tried")
-    neighbours = read_topology(topology) if isinstance(topology, str | Path) else list(topology or ())
+    neighbours = list(read_topology(topology) if isinstance(topology, str | Path) else topology or ())
     held = what_is_held(source, parameters, options)
     if held and recall:
         recall()

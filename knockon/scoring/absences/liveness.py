@@ -1,12 +1,12 @@
-"""Who can be heard. An outage is blamed on the nearest thing that explains it, and only on that."""
+"""Which hosts and sites are alive. A silent site raises one absence, and its hosts raise none."""
 
 import math
 from collections import defaultdict
+from datetime import UTC, datetime
 
 from msgspec import Struct
 
 from knockon.core.events import Item
-from knockon.core.times import format_duration
 from knockon.scoring.absences.open import Absences
 from knockon.scoring.settings import LiveSettings
 from knockon.scoring.update import Update
@@ -14,6 +14,7 @@ from knockon.scoring.update import Update
 _STALL_S = 15  # with no tick for this long, the super node itself was down or stuck
 _CHECK_EVERY_S = 5
 _MISSED_HEARTBEATS = 3
+_MOST_RETIRED = 100_000
 _LEAST_MASS_SILENCE = 5  # hosts; if they are also most of a site, its broker or network is the likely fault
 
 
@@ -30,15 +31,16 @@ class Site(Struct, gc=False):
     behind: bool = False
 
 
-class FleetState(Struct):
+class LivenessState(Struct):
     hosts: dict[str, Host] = {}
     sites: dict[str, Site] = {}
     last_tick: float | None = None
+    retired: dict[str, None] = {}  # the latest hosts to be retired, until they are heard again
 
 
-class Fleet:
+class Liveness:
     def __init__(self, settings: LiveSettings, absences: Absences) -> None:
-        self.state = FleetState()
+        self.state = LivenessState()
         self._settings = settings
         self._absences = absences
         self._listening_since = -math.inf
@@ -47,6 +49,17 @@ class Fleet:
     def heartbeat(self, host: str, site: str, now: float, interval_s: float = 0) -> None:
         """`now` is when it arrived, so the host's own clock does not matter."""
         self.state.hosts[host] = Host(site, now, interval_s)
+        self.state.retired.pop(host, None)
+
+    def retire(self, host: str) -> None:
+        """Nothing is predicted or missed of the host until it sends a heartbeat or an event again."""
+        self.state.hosts.pop(host, None)
+        self.state.retired[host] = None
+        if len(self.state.retired) > _MOST_RETIRED:
+            del self.state.retired[next(iter(self.state.retired))]
+
+    def is_retired(self, host: str | None) -> bool:
+        return host in self.state.retired
 
     def goodbye(self, host: str) -> None:
         """The host was shut down cleanly: nothing is expected of it until its next heartbeat."""
@@ -134,11 +147,15 @@ class Fleet:
             return
         self._absences.came(admin_node, now, update)
         for host_name in silent:
-            summary = f"{host_name} has sent no heartbeat for {format_duration(now - hosts[host_name].heard)}"
+            summary = f"{host_name} has sent no heartbeat since {_clock_time(hosts[host_name].heard)}"
             self._absences.raise_once(_beat(host_name), "host", summary, now, update)
 
     def _patience(self, host: Host) -> float:
         return max(self._settings.silent_after, _MISSED_HEARTBEATS * host.interval_s)
+
+
+def _clock_time(time: float) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _beat(host: str) -> Item:

@@ -4,13 +4,13 @@ from collections import defaultdict
 
 from msgspec import Struct
 
-from knockon.core.events import Item
+from knockon.core.events import Event, Item
 from knockon.core.rules import RuleSet
 from knockon.core.times import format_duration
-from knockon.scoring.absences.liveness import Fleet
+from knockon.scoring.absences.liveness import Liveness
 from knockon.scoring.absences.open import Absences
 from knockon.scoring.absences.timetables import Timetable
-from knockon.scoring.timers import Agenda
+from knockon.scoring.timers import Timers
 from knockon.scoring.update import Update
 
 _MOST_ABSENCES = 3  # with only stray runs between them; after that, the job has left its schedule
@@ -24,18 +24,20 @@ class Job(Struct, gc=False):
 
 
 class Schedules:
-    def __init__(self, grace_s: float, fleet: Fleet, absences: Absences) -> None:
+    def __init__(self, grace_s: float, liveness: Liveness, absences: Absences) -> None:
         self.jobs: dict[Item, Job] = {}
         self.by_kind: dict[str, dict[str | None, tuple[Job, list[Timetable]]]] = {}  # then by host
         self._grace_s = float(grace_s)
-        self._fleet = fleet
+        self._liveness = liveness
         self._absences = absences
-        self._agenda: Agenda[Job] = Agenda()
+        self._deadlines: Timers[Job] = Timers()
         self._unseen: list[tuple[Job, list[Timetable]]] = []
 
     def replace(self, rules: RuleSet) -> None:
         timetables = defaultdict(list)
         for schedule in rules.schedules:
+            if not self._absences.can_be_missed(schedule.event, schedule.severity):
+                continue
             timetables[Item(host=schedule.host, event=schedule.event)].append(
                 Timetable(schedule, rules.history)
             )
@@ -54,9 +56,9 @@ class Schedules:
             if job.item.host == host:
                 job.deadline, job.absences = None, _MOST_ABSENCES
 
-    def came(self, host: str, event: str, time: float, update: Update) -> None:
-        by_host = self.by_kind.get(event, {})
-        if scheduled := by_host.get(host) or by_host.get(None):
+    def observe(self, event: Event, update: Update) -> None:
+        by_host, time = self.by_kind.get(event.event, {}), event.time
+        if scheduled := by_host.get(event.host) or by_host.get(None):
             job, timetables = scheduled
             if job.last is None or time > job.last:
                 if job.deadline is None or job.absences:
@@ -69,7 +71,7 @@ class Schedules:
             if job == Job(job.item):  # One that had already stopped when watching began is missed as well.
                 running = (each for each in timetables if now >= each.running_from)
                 self._expect(job, min((each.deadline_after(now) for each in running), default=None))
-        for job in self._agenda.take_due(now):
+        for job in self._deadlines.take_due(now):
             if job.deadline is not None and now >= job.deadline + self._grace_s:
                 self._miss(job, job.deadline, now, update)
 
@@ -77,8 +79,8 @@ class Schedules:
         current, timetables = self.by_kind.get(job.item.event, {}).get(job.item.host, (None, []))
         if current is not job:
             return  # Its schedule is no longer among the rules.
-        if not self._fleet.hears(job.item.host, now):
-            self._agenda.add(now, job)
+        if not self._liveness.hears(job.item.host, now):
+            self._deadlines.add(now, job)
             return
         period = format_duration(min(each.period_s for each in timetables))
         summary = f"{job.item} did not come; it is due every {period}"
@@ -100,4 +102,4 @@ class Schedules:
     def _expect(self, job: Job, deadline: float | None) -> None:
         job.deadline = deadline
         if deadline is not None:
-            self._agenda.add(deadline + self._grace_s, job)
+            self._deadlines.add(deadline + self._grace_s, job)

@@ -1,158 +1,312 @@
-"""Incidents: they open, grow, merge and resolve."""
+"""Incidents open, grow, merge, split, resolve and close.
 
-from collections.abc import Iterator
+One that has resolved may still reopen, if an alert of it flaps. Once it can no longer, it is closed.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from knockon.core.alerts import Evidence, Incident
+from knockon.core.alerts import Evidence, Incident, stable_id
 from knockon.core.events import SEVERITIES, Event
-from knockon.scoring.incidents.seen import Seen
-from knockon.scoring.predictions.recent_starts import Tracks
-from knockon.scoring.timers import Agenda
-from knockon.scoring.update import Update
+from knockon.scoring.incidents.changes import RecentChanges, add_changes, changed_by, may_cause
+from knockon.scoring.incidents.grouping import estates
+from knockon.scoring.incidents.grouping.repeats import STEADY_S
+from knockon.scoring.incidents.groups import MOST_HOSTS_COUNTED, Estates, Group, Member, Profile
+from knockon.scoring.incidents.habits import Habits
+from knockon.scoring.incidents.profiles import Profiles
+from knockon.scoring.predictions.links import RuleLink
+from knockon.scoring.timers import Timers
 
-MAX_INCIDENT_EVENTS = 10_000
+MAX_INCIDENT_EVENTS = 100_000
 """A full incident takes no more; what would have joined it opens the next."""
 
-HOLD_DOWN_S = 60
-"""An event that starts again this soon after its end has not recovered, and stays in its incident."""
+HOLD_DOWN_S = 60.0
+"""An incident resolves this long after its last alert ends, unless it is flapping."""
 
-Occurrence = tuple[float, str, str]
+GROUP_WAIT_S = 30.0
+"""How long a default receiver waits before it pages."""
 
 _RANK = {severity: rank for rank, severity in enumerate(SEVERITIES)}
 
 
-def occurrence(event: Event) -> Occurrence:
-    """What a start shares with its end, and with any copy of it."""
-    return event.time, event.host, event.event
-
-
-def is_shown(incident: Incident) -> bool:
-    """An `info` event on its own is no incident; it is only kept in case it turns out to be a cause."""
-    return incident.severity != "info" or incident.evidence is not None
-
-
 class Incidents:
-    def __init__(self, tracks: Tracks) -> None:
-        self.active: dict[Occurrence, Seen] = {}
-        self._tracks = tracks
-        self._agenda: Agenda[Incident] = Agenda()
+    def __init__(self, profiles: Profiles, habits: Habits) -> None:
+        self.profiles, self.changes = profiles, RecentChanges()
+        self.groups: dict[Group, None] = {}  # all that are not closed
+        self.members: dict[tuple[float, int], Member] = {}  # of those, by time and the series' fingerprint
+        self.latest: dict[int, Member] = {}  # of each series
+        self.touched: dict[Group, None] = {}  # since they were last published
+        self.window_s = 0.0
+        self._habits = habits
+        self._timers: Timers[Group] = Timers()
 
-    def __iter__(self) -> Iterator[Incident]:
+    def __iter__(self) -> Iterator[Group]:
         """The open ones, shown or not."""
-        waiting = (*self._agenda, *(seen.incident for seen in self.active.values()))
-        return iter({id(each): each for each in waiting if each.resolved_at is None}.values())
+        return (group for group in self.groups if group.incident.resolved_at is None)
 
-    def find(self, event: Event) -> Seen | None:
-        """The start of this occurrence, if it is recent or active."""
-        return self.active.get(occurrence(event)) or self._tracks.of(event.host, event.event).at(event.time)
+    def find(self, event: Event) -> Member | None:
+        return self.members.get((event.time, hash(event.series)))
 
-    def open(self, event: Event, until: float, update: Update) -> Seen:
-        incident = Incident(event, [event], event.severity, until)
-        seen = Seen(event.time, event, incident)
+    def group_of(self, incident: Incident) -> Group | None:
+        member = self.find(incident.events[0])
+        return member.group if member and member.group.incident.id == incident.id else None
+
+    def open(self, event: Event, fingerprint: int, until: float, now: float) -> Member:
+        """Give a start an incident of its own. Call `watch` once it has had its chance to merge."""
+        incident = Incident(event, [event], event.severity, until, began=event.began)
         if event.lasting and event.end is None:
             incident.active = 1
-            self.active[occurrence(event)] = seen
-        else:
-            self._agenda.add(until, incident)
-        if event.severity != "info":
-            update.raised.append(incident)
-        return seen
+        profile = self.profiles.of(event, fingerprint)
+        group = self._new_group(incident, profile, now)
+        if event.severity == "critical":
+            incident.pages, group.page_at = 1, now + GROUP_WAIT_S
+        if self.changes.all:
+            needs = [
+                each for name in profile.names for each in self.profiles.topology.depends_on.get(name, ())
+            ]
+            add_changes(incident, self.changes.before(event, (*profile.names, *needs)))
+        return self._enrol(event, profile, group)
 
-    def join(
-        self, event: Event, until: float, related: list[Seen], evidence: list[Evidence], update: Update
-    ) -> Seen:
-        """Put the event in one incident with the related starts, and with all that is in theirs."""
-        incident = related[0].incident if len(related) == 1 else self._unite(related, update)
-        if (
-            incident is None
-            or incident.resolved_at is not None
-            or len(incident.events) >= MAX_INCIDENT_EVENTS
-        ):
-            return self.open(event, until, update)
-        seen = Seen(event.time, event, incident)
-        incident.events.append(event)
-        if until > incident.open_until:
-            incident.open_until = until
-        if event.lasting and event.end is None:
-            incident.active += 1
-            self.active[occurrence(event)] = seen
-        cause = incident.cause
-        if event.time < cause.time or (event.time == cause.time and _explains(event, cause, evidence)):
-            incident.cause = event
-        if evidence:
-            incident.evidence = incident.evidence or []
-            incident.evidence += evidence
-        if event.severity != incident.severity and _RANK[event.severity] > _RANK[incident.severity]:
-            # Whoever acknowledged it had not seen this.
-            incident.severity, incident.acknowledged_by = event.severity, None
-        if is_shown(incident):
-            update.changed.append(incident)
-        return seen
+    def adopt(self, incident: Incident, now: float) -> Group:
+        """Keep track of an incident that was put together elsewhere: by a split, or before a restart."""
+        profiles = [self.profiles.of(event, hash(event.series)) for event in incident.events]
+        group = self._new_group(incident, profiles[0], now)
+        for event, profile in zip(incident.events, profiles, strict=True):
+            member = self._enrol(event, profile, group)
+            self._widen(group, (event.host,), profile.estates, profile.subject)
+            group.company = max(group.company, self._habits.company(profile.subject, event.event))
+            if (latest := self.latest.get(profile.fingerprint)) is None or member.onset >= latest.onset:
+                self.latest[profile.fingerprint] = member
+        for each in incident.evidence or ():
+            if each.rule and (effect := self.find(each.event)):
+                effect.explained = True
+        self.watch(group)
+        return group
 
-    def end(self, seen: Seen, end: float, now: float, update: Update) -> None:
-        incident, start = seen.incident, seen.event
-        was_active = self.active.pop(occurrence(start), None) is not None
-        if incident.resolved_at is not None or start.end is not None:
-            return
-        seen.event = incident.events[incident.events.index(start)] = replace(start, end=end)
-        if incident.cause == start:
-            incident.cause = seen.event
-        incident.active -= was_active
-        incident.open_until = max(incident.open_until, min(end, now) + HOLD_DOWN_S)
-        self.watch(incident)
-        if is_shown(incident):
-            update.changed.append(incident)
+    def watch(self, group: Group) -> None:
+        """See that it resolves in time."""
+        if not group.incident.active:
+            self._timers.add(group.incident.open_until, group)
 
-    def watch(self, incident: Incident) -> None:
-        if not incident.active:
-            self._agenda.add(incident.open_until, incident)
+    def can_merge(self, one: Group, other: Group) -> bool:
+        return one is not other and len(one.members) + len(other.members) <= MAX_INCIDENT_EVENTS
 
-    def resolve(self, incident: Incident, now: float, update: Update) -> None:
-        if incident.active:
-            for event in incident.events:
-                self.active.pop(occurrence(event), None)
-        incident.resolved_at = now
-        if is_shown(incident):
-            update.resolved.append(incident)
+    def merge(self, one: Group, other: Group, now: float) -> Group:
+        """The one that people are likelier to have heard of goes on."""
+        if _standing(one, now) > _standing(other, now):
+            return self.merge_into(one, other, now)
+        return self.merge_into(other, one, now)
 
-    def advance(self, now: float, update: Update) -> None:
-        for incident in self._agenda.take_due(now):
-            if incident.resolved_at is None and not incident.active:
-                if incident.open_until < now:
-                    self.resolve(incident, incident.open_until, update)
-                else:
-                    self._agenda.add(incident.open_until, incident)
-
-    def _unite(self, related: list[Seen], update: Update) -> Incident | None:
-        united = None
-        for seen in related:
-            incident = seen.incident
-            room = MAX_INCIDENT_EVENTS - (len(united.events) if united else 0)
-            if incident is not united and incident.resolved_at is None and len(incident.events) < room:
-                united = incident if united is None else self._merge(united, incident, update)
-        return united
-
-    def _merge(self, one: Incident, other: Incident, update: Update) -> Incident:
-        """The more severe goes on, since that is the one that people have been told of."""
-        cause = one.cause if one.cause.time <= other.cause.time else other.cause
-        kept, gone = sorted((one, other), key=lambda each: (-_RANK[each.severity], -len(each.events)))
-        gone.merged_into, gone.resolved_at = kept.id, max(event.time for event in gone.events)
-        if is_shown(gone):
-            update.resolved.append(gone)
-        kept.cause = cause
-        kept.events += gone.events
-        kept.open_until = max(kept.open_until, gone.open_until)
-        kept.active += gone.active
-        if gone.evidence:
+    def merge_into(self, group: Group, gone: Group, now: float) -> Group:
+        kept, merged = group.incident, gone.incident
+        for index, member in enumerate(gone.members, len(group.members)):
+            member.group, member.index = group, index
+        group.members += gone.members
+        kept.events += merged.events
+        kept.active += merged.active
+        kept.flapping |= merged.flapping
+        kept.open_until, kept.began = max(kept.open_until, merged.open_until), min(kept.time, merged.time)
+        if merged.evidence:
             kept.evidence = kept.evidence or []
-            kept.evidence += gone.evidence
-        for seen in filter(None, map(self.find, gone.events)):
-            seen.incident = kept
-        return kept
+            kept.evidence += merged.evidence
+        if merged.changes and add_changes(kept, merged.changes):
+            group.ranked = 0
+        if merged.notes:
+            kept.notes = tuple(sorted((*kept.notes, *merged.notes), key=lambda note: note.time))
+        if merged.confirmed and not kept.confirmed:
+            kept.confirmed, kept.confirmed_by, group.ranked = merged.confirmed, merged.confirmed_by, 0
+        self.cancel_page(gone, now)
+        kept.pages += merged.pages
+        if _RANK[merged.severity] > _RANK[kept.severity]:
+            # Whoever acknowledged it had not seen this.
+            kept.acknowledged_by = kept.acknowledged_at = None
+            kept.severity, group.ranked = merged.severity, 0
+            if kept.severity == "critical":
+                kept.pages, group.page_at = kept.pages + 1, now + GROUP_WAIT_S
+        group.company = max(group.company, gone.company)
+        self._widen(group, gone.hosts, gone.estates, gone.system)
+        merged.resolved_at, gone.members = now, []
+        if gone.announced:
+            merged.merged_into = kept.id
+            self.touched[gone] = None
+        del self.groups[gone]
+        self.touched[group] = None
+        return group
+
+    def split(self, group: Group, leaving: Collection[Member], now: float) -> tuple[Group, Group]:
+        """Returns what stays, under the same id, and the new incident."""
+        incident, members = group.incident, group.members
+        parts = (
+            [each for each in members if each not in leaving],
+            [each for each in members if each in leaving],
+        )
+        fresh_id = stable_id(incident.id, now, *parts[1][0].event.key[1].parts())
+        fresh = replace(incident, fixed_id=fresh_id, pages=0, reopened=0, acknowledged_by=None, notes=())
+        fresh.confirmed = fresh.confirmed_by = fresh.acknowledged_at = None
+        self._forget(group)
+        stays, leaves = (
+            self.adopt(_narrowed(each, [member.event for member in part]), now)
+            for each, part in zip((incident, fresh), parts, strict=True)
+        )
+        stays.announced, stays.page_at, stays.opened_at = group.announced, group.page_at, group.opened_at
+        if fresh.severity == "critical":
+            fresh.pages, leaves.page_at = 1, now + GROUP_WAIT_S
+        for old in members:  # Things still point at the old records.
+            old.group = leaves if old in leaving else stays
+        group.release()
+        return stays, leaves
+
+    def cancel_page(self, group: Group, now: float) -> None:
+        """If its page is still waiting, there will be none."""
+        if group.page_at is not None and group.page_at > now:
+            group.incident.pages -= 1
+            group.page_at = None
+
+    def take_repeat(self, old: Member, new: Member) -> bool:
+        """An alert is back. Returns whether its incident is open, having reopened it if the alert flaps."""
+        group, incident, end = old.group, old.group.incident, old.event.end
+        flaps = end is not None and old.event.time < end <= new.onset
+        if incident.resolved_at is not None:
+            if not flaps or group.dismissed or len(group.members) >= MAX_INCIDENT_EVENTS:
+                return False
+            incident.resolved_at = incident.acknowledged_by = incident.acknowledged_at = None
+            incident.reopened += 1
+            incident.pages += incident.severity == "critical"
+        if flaps:
+            incident.flapping = True
+            if new.event.end is not None:
+                incident.open_until = max(incident.open_until, _steady_at(new.event, new.event.end))
+        return True
+
+    def note_link(self, link: RuleLink) -> None:
+        """Record that a rule explains an event, if its causes ended up in the same incident."""
+        effect = self.find(link.effect)
+        if effect is None or (incident := effect.group.incident).resolved_at is not None:
+            return
+        changes = [cause for cause in link.causes if cause.severity == "change"]
+        causes = (self.find(cause) for cause in link.causes if cause.severity != "change")
+        if all(cause and cause.group is effect.group for cause in causes):
+            effect.explained = True
+            incident.evidence = incident.evidence or []
+            incident.evidence.append(Evidence(link.effect, link.causes, link.rule, link.confidence))
+            add_changes(incident, changes)
+            self.touched[effect.group] = None
+
+    def note_change(self, change: Event) -> None:
+        """A change may be reported after the alerts that it caused."""
+        for name in changed_by(change):
+            thing = self.profiles.things.get(("place", name))
+            for member in (each.member for each in thing.recent) if thing else ():
+                group = member.group
+                if group.incident.resolved_at is None and may_cause(change, member.event):
+                    add_changes(group.incident, [change])
+                    group.ranked, self.touched[group] = 0, None
+
+    def end(self, member: Member, end: float, now: float, expired: bool = False) -> None:
+        group, incident, start = member.group, member.group.incident, member.event
+        member.event = replace(start, end=end, expired=expired)
+        if incident.resolved_at is not None:
+            return
+        incident.events[member.index] = member.event
+        if incident.cause is start or incident.cause == start:
+            incident.cause = member.event
+        incident.active -= start.lasting
+        end = min(end, now)
+        until = _steady_at(start, end) if incident.flapping else end + HOLD_DOWN_S
+        incident.open_until = max(incident.open_until, until)
+        self.watch(group)
+        self.touched[group] = None
+
+    def resolve(self, group: Group, time: float, dismissed: bool = False) -> None:
+        """If it is `dismissed`, it does not reopen."""
+        group.incident.resolved_at, group.dismissed = time, dismissed
+        events = group.incident.events
+        holds_s = [each.time - each.began for each in events if dismissed or each.end is not None]
+        # An alert that is back within STEADY_S fires only after its hold. Late copies must be known, too.
+        group.closes_at = time + max(STEADY_S + max(holds_s), self.window_s) if holds_s else time
+        self.touched[group] = None
+        if holds_s:
+            self._timers.add(group.closes_at, group)
+
+    def advance(self, now: float) -> list[Group]:
+        """Resolve what is over. Returns the groups that are due to be closed."""
+        closing = {}
+        for group in self._timers.take_due(now):
+            incident = group.incident
+            if not group.members or (incident.active and incident.resolved_at is None):
+                continue
+            if incident.resolved_at is None:
+                if incident.open_until >= now:
+                    self._timers.add(incident.open_until, group)
+                    continue
+                self.resolve(group, incident.open_until)
+            if group.closes_at < now:
+                closing[group] = None
+        self.changes.forget(now)
+        return list(closing)
+
+    def resume(self, group: Group) -> None:
+        """See that one which resolved before a restart closes in time."""
+        self._timers.add(group.closes_at, group)
+
+    def close(self, group: Group) -> None:
+        self._forget(group)
+        group.release()
+
+    def _new_group(self, incident: Incident, profile: Profile, now: float) -> Group:
+        first = incident.events[0]
+        company = self._habits.company(profile.subject, first.event)
+        group = Group(incident, [], now, (first.host,), profile.estates, company, profile.subject)
+        self.groups[group] = self.touched[group] = None
+        return group
+
+    def _enrol(self, event: Event, profile: Profile, group: Group) -> Member:
+        member = Member(event, event.began, profile, group, len(group.members))
+        group.members.append(member)
+        self.members[event.time, profile.fingerprint] = member
+        return member
+
+    def _widen(self, group: Group, hosts: Iterable[str], more: Estates, system: str) -> None:
+        if len(group.hosts) < MOST_HOSTS_COUNTED:
+            group.hosts = tuple(dict.fromkeys((*group.hosts, *hosts)))[:MOST_HOSTS_COUNTED]
+        group.estates = estates.united(group.estates, more)
+        if self.profiles.systems.of(group.system) is None and self.profiles.systems.of(system):
+            group.system = system
+
+    def _forget(self, group: Group) -> None:
+        del self.groups[group]
+        for member in group.members:
+            fingerprint = member.profile.fingerprint
+            if self.members.get(key := (member.event.time, fingerprint)) is member:
+                del self.members[key]
+            if self.latest.get(fingerprint) is member:
+                del self.latest[fingerprint]
 
 
-def _explains(event: Event, effect: Event, evidence: list[Evidence]) -> bool:
-    """Whether rules lead from `event` to `effect`, and none leads to `event` itself."""
-    explained = [each.event for each in evidence if each.rule]
-    return effect in explained and event not in explained
+def _standing(group: Group, now: float) -> tuple[bool, bool, bool, int]:
+    known, critical = group.announced or group.opened_at < now, group.incident.severity == "critical"
+    paged = critical and (group.page_at is None or group.page_at <= now)
+    return paged, known and critical, known, len(group.members)
+
+
+def _steady_at(event: Event, end: float) -> float:
+    return end + STEADY_S + event.time - event.began
+
+
+def _narrowed(incident: Incident, events: list[Event]) -> Incident:
+    """Cut the incident down to these of its events."""
+    keys = {event.key for event in events}
+    incident.events, incident.cause = events, events[0]
+    incident.began = min(event.began for event in events)
+    incident.severity = max((event.severity for event in events), key=_RANK.__getitem__)
+    incident.active = sum(event.lasting and event.end is None for event in events)
+    incident.flapping &= len({event.series for event in events}) < len(events)
+    incident.evidence = [
+        each
+        for each in incident.evidence or ()
+        if all(event.key in keys or event.severity == "change" for event in (each.event, *each.after))
+    ]
+    names = {name for event in events for name in changed_by(event)}
+    incident.changes = tuple(change for change in incident.changes if changed_by(change) & names)
+    return incident

@@ -1,142 +1,251 @@
-"""Warnings: expecting a rule's consequent, and marking afterwards whether it came."""
+"""Applying rules to the stream: predict each consequent, and mark afterwards whether it came."""
+
+from bisect import bisect_left, insort
+from collections import deque
+from collections.abc import Iterable, Iterator
 
 from knockon.core.alerts import Absence, Outcome, Prediction
 from knockon.core.events import Event, Severity
-from knockon.scoring.absences.liveness import Fleet
+from knockon.scoring.absences.liveness import Liveness
 from knockon.scoring.absences.open import Absences
-from knockon.scoring.predictions.recent_starts import Expectation, Link, Track
+from knockon.scoring.predictions.links import RuleLink, antecedent, earlier_arrivals, likeliest_cause
+from knockon.scoring.predictions.patterns import Expectation, Pattern, Starts, Values, began
 from knockon.scoring.predictions.records import episodes_of
-from knockon.scoring.predictions.rulebook import Rulebook
+from knockon.scoring.predictions.rulebook import LiveRule, Rulebook
 from knockon.scoring.settings import LiveSettings
-from knockon.scoring.timers import Agenda
+from knockon.scoring.timers import Timers
 from knockon.scoring.update import Update
 
 CERTAIN_CONFIDENCE, CERTAIN_EPISODES = 0.99, 30
-"""A rule this sure, over this many episodes, raises an absence when its consequent does not follow."""
+"""A rule this sure, over this many episodes, may raise an absence when its consequent does not follow."""
 
-_MOST_KINDS = 20_000  # whose severity is remembered, beside those that rules expect
+_LEAST_WATCHED = 0.1  # a mined rule less likely than this joins events, but is not followed up
+_LONGEST_HOLD_S = 6 * 3600  # past this, an event is taken to be too late to explain others
 
 
-class Warnings:
-    def __init__(self, settings: LiveSettings, rules: Rulebook, fleet: Fleet, absences: Absences) -> None:
-        self.rules = rules
-        self.severities: dict[str, Severity] = {}  # as last seen of each kind, for rules that state none
-        self._warn_from = settings.warn_from
-        self._grace_s = float(settings.grace)
-        self._fleet = fleet
-        self._absences = absences
-        self._agenda: Agenda[Track] = Agenda()
+class Predictor:
+    def __init__(self, settings: LiveSettings, liveness: Liveness, absences: Absences) -> None:
+        self.rulebook = Rulebook()
+        self.severities: dict[str, Severity] = {}  # of consequents as last seen, for rules that state none
+        self._holds_s: dict[str, float] = {}  # likewise
+        self._longest_hold_s = 0.0
+        self._settings, self._grace_s = settings, float(settings.grace)
+        self._liveness, self._absences = liveness, absences
+        self._deadlines: Timers[Starts] = Timers()
+        self._remembered: deque[tuple[float, Pattern[LiveRule], Values]] = deque()  # and since when
+        # Episodes wait here until time moves on: what fires at the same moment cannot be warned of.
+        self._episodes: list[tuple[Pattern[LiveRule], Values, Event]] = []
 
-    def expect_effects(self, track: Track, event: Event, update: Update) -> None:
-        """`event` began an episode: expect what the rules say will follow."""
-        window_s = self.rules.window_s
-        for link in track.forecasts:
-            because = _complete(link, event, window_s) if link.partners else (event,)
-            if not because:
-                continue
-            time, target = because[-1].time, link.target
-            if target.last >= time and target is not track and target.between(time, time + window_s, 1):
-                continue  # It has come already, so there is nothing to warn of.
-            live = link.rule
-            record = live.record
-            probability = record.probability_on(because[-1].host) if record.hosts else record.probability
-            warning = Prediction(
-                time,
-                target.item,
-                probability,
-                None if live.usual_lag_s is None else time + live.usual_lag_s,
-                time + window_s,
-                because,
-                live.id,
-                live.severity or self.severities.get(target.item.event, "warning"),
-            )
-            if told := probability >= self._warn_from:
-                record.warnings += 1
-                update.raised.append(warning)
-            self.follow_up(target, Expectation(warning, live.record_key, told))
+    def replace(self, rulebook: Rulebook, events: Iterable[Event]) -> None:
+        """Go on with other rules. `events` are the starts that are recent or still active."""
+        pending = self.expectations()
+        self.rulebook, self._deadlines, self._remembered = rulebook, Timers(), deque()
+        if rulebook.rules:
+            for event in sorted(events, key=began):
+                for pattern, values in rulebook.patterns.matching(event):
+                    self._remember(pattern, self._starts(pattern, values, event.time), event)
+        self.resume(pending)
 
-    def follow_up(self, track: Track, expectation: Expectation) -> None:
-        if track.expected is None:
-            track.expected = [expectation]
-        else:
-            track.expected.append(expectation)
-        self._agenda.add(expectation.warning.by + self._grace_s, track)
+    def expectations(self) -> list[Expectation]:
+        everywhere = (starts for pattern in self.rulebook.patterns for starts in pattern.starts.values())
+        return [expectation for starts in everywhere for expectation in starts.expected or ()]
 
-    def came(self, track: Track, time: float, update: Update) -> None:
-        waiting = []
-        for expectation in track.expected or ():
-            if expectation.warning.time <= time <= expectation.warning.by:
-                self._settle(expectation, "came_true", time, update)
-            else:
-                waiting.append(expectation)
-        track.expected = waiting or None
+    def resume(self, expectations: Iterable[Expectation]) -> None:
+        """Follow up predictions that other rules made, or that were made before a restart."""
+        for each in expectations:
+            written = each.warning.rule in self.rulebook.written
+            pattern = self.rulebook.patterns.of(each.warning.expected, (), written)
+            self._follow_up(self._starts(pattern, (), each.warning.time), each)
 
-    def give_up(self, track: Track, now: float, update: Update) -> None:
-        while track.expected:
-            self._settle(track.expected.pop(), "unknown", now, update)
+    def observe(self, event: Event, update: Update) -> list[RuleLink]:
+        """Take a new start, and return how rules join it to earlier arrivals. Call `flush` after a batch."""
+        if self._episodes and self._episodes[-1][2].time != event.time:
+            self.flush(update)
+        links: list[RuleLink] = []
+        if not (matches := self.rulebook.patterns.matching(event)):
+            return links
+        onset, window_s = event.began, self.rulebook.window_s
+        found = [(pattern, values, self._starts(pattern, values, event.time)) for pattern, values in matches]
+        for pattern, values, starts in found:
+            if starts.expected:
+                self._came(starts, event, update)
+            if pattern.effect_in:
+                self.severities[pattern.item.event] = event.severity
+                self._holds_s[pattern.item.event] = event.time - onset
+            for live in pattern.effect_in:
+                if link := likeliest_cause(live, event, values, starts, window_s):
+                    links.append(link)
+            gap_s = pattern.episode_gap_s
+            if pattern.cause_in and (
+                onset - starts.last > gap_s or not starts.between(onset - gap_s, onset, 1)
+            ):
+                self._episodes.append((pattern, values, event))
+                for live in pattern.cause_in:
+                    links += earlier_arrivals(live, pattern, event, values, window_s)
+        for pattern, _, starts in found:
+            self._remember(pattern, starts, event)
+        return links
+
+    def ended(self, event: Event) -> None:
+        """A start that was active is no longer."""
+        for pattern, values in self.rulebook.patterns.matching(event):
+            if (starts := pattern.starts.get(values)) and starts.firing:
+                starts.firing.discard(event.key)
+
+    def flush(self, update: Update) -> None:
+        """Predict what follows from the episodes that have begun."""
+        while self._episodes:
+            pattern, values, event = self._episodes.pop()
+            for live in pattern.cause_in:
+                if live.written or live.record.prior >= _LEAST_WATCHED:
+                    window_s = self.rulebook.window_s
+                    if because := antecedent(live, pattern, event, values, window_s, window_s):
+                        for near in live.other_side(values):
+                            self._predict(live, because, near, update)
 
     def advance(self, now: float, update: Update) -> None:
-        if len(self.severities) > _MOST_KINDS + len(self.rules.rules):
-            expected = {rule.consequent.event for rule in self.rules.rules.values()}
-            for kind in self.severities.keys() - expected:
-                del self.severities[kind]
+        self.flush(update)
         overdue = now - self._grace_s
-        for track in self._agenda.take_due(now):
-            if not track.expected:
-                continue
-            # One entry stands for one expectation, and the oldest is nearly always the first.
-            for index, expectation in enumerate(track.expected):
+        for starts in self._deadlines.take_due(now):
+            # One deadline stands for one expectation, and the oldest is nearly always the first.
+            for index, expectation in enumerate(waiting := starts.expected or []):
                 if (by := expectation.warning.by) <= overdue:
-                    del track.expected[index]
-                    heard = self._fleet.hears(track.item.host, now)
+                    del waiting[index]
+                    heard = self._liveness.hears(expectation.warning.expected.host, now)
                     self._settle(expectation, "missed" if heard else "unknown", by, update)
                     break
+        self._forget(now)
+
+    def retire(self, host: str, now: float, update: Update) -> None:
+        """Nothing more is expected of this host."""
+        for pattern in self.rulebook.patterns:
+            for starts in pattern.starts.values():
+                for expectation in list(waiting := starts.expected or []):
+                    if expectation.warning.expected.host == host:
+                        waiting.remove(expectation)
+                        self._settle(expectation, "unknown", now, update)
+
+    def open_predictions(self) -> Iterator[Prediction]:
+        return (each.warning for each in self.expectations() if each.told)
+
+    def _predict(self, live: LiveRule, because: tuple[Event, ...], values: Values, update: Update) -> None:
+        rule, record, last, window_s = live.rule, live.record, because[-1], self.rulebook.window_s
+        onset, time = last.began, max(each.time for each in because)
+        target, expected = self._starts(live.effect, values, time), live.effect.bound(values)
+        hold_s = max(rule.hold_s, self._holds_s.get(rule.consequent.event, 0.0))
+        unseen_s = time - onset - hold_s  # an effect with a lag below this has fired by now
+        if target.last >= onset and any(
+            each is not last for each in target.between(onset, onset + window_s, 2)
+        ):
+            if unseen_s > 0:
+                record.observe(followed=True)
+            return
+        if target.firing or target.firing_until > time or self._liveness.is_retired(expected.host):
+            return
+        if len(because) > 1 and any(each.warning.because == because for each in target.expected or ()):
+            return  # Items that start at the same moment each complete the rule.
+        probability = record.probability_on(last.host) if record.hosts else record.probability
+        if unseen_s > 0:
+            ruled_out = probability * min(live.lags.share_below(unseen_s), 1.0)
+            probability = (probability - ruled_out) / max(1 - ruled_out, 1e-9)
+        prediction = Prediction(
+            time,
+            expected,
+            probability,
+            max(time, onset + hold_s + rule.lag_s.p50) if rule.lag_s else None,
+            max(time, onset + hold_s + window_s),
+            because,
+            live.id,
+            rule.severity or self.severities.get(rule.consequent.event, "warning"),
+        )
+        # Whoever wrote a rule wants to hear of it, until it does much worse than they said.
+        least = (
+            min(self._settings.warn_from, rule.confidence / 2) if live.written else self._settings.warn_from
+        )
+        if told := probability >= least:
+            record.warnings += 1
+            update.raised.append(prediction)
+        self._follow_up(target, Expectation(prediction, live.record_key, told, (onset, onset + window_s)))
+
+    def _follow_up(self, starts: Starts, expectation: Expectation) -> None:
+        starts.expected = starts.expected or []
+        starts.expected.append(expectation)
+        self._deadlines.add(expectation.warning.by + self._grace_s, starts)
+
+    def _came(self, starts: Starts, event: Event, update: Update) -> None:
+        waiting = []
+        for expectation in starts.expected or ():
+            prediction = expectation.warning
+            first, last = expectation.onsets or (prediction.time, prediction.by)
+            if first <= event.began <= last or prediction.time <= event.time <= prediction.by:
+                self._settle(expectation, "came_true", max(event.time, prediction.time), update)
+            else:
+                waiting.append(expectation)
+        starts.expected = waiting or None
 
     def _settle(self, expectation: Expectation, outcome: Outcome, time: float, update: Update) -> None:
-        warning = expectation.warning
-        record = self.rules.records.get(expectation.record_key) if outcome != "unknown" else None
+        prediction = expectation.warning
+        record = self.rulebook.records.get(expectation.record_key) if outcome != "unknown" else None
         if record is not None:
             if record.hosts is not None:
-                record.observe_on(warning.because[-1].host, outcome == "came_true")
+                record.observe_on(prediction.because[-1].host, outcome == "came_true")
             record.observe(outcome == "came_true")
         if not expectation.told:
             return
-        warning.outcome, warning.resolved_at = outcome, time
-        update.resolved.append(warning)
+        prediction.outcome, prediction.resolved_at = outcome, time
+        update.resolved.append(prediction)
         if record is None:
             return
         if outcome == "came_true":
             record.came_true += 1
-            record.lead_s += time - warning.time
+            record.lead_s += time - prediction.time
             return
         record.missed += 1
         if (
             record.prior >= CERTAIN_CONFIDENCE - 0.1  # not a rule that lands on one neighbour of many
-            and (rule := self.rules.rules.get(warning.rule))
+            and (rule := self.rulebook.rules.get(prediction.rule))
             and rule.confidence >= CERTAIN_CONFIDENCE
             and episodes_of(rule) + record.came_true >= CERTAIN_EPISODES
-            and warning.rule not in self.rules.muted
+            and prediction.rule not in self.rulebook.muted
+            and self._absences.can_be_missed(rule.consequent.event, rule.severity)
         ):
-            self._absences.add(_absence(warning), update)
+            self._absences.add(_absence(prediction), update)
+
+    def _starts(self, pattern: Pattern[LiveRule], values: Values, now: float) -> Starts:
+        if (starts := pattern.starts.get(values)) is None:
+            starts = pattern.starts[values] = Starts()
+            self._remembered.append((now, pattern, values))
+        return starts
+
+    def _remember(self, pattern: Pattern[LiveRule], starts: Starts, event: Event) -> None:
+        onset = event.began
+        if onset >= starts.last:
+            starts.last = onset
+            starts.recent.append(event)
+        else:
+            insort(starts.recent, event, key=began)
+        if event.time - onset > self._longest_hold_s:
+            self._longest_hold_s = min(event.time - onset, _LONGEST_HOLD_S)
+        if event.end is not None:
+            starts.firing_until = max(starts.firing_until, event.end)
+        elif event.lasting and pattern.effect_in:
+            starts.firing = starts.firing or set()
+            starts.firing.add(event.key)
+
+    def _forget(self, now: float) -> None:
+        # An event that is one window late looks one more window back.
+        before, remembered = now - 2 * (self.rulebook.window_s + self._longest_hold_s), self._remembered
+        while remembered and remembered[0][0] < before:
+            _, pattern, values = remembered.popleft()
+            starts = pattern.starts[values]
+            if starts.last < before and not (starts.expected or starts.firing or starts.firing_until > now):
+                del pattern.starts[values]
+            else:
+                del starts.recent[: bisect_left(starts.recent, before, key=began)]
+                remembered.append((now, pattern, values))
 
 
-def _complete(link: Link, event: Event, window_s: float) -> tuple[Event, ...]:
-    """The starts that make up a conjunction with this one, in time order; none if one is lacking."""
-    starts = [event]
-    for partner in link.partners:
-        if partner.last < event.time - window_s:
-            return ()
-        earlier = partner.between(event.time - window_s, event.time, 1)
-        if not (near := earlier or partner.between(event.time, event.time + window_s, 1)):
-            return ()
-        starts.append(near[0].event)
-    starts.sort(key=lambda start: start.time)
-    # Items that start at the same moment each complete the rule.
-    known = ((each.warning.rule, each.warning.time) for each in link.target.expected or ())
-    return () if (link.rule.id, starts[-1].time) in known else tuple(starts)
-
-
-def _absence(warning: Prediction) -> Absence:
-    after = " and ".join(f"{event.host} {event.event}" for event in warning.because)
-    summary = f"{warning.expected} did not follow {after}"
-    return Absence(warning.by, warning.expected, "rule", summary, warning.because, warning.rule)
+def _absence(prediction: Prediction) -> Absence:
+    after = " and ".join(f"{event.host} {event.event}" for event in prediction.because)
+    summary = f"{prediction.expected} did not follow {after}"
+    return Absence(prediction.by, prediction.expected, "rule", summary, prediction.because, prediction.rule)

@@ -1,0 +1,43 @@
+"""Joining would keep a critical alert from paging, and hiding an outage is worse than paging twice."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from knockon.core.alerts import Incident
+from knockon.scoring.incidents.grouping.pair import Pair
+
+_LOG_ODDS = -1.0
+
+
+@dataclass
+class HiddenPages:
+    is_silenced: Callable[[str], bool] = lambda incident_id: False
+
+    def log_odds(self, pair: Pair) -> float:
+        one, other = pair.new.group.incident, pair.old.group.incident
+        if "critical" not in (one.severity, other.severity) or _is_expected(pair):
+            return 0.0
+        if self._would_swallow(one, other) or self._would_swallow(other, one):
+            return -math.inf
+        alike = pair.thing is not None and pair.thing.rate.level not in ("scope", "fleet")
+        return _LOG_ODDS if one.severity == other.severity and not alike else 0.0
+
+    def sentence(self, pair: Pair) -> str:
+        return "Each is critical, and nothing but their timing joins them."
+
+    def _would_swallow(self, incident: Incident, other: Incident) -> bool:
+        """Nobody is listening to an incident that is acknowledged or silenced."""
+        return (
+            other.severity == "critical"
+            and (incident.acknowledged_by is not None or self.is_silenced(incident.id))
+            and other.acknowledged_by is None
+        )
+
+
+def _is_expected(pair: Pair) -> bool:
+    """Whether it would be no news to whoever knows of the other alert."""
+    new, old = pair.new.event, pair.old.event
+    same_place = pair.thing is not None and pair.thing.rate.level == "place"
+    more_of_the_same = same_place and (new.event, new.severity) == (old.event, old.severity)
+    return pair.explained or more_of_the_same or (pair.repeat and old.end is not None)

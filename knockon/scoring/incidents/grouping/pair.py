@@ -1,0 +1,39 @@
+"""What every kind of grouping evidence is shown, and what it answers."""
+
+from typing import Protocol
+
+from msgspec import Struct
+
+from knockon.scoring.incidents.groups import Member, Thing
+from knockon.scoring.predictions.links import RuleLink
+
+
+class Pair(Struct, gc=False):
+    """A new alert, and the alert of another incident that is closest to it."""
+
+    new: Member
+    old: Member
+    closeness: float  # how many times better than chance their onsets are explained by one fault
+    thing: Thing | None = None  # what they have in common, that gives that closeness
+    link: RuleLink | None = None
+    repeat: bool = False  # whether the new alert is one of the other incident's, come again
+
+    @property
+    def explained(self) -> bool:
+        """Whether more than coincidence joins them: a rule, a mined storm or the topology."""
+        if self.link is not None:
+            return True
+        if self.thing is None:
+            return False
+        level, name = self.thing.rate.level, self.thing.rate.name
+        return level == "storm" or (
+            level == "dependency" and (name in self.new.profile.names or name in self.old.profile.names)
+        )
+
+
+class GroupingEvidence(Protocol):
+    def log_odds(self, pair: Pair) -> float:
+        """For the two being one fault, and so their incidents one; 0 if this kind has nothing to say."""
+
+    def sentence(self, pair: Pair) -> str:
+        """Why, where the log odds are not 0."""

@@ -1,0 +1,81 @@
+"""The scorer's working record of an incident and of each event in it.
+
+These refer to one another and are hidden from the garbage collector, so `Group.release` breaks the cycles.
+"""
+
+from msgspec import Struct
+
+from knockon.core.alerts import Incident
+from knockon.core.events import Event
+from knockon.core.things import Places
+from knockon.scoring.incidents.rates import Rate
+
+Estates = dict[str, frozenset[str]]
+"""The values of each label such as `cluster`. Shared between groups, so never changed in place."""
+
+MOST_HOSTS_COUNTED = 8
+
+
+class Presence(Struct, gc=False):
+    """An incident's alerts on one thing: the span of their onsets, and the latest to arrive."""
+
+    first: float
+    last: float
+    member: "Member"
+
+
+class Thing(Struct, eq=False, gc=False):
+    """Anything that two alerts can have in common, with the incidents that touched it lately."""
+
+    rate: Rate
+    recent: list[Presence]
+
+
+class Profile(Struct, gc=False):
+    """What follows from a series, worked out once."""
+
+    fingerprint: int
+    places: Places
+    subject: str  # its service or else its host: what stays the same when pods are replaced
+    names: tuple[str, ...]  # of its host, service and machines
+    estates: Estates
+    things: tuple[Thing, ...]
+    episode_gap_s: float
+
+
+class Member(Struct, eq=False, gc=False):
+    event: Event
+    onset: float
+    profile: Profile
+    group: "Group"
+    index: int = 0  # in its incident's events
+    explained: bool = False  # by a rule
+
+
+class Group(Struct, eq=False, gc=False):
+    incident: Incident
+    members: list[Member]
+    opened_at: float
+    hosts: tuple[str, ...]  # up to MOST_HOSTS_COUNTED
+    estates: Estates
+    company: float  # the highest of its alerts' chances of being part of something larger
+    system: str  # the name of one of its things, which is in a known system if any is
+    page_at: float | None = None  # when a default receiver opens its thread
+    announced: bool = False  # whether an update has carried it
+    ranked: int = 0  # how many events it had when its suspects were last ranked; 0 if they are out of date
+    returned: bool = False  # whether it holds what still fired after a resolve by hand
+    dismissed: bool = False  # whether it was resolved by hand
+    closes_at: float = 0.0  # once it is resolved: until when it may reopen
+
+    def release(self) -> None:
+        """Let go of the events, which a thing's `recent` might otherwise keep for long."""
+        self.members = []
+        self.incident = _CLOSED
+
+
+_CLOSED = Incident(Event(0, "", ""), [], "info", 0, resolved_at=0)
+
+
+def is_shown(incident: Incident) -> bool:
+    """`info` events are no incident unless a rule joins them; they are kept in case they are a cause."""
+    return incident.severity != "info" or any(each.rule for each in incident.evidence or ())

@@ -1,0 +1,112 @@
+"""The incidents and all that was learned from past ones, as the snapshot holds them."""
+
+from msgspec import Struct, field
+
+from knockon.core.alerts import Incident
+from knockon.core.events import Event
+from knockon.scoring.incidents.grouping.corrections import Corrections
+from knockon.scoring.incidents.groups import Group, Presence, Thing, is_shown
+from knockon.scoring.incidents.habits import Habits
+from knockon.scoring.incidents.lifecycle import Incidents
+from knockon.scoring.incidents.rates import Rate
+from knockon.scoring.incidents.suspects.past import Past, PastIncident
+from knockon.scoring.incidents.systems import Systems
+
+
+class SavedGroup(Struct, array_like=True, gc=False):
+    incident: Incident
+    opened_at: float = 0.0
+    page_at: float | None = None
+    company: float | None = None
+    ranked: int = 0
+    returned: bool = False
+    dismissed: bool = False
+    closes_at: float = 0.0
+
+
+class SavedThing(Struct, array_like=True, gc=False):
+    rate: Rate
+    recent: list[tuple[float, float, int, int]]  # a span of onsets, then the indexes of a group and an event
+
+
+class TrackerState(Struct):
+    groups: list[SavedGroup] = []
+    things: list[SavedThing] = []
+    changes: list[Event] = []
+    watched_since: float | None = None
+    systems: Systems = field(default_factory=Systems)
+    habits: Habits = field(default_factory=Habits)
+    corrections: Corrections = field(default_factory=Corrections)
+    past: list[PastIncident] = []
+
+
+def save(incidents: Incidents, habits: Habits, corrections: Corrections, past: Past) -> TrackerState:
+    profiles, numbers = incidents.profiles, {group: number for number, group in enumerate(incidents.groups)}
+    groups = [
+        SavedGroup(
+            each.incident,
+            each.opened_at,
+            each.page_at,
+            each.company,
+            each.ranked,
+            each.returned,
+            each.dismissed,
+            each.closes_at,
+        )
+        for each in numbers
+    ]
+    things = [
+        SavedThing(
+            thing.rate,
+            [
+                (each.first, each.last, numbers[each.member.group], each.member.index)
+                for each in thing.recent
+                if each.member.group in numbers
+            ],
+        )
+        for thing in profiles.things.values()
+    ]
+    changes = list(incidents.changes.all)
+    return TrackerState(
+        groups, things, changes, profiles.watched_since, profiles.systems, habits, corrections, past.all()
+    )
+
+
+def load(
+    state: TrackerState, incidents: Incidents, habits: Habits, corrections: Corrections, past: Past
+) -> None:
+    """Fill new, empty parts."""
+    profiles = incidents.profiles
+    for own, saved in (
+        (profiles.systems, state.systems),
+        (habits, state.habits),
+        (corrections, state.corrections),
+    ):
+        for name in own.__struct_fields__:
+            setattr(own, name, getattr(saved, name))
+    past.add(state.past)
+    for change in state.changes:
+        incidents.changes.add(change)
+    things = [Thing(each.rate, []) for each in state.things]
+    profiles.things = {(thing.rate.level, thing.rate.name): thing for thing in things}
+    profiles.watched_since = state.watched_since
+    groups = [_resume(each, incidents) for each in state.groups]
+    for thing, each in zip(things, state.things, strict=True):
+        thing.recent = [
+            Presence(first, last, groups[at].members[index]) for first, last, at, index in each.recent
+        ]
+    incidents.touched.clear()
+
+
+def _resume(saved: SavedGroup, incidents: Incidents) -> Group:
+    group = incidents.adopt(saved.incident, saved.opened_at)
+    group.page_at, group.ranked, group.closes_at = saved.page_at, saved.ranked, saved.closes_at
+    group.returned, group.dismissed, group.announced = (
+        saved.returned,
+        saved.dismissed,
+        is_shown(saved.incident),
+    )
+    group.company = saved.company or group.company
+    if saved.incident.resolved_at is not None:
+        incidents.resume(group)
+    return group

@@ -1,0 +1,135 @@
+"""An incident's alerts, arranged by the things that they are in, for each kind of evidence to judge."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, Protocol
+
+from knockon.core.alerts import Evidence
+from knockon.core.events import Event, Labels
+from knockon.core.things import Place, Places, Topology, places_of
+from knockon.scoring.incidents.habits import Habits
+
+Role = Literal["host", "service", "machine", "other", "quiet"]
+"""A `quiet` thing has raised no alert: the topology or a change points at it."""
+
+_LEAST_SURPRISE = 0.05
+
+
+@dataclass(slots=True, eq=False)
+class Candidate:
+    """A thing that may be the cause."""
+
+    name: str
+    label: str
+    role: Role
+    alerts: dict[str, dict[str, Event]] = field(default_factory=dict)  # the first of each kind, by host
+    hosts: set[str] = field(default_factory=set)
+    first: Event | None = None  # by onset
+    weights: dict[str, float] = field(default_factory=dict)  # how much each kind of its alerts points at it
+
+    @property
+    def weight(self) -> float:
+        return sum(self.weights.values())
+
+    @property
+    def labels(self) -> Labels:
+        """The label that picks it out, as its alerts have it."""
+        labels = self.first.labels if self.first else {}
+        for name in (f"exported_{self.label}", self.label):
+            if name in labels:
+                return {name: labels[name]}
+        return {}
+
+
+class Case:
+    def __init__(
+        self,
+        events: Iterable[Event],
+        topology: Topology | None = None,
+        habits: Habits | None = None,
+        changes: Sequence[Event] = (),
+        links: Iterable[Evidence] = (),
+        places: Iterable[Places] | None = None,
+    ) -> None:
+        """`links` say which events a rule explains. `places` are those of the events, if they are at hand."""
+        events = list(events)
+        self.topology, self.habits = topology or Topology(), habits or Habits()
+        self.changes = [*changes, *(each for each in events if each.severity == "change")]
+        self.links = [each for each in links if each.rule]
+        self.candidates: dict[str, Candidate] = {}
+        self.subjects: dict[str, str] = {}  # each host's service, or the host itself
+        self.spread: Counter[str] = Counter()  # the hosts that show each kind
+        located = zip(events, places or (places_of(each.host, each.labels) for each in events), strict=True)
+        self._arrange(sorted(located, key=lambda pair: (pair[0].began, pair[0].host, pair[0].event)))
+        for candidate in self.candidates.values():
+            candidate.weights = {kind: self._weigh(candidate, kind) for kind in candidate.alerts}
+
+    def candidate(self, name: str, label: str = "host", role: Role = "quiet") -> Candidate:
+        """Made when it is first asked for."""
+        if (found := self.candidates.get(name)) is None:
+            found = self.candidates[name] = Candidate(name, label, role)
+        return found
+
+    def surprise(self, name: str, kind: str) -> float:
+        """How rare such an alert is for the thing, in nats: next to nothing if every storm has it."""
+        seen = self.habits.times_seen(name, kind)
+        return max(math.log((self.habits.storms + 2) / (seen + 1)), _LEAST_SURPRISE)
+
+    @cached_property
+    def by_onset(self) -> list[Candidate]:
+        """The alerting hosts, the earliest first."""
+        return [self.candidates[host] for host in self.subjects]
+
+    def _arrange(self, located: Iterable[tuple[Event, Places]]) -> None:
+        values: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        for event, (host, service, machines, others) in located:
+            if event.severity == "change":
+                continue
+            own = self.candidate(host.name, host.label, "host")
+            self.subjects.setdefault(host.name, service.name if service else host.name)
+            for place in others:
+                values[place.label, host.name].add(place.name)
+            if host.name in own.alerts.get(event.event, ()):
+                continue
+            self.spread[event.event] += 1
+            _add(own, event)
+            self._add_to(service, "service", event)
+            for place in machines:
+                self._add_to(place, "machine", event)
+            for place in others:
+                self._add_to(place, "other", event)
+        # A label of which one host has several values does not say what the host is in.
+        varying = {label for (label, _), names in values.items() if len(names) > 1}
+        for each in list(self.candidates.values()):
+            doubtful = each.role == "other" and each.name not in self.subjects
+            if doubtful and (each.label in varying or len(each.hosts) < 2):
+                del self.candidates[each.name]
+
+    def _add_to(self, place: Place | None, role: Role, event: Event) -> None:
+        if place and place.name != event.host:
+            _add(self.candidate(place.name, place.label, role), event)
+
+    def _weigh(self, candidate: Candidate, kind: str) -> float:
+        """Rarity over spread. A thing with hosts in it counts as far as all of them show the alert."""
+        name, hosts = candidate.name, candidate.alerts[kind]
+        size = max(len(candidate.hosts) - (name in candidate.hosts), self.habits.sizes.get(name, 0))
+        coverage = 1.0 if name in hosts else len(hosts) / (size + 0.5)
+        company = self.habits.company(self.subjects.get(name, name), kind)
+        return self.surprise(name, kind) * company * coverage * len(hosts) / self.spread[kind]
+
+
+def _add(candidate: Candidate, event: Event) -> None:
+    candidate.alerts.setdefault(event.event, {})[event.host] = event
+    candidate.hosts.add(event.host)
+    candidate.first = candidate.first or event
+
+
+class SuspectEvidence(Protocol):
+    def log_odds(self, case: Case) -> dict[str, float]:
+        """For each thing of which this kind has something to say, by name. It may name a new, quiet one."""
+
+    def sentence(self, case: Case, candidate: Candidate) -> str:
+        """Why, for a thing whose log odds are above 0."""

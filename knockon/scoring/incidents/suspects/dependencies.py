@@ -1,0 +1,49 @@
+"""The other alerting things depend on it, and what it depends on is quiet."""
+
+from collections import Counter
+
+from knockon.scoring.incidents.suspects.case import Candidate, Case
+
+_FOR_DEPENDANTS = 3.0
+_AGAINST_DEPENDENCY = 2.0
+
+
+def log_odds(case: Case) -> dict[str, float]:
+    """Each side counts by the weight of its alerts, so that those which are always there say nothing."""
+    topology = case.topology
+    if not topology.directed:
+        return {}
+    weights = _weights(case)
+    total, odds = sum(weights.values()), {}
+    shared = Counter(each for name in weights for each in topology.depends_on.get(name, ()))
+    quiet = [name for name, count in shared.items() if count > 1 and name not in case.candidates]
+    for name in (*case.candidates, *quiet):
+        known = (
+            name if name in topology.depends_on or name in topology.dependants else case.subjects.get(name)
+        )
+        if known is None or not total:
+            continue
+        above = sum(weights.get(each, 0.0) for each in topology.all_dependants(known))
+        below = max((weights.get(each, 0.0) for each in topology.depends_on.get(known, ())), default=0.0)
+        against = below / (below + weights.get(known, 0.0)) if below else 0.0
+        odds[name] = _FOR_DEPENDANTS * above / total - _AGAINST_DEPENDENCY * against
+    return odds
+
+
+def sentence(case: Case, candidate: Candidate) -> str:
+    topology, name = case.topology, candidate.name
+    known = name if name in topology.dependants else case.subjects.get(name, name)
+    count = len(topology.all_dependants(known) & case.candidates.keys())
+    quiet = not any(each in _weights(case) for each in topology.depends_on.get(known, ()))
+    said = f"{count:,} of the other alerting things depend{'s' * (count == 1)} on it"
+    return said + (", and nothing that it depends on is alerting." if quiet else ".")
+
+
+def _weights(case: Case) -> dict[str, float]:
+    """Of the alerting things that the topology names. A service weighs as much as its weightiest part."""
+    topology, weights = case.topology, dict[str, float]()
+    for name, candidate in case.candidates.items():
+        for each in (name, case.subjects.get(name, name)):
+            if candidate.alerts and (each in topology.depends_on or each in topology.dependants):
+                weights[each] = max(weights.get(each, 0.0), candidate.weight)
+    return weights

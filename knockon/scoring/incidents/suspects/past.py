@@ -1,0 +1,75 @@
+"""Past incidents and their causes, found by how alike their alerts are."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from heapq import nlargest
+
+from msgspec import Struct
+
+from knockon.scoring.incidents.suspects.case import Case
+
+Signature = dict[tuple[str, str], float]
+"""An incident's most telling alerts, by thing and kind. Their weights are a vector of length 1."""
+
+_MOST_FEATURES = 24
+_MOST_KEPT = 1000  # of those with a confirmed cause, and as many without
+_LEAST_SIMILAR = 0.2
+
+
+class PastIncident(Struct, eq=False, gc=False):
+    id: str
+    time: float
+    title: str
+    cause: str
+    confirmed: bool
+    signature: Signature
+
+
+class Past:
+    def __init__(self) -> None:
+        self.confirmed: dict[str, PastIncident] = {}
+        self.unconfirmed: dict[str, PastIncident] = {}
+        self._by_feature: defaultdict[tuple[str, str], dict[PastIncident, float]] = defaultdict(dict)
+
+    def all(self) -> list[PastIncident]:
+        return [*self.confirmed.values(), *self.unconfirmed.values()]
+
+    def add(self, incidents: Iterable[PastIncident]) -> None:
+        for incident in incidents:
+            for kept in (self.confirmed, self.unconfirmed):
+                self._drop(kept, incident.id)
+            kept = self.confirmed if incident.confirmed else self.unconfirmed
+            kept[incident.id] = incident
+            for feature, weight in incident.signature.items():
+                self._by_feature[feature][incident] = weight
+            if len(kept) > _MOST_KEPT:
+                self._drop(kept, next(iter(kept)))
+
+    def similar(self, alerts: Signature) -> list[tuple[float, PastIncident]]:
+        """With their cosines, the most alike first."""
+        cosines: defaultdict[PastIncident, float] = defaultdict(float)
+        for feature, weight in alerts.items():
+            for incident, theirs in self._by_feature.get(feature, {}).items():
+                cosines[incident] += weight * theirs
+        found = [(min(cosine, 1.0), each) for each, cosine in cosines.items() if cosine >= _LEAST_SIMILAR]
+        return sorted(found, key=lambda pair: (-pair[0], -pair[1].time))
+
+    def _drop(self, kept: dict[str, PastIncident], incident_id: str) -> None:
+        if incident := kept.pop(incident_id, None):
+            for feature in incident.signature:
+                del self._by_feature[feature][incident]
+                if not self._by_feature[feature]:
+                    del self._by_feature[feature]
+
+
+def signature(case: Case) -> Signature:
+    weights = {
+        (name, kind): weight
+        for name, candidate in case.candidates.items()
+        if candidate.role != "other"
+        for kind, weight in candidate.weights.items()
+    }
+    top = nlargest(_MOST_FEATURES, weights.items(), key=lambda item: item[1])
+    length = math.hypot(*(weight for _, weight in top))
+    return {feature: weight / length for feature, weight in top}

@@ -1,0 +1,72 @@
+"""Adding up the evidence on each thing, and turning it into probabilities."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from heapq import nlargest
+
+from knockon.core.alerts import Suspect
+from knockon.core.events import Event
+from knockon.scoring.incidents.suspects import change, containment, dependencies, onset, rarity, rules
+from knockon.scoring.incidents.suspects.case import Candidate, Case, SuspectEvidence
+
+EVIDENCE: tuple[SuspectEvidence, ...] = (rarity, containment, onset, dependencies, change, rules)
+
+MOST_SUSPECTS = 5
+UNSEEN = 0.1
+"""The chance that the cause is none of the things that the evidence points at."""
+
+_LEAST_PROBABILITY = 0.005  # of a suspect after the third
+_WORTH_SAYING = 0.3
+
+
+def rank(case: Case, extra: Sequence[SuspectEvidence] = ()) -> list[Suspect]:
+    """The likeliest causes of a case's events.
+
+    >>> slow = [Event(60, host, "HighLatency") for host in ("web1", "web2", "web3")]
+    >>> first = rank(Case([Event(0, "db1", "DiskSaturated"), *slow]))[0]
+    >>> first.name, first.why[1]
+    ('db1', 'Its alerts began 60 s before the rest.')
+    """
+    said = [(evidence, evidence.log_odds(case)) for evidence in (*EVIDENCE, *extra)]
+    totals: defaultdict[str, float] = defaultdict(float)
+    for _, odds in said:
+        for name, each in odds.items():
+            totals[name] += each
+    best = nlargest(MOST_SUSPECTS, sorted(totals), key=totals.__getitem__)
+    whole = math.fsum(math.exp(each - totals[best[0]]) for each in totals.values())
+    suspects = []
+    for place, name in enumerate(best):
+        probability = (1 - UNSEEN) * math.exp(totals[name] - totals[best[0]]) / whole
+        if place >= 3 and probability < _LEAST_PROBABILITY:
+            break
+        candidate = case.candidate(name)
+        weighty = sorted(said, key=lambda pair: -pair[1].get(name, 0.0))
+        why = [
+            each.sentence(case, candidate) for each, odds in weighty if odds.get(name, 0.0) > _WORTH_SAYING
+        ]
+        suspects.append(as_suspect(case, candidate, probability, why or ["It is among the alerting things."]))
+    return suspects
+
+
+def as_suspect(case: Case, candidate: Candidate, probability: float, why: Sequence[str]) -> Suspect:
+    level = "change" if change.likeliest(case, candidate) else candidate.label
+    hosts = tuple(sorted(candidate.hosts))
+    return Suspect(candidate.name, candidate.labels, round(probability, 3), tuple(why), level, hosts)
+
+
+def most_telling(case: Case, candidate: Candidate) -> Event | None:
+    """What points most at a thing: a change to it, the root of a chain of rules, or a rare alert."""
+    if found := change.likeliest(case, candidate):
+        return found
+    for root in rules.roots(case):
+        if root.host in candidate.hosts and root.severity != "change":
+            return candidate.alerts.get(root.event, {}).get(root.host)
+    if not candidate.weights:
+        return None
+    heaviest = max(candidate.weights.values())
+    own = [kind for kind, hosts in candidate.alerts.items() if candidate.name in hosts]
+    # Kinds are in order of onset, and of two that weigh much the same the earlier says more.
+    kind = next(kind for kind in (*own, *candidate.weights) if candidate.weights[kind] >= heaviest / 2)
+    hosts = candidate.alerts[kind]
+    return hosts.get(candidate.name) or next(iter(hosts.values()))

@@ -1,0 +1,34 @@
+"""Its alerts are rare for it, and few other things show the same kind. Symptoms are common and spread."""
+
+import math
+
+from knockon.core.alerts import in_words
+from knockon.scoring.incidents.suspects.case import Candidate, Case
+
+_WEIGHT = 2.0
+_FLOOR = 0.05  # of the weightiest thing's weight
+
+
+def log_odds(case: Case) -> dict[str, float]:
+    weights = {name: candidate.weight for name, candidate in case.candidates.items()}
+    floor = _FLOOR * max(weights.values(), default=0.0)
+    return {name: _WEIGHT * math.log1p(weight / floor) for name, weight in weights.items() if weight}
+
+
+def sentence(case: Case, candidate: Candidate) -> str:
+    kinds = sorted(candidate.weights, key=lambda kind: -candidate.weights[kind])
+    kind, more = kinds[0], len(kinds) - 3
+    within, everywhere = len(candidate.alerts[kind]), case.spread[kind]
+    if candidate.name in candidate.alerts[kind] and within == 1:
+        where = "only here" if everywhere == 1 else f"here and on {everywhere - 1:,} more"
+    else:
+        where = f"on {within:,} of its hosts"
+        where += " and nowhere else" if within == everywhere else f", and on {everywhere - within:,} more"
+    seen = case.habits.times_seen(candidate.name, kind)
+    before = (
+        f"it was in {seen:,} earlier incident{'s' * (seen > 1)}"
+        if seen
+        else "it has not been seen here before"
+    )
+    rest = [*kinds[1:3], f"{more} more"] if more > 0 else kinds[1:]
+    return f"{kind} fired {where}; {before}." + (f" It also shows {in_words(rest)}." if rest else "")

@@ -1,0 +1,215 @@
+"""Incidents as the scorer sees them: events go in, and ranked incidents come out."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from knockon.core.alerts import Incident, Note, stable_id
+from knockon.core.errors import Conflict, InputError
+from knockon.core.events import Event, EventKey
+from knockon.core.names import MAX_NAME_LENGTH
+from knockon.core.rules import RuleSet
+from knockon.core.things import Topology
+from knockon.scoring.incidents.diagnosis import Diagnosis
+from knockon.scoring.incidents.grouper import Grouper
+from knockon.scoring.incidents.grouping.corrections import Corrections
+from knockon.scoring.incidents.groups import Group, is_shown
+from knockon.scoring.incidents.habits import Habits
+from knockon.scoring.incidents.lifecycle import HOLD_DOWN_S, Incidents
+from knockon.scoring.incidents.profiles import Profiles
+from knockon.scoring.incidents.state import TrackerState, load, save
+from knockon.scoring.predictions.links import RuleLink
+from knockon.scoring.update import Update
+
+MAX_NOTES, MAX_NOTE_LENGTH = 100, 10_000  # on one incident
+
+_ALWAYS_RANKED = 20  # events; a larger incident is ranked again when it has doubled, or after a rest
+_RANKED_A_SECOND = 1000  # events, which sets the length of that rest
+
+
+class IncidentTracker:
+    def __init__(self) -> None:
+        self.profiles, self.habits = Profiles(), Habits()
+        self.lifecycle = Incidents(self.profiles, self.habits)
+        self.grouper = Grouper(self.lifecycle, Corrections())
+        self.diagnosis = Diagnosis(self.profiles, self.habits)
+        self._stale: dict[Group, float] = {}  # and when each is to be ranked
+        self._replaying = False
+        self._now = 0.0
+
+    def replace(self, mined: RuleSet, topology: Topology) -> None:
+        self.profiles.replace(mined, topology)
+        self.lifecycle.window_s = float(mined.window_s)
+
+    def start_replay(self) -> None:
+        """Rank and report an incident only as it closes, and keep nothing that only pages show."""
+        self._replaying, self.grouper.explains, self.diagnosis.finds_similar = True, False, False
+
+    def is_new(self, event: Event, fingerprint: int) -> bool:
+        if event.severity == "change":
+            return self.lifecycle.changes.add(event)
+        return (event.time, fingerprint) not in self.lifecycle.members
+
+    def add(
+        self, event: Event, fingerprint: int, links: Sequence[RuleLink], waits: bool, now: float
+    ) -> Group | None:
+        """Take a new start. If it `waits`, its incident stays open for a window."""
+        lifecycle = self.lifecycle
+        if event.severity == "change":
+            lifecycle.note_change(event)
+            for link in links:
+                lifecycle.note_link(link)
+            return None
+        until = min(event.time, now) + (lifecycle.window_s if waits else HOLD_DOWN_S)
+        if event.end is not None:
+            until = max(until, event.end + HOLD_DOWN_S)
+        member = lifecycle.open(event, fingerprint, until, now)
+        own = member.group
+        self.grouper.assign(member, links, now)
+        if member.group is own:
+            lifecycle.watch(own)
+        return member.group
+
+    def add_active(self, event: Event, after: str | None, now: float) -> None:
+        """Take a start that is too old or too new for rules. `after` is the id of its last incident."""
+        group = self.add(event, hash(event.series), (), False, now)
+        if after and group and not group.announced and not group.returned:
+            group.returned, group.incident.fixed_id = (
+                True,
+                stable_id(after, event.time, *event.series.parts()),
+            )
+
+    def start_of(self, event: Event) -> Event | None:
+        """The start that an end or a copy belongs to, if it is recent or active."""
+        return member.event if (member := self.lifecycle.find(event)) else None
+
+    def end(self, event: Event, now: float) -> None:
+        if (member := self.lifecycle.find(event)) and event.end is not None:
+            self.lifecycle.end(member, event.end, now, event.expired)
+
+    def recent_events(self) -> Iterator[Event]:
+        yield from self.lifecycle.changes.all
+        yield from (member.event for member in self.lifecycle.members.values())
+
+    def shown(self) -> Iterator[Incident]:
+        return filter(is_shown, (group.incident for group in self.lifecycle))
+
+    def id_of_any(self, events: Iterable[Event]) -> str | None:
+        """Of the open incident that holds the first of these events that any holds."""
+        incidents = (member.group.incident for member in map(self.lifecycle.find, events) if member)
+        return next((each.id for each in incidents if each.resolved_at is None and is_shown(each)), None)
+
+    def advance(self, now: float, update: Update) -> None:
+        closing = self.lifecycle.advance(now)
+        if self._replaying:
+            self.lifecycle.touched.clear()
+        else:
+            self.publish(now, update)
+        self._close(closing, update)
+
+    def finish(self, update: Update) -> None:
+        """The replay is over."""
+        for group in self.lifecycle:
+            self.lifecycle.resolve(group, group.incident.open_until)
+        self._close(list(self.lifecycle.groups), update)
+
+    def publish(self, now: float, update: Update) -> None:
+        """Put each incident that has changed in the update, ranked again unless that would cost too much."""
+        self._now, touched = now, self.lifecycle.touched
+        touched |= dict.fromkeys(group for group, due in self._stale.items() if due <= now)
+        for group in touched:
+            incident, size = group.incident, len(group.members)
+            if not size:
+                self._stale.pop(group, None)
+            if not is_shown(incident) or not (size or incident.merged_into):
+                continue
+            if size and size != group.ranked:
+                due = self._stale.setdefault(group, now + size / _RANKED_A_SECOND)
+                if size <= _ALWAYS_RANKED or size >= 2 * group.ranked or due <= now or incident.resolved_at:
+                    self._rank(group)
+            if incident.resolved_at is not None:
+                update.resolved.append(incident)
+            else:
+                (update.changed if group.announced else update.raised).append(incident)
+            group.announced = True
+        touched.clear()
+
+    def rank(self, incident: Incident) -> None:
+        group = self.lifecycle.group_of(incident)
+        if group and group.ranked != len(group.members) and len(group.members) <= _RANKED_A_SECOND:
+            self._rank(group)
+            self.lifecycle.touched[group] = None
+
+    def acknowledged(self, incident: Incident) -> None:
+        if group := self.lifecycle.group_of(incident):
+            self.lifecycle.cancel_page(group, self._now)
+
+    def dismiss(self, incident: Incident, by: str | None, now: float) -> bool:
+        """Resolve it by hand. Returns whether it had itself come back from such a resolve."""
+        group = self._open_group(incident)
+        incident.resolved_by = by
+        self.lifecycle.resolve(group, now, dismissed=True)
+        return group.returned
+
+    def split(self, incident: Incident, keys: Collection[EventKey], now: float) -> None:
+        group, wanted = self._open_group(incident), set(keys)
+        leaving = {member for member in group.members if member.event.key in wanted}
+        if len(leaving) < len(wanted):
+            raise InputError("some of the events to split off are not in this incident")
+        if not 0 < len(leaving) < len(group.members):
+            raise InputError("choose some of the incident's events to split off, but not all of them")
+        stays, leaves = self.lifecycle.split(group, leaving, now)
+        self._stale.pop(group, None)
+        self.grouper.corrections.learn(stays.members, leaves.members, together=False)
+
+    def merge(self, incident: Incident, other: Incident, now: float) -> None:
+        group, gone = self._open_group(incident), self._open_group(other)
+        if not self.lifecycle.can_merge(group, gone):
+            raise InputError("an incident cannot be merged with itself, nor past the limit on its events")
+        self.grouper.corrections.learn(group.members, gone.members, together=True)
+        self.lifecycle.merge_into(group, gone, now).ranked = 0
+
+    def confirm(self, incident: Incident, name: str, by: str) -> Incident:
+        if not 0 < len(name := name.strip()) <= MAX_NAME_LENGTH:
+            raise InputError(f"the name of a cause has 1 to {MAX_NAME_LENGTH} characters")
+        incident = self._current(incident)
+        incident.confirmed, incident.confirmed_by = name, by
+        self.diagnosis.remember(incident, self.diagnosis.describe(incident), name)
+        return incident
+
+    def add_note(self, incident: Incident, text: str, by: str, now: float) -> Incident:
+        if not 0 < len(text := text.strip()) <= MAX_NOTE_LENGTH:
+            raise InputError(f"a note has 1 to {MAX_NOTE_LENGTH:,} characters")
+        if len((incident := self._current(incident)).notes) >= MAX_NOTES:
+            raise InputError(f"an incident takes at most {MAX_NOTES} notes")
+        incident.notes += (Note(now, by, text),)
+        return incident
+
+    def state(self) -> TrackerState:
+        return save(self.lifecycle, self.habits, self.grouper.corrections, self.diagnosis.past)
+
+    def restore(self, saved: TrackerState) -> None:
+        load(saved, self.lifecycle, self.habits, self.grouper.corrections, self.diagnosis.past)
+        for group in self.lifecycle:
+            if group.ranked != len(group.members) and is_shown(group.incident):
+                self._rank(group)
+
+    def _rank(self, group: Group) -> None:
+        self.diagnosis.update(group)
+        self._stale.pop(group, None)
+
+    def _close(self, groups: Iterable[Group], update: Update) -> None:
+        for group in groups:
+            if self._replaying and is_shown(group.incident):
+                self.diagnosis.update(group)
+                update.resolved.append(group.incident)
+            self.diagnosis.learn(group)
+            self.lifecycle.close(group)
+
+    def _open_group(self, incident: Incident) -> Group:
+        group = self.lifecycle.group_of(incident)
+        if group is None or group.incident.resolved_at is not None:
+            raise Conflict("the incident is no longer open")
+        return group
+
+    def _current(self, incident: Incident) -> Incident:
+        """The scorer's own record of it, if it still has one."""
+        return group.incident if (group := self.lifecycle.group_of(incident)) else incident
