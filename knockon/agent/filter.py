@@ -54,7 +54,7 @@ class Filter:
     def admit(self, events: Sequence[Occurrence], wanted: tuple[str, ...] = ()) -> list[Occurrence]:
         """What to send now: the history of items that have just passed, then the events not held.
 
-        `wanted` has the globs of the kinds that live rules name.
+        `wanted` has the globs of the kinds that always pass.
         """
         is_wanted = glob_matcher(wanted)
         by_name = defaultdict(list)

@@ -96,7 +96,7 @@ class Spool:
         """Filter and queue events. `firing` is saved with them, so a restart repeats or forgets none."""
 
         def add() -> None:
-            self._queue.add("events", self._filter.admit(events, self.assignment.wanted))
+            self._queue.add("events", self._filter.admit(events, _wanted(self.assignment)))
             write_note(self._db, "firing", self.firing)
 
         self.firing = self.firing if firing is None else firing
@@ -118,7 +118,7 @@ class Spool:
         def move() -> None:
             for row_id, body in rows:
                 events = [_labelled(each, self._settings.labels) for each in decode_occurrences(body)]
-                self._queue.add("events", self._filter.admit(events, self.assignment.wanted))
+                self._queue.add("events", self._filter.admit(events, _wanted(self.assignment)))
                 self._db.execute("DELETE FROM inbox WHERE id = ?", (row_id,))
 
         query = f"SELECT id, body FROM inbox ORDER BY id LIMIT {_INBOX_ROWS_AT_ONCE}"
@@ -129,7 +129,7 @@ class Spool:
         """Keep the assignment, and release the held events that it calls for."""
 
         def save() -> None:
-            is_wanted = glob_matcher(("*",) if is_new_recall else assignment.wanted)
+            is_wanted = glob_matcher(("*",) if is_new_recall else _wanted(assignment))
             names = [held.event for held in self._filter.holdings().items if is_wanted(held.event)]
             self._queue.add("events", self._filter.release(names))
             write_note(self._db, "assignment", assignment)
@@ -259,6 +259,12 @@ class Spool:
         self._trouble.report(error)
         with suppress(sqlite3.Error):  # After a checkpoint, the log reuses the disk that it already has.
             self._db.execute("PRAGMA wal_checkpoint")
+
+
+def _wanted(assignment: Assignment) -> tuple[str, ...]:
+    """Globs of the kinds that someone asked for, by a live rule or by a request's threshold."""
+    thresholds = (each for request in assignment.requests for each in request.thresholds)
+    return (*assignment.wanted, *(each.event_for(each.attribute) for each in thresholds))
 
 
 def _labelled(event: Occurrence, labels: Labels) -> Occurrence:

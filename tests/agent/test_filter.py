@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from knockon.agent.filter import Filter
 from knockon.agent.settings import FilterSettings
 from knockon.agent.spool_file import open_spool as open_file
+from knockon.core.requests import MonitoringRequest
+from knockon.core.thresholds import Threshold
 from knockon.core.wire import Assignment, Held, Occurrence
 from tests.agent.support import drain, open_spool
 
@@ -77,6 +79,14 @@ def test_held_events_survive_a_restart_and_are_sent_when_a_rule_names_them(tmp_p
         spool.assign(Assignment(wanted=("RARE", "un*")))
         spool.add_events(info(4, name="unseen"))
         assert drain(spool)[0] == info(1, 2) + info(4, name="unseen")
+
+
+def test_what_a_requests_threshold_raises_is_not_held(tmp_path):
+    request = MonitoringRequest(id="r", thresholds=(Threshold(attribute="queue_*", above=5),))
+    with open_spool(tmp_path) as spool:
+        spool.assign(Assignment(requests=(request,)))
+        spool.add_events(info(1, name="queue_mail_high") + info(1))
+        assert drain(spool)[0] == info(1, name="queue_mail_high")
 
 
 def test_a_recall_is_done_only_once_its_events_are_acknowledged(tmp_path):
