@@ -1,27 +1,35 @@
 """The options of every command that reads a SOURCE."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from knockon.core.errors import InputError
-
 _OPTIONS = (
     click.option(
         "--columns",
         metavar="ROLE=NAME,...",
         multiple=True,
-        help="Columns without the usual names, for time, host, event, end, onset and severity.",
+        help="The columns for time, host, event, severity, end, onset and status. ROLE= means none.",
     ),
     click.option("--labels", metavar="NAME,...", help="More columns to keep as labels."),
+    click.option(
+        "--severity-map",
+        metavar="WORD=SEVERITY,...",
+        multiple=True,
+        help="What a tool's words mean: critical, warning, info or change.",
+    ),
+    click.option("--pattern", metavar="REGEX", help="Read a log; named groups are its columns."),
+    click.option("--encoding", metavar="NAME", help="Of a file that is not UTF-8, such as utf-16."),
     click.option("--timezone", metavar="ZONE", default="UTC", help="The zone of times that state none."),
     click.option(
         "--date-order",
-        type=click.Choice(["dmy", "mdy"], case_sensitive=False),
-        help="Whether 01/02/2027 has the day or the month first.",
+        type=click.Choice(["dmy", "mdy", "ymd"], case_sensitive=False),
+        help="The order of day, month and year in a date such as 01/02/27.",
     ),
+    click.option("--year", type=int, help="The year of the first row, where times have none."),
     click.option("--skip-bad-rows", is_flag=True, help="Count unreadable rows and leave them out."),
     click.option("--since", metavar="TIME", help="Read from this time on; 7d means seven days ago."),
     click.option("--until", metavar="TIME", help="Read up to this time."),
@@ -32,28 +40,18 @@ def source_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options, and pass them to the command as one `read_options`."""
 
     @functools.wraps(command)
-    def with_read_options(columns: tuple[str, ...], labels: str | None, **arguments: Any) -> None:
+    def with_read_options(**arguments: Any) -> None:
         from knockon.sources.options import ReadOptions
 
-        names = ("timezone", "date_order", "skip_bad_rows", "since", "until")
-        chosen = None if labels is None else tuple(filter(None, map(str.strip, labels.split(","))))
-        options = ReadOptions(_roles(columns), labels=chosen, **{name: arguments.pop(name) for name in names})
-        command(read_options=options, **arguments)
+        given = {field.name: arguments.pop(field.name) for field in dataclasses.fields(ReadOptions)}
+        for name in ("columns", "severity_map"):
+            given[name] = ",".join(given[name])
+        command(read_options=ReadOptions.typed(**given), **arguments)
 
     decorated: Callable[..., None] = with_read_options
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return decorated
-
-
-def _roles(columns: tuple[str, ...]) -> dict[str, str]:
-    roles = {}
-    for pair in filter(str.strip, ",".join(columns).split(",")):
-        role, _, name = pair.partition("=")
-        if not name.strip():
-            raise InputError(f"--columns: write {pair!r} as ROLE=NAME, such as time=started")
-        roles[role.strip().lower()] = name.strip()
-    return roles
 
 
 def table_options(command: Callable[..., None]) -> Callable[..., None]:

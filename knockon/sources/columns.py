@@ -15,40 +15,60 @@ _USUAL = {
     "alarmcode eventcode eventid alertid",
     "end": "end endtimestamp endtime endsat endedat resolvedat clearedat cleartime",
     "severity": "severity level",
-    "onset": "onset",
 }
-LABEL_NAMES = frozenset(
-    [
-        "service",
-        "node",
-        "pod",
-        "namespace",
-        "cluster",
-        "env",
-        "environment",
-        "team",
-        "job",
-        "instance",
-        "container",
-        "deployment",
-        "statefulset",
-        "daemonset",
-        "region",
-        "zone",
-        "datacenter",
-        "dc",
-        "rack",
-        "tenant",
-        "app",
-        "application",
-        "component",
-        "mountpoint",
-    ]
-)
-ANNOTATION_NAMES = frozenset(("summary", "description", "runbook_url", "source_url"))
 USUAL_NAMES = {role: names.split() for role, names in _USUAL.items()}
-# These also name other things, so they don't make a file one of events.
-VAGUE_EVENT_NAMES = ["kind", "type", "name", "message", "problem"]
+
+# In a file of events there are more candidates, in tiers. Past the first, a column's cells must fit too.
+_TIERS = {
+    "time": (
+        _USUAL["time"],
+        "createdon created creationtime openedat opened opentime raisedat raised raisedtime raisetime "
+        "firedat triggeredat triggertime occurred occurtime occurredon firsttimestamp firstseen "
+        "startdatetime startdate started timegenerated timecreated dateandtime eventdate datehappened "
+        "detectedat clock",
+    ),
+    "end": (
+        _USUAL["end"],
+        "resolvedon resolved resolvedtime resolutiontime recoverytime recoveredat cleared clearedtime "
+        "clearedon closedat closedon closed closetime enddatetime enddate ended rclock",
+    ),
+    "onset": ("onset",),
+    "severity": (
+        "severity level",
+        "sev perceivedseverity alarmseverity alertseverity loglevel priority urgency",
+    ),
+    "status": (
+        "status state newstate currentstate alertstate alarmstate alertstatus alarmstatus eventstatus",
+        "action eventaction transition notificationtype eventtype type event severity level",
+    ),
+    "host": (
+        _USUAL["host"],
+        "machinename computername resource resourcename ci cmdbci configurationitem ne nename networkelement "
+        "managedobject entity entityname asset system target object source ip ipaddress",
+    ),
+    "event": (
+        "event eventname alertname alarm alarmname alert",
+        "check checkname servicedescription trigger triggername problem rulename alertrule monitor "
+        "monitorname conditionname sensor eventtemplate",
+        "eventtype alarmtype alerttype",
+        "alarmid alarmcode eventcode eventid alertid",
+        "kind type name reason rule probablecause",
+        "title summary subject shortdescription message msg description text content",
+        "category class",
+    ),
+}
+EVENT_NAMES = {role: [names.split() for names in tiers] for role, tiers in _TIERS.items()}
+# Columns of free text, whose numbers may differ within one kind of event.
+MESSAGE_NAMES = ["problem", *EVENT_NAMES["event"][5]]
+
+_LABELS = (
+    "service node pod namespace cluster env environment team job instance container deployment statefulset "
+    "daemonset region zone datacenter dc rack tenant app application component mountpoint"
+)
+LABEL_NAMES = {name: name for name in _LABELS.split()} | {"servicename": "service", "teamname": "team"}
+ANNOTATION_NAMES = {
+    name.replace("_", ""): name for name in ("summary", "description", "runbook_url", "source_url")
+}
 # In a table to learn from, these are as likely to be features.
 VAGUE_TIME_NAMES = ["start", "epoch"]
 # Beside a lone `value`, these say which attribute it is.
@@ -60,11 +80,12 @@ _CODE = re.compile(r"(?i:column1|table|severity|p?id|.*[\W_]id)|.*[a-z]I[dD]")
 
 
 def plain(name: str) -> str:
+    """In lower case, and with only its letters and digits."""
     return re.sub(r"[\W_]+", "", name).lower()
 
 
 def is_usual(name: str) -> bool:
-    return any(plain(name) in names for names in USUAL_NAMES.values())
+    return any(plain(name) in names for tiers in EVENT_NAMES.values() for names in tiers)
 
 
 def is_a_code(name: str) -> bool:
@@ -83,21 +104,31 @@ def find_column(wanted: Sequence[str], names: Sequence[str]) -> str | None:
     return next((level[name] for level in (top, nested) for name in wanted if name in level), None)
 
 
+def column_named(name: str, names: Sequence[str], where: str) -> str:
+    """The column that a user means by a name."""
+    if found := name if name in names else find_column([plain(name)], names):
+        return found
+    raise InputError(f"{where}: there is no column {name!r}; {did_you_mean(name, names)}")
+
+
+def no_such_role(roles: Sequence[str], names: Sequence[str], where: str) -> InputError:
+    return InputError(
+        f"{where}: no {' or '.join(roles)} column among {listed(names)}; "
+        f"name yours with --columns {','.join(f'{role}=NAME' for role in roles)}, or give a log a --pattern"
+    )
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in names[:20])
+
+
 def find_roles(names: Sequence[str], chosen: Mapping[str, str], where: str) -> dict[str, str]:
     """The column for each role that has one: the user's choice, or else a usual name."""
-    roles = {}
-    for role, name in chosen.items():
-        found = name if name in names else find_column([plain(name)], names)
-        if found is None:
-            raise InputError(f"{where}: there is no column {name!r}; {did_you_mean(name, names)}")
-        roles[role] = found
+    roles = {role: column_named(name, names, where) for role, name in chosen.items() if name}
     free = [name for name in names if name not in roles.values()]
     for role, usual in USUAL_NAMES.items():
-        if role not in roles and (found := find_column(usual, free)):
+        if role not in chosen and (found := find_column(usual, free)):
             roles[role] = found
-    # Zabbix's export has both. Elsewhere a recovery time is as likely to be a duration.
-    if find_column(["problem"], names) and (end := find_column(["recoverytime"], names)):
-        roles.setdefault("end", end)
     return roles
 
 

@@ -3,6 +3,7 @@
 On disk they are JSON text, null where empty, which Parquet packs as a dictionary and SQL groups quickly.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
@@ -12,12 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.core.events import Labels
-from knockon.sources.ordering import ranks
+from knockon.core.labels import MAX_LABELS, MAX_LABELS_LENGTH
+from knockon.sources.ordering import differs, ranks
 
 LABELS = pa.map_(pa.string(), pa.string())
 
 _CHUNK_ROWS = 1 << 18
 _decode = msgspec.json.Decoder(Labels).decode
+_PAIR = re.compile(
+    r"""(?:^|,)[\s\[{"']*(\w[\w./ -]{0,200}?)["']? ?[:=] ?(?:"([^"]*)"|'([^']*)'|([^,"\]}]*))"""
+)
 _PAIRS = pa.list_(pa.struct([LABELS.key_field, LABELS.item_field]))
 
 
@@ -64,23 +69,93 @@ def to_json(maps: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     return take(pa.array(texts, pa.string()), codes)
 
 
-def take(values: pa.Array, codes: np.ndarray) -> pa.Array | pa.ChunkedArray:
+def take(values: pa.Array | pa.ChunkedArray, codes: np.ndarray) -> pa.Array | pa.ChunkedArray:
     """`values[codes]`, in chunks whose text stays within Arrow's 2 GiB."""
     if pa.types.is_map(values.type) and not has_labels(values):
         return no_labels(len(codes))
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
     pieces = (values.take(codes[at : at + _CHUNK_ROWS]) for at in range(0, len(codes), _CHUNK_ROWS))
     return pa.chunked_array(pieces, values.type)
 
 
-def from_columns(columns: Mapping[str, pa.Array], rows: int) -> pa.Array:
-    """A label for each column of text, in the rows where it is not null."""
-    names = sorted(name for name, column in columns.items() if column.null_count < rows)
-    if not names:
+def parsed(cells: pa.Array) -> pa.Array:
+    """Maps from a user's column of maps, JSON objects or pairs. Null where it is broken JSON.
+
+    >>> parsed(pa.array(['{"port": 80}', "env: prod, team=pay", '{job="a,b"}', '{"a": '])).to_pylist()
+    [[('port', '80')], [('env', 'prod'), ('team', 'pay')], [('job', 'a,b')], None]
+    """
+    if pa.types.is_map(cells.type):
+        return cells.cast(LABELS)
+    coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
+    found = list(map(_parse, coded.dictionary.to_pylist()))
+    rows = pc.if_else(
+        pa.array([each is None for each in found], pa.bool_()).take(coded.indices), None, coded.indices
+    )
+    return from_dicts([each or {} for each in found]).take(rows)
+
+
+def _parse(text: str) -> Labels | None:
+    if re.match(r'\s*\{\s*"', text):
+        try:
+            members = msgspec.json.decode(text)
+        except (ValueError, RecursionError):
+            return None
+        return {
+            name: value if isinstance(value, str) else msgspec.json.encode(value).decode()
+            for name, value in members.items()
+            if value is not None
+        }
+    labels: Labels = {}
+    for name, quoted, single, bare in _PAIR.findall(text):
+        value = quoted or single or bare.strip()
+        labels[name] = f"{labels[name]},{value}" if name in labels else value
+    return labels
+
+
+def union(columns: Mapping[str, pa.Array], maps: Sequence[pa.Array], rows: int) -> pa.Array:
+    """Each row's labels from maps and from a column for each label. An empty value is no label."""
+    parts = [
+        (np.repeat(np.arange(rows), label_counts(each)), *each.view(_PAIRS).flatten().flatten())
+        for each in maps
+    ]
+    names = pc.unique(pa.concat_arrays([pa.array(columns, pa.string()), *(part[1] for part in parts)])).sort()
+    places = [row * len(names) + pc.index_in(keys, names).to_numpy() for row, keys, _ in parts]
+    values = [part[2] for part in parts]
+    for code, column in zip(
+        pc.index_in(pa.array(columns, pa.string()), names).to_pylist(), columns.values(), strict=True
+    ):
+        places.append(pc.indices_nonzero(column.is_valid()).to_numpy().astype(np.int64) * len(names) + code)
+        values.append(column.drop_null().cast(pa.string()))
+    place, text = np.concatenate(places), pa.concat_arrays(values)
+    order = np.flatnonzero(pc.binary_length(text).fill_null(0).to_numpy())
+    if not len(order):
         return no_labels(rows)
-    filled = np.column_stack([columns[name].is_valid().to_numpy(zero_copy_only=False) for name in names])
-    row, key = np.nonzero(filled)
-    values = pa.concat_arrays([columns[name].cast(pa.string()) for name in names]).take(key * rows + row)
-    return _maps(np.concatenate(([0], filled.sum(axis=1).cumsum())), pa.array(names).take(key), values)
+    order = order[np.argsort(place[order], kind="stable")]
+    order = order[differs(place[order])]
+    row, key = np.divmod(place[order], len(names))
+    return without(
+        _maps(np.cumsum(np.bincount(row + 1, minlength=rows + 1)), names.take(key), text.take(order)), ""
+    )
+
+
+def without(maps: pa.Array, name: str) -> pa.Array:
+    kept = pc.not_equal(maps.keys, name)
+    if not kept.false_count:
+        return maps
+    before = np.concatenate(([0], np.cumsum(kept.to_numpy(zero_copy_only=False))))
+    return _maps(before[maps.offsets.to_numpy()], maps.keys.filter(kept), maps.items.filter(kept))
+
+
+def past_limits(maps: pa.Array) -> pa.Array:
+    """Which rows have more labels, or longer ones, than `check_labels` allows."""
+    offsets = maps.offsets.to_numpy()
+    past = np.diff(offsets) > MAX_LABELS
+    for length in (pc.binary_length, pc.utf8_length):  # bytes are quicker to count, and never fewer
+        sizes = np.concatenate(([0], np.cumsum(pc.add(length(maps.keys), length(maps.items)).to_numpy())))
+        if not (too_long := np.diff(sizes[offsets]) > MAX_LABELS_LENGTH).any():
+            break
+    return pa.array(past | too_long)
 
 
 def to_columns(maps: pa.Array) -> dict[str, pa.Array]:

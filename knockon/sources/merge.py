@@ -84,9 +84,17 @@ def _annotations(records: pa.Table, runs: _Runs) -> pa.Array | pa.ChunkedArray:
     """Those of an end, if it has any, which are later than the start's."""
     if not has_labels(records["annotations"]):
         return no_labels(len(runs.firsts))
-    codes, distinct = label_codes(records["annotations"])
-    later = records["end"].is_valid().to_numpy() & (label_counts(distinct)[codes] > 0)
-    return take(distinct, runs.reduce(np.maximum, codes + later * len(distinct)) % len(distinct))
+    maps = records["annotations"]
+    if pa.types.is_map(maps.type):
+        filled = np.concatenate([label_counts(chunk) for chunk in maps.chunks]) > 0
+    else:
+        filled = maps.is_valid().to_numpy()
+    worth = filled * (1 + records["end"].is_valid().to_numpy())
+    chosen = take(maps, runs.reduce(np.maximum, np.arange(len(maps)) + worth * len(maps)) % len(maps))
+    if pa.types.is_map(maps.type):
+        return chosen
+    codes, distinct = label_codes(chosen)
+    return take(distinct, codes)
 
 
 def _expired(records: pa.Table, runs: _Runs) -> pa.Array:

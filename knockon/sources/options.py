@@ -1,16 +1,19 @@
-"""What a user can say about reading a source and keeping a store. Light enough for `--help`."""
+"""What a user can say about reading a source. Light enough for `--help`."""
 
+import io
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
+from typing import Any, cast
 
 from knockon.core.errors import InputError, did_you_mean
-from knockon.core.settings import Settings
-from knockon.core.times import DAY_S, Duration, parse_duration
+from knockon.core.events import SEVERITIES, Severity
+from knockon.core.labels import known_severity
+from knockon.core.times import parse_duration
 from knockon.sources.spellings import DateOrder, find_date_order, find_zone, parse_time
 
-ROLES = ("time", "host", "event", "end", "severity", "onset")
+ROLES = ("time", "host", "event", "severity", "end", "onset", "status")
 
 Moment = float | str | datetime
 
@@ -25,11 +28,26 @@ class ReadOptions:
     date_order: DateOrder | None = None
     since: Moment | None = None
     until: Moment | None = None
-    labels: tuple[str, ...] | None = None  # columns that are labels, besides those with well-known names
+    labels: Sequence[str] | None = None  # more columns to keep as labels; none at all if it is empty
+    severity_map: Mapping[str, str] = field(default_factory=dict)
+    pattern: str | None = None  # makes the file a log
+    encoding: str | None = None
+    year: int | None = None  # of the first row, where times have none
 
     def __post_init__(self) -> None:
         if role := min(self.columns.keys() - set(ROLES), default=None):
             raise InputError(f"--columns: unknown name {role!r}; {did_you_mean(role, ROLES)}")
+        levels = {word.strip().lower(): level.strip().lower() for word, level in self.severity_map.items()}
+        if (level := min(set(levels.values()) - set(SEVERITIES), default=None)) is not None:
+            raise InputError(f"--severity-map: {level!r} is not one of {', '.join(SEVERITIES)}")
+        object.__setattr__(self, "severity_map", levels)
+        object.__setattr__(self, "labels", None if self.labels is None else tuple(self.labels))
+        if self.year is not None and not 1900 <= self.year < 3000:
+            raise InputError(f"--year: {self.year} is not a year such as 2026")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise InputError(f"--encoding: {self.encoding!r} is not one such as utf-16 or cp1252") from None
         zone = self.zone
         # Settled once, so that "7d" is the same moment on every worker.
         for name in ("since", "until"):
@@ -37,6 +55,18 @@ class ReadOptions:
         since, until = self.span
         if since is not None and until is not None and since >= until:
             raise InputError("--since must come before --until")
+
+    @classmethod
+    def typed(
+        cls, columns: str = "", labels: str | None = None, severity_map: str = "", **others: Any
+    ) -> "ReadOptions":
+        """From options as a person types them: `time=When,host=Box`, `rack,row` and `P2=warning`."""
+        return cls(
+            {role.lower(): name for role, name in _pairs(columns, "--columns", "time=started").items()},
+            labels=None if labels is None else list(filter(None, map(str.strip, labels.split(",")))),
+            severity_map=_pairs(severity_map, "--severity-map", "Major=warning"),
+            **others,
+        )
 
     @property
     def zone(self) -> tzinfo:
@@ -48,6 +78,16 @@ class ReadOptions:
     def span(self) -> tuple[float | None, float | None]:
         """`since` and `until` in epoch seconds."""
         return self._seconds("since", UTC), self._seconds("until", UTC)
+
+    def known_severity(self, word: str, tools_own: Mapping[str, Severity] | None = None) -> Severity | None:
+        """By `severity_map`, or else by what one tool means by the word, or else by the one table."""
+        word = word.strip().lower()
+        return (
+            cast(Severity, self.severity_map.get(word)) or (tools_own or {}).get(word) or known_severity(word)
+        )
+
+    def severity(self, word: str) -> Severity:
+        return self.known_severity(word) or "warning"
 
     def _seconds(self, name: str, zone: tzinfo) -> float | None:
         moment: Moment | None = getattr(self, name)
@@ -68,9 +108,11 @@ class ReadOptions:
             ) from None
 
 
-class Retention(Settings, frozen=True):
-    """How long records are kept after they arrive. None keeps them for ever."""
-
-    samples: Duration | None = Duration(30 * DAY_S)
-    events: Duration | None = None
-    imports: Duration | None = None
+def _pairs(text: str, option: str, example: str) -> dict[str, str]:
+    pairs = {}
+    for pair in filter(str.strip, text.split(",")):
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"{option}: write {pair!r} with an equals sign, such as {example}")
+        pairs[key.strip()] = value.strip()
+    return pairs

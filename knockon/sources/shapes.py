@@ -30,6 +30,7 @@ EVENTS = pa.schema(
 """The fields of `Event`. Only `end` and `onset` may be null; a null `onset` means `time`."""
 SAMPLE_KEYS = pa.schema([("time", TIME), ("host", pa.string())])
 MAX_ATTRIBUTES = 2000
+GATHERED_BYTES = 128 << 20
 
 
 class Heartbeat(Struct, frozen=True):
@@ -61,6 +62,22 @@ def within(since: float | None, until: float | None) -> pc.Expression:
     if until is not None:
         condition &= pc.field("time") < to_times([until])[0]
     return condition
+
+
+def time_span(table: pa.Table) -> list[float]:
+    """The first and the last `time`; nothing for an empty table."""
+    return to_seconds(pa.array(pc.min_max(table["time"]).values())) if len(table) else []
+
+
+def gathered(chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The chunks joined into ones of about `GATHERED_BYTES`."""
+    waiting: list[pa.Table] = []
+    for chunk in chunks:
+        if sum(table.nbytes for table in waiting) >= GATHERED_BYTES:
+            yield pa.concat_tables(waiting)
+            waiting = []
+        waiting.append(chunk)
+    yield pa.concat_tables(waiting)
 
 
 def events_table(events: Iterable[Event]) -> pa.Table:

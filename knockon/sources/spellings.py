@@ -6,14 +6,16 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, get_args
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from knockon.core.errors import InputError
 
-DateOrder = Literal["dmy", "mdy"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 MAX_TIME_LENGTH = 80
+NO_YEAR = r"^(?:[A-Za-z]{3,9} +\d\d?|\d\d? [A-Za-z]{3,9}|\d\d?[-/.]\d\d?\.?),? +\d\d?:"
+"""The start of a time that has no year, up to its minutes."""
 # An epoch number's size tells its unit: 10**11 is the year 5138 in seconds and 1973 in milliseconds.
 NANOS_PER_UNIT_BELOW = {10**11: 10**9, 10**14: 10**6, 10**17: 10**3, 9 * 10**18: 1}
 
@@ -27,9 +29,10 @@ _DATE_AND_CLOCK = re.compile(
 _ZONE_AND_YEAR = re.compile(r"(.*?)(?:(?:^| )(\d{4}))?")
 _OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])(\d\d?)(?::?([0-5]\d))?(?: ?[(\[]?[A-Z][\w /]*[)\]]?)?")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.] ?(\d\d?)(?:[-/.] ?(?=\d{4})|[/.])(\d{4}|\d\d)(?!\d)")
+_SHORT_DATE = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d\d?)(?![\d/.-])")
 _WEEKDAY_OR_ORDINAL = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b")
 _MONTH = re.compile(r"([a-z]{3})[a-z]*")
-_DATE_FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d")
+_DATE_FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d", "%Y %d %b")
 # CST, IST and BST each name several zones, so they are read only where --timezone agrees.
 _ZONE_HOURS = {
     **{"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9},
@@ -60,8 +63,22 @@ def parse_time(text: str, zone: tzinfo = UTC, order: DateOrder | None = None) ->
         return None
 
 
+def looks_like_a_time(text: str, small_numbers: bool) -> bool:
+    """Whether some option would let it be read. `small_numbers` count too, as seconds long ago."""
+    if _NUMBER.fullmatch(text := text.strip()):
+        return small_numbers or 946684800 <= (parse_time(text) or 0) / 1e6 < 4102444800  # 2000 to 2100
+    orders: tuple[DateOrder, ...] = get_args(DateOrder)
+    clock = small_numbers and re.match(r"\d\d?:\d\d", text)
+    return bool(clock or re.match(NO_YEAR, text) or any(parse_time(text, UTC, order) for order in orders))
+
+
 def find_date_order(texts: Iterable[str], where: str) -> DateOrder | None:
-    """Whether dates such as 01/02/2027 put the day or the month first, as those past the 12th show."""
+    """The order of dates such as 01/02/2027 and 17/06/09, if they show it; None if none needs one."""
+    texts = [text.strip() for text in texts]
+    short = [found[0] for text in texts if (found := _SHORT_DATE.match(text))]
+    if short and _has_year_first(short, where):
+        return "ymd"
+    texts = [_SHORT_DATE.sub(r"\1/\3/\4", text) if _SHORT_DATE.match(text) else text for text in texts]
     proof: dict[DateOrder, str] = {}
     ambiguous = None
     for text in texts:
@@ -78,11 +95,38 @@ def find_date_order(texts: Iterable[str], where: str) -> DateOrder | None:
         raise InputError(f"{where}: {proof['dmy']!r} has the day first, {proof['mdy']!r} the month; {advice}")
     if ambiguous and not proof:
         raise InputError(f"{where}: {ambiguous!r} is ambiguous, as day or month could be first; {advice}")
-    return next(iter(proof), None)
+    return next(iter(proof), "dmy" if short else None)
+
+
+def _has_year_first(dates: list[str], where: str) -> bool:
+    """For two-digit years: the order in which most are dates, and then by far the shortest period, wins."""
+    readings: dict[DateOrder, list[date]] = {order: [] for order in get_args(DateOrder)}
+    for order, days in readings.items():
+        for text in set(dates):
+            with suppress(ValueError):
+                days.append(_date(text, order))
+    most = max(map(len, readings.values()))
+    fitting = {order: days for order, days in readings.items() if len(days) == most}
+    first = fitting.pop("ymd", None)
+    if not first or not fitting:
+        return bool(first)
+    last = min(fitting.values(), key=lambda days: max(days) - min(days))
+    own, others = ((max(days) - min(days)).days + 1 for days in (first, last))
+    if max(own, others) >= 5 * min(own, others):
+        return own < others
+    # One day's file: 14.01.27 is written day first everywhere, and 14/01/27 is no file of 2014.
+    recent = [-366 <= (datetime.now(UTC).date() - max(days)).days <= 3 * 366 for days in (first, last)]
+    if "." in dates[0] or recent == [False, True]:
+        return False
+    raise InputError(
+        f"{where}: {dates[0]!r} is ambiguous, as the year could be first or last; "
+        "choose with --date-order ymd, dmy or mdy"
+    )
 
 
 def has_year_last(text: str) -> bool:
-    return bool(_YEAR_LAST.match(text.strip()))
+    """Whether its date is all numbers, and needs a `DateOrder`."""
+    return bool(_YEAR_LAST.match(text.strip()) or _SHORT_DATE.match(text.strip()))
 
 
 @lru_cache(maxsize=256)
@@ -119,7 +163,11 @@ def _moment(text: str, local: tzinfo, order: DateOrder | None) -> datetime:
 
 @lru_cache(maxsize=4096)
 def _date(text: str, order: DateOrder | None) -> date:
-    if numbers := _YEAR_LAST.fullmatch(text):
+    if order and (short := _SHORT_DATE.fullmatch(text)):
+        return datetime.strptime(
+            f"{short[1]} {short[3]} {short[4]}", " ".join(f"%{part}" for part in order)
+        ).date()
+    if order != "ymd" and (numbers := _YEAR_LAST.fullmatch(text)):
         first, second, year = numbers.groups()
         day, month = (second, first) if order == "mdy" else (first, second)
         return datetime.strptime(f"{day} {month} {year}", "%d %m %Y" if len(year) == 4 else "%d %m %y").date()

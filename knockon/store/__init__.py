@@ -1,8 +1,7 @@
-"""The Delta tables, and users' files read into the same Arrow shapes.
+"""The Delta tables, and the reading of them.
 
-`sources` reads any source. `files` yields a file's rows as they are, `contents` says what its columns hold,
-and `reader` makes events or numbers of them.
-`store` is the shared store, a `table` for each kind of record, and `sql` shows it to DuckDB.
+`store` is the shared store, with a `table` for each kind of record. `views` shows it to DuckDB, `parts` cuts
+it up for workers, `importing` fills it, and `reading` reads a store or any other SOURCE.
 The names in __init__.pyi load on first use, so that a command pays only for what it needs.
 """
 

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from knockon.core.labels import FLEET
 from knockon.sources.duck import connect, identifier
-from knockon.sources.shapes import to_seconds, within
+from knockon.sources.shapes import time_span, within
 from knockon.store.snapshot import Snapshot, among
 
 # An event and its copy without labels. Version 1 took that copy's host from the first of these labels.
@@ -60,7 +60,7 @@ def _beside(chunk: pa.Table, stored: Snapshot, hosts: pc.Expression) -> duckdb.D
     """A database with `chunk` and the `stored` records of its period, if there may be any."""
     if not len(chunk):
         return None
-    first, last = to_seconds(pa.array(pc.min_max(chunk["time"]).values()))
+    first, last = time_span(chunk)
     nearby = stored.between(first, last + 1)
     if not nearby.files:
         return None

@@ -10,14 +10,16 @@ import pyarrow as pa
 
 from knockon.core.progress import Progress, no_progress
 from knockon.sources.columns import refuse_case_twins
-from knockon.sources.merge import merge_events
+from knockon.sources.event_reader import EventReader
+from knockon.sources.files import open_rows
 from knockon.sources.options import ReadOptions
+from knockon.sources.sample_reader import SampleReader
+from knockon.sources.shapes import gathered
 from knockon.store.duplicates import new_events, new_samples
 from knockon.store.reading import (
     Source,
     is_prometheus,
     is_store,
-    open_reader,
     read_events,
     read_samples,
 )
@@ -25,8 +27,6 @@ from knockon.store.records import Arrival, fit_attributes, stored_events
 from knockon.store.store import Store
 
 Kind = Literal["events", "samples"]
-
-_CHUNK_BYTES = 128 << 20
 
 
 @dataclass
@@ -51,14 +51,17 @@ def import_source(
     progress: Progress = no_progress,
 ) -> Imported:
     """Add events or samples, making the store if need be. A bad row leaves the store as it was."""
-    reader = None if is_store(source) or is_prometheus(source) else open_reader(source, options)
-    kind = kind or ("events" if reader is None or reader.holds_events() else "samples")
+    is_file, options = not (is_store(source) or is_prometheus(source)), options or ReadOptions()
+    rows = open_rows(source, options) if is_file else None
+    kind = kind or ("events" if rows is None or SampleReader(rows, options).holds_events() else "samples")
     result = Imported(kind)
 
     def chunks() -> Iterator[pa.Table]:
-        if reader is None:
+        if rows is None:
             return iter([(read_events if kind == "events" else read_samples)(source, options)])
-        return _gathered(reader.events() if kind == "events" else reader.samples())
+        if kind == "events":
+            return EventReader(rows, options).merged_chunks()
+        return gathered(SampleReader(rows, options).samples())
 
     # A source that is plainly wrong should not leave an empty store behind.
     begun = chunks()
@@ -74,7 +77,7 @@ def import_source(
         stored = table.snapshot()
         for chunk in first_pass.pop() if first_pass else chunks():
             if kind == "events":
-                new, unlabelled = new_events(stored_events(merge_events(chunk)), stored)
+                new, unlabelled = new_events(stored_events(chunk), stored)
                 replaced.extend([unlabelled] if unlabelled else [])
             else:
                 new = new_samples(fit_attributes(chunk, schema), stored)
@@ -91,13 +94,3 @@ def import_source(
         table.delete_unlabelled(keys)
         result.replaced = len(keys)
     return result
-
-
-def _gathered(chunks: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    waiting: list[pa.Table] = []
-    for chunk in chunks:
-        if sum(table.nbytes for table in waiting) >= _CHUNK_BYTES:
-            yield pa.concat_tables(waiting)
-            waiting = []
-        waiting.append(chunk)
-    yield pa.concat_tables(waiting)

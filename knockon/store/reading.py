@@ -1,4 +1,4 @@
-"""One way to read every source: a store, a file, an Arrow table, or Prometheus."""
+"""Reads a SOURCE: a store here, and anything else by way of `knockon.sources`."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -8,18 +8,21 @@ from typing import Literal, TypeAlias
 import pyarrow as pa
 
 from knockon.sources.cells import with_decimal_points
+from knockon.sources.event_reader import EventReader
 from knockon.sources.files import open_rows
-from knockon.sources.files.rows import Rows, TableRows
-from knockon.sources.merge import merge_events
 from knockon.sources.options import ReadOptions
-from knockon.sources.reader import Reader
+from knockon.sources.parts import Part, Period, file_parts, file_periods, table_periods
+from knockon.sources.sample_reader import SampleReader
+from knockon.store.parts import store_parts, store_periods
 from knockon.store.store import Store
+
+__all__ = ["Part", "Period"]  # besides its own
 
 Source: TypeAlias = str | Path | pa.Table | Store
 
 
 def read_events(source: Source, options: ReadOptions | None = None) -> pa.Table:
-    """A table shaped as `EVENTS`, with one row for each (time, host, event) and in that order."""
+    """A table shaped as `EVENTS`, with one row for each time and series, and in that order."""
     options = options or ReadOptions()
     if is_store(source):
         return open_store(source).events(*options.span)
@@ -27,7 +30,7 @@ def read_events(source: Source, options: ReadOptions | None = None) -> pa.Table:
         from knockon.sources.prometheus.history import read_alerts
 
         return read_alerts(str(source), options)
-    return merge_events(pa.concat_tables(open_reader(source, options).events()))
+    return open_events(source, options).read()
 
 
 def read_samples(source: Source, options: ReadOptions | None = None) -> pa.Table:
@@ -35,7 +38,7 @@ def read_samples(source: Source, options: ReadOptions | None = None) -> pa.Table
     options = options or ReadOptions()
     if is_store(source):
         return open_store(source).samples(*options.span)
-    samples = pa.concat_tables(open_reader(source, options).samples())
+    samples = pa.concat_tables(open_samples(source, options).samples())
     return samples.sort_by([("time", "ascending"), ("host", "ascending")])
 
 
@@ -43,10 +46,31 @@ def read_numbers(source: Source, options: ReadOptions | None = None, text: Colle
     """A table to learn from: `time` and `host` if there are any, numbers as floats, the rest as text."""
     if is_store(source):
         return read_samples(source, options)
-    return pa.concat_tables(open_reader(source, options).numbers(text))
+    return pa.concat_tables(open_samples(source, options).numbers(text))
 
 
-def stream_rows(source: Source, batch_rows: int = 65536) -> pa.RecordBatchReader:
+def event_periods(source: Source, options: ReadOptions | None = None) -> list[Period]:
+    """A period for each day that has events, in order."""
+    options = options or ReadOptions()
+    if is_store(source):
+        return list(store_periods(open_store(source).tables["events"].snapshot(), options))
+    if is_prometheus(source):
+        return list(table_periods(read_events(source, options)))
+    return file_periods(open_events(source, options))
+
+
+def number_parts(
+    source: Source, count: int, options: ReadOptions | None = None, text: Collection[str] = ()
+) -> list[Part]:
+    """Up to `count` parts of `read_numbers`, each with whole hosts or, with no hosts, a run of rows."""
+    if is_store(source):
+        return store_parts(open_store(source), count, options or ReadOptions())
+    return file_parts(open_samples(source, options), count, text)
+
+
+def stream_rows(
+    source: Source, batch_rows: int = 65536, options: ReadOptions | None = None
+) -> pa.RecordBatchReader:
     """A file's own columns, uninterpreted, or a store's samples, in flat memory."""
     if is_store(source):
         from knockon.store.views import sample_batches
@@ -54,7 +78,7 @@ def stream_rows(source: Source, batch_rows: int = 65536) -> pa.RecordBatchReader
         store = open_store(source)
         snapshot = store.tables["samples"].snapshot()
         return sample_batches(snapshot, store.derived.all(), store.attribute_names(), batch_rows=batch_rows)
-    rows = _open_rows(source, skip_bad_rows=False)
+    rows = open_rows(source, options)
 
     def batches() -> Iterator[pa.RecordBatch]:
         for table in rows.batches(rows.schema.names):
@@ -66,7 +90,7 @@ def stream_rows(source: Source, batch_rows: int = 65536) -> pa.RecordBatchReader
 
 
 def source_kind(source: Source, options: ReadOptions | None = None) -> Literal["events", "samples"]:
-    if is_store(source) or is_prometheus(source) or open_reader(source, options).holds_events():
+    if is_store(source) or is_prometheus(source) or open_samples(source, options).holds_events():
         return "events"
     return "samples"
 
@@ -85,10 +109,15 @@ def open_store(source: Source) -> Store:
     return source if isinstance(source, Store) else Store(source)
 
 
-def open_reader(source: Source, options: ReadOptions | None) -> Reader:
-    options = options or ReadOptions()
-    return Reader(_open_rows(source, options.skip_bad_rows), options)
+def open_events(file: Source, options: ReadOptions | None = None) -> EventReader:
+    return EventReader(open_rows(file, options), options or ReadOptions())
 
 
-def _open_rows(source: Source, skip_bad_rows: bool) -> Rows:
-    return open_rows(source, skip_bad_rows) if isinstance(source, str | Path) else TableRows(pa.table(source))
+def open_samples(file: Source, options: ReadOptions | None = None) -> SampleReader:
+    return SampleReader(open_rows(file, options), options or ReadOptions())
+
+
+class open_reader:
+    def __init__(self, file: Source, options: ReadOptions | None) -> None:
+        self.events = lambda: open_events(file, options).records()
+        self.samples = lambda: open_samples(file, options).samples()

@@ -64,29 +64,32 @@ class Store:
 
     def append_events(
         self, events: Sequence[Event] | pa.Table, site: str = "", transaction: Transaction | None = None
-    ) -> None:
-        """Store them, unless the transaction's writer has already committed that version."""
-        if len(events):
-            table = events if isinstance(events, pa.Table) else events_table(events)
-            records = Arrival(site, time.time()).events(stored_events(table))
-            self.writable("events").append(lambda _: [records], transaction)
+    ) -> bool:
+        """Like the other appends, it gives False and stores nothing if the transaction is stale."""
+        if not len(events):
+            return True
+        table = events if isinstance(events, pa.Table) else events_table(events)
+        records = Arrival(site, time.time()).events(stored_events(table))
+        return self.writable("events").append(lambda _: [records], transaction)
 
     def append_samples(
         self, samples: Sequence[Sample] | pa.Table, site: str = "", transaction: Transaction | None = None
-    ) -> None:
-        if len(samples):
-            table = samples if isinstance(samples, pa.Table) else samples_table(samples)
-            arrival = Arrival(site, time.time())
-            self.writable("samples").append(
-                lambda schema: [arrival.samples(fit_attributes(table, schema))], transaction
-            )
+    ) -> bool:
+        if not len(samples):
+            return True
+        table = samples if isinstance(samples, pa.Table) else samples_table(samples)
+        arrival = Arrival(site, time.time())
+        return self.writable("samples").append(
+            lambda schema: [arrival.samples(fit_attributes(table, schema))], transaction
+        )
 
     def append_heartbeats(
         self, heartbeats: Sequence[FilterReport], site: str = "", transaction: Transaction | None = None
-    ) -> None:
-        if heartbeats:
-            records = Arrival(site, time.time()).heartbeats(heartbeats)
-            self.writable("heartbeats").append(lambda _: [records], transaction)
+    ) -> bool:
+        if not heartbeats:
+            return True
+        records = Arrival(site, time.time()).heartbeats(heartbeats)
+        return self.writable("heartbeats").append(lambda _: [records], transaction)
 
     def committed(self, table: str, writer: str) -> int | None:
         """The version of a writer's last transaction in a table."""

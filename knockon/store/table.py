@@ -20,8 +20,8 @@ from knockon.store.snapshot import DataFile, Snapshot
 if TYPE_CHECKING:
     from deltalake import DeltaTable
 
-Transaction = tuple[str, int]
-"""A writer's id, and a version that grows with each of its appends."""
+Transaction = tuple[str, int] | tuple[str, int, int]
+"""A writer's id, a version that grows with each of its appends, and perhaps the version before."""
 
 COMMIT_ATTEMPTS = 12
 ROW_GROUP_ROWS = 1 << 17
@@ -84,7 +84,7 @@ class Table:
     ) -> bool:
         """Commit `records(schema)`, which is asked again if another writer changes the schema meanwhile.
 
-        False if the transaction had been committed already.
+        False if the transaction had been committed already, or does not follow the writer's last.
         """
         from deltalake.exceptions import CommitFailedError
 
@@ -94,6 +94,8 @@ class Table:
                 # Delta records a transaction's version, but would not refuse a repeat.
                 done = delta.transaction_version(transaction[0]) if transaction else None
                 if transaction and done is not None and done >= transaction[1]:
+                    return False
+                if transaction and transaction[2:] not in ((), (done or 0,)):
                     return False
                 version = delta.version()
                 try:
@@ -235,7 +237,7 @@ def _write(delta: "DeltaTable", tables: Iterator[pa.Table], transaction: Transac
             failures.append(error)
             raise
 
-    marks = [deltalake.Transaction(*transaction)] if transaction else None
+    marks = [deltalake.Transaction(*transaction[:2])] if transaction else None
     try:
         deltalake.write_deltalake(
             delta,

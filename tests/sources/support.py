@@ -20,7 +20,7 @@ def _record(draw):
         draw(st.booleans()),
         onset=draw(st.none() | st.integers(1, 9)),
         labels=draw(st.just({}) | _LABELS),
-        annotations=draw(st.sampled_from([{}, {"summary": "a"}, {"summary": "b"}])),
+        annotations=draw(st.sampled_from([{}, {"summary": "over" if length else "still on"}])),
         expired=bool(length) and draw(st.booleans()),
     )
 

@@ -58,7 +58,7 @@ def test_a_file_reads_the_same_however_it_was_saved(file, text):
 def test_every_format_and_compression_gives_the_same_events(file, tmp_path):
     lines = "".join(json.dumps(record) + "\n" for record in RECORDS).encode()
     nested = [
-        {"startsAt": r["time"], "labels": {"instance": r["host"], "alertname": r["event"]}} for r in RECORDS
+        {"startsAt": r["time"], "about": {"instance": r["host"], "alertname": r["event"]}} for r in RECORDS
     ]
     pq.write_table(pa.Table.from_pylist(nested), tmp_path / "nested.parquet")
     with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
@@ -88,13 +88,13 @@ def test_real_alarms_need_no_options():
     ("content", "message"),
     [
         ("Title\n\n" + CLEAN + '2027-01-15,"two\nlines",x\n\nsoon,a,b\n', "line 9: 'soon' in column 'time'"),
-        (CLEAN + "2027-01-15,,x\n", "line 4: 'host' is empty"),
+        (CLEAN + "2027-01-15,a,\n", "line 4: 'event' is empty"),
         (CLEAN + "Total: 2\n", "line 4: 'Total: 2' has 1 of the header's 3 cells"),
         (CLEAN + "2027-01-15,a,b,c\n", "line 4: .* more cells"),
         (CLEAN + '2027-01-15,a,"open\n2027-01-16,a,b\n', "line 4: a quote is not closed"),
         (CLEAN.encode("latin-1"), "line 2: it is not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        ("when,box,event\n1,a,b\n", "--columns time=NAME,host=NAME"),
+        ("when,box,event\n1,a,b\n", "--columns time=NAME"),
         ("time,host,event\n46389.1278,a,b\n", "spreadsheet's count of days"),
         ("time,host,event\n1.79886E+12,a,b\n", "rounded by a spreadsheet"),
         ("time,host,host,event\n1,a,b,c\n", "two columns are named 'host'"),
@@ -137,7 +137,7 @@ def test_bad_json_is_refused_with_the_cause(file, text, message):
 @pytest.mark.parametrize("indent", [None, 2])
 @pytest.mark.parametrize("skip", [False, True])
 def test_the_rows_of_an_apis_answer_are_the_list_inside_it(file, indent, skip):
-    alerts = [{"activeAt": r["time"], "labels": {"host": r["host"], "event": r["event"]}} for r in RECORDS]
+    alerts = [{"activeAt": r["time"], "about": {"host": r["host"], "event": r["event"]}} for r in RECORDS]
     answer = json.dumps({"status": "success", "data": {"alerts": alerts}}, indent=indent)
     assert events_in(file(answer, "answer.json"), skip_bad_rows=skip) == EXPECTED
 

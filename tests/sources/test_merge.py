@@ -10,7 +10,7 @@ def merged(same):
     first = same[0]
     end = max((each.end for each in same if each.end), default=None)
     noted = [each for each in same if each.annotations]
-    noted.sort(key=lambda each: (bool(each.end), each.annotations["summary"]))
+    noted.sort(key=lambda each: bool(each.end))
     return Event(
         first.time,
         first.host,

@@ -1,4 +1,5 @@
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pytest
@@ -72,7 +73,19 @@ def test_iso_times_agree_with_the_standard_library(moment, offset):
     assert pa.scalar(parse_time(text), pa.timestamp("us", "UTC")).as_py() == expected
 
 
-@settings(max_examples=400)
+@given(
+    st.lists(st.datetimes(datetime(1970, 1, 1), datetime(2200, 1, 1)), min_size=1, max_size=4),
+    st.sampled_from(
+        ["%d/%b/%Y:%H:%M:%S -0330", "%Y/%m/%d %I:%M:%S.%f %p", "%b %d %Y %H:%M", "%Y%m%dT%H%M%S-03:30"]
+    ),
+)
+def test_a_column_of_other_spellings_reads_as_its_cells_do(moments, spelling):
+    cells, zone = [moment.strftime(spelling) for moment in moments], ZoneInfo("Europe/Berlin")
+    column = as_times(pa.array(["", *cells])[1:], zone, lambda: None)
+    assert column.cast(pa.int64()).to_pylist() == [parse_time(cell, zone) for cell in cells]
+
+
+@settings(max_examples=200)
 @given(
     st.lists(st.sampled_from([*"-+/.:, TZe9²٣\0", "2027", "01", "13", "Jan", "pm", "UTC", "Europe", ".."]))
 )

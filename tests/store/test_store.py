@@ -18,6 +18,7 @@ from knockon.analysis.query import query
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Event, Item, Sample
 from knockon.core.rules import Rule, RuleSet
+from knockon.sources import shapes
 from knockon.sources.merge import merge_events
 from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import TIME, events_table, iter_events, iter_samples, samples_table
@@ -30,7 +31,6 @@ from knockon.store import (
     read_events,
     read_numbers,
 )
-from knockon.store import importing as importing_module
 from knockon.store import table as table_module
 from knockon.store.location import Location
 from knockon.store.records import FilterReport
@@ -82,6 +82,15 @@ def test_a_transaction_is_stored_once_whoever_repeats_it(location):
         store.append_samples([Sample(1, "db1", {"cpu": 5})], transaction=("journal", 7))
     assert len(first.samples()) == 1
     assert (restarted.committed("samples", "journal"), restarted.committed("events", "journal")) == (7, None)
+
+
+def test_two_uploaders_of_one_journal_cannot_store_overlapping_ranges(store):
+    records = [Event(position, "a", "x") for position in range(1, 13)]
+    assert store.append_events(records[:5], transaction=("journal", 5, 0))
+    assert Store(store.location).append_events(records[5:10], transaction=("journal", 10, 5))
+    assert not store.append_events(records[5:], transaction=("journal", 12, 5))
+    assert store.append_events(records[10:], transaction=("journal", 12, 10))
+    assert len(store.tables["events"].snapshot().read(["time"])) == 12
 
 
 def test_several_nodes_create_write_and_compact_at_once(location):
@@ -327,7 +336,7 @@ def test_a_later_sample_that_breaks_an_expression_gives_a_plain_error(store):
 
 
 def test_a_bad_row_far_down_a_file_leaves_the_store_as_it_was(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(importing_module, "_CHUNK_BYTES", 1)
+    monkeypatch.setattr(shapes, "GATHERED_BYTES", 1)
     path = tmp_path / "samples.csv"
     path.write_text("time,host,cpu\n" + "1,a,1\n" * 1_200_000 + "2,a,oops\n")
     with pytest.raises(InputError, match="line 1200002"):

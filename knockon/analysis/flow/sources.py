@@ -15,15 +15,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from knockon.analysis.flow.logs import read_log
 from knockon.analysis.flow.spec import Source
 from knockon.core.errors import InputError
 from knockon.sources import cells
 from knockon.sources.duck import literal
-from knockon.sources.reader import Reader
+from knockon.sources.files.log import LogRows
+from knockon.sources.files.unpack import Unpacked
+from knockon.sources.sample_reader import SampleReader
 from knockon.sources.shapes import TIME
 from knockon.store import Store, read_events
-from knockon.store.reading import is_prometheus, open_reader
+from knockon.store.reading import is_prometheus, open_events, open_samples
 from knockon.store.records import stored_events
 from knockon.store.views import View, chosen, merged_events
 
@@ -83,10 +84,11 @@ def _parsed(source: Source) -> Iterable[Iterator[pa.Table]]:
     if not paths:
         raise InputError(f"no file matches {pattern}")
     if source.patterns:
-        return (read_log(path, source.patterns) for path in paths)
-    readers = (open_reader(path, source.options) for path in paths)
+        logs = (LogRows(Unpacked(Path(path), source.encoding), source.patterns, True) for path in paths)
+        return (chain([rows.schema.empty_table()], rows.batches(rows.schema.names)) for rows in logs)
     if source.read == "events":
-        return (map(stored_events, reader.events()) for reader in readers)
+        return (map(stored_events, open_events(path, source.options).merged_chunks()) for path in paths)
+    readers = (open_samples(path, source.options) for path in paths)
     if source.read == "samples":
         return (reader.samples() for reader in readers)
     opened = list(readers)
@@ -94,7 +96,7 @@ def _parsed(source: Source) -> Iterable[Iterator[pa.Table]]:
     return (_typed_rows(reader, types) for reader in opened)
 
 
-def _lossless_types(readers: list[Reader]) -> dict[str, pa.DataType]:
+def _lossless_types(readers: list[SampleReader]) -> dict[str, pa.DataType]:
     """For each column of text, a type of number or time that loses nothing in any file: `007` stays text."""
     fitting: dict[str, list[pa.DataType]] = defaultdict(lambda: [pa.int64(), pa.float64(), TIME, pa.string()])
     filled = set()
@@ -110,7 +112,7 @@ def _lossless_types(readers: list[Reader]) -> dict[str, pa.DataType]:
     return {name: fitting[name][0] for name in filled}
 
 
-def _fits(text: pa.Array, kind: pa.DataType, role: str | None, reader: Reader) -> bool:
+def _fits(text: pa.Array, kind: pa.DataType, role: str | None, reader: SampleReader) -> bool:
     if kind == pa.string():
         return True
     if role in ("host", "event") or (kind == TIME and role not in ("time", "end")):
@@ -122,7 +124,7 @@ def _fits(text: pa.Array, kind: pa.DataType, role: str | None, reader: Reader) -
     return not pc.and_not(_converted(text, kind, reader).is_null(), cells.is_missing(text)).true_count
 
 
-def _typed_rows(reader: Reader, types: dict[str, pa.DataType]) -> Iterator[pa.Table]:
+def _typed_rows(reader: SampleReader, types: dict[str, pa.DataType]) -> Iterator[pa.Table]:
     rows = reader.rows
     for batch in chain([rows.schema.empty_table()], rows.batches(rows.schema.names)):
         columns = {
@@ -141,7 +143,7 @@ def _tidy(column: pa.ChunkedArray) -> pa.Array:
     return cells.as_text(cells.as_names(column.combine_chunks()))
 
 
-def _converted(text: pa.Array, kind: pa.DataType, reader: Reader) -> pa.Array:
+def _converted(text: pa.Array, kind: pa.DataType, reader: SampleReader) -> pa.Array:
     if kind == TIME:
-        return reader.as_times(text)
+        return reader.times.as_times(text)
     return cells.as_numbers(text, reader.rows.decimal_comma) if kind == pa.float64() else text.cast(kind)

@@ -1,6 +1,7 @@
 """What a flow file may say."""
 
 import re
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -38,9 +39,16 @@ class Source(Settings, frozen=True):
     skip_bad_rows: bool = False
     since: Any = None
     until: Any = None
+    labels: tuple[str, ...] | None = None
+    severity_map: dict[str, str] = field(default_factory=dict)
+    pattern: str | None = None
+    encoding: str | None = None
+    year: int | None = None
 
     def __post_init__(self) -> None:
         the_one(self, ("file", "store"))
+        if self.file and self.read != "events" and (self.labels or self.severity_map):
+            raise InputError('`labels` and `severity_map` need read = "events"')
         if self.patterns and (self.store or self.read):
             raise InputError("`patterns` go with a log `file`, and without `read`")
         if self.store and self.read == "rows":
@@ -51,7 +59,9 @@ class Source(Settings, frozen=True):
     @property
     def options(self) -> ReadOptions:
         since, until = (moment and str(moment) for moment in (self.since, self.until))  # TOML has dates
-        return ReadOptions(self.columns, self.timezone, self.skip_bad_rows, self.date_order, since, until)
+        given = {each.name: getattr(self, each.name) for each in fields(ReadOptions)}
+        given.update(since=since, until=until)
+        return ReadOptions(**given)
 
 
 class Replace(Settings, frozen=True):

@@ -13,14 +13,19 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from knockon.core.errors import InputError
-from knockon.sources.files.layout import MAX_ROW_BYTES, NOT_UTF8, find_layout
-from knockon.sources.files.rows import Rows
-from knockon.sources.files.unpack import Unpacked
+from knockon.sources.files.delimited_layout import MAX_ROW_BYTES, find_layout
+from knockon.sources.files.rows import RowSource
+from knockon.sources.files.unpack import NOT_UTF8, Unpacked
+from knockon.sources.options import ReadOptions
 
 _TOO_LONG = f"a quote is not closed, or the row is longer than {MAX_ROW_BYTES >> 20} MiB"
 
 
-class DelimitedRows(Rows):
+def open_rows(file: Unpacked, options: ReadOptions) -> RowSource:
+    return DelimitedRows(file, options.skip_bad_rows)
+
+
+class DelimitedRows(RowSource):
     """Arrow splits the rows. It counts no lines, so Python's reader goes over the file to place an error."""
 
     is_delimited = True

@@ -14,19 +14,19 @@ import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
 from knockon.sources.cells import all_of
-from knockon.sources.duck import connect, identifier, literal
+from knockon.sources.duck import connect, literal
+from knockon.sources.files.json_envelope import enveloped_rows
 from knockon.sources.files.json_faults import explain
 from knockon.sources.files.json_shape import (
     MAX_DEPTH,
     Shape,
     column_names,
-    enveloped,
     read_shape,
-    struct_type,
     text_types,
 )
-from knockon.sources.files.rows import BATCH_ROWS, Rows, flatten
+from knockon.sources.files.rows import BATCH_ROWS, RowSource, flatten
 from knockon.sources.files.unpack import Unpacked
+from knockon.sources.options import ReadOptions
 
 MAX_OBJECT_BYTES = 16 << 20  # DuckDB's buffer is twice this, so a larger one may still fit
 
@@ -35,19 +35,26 @@ _SAMPLE_ROWS = 4096
 _database = cache(connect)  # each has threads of its own, and a flow may have a thousand files open
 
 
-class JsonRows(Rows):
+def open_rows(file: Unpacked, options: ReadOptions) -> RowSource:
+    return JsonRows(file, options.skip_bad_rows)
+
+
+class JsonRows(RowSource):
     def __init__(self, file: Unpacked, skip_bad_rows: bool) -> None:
         self.name = file.name
-        self._file = file
+        self._file = self._original = file
         first_line = file.head(1 << 20).lstrip().partition(b"\n")[0].strip()
         self._by_line = first_line.startswith(b"{") and first_line.endswith(b"}")
         self._by_line |= (
             file.suffix in (".jsonl", ".ndjson") and first_line[:1] != b"[" and first_line != b"{"
         )
+        self._was_by_line = self._by_line
+        if inner := enveloped_rows(file, self._by_line):
+            self._file, self._by_line = inner, True
         # A line that DuckDB ignores becomes a row of nulls, which is then counted as a bad row.
         self._ignores_errors = skip_bad_rows and self._by_line
         self._arguments = (
-            f"{literal(glob.escape(str(file.path)))}, hive_partitioning = false, "
+            f"{literal(glob.escape(str(self._file.path)))}, hive_partitioning = false, "
             f"format = '{'newline_delimited' if self._by_line else 'auto'}', compression = 'uncompressed', "
             f"ignore_errors = {self._ignores_errors}, maximum_object_size = {MAX_OBJECT_BYTES}"
         )
@@ -57,9 +64,6 @@ class JsonRows(Rows):
                 self._shape, count = self._survey()
         except duckdb.Error as error:
             raise self._explain(str(error)) from error
-        self._envelope: tuple[str, ...] = ()  # the keys that lead to the rows, if one object holds them all
-        if count == 1 and first_line.startswith(b"{"):
-            self._envelope, self._shape = enveloped(self._shape)
         self.schema = pa.schema((name, pa.string()) for name in dict.fromkeys(column_names(self._shape)))
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
@@ -71,13 +75,13 @@ class JsonRows(Rows):
             raise self._explain(str(error)) from error
 
     def locate(self, row: int) -> str:
-        if self._envelope or not self._by_line:
+        if self._file is not self._original or not self._by_line:
             return f"record {row + 1}"
         return f"line {next(islice((number for number, _ in self._file.lines()), row, None), '?')}"
 
     def _without_broken_lines(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Lists them in `skipped`, if that is set. DuckDB gives each as a row of nulls, as it does `{}`."""
-        if self.skipped is None or not self._ignores_errors or self._envelope:
+        if self.skipped is None or not self._ignores_errors:
             yield from batches
             return
         lines, good = self._file.lines(), 0
@@ -120,19 +124,13 @@ class JsonRows(Rows):
 
     def _relation(self, wanted: Collection[str]) -> duckdb.DuckDBPyRelation:
         types = text_types(self._shape, wanted, self.name)
-        for depth, key in enumerate(reversed(self._envelope)):
-            types = {key: struct_type(types) + "[]" * (depth == 0)}
         columns = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in types.items())
-        rows = f"FROM read_json({self._arguments}, records = true, columns = {{{columns}}})"
-        if self._envelope:
-            listed = f"SELECT unnest(file.{'.'.join(map(identifier, self._envelope))}) AS each {rows} file"
-            rows = f"SELECT unnest(each) FROM ({listed})"
-        return _sql(rows)
+        return _sql(f"FROM read_json({self._arguments}, records = true, columns = {{{columns}}})")
 
     def _explain(self, failure: str) -> InputError:
         if "maximum_object_size" in failure:
             return InputError(f"{self.name}: an object is larger than {MAX_OBJECT_BYTES >> 20} MiB")
-        return explain(self._file, self._by_line, failure.splitlines()[0])
+        return explain(self._original, self._was_by_line, failure.splitlines()[0])
 
 
 def _sql(query: str) -> duckdb.DuckDBPyRelation:

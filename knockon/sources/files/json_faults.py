@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from knockon.core.errors import InputError
-from knockon.sources.files.unpack import Unpacked
+from knockon.sources.files.unpack import NOT_UTF8, Unpacked
 
 _NEXT = re.compile(r"\S")
 
@@ -17,6 +17,8 @@ def explain(file: Unpacked, by_line: bool, otherwise: str) -> InputError:
             values = [json.loads(text.rstrip().decode())] if by_line else list(_values(text.decode()))
         except json.JSONDecodeError as error:
             return InputError(f"{file.name}, line {number + error.lineno - 1}: not JSON: {error.msg}")
+        except UnicodeDecodeError:
+            return InputError(f"{file.name}, line {number}: {NOT_UTF8}")
         except (ValueError, RecursionError) as error:
             return InputError(f"{file.name}, line {number}: not JSON: {error}")
         records = values[0] if len(values) == 1 and isinstance(values[0], list) and not by_line else values

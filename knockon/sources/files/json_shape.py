@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from knockon.core.errors import InputError
-from knockon.sources.columns import USUAL_NAMES, find_column, refuse_case_twins
+from knockon.sources.columns import refuse_case_twins
 from knockon.sources.duck import identifier
 
 MAX_DEPTH = 8  # deeper objects stay JSON text
@@ -47,29 +47,6 @@ def text_types(shape: Shape, wanted: Collection[str], where: str, prefix: str = 
 
 def struct_type(types: dict[str, str]) -> str:
     return f"STRUCT({', '.join(f'{identifier(key)} {kind}' for key, kind in types.items())})"
-
-
-def enveloped(shape: Shape) -> tuple[tuple[str, ...], Shape]:
-    """The keys that lead to the rows of an API's answer, and their shape.
-
-    >>> enveloped({"status": "VARCHAR", "data": {"alerts": [{"activeAt": "VARCHAR"}]}})
-    (('data', 'alerts'), {'activeAt': 'VARCHAR'})
-    """
-    found = list(_lists_with_times(shape, ()))
-    return found[0] if len(found) == 1 and not _has_time(shape) else ((), shape)
-
-
-def _lists_with_times(shape: Shape, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Shape]]:
-    for key, inner in shape.items():
-        match inner:
-            case dict():
-                yield from _lists_with_times(inner, (*path, key))
-            case [dict() as row] if _has_time(row):
-                yield (*path, key), row
-
-
-def _has_time(shape: Shape) -> bool:
-    return bool(find_column(USUAL_NAMES["time"], list(column_names(shape))))
 
 
 def _clipped(shape: Any, depth: int) -> Any:

@@ -8,11 +8,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from knockon.core.errors import InputError
-from knockon.sources.files.rows import BATCH_ROWS, Rows, flatten, no_rows
+from knockon.sources.files.rows import BATCH_ROWS, RowSource, flatten, no_rows
 from knockon.sources.files.unpack import Unpacked
+from knockon.sources.options import ReadOptions
 
 
-class ParquetRows(Rows):
+def open_rows(file: Unpacked, options: ReadOptions) -> RowSource:
+    return ParquetRows(file)
+
+
+class ParquetRows(RowSource):
     def __init__(self, file: Unpacked) -> None:
         self.name = file.name
         self.file = file

@@ -5,11 +5,14 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 BATCH_ROWS = 1 << 16
 
 
-class Rows(ABC):
+class RowSource(ABC):
+    """A table that can be read more than once."""
+
     name: str
     schema: pa.Schema  # nested fields are flattened, as in `labels.alertname`
     malformed = 0  # rows that the last pass skipped, because they could not be split into cells
@@ -26,8 +29,25 @@ class Rows(ABC):
         """Where the user finds the row with this index."""
         return f"row {row + 1}"
 
+    def heading(self, column: str) -> str:
+        """What the user calls a column."""
+        return column
 
-class TableRows(Rows):
+    def blank(self, rows: pa.RecordBatch | pa.Table) -> pa.Array:
+        """Which rows are empty, as a spreadsheet leaves them, or repeat the header."""
+        blank = pa.repeat(self.is_delimited, len(rows))
+        for name in rows.column_names:
+            if blank.true_count:
+                text = pc.utf8_trim_whitespace(rows[name].fill_null(""))
+                blank = pc.and_(blank, pc.is_in(text, pa.array(["", name])))
+                blank = blank.combine_chunks() if isinstance(blank, pa.ChunkedArray) else blank
+        return blank
+
+
+Rows = RowSource
+
+
+class TableRows(RowSource):
     def __init__(self, table: pa.Table, name: str = "the table") -> None:
         self.name = name
         self._table = flatten(table)

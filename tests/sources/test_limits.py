@@ -10,6 +10,7 @@ from knockon.core.events import Sample
 from knockon.sources.files.unpack import Unpacked
 from knockon.sources.options import ReadOptions
 from knockon.store import Store, import_source, read_events, read_samples, stream_rows
+from tests.sources.support import events_in
 
 MIB = 1 << 20
 HEADER = "time,host,event\n"
@@ -32,7 +33,9 @@ def test_a_csv_row_of_a_mebibyte_is_read(file, rows_above):
 def test_a_header_is_found_below_sixty_rows(file, row):
     table = HEADER + "".join(f"{time},a,b\n" for time in range(100))
     assert len(read_events(file(row * 60 + table))) == 100
-    with pytest.raises(InputError, match=r"no header|no time or host or event column among"):
+    with pytest.raises(
+        InputError, match=r"no header|no time or event column among|more cells than the header"
+    ):
         read_events(file(row * 122 + table))
 
 
@@ -85,6 +88,20 @@ def test_a_file_unpacks_to_a_gibibyte_or_two_hundred_times_its_size(file):
     assert unpacked.path.stat().st_size == (1029 + room) * MIB
     with pytest.raises(InputError, match=r"unpacks to over 1,2\d\d MiB"):
         read_events(file(larger + gzip.compress(bytes(MIB)) * (room * 3 // 2), "a.csv.gz"))
+
+
+@pytest.mark.limit("labels on an event in a file")
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv"])
+def test_a_row_may_have_as_many_labels_as_any_event(file, name):
+    def holding(labels):
+        if name == "a.csv":
+            return file(f"time\tevent\tlabels\n1\ta\t\n2\ta\t{json.dumps(labels)}\n")
+        return file(json.dumps({"time": 2, "event": "a", "labels": labels}), name)
+
+    for most in ({f"k{n}": "v" for n in range(256)}, {"k": "é" * 65_535}):
+        assert events_in(holding(most))[-1].labels == most
+        with pytest.raises(InputError, match=r"line [13]: .* limits of 256 labels and 65,536 characters"):
+            read_events(holding(most | {"one": "more"}))
 
 
 @pytest.mark.limit("a time in a file")

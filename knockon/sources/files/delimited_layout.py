@@ -11,11 +11,11 @@ from itertools import islice
 
 from knockon.core.errors import InputError
 from knockon.sources.columns import is_usual
-from knockon.sources.files.unpack import Unpacked
+from knockon.sources.exports import UNNAMED_LAST_COLUMN
+from knockon.sources.files.unpack import NOT_UTF8, Unpacked
 
 MAX_ROW_BYTES = 1 << 20
 MAX_ROWS_ABOVE = 60
-NOT_UTF8 = "it is not UTF-8 text; save the file as CSV in UTF-8"
 
 _ROWS_SEARCHED = 2 * MAX_ROWS_ABOVE + 2  # so that a table's own rows can outnumber those above it
 _DECIMAL_COMMA = re.compile(r'(?:^|;)[" ]*[-+]?\d[\d.\xa0\u202f ]{0,20},\d+[" ]*(?:;|\r?$)', re.MULTILINE)
@@ -35,7 +35,7 @@ class Layout:
 
 def find_layout(file: Unpacked) -> Layout:
     head = file.head(MAX_ROW_BYTES)
-    if head.startswith((b"\xff\xfe", b"\xfe\xff", b"PK\x03\x04", b"\x1f\x8b")):
+    if head.startswith(b"\x1f\x8b"):
         raise InputError(f"{file.name}: {NOT_UTF8}")
     text = io.TextIOWrapper(io.BytesIO(head), "utf-8", "surrogateescape", newline="")
     lines = list(islice(text, 2 * _ROWS_SEARCHED))
@@ -50,6 +50,8 @@ def find_layout(file: Unpacked) -> Layout:
     if re.search("[\udc80-\udcff\0]", "".join(header)):
         raise InputError(f"{file.name}, line {line}: {NOT_UTF8}")
     below = [cells for number, cells in records if number > line]
+    if header[-1] in UNNAMED_LAST_COLUMN and width == len(header) + 1:
+        header = [*header, UNNAMED_LAST_COLUMN[header[-1]]]
     # A separator may end the rows and not the header, or the header and not the rows.
     if below and not any(cell.strip() for cells in (header, *below) for cell in cells[len(below[0]) :]):
         header = header[: len(below[0])]

@@ -1,0 +1,300 @@
+"""Which columns hold the parts of an event. Names make a column a candidate, and its cells decide."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from knockon.core.errors import InputError
+from knockon.sources import cells
+from knockon.sources.columns import (
+    ANNOTATION_NAMES,
+    EVENT_NAMES,
+    LABEL_NAMES,
+    MESSAGE_NAMES,
+    column_named,
+    no_such_role,
+    plain,
+)
+from knockon.sources.export_rows import ExportRows
+from knockon.sources.files.rows import RowSource, no_rows
+from knockon.sources.options import ReadOptions
+from knockon.sources.spellings import looks_like_a_time
+from knockon.sources.status_log import RowStatus, status_of
+
+_SAMPLE_ROWS = 4096
+_ENOUGH_ROWS = 10  # among fewer, it is no surprise if every value differs
+_NO_KIND = frozenset(("event", "alert", "alarm", "incident", "notification", "log"))
+_TIME_WORD = re.compile("time|date|stamp|when|zeit|(at|on)$")
+_LATER_WORD = re.compile("updat|modif|last|ack|clos|resol|clear|end|expir|recover")
+
+
+@dataclass
+class EventColumns:
+    roles: dict[str, str] = field(default_factory=dict)
+    # Each column with the name of its label, or with "" if it holds many: as a map, as JSON or as `a=b,c=d`.
+    labels: dict[str, str] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
+    status_is_certain: bool = False  # else it is for the rows to show whether this is a status log
+    mask_numbers: bool = False
+
+
+def choose_columns(rows: RowSource, options: ReadOptions) -> EventColumns:
+    """The user's choice, then a known export's layout, then the likeliest of the other columns."""
+    names = rows.schema.names
+    chosen = {role: name and column_named(name, names, rows.name) for role, name in options.columns.items()}
+    declared = rows.columns if isinstance(rows, ExportRows) else {}
+    roles = {role: name for role, name in declared.items() if role in EVENT_NAMES} | chosen
+    found = EventColumns(status_is_certain=bool(roles.get("status")))
+    candidates = _Candidates(rows, options, roles)
+    if not isinstance(rows, ExportRows):
+        candidates.fill_roles()
+    found.roles = {role: name for role, name in roles.items() if name}
+
+    free = [] if declared else [name for name in names if name not in roles.values()]
+    for parent, usual, members in (
+        ("labels", LABEL_NAMES, found.labels),
+        ("annotations", ANNOTATION_NAMES, found.annotations),
+    ):
+        for key, name in (*declared.items(), *zip(names, names, strict=True)):
+            if key.partition(".")[0].lower() == parent and not pa.types.is_list(rows.schema.field(name).type):
+                members[name] = key.partition(".")[2]
+        members |= {name: usual[plain(name)] for name in free if candidates.is_flat(name, usual)}
+    if options.labels == ():
+        found.labels.clear()
+    for name in options.labels or ():
+        found.labels.setdefault(column_named(name, names, rows.name), name)
+    _leave_host_to_labels(found, "host" in chosen)
+
+    has_alertname = "alertname" in found.labels.values() or "" in found.labels.values()
+    if missing := [role for role in ("time", "event")[: 2 - has_alertname] if role not in found.roles]:
+        raise no_such_role(missing, names, rows.name)
+    if kind := found.roles.get("event"):
+        masking = "if needed" if plain(kind.rpartition(".")[2]) in MESSAGE_NAMES else "never"
+        masking = rows.export.mask_numbers if isinstance(rows, ExportRows) else masking
+        if "event" not in chosen and masking != "never":
+            found.mask_numbers = masking == "always" or candidates.differs_in_numbers(kind)
+    return found
+
+
+def _leave_host_to_labels(found: EventColumns, is_chosen: bool) -> None:
+    """Beside other labels, `instance` and `node` are labels too, and `host_of` may know a better host."""
+    host = found.roles.get("host", "")
+    if found.labels and plain(host) in LABEL_NAMES:
+        found.labels.setdefault(host, plain(host))
+        if not is_chosen and (plain(host) == "instance" or "pod" in found.labels.values()):
+            del found.roles["host"]
+
+
+class _Candidates:
+    """Fills `roles`. It reads a sample of the file only where the names leave a choice."""
+
+    def __init__(self, rows: RowSource, options: ReadOptions, roles: dict[str, str]) -> None:
+        self._rows, self._options, self._roles = rows, options, roles
+        self._flat = [each.name for each in rows.schema if not pa.types.is_nested(each.type)]
+
+    def fill_roles(self) -> None:
+        for role, choose in (
+            ("time", self._time),
+            ("end", self._end),
+            ("onset", self._end),
+            ("severity", self._severity),
+            ("status", self._status),
+            ("host", self._host),
+            ("event", self._kind),
+        ):
+            if role not in self._roles and (name := choose(self._named(role))):
+                self._roles[role] = name
+        if "event" not in self._roles and "status" in dict(self._roles).keys() - self._options.columns.keys():
+            status = self._roles.pop("status")  # words such as "down" and "up" are then the kinds
+            if any(plain(status) in tier for tier in EVENT_NAMES["event"]):
+                self._roles["event"] = status
+
+    def is_flat(self, name: str, usual: dict[str, str]) -> bool:
+        return plain(name) in usual and name in self._flat
+
+    def differs_in_numbers(self, name: str) -> bool:
+        """Whether most messages differ, and far fewer do without their numbers."""
+        text = self._text(name)
+        distinct = len(pc.unique(text))
+        masked = len(pc.unique(cells.as_text(cells.without_numbers(text))))
+        return len(text) >= _ENOUGH_ROWS and 2 * distinct > len(text) and 2 * masked <= distinct
+
+    def _named(self, role: str) -> list[tuple[int, str]]:
+        """The free columns with a name for this role, each with its tier, the likeliest first."""
+        places = {
+            name: (tier, place)
+            for tier, names in enumerate(EVENT_NAMES[role])
+            for place, name in enumerate(names)
+        }
+        taken = {name for other, name in self._roles.items() if (role, other) != ("status", "severity")}
+        found = []
+        for name in self._flat:
+            parent, _, leaf = name.rpartition(".")
+            if (
+                name in taken
+                or parent == "annotations"
+                or (parent == "labels" and role in ("host", "status"))
+            ):
+                continue
+            if place := places.get(plain(name)):
+                found.append((place[0], False, place[1], name))
+            elif place := places.get(plain(leaf)):
+                found.append((place[0], True, place[1], name))
+        return [(tier, name) for tier, _, _, name in sorted(found)]
+
+    def _time(self, named: list[tuple[int, str]]) -> str | None:
+        if len(named) == 1 and named[0][0] == 0:
+            return named[0][1]
+        for tier, name in named:
+            if self._holds_times(name, strictly=tier > 0):
+                return name
+        worded = (name for name in self._flat if _TIME_WORD.search(plain(name)))
+        times = [
+            name
+            for name in worded
+            if name not in self._roles.values()
+            and not _LATER_WORD.search(plain(name))
+            and self._holds_times(name, strictly=True)
+        ]
+        if len(times) > 1:
+            raise self._two_readings("time", *times[:2])
+        return next(iter(times + [name for tier, name in named if tier == 0]), None)
+
+    def _end(self, named: list[tuple[int, str]]) -> str | None:
+        fitting = (
+            name
+            for tier, name in named
+            if tier == 0 or not len(self._text(name)) or self._holds_times(name, strictly=True)
+        )
+        return next(fitting, None)
+
+    def _severity(self, named: list[tuple[int, str]]) -> str | None:
+        if len(named) == 1 and named[0][0] == 0:
+            return named[0][1]
+        for _, name in named:
+            words = self._counts(name)
+            if (
+                2 * sum(count for word, count in words.items() if self._options.known_severity(word))
+                > words.total()
+            ):
+                return name
+        return next((name for tier, name in named if tier == 0), None)
+
+    def _status(self, named: list[tuple[int, str]]) -> str | None:
+        """A column of statuses. Beside an end, a status only says what became of its own row."""
+        if "end" in self._roles:
+            return None
+        for tier, name in named:
+            statuses: Counter[RowStatus | None] = Counter()
+            for word, count in self._counts(name).items():
+                # As a severity, "normal" is a level and not a recovery.
+                is_level = name == self._roles.get("severity") and self._options.known_severity(word)
+                statuses[RowStatus.FIRING if is_level else status_of(word)] += count
+            recoveries = statuses[RowStatus.OK] + statuses[RowStatus.CLOSED]
+            if 5 * statuses[None] < statuses.total() and (recoveries or tier == 0):
+                return name
+        return None
+
+    def _host(self, named: list[tuple[int, str]]) -> str | None:
+        if len(named) == 1 and named[0][0] == 0:
+            return named[0][1]
+        filled = [(tier, name) for tier, name in named if len(self._text(name))]
+        # Of those with a host's own name, one that never changes more likely names the collector.
+        usual = [name for tier, name in filled if tier == 0]
+        varied = (name for name in usual if plain(name) == "host" or not self._is_constant(name))
+        others = (name for _, name in filled if not self._is_constant(name) and not self._is_unique(name))
+        return next(varied, None) or next(iter(usual), None) or next(others, None)
+
+    def _kind(self, named: list[tuple[int, str]]) -> str | None:
+        if len(named) < 2:
+            return named[0][1] if named else None
+        good = [(tier, name) for tier, name in named if self._is_good_kind(name, tier)]
+        if not good:
+            filled = [name for _, name in named if len(self._text(name))] or [named[0][1]]
+            return next((name for name in filled if " " in "".join(self._counts(name))), filled[0])
+        best = good[0][1]
+        for tier, name in good[1:]:
+            if tier == good[0][0] and plain(best) != "event" and ("." in name) == ("." in best):
+                best = self._finer(best, name)
+        return best
+
+    def _is_good_kind(self, name: str, tier: int) -> bool:
+        if not len(text := self._text(name)):
+            return False
+        if self._is_constant(name):  # a history may well be of one alert
+            return tier == 0 and plain(text[0].as_py()) not in _NO_KIND
+        if tier and all(map(self._options.known_severity, self._counts(name))) and text[0].as_py().isalpha():
+            return False
+        return not self._is_unique(name) or (plain(name) in MESSAGE_NAMES and self.differs_in_numbers(name))
+
+    def _finer(self, one: str, other: str) -> str:
+        """Of two columns, the one that tells the other's value. If neither does, the user must say."""
+        pairs = pa.table([self._sample[one], self._sample[other]], names=["one", "other"])
+        pairs = pairs.group_by(["one", "other"]).aggregate([])
+        for name, column in zip((one, other), pairs.columns, strict=True):
+            if len(pc.unique(column)) == len(pairs):
+                return name
+        if plain(one) in MESSAGE_NAMES and plain(other) in MESSAGE_NAMES:
+            return one
+        raise self._two_readings("event", one, other)
+
+    def _two_readings(self, role: str, *names: str) -> InputError:
+        def reading(name: str) -> str:
+            examples = ", ".join(repr(word[:40]) for word, _ in self._counts(name).most_common(3))
+            return f"\n  --columns {role}={name!r} gives {examples}"
+
+        return InputError(
+            f"{self._rows.name}: two columns could be the {role}:{''.join(map(reading, names))}"
+        )
+
+    def _holds_times(self, name: str, strictly: bool) -> bool:
+        """Strictly, a small number is no time."""
+        some = self._text(name)[:20].to_pylist()
+        return 2 * sum(looks_like_a_time(cell, small_numbers=not strictly) for cell in some) > len(some)
+
+    def _is_unique(self, name: str) -> bool:
+        text = self._text(name)
+        return len(text) >= _ENOUGH_ROWS and len(pc.unique(text)) > 0.95 * len(text)
+
+    def _is_constant(self, name: str) -> bool:
+        if len(self._counts(name)) != 1 or len(self._sample) < _SAMPLE_ROWS:
+            return len(self._counts(name)) == 1 and len(self._sample) > 1
+        seen = set()  # the file may be sorted by it
+        for batch in self._rows.batches([name]):
+            seen |= set(pc.unique(batch[0]).drop_null().to_pylist())
+            if len(seen) > 1:
+                return False
+        return True
+
+    def _counts(self, name: str) -> Counter[str]:
+        counted = pc.value_counts(self._text(name))
+        return Counter(dict(zip(*(part.to_pylist() for part in counted.flatten()), strict=True)))
+
+    def _text(self, name: str) -> pa.Array:
+        """The column's filled cells among the first rows."""
+        text = cells.as_text(self._sample[name].combine_chunks())
+        return text.filter(pc.invert(cells.is_missing(text)))
+
+    @cached_property
+    def _sample(self) -> pa.Table:
+        usual = {name for tiers in EVENT_NAMES.values() for tier in tiers for name in tier}
+        names = [
+            name
+            for name in self._flat
+            if usual & {plain(name), plain(name.rpartition(".")[2])}
+            or _TIME_WORD.search(plain(name))
+            or name == self._roles.get("event")
+        ]
+        return pa.concat_tables([no_rows(self._rows.schema).select(names), *self._first_batches(names)])
+
+    def _first_batches(self, names: list[str]) -> Iterator[pa.Table]:
+        wanted = _SAMPLE_ROWS
+        for batch in self._rows.batches(names):
+            yield batch[:wanted].filter(pc.invert(self._rows.blank(batch[:wanted])))
+            if (wanted := wanted - len(batch)) <= 0:
+                return

@@ -1,0 +1,129 @@
+"""A file's columns of times. How to read a date may depend on the rest of the file."""
+
+from collections.abc import Sequence
+from datetime import UTC
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from knockon.core.errors import InputError
+from knockon.sources import cells
+from knockon.sources.columns import find_column, plain
+from knockon.sources.files.rows import RowSource
+from knockon.sources.options import ReadOptions
+from knockon.sources.spellings import NO_YEAR, DateOrder, find_date_order
+
+_PACKED = r"^(\d\d)(\d\d)(\d\d)(?:[ T_-](\d\d):?(\d\d):?(\d\d.*))$"
+_LEAP_YEAR = 2000
+
+
+class TimeReader:
+    """Reads the column `time` of each chunk in turn, with the date beside it if it has only times of day."""
+
+    def __init__(
+        self, rows: RowSource, options: ReadOptions, time: str | None, others: Sequence[str]
+    ) -> None:
+        self._rows, self._options, self._time, self._others = rows, options, time, others
+        self._last_month: int | None = None  # counted from the year 0
+        self._direction = 0
+
+    @cached_property
+    def date_column(self) -> str | None:
+        date = find_column(["date", "day"], self._rows.schema.names)
+        if not date or not self._time or date == self._time or date in self._others:
+            return None
+        batch = next(self._rows.batches([self._time, date]), None)
+        return (
+            date if batch and cells.are_clocks(*(each.combine_chunks() for each in batch.columns)) else None
+        )
+
+    def times(self, chunk: pa.RecordBatch) -> pa.Array:
+        """Each row's time, or null. Call it for the chunks in their order."""
+        column = self._whole(chunk)
+        if self._options.year and cells.is_text(column.type):
+            column = self._with_years(column, self._options.year)
+        times = self.as_times(column)
+        if self._rows.is_delimited and (harm := cells.spreadsheet_harm(column, times)):
+            raise InputError(f"{self._rows.name}: times such as {column[0]} {harm} and save the file again")
+        return cells.plausible(times)
+
+    def beside(self, column: pa.Array, times: pa.Array) -> pa.Array:
+        """An end or an onset. Without a year, it takes the one that puts it nearest to its row's time."""
+        if self._options.year and cells.is_text(column.type):
+            own = _months(times)
+            apart = (self._months_of_year(column) - own + 6) % 12 - 6
+            column = self._dated(column, (own + apart) // 12)
+        return self.as_times(column)
+
+    def as_times(self, column: pa.Array) -> pa.Array:
+        return cells.as_times(column, self._options.zone, lambda: self._date_order)
+
+    def start_again(self) -> None:
+        self._last_month = None
+
+    def _whole(self, chunk: pa.RecordBatch | pa.Table) -> pa.Array:
+        """The column, with its date, and with separators in a date that was packed as 081109."""
+        column = chunk[self._time]
+        if self.date_column:
+            column = cells.join_clocks(chunk[self.date_column], column)
+        elif plain(self._time or "") == "date" and not pa.types.is_temporal(column.type):
+            column = pc.replace_substring_regex(
+                cells.as_text(column), r"^((19|20)\d{6}|\d{6})$", r"\0 00:00:00"
+            )
+        if cells.is_text(column.type):
+            text = cells.as_text(column)
+            if pc.any(pc.match_substring_regex(text[:20], _PACKED)).as_py():
+                return pc.replace_substring_regex(text, _PACKED, r"\1-\2-\3 \4:\5:\6")
+        return column
+
+    def _with_years(self, column: pa.Array, first_year: int) -> pa.Array:
+        """The year goes on by one where the month falls back, or the other way in a newest-first file."""
+        months = self._months_of_year(column)
+        if not len(rows := np.flatnonzero(months >= 0)):
+            return column
+        if self._last_month is None:
+            times = self.as_times(self._dated(column, np.full(len(column), _LEAP_YEAR))).cast(pa.int64())
+            steps = np.diff(times.drop_null().to_numpy())
+            # A step over the new year looks like one the other way, so only short steps count.
+            self._direction = -1 if np.sign(steps[abs(steps) < 180 * 86400e6]).sum() < 0 else 1
+            self._last_month = first_year * 12 + int(months[rows[0]])
+        # A row may be a little out of order, and so one month back.
+        steps = np.diff(months[rows], prepend=self._last_month % 12) * self._direction
+        months[rows] = self._last_month + np.cumsum((steps + 1) % 12 - 1) * self._direction
+        self._last_month = int(months[rows[-1]])
+        return self._dated(column, months // 12)
+
+    def _months_of_year(self, column: pa.Array) -> np.ndarray:
+        """From 0 for January; -1 for a cell that is no time without a year."""
+        days = pc.utf8_slice_codeunits(cells.as_text(column), 0, 20).dictionary_encode()
+        starts = pc.extract_regex(days.dictionary, f"(?P<day>{NO_YEAR})").flatten()[0].dictionary_encode()
+        dates = pc.binary_join_element_wise(starts.dictionary, "00", "")
+        times = cells.as_times(self._dated(dates, np.full(len(dates), _LEAP_YEAR)), UTC, lambda: None)
+        months = pc.subtract(pc.month(times), 1).take(starts.indices).take(days.indices)
+        return np.array(months.fill_null(-1))
+
+    def _dated(self, column: pa.Array, years: np.ndarray) -> pa.Array:
+        text, year = cells.as_text(column), pa.array(years).cast(pa.string())
+        numeric = r"\2-\1 " if self._options.date_order == "dmy" else r"\1-\2 "
+        days = pc.replace_substring_regex(text, r"^(\d\d?)[-/.](\d\d?)\.? ", numeric)
+        lacks_year = pc.match_substring_regex(text, NO_YEAR)
+        return pc.if_else(lacks_year, pc.binary_join_element_wise(year, days, " "), text)
+
+    @cached_property
+    def _date_order(self) -> DateOrder | None:
+        if self._options.date_order:
+            return self._options.date_order
+        own = [name for name in (self._time, self.date_column) if name]
+        days: dict[str, None] = {}
+        for batch in self._rows.batches(list(dict.fromkeys([*own, *self._others]))):
+            for column in ([self._whole(batch)] if own else []) + [batch[name] for name in self._others]:
+                starts = pc.unique(pc.utf8_slice_codeunits(cells.as_text(column), 0, 11)).drop_null()
+                days |= dict.fromkeys(starts.to_pylist())
+        return find_date_order(map(str.strip, days), self._rows.name)
+
+
+def _months(times: pa.Array) -> np.ndarray:
+    months: np.ndarray = pc.add(pc.multiply(pc.year(times), 12), pc.month(times)).fill_null(1).to_numpy() - 1
+    return months
