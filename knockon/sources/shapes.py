@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec import Struct
 
 from knockon.core.events import Event, Sample
 from knockon.sources.label_maps import LABELS, from_dicts, has_labels, no_labels, to_dicts
@@ -31,17 +30,6 @@ EVENTS = pa.schema(
 SAMPLE_KEYS = pa.schema([("time", TIME), ("host", pa.string())])
 MAX_ATTRIBUTES = 2000
 GATHERED_BYTES = 128 << 20
-
-
-class Heartbeat(Struct, frozen=True):
-    """What a host's local filter holds back: how many events of each kind, and under which settings."""
-
-    time: float
-    host: str
-    held: dict[str, int]
-    min_count: int = 5
-    slot_s: float = 60.0
-    horizon_s: float = 0.0
 
 
 def to_times(seconds: Sequence[float | None]) -> pa.Array:

@@ -14,8 +14,6 @@ from knockon.sources.shapes import EVENTS
 from knockon.store.snapshot import DataFile, Snapshot
 from knockon.store.store import Store
 
-__all__ = ["Period", "store_parts", "store_periods"]
-
 
 def store_parts(store: Store, count: int, options: ReadOptions) -> list[Part]:
     snapshot = store.tables["samples"].snapshot().between(*options.span)

@@ -22,7 +22,7 @@ def open_rows(file: Unpacked, options: ReadOptions) -> RowSource:
                 file.check_size(sum(member.file_size for member in archive.infolist()))
         with file.path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as workbook:
             shown = [each for each in workbook.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-            sheets = (workbook.get_sheet_by_name(each.name) for each in shown)
+            sheets = (workbook.get_sheet_by_name(each.name, load_merged_cells=False) for each in shown)
             sheet = max(sheets, key=lambda sheet: sheet.height, default=None)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"{file.name}: cannot read it as a spreadsheet: {error}") from error
