@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -59,6 +60,9 @@ def create(
         "duration": duration,
     }
     _print([call_api(server, "POST", "requests", body)], output_format)
+    with suppress(KnockonError):  # The request is made, even if the store is away.
+        for doubt in call_api(server, "POST", "requests/preview", body)["doubts"]:
+            click.echo(doubt, err=True)
 
 
 @command.command("list")

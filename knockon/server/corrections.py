@@ -27,21 +27,16 @@ class Corrections:
 
     async def resolve(self, alert: Incident | Absence, by: str) -> None:
         self._require_open(alert)
-        if isinstance(alert, Incident):
-            alert.resolved_by = by
-        await self._apply(self._scorer.resolve(alert, time.time()))
+        await self._apply(self._scorer.resolve(alert, time.time(), by))
 
     async def split(self, incident: Incident, events: Collection[EventKey]) -> Incident:
         """Move these events to a new incident, and return that."""
-        self._require_open(incident)
         update = self._scorer.split(incident, events, time.time())
         await self._apply(update)
         return next(each for each in update.raised if isinstance(each, Incident))
 
     async def merge(self, incident: Incident, other: Incident) -> None:
         """`incident` takes the other's events."""
-        self._require_open(incident)
-        self._require_open(other)
         await self._apply(self._scorer.merge(incident, other, time.time()))
 
     async def confirm(self, incident: Incident, cause: str, by: str) -> None:

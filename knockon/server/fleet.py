@@ -1,6 +1,7 @@
 """The registry of admin nodes and hosts. Plain code that is given the time."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Literal
 
 from msgspec import Struct, structs
@@ -69,6 +70,7 @@ class Fleet:
         self.sites, self.hosts = registry.sites, registry.hosts
         self.connected: set[str] = set()
         self._scorer = scorer
+        self._projects = projects
         self._quota = Quota[str](MAX_HOSTS, projects, lambda name: (name,))
         self._silent_after_s = silent_after_s
 
@@ -155,11 +157,20 @@ class Fleet:
         if (
             name not in self.hosts
             and heard >= self.registry.retired.get(name, 0)
-            and self._quota.admits(name, self.hosts)
+            and (self._quota.admits(name, self.hosts) or (heard and self._make_room(name)))
         ):
             self.hosts[name] = HostRecord(name=name)
             self.registry.retired.pop(name, None)
         return self.hosts.get(name)
+
+    def _make_room(self, name: str) -> bool:
+        """Pods come and go, so a full list drops the hosts without an agent that were heard longest ago."""
+        share_of = self._projects.share_of
+        share, quiet = share_of((name,)), [host for host in self.hosts.values() if host.agent is None]
+        quiet.sort(key=lambda host: host.last_data or 0)
+        for host in islice((each for each in quiet if share_of((each.name,)) == share), MAX_HOSTS // 10):
+            del self.hosts[host.name]
+        return self._quota.admits(name, self.hosts)
 
     def _hear_heartbeat(self, host: HostRecord, site: SiteRecord, report: HostStatus, seen: float) -> None:
         agent, heartbeat = host.agent or AgentRecord(), report.heartbeat

@@ -61,7 +61,7 @@ class AlertHistory:
             if alert.resolved_at is not None:
                 listed.pop(alert_id, None)
                 self._unsaved[alert_id] = alert
-            elif alert_id not in listed and getattr(alert, "reopened", 0):
+            elif alert_id not in listed and isinstance(alert, Incident) and alert.reopened:
                 listed[alert_id] = self._unsaved[alert_id] = alert  # Saving removes its resolved self.
             else:
                 listed[alert_id] = alert

@@ -2,26 +2,29 @@
 
 import asyncio
 import logging
-import os
 import secrets
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct, structs
 
-from knockon.core.errors import Conflict, InputError
+from knockon.core.errors import Conflict, InputError, NotFound
 from knockon.core.events import Event
-from knockon.core.requests import literal_brackets
 from knockon.database import DatabaseError
-from knockon.pmml import Model, load_model
-from knockon.scoring.models.live import Binding, BoundModel, LiveModels, ModelBinding
+from knockon.scoring.models.bindings import Binding, ModelBinding
+from knockon.scoring.models.live import LiveModels
 from knockon.server.access import Caller, Projects, Quota
 from knockon.server.changes import Changes
 from knockon.server.state import Records, State
 
-MODELS_FOLDER = "models"
+if TYPE_CHECKING:
+    from knockon.pmml import Model
+    from knockon.scoring.models.bound import BoundModel
+
 MAX_MODELS = 100
 WATCH_FILES_EVERY_S = 2
 
@@ -32,7 +35,7 @@ class ModelRecord(Struct, frozen=True, kw_only=True):
     """It is kept under a key, which is its name unless another project had taken that."""
 
     name: str
-    file: str | None  # in the models folder; None for a model that the configuration names
+    file: str | None  # among the state's blobs; None for a model that the configuration names
     kind: str
     inputs: list[str]
     outputs: list[str]
@@ -40,6 +43,7 @@ class ModelRecord(Struct, frozen=True, kw_only=True):
     by: str
     scope: tuple[str, ...] | None = None  # the projects' hosts of whoever added it
     binding: Binding | None = None
+    within_s: float | None = None  # how far ahead it looks, if it is a forecast from a job
 
     def is_seen_by(self, caller: Caller) -> bool:
         return caller.covers(self.scope) and (self.binding is None or caller.covers(self.binding.hosts))
@@ -49,7 +53,6 @@ class Models:
     def __init__(
         self,
         state: State,
-        folder: Path,
         live: LiveModels,
         raise_events: Callable[[list[Event]], None],
         projects: Projects,
@@ -58,7 +61,7 @@ class Models:
         self._uploaded = Records(state, "models", ModelRecord)
         self._configured: dict[str, ModelRecord] = {}
         self._loaded_files: dict[str, tuple[int, ...]] = {}
-        self._folder = folder
+        self._blobs = state.blobs
         self._raise_events = raise_events
         self._quota = Quota[ModelRecord](MAX_MODELS, projects, lambda record: record.scope)
         self._changes = changes
@@ -83,7 +86,7 @@ class Models:
             try:
                 if key not in self._configured:
                     self._put_to_work(key, await self._bound(key, record))
-            except (InputError, OSError) as error:
+            except (InputError, NotFound, OSError) as error:
                 self._report(key, error)
         for name in self.live.names() - self.live.bound.keys():
             self._raise_events(self.live.remove(name, time.time()))
@@ -103,24 +106,31 @@ class Models:
                 except (InputError, OSError) as error:
                     self._report(binding.name, error)
 
-    async def add(self, name: str, pmml: bytes, caller: Caller, binding: Binding | None) -> str:
-        """Add a model or replace its file, and give its key. Until the new one works, the old one does."""
+    async def add(
+        self, name: str, pmml: bytes, caller: Caller, binding: Binding | None, within_s: float | None = None
+    ) -> str:
+        """Add a model or replace its file, and give its key. Until the new one works, the old one does.
+
+        `binding` is for a model that has none yet.
+        """
         unused = f"{name} {secrets.token_hex(4)}" if name in self.records else name
         key = self.keys_for(caller).get(name, unused)
         if old := self._editable(key):
-            name, binding = old.name, binding or old.binding
-        model = await asyncio.to_thread(load_model, pmml, name=name)
+            name, binding = old.name, old.binding or binding
+        model = await asyncio.to_thread(_load, pmml, name)
         file = f"{secrets.token_hex(8)}.pmml"
-        record = structs.replace(_record(name, model, caller.name, binding), file=file, scope=caller.hosts)
+        record = structs.replace(
+            _record(name, model, caller.name, binding), file=file, scope=caller.hosts, within_s=within_s
+        )
         if not old and not self._quota.admits(record, self._uploaded.values()):
             raise Conflict(f"there are {MAX_MODELS} models already: remove one first")
         try:
-            await asyncio.to_thread(_write_durably, self._folder / file, pmml)
+            await self._blobs.put(f"models/{file}", pmml)
             await self._save(key, record)
         except (InputError, OSError, DatabaseError):
-            (self._folder / file).unlink(missing_ok=True)
+            await self._delete_file(record)
             raise
-        self._delete_file(old)
+        await self._delete_file(old)
         return key
 
     async def bind(self, key: str, binding: Binding | None) -> None:
@@ -131,7 +141,7 @@ class Models:
         record = self._editable(key)
         await self._uploaded.remove(key)
         self._put_to_work(key, None)
-        self._delete_file(record)
+        await self._delete_file(record)
 
     def _editable(self, key: str) -> ModelRecord | None:
         if key in self._configured:
@@ -143,15 +153,14 @@ class Models:
         await self._uploaded.put(key, record)
         self._put_to_work(key, bound)
 
-    async def _bound(self, key: str, record: ModelRecord) -> BoundModel | None:
+    async def _bound(self, key: str, record: ModelRecord) -> "BoundModel | None":
         if record.binding is None or record.file is None:
             return None
-        path = self._folder / record.file
+        path = await self._blobs.file(f"models/{record.file}")
         fields = structs.asdict(record.binding)
-        fields["hosts"] = tuple(map(literal_brackets, record.binding.hosts))
         binding = ModelBinding(name=record.name, file=path, **fields)
         try:
-            bound = await asyncio.to_thread(BoundModel, binding)
+            bound = await asyncio.to_thread(_bind, binding)
         except InputError as error:
             raise InputError(str(error).replace(str(path), record.name)) from error
         bound.binding = structs.replace(binding, name=key)  # Only now: its event is called after its name.
@@ -159,12 +168,12 @@ class Models:
 
     async def _load_configured(self, binding: ModelBinding) -> None:
         self._loaded_files[binding.name] = await asyncio.to_thread(_fingerprint, binding.file)
-        bound = await asyncio.to_thread(BoundModel, binding)
+        bound = await asyncio.to_thread(_bind, binding)
         plain = Binding(**{field: getattr(binding, field) for field in Binding.__struct_fields__})
         self._configured[binding.name] = _record(binding.name, bound.model, "configuration", plain)
         self._put_to_work(binding.name, bound)
 
-    def _put_to_work(self, key: str, bound: BoundModel | None) -> None:
+    def _put_to_work(self, key: str, bound: "BoundModel | None") -> None:
         if bound:
             self._raise_events(self.live.put(bound, time.time()))
         elif key in self.live.bound:
@@ -177,12 +186,25 @@ class Models:
         self.errors[key] = str(error)
         self._changes.note("models")
 
-    def _delete_file(self, record: ModelRecord | None) -> None:
+    async def _delete_file(self, record: ModelRecord | None) -> None:
         if record and record.file:
-            (self._folder / record.file).unlink(missing_ok=True)
+            with suppress(DatabaseError):  # It only takes up room.
+                await self._blobs.remove(f"models/{record.file}")
 
 
-def _record(name: str, model: Model, by: str, binding: Binding | None) -> ModelRecord:
+def _load(pmml: bytes, name: str) -> "Model":
+    from knockon.pmml import load_model  # It loads numba, which a server without models does not need.
+
+    return load_model(pmml, name=name)
+
+
+def _bind(binding: ModelBinding) -> "BoundModel":
+    from knockon.scoring.models.bound import BoundModel
+
+    return BoundModel(binding)
+
+
+def _record(name: str, model: "Model", by: str, binding: Binding | None) -> ModelRecord:
     inputs, outputs = ([field.name for field in fields] for fields in (model.inputs, model.outputs))
     return ModelRecord(
         name=name,
@@ -202,11 +224,3 @@ def _fingerprint(path: Path) -> tuple[int, ...]:
     except OSError:
         return ()
     return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _write_durably(path: Path, content: bytes) -> None:
-    path.parent.mkdir(exist_ok=True)
-    with path.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())

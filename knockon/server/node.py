@@ -24,7 +24,7 @@ from knockon.server.jobs.queue import Jobs
 from knockon.server.jobs.schedule import mine_on_schedule
 from knockon.server.links import SiteLinks
 from knockon.server.metrics import ServerMetrics
-from knockon.server.models import MODELS_FOLDER, Models
+from knockon.server.models import Models
 from knockon.server.pipeline import Checkpoint, Pipeline
 from knockon.server.recall import Recalls
 from knockon.server.requests import Requests
@@ -34,6 +34,7 @@ from knockon.server.series_watch import SeriesWatch
 from knockon.server.settings import ServerSettings
 from knockon.server.state import STATE_SCHEMA, State
 from knockon.server.stored import LazyStore
+from knockon.sources.topology import read_topology
 from knockon.store import Store
 
 _SERIES_EVERY_S = 300
@@ -63,7 +64,9 @@ class Node:
         self.state = state = files.enter_context(closing(State(databases[STATE_SCHEMA], folder)))
         saved = state.load("checkpoint", Checkpoint).get("latest", Checkpoint())
 
-        self.scorer, live_models = LiveScorer(settings.live), LiveModels()
+        topology = read_topology(settings.live.topology) if settings.live.topology else None
+        self.scorer, live_models = LiveScorer(settings.live, topology=topology), LiveModels()
+        self.scorer.is_silenced = self.notifier.is_silenced
         if saved.scorer and saved.models:
             self.scorer.restore(saved.scorer)
             live_models.restore(saved.models)
@@ -85,9 +88,7 @@ class Node:
             self.notifier,
             admin,
         )
-        self.models = Models(
-            state, folder / MODELS_FOLDER, live_models, self.pipeline.raise_events, projects, changes
-        )
+        self.models = Models(state, live_models, self.pipeline.raise_events, projects, changes)
         self.corrections = Corrections(self.history, self.scorer, self.pipeline)
         self.lazy_store = LazyStore(settings.store)
         self.self_check = SelfCheck(self.problems)

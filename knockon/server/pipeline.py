@@ -116,7 +116,9 @@ class Pipeline:
             self.publish(self._scorer.score(events, now))
         self.raise_events(self._models.score(events, samples))
         self.samples_scored += len(samples)
-        self._fleet.hear_data(site, {each.host for each in events} | {each.host for each in samples}, now)
+        self._fleet.hear_data(
+            site, {each.host for each in events if not each.expired} | {each.host for each in samples}, now
+        )
 
     def _encode(self) -> bytes:
         checkpoint = Checkpoint(

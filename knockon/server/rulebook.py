@@ -29,6 +29,7 @@ class Mined(Struct, frozen=True):
     source: Literal["store", "file"]
     since: float
     job: str | None = None
+    chosen: bool = False  # by a person, so scheduled runs leave it
 
 
 class Rulebook:

@@ -85,19 +85,17 @@ def test_two_admin_nodes_of_one_name_stay_apart_and_a_rebuilt_one_takes_its_plac
 
 
 @pytest.mark.limit("hosts in the fleet's list")
-async def test_a_host_past_its_projects_100000_is_stored_and_scored_but_not_listed(tmp_path):
+async def test_a_projects_100001st_host_pushes_out_its_quietest_that_have_no_agent(tmp_path):
     async with serving(tmp_path) as api:
-        web = api.member("web*")
-        api.node.fleet.add_stored(f"web{number}" for number in range(99_999))
-        for count, host in enumerate(("web-last", "web-more", "db1"), 1):
-            await api.post("events", [event(host, "down")])
-            await api.wait_for_items("incidents", count)
-        await api.wait_for_items("events", 3)
-        assert [(await each.get("hosts"))["total"] for each in (web, api)] == [100_000, 100_001]
-        await api.refused(404, "GET", "hosts/web-more")
-        await api.call("DELETE", "hosts/web0")
-        await api.post("events", [event("web-more", "again")])
-        await api.wait_for_items("hosts", q="web-more")
+        web, fleet = api.member("web*"), api.node.fleet
+        now, site = time.time(), fleet.site_for(Hello("berlin", "journal-1"))
+        fleet.hear_status(site, status(now, HostStatus("web-agent", now, 0, Heartbeat(interval_s=10))), now)
+        fleet.add_stored(["db1", *(f"web{number}" for number in range(100_005))])
+        assert (await web.get("hosts"))["total"] == 100_000
+        await api.post("events", [event("web0", "down"), event("web-new", "down")])
+        await api.wait_for_items("hosts", q="web-new")
+        assert [(await each.get("hosts"))["total"] for each in (web, api)] == [90_002, 90_003]
+        assert "web-agent" in fleet.hosts
 
 
 async def test_an_agent_shows_with_what_it_holds_and_a_recall_stores_that(tmp_path):
@@ -135,3 +133,15 @@ async def test_a_retired_host_stays_gone_though_the_store_names_it(tmp_path):
     Store(tmp_path / "store").append_events([Event(1000, "later", "slow")])
     async with serving(tmp_path) as api:
         assert [host["name"] for host in await api.wait_for_items("hosts", 2)] == ["imported", "later"]
+
+
+async def test_retiring_an_admin_node_ends_its_hosts_events_in_the_store_too(tmp_path):
+    async with serving(tmp_path) as api:
+        await api.post("events", [event("db1", "down", lasting=True)])
+        await api.wait_for_items("incidents")
+        api.node.fleet.hosts["db1"].site = api.node.fleet.site_for(Hello("berlin", "journal-1")).name
+        await api.call("DELETE", "sites/berlin")
+        assert (await api.items("incidents"))[0]["ended"]
+        await api.wait_until("events", lambda page: page["items"] and page["items"][0]["expired"])
+        assert await api.items("hosts") == []
+        assert b"it was retired" in await api.get("/hosts/db1")

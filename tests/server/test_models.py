@@ -96,4 +96,4 @@ async def test_each_project_and_the_rest_of_the_fleet_may_upload_100_models(tmp_
         assert "remove one" in await web.refused(409, "PUT", "models/more", linear_model())
         await db.call("PUT", "models/more", linear_model())
         await api.call("PUT", "models/fleet", linear_model())
-        assert len(list((tmp_path / "state" / "models").iterdir())) == 102
+        assert (await api.get("models"))["total"] == 102

@@ -1,9 +1,11 @@
 import asyncio
 import json
 import os
+import time
 
 import pytest
 
+from knockon.core.events import Sample
 from knockon.core.requests import MonitoringRequest
 from tests.server.support import TOKEN, agent_on, serving
 from tests.support import free_port, run_knockon
@@ -141,3 +143,22 @@ async def test_a_request_may_have_a_thousand_of_each_part(tmp_path, name, part):
         await api.post("requests", {"attributes": ["mem"], name: [part] * 1000})
         refusal = await api.refused(400, "POST", "requests", {"attributes": ["mem"], name: [part] * 1001})
     assert f"<= 1000 - at `$.{name}`" in refusal
+
+
+async def test_a_preview_names_the_hosts_and_attributes_that_look_misspelt(tmp_path):
+    async with serving(tmp_path) as api:
+        await api.node.admin.submit(
+            [], [Sample(time.time(), host, {f"{host}_load": 1}) for host in ("db1", "web1")]
+        )
+        await api.wait_until("hosts/web1/samples", lambda samples: samples["attributes"])
+        body = {"hosts": ["web1", "wbe1"], "thresholds": [{"attribute": "web1_lod", "above": 2}]}
+        answer = await api.post("requests/preview", body)
+        assert "1 host" in answer["understood"][0] and "opens no incident" in answer["understood"][1]
+        assert [each.partition("; ")[2] for each in answer["doubts"]] == [
+            "did you mean 'web1'?",
+            "did you mean 'web1_load'?",
+        ]
+        assert "db1_load" not in str(
+            await api.member("web*").post("requests/preview", {"attributes": ["db1_lod"]})
+        )
+        assert await api.items("requests") == []

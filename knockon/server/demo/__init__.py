@@ -17,7 +17,7 @@ from knockon.render.report import write_report
 from knockon.render.rule_text import rule_sentence, sentences
 from knockon.server.demo.stage import Stage, busy_cores, set_stage, until
 from knockon.server.jobs.schedule import put_rules_to_work
-from knockon.server.jobs.tasks import Mine
+from knockon.server.jobs.tasks import MineTask
 from knockon.sources.shapes import iter_events
 from knockon.store import read_events
 
@@ -51,7 +51,7 @@ class Demo:
     async def mine(self, truth: RuleSet, report: Path) -> RuleSet:
         self.say("\n3. The super node mines the store. Beside each rule: the confidence that was planted.")
         node = self.stage.node
-        await node.jobs.wait_for(job := await node.jobs.start(Mine(), self.stage.operator))
+        await node.jobs.wait_for(job := await node.jobs.start(MineTask(), self.stage.operator))
         if job.state != "done":
             raise KnockonError(f"mining failed: {job.error}")
         await put_rules_to_work(node.rulebook, node.jobs, job)

@@ -11,17 +11,17 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from knockon.server.jobs.tasks import Failed, Finished, Order, Recall, Step
+from knockon.server.jobs.tasks import Failed, Finished, HasRead, JobProgress, Order, Recall
 
 _NICENESS = 10
 _MAX_LINE_BYTES = 16 << 20
 
 _encode = msgspec.json.Encoder(enc_hook=lambda value: str(value) if isinstance(value, Path) else float(value))
-_decode = msgspec.json.Decoder(Step | Recall | Finished | Failed)
+_decode = msgspec.json.Decoder(JobProgress | HasRead | Recall | Finished | Failed)
 
 
 async def carry_out(
-    order: Order, on_step: Callable[[Step], None], recall: Callable[[], Awaitable[None]]
+    order: Order, on_step: Callable[[JobProgress | HasRead], None], recall: Callable[[], Awaitable[None]]
 ) -> Finished | Failed:
     """Cancelling this kills the process."""
     process = await asyncio.create_subprocess_exec(
@@ -30,6 +30,7 @@ async def carry_out(
         stdout=asyncio.subprocess.PIPE,
         limit=_MAX_LINE_BYTES,
         start_new_session=True,
+        env=os.environ | {"TMPDIR": str(order.folder)},  # so that a killed job leaves nothing elsewhere
     )
     assert process.stdin and process.stdout
     try:
@@ -39,8 +40,8 @@ async def carry_out(
             Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")  # noqa: ASYNC240
         process.stdin.write(_encode.encode(order) + b"\n")
         async for line in process.stdout:
-            message: Step | Recall | Finished | Failed = _decode.decode(line)
-            if isinstance(message, Step):
+            message: JobProgress | HasRead | Recall | Finished | Failed = _decode.decode(line)
+            if isinstance(message, JobProgress | HasRead):
                 on_step(message)
             elif isinstance(message, Recall):
                 await recall()

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct, structs
 
@@ -21,7 +21,19 @@ from knockon.database import DatabaseError
 from knockon.server.access import Caller
 from knockon.server.changes import Changes
 from knockon.server.jobs.process import carry_out
-from knockon.server.jobs.tasks import Failed, Finished, Mine, Order, Report, Step, Task
+from knockon.server.jobs.tasks import (
+    MODEL_FILE,
+    RULES_FILE,
+    Failed,
+    Finished,
+    HasRead,
+    JobProgress,
+    MineTask,
+    Order,
+    Report,
+    Task,
+    in_parameters,
+)
 from knockon.server.recall import Recalls
 from knockon.server.settings import ServerSettings
 from knockon.server.state import Records, State
@@ -29,10 +41,6 @@ from knockon.server.state import Records, State
 JOBS_FOLDER = "jobs"
 MAX_WAITING_JOBS = 10  # of the whole fleet's, and of each project's
 JOBS_KEPT = 50  # of the scheduled ones, of the whole fleet's, and of each project's
-_OPTIONS_OF_AN_UPLOAD = (
-    ". That is an option of `knockon mine`;"
-    " an upload takes time_column, host_column, event_column and timezone"
-)
 
 JobState = Literal["waiting", "running", "done", "failed", "cancelled"]
 
@@ -43,6 +51,11 @@ class Upload(Struct, frozen=True):
     name: str
     columns: dict[str, str]
     timezone: str
+    options: dict[str, Any] = {}  # the other fields of `ReadOptions`
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return {"columns": self.columns, "timezone": self.timezone, **self.options}
 
 
 class Job(Struct, kw_only=True):
@@ -54,10 +67,11 @@ class Job(Struct, kw_only=True):
     upload: Upload | None = None  # or it reads the store
     scheduled: bool = False
     state: JobState = "waiting"
-    progress: Step | None = None
+    progress: JobProgress | None = None
     started: datetime | None = None
     finished: datetime | None = None
     error: str | None = None
+    understood: str | None = None  # of an upload: its columns, count and period
     report: Report = {}
     notes: list[str] = []
 
@@ -70,31 +84,36 @@ class Jobs:
     def __init__(self, state: State, settings: ServerSettings, recalls: Recalls, changes: Changes) -> None:
         self.records = Records(state, "jobs", Job)
         self._settings, self._recalls, self._changes = settings, recalls, changes
+        self._blobs = state.blobs
         self._cancelled = asyncio.Event()  # of the job that runs
         self._uploading: Counter[Patterns] = Counter()
         for folder in (settings.state / JOBS_FOLDER).glob("*"):
             if folder.name not in self.records:
                 shutil.rmtree(folder, ignore_errors=True)
 
-    def folder(self, job: Job) -> Path:
+    def _folder(self, job: Job) -> Path:
         return self._settings.state / JOBS_FOLDER / job.id
+
+    async def result(self, job: Job) -> Path:
+        """The rules file or the model of a job that is done."""
+        return await self._blobs.file(_result_key(job))
 
     async def start(self, task: Task, caller: Caller, scheduled: bool = False) -> Job:
         return await self._add(self._new(task, caller, scheduled))
 
     async def start_on_upload(
-        self, task: Mine, caller: Caller, upload: Upload, content: AsyncIterable[bytes]
+        self, task: MineTask, caller: Caller, upload: Upload, content: AsyncIterable[bytes]
     ) -> Job:
         job = structs.replace(self._new(task, caller, scheduled=False), upload=upload)
         self._uploading[job.hosts] += 1
         try:
-            self.folder(job).mkdir(parents=True)
+            self._folder(job).mkdir(parents=True)
             with self._source_file(job, upload).open("wb") as file:
                 async for chunk in content:
                     await asyncio.to_thread(file.write, chunk)
             return await self._add(job)
         except BaseException:
-            shutil.rmtree(self.folder(job), ignore_errors=True)
+            shutil.rmtree(self._folder(job), ignore_errors=True)
             raise
         finally:
             self._uploading[job.hosts] -= 1
@@ -108,6 +127,12 @@ class Jobs:
 
     async def wait_for(self, job: Job) -> None:
         while not job.is_over:
+            await self._changes.wait(self._changes.version, ["jobs"])
+
+    async def wait_until_read(self, job: Job) -> None:
+        """Wait until an upload has been read or refused, unless other jobs come first."""
+        others = [each for each in self.records.values() if each is not job and not each.is_over]
+        while not (others or job.is_over or job.understood):
             await self._changes.wait(self._changes.version, ["jobs"])
 
     async def run(self) -> None:
@@ -142,25 +167,34 @@ class Jobs:
         alike = [each for each in over if (each.scheduled, each.hosts) == (job.scheduled, job.hosts)]
         for old in alike[:-JOBS_KEPT]:
             await self.records.remove(old.id)
-            await asyncio.to_thread(shutil.rmtree, self.folder(old), ignore_errors=True)
+            await self._blobs.remove(f"{JOBS_FOLDER}/{old.id}")
         return job
 
     async def _run(self, job: Job) -> None:
-        def step(progress: Step) -> None:
-            job.progress = progress
+        def step(progress: JobProgress | HasRead) -> None:
+            if isinstance(progress, HasRead):
+                job.understood = self._in_its_words(job, progress.understood)
+            else:
+                job.progress = progress
             self._changes.note("jobs")
 
         async def recall() -> None:
-            step(Step("recalling held events"))
+            step(JobProgress("recalling held events"))
             await self._recalls.recall()
 
+        if job.upload and not self._source_file(job, job.upload).exists():
+            job.state, job.error = "failed", "its file was on another server: upload it again"
+            return
         try:
             if job.upload is None:
-                step(Step("waiting for the latest uploads"))
+                step(JobProgress("waiting for the latest uploads"))
                 await self._recalls.wait_for_uploads()
-            step(Step("starting"))
-            self.folder(job).mkdir(parents=True, exist_ok=True)
+            step(JobProgress("starting"))
+            self._folder(job).mkdir(parents=True, exist_ok=True)
             outcome = await carry_out(self._order(job), step, recall)
+            if isinstance(outcome, Finished):
+                result = self._settings.state / _result_key(job)
+                await self._blobs.put(_result_key(job), await asyncio.to_thread(result.read_bytes))
         except (OSError, DatabaseError) as error:
             outcome = Failed(str(error), bad_input=False)
         if isinstance(outcome, Finished):
@@ -173,10 +207,10 @@ class Jobs:
         mining, store = self._settings.mining, self._settings.store
         if "://" not in store:  # In full, so that it can be told from a word in a message.
             store = str(Path(store).expanduser().absolute())
-        order = Order(task=job.task, source=store, folder=self.folder(job))
+        order = Order(task=job.task, source=store, folder=self._folder(job).absolute())
         if upload := job.upload:
             source = str(self._source_file(job, upload))
-            return structs.replace(order, source=source, columns=upload.columns, timezone=upload.timezone)
+            return structs.replace(order, source=source, reading=upload.reading)
         if job.hosts is not None:
             return structs.replace(order, hosts=job.hosts)
         summaries = self._settings.state / "summaries" if job.scheduled else None
@@ -184,21 +218,27 @@ class Jobs:
 
     async def _finish(self, job: Job, state: JobState) -> None:
         job.state, job.progress, job.finished = state, None, datetime.now(UTC)
+        # Before anyone can ask for the result, whose copy comes back to this folder.
+        shutil.rmtree(self._folder(job), ignore_errors=True)
         self._changes.note("jobs")
         with suppress(DatabaseError):  # Then it runs again after a restart.
             await self.records.put(job.id, job)
-            if job.upload:
-                self._source_file(job, job.upload).unlink(missing_ok=True)
 
     def _source_file(self, job: Job, upload: Upload) -> Path:
         """Named here; of the caller's name for it, only endings such as .csv.gz are kept."""
         endings = re.search(r"(\.[a-z0-9]{1,8}){0,2}\Z", upload.name.lower())
-        return self.folder(job) / f"upload{endings[0] if endings else ''}"
+        return self._folder(job) / f"upload{endings[0] if endings else ''}"
 
     def _for_the_caller(self, job: Job, failure: Failed) -> str:
         if not failure.bad_input:
             return "the job could not be carried out; the server's log has the cause"
-        reason = failure.reason.replace(
-            self._order(job).source, job.upload.name if job.upload else "the store"
+        return self._in_its_words(job, failure.reason)
+
+    def _in_its_words(self, job: Job, text: str) -> str:
+        return in_parameters(
+            text.replace(self._order(job).source, job.upload.name if job.upload else "the store")
         )
-        return reason + _OPTIONS_OF_AN_UPLOAD if job.upload and " --" in reason else reason
+
+
+def _result_key(job: Job) -> str:
+    return f"{JOBS_FOLDER}/{job.id}/{RULES_FILE if isinstance(job.task, MineTask) else MODEL_FILE}"

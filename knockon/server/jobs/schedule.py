@@ -9,7 +9,7 @@ from knockon.core.rules import RuleSet, read_rules
 from knockon.server.access import Caller
 from knockon.server.fleet import Fleet
 from knockon.server.jobs.queue import Job, Jobs
-from knockon.server.jobs.tasks import RULES_FILE, Mine
+from knockon.server.jobs.tasks import MineTask
 from knockon.server.rulebook import Mined, Rulebook
 from knockon.server.settings import ServerSettings
 
@@ -32,10 +32,10 @@ async def mine_on_schedule(settings: ServerSettings, jobs: Jobs, fleet: Fleet, r
                 due = time.time() + mining.every
                 if not fleet.hosts:
                     continue
-                task = Mine(window=mining.window, by=mining.by, since=f"{mining.history:.0f}s")
+                task = MineTask(window=mining.window, by=mining.by, since=f"{mining.history:.0f}s")
                 job = await jobs.start(task, _SCHEDULE, scheduled=True)
             await jobs.wait_for(job)
-            if job.report.get("events") and may_replace_live_rules(rulebook, settings):
+            if job.report.get("events") and mining.put_to_work and not are_chosen(rulebook, jobs):
                 await put_rules_to_work(rulebook, jobs, job)
                 log.info("job %s: %s rules are now at work", job.id, job.report["rules"])
         except KnockonError as error:
@@ -44,15 +44,19 @@ async def mine_on_schedule(settings: ServerSettings, jobs: Jobs, fleet: Fleet, r
 
 
 async def rules_of(jobs: Jobs, job: Job) -> RuleSet:
-    return await asyncio.to_thread(read_rules, jobs.folder(job) / RULES_FILE)
+    return await asyncio.to_thread(read_rules, await jobs.result(job))
 
 
 async def put_rules_to_work(rulebook: Rulebook, jobs: Jobs, job: Job) -> None:
-    rules = await rules_of(jobs, job)
-    await rulebook.put_to_work(Mined(rules, "file" if job.upload else "store", time.time(), job.id))
+    """Any rules but those of the latest scheduled run count as a person's choice."""
+    runs = [each for each in jobs.records.values() if each.scheduled and each.state == "done"]
+    rules, chosen = await rules_of(jobs, job), not (runs and runs[-1] is job)
+    await rulebook.put_to_work(Mined(rules, "file" if job.upload else "store", time.time(), job.id, chosen))
 
 
-def may_replace_live_rules(rulebook: Rulebook, settings: ServerSettings) -> bool:
-    """Rules from a file rest on a history that the store lacks, so only an operator replaces them."""
-    mined = rulebook.mined
-    return settings.mining.put_to_work and not (mined and mined.source == "file")
+def are_chosen(rulebook: Rulebook, jobs: Jobs) -> bool:
+    """Whether a person chose the live rules, so that only a person replaces them."""
+    if (mined := rulebook.mined) is None:
+        return False
+    job = jobs.records.get(mined.job or "")
+    return mined.chosen or mined.source == "file" or bool(job and not job.scheduled)

@@ -1,7 +1,8 @@
 """What a job is asked to do, and what its process and the super node tell each other."""
 
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Meta, Struct, field
 
@@ -10,11 +11,14 @@ from knockon.core.names import EventName
 from knockon.core.rules import By
 from knockon.core.settings import Settings
 from knockon.core.times import Duration
-from knockon.learn.settings import Training
+
+if TYPE_CHECKING:
+    from knockon.learn.settings import Training
 
 RULES_FILE, MODEL_FILE = "rules.json", "model.pmml"
 
 Moment = Annotated[str | None, Meta(description="A date, or how long ago, such as 14d.")]
+MinCount = Annotated[int, Meta(ge=2, le=1_000_000)]
 Report = dict[str, str | int | float]
 
 
@@ -23,37 +27,50 @@ def ten_minutes() -> Duration:
     return Duration(600)
 
 
+def in_parameters(message: str) -> str:
+    """A message of the command line, with the API's parameters in place of its options.
+
+    >>> in_parameters("give --date-order")
+    'give `date_order`'
+    """
+    return re.sub(r"(?<![\w-])--([a-z][a-z-]+)", lambda found: f"`{found[1].replace('-', '_')}`", message)
+
+
 class _Task(Settings, frozen=True, kw_only=True, tag_field="kind"):
     since: Moment = None
     until: Moment = None
 
 
-class Mine(_Task, frozen=True, kw_only=True, tag="mine"):
+class MineTask(_Task, frozen=True, kw_only=True, tag="mine"):
     window: Duration = field(default_factory=ten_minutes)
-    by: By = "host-event"
-    min_count: Annotated[int, Meta(ge=2, le=1_000_000)] = 5
+    by: By = "all"
+    min_count: MinCount = 5
 
     def __post_init__(self) -> None:
         if not self.window:
             raise InputError("the window must be longer than 0 s")
 
 
-class Anomaly(_Task, frozen=True, kw_only=True, tag="anomaly"):
+class AnomalyTask(_Task, frozen=True, kw_only=True, tag="anomaly"):
     false_alarms: Annotated[float, Meta(gt=0, lt=1)] = 0.001
 
-    def training(self) -> Training:
+    def training(self) -> "Training":
+        from knockon.learn.settings import Training  # Its package loads numba.
+
         return Training(learner="anomaly", false_alarms=self.false_alarms)
 
 
-class Forecast(_Task, frozen=True, kw_only=True, tag="forecast"):
+class ForecastTask(_Task, frozen=True, kw_only=True, tag="forecast"):
     event: EventName
     within: Duration = field(default_factory=ten_minutes)
 
-    def training(self) -> Training:
+    def training(self) -> "Training":
+        from knockon.learn.settings import Training  # Its package loads numba.
+
         return Training(learner="forecast", event=self.event, within=self.within)
 
 
-Task = Mine | Anomaly | Forecast
+Task = MineTask | AnomalyTask | ForecastTask
 
 
 class Order(Struct, frozen=True, kw_only=True):
@@ -63,17 +80,22 @@ class Order(Struct, frozen=True, kw_only=True):
     source: str
     folder: Path
     hosts: tuple[str, ...] | None = None  # a project's patterns, or the whole fleet
-    columns: dict[str, str] = {}
-    timezone: str = "UTC"
+    reading: dict[str, Any] = {}  # the fields of `ReadOptions`, for an upload
     cluster: str | None = None
     topology: Path | None = None
     summaries: Path | None = None
 
 
-class Step(Struct, frozen=True, tag=True):
+class JobProgress(Struct, frozen=True, tag=True):
     stage: str
     done: int = 0
     total: int = 0  # 0 when unknown
+
+
+class HasRead(Struct, frozen=True, tag=True):
+    """An upload was read, and this is what was understood of it."""
+
+    understood: str
 
 
 class Recall(Struct, frozen=True, tag=True):

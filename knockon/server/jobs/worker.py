@@ -20,15 +20,16 @@ from knockon.miner.rules.summarise.held import what_is_held
 from knockon.server.jobs.tasks import (
     MODEL_FILE,
     RULES_FILE,
-    Anomaly,
+    AnomalyTask,
     Failed,
     Finished,
-    Forecast,
-    Mine,
+    ForecastTask,
+    HasRead,
+    JobProgress,
+    MineTask,
     Order,
     Recall,
     Report,
-    Step,
 )
 from knockon.server.stored import own_samples
 from knockon.sources.options import ReadOptions
@@ -48,14 +49,14 @@ class _Server:
         self._stage, self._told_at = "", 0.0
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def tell(self, message: Step | Recall | Finished | Failed) -> None:
+    def tell(self, message: JobProgress | HasRead | Recall | Finished | Failed) -> None:
         self._lines.write(msgspec.json.encode(message) + b"\n")
         self._lines.flush()
 
     def progress(self, stage: str, done: int, total: int) -> None:
         if stage != self._stage or time.monotonic() - self._told_at > _STEP_EVERY_S:
             self._stage, self._told_at = stage, time.monotonic()
-            self.tell(Step(stage, int(done), int(total)))
+            self.tell(JobProgress(stage, int(done), int(total)))
 
     def recall(self) -> None:
         self.tell(Recall())
@@ -73,17 +74,18 @@ def main() -> None:
     order, task = server.order, server.order.task
     try:
         server.tell(
-            _mine(order, task, server) if isinstance(task, Mine) else _train(order, task, server.progress)
+            _mine(order, task, server) if isinstance(task, MineTask) else _train(order, task, server.progress)
         )
     except (KnockonError, OSError) as error:
         server.tell(Failed(str(error), bad_input=isinstance(error, InputError)))
 
 
-def _mine(order: Order, task: Mine, server: _Server) -> Finished:
-    options = ReadOptions(columns=order.columns, timezone=order.timezone, since=task.since, until=task.until)
+def _mine(order: Order, task: MineTask, server: _Server) -> Finished:
+    options = ReadOptions(**order.reading, since=task.since, until=task.until)
     source = order.source
     if not is_store(source):
         source = read_events(source, options)
+        server.tell(HasRead(f"{len(source):,} events"))
     elif order.hosts is not None:
         if what_is_held(source, Parameters(round(task.window * SECOND), task.by, task.min_count), options):
             server.recall()
@@ -95,7 +97,7 @@ def _mine(order: Order, task: Mine, server: _Server) -> Finished:
         since=task.since,
         until=task.until,
         min_count=task.min_count,
-        topology=order.topology if task.by == "event" else None,
+        topology=order.topology if task.by != "host-event" else None,
         cluster=order.cluster,
         summaries=order.summaries,
         recall=server.recall,
@@ -112,12 +114,12 @@ def _mine(order: Order, task: Mine, server: _Server) -> Finished:
     return Finished(report, rules.notes)
 
 
-def _train(order: Order, task: Anomaly | Forecast, progress: Progress) -> Finished:
+def _train(order: Order, task: AnomalyTask | ForecastTask, progress: Progress) -> Finished:
     options = ReadOptions(since=task.since, until=task.until)
     source = order.source
     if order.hosts is not None:
         store = Store(source)
-        read = partial(own_samples, store) if isinstance(task, Anomaly) else store.events
+        read = partial(own_samples, store) if isinstance(task, AnomalyTask) else store.events
         source = read(*options.span, _own_hosts(order))
     trained = train(source, task.training(), read_options=options, cluster=order.cluster, progress=progress)
     trained.save(order.folder / MODEL_FILE)

@@ -1,8 +1,11 @@
+import asyncio
 import gzip
 import io
+import shutil
 import time
 from functools import partial
 
+import distributed
 import numpy as np
 import psutil
 import pyarrow.csv
@@ -13,10 +16,12 @@ from knockon.analysis.derive import derive
 from knockon.core.events import Event, Sample
 from knockon.core.wire import Occurrence
 from knockon.server.access import Caller
-from knockon.server.jobs import schedule
-from knockon.server.jobs.tasks import Mine
+from knockon.server.jobs import queue, schedule
+from knockon.server.jobs.tasks import MineTask
+from knockon.server.recall import Recalls
 from knockon.sources.shapes import events_table
 from knockon.store import Store
+from tests.server.jobs.support import TRAINED, finish_at_once
 from tests.server.support import (
     DB_THEN_WEB,
     agent_on,
@@ -90,14 +95,14 @@ async def test_an_upload_is_mined_compared_and_put_to_work_and_the_schedule_leav
         assert (await api.post(f"{path}/apply"))["rules"] == 2
         assert (await api.get(f"{path}/comparison"))["counts"] == {"new": 0, "gone": 0, "kept": 2}
         assert [file.name for file in (tmp_path / "state" / "jobs").glob("*/*")] == ["rules.json"]
-        assert not schedule.may_replace_live_rules(api.node)
+        assert schedule.are_chosen(api.node.rulebook, api.node.jobs)
 
 
 async def test_a_bad_upload_is_named_as_its_sender_knows_it(tmp_path):
     async with serving(tmp_path) as api:
         job = await finished(api, await api.post("jobs/upload", b"time,x,event\n1,a,b\n", name="alarms.csv"))
         assert job["state"] == "failed" and "alarms.csv" in job["error"] and str(tmp_path) not in job["error"]
-        assert "an upload takes time_column, host_column" in job["error"]
+        assert "--" not in job["error"]
 
 
 async def test_a_projects_job_reads_only_its_hosts_and_cannot_replace_the_fleets_rules(tmp_path, stored):
@@ -209,7 +214,7 @@ async def test_each_project_may_have_10_jobs_waiting_and_they_take_turns(tmp_pat
 
 
 @pytest.mark.limit("ended requests and jobs kept")
-async def test_only_the_latest_jobs_are_kept_with_their_folders_and_none_pushes_out_anothers(tmp_path):
+async def test_only_the_latest_jobs_are_kept_and_none_pushes_out_anothers(tmp_path):
     async with serving(tmp_path) as api:
         hold_up_jobs(api)
         jobs, web, kept = (
@@ -219,7 +224,9 @@ async def test_only_the_latest_jobs_are_kept_with_their_folders_and_none_pushes_
         )
 
         async def scheduled():
-            return {"id": (await jobs.start(Mine(), Caller("the schedule", "operator"), scheduled=True)).id}
+            return {
+                "id": (await jobs.start(MineTask(), Caller("the schedule", "operator"), scheduled=True)).id
+            }
 
         uploads = (partial(maker.post, "jobs/upload?name=a.csv", b"") for maker in (web, api))
         for start in (scheduled, *uploads):
@@ -229,19 +236,7 @@ async def test_only_the_latest_jobs_are_kept_with_their_folders_and_none_pushes_
                 await api.post(f"jobs/{made[-1]}/cancel")
             kept += made[1:]  # The last was not over when it was added.
         assert [job["id"] for job in await api.items("jobs", limit=1000)] == kept[::-1]
-        assert len(list((tmp_path / "state" / "jobs").iterdir())) == 2 * 51
-
-
-async def test_a_job_runs_on_the_cluster_that_is_set(tmp_path, stored, cluster):
-    def tasks_seen(dask_scheduler):
-        return dask_scheduler.n_tasks
-
-    async with Client(cluster, asynchronous=True, set_as_default=False) as client:
-        before = await client.run_on_scheduler(tasks_seen)
-        async with serving(tmp_path, mining={"cluster": cluster}) as api:
-            job = await finished(api, await api.post("jobs", {"kind": "mine"}))
-            assert pairs((await api.get(f"jobs/{job['id']}/result"))["rules"]) == PAIRS
-        assert await client.run_on_scheduler(tasks_seen) > before
+        assert list((tmp_path / "state" / "jobs").iterdir()) == []
 
 
 async def test_a_projects_model_learns_from_no_attribute_that_tells_of_other_hosts(tmp_path):
@@ -256,3 +251,91 @@ async def test_a_projects_model_learns_from_no_attribute_that_tells_of_other_hos
         job = await finished(web, await web.post("jobs", {"kind": "anomaly"}))
         model = await web.get(f"jobs/{job['id']}/result")
         assert b"cpu" in model and b"fleet_peak" not in model
+
+
+@pytest.fixture
+def instant_jobs(monkeypatch):
+    monkeypatch.setattr(queue, "carry_out", finish_at_once)
+    monkeypatch.setattr(Recalls, "wait_for_uploads", lambda self: asyncio.sleep(0))
+
+
+async def applied(api, task, **query):
+    return await api.post(f"jobs/{(await finished(api, await api.post('jobs', task)))['id']}/apply", **query)
+
+
+async def test_putting_a_model_live_keeps_its_binding_and_spares_another_forecast(tmp_path, instant_jobs):
+    async with serving(tmp_path) as api:
+        await applied(api, soon := {"kind": "forecast", "event": "timeout"})
+        bound = await api.call(
+            "PUT", "models/forecast timeout/binding", {"hosts": ["db*"], "above": 0.123456}
+        )
+        later = await applied(api, soon | {"within": "2h"}, replace="false")
+        assert later["model"]["name"] == "forecast timeout within 2 h"
+        again = f"jobs/{(await finished(api, await api.post('jobs', soon)))['id']}/apply"
+        assert "its binding stays" in await api.refused(409, "POST", f"{again}?replace=false")
+        assert (await api.post(again))["model"]["binding"] == bound["binding"]
+
+
+async def test_results_and_models_need_no_file_in_the_state_folder(tmp_path, instant_jobs):
+    async with serving(tmp_path) as api:
+        await applied(api, {"kind": "anomaly"})
+    for folder in ("models", "jobs"):
+        shutil.rmtree(tmp_path / "state" / folder)
+    async with serving(tmp_path) as api:
+        assert await api.get(f"jobs/{(await api.items('jobs'))[0]['id']}/result") == TRAINED.read_bytes()
+        assert "anomaly" in api.node.models.live.bound
+
+
+async def test_the_schedule_leaves_rules_that_a_person_chose_until_its_own_are_chosen(tmp_path, instant_jobs):
+    async def scheduled_run():
+        count = len(jobs.records)
+        await eventually(lambda: sum(job.is_over for job in jobs.records.values()) > count + 1)
+
+    async with serving(tmp_path, mining={"every": 0.1}) as api:
+        jobs, rulebook = api.node.jobs, api.node.rulebook
+        await api.call(
+            "PUT", "rule-set", {"rules": [], "schedules": [{"host": "a", "event": "b", "period_s": 9}]}
+        )
+        own = await finished(api, await api.post("jobs", {"kind": "mine"}))
+        assert "1 schedule" in await api.refused(409, "POST", f"jobs/{own['id']}/apply?replace=false")
+        await api.post(f"jobs/{own['id']}/apply")
+        api.node.fleet.add_stored(["db1"])
+        await scheduled_run()
+        assert rulebook.mined.job == own["id"]
+        latest = [job for job in jobs.records.values() if job.state == "done"][-1]
+        await schedule.put_rules_to_work(rulebook, jobs, latest)
+        await eventually(lambda: rulebook.mined.job != latest.id)
+
+
+async def test_a_cancelled_upload_leaves_no_file_behind(tmp_path):
+    async with serving(tmp_path) as api:
+        rows = b"time,host,event\n" + b"1700000000,db1,slow\n" * 100_000
+        job = await api.post("jobs/upload", gzip.compress(rows, 1), name="alarms.csv.gz")
+        (worker,) = await eventually(workers)
+        await eventually(lambda: str(tmp_path) in worker.environ().get("TMPDIR", ""))
+        await api.post(f"jobs/{job['id']}/cancel")
+        assert list((tmp_path / "state" / "jobs").iterdir()) == []
+
+
+async def test_a_job_that_is_cancelled_leaves_the_cluster_free_for_the_next(tmp_path, stored, cluster):
+    def tasks_held(dask_scheduler):
+        return len(dask_scheduler.tasks)
+
+    async with (
+        Client(cluster, asynchronous=True, set_as_default=False) as client,
+        serving(tmp_path, mining={"cluster": cluster}) as api,
+    ):
+        # While the workers are busy, the job's tasks wait and it cannot finish.
+        release = distributed.Event("release", client)
+        busy = [client.submit(lambda: distributed.Event("release").wait(), pure=False) for _ in range(16)]
+        job = await api.post("jobs", {"kind": "mine"})
+
+        async def holds(condition):
+            return condition(await client.run_on_scheduler(tasks_held))
+
+        await eventually(lambda: holds(lambda count: count > len(busy)))
+        assert (await api.post(f"jobs/{job['id']}/cancel"))["state"] == "cancelled"
+        await eventually(lambda: holds(lambda count: count == len(busy)))
+        await release.set()
+        job = await finished(api, await api.post("jobs", {"kind": "mine"}))
+        assert pairs((await api.get(f"jobs/{job['id']}/result"))["rules"]) == PAIRS

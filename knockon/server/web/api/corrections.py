@@ -90,10 +90,8 @@ async def confirm_cause(
 ) -> IncidentView:
     """Say what caused an incident, open or resolved. Later incidents that are like it suspect that sooner."""
     async with corrections.editing:
-        await corrections.confirm(
-            incident := await _own(history, caller, Incident, id), body.name, caller.name
-        )
-    return await _view(history, notifier, caller, incident)
+        await corrections.confirm(await _own(history, caller, Incident, id), body.name, caller.name)
+    return await _view(history, notifier, caller, await find_alert(history, caller, Incident, id))
 
 
 async def add_note(
@@ -110,7 +108,7 @@ async def add_note(
         if len(incident.notes) >= MAX_NOTES:
             raise Conflict(f"this incident has {MAX_NOTES} notes already")
         await corrections.add_note(incident, body.text, caller.name)
-    return await _view(history, notifier, caller, incident)
+    return await _view(history, notifier, caller, await find_alert(history, caller, Incident, id))
 
 
 async def acknowledge_absence(

@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import time
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -10,16 +11,23 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from knockon.analysis.charts import chart_figure
-from knockon.analysis.sandbox import MAX_SQL_LENGTH, Answer, Sandbox
+from knockon.analysis.rules_table import rules_table
+from knockon.analysis.sandbox import MAX_SQL_LENGTH, Answer, MoreTables, Sandbox
 from knockon.core.daemon import in_background
 from knockon.core.errors import InputError
 from knockon.core.settings import Settings, convert_settings
+from knockon.notify import Notifier
 from knockon.render.tables import csv_bytes, json_values
 from knockon.server.access import Access, Caller
 from knockon.server.access.projects import Name
 from knockon.server.fleet import Fleet
+from knockon.server.history import AlertHistory
+from knockon.server.rulebook import Rulebook
+from knockon.server.web.api.history_tables import SHAPES, HistoryTables
 from knockon.server.web.api.paging import Page, Paging, page_of
 from knockon.server.web.api.routing import Route
+from knockon.server.web.api.rules import sees_rule
+from knockon.server.web.api.views import Replacing
 
 MAX_ANSWER_ROWS = 10_000
 MAX_CSV_ROWS = 200_000
@@ -52,16 +60,33 @@ class SavedQuery(Struct):
     query: Query
 
 
-async def run_query(sandbox: Sandbox, fleet: Fleet, caller: Caller, body: Query) -> Result:
-    """Run one SELECT over `events`, `samples` and `rules`, as far as you see them."""
-    started = time.monotonic()
-    answer = await _ask(sandbox, fleet, caller, body.sql, MAX_ANSWER_ROWS)
+async def run_query(
+    sandbox: Sandbox,
+    fleet: Fleet,
+    history: AlertHistory,
+    notifier: Notifier,
+    rulebook: Rulebook,
+    caller: Caller,
+    body: Query,
+) -> Result:
+    """Run one SELECT over the store and the history of incidents, as far as you see them."""
+    started, more = time.monotonic(), _more_tables(history, notifier, rulebook, caller)
+    answer = await _ask(sandbox, fleet, caller, body.sql, MAX_ANSWER_ROWS, more)
     return await asyncio.to_thread(_result, answer, body, time.monotonic() - started)
 
 
-async def download_csv(sandbox: Sandbox, fleet: Fleet, caller: Caller, body: Sql) -> web.Response:
+async def download_csv(
+    sandbox: Sandbox,
+    fleet: Fleet,
+    history: AlertHistory,
+    notifier: Notifier,
+    rulebook: Rulebook,
+    caller: Caller,
+    body: Sql,
+) -> web.Response:
     """Run one SELECT, and answer with CSV that is safe to open in a spreadsheet."""
-    answer = await _ask(sandbox, fleet, caller, body.sql, MAX_CSV_ROWS)
+    more = _more_tables(history, notifier, rulebook, caller)
+    answer = await _ask(sandbox, fleet, caller, body.sql, MAX_CSV_ROWS, more)
     if answer.truncated:  # A file cannot say that it was cut short.
         raise InputError(f"the result is too large to download (at most {MAX_CSV_ROWS:,} rows): narrow it")
     text = await asyncio.to_thread(csv_bytes, answer.table)
@@ -75,7 +100,8 @@ async def download_csv(sandbox: Sandbox, fleet: Fleet, caller: Caller, body: Sql
 
 async def list_tables(sandbox: Sandbox, fleet: Fleet, caller: Caller) -> dict[str, list[str]]:
     """List the tables that SQL may read, with their columns."""
-    return await in_background(lambda: sandbox.tables(fleet.seen_by(caller)))
+    more = {name: shape.empty_table for name, shape in SHAPES.items()}
+    return await in_background(lambda: sandbox.tables(fleet.seen_by(caller), more))
 
 
 async def list_saved_queries(access: Access, caller: Caller, query: Paging) -> Page[SavedQuery]:
@@ -86,9 +112,10 @@ async def list_saved_queries(access: Access, caller: Caller, query: Paging) -> P
     )
 
 
-async def save_query(access: Access, caller: Caller, name: str, body: Query) -> SavedQuery:
+async def save_query(access: Access, caller: Caller, name: str, query: Replacing, body: Query) -> SavedQuery:
     """Save a query under a name, for yourself."""
     name = convert_settings(name, Name, "the query's name")
+    query.check(f"your saved query {name!r}" if name in access.saved_queries.of(caller.name) else "")
     access.saved_queries.put(caller.name, name, msgspec.json.encode(body).decode())
     return SavedQuery(name, body)
 
@@ -98,9 +125,19 @@ async def remove_saved_query(access: Access, caller: Caller, name: str) -> None:
     access.saved_queries.remove(caller.name, name)
 
 
-async def _ask(sandbox: Sandbox, fleet: Fleet, caller: Caller, sql: str, most_rows: int) -> Answer:
+def _more_tables(history: AlertHistory, notifier: Notifier, rulebook: Rulebook, caller: Caller) -> MoreTables:
+    """The live rules take the place of the store's copy, which lacks the written ones."""
+    rules = filter(partial(sees_rule, caller), list(rulebook.rules.values()))
+    return HistoryTables(history, notifier, caller).makers() | {"rules": partial(rules_table, rules)}
+
+
+async def _ask(
+    sandbox: Sandbox, fleet: Fleet, caller: Caller, sql: str, most_rows: int, more: MoreTables
+) -> Answer:
     # In a thread of its own: a few that waited their turn in the shared pool would hold up pages and events.
-    return await in_background(lambda: sandbox.run(sql, fleet.seen_by(caller), most_rows))
+    return await in_background(
+        lambda: sandbox.run(sql, fleet.seen_by(caller), most_rows, more, caller.scope or ())
+    )
 
 
 def _result(answer: Answer, query: Query, seconds: float) -> Result:

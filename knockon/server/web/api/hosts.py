@@ -101,10 +101,7 @@ async def retire_host(
     fleet: Fleet, models: Models, pipeline: Pipeline, scorer: LiveScorer, caller: Caller, name: str
 ) -> None:
     """Retire a host: its active events end, and its silence is no absence. Its history stays."""
-    fleet.retire_host(_find(fleet, caller, name).name, time.time())
-    models.live.forget(name)
-    pipeline.publish(scorer.retire(name, time.time()))
-    await pipeline.checkpoint()
+    await _retire(fleet, models, pipeline, scorer, {_find(fleet, caller, name).name})
 
 
 async def list_sites(fleet: Fleet, caller: Caller, query: Paging) -> Page[SiteView]:
@@ -119,21 +116,40 @@ async def list_sites(fleet: Fleet, caller: Caller, query: Paging) -> Page[SiteVi
     return page_of(sites, query, lambda site: _site(fleet, caller, site, counts[site.name]))
 
 
-async def retire_site(fleet: Fleet, pipeline: Pipeline, caller: Caller, name: str) -> None:
-    """Retire an admin node that is gone for good."""
+async def retire_site(
+    fleet: Fleet, models: Models, pipeline: Pipeline, scorer: LiveScorer, caller: Caller, name: str
+) -> None:
+    """Retire an admin node that is gone for good, and the hosts that last reported through it."""
     caller.require_whole_fleet()
     if name not in fleet.sites:
         raise not_found("admin node", name)
     if name in fleet.connected:
         raise Conflict(f"{name!r} is connected: stop it first")
     fleet.retire_site(name)
-    await pipeline.checkpoint()
+    await _retire(
+        fleet, models, pipeline, scorer, {each.name for each in fleet.hosts.values() if each.site == name}
+    )
 
 
 async def recall_held_events(recalls: Recalls, caller: Caller) -> Recalled:
     """Have every agent send the rare events that its filter holds, and wait until they are stored."""
     caller.require_whole_fleet()
     return Recalled(sorted(host.name for host in await recalls.recall()))
+
+
+async def _retire(
+    fleet: Fleet, models: Models, pipeline: Pipeline, scorer: LiveScorer, names: set[str]
+) -> None:
+    now = time.time()
+    active = scorer.active_events(names)
+    pipeline.raise_events(
+        [structs.replace(each, end=max(now, each.time), lasting=False, expired=True) for each in active]
+    )
+    for name in names:
+        fleet.retire_host(name, now)
+        models.live.forget(name)
+        pipeline.publish(scorer.retire(name, now))
+    await pipeline.checkpoint()
 
 
 def _find(fleet: Fleet, caller: Caller, name: str) -> HostRecord:

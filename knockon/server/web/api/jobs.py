@@ -7,25 +7,37 @@ from typing import Annotated, Literal
 from aiohttp import web
 from msgspec import Meta, Struct, field
 
-from knockon.core.alerts import rule_id
-from knockon.core.errors import Conflict
+from knockon.core.alerts import in_words, rule_id
+from knockon.core.errors import Conflict, InputError
+from knockon.core.events import Item
 from knockon.core.names import MAX_NAME_LENGTH
-from knockon.core.rules import By, Rule
-from knockon.core.times import Duration
-from knockon.learn import check_training
-from knockon.scoring.models.live import Binding
+from knockon.core.rules import By, Rule, RuleSet
+from knockon.core.times import Duration, format_duration
+from knockon.render.templating import plural
+from knockon.scoring.models.bindings import Binding
 from knockon.server.access import Caller
 from knockon.server.jobs.queue import Job, Jobs, Upload
 from knockon.server.jobs.schedule import put_rules_to_work, rules_of
-from knockon.server.jobs.tasks import MODEL_FILE, RULES_FILE, Forecast, Mine, Task, ten_minutes
+from knockon.server.jobs.tasks import (
+    RULES_FILE,
+    AnomalyTask,
+    ForecastTask,
+    MinCount,
+    MineTask,
+    Moment,
+    Task,
+    in_parameters,
+    ten_minutes,
+)
 from knockon.server.models import Models
 from knockon.server.rulebook import Rulebook
 from knockon.server.web.api.models import ModelView, install_model
 from knockon.server.web.api.paging import Page, Paging, page
 from knockon.server.web.api.routing import BodyStream, Route
 from knockon.server.web.api.rules import sees_rule
-from knockon.server.web.api.views import Name, not_found, own_hosts
-from knockon.sources.options import ReadOptions
+from knockon.server.web.api.views import Name, Replacing, not_found, own_hosts, span_of
+from knockon.sources.options import ROLES, ReadOptions
+from knockon.sources.spellings import DateOrder
 
 MAX_UPLOAD_BYTES = 1 << 30
 
@@ -33,13 +45,36 @@ Change = Literal["new", "gone", "kept"]
 
 
 class UploadQuery(Struct, kw_only=True, forbid_unknown_fields=True):
+    """As the options of `knockon mine`."""
+
     name: Annotated[Name, Meta(description="The file's name, such as alarms.csv.gz.")]
+    check: Annotated[bool, Meta(description="Answer once it is read, with a 400 if it cannot be.")] = False
     window: Duration = field(default_factory=ten_minutes)
-    by: By = "host-event"
+    by: By = "all"
+    min_count: MinCount = 5
+    since: Moment = None
+    until: Moment = None
     time_column: str | None = None
     host_column: str | None = None
     event_column: str | None = None
+    severity_column: str | None = None
+    end_column: str | None = None
+    onset_column: str | None = None
+    labels: Annotated[str | None, Meta(description="Columns to keep as labels, joined by commas.")] = None
     timezone: str = "UTC"
+    date_order: DateOrder | None = None
+    skip_bad_rows: bool = False
+
+    def upload(self) -> Upload:
+        columns = {role: name for role in ROLES if (name := getattr(self, f"{role}_column", None))}
+        options = {
+            "labels": self.labels and [name.strip() for name in self.labels.split(",") if name.strip()],
+            "date_order": self.date_order,
+            "skip_bad_rows": self.skip_bad_rows,
+        }
+        return Upload(
+            self.name, columns, self.timezone, {name: each for name, each in options.items() if each}
+        )
 
 
 class ComparisonQuery(Paging, kw_only=True):
@@ -53,7 +88,7 @@ class RuleChange(Struct):
     live: Rule | None
 
 
-class Comparison(Struct):
+class RuleComparison(Struct):
     counts: dict[Change, int]
     rules: Page[RuleChange]
 
@@ -71,19 +106,29 @@ async def list_jobs(jobs: Jobs, caller: Caller, query: Paging) -> Page[Job]:
 async def start_job(jobs: Jobs, caller: Caller, body: Task) -> Job:
     """Mine the store, or train a model on it. A job reads only the hosts that its maker sees."""
     own_hosts(caller, None)
-    ReadOptions(since=body.since, until=body.until)  # refuses a mistyped time now rather than later
-    if not isinstance(body, Mine):
-        check_training(body.training())
+    span_of(body.since, body.until)  # refuses a mistyped time now rather than later
+    if not isinstance(body, MineTask):
+        await asyncio.to_thread(_check_training, body)
     return await jobs.start(body, caller)
 
 
 async def mine_upload(jobs: Jobs, caller: Caller, query: UploadQuery, body: BodyStream) -> Job:
     """Mine the file that is the body. It is not added to the store, and is deleted when the job ends."""
     own_hosts(caller, None)
-    named = {"time": query.time_column, "host": query.host_column, "event": query.event_column}
-    upload = Upload(query.name, {role: name for role, name in named.items() if name}, query.timezone)
-    ReadOptions(timezone=query.timezone)
-    return await jobs.start_on_upload(Mine(window=query.window, by=query.by), caller, upload, body)
+    task = MineTask(
+        window=query.window, by=query.by, min_count=query.min_count, since=query.since, until=query.until
+    )
+    upload = query.upload()
+    try:
+        ReadOptions(**upload.reading, since=query.since, until=query.until)
+    except InputError as error:
+        raise InputError(in_parameters(str(error))) from error
+    job = await jobs.start_on_upload(task, caller, upload, body)
+    if query.check:
+        await jobs.wait_until_read(job)
+        if job.error and not job.understood:
+            raise InputError(job.error)
+    return job
 
 
 async def get_job(jobs: Jobs, caller: Caller, id: str) -> Job:
@@ -101,20 +146,18 @@ async def cancel_job(jobs: Jobs, caller: Caller, id: str) -> Job:
 
 async def download_result(jobs: Jobs, caller: Caller, id: str) -> web.FileResponse:
     """Download a job's rules file or PMML model."""
-    job = await _done(jobs, caller, id)
-    name, kind = (
-        (RULES_FILE, "application/json") if isinstance(job.task, Mine) else (MODEL_FILE, "application/xml")
-    )
-    headers = {"Content-Type": kind, "Content-Disposition": f'attachment; filename="{name}"'}
-    return web.FileResponse(jobs.folder(job) / name, headers=headers)
+    path = await jobs.result(await _done(jobs, caller, id))
+    kind = "application/json" if path.name == RULES_FILE else "application/xml"
+    headers = {"Content-Type": kind, "Content-Disposition": f'attachment; filename="{path.name}"'}
+    return web.FileResponse(path, headers=headers)
 
 
 async def compare_rules(
     rulebook: Rulebook, jobs: Jobs, caller: Caller, id: str, query: ComparisonQuery
-) -> Comparison:
+) -> RuleComparison:
     """Compare a job's rules with the mined ones at work: the new, then those that would go, then the rest."""
     job = await _done(jobs, caller, id)
-    if not isinstance(job.task, Mine):
+    if not isinstance(job.task, MineTask):
         raise Conflict("this job trained a model, and has no rules")
     found_rules, live_rules = (await rules_of(jobs, job)).rules, rulebook.rule_set.rules
 
@@ -129,25 +172,65 @@ async def compare_rules(
 
     groups = await asyncio.to_thread(compare)
     chosen = [each for change, group in groups.items() if query.change in (None, change) for each in group]
-    return Comparison({change: len(group) for change, group in groups.items()}, page(chosen, query))
+    return RuleComparison({change: len(group) for change, group in groups.items()}, page(chosen, query))
 
 
-async def put_to_work(rulebook: Rulebook, models: Models, jobs: Jobs, caller: Caller, id: str) -> AtWork:
-    """Put a job's rules in place of the mined ones, or bind its model to the hosts that it learned from."""
+async def put_to_work(
+    rulebook: Rulebook, models: Models, jobs: Jobs, caller: Caller, id: str, query: Replacing
+) -> AtWork:
+    """Put a job's rules in place of the mined ones, or its model to work on the hosts that it learned from.
+
+    A model that replaces an earlier one keeps that one's binding.
+    """
     job = await _done(jobs, caller, id)
-    if isinstance(job.task, Mine):
+    if isinstance(job.task, MineTask):
         caller.require_whole_fleet()
         if job.hosts is not None:
             raise Conflict("this job saw one project's hosts, and its rules would replace the whole fleet's")
+        query.check(await asyncio.to_thread(_lost, rulebook.rule_set, await rules_of(jobs, job)))
         await put_rules_to_work(rulebook, jobs, job)
         return AtWork(rules=len(rulebook.rule_set.rules))
-    name = f"forecast {job.task.event}" if isinstance(job.task, Forecast) else "anomaly"
-    if job.hosts is not None:
-        name += f" on {', '.join(job.hosts)}"
-        if name not in models.keys_for(caller):  # A stored model may have a longer name.
-            name = _shortened(name)
-    pmml = await asyncio.to_thread((jobs.folder(job) / MODEL_FILE).read_bytes)
-    return AtWork(model=await install_model(models, caller, name, pmml, Binding(hosts=job.hosts or ("*",))))
+    within_s = float(job.task.within) if isinstance(job.task, ForecastTask) else None
+    pmml, binding = (
+        await asyncio.to_thread((await jobs.result(job)).read_bytes),
+        Binding(hosts=job.hosts or ("*",)),
+    )
+    name = _model_name(models, caller, job)
+    return AtWork(model=await install_model(models, caller, name, pmml, query, binding, within_s))
+
+
+def _lost(live: RuleSet, found: RuleSet) -> str:
+    """What is at work and was not found again, in words."""
+
+    def parts(rules: RuleSet) -> dict[str, set[object]]:
+        return {
+            "rule": set(map(rule_id, rules.rules)),
+            "schedule": {
+                Item(host=each.host, event=each.event, labels=each.labels) for each in rules.schedules
+            },
+            "storm": {frozenset(each.items) for each in rules.storms},
+        }
+
+    kept = parts(found)
+    lost = [plural(count, noun) for noun, own in parts(live).items() if (count := len(own - kept[noun]))]
+    return f"the mined rules at work, and drop {in_words(lost)}" if lost else ""
+
+
+def _model_name(models: Models, caller: Caller, job: Job) -> str:
+    """A forecast that looks further ahead, or less far, is another model."""
+    keys, hosts = models.keys_for(caller), "" if job.hosts is None else f" on {', '.join(job.hosts)}"
+
+    def on_its_hosts(name: str) -> str:
+        return (
+            name + hosts if name + hosts in keys else _shortened(name + hosts)
+        )  # A stored one may be longer.
+
+    if not isinstance(job.task, ForecastTask):
+        return on_its_hosts("anomaly")
+    plain = on_its_hosts(f"forecast {job.task.event}")
+    exact = on_its_hosts(f"forecast {job.task.event} within {format_duration(job.task.within)}")
+    is_anothers = plain in keys and models.records[keys[plain]].within_s not in (None, job.task.within)
+    return exact if is_anothers or exact in keys else plain
 
 
 def _shortened(name: str) -> str:
@@ -156,6 +239,12 @@ def _shortened(name: str) -> str:
         return name
     digest = hashlib.blake2b(name.encode(), digest_size=4).hexdigest()
     return f"{name[: MAX_NAME_LENGTH - len(digest) - 1]} {digest}"
+
+
+def _check_training(task: AnomalyTask | ForecastTask) -> None:
+    from knockon.learn import check_training  # It loads numba, which an idle server does not need.
+
+    check_training(task.training())
 
 
 async def _done(jobs: Jobs, caller: Caller, job_id: str) -> Job:

@@ -6,12 +6,12 @@ from msgspec import Struct, structs
 
 from knockon.core.errors import InputError
 from knockon.core.names import MAX_NAME_LENGTH
-from knockon.scoring.models.live import Binding
+from knockon.scoring.models.bindings import Binding
 from knockon.server.access import Caller
 from knockon.server.models import Models
 from knockon.server.web.api.paging import Page, Paging, page_of
 from knockon.server.web.api.routing import Route
-from knockon.server.web.api.views import moment, not_found, own_hosts
+from knockon.server.web.api.views import Replacing, moment, not_found, own_hosts
 
 MAX_MODEL_BYTES = 64 << 20
 
@@ -40,12 +40,12 @@ async def get_model(models: Models, caller: Caller, name: str) -> ModelView:
     return _view(models, name, _key(models, caller, name))
 
 
-async def upload_model(models: Models, caller: Caller, name: str, body: bytes) -> ModelView:
+async def upload_model(models: Models, caller: Caller, name: str, query: Replacing, body: bytes) -> ModelView:
     """Add the PMML file that is the body. One that replaces a bound model takes over from it with no gap."""
     own_hosts(caller, None)
     if len(name) > MAX_NAME_LENGTH or not name.strip(" ."):
         raise InputError(f"a model's name has up to {MAX_NAME_LENGTH} characters, not all dots or spaces")
-    return await install_model(models, caller, name, body, None)
+    return await install_model(models, caller, name, body, query)
 
 
 async def bind_model(models: Models, caller: Caller, name: str, body: Binding) -> ModelView:
@@ -69,11 +69,20 @@ async def remove_model(models: Models, caller: Caller, name: str) -> None:
 
 
 async def install_model(
-    models: Models, caller: Caller, name: str, pmml: bytes, binding: Binding | None
+    models: Models,
+    caller: Caller,
+    name: str,
+    pmml: bytes,
+    replacing: Replacing,
+    binding: Binding | None = None,
+    within_s: float | None = None,
 ) -> ModelView:
-    """Add a model or replace its file, keeping its binding unless one is given."""
+    """Add a model or replace its file. One that is bound keeps its binding."""
     async with models.editing:
-        key = await models.add(name, pmml, caller, binding)
+        if old := models.records.get(models.keys_for(caller).get(name, "")):
+            kept = "; its binding stays" if old.binding else ""
+            replacing.check(f"the model {name!r}, which {old.by} added on {moment(old.added):%Y-%m-%d}{kept}")
+        key = await models.add(name, pmml, caller, binding, within_s)
         names = {key: name for name, key in models.keys_for(caller).items()}
         return _view(models, names[key], key)
 

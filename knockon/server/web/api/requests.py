@@ -3,26 +3,35 @@
 import asyncio
 import secrets
 import time
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from difflib import get_close_matches
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from knockon.core.alerts import in_words
 from knockon.core.errors import InputError
 from knockon.core.globs import glob_matcher
 from knockon.core.requests import MAX_REQUEST_PARTS, MonitoringRequest
 from knockon.core.settings import Settings
 from knockon.core.thresholds import Threshold
-from knockon.core.times import Duration
+from knockon.core.times import Duration, format_duration
 from knockon.core.wire import LAST_TIME
+from knockon.render.templating import plural
 from knockon.server.access import Caller
 from knockon.server.fleet import Fleet
 from knockon.server.requests import RequestRecord, Requests, RequestState
 from knockon.server.series_watch import SeriesWatch
+from knockon.server.stored import LazyStore, own_samples
 from knockon.server.web.api.paging import Page, Paging, page_of
 from knockon.server.web.api.routing import Route
-from knockon.server.web.api.views import Hosts, Name, moment, not_found, own_hosts
+from knockon.server.web.api.views import Hosts, Name, Understood, moment, not_found, own_hosts
+from knockon.sources.shapes import SAMPLE_KEYS
 
+_MOST_EXPLAINED = 20  # thresholds, patterns or hosts, in a preview
+_MOST_COMPARED = 2000
+_RECENT_S = 3600
 _Parts = Meta(max_length=MAX_REQUEST_PARTS)
 
 
@@ -73,22 +82,14 @@ async def create_request(
 ) -> RequestView:
     """Ask hosts for attributes and thresholds. Hosts that are offline or join later get it too."""
     now = time.time()
-    if body.duration is not None and not 0 < body.duration < LAST_TIME - now:
-        raise InputError("the duration must be above 0, and end before the year 2100")
-    if len(hosts := own_hosts(caller, body.hosts)) > MAX_REQUEST_PARTS:
-        raise InputError(
-            f"your projects list more hosts than a request can: name up to {MAX_REQUEST_PARTS:,}"
-        )
-    request = MonitoringRequest(
-        id=secrets.token_hex(4),
-        hosts=hosts,
-        attributes=body.attributes,
-        thresholds=body.thresholds,
-        interval=body.interval,
-        until=None if body.duration is None else now + body.duration,
-    )
-    record = await requests.add(request, caller.name, now)
+    record = await requests.add(_checked(caller, body, now), caller.name, now)
     return await asyncio.to_thread(_view, series, fleet, caller, record)
+
+
+async def preview_request(store: LazyStore, fleet: Fleet, caller: Caller, body: NewRequest) -> Understood:
+    """Say what a request would do, and which of its hosts and attributes look misspelt."""
+    request = _checked(caller, body, time.time())
+    return await asyncio.to_thread(_understood, store, list(fleet.hosts), caller, request)
 
 
 async def get_request(
@@ -101,6 +102,54 @@ async def get_request(
 async def cancel_request(requests: Requests, caller: Caller, id: str) -> None:
     """Cancel a request."""
     await requests.cancel(_find(requests, caller, id), time.time())
+
+
+def _checked(caller: Caller, body: NewRequest, now: float) -> MonitoringRequest:
+    if body.duration is not None and not 0 < body.duration < LAST_TIME - now:
+        raise InputError("`duration` must be above 0, and end before the year 2100")
+    if len(hosts := own_hosts(caller, body.hosts)) > MAX_REQUEST_PARTS:
+        raise InputError(
+            f"your projects list more hosts than a request can: name up to {MAX_REQUEST_PARTS:,}"
+        )
+    return MonitoringRequest(
+        id=secrets.token_hex(4),
+        hosts=hosts,
+        attributes=body.attributes,
+        thresholds=body.thresholds,
+        interval=body.interval,
+        until=None if body.duration is None else now + body.duration,
+    )
+
+
+def _understood(store: LazyStore, fleet: list[str], caller: Caller, request: MonitoringRequest) -> Understood:
+    own = list(filter(caller.sees, fleet))
+    hosts, thresholds = list(filter(glob_matcher(request.hosts), own)), request.thresholds_in_force()
+    lasts = (
+        "until it is cancelled"
+        if request.until is None
+        else f"for {format_duration(request.until - time.time())}"
+    )
+    examples = f", such as {in_words(hosts[:3])}," if hosts else ""
+    understood = [f"It goes to {plural(len(hosts), 'host')}{examples} {lasts}."]
+    for each in thresholds[:_MOST_EXPLAINED]:
+        level = f"above {each.above:g}" if each.above is not None else f"below {each.below:g}"
+        quiet = ", which opens no incident" if each.severity == "info" else ""
+        understood.append(f"{each.attribute} {level} raises an event of severity {each.severity}{quiet}.")
+    doubts = [f"No host matches {text}" for text in _unmatched(request.hosts, own)]
+    if hosts:
+        sent = own_samples(store.opened, time.time() - _RECENT_S, None, hosts[:_MOST_EXPLAINED])
+        asked = [*request.attributes, *(each.attribute for each in thresholds)]
+        known = sent.drop_columns(SAMPLE_KEYS.names).column_names
+        doubts += [f"They have lately sent no attribute {text}" for text in _unmatched(asked, known)]
+    return Understood(understood, doubts)
+
+
+def _unmatched(globs: Sequence[str], names: list[str]) -> Iterator[str]:
+    """Each glob that matches none of the names, with the nearest name if one is near."""
+    for glob in dict.fromkeys(globs[:_MOST_EXPLAINED]):
+        if not any(map(glob_matcher((glob,)), names)):
+            near = get_close_matches(glob, names[:_MOST_COMPARED], 1)
+            yield f"{glob!r}; did you mean {near[0]!r}?" if near else f"{glob!r}."
 
 
 def _find(requests: Requests, caller: Caller, request_id: str) -> RequestRecord:
@@ -139,6 +188,7 @@ def _view(series: SeriesWatch, fleet: Fleet, caller: Caller, record: RequestReco
 ROUTES = [
     Route("GET", "requests", "viewer", list_requests),
     Route("POST", "requests", "operator", create_request, status=201),
+    Route("POST", "requests/preview", "operator", preview_request),
     Route("GET", "requests/{id}", "viewer", get_request),
     Route("DELETE", "requests/{id}", "operator", cancel_request),
 ]

@@ -1,6 +1,5 @@
 """What the shapes of several resources share."""
 
-import re
 from datetime import UTC, datetime
 from typing import Annotated, overload
 
@@ -13,6 +12,7 @@ from knockon.core.names import MAX_NAME_LENGTH
 from knockon.core.requests import MAX_REQUEST_PARTS
 from knockon.core.things import places_of
 from knockon.server.access import Caller
+from knockon.server.jobs.tasks import in_parameters
 from knockon.sources.options import ReadOptions
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
@@ -87,7 +87,7 @@ def span_of(since: str | None, until: str | None) -> tuple[float | None, float |
     try:
         return ReadOptions(since=since, until=until).span
     except InputError as error:
-        raise InputError(re.sub(r"--(since|until)", r"`\1`", str(error))) from error
+        raise InputError(in_parameters(str(error))) from error
 
 
 @overload
@@ -106,7 +106,7 @@ def not_found(what: str, name: str) -> NotFound:
 def own_hosts(caller: Caller, globs: tuple[str, ...] | None) -> tuple[str, ...]:
     """The hosts that a caller named, or else all of theirs."""
     if globs is None and caller.hosts == ():
-        raise Forbidden("you are in no project, and so have no hosts")
+        raise Forbidden("none of your projects has hosts of its own")
     if globs is not None and not caller.covers(globs):
         raise Forbidden(f"the hosts must lie within your projects: {', '.join(caller.hosts or ())}")
     return globs or caller.hosts or ("*",)

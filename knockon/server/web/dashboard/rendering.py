@@ -113,7 +113,11 @@ async def _render(request: web.Request, template: str, context: Context) -> web.
 def _views() -> Environment:
     views = environment(Path(__file__).parent / "templates")
     views.filters.update(
-        segment=_segment, as_fields=msgspec.to_builtins, time_text=_time_text, compact=charts.compact
+        segment=_segment,
+        as_fields=msgspec.to_builtins,
+        time_text=_time_text,
+        compact=charts.compact,
+        exact=_exact,
     )
     views.tests.update(web_link=_WEB_LINK.fullmatch)
     views.globals.update(
@@ -128,6 +132,10 @@ def _segment(name: str) -> str:
 
 def _item_url(item: Item) -> str:
     return f"/rules?q={_segment(item.event)}" if item.host is None else f"/hosts/{_segment(item.host)}"
+
+
+def _exact(number: float) -> str:
+    return repr(number).removesuffix(".0")
 
 
 def _time_text(seconds: float) -> str:

@@ -66,7 +66,9 @@ def marks_of(events: list[EventView], axis: TimeAxis, now: float) -> list[Mark]:
     marks: dict[int, Mark] = {}
     for event in events:
         end = event.end.timestamp() if event.end else now if event.active else event.time.timestamp()
-        mark = Mark(*map(axis.x, (event.onset.timestamp(), event.time.timestamp(), end)), event.severity)
+        mark = Mark(
+            axis.x(event.onset.timestamp()), axis.x(event.time.timestamp()), axis.x(end), event.severity
+        )
         known = marks.setdefault(round(mark.fired), mark)
         marks[round(mark.fired)] = Mark(
             min(known.onset, mark.onset),

@@ -67,7 +67,9 @@ async def test_a_project_sees_its_part_of_an_incident_and_nothing_of_the_rest(tm
 
 async def test_pages_run_from_the_open_incidents_on_into_the_resolved_ones(tmp_path):
     async with serving(tmp_path) as api:
-        await api.post("events", [event(f"web{age}", "down", ago=age, lasting=True) for age in range(5)])
+        await api.post(
+            "events", [event(f"web{age}", f"down{age}", ago=age, lasting=True) for age in range(5)]
+        )
         for incident in (await api.wait_for_items("incidents", 5))[:2]:
             await api.post(f"incidents/{incident['id']}/resolve")
         pages = [await api.get("incidents", limit=2, offset=offset) for offset in (0, 2, 4)]
@@ -84,7 +86,7 @@ async def test_a_silence_holds_a_notification_until_it_is_deleted(tmp_path):
         await web.refused(403, "POST", "silences", {"duration": "1h", "hosts": ["*"]})
         silence = await web.post("silences", {"duration": "1h"})
         await api.member("db*").refused(404, "DELETE", f"silences/{silence['id']}")
-        await api.post("events", [event("web1", "down", lasting=True), event("db1", "down", lasting=True)])
+        await api.post("events", [event("web1", "down", lasting=True), event("db1", "full", lasting=True)])
         await eventually(lambda: received)
         assert ["db1" in each["data"]["title"] for each in received] == [True]
         await api.call("DELETE", f"silences/{silence['id']}")
@@ -116,10 +118,10 @@ async def test_each_project_and_the_rest_of_the_fleet_may_have_1000_silences(tmp
 
 async def test_the_fleet_page_marks_a_host_however_many_graver_incidents_are_open(tmp_path):
     async with serving(tmp_path) as api:
-        storm = [event("db1", f"down{number}") for number in range(1001)]
-        await api.post("events", [*storm, event("web1", "slow", severity="warning")])
+        storm = [event(f"db{number}", f"down{number}", labels={"env": str(number)}) for number in range(1001)]
+        await api.post("events", [*storm, event("web1", "slow", severity="warning", labels={"env": "x"})])
         await api.wait_until("overview", lambda overview: overview["incidents"] == 1002)
-        assert b"web1: in an open incident" in await api.get("/fleet")
+        assert b"web1: in an open incident" in await api.get("/fleet?q=web")
 
 
 async def test_a_members_silence_does_not_cover_an_admin_node_that_is_named_like_their_hosts(tmp_path):

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.server.support import eventually, serving
+from tests.server.support import DB_THEN_WEB, event, eventually, serving, webhook
 
 
 @pytest.mark.limit("rows that Explore answers", "rows in a CSV download")
@@ -41,3 +41,30 @@ async def test_queries_that_wait_their_turn_hold_up_no_page(tmp_path, monkeypatc
         finally:
             turn.set()
             await queries
+
+
+async def test_sql_reads_incidents_deliveries_and_written_rules_within_the_callers_projects(tmp_path):
+    async def rows(caller, sql):
+        return (await caller.post("query", {"sql": sql}))["rows"]
+
+    async with (
+        webhook() as (hook, _),
+        serving(tmp_path, notify={"receivers": [hook], "group_wait": 0}) as api,
+    ):
+        await api.post("rules", DB_THEN_WEB)
+        places = {"web1": {"env": "prod"}, "db1": {"env": "test"}}
+        await api.post("events", [event(host, f"{host}_down", labels=each) for host, each in places.items()])
+        await api.wait_for_items("deliveries", 2)
+        await api.post(f"incidents/{(await api.items('incidents', host='db1'))[0]['id']}/resolve")
+        told = (
+            "SELECT DISTINCT suspect, labels['env'], i.state FROM incidents i JOIN deliveries ON alert = i.id"
+        )
+        assert sorted(await rows(api, told)) == [["db1", "test", "resolved"], ["web1", "prod", "open"]]
+        web = api.member("web*")
+        assert await rows(web, told) == [["web1", "prod", "open"]]
+        assert await rows(web, "SELECT count(DISTINCT alert) FROM deliveries") == [[1]]
+        assert [await rows(each, "SELECT cause_event FROM rules") for each in (api, web)] == [
+            [["io_wait"]],
+            [],
+        ]
+        assert "to_resolve_s" in (await web.get("query/tables"))["incidents"]

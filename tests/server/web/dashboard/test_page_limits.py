@@ -6,10 +6,12 @@ from knockon.core.events import Sample
 from tests.server.support import event, serving
 
 
-@pytest.mark.limit("open incidents on Now; hosts on the fleet map; charts on a host's page")
+@pytest.mark.limit("hosts on the fleet map; charts on a host's page")
 async def test_a_page_says_what_it_leaves_out_and_the_rest_can_be_found(tmp_path):
     async def add_incidents(numbers):
-        await api.post("events", [event(f"db{number:04}", "down") for number in numbers])
+        await api.post(
+            "events", [event(f"db{number:04}", "down", labels={"env": str(number)}) for number in numbers]
+        )
         await api.wait_until("overview", lambda overview: overview["incidents"] == numbers.stop)
 
     async def add_attributes(count):
@@ -19,14 +21,8 @@ async def test_a_page_says_what_it_leaves_out_and_the_rest_can_be_found(tmp_path
         await api.wait_until("hosts/db0000/samples", lambda chart: len(chart["attributes"]) == count)
 
     async with serving(tmp_path) as api:
-        await add_incidents(range(300))
-        last = await api.get("/?offset=280")
-        assert last.count(b"<article") == 20 and b"More are open" not in last
-        await add_incidents(range(300, 301))
-        assert b"More are open" in await api.get("/?offset=280")
-        assert b"db0000" in await api.get("/incidents?state=open&offset=300")
-
-        await add_incidents(range(301, 1000))
+        await add_incidents(range(1000))
+        assert (await api.get("/?offset=980")).count(b"<article") == 20
         fleet = await api.get("/fleet")
         assert fleet.count(b": in an open incident") == 1000 and b"The map shows" not in fleet
         await add_incidents(range(1000, 1001))

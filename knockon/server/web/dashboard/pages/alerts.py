@@ -2,13 +2,17 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
 from aiohttp import web
 
 from knockon.core.errors import InputError
+from knockon.server.access import Caller
+from knockon.server.rulebook import Rulebook
 from knockon.server.web.api import alerts, hosts
 from knockon.server.web.api.alerts import AlertQuery, SubjectQuery
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
+from knockon.server.web.api.rules import sees_rule
 from knockon.server.web.dashboard.rendering import Context, PageRoute, Visit
 from knockon.server.web.dashboard.timeline import timeline_of
 
@@ -26,6 +30,7 @@ async def now(visit: Visit) -> Context:
     still_open = AlertQuery(state="open", limit=query.limit, offset=query.offset)
     return {
         "query": query,
+        "is_live": await visit.ask(_live_rules),
         "incidents": await visit.ask(alerts.list_incidents, query=still_open),
         "warnings": await visit.ask(alerts.list_warnings, query=_FEW_OPEN),
         "absences": await visit.ask(alerts.list_absences, query=_FEW_OPEN),
@@ -45,6 +50,7 @@ async def incident(visit: Visit) -> Context:
         "incident": found,
         "timeline": await asyncio.to_thread(timeline_of, found, time.time()),
         "query": query,
+        "is_live": await visit.ask(_live_rules),
         "events": await visit.ask(alerts.list_incident_events, id=found.id, query=query),
         "evidence": {each.event.id: each for each in found.evidence},
         "others": [each for each in others if each.id != found.id and not each.partial],
@@ -59,7 +65,20 @@ async def history(visit: Visit) -> Context:
     except InputError as error:  # such as a matcher that is half typed
         return {"kind": kind, "mistake": str(error)}
     times = await visit.ask(alerts.get_response_times, query=query) if kind == "incidents" else None
-    return {"kind": kind, "mistake": None, "query": query, "alerts": listed, "times": times}
+    return {
+        "kind": kind,
+        "mistake": None,
+        "query": query,
+        "alerts": listed,
+        "times": times,
+        "is_live": await visit.ask(_live_rules),
+    }
+
+
+async def _live_rules(rulebook: Rulebook, caller: Caller) -> Callable[[str | None], bool]:
+    """A test of whether a rule has a page. An alert outlives the rule that raised it."""
+    rules = rulebook.rules
+    return lambda key: key is not None and key in rules and sees_rule(caller, rules[key])
 
 
 PAGES = [

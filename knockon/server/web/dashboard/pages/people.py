@@ -1,20 +1,17 @@
 """Logging in, one's own account, and the administrators' page."""
 
-import re
-
 from knockon.server.access import Access
+from knockon.server.settings import ServerSettings
 from knockon.server.web.api import access as admin_api
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
 from knockon.server.web.dashboard.rendering import Context, PageRoute, Visit
-
-# Browsers read a second slash or a backslash as the start of another site's address, and skip tabs.
-_PATH_ON_THIS_SITE = re.compile(r"/(?!/)[\w/%?=&+.~:,;@!$'()*-]*", re.ASCII)
+from knockon.server.web.guard import local_path
 
 
-async def login(visit: Visit, access: Access) -> Context:
-    destination = visit.request.query.get("next", "")
+async def login(visit: Visit, access: Access, settings: ServerSettings) -> Context:
     return {
-        "destination": destination if _PATH_ON_THIS_SITE.fullmatch(destination) else "/",
+        "destination": local_path(visit.request.query.get("next", "")),
+        "single_sign_on": settings.oidc is not None,
         "first_start": not access.users.all(),
     }
 
@@ -24,8 +21,8 @@ async def welcome(visit: Visit, access: Access) -> Context:
     return {"key": key, "owner": access.users.link_owner(key)}
 
 
-async def account(visit: Visit) -> Context:
-    return {}
+async def account(visit: Visit, access: Access) -> Context:
+    return {"has_password": access.users.hashed_password(visit.caller.name) is not None}
 
 
 async def administration(visit: Visit) -> Context:

@@ -1,8 +1,13 @@
 """Requests, jobs, models, receivers and Explore."""
 
 from knockon.render.templating import period_of
+from knockon.scoring.models.bindings import Binding
 from knockon.server.access.saved_queries import MAX_SAVED_QUERIES
-from knockon.server.jobs.tasks import Mine
+from knockon.server.jobs.queue import Jobs
+from knockon.server.jobs.schedule import are_chosen
+from knockon.server.jobs.tasks import MineTask
+from knockon.server.rulebook import Rulebook
+from knockon.server.settings import ServerSettings
 from knockon.server.web.api import jobs as jobs_api
 from knockon.server.web.api import notifications
 from knockon.server.web.api.explore import list_saved_queries
@@ -21,10 +26,13 @@ async def requests(visit: Visit) -> Context:
     return {"query": query, "requests": await visit.ask(list_requests, query=query)}
 
 
-async def jobs(visit: Visit) -> Context:
+async def jobs(visit: Visit, settings: ServerSettings, rulebook: Rulebook, all_jobs: Jobs) -> Context:
     query = visit.query(Paging, limit=25)
     return {
         "query": query,
+        "schedule_waits": settings.mining.every
+        and settings.mining.put_to_work
+        and are_chosen(rulebook, all_jobs),
         "jobs": await visit.ask(jobs_api.list_jobs, query=query),
         "origin": await visit.ask(get_rule_set),
     }
@@ -33,7 +41,7 @@ async def jobs(visit: Visit) -> Context:
 async def job(visit: Visit) -> Context:
     found = await visit.ask(jobs_api.get_job, id=visit.path["id"])
     context = {"job": found, "origin": await visit.ask(get_rule_set), "comparison": None}
-    if found.state != "done" or not isinstance(found.task, Mine):
+    if found.state != "done" or not isinstance(found.task, MineTask):
         return context
     query = visit.query(jobs_api.ComparisonQuery, limit=50)
     comparison = await visit.ask(jobs_api.compare_rules, id=found.id, query=query)
@@ -43,7 +51,7 @@ async def job(visit: Visit) -> Context:
 
 async def models(visit: Visit) -> Context:
     query = visit.query(Paging, limit=25)
-    return {"query": query, "models": await visit.ask(list_models, query=query)}
+    return {"query": query, "unbound": Binding(), "models": await visit.ask(list_models, query=query)}
 
 
 async def receivers(visit: Visit) -> Context:

@@ -29,6 +29,9 @@ function readFields(form, body) {
   for (const menu of form.querySelectorAll("[data-names]")) menu.nextElementSibling.name = menu.value;
   for (const field of form.querySelectorAll("[name]:enabled")) {
     const unchecked = ["checkbox", "radio"].includes(field.type) && !field.checked;
+    // A menu always has a value, which counts in an optional group only once something is typed there.
+    const group = field.closest("[data-optional]");
+    if (group && ![...group.querySelectorAll("input")].some((each) => each.value.trim())) continue;
     if (unchecked || !field.value.trim() || field.type === "file") continue;
     const value = FIELD_READERS[field.dataset.type ?? (field.type === "number" ? "number" : "text")](field);
     const keys = field.name.split(".");
