@@ -7,8 +7,6 @@ from collections import Counter
 from functools import partial
 from typing import NoReturn
 
-import aiomqtt
-
 from knockon.aggregator.host_registry import HostRegistry
 from knockon.aggregator.intake import Journaled, accept_parcels
 from knockon.aggregator.journal import Journal, JournalError
@@ -17,6 +15,7 @@ from knockon.core import wire
 from knockon.core.daemon import race
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.link import HostStatus
+from knockon.core.mqtt import MqttClient
 from knockon.core.names import check_host_name
 
 MAX_WAITING_BYTES = 256 * 2**20
@@ -40,10 +39,10 @@ class AgentListener:
         self._has_assignments = asyncio.Event()
         self.listening_since: float | None = None
         self.accepted = Counter(events=0, samples=0, repeats=0)
-        self.refused = Counter(malformed=0, oversized=0, overloaded=0)
+        self.refused = Counter(malformed=0, oversized=0, overloaded=0, alert=0)
 
-    async def converse(self, client: aiomqtt.Client) -> None:
-        await client.subscribe([(f"{wire.UP}+", 0), (wire.EVERYONE, 0)])
+    async def converse(self, client: MqttClient) -> None:
+        await client.subscribe(f"{wire.UP}+", wire.EVERYONE)
         await client.publish(wire.EVERYONE, wire.encode(self._roll_call))
         self.listening_since = time.time()
         try:
@@ -66,22 +65,22 @@ class AgentListener:
         if self.refused[kind].bit_count() == 1:  # ever more rarely, so that a flood cannot fill the log
             log.warning(f"refused from {host[:60]!r}: {reason} ({self.refused[kind]:,} {kind} so far)")
 
-    async def _listen(self, client: aiomqtt.Client) -> None:
-        async for message in client.messages:
-            topic = message.topic.value
+    async def _listen(self, client: MqttClient) -> NoReturn:
+        while True:
+            topic, payload = await client.receive()
             host = topic.removeprefix(wire.UP)
             try:
-                if len(message.payload) > wire.MAX_MESSAGE_BYTES:
+                if len(payload) > wire.MAX_MESSAGE_BYTES:
                     self.refuse("oversized", host, f"more than {wire.MAX_MESSAGE_BYTES:,} bytes")
                 elif topic == wire.EVERYONE:
-                    await self._meet(client, wire.decode_answer(message.payload))
+                    await self._meet(client, wire.decode_answer(payload))
                 else:
                     check_host_name(host)
-                    self._receive(host, wire.decode_parcel(message.payload))
+                    self._receive(host, wire.decode_parcel(payload))
             except InputError as error:
                 self.refuse("malformed", host, error)
 
-    async def _meet(self, client: aiomqtt.Client, other: object) -> None:
+    async def _meet(self, client: MqttClient, other: object) -> None:
         """Two admin nodes on one broker would each store everything, so the later one leaves."""
         if isinstance(other, wire.RollCall) and other.journal != self._roll_call.journal:
             if (other.started, other.journal) < (self._roll_call.started, self._roll_call.journal):
@@ -111,7 +110,7 @@ class AgentListener:
             self._to_assign.add(host)
             self._has_assignments.set()
 
-    async def _commit(self, client: aiomqtt.Client) -> NoReturn:
+    async def _commit(self, client: MqttClient) -> NoReturn:
         """All that came during one write to the disk shares the next."""
         while True:
             await self._has_parcels.wait()
@@ -148,7 +147,7 @@ class AgentListener:
         if not self._waiting:
             self._has_parcels.clear()
 
-    async def _assign(self, client: aiomqtt.Client) -> NoReturn:
+    async def _assign(self, client: MqttClient) -> NoReturn:
         while True:
             await self._has_assignments.wait()
             self._has_assignments.clear()

@@ -48,7 +48,6 @@ def accept_submitted(journal: Journal, events: Sequence[Event], samples: Sequenc
     for event in events:
         check_event_name(event.event)
         _check(event.host, event.time, event.time if event.end is None else event.end)
-        _check_labels(event)
     for sample in samples:
         _check(sample.host, sample.time, sample.time)
     fresh = journal.first_time_events(events)

@@ -24,7 +24,7 @@ from knockon.core.events import Event, Sample
 from knockon.core.folders import own_folder
 from knockon.core.link import Entries, Hello, HostStatus, Status
 from knockon.core.metrics import Metric
-from knockon.core.mqtt import Connection
+from knockon.core.mqtt import MqttConnection
 from knockon.core.requests import Orders
 from knockon.database import Database, open_sqlite
 
@@ -73,7 +73,7 @@ class AdminNode:
             self.broker_url = settings.broker or await resources.enter_async_context(
                 embedded_broker(settings.mqtt_port, on_oversized)
             )
-            self._connection = Connection(self.broker_url, settings.mqtt, default_username=settings.name)
+            self._connection = MqttConnection(self.broker_url, settings.mqtt, default_username=settings.name)
             self._finish = asyncio.Event()
             self._uploading = asyncio.create_task(self._uploader.run(self._finish))
             self._serving = asyncio.create_task(self._serve())
@@ -107,6 +107,10 @@ class AdminNode:
 
         await self._journal.write(write)
         self._listener.count(Journaled(len(events), 0, 0, {}))
+
+    def count_alerts(self, resent: int, refused: int) -> None:
+        self._listener.accepted["repeats"] += resent
+        self._listener.refused["alert"] += refused
 
     async def firing_log(self) -> list[bytes]:
         return await self._journal.call(Journal.firing_log)

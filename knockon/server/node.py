@@ -16,6 +16,7 @@ from knockon.scoring import LiveScorer
 from knockon.scoring.models.live import LiveModels
 from knockon.server.access import ACCESS_SCHEMA, Access
 from knockon.server.access.single_sign_on import SingleSignOn
+from knockon.server.alert_intake import AlertIntake
 from knockon.server.changes import Changes
 from knockon.server.corrections import Corrections
 from knockon.server.fleet import Fleet
@@ -76,6 +77,7 @@ class Node:
         self.requests = Requests(state, projects, changes, time.time())
         self.recalls = Recalls(state, self.fleet, changes)
         self.series = SeriesWatch(settings.prometheus, projects, saved.firing)
+        self.intake = AlertIntake(settings.prometheus, admin, projects, self.scorer.open_alerts())
         self.jobs = Jobs(state, settings, self.recalls, changes)
         self.pipeline = Pipeline(
             saved,
@@ -117,6 +119,7 @@ class Node:
             self.admin.watch(),
             self.links.follow_embedded(self.admin),
             self.pipeline.run(),
+            self.intake.run(),
             self.notifier.run(),
             self.jobs.run(),
             self.models.watch_files(self.settings.models),
@@ -139,7 +142,7 @@ class Node:
         runs = [job for job in self.jobs.records.values() if job.scheduled and job.is_over]
         if runs and runs[-1].state == "failed":
             own.append(f"scheduled mining: {runs[-1].error}")
-        return own + self.notifier.problems() + self.admin.problems()
+        return own + self.intake.problems() + self.notifier.problems() + self.admin.problems()
 
     async def _end_requests(self) -> None:
         while True:

@@ -157,6 +157,7 @@ class Server:
         node = Node(
             self._settings, url, admin, self._admin_token, databases, stack.enter_context(ExitStack())
         )
+        await node.intake.start()
         await node.models.start(settings.models)
         return node
 

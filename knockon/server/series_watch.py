@@ -2,37 +2,54 @@
 
 import math
 import re
+import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 from msgspec import Struct, structs
 
-from knockon.core.events import Event, Sample
+from knockon.core.errors import InputError
+from knockon.core.events import Event, Labels, Sample
+from knockon.core.globs import matches_any
+from knockon.core.labels import check_labels
 from knockon.core.names import attribute_name
-from knockon.core.requests import MonitoringRequest, matches_any
+from knockon.core.requests import MonitoringRequest
 from knockon.core.thresholds import Detector, Firing
 from knockon.core.wire import LAST_TIME, MAX_ATTRIBUTES
 from knockon.server.access import Projects, Quota
-from knockon.sources.prometheus.remote_write import NAME_LABEL, TimeSeries
-from knockon.sources.prometheus.settings import PrometheusSettings
+from knockon.sources.prometheus.remote_write import TimeSeries
+from knockon.sources.prometheus.settings import NAME_LABEL, PrometheusSettings, second_name
 
 MAX_SERIES = 200_000
 FORGET_AFTER_S = 3600
 
 
 class FiringSeries(Struct, frozen=True):
+    """A series that a restart must know: it fires, or shares its attribute with another."""
+
     host: str
     metric: str
     firing: list[Firing]
+    attribute: str = ""  # These two are missing in version 1.
+    labels: Labels | None = None
 
 
-@dataclass(slots=True)
-class _Series:
+@dataclass(slots=True, eq=False)
+class WatchedSeries:
+    host: str
+    attribute: str  # as requests and events name it
     metric: str
+    labels: Labels | None
     detector: Detector
+    heard: float
+    column: str = ""  # in samples: the attribute, unless another series of the host had that first
     checked_against: Sequence[MonitoringRequest] | None = None
-    latest: float = -math.inf
+    latest: float = -math.inf  # the time of its newest point
+
+
+Points = list[tuple[WatchedSeries, list[tuple[float, float]]]]
 
 
 class SeriesWatch:
@@ -43,34 +60,37 @@ class SeriesWatch:
         self._requests: Sequence[MonitoringRequest] = ()
         self._model_inputs: Collection[str] = ()
         self._prefixes: tuple[str, ...] = ()
-        self._series: dict[tuple[str, str], _Series] = {}  # by host and attribute
-        self._quota = Quota[tuple[str, str]](MAX_SERIES, projects, lambda key: key[:1])
+        self._series: list[WatchedSeries] = []
+        self._by_name: dict[tuple[str, str], list[WatchedSeries]] = {}  # host and attribute; the oldest first
+        self._quota = Quota[WatchedSeries](MAX_SERIES, projects, lambda series: (series.host,))
         self._per_host: Counter[str] = Counter()
-        self._firing: set[tuple[str, str]] = set()
+        self._to_save: set[WatchedSeries] = set()
         self.hosts_by_request: defaultdict[str, set[str]] = defaultdict(set)
         self.dropped = 0  # series past the limits, each time that they come
         for each in saved:
-            key = each.host, each.firing[0].attribute
-            self._series[key] = _Series(each.metric, Detector(each.host, (), each.firing))
-            self._firing.add(key)
+            attribute = each.attribute or each.firing[0].attribute
+            detector = _detector(each.host, each.labels, each.firing)
+            self._add(WatchedSeries(each.host, attribute, each.metric, each.labels, detector, time.time()))
 
     def follow(
         self, requests: Sequence[MonitoringRequest], model_inputs: Collection[str], now: float
     ) -> list[Event]:
-        """Go on with these. The events of thresholds that are gone end."""
+        """Go on with these. Events end if their threshold is gone, and expire if their series is."""
         self._requests, self._model_inputs = requests, model_inputs
         names = [*model_inputs, *(glob for request in requests for glob in _globs(request))]
-        self._prefixes = tuple({re.split(r"[*?\[]", name.lower())[0] for name in names})
-        ends = [event for key in self._firing for event in self._check(*key, now)]
-        self._firing = {key for key in self._firing if self._series[key].detector.firing}
-        self._series = {
-            key: series
-            for key, series in self._series.items()
-            if series.latest > now - FORGET_AFTER_S or key in self._firing
-        }
+        self._prefixes = tuple({re.split(r"[*?]", name.lower())[0] for name in names})
+        ends = []
+        for series in self._to_save:
+            ends += self._check(series, now)
+            if series.heard < now - self._settings.expire_after:
+                ends += [structs.replace(end, expired=True) for end in series.detector.replace((), now)]
+                series.checked_against = None
+        kept = [each for each in self._series if each.heard > now - FORGET_AFTER_S or each.detector.firing]
+        self._series, self._by_name, self._per_host, self._to_save = [], {}, Counter(), set()
+        for series in kept:
+            self._add(series)
         for ended in self.hosts_by_request.keys() - {request.id for request in requests}:
             del self.hosts_by_request[ended]
-        self._per_host = Counter(host for host, _ in self._series)
         return ends
 
     def may_want(self, metric: str) -> bool:
@@ -78,51 +98,76 @@ class SeriesWatch:
         name = attribute_name(metric)
         return name.startswith(self._prefixes) or any(prefix.startswith(name) for prefix in self._prefixes)
 
-    def samples(self, written: Iterable[TimeSeries], now: float) -> list[Sample]:
-        rows: defaultdict[tuple[float, str], dict[str, float]] = defaultdict(dict)
+    def select(self, written: Iterable[TimeSeries], now: float) -> Points:
+        """The points of the series that are kept."""
+        selected = []
         for labels, points in written:
-            host, attribute = self._settings.host_of(labels), self._settings.attribute_of(labels)
-            if self._admit(host, attribute, attribute_name(labels[NAME_LABEL]), now):
-                for time, value in points:
-                    # The marker of a stale series is a NaN. Missing data is not recovery.
-                    if math.isfinite(value) and 0 <= time <= LAST_TIME:
-                        rows[time, host][attribute] = value
-        return [Sample(time, host, rows[time, host]) for time, host in sorted(rows)]
+            if series := self._admit(self._settings.identity_of(labels), now):
+                series.heard = now
+                # The marker of a stale series is a NaN. Missing data is not recovery.
+                real = [(at, value) for at, value in points if math.isfinite(value) and 0 <= at <= LAST_TIME]
+                selected.append((series, real))
+        return selected
 
-    def observe(self, samples: Iterable[Sample]) -> list[Event]:
+    def observe(self, selected: Points) -> list[Event]:
         """The starts and ends that these cause. A point that is sent again changes nothing."""
         events = []
-        for sample in samples:
-            for attribute, value in sample.values.items():
-                series = self._series.get(key := (sample.host, attribute))
-                if series and sample.time > series.latest:
-                    series.latest = sample.time
-                    if changes := series.detector.observe(sample.time, {attribute: value}):
+        for series, points in selected:
+            for at, value in sorted(points):
+                if at > series.latest:
+                    series.latest = at
+                    if changes := series.detector.observe(at, {series.attribute: value}):
                         events += changes
-                        self._firing.add(key)
-        return events
+                        self._to_save.add(series)
+        return sorted(events, key=attrgetter("time"))
 
     def firing(self) -> list[FiringSeries]:
-        candidates = ((key[0], self._series[key]) for key in self._firing)
-        saved = (FiringSeries(host, series.metric, series.detector.firing) for host, series in candidates)
-        return [each for each in saved if each.firing]
+        """What a checkpoint must keep."""
+        return [
+            FiringSeries(each.host, each.metric, each.detector.firing, each.attribute, each.labels)
+            for each in sorted(self._to_save, key=lambda series: series.column != series.attribute)
+        ]
 
-    def _admit(self, host: str, attribute: str, metric: str, now: float) -> bool:
-        series = self._series.get((host, attribute))
-        if series and series.checked_against is self._requests:
-            return True
+    def _add(self, series: WatchedSeries) -> None:
+        group = self._by_name.setdefault((series.host, series.attribute), [])
+        series.column = series.attribute
+        for other in group:
+            if other.column == series.column:
+                series.column = second_name(series.column, series.labels or {}, other.labels or {})
+        group.append(series)
+        self._series.append(series)
+        self._per_host[series.host] += 1
+        if len(group) > 1 or series.detector.firing:
+            self._to_save.update((group[0], series))
+
+    def _admit(self, labels: Labels, now: float) -> WatchedSeries | None:
+        if NAME_LABEL not in labels:
+            return None
+        host, attribute = self._settings.host_of(labels), self._settings.attribute_of(labels)
+        group = self._by_name.get((host, attribute), ())
+        series = next((each for each in group if each.labels in (labels, None)), None)
+        if series and series.labels and series.checked_against is self._requests:
+            return series
+        metric = attribute_name(labels[NAME_LABEL])
         if attribute not in self._model_inputs and not self._asking(host, attribute, metric):
-            return False
+            return None
         if not series:
-            if self._per_host[host] >= MAX_ATTRIBUTES or not self._quota.admits(
-                (host, attribute), self._series
-            ):
+            series = WatchedSeries(host, attribute, metric, labels, _detector(host, labels, ()), now)
+            if not self._is_within_limits(series, labels):
                 self.dropped += 1
-                return False
-            self._series[host, attribute] = _Series(metric, Detector(host, ()))
-            self._per_host[host] += 1
-        self._check(host, attribute, now)  # Nothing ends: `follow` has checked the series that fire.
-        return True
+                return None
+            self._add(series)
+        elif series.labels is None:
+            series.labels, series.detector = labels, _detector(host, labels, series.detector.firing)
+        self._check(series, now)  # Nothing ends: `follow` has checked the series that fire.
+        return series
+
+    def _is_within_limits(self, series: WatchedSeries, labels: Labels) -> bool:
+        try:
+            check_labels(labels)
+        except InputError:
+            return False
+        return self._per_host[series.host] < MAX_ATTRIBUTES and self._quota.admits(series, self._series)
 
     def _asking(self, host: str, attribute: str, metric: str) -> list[MonitoringRequest]:
         return [
@@ -131,9 +176,9 @@ class SeriesWatch:
             if request.covers(host) and _names(_globs(request), attribute, metric)
         ]
 
-    def _check(self, host: str, attribute: str, now: float) -> list[Event]:
+    def _check(self, series: WatchedSeries, now: float) -> list[Event]:
         """Give a series the thresholds that now apply to it."""
-        series = self._series[host, attribute]
+        host, attribute = series.host, series.attribute
         series.checked_against = self._requests
         thresholds = []
         for request in self._asking(host, attribute, series.metric):
@@ -146,13 +191,27 @@ class SeriesWatch:
         return series.detector.replace(thresholds, now)
 
 
+def samples_of(selected: Points) -> list[Sample]:
+    rows: defaultdict[tuple[float, str], dict[str, float]] = defaultdict(dict)
+    for series, points in selected:
+        for at, value in points:
+            rows[at, series.host][series.column] = value
+    return [Sample(at, host, rows[at, host]) for at, host in sorted(rows)]
+
+
+def _detector(host: str, labels: Labels | None, firing: Iterable[Firing]) -> Detector:
+    return Detector(
+        host, (), firing, {name: value for name, value in (labels or {}).items() if name != NAME_LABEL}
+    )
+
+
 def _globs(request: MonitoringRequest) -> list[str]:
     return _specific([*request.attributes, *(threshold.attribute for threshold in request.thresholds)])
 
 
 def _specific(globs: Iterable[str]) -> list[str]:
     """A glob that opens with a wildcard is meant for agents; here it would take all that Prometheus has."""
-    return [glob.replace(":", "_") for glob in globs if glob[:1] not in "*?["]
+    return [glob.replace(":", "_") for glob in globs if glob[:1] not in "*?"]
 
 
 def _names(globs: Sequence[str], attribute: str, metric: str) -> bool:

@@ -1,1 +1,1 @@
-"""Prometheus and Alertmanager: alert history, the webhook and remote write."""
+"""Prometheus and Alertmanager: their history, the alerts that they send, and remote write."""

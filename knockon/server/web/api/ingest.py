@@ -1,4 +1,4 @@
-"""The ways in: events, Alertmanager's webhook, Prometheus's remote write, and the admin nodes' link."""
+"""The ways in for events and for Prometheus's remote write."""
 
 import asyncio
 import time
@@ -9,15 +9,18 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from knockon.core.errors import InputError
-from knockon.core.events import Event, Severity
+from knockon.aggregator.node import AdminNode
+from knockon.core.errors import InputError, UnsupportedFormat
+from knockon.core.events import Event, Labels, Severity
+from knockon.core.labels import check_labels, host_of, severity_of
 from knockon.core.wire import LAST_TIME
-from knockon.server.access import Caller, Refused
-from knockon.server.node import Node
+from knockon.server.access import Caller
+from knockon.server.pipeline import Pipeline
+from knockon.server.series_watch import SeriesWatch, samples_of
+from knockon.server.settings import ServerSettings
 from knockon.server.web.api.routing import Route
 from knockon.server.web.api.views import Name
 from knockon.sources.prometheus.remote_write import MAX_WRITE_BYTES, read_series
-from knockon.sources.prometheus.webhook import Webhook, events_of
 from knockon.sources.spellings import has_year_last, parse_time
 
 MAX_EVENTS_BYTES = 16 << 20
@@ -30,11 +33,14 @@ Time = Annotated[
 
 class NewEvent(Struct, gc=False):
     time: Time
-    host: Name
     event: Name
-    severity: Severity | None = None  # `warning` by default
+    host: Name | None = None  # by default, what its labels name
+    severity: Severity | None = None  # by default its label `severity`, or else `warning`
     end: Time | None = None
     lasting: Annotated[bool, Meta(description="It stays active until it is sent again with an end.")] = False
+    onset: Time | None = None
+    labels: Labels | None = None
+    annotations: Labels | None = None
 
 
 class Accepted(Struct):
@@ -42,36 +48,33 @@ class Accepted(Struct):
     new: int  # the others were known
 
 
-async def post_events(node: Node, caller: Caller, body: list[NewEvent]) -> Accepted:
+async def post_events(admin: AdminNode, caller: Caller, body: list[NewEvent]) -> Accepted:
     """Send events: all are on disk when this answers, or none. Sending one again stores it once."""
     events = _events(body) if len(body) <= _QUICK_TO_CONVERT else await asyncio.to_thread(_events, body)
-    caller.require_hosts({event.host for event in events})
-    return Accepted(len(events), await node.admin.submit(events, []))
+    if not caller.whole_fleet:
+        caller.require_events(events)
+    return Accepted(len(events), await admin.submit(events))
 
 
-async def post_alertmanager(node: Node, caller: Caller, body: Webhook) -> Accepted:
-    """Receive Alertmanager's webhook."""
-    events = events_of(body, node.settings.prometheus)
-    # Alertmanager does not retry a refusal, so one stray alert must not cost the rest of its group.
-    usable = [event for event in events if 0 <= event.time <= (event.end or event.time) <= LAST_TIME]
-    own = [event for event in usable if caller.sees(event.host)]
-    accepted = Accepted(len(own), await node.admin.submit(own, []))
-    caller.require_hosts(event.host for event in events)
-    if len(usable) < len(events):
-        raise InputError("an alert's times lie outside the years 1970 to 2100; the other alerts were taken")
-    return accepted
-
-
-async def post_remote_write(node: Node, caller: Caller, request: web.Request, body: bytes) -> None:
+async def post_remote_write(
+    watch: SeriesWatch,
+    admin: AdminNode,
+    pipeline: Pipeline,
+    settings: ServerSettings,
+    caller: Caller,
+    request: web.Request,
+    body: bytes,
+) -> None:
     """Receive Prometheus remote write 1.0, and keep the series that a request or a model names."""
     if "write.v2" in request.headers.get("Content-Type", ""):
-        raise Refused("this is remote write 1.0: set `protobuf_message: prometheus.WriteRequest`", 415)
-    written = await asyncio.to_thread(read_series, body, node.series.may_want)
-    hosts = [node.settings.prometheus.host_of(series.labels) for series in written]
+        raise UnsupportedFormat("this is remote write 1.0: set `protobuf_message: prometheus.WriteRequest`")
+    written = await asyncio.to_thread(read_series, body, watch.may_want)
+    hosts = [settings.prometheus.host_of(series.labels) for series in written]
     own = (series for series, host in zip(written, hosts, strict=True) if caller.sees(host))
-    if samples := node.series.samples(own, time.time()):
-        await node.admin.submit([], samples)
-        node.pipeline.raise_events(node.series.observe(samples))
+    selected = watch.select(own, time.time())
+    if samples := samples_of(selected):
+        await admin.submit([], samples)
+        pipeline.raise_events(watch.observe(selected))
     caller.require_hosts(hosts)
 
 
@@ -80,12 +83,38 @@ def _events(body: list[NewEvent]) -> list[Event]:
     for index, each in enumerate(body):
         start = _seconds(each.time, index, "time")
         end = None if each.end is None else _seconds(each.end, index, "end")
+        onset = None if each.onset is None else _seconds(each.onset, index, "onset")
         if end is not None and end < start:
             raise InputError(f"the body: the end comes before the time - at `$[{index}].end`")
+        if onset is not None and onset > start:
+            raise InputError(f"the body: the onset comes after the time - at `$[{index}].onset`")
+        labels = _checked(each.labels, index, "labels") if each.labels else {}
+        if labels.get("alertname") == each.event:
+            del labels["alertname"]
+        if not (each.host or each.labels):
+            raise InputError(f"the body: an event needs a `host`, or `labels` - at `$[{index}]`")
         events.append(
-            Event(start, each.host, each.event, each.severity or "warning", end, each.lasting and end is None)
+            Event(
+                start,
+                each.host or host_of(labels),
+                each.event,
+                each.severity or (severity_of(labels["severity"]) if "severity" in labels else "warning"),
+                end,
+                each.lasting and end is None,
+                onset=None if onset == start else onset,
+                labels=labels,
+                annotations=_checked(each.annotations, index, "annotations") if each.annotations else {},
+            )
         )
     return events
+
+
+def _checked(labels: Labels, index: int, field: str) -> Labels:
+    try:
+        check_labels(labels, field)
+    except InputError as error:
+        raise InputError(f"the body: {error} - at `$[{index}].{field}`") from None
+    return labels
 
 
 def _seconds(value: float | str, index: int, field: str) -> float:
@@ -114,6 +143,5 @@ def _usual_time(value: float | str) -> float | None:
 
 ROUTES = [
     Route("POST", "events", "sender", post_events, max_bytes=MAX_EVENTS_BYTES),
-    Route("POST", "alertmanager", "sender", post_alertmanager, max_bytes=MAX_EVENTS_BYTES),
     Route("POST", "write", "sender", post_remote_write, max_bytes=MAX_WRITE_BYTES),
 ]

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from knockon.core.errors import InputError
 from knockon.sources.prometheus.remote_write import read_series
+from knockon.sources.shapes import iter_events
+from knockon.store import Store
 from tests.server.support import linear_model, serving
 
 STALE = struct.unpack("<d", struct.pack("<Q", 0x7FF0000000000002))[0]
@@ -92,6 +94,34 @@ async def test_a_threshold_holds_through_a_stale_marker_a_retry_and_a_restart(tm
         await api.post("write", snappy(written("node_load1", 9, 1, at=start + 30)))
         stored = await api.wait_until("events", lambda page: page["items"] and page["items"][0]["end"])
         assert stored["total"] == 1
+
+
+async def test_two_exporters_of_one_host_stay_apart_in_events_and_samples_across_a_restart(tmp_path):
+    def both(at):
+        return [written("up", 1, at=at), written("up", 0, at=at, instance="db1:9187", job="pg")]
+
+    start = time.time() - 60
+    async with serving(tmp_path) as api:
+        await api.post("requests", {"thresholds": [{"attribute": "up", "below": 1, "severity": "critical"}]})
+        for second in range(3):
+            await api.post("write", snappy(b"".join(both(start + second))))
+    async with serving(tmp_path) as api:
+        await api.post("write", snappy(b"".join(reversed(both(start + 10)))))
+    store = Store(tmp_path / "store")
+    (event,) = iter_events(store.events())
+    assert (event.event, event.end, event.labels) == ("up_low", None, {"instance": "db1:9187", "job": "pg"})
+    samples = store.samples().to_pydict()
+    assert (samples["up"], samples["up_db1_9187_pg"]) == ([1] * 4, [0] * 4)
+
+
+async def test_the_event_of_a_series_that_is_gone_for_good_expires(tmp_path):
+    async with serving(tmp_path) as api:
+        await api.post("requests", HIGH_LOAD)
+        await api.post("write", snappy(written("node_load1", 9, pod="cart-1")))
+        watch, requests = api.node.series, api.node.requests.active
+        assert watch.follow(requests, (), time.time() + 24 * 3600) == []
+        (end,) = watch.follow(requests, (), time.time() + 26 * 3600)
+        assert (end.host, end.event, end.expired) == ("cart-1", "node_load1_high", True)
 
 
 async def test_cancelling_a_request_ends_its_events(tmp_path):

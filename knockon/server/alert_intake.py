@@ -1,0 +1,177 @@
+"""Takes the alerts of Prometheus, Alertmanager and Grafana, journals them, and expires them."""
+
+import asyncio
+import math
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+from knockon.aggregator.node import AdminNode
+from knockon.core.alerts import Alert, Incident
+from knockon.core.daemon import Trouble, in_background, race
+from knockon.core.errors import KnockonError
+from knockon.core.settings import read_secret
+from knockon.core.wire import Decoder, encode
+from knockon.server.access import Projects, Quota
+from knockon.sources.prometheus.active import ActiveAlerts
+from knockon.sources.prometheus.alertmanager import PostedAlert
+from knockon.sources.prometheus.client import PrometheusClient
+from knockon.sources.prometheus.firing import MAX_FIRING, FiringAlerts, TrackedAlert, Unsaved
+from knockon.sources.prometheus.settings import PrometheusSettings
+
+ONSET_WAIT_S = 2  # After that, an alert goes on without its onset.
+_ANSWER_WITHIN_S = 30
+_EXTERNAL_LABELS_EVERY_S = 3600
+_PAUSE_S = 30  # A longer one between two ticks means that this process was not running.
+_SHOW_REFUSAL_S = 600
+_ALERTS_A_ROW = 2000  # of the log
+_SMALL_LOG = 10_000  # alerts; a log so short is never worth rewriting
+
+_decode_log: Decoder[list[TrackedAlert]] = Decoder(list[TrackedAlert])
+
+
+class AlertIntake:
+    """The firing alerts are saved as a log of changes, in one transaction with their events."""
+
+    def __init__(
+        self, settings: PrometheusSettings, admin: AdminNode, projects: Projects, open_alerts: Iterable[Alert]
+    ) -> None:
+        self.settings, self._admin = settings, admin
+        quota = Quota[TrackedAlert](
+            MAX_FIRING, projects, lambda alert: (alert.event.host if alert.event else "",)
+        )
+        events = (event for alert in open_alerts if isinstance(alert, Incident) for event in alert.events)
+        unlabelled = (event for event in events if event.lasting and event.end is None and not event.labels)
+        self.alerts = FiringAlerts(settings, quota.admits, unlabelled)
+        self._prometheus = _PrometheusWatch(settings.url, settings) if settings.url else None
+        self._saving = asyncio.Lock()
+        self._logged = 0  # alerts in the log, with those that later ones replace
+        self._refusal, self._refused_at = Trouble("an alert was refused"), 0.0
+
+    async def start(self) -> None:
+        """Bring back the alerts that were firing."""
+        saved = [alert for row in await self._admin.firing_log() for alert in _decode_log(row)]
+        self._logged = len(saved)
+        self.alerts.restore(saved, time.time())
+
+    async def take(self, alerts: Sequence[PostedAlert]) -> int:
+        """Durable on return; gives the number of starts and ends among them.
+
+        Senders do not retry a refusal, so the other alerts are taken before a bad one is refused.
+        """
+        if (
+            len(self.alerts.unsaved.events) > MAX_FIRING
+        ):  # The journal is failing: take no more until it works.
+            await self._save()
+        events_before, self.alerts.resends = len(self.alerts.unsaved.events), 0
+        refusals = self.alerts.take(alerts, time.time())
+        new = len(self.alerts.unsaved.events) - events_before
+        self._admin.count_alerts(self.alerts.resends, len(refusals))
+        await self._save()
+        if refusals:
+            self._refusal.report(error := refusals[0])
+            self._refused_at = time.time()
+            error.args = (f"{error}; {len(alerts) - len(refusals)} of {len(alerts)} alerts were taken",)
+            raise error
+        return new
+
+    async def run(self) -> None:
+        await race(self._expire(), *([self._compare(self._prometheus)] if self._prometheus else []))
+
+    def problems(self) -> list[str]:
+        troubles = [self._refusal, *([self._prometheus.trouble] if self._prometheus else [])]
+        return [trouble.message for trouble in troubles if trouble.message]
+
+    async def _save(self) -> None:
+        async with self._saving:
+            if not self.alerts.unsaved.alerts:
+                return
+            if self._prometheus:
+                starts = [event.time for event in self.alerts.unsaved.events if event.end is None]
+                if starts and (active := await self._prometheus.as_of(max(starts))):
+                    self.alerts.add_onsets(active.since)
+            unsaved, self.alerts.unsaved = self.alerts.unsaved, Unsaved()
+            rewrite = self._logged > 2 * len(self.alerts) + _SMALL_LOG
+            changed = list(self.alerts if rewrite else unsaved.alerts.values())
+            rows = [encode(changed[at : at + _ALERTS_A_ROW]) for at in range(0, len(changed), _ALERTS_A_ROW)]
+            try:
+                await self._admin.submit_alerts(unsaved.events, rows, rewrite)
+            except BaseException:
+                since = self.alerts.unsaved
+                self.alerts.unsaved = Unsaved(unsaved.events + since.events, unsaved.alerts | since.alerts)
+                raise
+            self._logged = len(changed) + (0 if rewrite else self._logged)
+
+    async def _expire(self) -> NoReturn:
+        while True:
+            before = time.time()
+            await asyncio.sleep(1)
+            if (now := time.time()) > before + _PAUSE_S:
+                self.alerts.wait_for_resends(now)
+            self.alerts.expire(now)
+            if now > self._refused_at + _SHOW_REFUSAL_S:
+                self._refusal.clear()
+            with suppress(KnockonError):  # The admin node reports a journal that cannot be written.
+                await self._save()
+
+    async def _compare(self, prometheus: "_PrometheusWatch") -> NoReturn:
+        await prometheus.ask()  # so that a wrong address shows at once
+        while True:
+            await asyncio.sleep(self.settings.check_every)
+            if (prometheus.trouble.message or any(self.alerts.by_webhook())) and (
+                active := await prometheus.ask()
+            ):
+                self.alerts.compare(active.since, active.is_its_own, time.time())
+
+
+class _PrometheusWatch:
+    """Asks the configured Prometheus for its alerts, one question at a time."""
+
+    def __init__(self, url: str, settings: PrometheusSettings) -> None:
+        token = read_secret(settings.token_file) if settings.token_file else None
+        self._client = PrometheusClient(url, token, settings.tenant, _ANSWER_WITHIN_S)
+        self._settings = settings
+        self._external: dict[str, str] = {}
+        self._external_due = self._asked_at = -math.inf
+        self._answer: asyncio.Future[ActiveAlerts | None] | None = None
+        self.trouble = Trouble("Prometheus")
+
+    async def as_of(self, moment: float) -> ActiveAlerts | None:
+        """An answer from after this moment, if one can be had without holding up a page for long."""
+        if (
+            self._answer
+            and self._answer.done()
+            and self._asked_at > max(moment, time.time() - self._settings.check_every)
+        ):
+            return self._answer.result()
+        if not self.trouble.message:
+            try:
+                async with asyncio.timeout(ONSET_WAIT_S):
+                    return await self.ask()
+            except TimeoutError:
+                self.trouble.report(
+                    f"{self._client.url} took over {ONSET_WAIT_S} s, so alerts lack their onsets"
+                )
+        return None
+
+    async def ask(self) -> ActiveAlerts | None:
+        if self._answer is None or self._answer.done():
+            self._asked_at, self._answer = time.time(), in_background(self._read)
+        return await asyncio.shield(self._answer)
+
+    def _read(self) -> ActiveAlerts | None:
+        started = time.time()
+        try:
+            if started > self._external_due:
+                self._external, self._external_due = (
+                    self._client.external_labels(),
+                    started + _EXTERNAL_LABELS_EVERY_S,
+                )
+            active = ActiveAlerts(self._client, self._settings, self._external)
+        except KnockonError as error:
+            self.trouble.report(error)
+            return None
+        if time.time() < started + ONSET_WAIT_S:
+            self.trouble.clear()
+        return active
