@@ -3,7 +3,6 @@
 import asyncio
 import json
 import subprocess
-import time
 from contextlib import asynccontextmanager, contextmanager
 from urllib.parse import quote
 
@@ -52,8 +51,16 @@ async def prometheus_at(address, api, folder, alertmanager_url):
     async def fill(*mounts):
         series = [f'label_replace(vector(1), "mountpoint", "{mount}", "", "")' for mount in mounts]
         labels = {"instance": "db1:9100", "severity": "critical"}
-        full = {"alert": "DiskFull", "expr": " or ".join(series) or "vector(0) > 1", "for": "1s", "labels": labels}
-        rules = [full | {"annotations": {"summary": "It is full"}}, {"alert": "Watchdog", "expr": "vector(1)"}]
+        full = {
+            "alert": "DiskFull",
+            "expr": " or ".join(series) or "vector(0) > 1",
+            "for": "1s",
+            "labels": labels,
+        }
+        rules = [
+            full | {"annotations": {"summary": "It is full"}},
+            {"alert": "Watchdog", "expr": "vector(1)"},
+        ]
         (folder / "rules.yml").write_text(json.dumps({"groups": [{"name": "disks", "rules": rules}]}))
         await api.session.post(f"{url}/-/reload", raise_for_status=True)
 
@@ -63,7 +70,11 @@ async def prometheus_at(address, api, folder, alertmanager_url):
         "rule_files": ["rules*.yml"],
         "alerting": {"alertmanagers": [target]},
     }
-    options = (f"--storage.tsdb.path={folder}/tsdb", "--web.enable-lifecycle", "--rules.alert.resend-delay=1s")
+    options = (
+        f"--storage.tsdb.path={folder}/tsdb",
+        "--web.enable-lifecycle",
+        "--rules.alert.resend-delay=1s",
+    )
     with started(folder, "prometheus", config, *options, address=address) as (daemon, url):
         await wait_until_up(api.session, f"{url}/-/ready", daemon)
         yield fill
@@ -113,7 +124,9 @@ async def test_through_alertmanager_an_alert_that_ends_while_silenced_ends_here_
         await api.wait_until("/metrics", lambda text: b"knockon_admin_repeats_total 0.0" not in text)
         await amtool(alertmanager, "silence", "add", "mountpoint=/var", "--comment=cleaning", "--author=ana")
         await fill()
-        page = await api.wait_until("events", lambda page: sum(bool(each["end"]) for each in page["items"]) == 2)
+        page = await api.wait_until(
+            "events", lambda page: sum(bool(each["end"]) for each in page["items"]) == 2
+        )
         assert page["total"] == 3
         assert next(each for each in page["items"] if each["labels"].get("mountpoint") == "/var")["expired"]
 

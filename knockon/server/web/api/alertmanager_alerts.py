@@ -67,14 +67,24 @@ async def post_webhook(intake: AlertIntake, caller: Caller, body: WebhookMessage
 
 
 async def list_alertmanager_alerts(
-    intake: AlertIntake, scorer: LiveScorer, notifier: Notifier, caller: Caller, request: web.Request, query: AlertmanagerQuery
+    intake: AlertIntake,
+    scorer: LiveScorer,
+    notifier: Notifier,
+    caller: Caller,
+    request: web.Request,
+    query: AlertmanagerQuery,
 ) -> list[GettableAlert]:
     """List the alerts that fire as Alertmanager does, with those of agents and of `POST events`."""
     return [alert for _, alert in _listed(intake, scorer, notifier, caller, request, query)]
 
 
 async def list_alertmanager_groups(
-    intake: AlertIntake, scorer: LiveScorer, notifier: Notifier, caller: Caller, request: web.Request, query: AlertmanagerQuery
+    intake: AlertIntake,
+    scorer: LiveScorer,
+    notifier: Notifier,
+    caller: Caller,
+    request: web.Request,
+    query: AlertmanagerQuery,
 ) -> list[AlertGroup]:
     """List the alerts that fire as Alertmanager does, in a group for each incident and receiver."""
     groups: defaultdict[tuple[str, str], list[GettableAlert]] = defaultdict(list)
@@ -89,7 +99,12 @@ async def list_alertmanager_groups(
 
 
 def _listed(
-    intake: AlertIntake, scorer: LiveScorer, notifier: Notifier, caller: Caller, request: web.Request, query: AlertmanagerQuery
+    intake: AlertIntake,
+    scorer: LiveScorer,
+    notifier: Notifier,
+    caller: Caller,
+    request: web.Request,
+    query: AlertmanagerQuery,
 ) -> Iterator[tuple[str, GettableAlert]]:
     """Each alert that the caller asks for and may see, after the id of its incident, if it is in one."""
     now, matchers = time.time(), parse_matchers(request.query.getall("filter", []))
@@ -111,7 +126,9 @@ def _listed(
         if not caller.sees_event(event) or (matchers and not matchers.matches(labels_of(event))):
             continue
         silences, receivers = notifier.silenced_by(event, now), notifier.receivers_of(event)
-        if (query.silenced if silences else query.active) and (not receiver or any(map(receiver.accepts, receivers))):
+        if (query.silenced if silences else query.active) and (
+            not receiver or any(map(receiver.accepts, receivers))
+        ):
             annotations = dict(event.annotations)
             alert = GettableAlert(
                 labels=labels,

@@ -34,7 +34,10 @@ async def test_resolving_staging_leaves_prod_firing_across_a_restart(tmp_path):
         (group,) = await api.get(f"{ALERTS}/groups")
         incident = await api.get(f"incidents/{group['labels']['incident']}")
         assert [each["labels"]["env"] for each in incident["events"] if each["active"]] == ["prod"]
-    assert {(each.labels["env"], each.end is None) for each in stored(tmp_path)} == {("prod", True), ("staging", False)}
+    assert {(each.labels["env"], each.end is None) for each in stored(tmp_path)} == {
+        ("prod", True),
+        ("staging", False),
+    }
 
 
 async def test_grafanas_webhook_is_taken_and_other_labels_can_name_the_host_and_the_event(tmp_path):
@@ -114,7 +117,9 @@ async def test_the_onset_is_asked_of_the_configured_prometheus_for_its_own_alert
 async def test_a_prometheus_that_hangs_is_a_problem_but_holds_up_no_page(tmp_path, monkeypatch):
     monkeypatch.setattr(alert_intake, "ONSET_WAIT_S", 0.05)
     connections = []
-    async with await asyncio.start_server(lambda _, writer: connections.append(writer), "127.0.0.1", 0) as mute:
+    async with await asyncio.start_server(
+        lambda _, writer: connections.append(writer), "127.0.0.1", 0
+    ) as mute:
         url = f"http://127.0.0.1:{mute.sockets[0].getsockname()[1]}"
         async with serving(tmp_path, prometheus={"url": url}) as api:
             await api.post(ALERTS, [alert()])
