@@ -1,44 +1,89 @@
 """knockon notify"""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from knockon.core.errors import InputError, KnockonError
 
+if TYPE_CHECKING:
+    from knockon.notify import NotifySettings
+
 
 @click.command()
 @click.argument("receivers", nargs=-1)
+@click.option("--config", metavar="FILE", help="The server's settings, with its [notify] table.")
 @click.option("--test", is_flag=True, help="Send a test to the receivers named, or to all of them.")
-@click.option(
-    "--config", required=True, metavar="FILE", help="The server's settings, with its [notify] table."
-)
-def command(receivers: tuple[str, ...], test: bool, config: str) -> None:
-    """List the receivers in a settings file, or try them.
+@click.option("--match", metavar="LABELS", help="Say who would hear of an alert: team=pay,severity=critical.")
+@click.option("--from-alertmanager", metavar="FILE", help="Print an alertmanager.yml as a [notify] table.")
+def command(
+    receivers: tuple[str, ...],
+    config: str | None,
+    test: bool,
+    match: str | None,
+    from_alertmanager: str | None,
+) -> None:
+    """Say who hears of what, try receivers, or convert Alertmanager's configuration.
 
     Exits 1 if a test fails.
     """
-    import asyncio
+    if bool(config) == bool(from_alertmanager):
+        raise click.UsageError("give either --config or --from-alertmanager")
+    if (test or receivers) and (match is not None or from_alertmanager):
+        raise click.UsageError("--test and receivers' names go with --config alone")
+    if from_alertmanager:
+        from knockon.notify.from_alertmanager import Conversion
 
+        conversion = Conversion(from_alertmanager)
+        settings = conversion.settings
+    else:
+        settings = _load(config or "")
+    if match is not None:
+        _match(settings, match)
+    elif from_alertmanager:
+        click.echo(conversion.as_toml())
+        click.echo("\n".join(f"not carried over: {note}" for note in conversion.notes), err=True)
+    else:
+        _list(settings, receivers, test)
+
+
+def _load(config: str) -> "NotifySettings":
     import msgspec
 
     from knockon.core.settings import load_settings
     from knockon.notify import NotifySettings
-    from knockon.notify.delivery import send_trial, trial_message
-    from knockon.notify.receivers import DeliveryError
 
     class Config(msgspec.Struct):  # The rest of the file is the server's to judge.
         notify: NotifySettings = NotifySettings()
 
     settings = load_settings(config, Config).notify
-    chosen = [settings.receiver(name) for name in receivers] or list(settings.receivers)
-    if not chosen:
+    if not settings.receivers:
         raise InputError(f"{config}: there is no [[notify.receivers]] table")
+    return settings
+
+
+def _match(settings: "NotifySettings", labels: str) -> None:
+    from knockon.notify.listing import event_with, who_hears
+
+    event = event_with(labels)
+    if lines := who_hears(settings, event):
+        click.echo("\n".join(lines))
+    else:
+        click.echo(f"nobody: no route takes this {event.severity} alert")
+
+
+def _list(settings: "NotifySettings", names: tuple[str, ...], test: bool) -> None:
+    import asyncio
+
+    from knockon.notify.delivery import send_trial, trial_message
+    from knockon.notify.listing import what_it_hears
+    from knockon.notify.receivers import DeliveryError
+
+    chosen = [settings.receiver(name) for name in names] or list(settings.receivers)
     failures = 0
     for receiver in chosen:
-        outcome = (
-            "; ".join(str(b) for b in settings.router().branches if receiver.name in b.receivers)
-            or "a sign of life"
-        )
-        if test:
+        outcome = what_it_hears(settings, receiver)
+        if test and receiver.kind != "discard":
             try:
                 asyncio.run(send_trial(receiver, trial_message(settings.dashboard_url)))
                 outcome = "delivered"

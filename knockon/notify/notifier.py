@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -54,6 +54,7 @@ class Notifier:
         self._escalations: dict[str, float] = {}  # when each alert may next go to a further receiver
         self._unrouted: dict[str, tuple[str, float]] = {}  # an example, and until when it is shown, by alert
         self._in_force: object = None  # the silences and time intervals by which alerts were shared out
+        self._provisional: set[str] = set()  # new incidents, which a crash could bring back under other ids
         self._catching_up = True
         self.trouble = Trouble("queueing notifications")
         self.silencer = Silencer(self._outbox, settings.router(), self._find_alert)
@@ -99,8 +100,12 @@ class Notifier:
                     next_trim = time.monotonic() + _TRIM_EVERY_S
                 await asyncio.sleep(_TICK_S)
 
-    def submit(self, alerts: Iterable[Alert], now: float) -> bool:
-        """Take in new and changed alerts, and say whether an incident or an absence is to be told."""
+    def submit(self, alerts: Iterable[Alert], now: float, provisional: Iterable[str] = ()) -> bool:
+        """Take in new and changed alerts, and say whether an incident or an absence is to be told.
+
+        Nobody is told of those whose ids are `provisional` until `confirm`, or until they resolve.
+        """
+        self._provisional.update(provisional)
         changed: dict[str, _Tracked] = {}
         for alert in sorted(alerts, key=lambda alert: alert.kind == "warning"):  # Their incidents come first.
             changed.update(self._track(alert))
@@ -115,6 +120,14 @@ class Notifier:
             sender.threads.release(now, (each for each in changed if each not in self._stale))
         self._try_to_save()
         return routed
+
+    def confirm(self, alert_ids: Collection[str], now: float) -> None:
+        """These alerts are no longer provisional."""
+        self._provisional.difference_update(alert_ids)
+        confirmed = [self._tracked[each] for each in alert_ids if each in self._tracked]
+        for tracked in confirmed:
+            tracked.rests_until = -math.inf
+        self.submit([tracked.alert for tracked in confirmed], now)
 
     def release(self, now: float) -> None:
         """Queue the messages that are due. `run` does this by itself."""
@@ -238,6 +251,8 @@ class Notifier:
         if dispatch.next_escalation is not None:
             self._escalations[alert_id] = dispatch.next_escalation
         self._note_unrouted(alert, dispatch.unrouted, now)
+        if alert_id in self._provisional and alert.resolved_at is None:
+            return bool(dispatch.shares)
 
         in_an_incident = isinstance(alert, Prediction) and alert.incident is not None
         wording = Wording(alert, warnings, self.settings.dashboard_url)

@@ -88,7 +88,7 @@ class Attempt(NamedTuple):
 
     state: DeliveryState
     time: float
-    count: int  # with those before it
+    number: int  # of this try
     error: str | None = None
     next_try: float | None = None
     handle: str | None = None
@@ -169,7 +169,7 @@ class Outbox:
         values = {
             "message": message.id,
             "state": attempt.state,
-            "attempts": attempt.count,
+            "attempts": attempt.number,
             "error": attempt.error,
         }
         waits = attempt.state == "waiting"
@@ -182,7 +182,7 @@ class Outbox:
                 thread = {"name": receiver.name, "thread": message.notice.id, "handle": attempt.handle}
                 self._db.execute(_UPDATE_THREAD, thread)
             if attempt.rest:
-                later = {"next_try": attempt.next_try, "attempts": attempt.count, "error": attempt.error}
+                later = {"next_try": attempt.next_try, "attempts": attempt.number, "error": attempt.error}
                 self._db.execute(self._queue, _message_row(receiver.name, attempt.rest) | later)
             self.save_status(receiver, status)
 

@@ -11,7 +11,7 @@ from knockon.core.events import SEVERITIES, Event, Labels, Severity
 from knockon.core.globs import glob_matcher
 from knockon.core.matchers import labels_of, parse_matchers
 from knockon.core.settings import Settings
-from knockon.core.times import Duration, format_duration
+from knockon.core.times import Duration
 from knockon.notify.memo import memoize_by_labels
 
 ANY = ("*",)
@@ -48,7 +48,7 @@ class Route(Settings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         parse_matchers(self.matchers)
-        if self.escalate_after == 0:
+        if self.escalate_after is not None and not self.escalate_after:
             raise InputError("`escalate_after` must be above 0")
 
     def walk(self) -> Iterator["Route"]:
@@ -75,24 +75,6 @@ class Branch:
         self.matchers = parse_matchers(route.matchers)
         self._assume_warning = self._inherited("assume_warning", True)
         self._hosts, self._events = glob_matcher(route.hosts), glob_matcher(route.events)
-
-    def __str__(self) -> str:
-        kinds = ", ".join(f"{kind}s" for kind in self.alerts)
-        words = [f"{'critical' if self.min_severity == 'critical' else 'warning or critical'} {kinds}"]
-        routes = self.lineage[::-1]
-        words += [f"named {', '.join(each.events)}" for each in routes if each.events != ANY]
-        words += [f"on hosts {', '.join(each.hosts)}" for each in routes if each.hosts != ANY]
-        if matchers := parse_matchers(text for each in routes for text in each.matchers):
-            words.append(f"with {matchers}")
-        if self.children:
-            words.append("that no inner route takes")
-        if self.owner_only:
-            words.append("unless the suspect's owner is told")
-        return " ".join(words)
-
-    @property
-    def escalation(self) -> str:
-        return f"if nobody acknowledges within {format_duration(self.escalate_after)}"
 
     def wants(self, kind: AlertKind, severity: Severity) -> bool:
         """Neither `info` nor `change` ever notifies."""

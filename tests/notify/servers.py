@@ -88,9 +88,8 @@ class Services:
             return self.answers.pop(0)
         try:
             assert request.content_type == "application/json"
-            response = getattr(self, f"_{request.match_info['service']}")(
-                json.loads(raw), raw, request.headers
-            )
+            service = request.match_info["service"] + "_change" * request.path.endswith("/v2/change/enqueue")
+            response = getattr(self, f"_{service}")(json.loads(raw), raw, request.headers)
         except (AssertionError, KeyError, ValueError, standardwebhooks.WebhookVerificationError) as error:
             return web.Response(status=400, text=repr(error))
         self.accepted.append(json.loads(raw))
@@ -115,7 +114,9 @@ class Services:
                 assert 1 <= len(text["text"]) <= (150 if block["type"] == "header" else 3000)
                 assert text["type"] == "plain_text" or block["type"] != "header"
                 texts.append(
-                    re.sub(r"<http[^<>]*>", "", text["text"]) if text["type"] == "mrkdwn" else text["text"]
+                    re.sub(r"<https?://[^<>|\s]*\|[\w ]+>", "", text["text"])
+                    if text["type"] == "mrkdwn"
+                    else text["text"]
                 )
         assert not any(re.search(r"[<>]|&(?!amp;|lt;|gt;)", text) for text in texts)
         return web.Response(text="ok")
@@ -126,8 +127,14 @@ class Services:
             return web.json_response({"ok": False, "error": "invalid_auth"})
         return web.json_response({"ok": True, "ts": f"1700000000.{len(self.accepted):06}"})
 
+    def _pagerduty_change(self, body, raw, headers):
+        assert len(raw) <= 512_000 and body["routing_key"] == ROUTING_KEY
+        assert 0 < len(body["payload"]["summary"]) <= 1024
+        return web.json_response({"status": "success"}, status=202)
+
     def _pagerduty(self, body, raw, headers):
         assert len(raw) <= 512_000 and body["routing_key"] == ROUTING_KEY and len(body["dedup_key"]) <= 255
+        assert all(re.match("https?://", link["href"]) for link in body.get("links", ()))
         assert body["event_action"] in ("trigger", "acknowledge", "resolve")
         if body["event_action"] == "trigger":
             payload = body["payload"]

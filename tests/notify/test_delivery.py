@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from knockon.core.errors import InputError, KnockonError
 from tests.daemons import eventually
-from tests.notify.desk import incident, warning
+from tests.notify.desk import event, grown, incident, warning
 from tests.notify.servers import SLACK_TOKEN, drained, running, settings
 from tests.support import free_port, run_knockon
 
@@ -169,6 +169,63 @@ async def test_pagerduty_is_triggered_acknowledged_and_resolved_under_one_key(tm
         await whole_thread(notifier, incident(*(f"db{number} {NASTY * 20}" for number in range(200))))
     assert [body["event_action"] for body in services.accepted] == ["trigger", "acknowledge", "resolve"]
     assert len({body["dedup_key"] for body in services.accepted}) == 1
+
+
+async def test_pagerduty_pages_again_for_a_worse_severity_but_not_for_a_new_suspect(tmp_path, services):
+    mild = incident("a x", severity="warning")
+    worse = grown(mild, "b y", "critical")
+    blamed = replace(worse, cause=worse.events[1])
+    pager = services.receiver("pagerduty", url=f"{services.url}/pagerduty/v2/enqueue")
+    routes = [{"receivers": ["pagerduty"], "min_severity": "warning"}]
+    async with running(tmp_path, pager, routes=routes) as notifier:
+        for count, alert in enumerate([mild, worse, blamed, replace(blamed, resolved_at=1.0)], 1):
+            notifier.submit([alert], time.time())
+            await drained(notifier, count)
+    first, second = f"knockon-{mild.id}", f"knockon-{mild.id}-critical"
+    assert [(body.get("event_action"), body.get("dedup_key")) for body in services.accepted] == [
+        *(("trigger", first), ("trigger", second), ("resolve", first)),
+        *(("trigger", second), (None, None), ("resolve", second)),
+    ]
+    assert services.accepted[4]["payload"]["summary"].startswith("The suspect is now b")
+
+
+@pytest.mark.parametrize("kind", ["slack", "pagerduty", "webhook"])
+async def test_labels_and_annotations_arrive_as_text_within_the_services_rules(tmp_path, services, kind):
+    notes = {
+        "summary": f"full {NASTY}",
+        "runbook_url": "https://wiki.test/a|<!here>",
+        "source_url": "javascript:x",
+    }
+    alert = replace(event("db1 x", cluster="eu-west", odd=NASTY), annotations=notes)
+    async with running(tmp_path, services.receiver(kind)) as notifier:
+        notifier.submit([incident(alert)], time.time())
+        await drained(notifier, 1)
+    [body] = map(str, services.accepted)
+    assert all(text in body for text in ("Summary: full", "https://wiki.test/a", "cluster=eu-west"))
+
+
+async def test_a_test_is_listed_among_the_deliveries_and_sets_the_receivers_state(tmp_path, services):
+    services.answers = [web.Response(status=500)]
+    async with running(tmp_path, services.receiver("webhook")) as notifier:
+        with pytest.raises(KnockonError):
+            await notifier.test("webhook")
+        assert notifier.status()[0].last_error == "HTTP 500"
+        await notifier.test("webhook")
+        assert [each.state for each in notifier.deliveries()] == ["delivered", "failed"]
+        assert (notifier.status()[0].last_error, notifier.status()[0].waiting) == (None, 0)
+
+
+async def test_a_reload_mends_a_receiver_without_losing_its_queue_and_starts_a_new_one(tmp_path, services):
+    dead = services.receiver("pagerduty", url=f"http://127.0.0.1:{free_port()}/")
+    async with running(tmp_path, dead, services.receiver("webhook", "hung")) as notifier:
+        notifier.submit([incident("a x")], time.time())
+        await eventually(lambda: notifier.status()[0].last_error)
+        notifier.reload(settings(services.receiver("pagerduty"), services.receiver("webhook"), group_wait=0))
+        await drained(notifier, 2)
+        assert [(each.name, each.delivered) for each in notifier.status()] == [
+            ("pagerduty", 1),
+            ("webhook", 1),
+        ]
 
 
 async def test_a_refusal_is_not_tried_again_and_its_error_holds_no_secret(tmp_path, services):

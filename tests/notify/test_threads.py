@@ -218,6 +218,13 @@ def test_of_a_warning_without_an_incident_people_hear_again_only_if_it_comes_tru
     assert desk.told()[11:] == [(45, "[Came true] web0 http_5xx was expected in about 45 s (82%)")]
 
 
+def test_a_provisional_incident_waits_to_be_confirmed_unless_it_resolves():
+    first, second, desk = incident("a x"), incident("b y"), Desk(group_wait=0)
+    desk.notifier.submit([first, second], 0, [first.id, second.id])
+    desk.at(10, resolved(second)).until(20).notifier.confirm([first.id, second.id], 20)
+    assert desk.told() == [(10, "[Critical] b y"), (10, "[Resolved] b y"), (20, "[Critical] a x")]
+
+
 def test_a_storm_is_shared_out_a_few_times_and_its_page_is_up_to_date(monkeypatch):
     storm, desk, walks = incident("db1 down"), Desk(), []
     dispatch = Dispatcher.dispatch

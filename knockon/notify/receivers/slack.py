@@ -15,6 +15,7 @@ from knockon.notify.receivers.http import HttpReceiver
 
 _POST_MESSAGE = "https://slack.com/api/chat.postMessage"
 _HEADER_CHARACTERS, _SECTION_CHARACTERS = 150, 3000
+_MAX_SECTIONS = 8
 _PASSING_ERRORS = (
     "ratelimited",
     "rate_limited",
@@ -73,8 +74,8 @@ class Slack(HttpReceiver, frozen=True, kw_only=True):
 
 def _body(message: Message) -> dict[str, Any]:
     blocks: list[dict[str, Any]] = [
-        {"type": "header", "text": _plain(message.headline, _HEADER_CHARACTERS)},
-        {"type": "section", "text": _plain(message.text, _SECTION_CHARACTERS)},
+        {"type": "header", "text": _plain(_escaped(message.headline, _HEADER_CHARACTERS))},
+        *({"type": "section", "text": _plain(text)} for text in _sections(message.notice.lines)),
     ]
     links = (_link(caption, url) for caption, url in message.notice.all_links.items())
     if elements := [link for link in links if len(link["text"]) <= _SECTION_CHARACTERS]:
@@ -83,13 +84,24 @@ def _body(message: Message) -> dict[str, Any]:
     return {"text": fallback, "mrkdwn": False, "unfurl_links": False, "blocks": blocks}
 
 
+def _sections(lines: list[str]) -> list[str]:
+    """The lines, escaped, in as few sections as they fit in."""
+    sections: list[str] = []
+    for line in (_escaped(line, _SECTION_CHARACTERS) for line in lines):
+        if sections and len(sections[-1]) + len(line) < _SECTION_CHARACTERS:
+            sections[-1] += f"\n{line}"
+        else:
+            sections.append(line)
+    return sections[:_MAX_SECTIONS]
+
+
 def _link(caption: str, url: str) -> dict[str, Any]:
     address = html.escape(quote(url, safe="%/:?#[]@!$&'()*+,;="), quote=False)
     return {"type": "mrkdwn", "text": f"<{address}|{caption}>", "verbatim": True}
 
 
-def _plain(text: str, limit: int) -> dict[str, Any]:
-    return {"type": "plain_text", "text": _escaped(text, limit), "emoji": False}
+def _plain(text: str) -> dict[str, Any]:
+    return {"type": "plain_text", "text": text, "emoji": False}
 
 
 def _escaped(text: str, limit: int) -> str:

@@ -48,7 +48,7 @@ class NewSilence(Settings, frozen=True, kw_only=True):
     starts_at: Annotated[Moment | None, Meta(description="By default, now.")] = None
     ends_at: Moment | None = None
     repeat: Annotated[
-        Annotated[str, Meta(max_length=200)] | None,
+        Annotated[str, Meta(min_length=1, max_length=200)] | None,
         Meta(description='Only at these times: "Sundays 02:00 to 04:00, Europe/Berlin".'),
     ] = None
     matchers: tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""Requests, jobs, models, receivers and Explore."""
+"""Requests, jobs, models and Explore."""
 
 from knockon.render.templating import period_of
 from knockon.scoring.models.bindings import Binding
@@ -9,10 +9,9 @@ from knockon.server.jobs.tasks import MineTask
 from knockon.server.rulebook import Rulebook
 from knockon.server.settings import ServerSettings
 from knockon.server.web.api import jobs as jobs_api
-from knockon.server.web.api import notifications
 from knockon.server.web.api.explore import list_saved_queries
 from knockon.server.web.api.models import list_models
-from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
+from knockon.server.web.api.paging import Paging
 from knockon.server.web.api.requests import RequestQuery, list_requests
 from knockon.server.web.api.rules import get_rule_set
 from knockon.server.web.dashboard.rendering import Context, PageRoute, Visit
@@ -54,15 +53,6 @@ async def models(visit: Visit) -> Context:
     return {"query": query, "unbound": Binding(), "models": await visit.ask(list_models, query=query)}
 
 
-async def receivers(visit: Visit) -> Context:
-    query = visit.query(notifications.DeliveryQuery, limit=50)
-    return {
-        "query": query,
-        "receivers": await visit.ask(notifications.list_receivers, query=Paging(limit=MAX_PAGE_ITEMS)),
-        "deliveries": await visit.ask(notifications.list_deliveries, query=query),
-    }
-
-
 async def explore(visit: Visit) -> Context:
     return {"saved": await visit.ask(list_saved_queries, query=Paging(limit=MAX_SAVED_QUERIES))}
 
@@ -72,6 +62,5 @@ PAGES = [
     PageRoute("/jobs", "jobs.html", "viewer", jobs),
     PageRoute("/jobs/{id}", "job.html", "viewer", job),
     PageRoute("/models", "models.html", "viewer", models),
-    PageRoute("/receivers", "receivers.html", "viewer", receivers),
     PageRoute("/explore", "explore.html", "viewer", explore, also_allow=_PLOTLY),
 ]
