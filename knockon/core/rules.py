@@ -44,6 +44,7 @@ class Example(Struct, frozen=True):
     time: datetime
     host: str
     lag_s: Seconds
+    neighbour: str | None = None  # where the consequent came, if the rule landed on a neighbour
 
 
 class Reach(Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from knockon.core.rules import RuleSet
@@ -19,20 +20,24 @@ def write_report(rules: RuleSet, path: str | Path, source: str = "") -> None:
 
 
 def render_report(rules: RuleSet, source: str = "") -> str:
-    style = _read("knockon.css", "rules.css", "report.css")
-    script = _read("times.js", "report.js")
     links = {f"#rule-{number}": rule for number, rule in enumerate(rules.rules, 1)}
-    template = environment().get_template("report.html")
-    return template.render(
+    return standalone_page(
+        "report.html",
+        ["knockon.css", "rules.css", "report.css"],
+        ["times.js", "report.js"],
         found=rules,
         source=source,
         period=period_of(rules.rules, rules.history),
         graph=cause_graph(links, MAX_DRAWN_RULES),
         detailed=MAX_DETAILED_RULES,
-        style=style,
-        script=script,
-        policy=f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}",
     )
+
+
+def standalone_page(template: str, styles: Sequence[str], scripts: Sequence[str], **context: object) -> str:
+    """Render a template with these static files as `style` and `script`, and a `policy` for only them."""
+    style, script = _read(*styles), _read(*scripts)
+    policy = f"default-src 'none'; img-src data:; style-src {_hash(style)}; script-src {_hash(script)}"
+    return environment().get_template(template).render(style=style, script=script, policy=policy, **context)
 
 
 def _read(*names: str) -> str:

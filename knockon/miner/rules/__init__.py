@@ -1,7 +1,6 @@
 """The significant, direct, lagged rules in a fleet's events, with its schedules and storms.
 
-`run` has the stages in order. `screen` picks each effect's suspects, `curves` weighs them one by one,
-and `mixture` keeps those that no other explains. docs/method.md tells the whole story.
+`run` has the stages in order, and each has a folder. docs/method.md explains the method.
 """
 
 from collections.abc import Callable, Iterable
@@ -49,8 +48,8 @@ def mine(
     options = ReadOptions(**reading)
     if top is not None and top < 1:
         raise InputError("--top must be 1 or more")
-    if topology is not None and by != "event":
-        raise InputError("--topology needs --by event; without it, every pair of hosts is tried")
+    if topology is not None and by == "host-event":
+        raise InputError("--topology is of no use with --by host-event, which tries every pair of hosts")
     neighbours = list(read_topology(topology) if isinstance(topology, str | Path) else topology or ())
     held = what_is_held(source, parameters, options)
     if held and recall:

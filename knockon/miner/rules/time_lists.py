@@ -1,11 +1,11 @@
-"""Many ordered lists of times in one array, and the few things done to them."""
+"""Many ordered lists of times in one array, with a key for each."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from knockon.engine.arrays import Flags, Integers, bounds_of, expand
+from knockon.engine.arrays import Array, Flags, Integers, bounds_of, expand
 from knockon.engine.kernels import kernel
 from knockon.miner.rules.parameters import Keys, Times
 
@@ -67,10 +67,15 @@ def join(pieces: Sequence[TimeLists]) -> TimeLists:
             piece.times
         )
         free[place] += piece.counts
+    # An alert can begin before one that fired on an earlier day.
+    falls = np.flatnonzero(times[1:] < times[:-1]) + 1
+    owners = bounds.searchsorted(falls, "right") - 1
+    for owner in np.unique(owners[bounds[owners] != falls]):
+        times[bounds[owner] : bounds[owner + 1]].sort()
     return TimeLists(keys, bounds, times)
 
 
-def find(known: Keys, wanted: Keys) -> tuple[Integers, Flags]:
+def find(known: Array, wanted: Array) -> tuple[Integers, Flags]:
     """Where each wanted key is among the known ones, and whether it is there at all."""
     if not len(known):
         return np.zeros(len(wanted), np.int64), np.zeros(len(wanted), np.bool_)
@@ -79,10 +84,18 @@ def find(known: Keys, wanted: Keys) -> tuple[Integers, Flags]:
 
 
 def sorted_together(major: Integers, minor: Integers) -> tuple[Integers, Integers]:
-    """Sort two columns of 31 bits as pairs. One packed sort is far quicker than an argsort."""
-    packed = major << 32 | minor
+    """Sort two columns of 32-bit numbers as pairs. One packed sort is far quicker than an argsort.
+
+    >>> [column.tolist() for column in sorted_together(np.array([1, -4, 1]), np.array([3, 0, -2]))]
+    [[-4, 1, 1], [0, -2, 3]]
+    """
+    packed = major << 32
+    packed += minor
     packed.sort()
-    return packed >> 32, packed & 0xFFFFFFFF
+    minor = packed.astype(np.int32).astype(np.int64)
+    packed -= minor
+    packed >>= 32
+    return packed, minor
 
 
 @kernel

@@ -93,7 +93,7 @@ def test_finding_nothing_says_why(alerts, arguments, reason):
         (("--window", "0"), "between 1 s and 7 days"),
         (("--min-count", 1), "2 or more"),
         (("--top", 0), "1 or more"),
-        (("--topology", "links.csv"), "needs --by event"),
+        (("--topology", "links.csv", "--by", "host-event"), "of no use"),
         (("--html", "no/such/report.html"), "no folder"),
     ],
 )

@@ -3,7 +3,7 @@ import csv
 import pytest
 
 import knockon
-from knockon.miner.rules.levels import lanes
+from knockon.miner.rules.levels import groups
 from knockon.miner.simulate import Fleet, score_rules, simulate
 from tests.miner.rules.stories import Story, said
 from tests.support import outside_data
@@ -23,8 +23,9 @@ def story():
 
 
 def test_kinds_pool_hosts_that_each_see_too_little(story):
-    assert "--by event" in story.mine().notes[0]
-    [rule] = story.mine(by="event").rules
+    assert "no --by" in story.mine(by="host-event").notes[0]
+    [rule] = story.mine().rules
+    assert story.mine(by="event").rules == [rule]
     assert (str(rule), rule.consequent.host, rule.reach.neighbour) == ("disk_full → io_wait", None, 0)
 
 
@@ -43,7 +44,7 @@ def test_a_topology_of_other_hosts_is_an_error(story):
 
 def test_neighbours_taken_a_few_at_a_time_give_the_same_rules(story, monkeypatch):
     whole = story.mine(by="event", topology=PAIRS)
-    monkeypatch.setattr(lanes, "COPIES_AT_ONCE", 7)
+    monkeypatch.setattr(groups, "COPIES_AT_ONCE", 7)
     assert story.mine(by="event", topology=PAIRS) == whole
 
 

@@ -56,7 +56,7 @@ class Activity:
 
     def load(self, times: Times) -> Floats:
         """The density of the fleet's episodes at these times."""
-        day = np.searchsorted(self.days, times, "right") - 1
+        day = np.maximum(np.searchsorted(self.days, times, "right") - 1, 0)
         return self.daily_share[day] * self.hourly_share[times % DAY // HOUR] / HOUR
 
     def surges_of(self, kind: int) -> Intervals:
@@ -64,12 +64,13 @@ class Activity:
 
 
 def watch_day(handle: DayHandle, filtered_out: Keys) -> DayActivity | None:
+    """The day's load by the hour, and its surges. None if all its series are filtered out."""
     day = handle.load()
     starts = day.starts
     starts = starts.where(~find(filtered_out, day.keys)[1][starts.owners])
     if not len(starts.times):
         return None
-    episodes = starts.where(starts.opens_episode(EPISODE_GAP))
+    episodes = starts.where(starts.opens_episode(EPISODE_GAP) & (starts.times >= 0))
     times, item = sorted_together(episodes.times, episodes.owners)
     host = np.unique(day.hosts, return_inverse=True)[1][item]
     kinds, kind_of_item = np.unique(day.kinds, return_inverse=True)
@@ -92,8 +93,10 @@ def watch_day(handle: DayHandle, filtered_out: Keys) -> DayActivity | None:
 
 
 def combine(days: Sequence[DayActivity]) -> Activity:
-    hourly = np.array([day.hourly for day in days]) / sum(day.hourly.sum() for day in days)
-    first, last = days[0].first, days[-1].last
+    """The activity of the whole history, from that of its days."""
+    hourly = np.array([day.hourly for day in days]) + 1e-9
+    hourly /= hourly.sum()
+    first, last = min(day.first for day in days), max(day.last for day in days)
     daily_surges = defaultdict(list)
     for day in days:
         for kind, bursts in day.surges.items():

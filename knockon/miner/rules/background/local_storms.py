@@ -1,4 +1,4 @@
-"""Storms too small to show in the fleet's activity, seen among one effect's own suspects."""
+"""Storms too small to show in the fleet's activity, seen among one effect's own candidates."""
 
 import math
 from collections.abc import Sequence
@@ -16,12 +16,12 @@ LEADER_EVIDENCE = 7.0  # nats
 
 
 def storms_around(
-    effect: Times, suspects: Sequence[Times], surges: Intervals, timeline: Timeline
+    effect: Times, antecedents: Sequence[Times], surges: Intervals, timeline: Timeline
 ) -> Intervals:
-    """The surges, and the bursts among these items, except those that one of the suspects sets off."""
-    if len(suspects) + 1 < MIN_STORM_SERIES:
+    """The surges, and the bursts among these items, except those that a candidate sets off."""
+    if len(antecedents) + 1 < MIN_STORM_SERIES:
         return surges
-    members = [effect, *suspects]
+    members = [effect, *antecedents]
     times = np.concatenate(members)
     order = np.argsort(times, kind="stable")
     times, who = times[order], np.repeat(np.arange(len(members)), list(map(len, members)))[order]
@@ -41,7 +41,7 @@ def storms_around(
 
 
 def _led(times: Times, who: Integers, bursts: Intervals, timeline: Timeline) -> Flags:
-    """The bursts that a suspect opened, if it opened more than a member would and hardly ever came late."""
+    """The bursts that a candidate opened, if it opened more than a member would and hardly ever came late."""
     window, episodes = timeline.parameters.window, np.bincount(who)
     firsts, pasts = times.searchsorted(bursts[:, 0]), times.searchsorted(bursts[:, 1], "right")
     early = times[firsts + (EARLY * (pasts - firsts)).astype(np.int64)]

@@ -1,4 +1,4 @@
-"""The time on which effects are fitted: the fleet's own or, for kinds, that of `lanes`."""
+"""The time over which effects are fitted, with the load and the price of evidence."""
 
 import math
 from dataclasses import dataclass
@@ -28,6 +28,10 @@ class Timeline:
     def clock(self, times: Times) -> Times:
         """The real times."""
         return times
+
+    def pair_rate(self, causes: Times, effects: Times) -> float:
+        """How many pairs chance puts in each millisecond of lag."""
+        return len(causes) * len(effects) / self.duration
 
     def backgrounds(self, starts: Times) -> list[Floats]:
         """Densities of an item's own starts: evenly, with the fleet's load, or at its own hours."""

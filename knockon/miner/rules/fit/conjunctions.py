@@ -8,10 +8,10 @@ import numpy as np
 
 from knockon.miner.rules.background.timeline import Timeline
 from knockon.miner.rules.fit.curves import Antecedent, Curve, Effect, weigh
-from knockon.miner.rules.fit.lags import binomial_contrast, excess, first_lags
+from knockon.miner.rules.fit.lags import binomial_contrast, excess, has_near
 from knockon.miner.rules.parameters import Times
 
-ANCHORS = 3  # an effect's strongest suspects, each of which is tried with the others
+ANCHORS = 3  # an effect's strongest antecedents, each of which is tried with the others
 PARTNERS = 10
 TOGETHER_RATIO = 3.0  # how many times the confidence of either part alone
 CLEAR_RATIO = 20.0  # the same, against a part that does bring the effect alone now and then
@@ -20,41 +20,42 @@ ALONE_EVIDENCE = 6.0
 
 
 def conjunctions(
-    curves: Sequence[Curve], suspects: Sequence[Antecedent], effect: Effect, timeline: Timeline
+    curves: Sequence[Curve], antecedents: Sequence[Antecedent], effect: Effect, timeline: Timeline
 ) -> Iterator[Curve]:
+    """The curves of pairs of antecedents that the effect follows far more often than either alone."""
     anchors = sorted(
-        (curve for curve in curves if not curve.suspect.from_neighbours), key=lambda curve: -curve.gain
+        (curve for curve in curves if not curve.antecedent.from_neighbours), key=lambda curve: -curve.gain
     )
-    partners = [suspect for suspect in suspects if not suspect.from_neighbours][:PARTNERS]
+    partners = [antecedent for antecedent in antecedents if not antecedent.from_neighbours][:PARTNERS]
     window, tried = timeline.parameters.window, set()
     for anchor in anchors[:ANCHORS]:
-        tried.add(anchor.suspect.codes)
+        tried.add(anchor.antecedent.codes)
         for partner in (partner for partner in partners if partner.codes not in tried):
-            one, other = anchor.suspect.times, partner.times
-            both = np.concatenate([one[_near(one, other, window, 0)], other[_near(other, one, window, 0)]])
+            one, other = anchor.antecedent.times, partner.times
+            both = joint_times(one, other, window)
             if len(both) < timeline.parameters.min_count:
                 continue
-            both = np.unique(both)
             alone = (
-                times[~_near(times, rest, window, window)] for times, rest in ((one, other), (other, one))
+                times[~has_near(times, rest, window, window)] for times, rest in ((one, other), (other, one))
             )
             if all(_beats(both, times, effect, anchor.most, timeline) for times in alone):
-                codes = tuple(sorted(anchor.suspect.codes + partner.codes))
+                codes = tuple(sorted(anchor.antecedent.codes + partner.codes))
                 if curve := weigh(Antecedent(codes, both), effect, timeline):
                     yield replace(curve, price=curve.price + math.log(ANCHORS * PARTNERS))
 
 
-def _near(times: Times, others: Times, before: int, after: int) -> np.ndarray:
-    return first_lags(times - before, others, 0, before + after) >= 0
+def joint_times(one: Times, other: Times, window: int) -> Times:
+    """The moments at which both had started within the window."""
+    return np.union1d(one[has_near(one, other, window, 0)], other[has_near(other, one, window, 0)])
 
 
 def _beats(both: Times, alone: Times, effect: Effect, within: int, timeline: Timeline) -> bool:
     if not len(alone):
         return False
     hits, lone_hits = (
-        int(np.count_nonzero(_near(times, effect.unexplained, 0, within))) for times in (both, alone)
+        int(np.count_nonzero(has_near(times, effect.unexplained, 0, within))) for times in (both, alone)
     )
-    chance = -math.expm1(-len(effect.unexplained) * within / timeline.duration)
+    chance = -math.expm1(-timeline.pair_rate(alone, effect.unexplained) * within / len(alone))
     joint, single = hits / len(both), lone_hits / len(alone)
     acts_alone = excess(lone_hits, chance * len(alone)) > ALONE_EVIDENCE
     return (

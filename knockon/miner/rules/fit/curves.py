@@ -1,4 +1,4 @@
-"""One suspect against one effect, before any rival is heard: its lag curve, lifetime and direction."""
+"""One antecedent against one effect, before any rival is heard: its lag curve, lifetime and direction."""
 
 import math
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ class Steps(NamedTuple):
     counts: Integers
     tick: int
 
-    def source(self, price: float) -> Component:
+    def component(self, price: float) -> Component:
         room = int(np.minimum(self.counts, len(self.effects)).sum())
         sizes, rows, causes = step_columns(self.causes, self.effects, self.bounds, room)
         densities = 1 / (np.diff(self.edges) * float(self.tick * len(self.causes)))
@@ -71,8 +71,8 @@ class Steps(NamedTuple):
 
 @dataclass(frozen=True)
 class Curve:
-    suspect: Antecedent
-    times: Times  # the suspect's, within the lifetime
+    antecedent: Antecedent
+    times: Times  # the antecedent's, within the lifetime
     steps: Steps
     least: int  # the lags between these are above chance
     most: int
@@ -92,28 +92,29 @@ def steps_between(causes: Times, effect: Effect, least: int, most: int) -> Steps
     return Steps(causes, starts, lags, edges, bounds, counts, tick)
 
 
-def weigh(suspect: Antecedent, effect: Effect, timeline: Timeline) -> Curve | None:
-    """The suspect's curve, if it is worth a hearing."""
+def weigh(antecedent: Antecedent, effect: Effect, timeline: Timeline) -> Curve | None:
+    """The antecedent's curve, if it is worth a hearing."""
     if (
-        surprise(suspect.times, effect.unexplained, timeline.parameters.window, timeline.duration)
+        surprise(antecedent.times, effect.unexplained, timeline.parameters.window, timeline.duration)
         < timeline.price / 4
     ):
         return None
-    curve = _curve(suspect, effect, timeline, timeline.price)
+    curve = draw_curve(antecedent, effect, timeline, timeline.price)
     if curve is None or curve.gain < curve.price / 8:
         return None
     curve = _within_lifetime(curve, effect, timeline) or curve
     return curve if curve.gain > curve.price / 2 and _leads(curve, effect, timeline) else None
 
 
-def _curve(
-    suspect: Antecedent,
+def draw_curve(
+    antecedent: Antecedent,
     effect: Effect,
     timeline: Timeline,
     price: float,
     lifetime: tuple[int, int] | None = None,
 ) -> Curve | None:
-    window, times = timeline.parameters.window, suspect.times
+    """The curve of the lags within the lifetime, if any of it is above chance."""
+    window, times = timeline.parameters.window, antecedent.times
     if lifetime:
         clock = timeline.clock(times)
         times = times[(lifetime[0] <= clock) & (clock <= lifetime[1])]
@@ -124,7 +125,7 @@ def _curve(
     if not gain:
         return None
     least, most = (edge * effect.tick - effect.tick // 2 for edge in (low, high))
-    return Curve(suspect, times, steps, max(least, 0), min(most, window), gain, price, lifetime)
+    return Curve(antecedent, times, steps, max(least, 0), min(most, window), gain, price, lifetime)
 
 
 def _chance(causes: Times, effect: Effect, timeline: Timeline) -> float:
@@ -134,14 +135,14 @@ def _chance(causes: Times, effect: Effect, timeline: Timeline) -> float:
     """
     window, starts = timeline.parameters.window, effect.unexplained
     if effect.crowding:
-        return effect.crowding * len(causes) * len(starts) / timeline.duration
+        return effect.crowding * timeline.pair_rate(causes, starts)
     beside = count_lags(causes, starts, -3 * window, -window) + count_lags(causes, starts, window, 3 * window)
-    return max(len(causes) * len(starts) / timeline.duration, (beside - 1) / (4 * window))
+    return max(timeline.pair_rate(causes, starts), (beside - 1) / (4 * window))
 
 
 def _within_lifetime(curve: Curve, effect: Effect, timeline: Timeline) -> Curve | None:
     """The curve of just the stretch in which the rule held, if it plainly did not hold outside."""
-    times = curve.suspect.times
+    times = curve.antecedent.times
     followed = first_lags(times, effect.unexplained, curve.least, curve.most) >= 0
     order = np.argsort(timeline.clock(times), kind="stable")
     followed = followed[order]
@@ -153,12 +154,12 @@ def _within_lifetime(curve: Curve, effect: Effect, timeline: Timeline) -> Curve 
     if 4 * (np.count_nonzero(followed) - inside) / (len(times) - past + first) > inside / (past - first):
         return None
     begins, ends = timeline.clock(times[order[[first, past - 1]]]).tolist()
-    shorter = _curve(curve.suspect, effect, timeline, timeline.price + search_price, (begins, ends))
+    shorter = draw_curve(curve.antecedent, effect, timeline, timeline.price + search_price, (begins, ends))
     return shorter if shorter and shorter.gain - shorter.price > curve.gain - curve.price else None
 
 
 def _leads(curve: Curve, effect: Effect, timeline: Timeline) -> bool:
-    """Whether the suspect comes first, rather than the two just coming together."""
+    """Whether the antecedent comes first, rather than the two just coming together."""
     causes, starts = curve.times, effect.unexplained
     tie = 0 if effect.tick == SECOND else SECOND
     least, most = max(curve.least, tie + 1), max(curve.most, effect.tick + effect.tick // 2)
@@ -171,7 +172,7 @@ def _leads(curve: Curve, effect: Effect, timeline: Timeline) -> bool:
         if abs(after - before) > FAINT_LEAD * math.sqrt(after + before):
             return after > before
         # The clock cannot tell. The rarer of the two says more about the other.
-        return (len(causes), curve.suspect.codes) < (len(effect.episodes), (effect.code,))
+        return (len(causes), curve.antecedent.codes) < (len(effect.episodes), (effect.code,))
     if effect.crowding:
         return after > before
     # The curve was drawn where the lead looks best, so ask a wider stretch too.

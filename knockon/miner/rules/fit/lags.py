@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from knockon.engine.arrays import Flags, Floats, Integers
+from knockon.engine.arrays import Array, Flags, Floats, Integers
 from knockon.engine.kernels import kernel
-from knockon.miner.rules.parameters import Times
+from knockon.miner.rules.parameters import SECOND, Times
 
 QUANTILE_EDGES = 24
+FINEST_REACH = 8 * SECOND
 STEP_PRICE = 2.0  # nats, for the choice of a step's width
 
 
@@ -57,6 +58,7 @@ def step_columns(
 
 @kernel
 def count_lags(causes: Times, effects: Times, least: int, most: int) -> int:
+    """The number of pairs with `least <= lag <= most`."""
     if len(causes) > len(effects):
         causes, effects, least, most = effects, causes, -most, -least
     total = first = 0
@@ -78,31 +80,35 @@ def first_lags(causes: Times, effects: Times, least: int, most: int) -> Integers
     return lags
 
 
+def has_near(times: Times, others: Times, before: int, after: int) -> Flags:
+    """For each time, whether one of the others is at most `before` earlier or `after` later."""
+    return first_lags(times - before, others, 0, before + after) >= 0
+
+
 @kernel
 def surprise(causes: Times, effects: Times, window: int, duration: int) -> float:
     """A quick measure of the evidence that the effects follow, within the window or a fraction of it."""
-    best = 0.0
-    for reach in (window, window // 4, window // 16, window // 64):
+    best, reach, finest = 0.0, window, min(window // 64, FINEST_REACH)
+    while reach >= finest:
         count = count_lags(causes, effects, 0, reach)
         if count < 2:
             break
         best = max(best, excess(count, len(causes) * len(effects) * (reach / duration)))
+        reach //= 4
     return best
-
-
-@kernel
-def surprises(times: Times, bounds: Integers, effects: Times, window: int, duration: int) -> Floats:
-    """The surprise of each list of `times`."""
-    scores = np.zeros(len(bounds) - 1)
-    for place in range(len(scores)):
-        scores[place] = surprise(times[bounds[place] : bounds[place + 1]], effects, window, duration)
-    return scores
 
 
 @kernel
 def excess(count: int, chance: float) -> float:
     """The Poisson likelihood ratio, in nats, of a count above chance."""
     return count * math.log(count / chance) - count + chance if count > chance else 0.0
+
+
+def excesses(counts: Array, chances: Array) -> Floats:
+    """`excess`, for arrays."""
+    counts, chances = np.maximum(counts, chances) + 1e-12, chances + 1e-12
+    nats: Floats = counts * np.log(counts / chances) - counts + chances
+    return nats
 
 
 @kernel
@@ -191,14 +197,14 @@ def best_run(followed: Flags) -> tuple[int, int, float]:
 
 
 @kernel
-def binomial_contrast(hits: int, tries: int, other_hits: int, other_tries: int) -> float:
+def binomial_contrast(hits: float, tries: float, other_hits: float, other_tries: float) -> float:
     """The likelihood ratio, in nats, of two different shares against one."""
     return _fit(hits, tries) + _fit(other_hits, other_tries) - _fit(hits + other_hits, tries + other_tries)
 
 
 @kernel
-def _fit(hits: int, tries: int) -> float:
-    if hits in (0, tries):
+def _fit(hits: float, tries: float) -> float:
+    if hits <= 0 or hits >= tries:
         return 0.0
     return hits * math.log(hits / tries) + (tries - hits) * math.log(1 - hits / tries)
 

@@ -1,4 +1,4 @@
-"""Fit an effect's starts as a sum of sources by EM, and drop the sources that add too little."""
+"""Fit an effect's starts as a sum of components by EM, and drop the components that add too little."""
 
 import math
 from collections.abc import Sequence
@@ -21,12 +21,13 @@ class Component(NamedTuple):
     sizes: Integers
     rows: Integers
     densities: Floats
-    price: float  # nats that it must add; 0 for a source that always stays
+    price: float  # nats that it must add; 0 for a component that always stays
     column_prices: Floats  # a column adds its own price or, if less, what it earns
+    breadth: float = 1  # of two that fall equally short of their prices, the narrower is dropped
 
 
 class Share(NamedTuple):
-    surplus: float  # the nats lost without this source, less its price
+    surplus: float  # the nats lost without this component, less its price
     weights: Floats  # how many starts each of its columns accounts for
 
 
@@ -35,14 +36,32 @@ class _Design(NamedTuple):
     bounds: Integers
     rows: Integers
     densities: Floats
-    owners: Integers  # each column's source
+    owners: Integers  # each column's component
     column_prices: Floats
 
 
-def select(sources: Sequence[Component], starts: int) -> list[Share | None]:
-    """Each source's share, or None if it was dropped. Of two that tell one story, the worse goes."""
-    sizes, rows, densities, prices, column_prices = zip(*sources, strict=True)
-    owners = np.repeat(np.arange(len(sources)), list(map(len, sizes)))
+def background(densities: Floats) -> Component:
+    """A component that has a density at every start, and always stays."""
+    return Component(np.array([len(densities)]), np.arange(len(densities)), densities, 0, np.zeros(1))
+
+
+def combined(parts: Sequence[Component]) -> Component:
+    """One component of all their columns, at the highest of their prices."""
+    sizes, rows, densities, prices, column_prices, breadths = zip(*parts, strict=True)
+    return Component(
+        np.concatenate(sizes),
+        np.concatenate(rows),
+        np.concatenate(densities),
+        max(prices),
+        np.concatenate(column_prices),
+        sum(breadths),
+    )
+
+
+def select(components: Sequence[Component], starts: int) -> list[Share | None]:
+    """Each component's share, or None if it was dropped. Of two that tell one story, the worse goes."""
+    sizes, rows, densities, prices, column_prices, breadths = zip(*components, strict=True)
+    owners = np.repeat(np.arange(len(components)), list(map(len, sizes)))
     design = _Design(
         starts,
         bounds_of(np.concatenate(sizes)),
@@ -51,18 +70,20 @@ def select(sources: Sequence[Component], starts: int) -> list[Share | None]:
         owners,
         np.concatenate(column_prices),
     )
-    alive, surpluses, weights = _eliminate(design, np.array(prices, np.float64))
+    alive, surpluses, weights = _eliminate(
+        design, np.array(prices, np.float64), np.array(breadths, np.float64)
+    )
     return [
         Share(float(surpluses[number]), weights[owners == number]) if alive[number] else None
-        for number in range(len(sources))
+        for number in range(len(components))
     ]
 
 
 @kernel
-def _eliminate(design: _Design, prices: Floats) -> tuple[Flags, Floats, Floats]:
-    """Drop the source that falls furthest short of its price, until none does.
+def _eliminate(design: _Design, prices: Floats, breadths: Floats) -> tuple[Flags, Floats, Floats]:
+    """Drop the component that falls furthest short of its price, until none does.
 
-    Losing a rival can only make a source more needed, so one that has paid amply is not tried again.
+    Losing a rival can only make a component more needed, so one that has paid amply is not tried again.
     A narrow winner is, or its margin over the loser would pass for all its evidence.
     """
     alive, surpluses = np.ones(len(prices), np.bool_), np.zeros(len(prices))
@@ -73,22 +94,31 @@ def _eliminate(design: _Design, prices: Floats) -> tuple[Flags, Floats, Floats]:
         rates = _rates(design, weights)
         due = _with_column_prices(design, weights, rates, prices)
         # The loss without a refit is never less than the true one, and far cheaper.
-        for source in range(len(prices)):
-            if in_doubt[source]:
-                surpluses[source] = _loss_without_refit(design, weights, rates, source) - due[source]
-        if min(surpluses) >= 0:
-            for source in range(len(prices)):
-                if in_doubt[source]:
-                    alive[source] = False
-                    refit = _climb(design, alive, weights.copy(), fit - due[source] - AMPLE)
-                    alive[source], surpluses[source] = True, fit - refit - due[source]
-                    in_doubt[source] = surpluses[source] < AMPLE
-        worst = 0
-        for source, surplus in enumerate(surpluses):
-            worst = source if surplus < surpluses[worst] else worst
+        for component in range(len(prices)):
+            if in_doubt[component]:
+                surpluses[component] = _loss_without_refit(design, weights, rates, component) - due[component]
+        # A wide component is dropped only once the narrower ones have shown that they need no help from it.
+        worst = _worst(surpluses, breadths)
+        narrower = np.inf if surpluses[worst] >= 0 else breadths[worst]
+        for component in range(len(prices)):
+            if in_doubt[component] and breadths[component] < narrower:
+                alive[component] = False
+                refit = _climb(design, alive, weights.copy(), fit - due[component] - AMPLE)
+                alive[component], surpluses[component] = True, fit - refit - due[component]
+                in_doubt[component] = surpluses[component] < AMPLE
+        worst = _worst(surpluses, breadths)
         if surpluses[worst] >= 0:
             return alive, surpluses, weights
         alive[worst], in_doubt[worst], surpluses[worst] = False, False, 0.0
+
+
+@kernel
+def _worst(surpluses: Floats, breadths: Floats) -> int:
+    worst = 0
+    for component in range(len(surpluses)):
+        if surpluses[component] * breadths[worst] < surpluses[worst] * breadths[component]:
+            worst = component
+    return worst
 
 
 @kernel
@@ -128,10 +158,10 @@ def _rates(design: _Design, weights: Floats) -> Floats:
 
 
 @kernel
-def _loss_without_refit(design: _Design, weights: Floats, rates: Floats, source: int) -> float:
+def _loss_without_refit(design: _Design, weights: Floats, rates: Floats, component: int) -> float:
     own, loss = np.zeros(len(weights)), 0.0
     for column, owner in enumerate(design.owners):
-        if owner == source:
+        if owner == component:
             own[column] = weights[column]
             loss -= weights[column]
     for row, rate in enumerate(_rates(design, own)):

@@ -17,40 +17,42 @@ from knockon.miner.rules.fit.mixture import Share
 from knockon.miner.rules.parameters import HOUR, SECOND, Parameters, Times
 from knockon.miner.rules.summarise.catalog import Catalog
 
-FEW_ITEMS = 16
+FEW_SERIES = 16
 
 
-def few_items(catalog: Catalog, parameters: Parameters) -> Integers:
+def few_series(catalog: Catalog, parameters: Parameters) -> Integers:
     """The codes of the items that start often enough, or none if they are many."""
     codes = np.flatnonzero(catalog.episodes >= parameters.min_count)
-    return codes if len(codes) <= FEW_ITEMS else codes[:0]
+    return codes if len(codes) <= FEW_SERIES else codes[:0]
 
 
 def periodic_cause(
-    code: int, starts: Times, suspects: Sequence[Antecedent], timeline: Timeline
+    code: int, starts: Times, antecedents: Sequence[Antecedent], timeline: Timeline
 ) -> list[Cause]:
-    """The suspect that a regular effect follows most closely, if that is too close for a coincidence."""
+    """The antecedent that a regular effect follows most closely, if that is too close for a coincidence."""
     if len(starts) < timeline.parameters.min_count or not _period(starts):
         return []
-    jobs = [(suspect, period) for suspect in suspects if (period := _period(suspect.times))]
+    jobs = [(antecedent, period) for antecedent in antecedents if (period := _period(antecedent.times))]
     pairs, close = len(jobs) * (len(jobs) + 1), []
-    for suspect, period in jobs:
-        lags = latest_lags(suspect.times, starts, timeline.parameters.window)
+    for antecedent, period in jobs:
+        lags = latest_lags(antecedent.times, starts, timeline.parameters.window)
         if (
-            len(lags) >= max(0.9 * len(starts), 0.5 * len(suspect.times))
+            len(lags) >= max(0.9 * len(starts), 0.5 * len(antecedent.times))
             # Two jobs that each run late by themselves keep the clock's time better than each other's.
             and np.diff(lags).std() <= _off_beat(starts, period).std() + SECOND / 2
             # People put jobs on round times, so a period of a day leaves no more room than one of an hour.
             and 0 < pairs * np.median(lags) < min(period, HOUR)
         ):
-            close.append((suspect, lags))
+            close.append((antecedent, lags))
     if not close:
         return []
-    suspect, lags = min(close, key=lambda each: float(np.median(each[1])))
+    antecedent, lags = min(close, key=lambda each: float(np.median(each[1])))
     least, most = int(lags.min()), int(lags.max())
-    steps = steps_between(suspect.times, Effect(code, starts, starts, SECOND), least, most)
-    gain = excess(len(lags), len(suspect.times) * len(starts) * (most - least + SECOND) / timeline.duration)
-    curve = Curve(suspect, suspect.times, steps, least, most, gain, timeline.price)
+    steps = steps_between(antecedent.times, Effect(code, starts, starts, SECOND), least, most)
+    gain = excess(
+        len(lags), len(antecedent.times) * len(starts) * (most - least + SECOND) / timeline.duration
+    )
+    curve = Curve(antecedent, antecedent.times, steps, least, most, gain, timeline.price)
     return [Cause(curve, Share(gain - timeline.price, steps.counts.astype(np.float64)), by_the_clock=True)]
 
 

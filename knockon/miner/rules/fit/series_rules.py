@@ -1,4 +1,4 @@
-"""Rules between the events of particular hosts."""
+"""Rules between single series, with their schedules and their parts in storms."""
 
 import math
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knockon.core.events import Item
 from knockon.core.rules import Schedule
 from knockon.engine import Partitions
 from knockon.engine.arrays import Integers
@@ -17,18 +18,18 @@ from knockon.miner.rules.background.timeline import Timeline
 from knockon.miner.rules.fit.curves import Antecedent, Effect
 from knockon.miner.rules.fit.direct_causes import Cause, direct_causes
 from knockon.miner.rules.fit.lags import first_lags
-from knockon.miner.rules.fit.periodic_pairs import few_items, latest_lags, periodic_cause
+from knockon.miner.rules.fit.periodic_pairs import few_series, latest_lags, periodic_cause
 from knockon.miner.rules.fit.shards import Shard, gather_shards, scheduled_starts, storm_member
 from knockon.miner.rules.parameters import EPISODE_GAP, SECOND, Times
-from knockon.miner.rules.results.findings import Findings, Outcomes, chance_of_following, describe
+from knockon.miner.rules.results.findings import Findings, Outcomes, SeriesRule, describe
 from knockon.miner.rules.screen.candidates import Candidates
-from knockon.miner.rules.summarise.catalog import Catalog
+from knockon.miner.rules.summarise.catalog import HOST, Catalog
 from knockon.miner.rules.summarise.days import DayHandle
 
 WAVE_EVENTS = 40_000_000  # in memory at once
 
 
-def fit_items(
+def fit_series(
     days: Partitions[DayHandle],
     shares: list[Integers],
     candidates: Candidates,
@@ -36,7 +37,7 @@ def fit_items(
     timeline: Timeline,
 ) -> Iterator[Findings]:
     """What is found about each share of the items."""
-    few = few_items(catalog, timeline.parameters)
+    few = few_series(catalog, timeline.parameters)
     needs = [np.union1d(share, np.append(candidates.of_all(share), few)) for share in shares]
     wave_of = np.cumsum([catalog.starts[codes].sum() for codes in needs]) // WAVE_EVENTS
     for wave in np.unique(wave_of):
@@ -46,24 +47,34 @@ def fit_items(
 
 
 def _fit_shard(shard: Shard, candidates: Candidates, catalog: Catalog, timeline: Timeline) -> Findings:
-    fitter, few = _Fitter(shard, catalog, timeline), few_items(catalog, timeline.parameters).tolist()
+    fitter, few = _Fitter(shard, catalog, timeline), few_series(catalog, timeline.parameters).tolist()
     own, scheduled, schedules = scheduled_starts(shard, catalog, timeline)
-    unscheduled = own.where(~scheduled)
+    unscheduled, by_kind = own.where(~scheduled), timeline.parameters.by == "event"
     for place, code in enumerate(shard.own.tolist()):
-        starts, storms = unscheduled.at(place), timeline.activity.surges_of(int(catalog.kinds[code]))
-        suspects, rules_before = fitter.suspects(candidates.of(code).tolist()), len(fitter.findings.rules)
+        starts, storms = unscheduled.at(place), timeline.activity.surges_of(int(catalog.kind_keys[code]))
+        antecedents, rules_before = (
+            fitter.antecedents(candidates.of(code).tolist()),
+            len(fitter.findings.rules),
+        )
+        if catalog.is_change[code]:
+            continue
         if code in schedules:
             on_time = own.at(place)[scheduled[own.bounds[place] : own.bounds[place + 1]]]
-            if fitter.follows_a_job(on_time, schedules[code][0], suspects):
+            if fitter.follows_a_job(on_time, schedules[code][0], antecedents):
                 starts = own.at(place)
             else:
                 fitter.findings.schedules += schedules[code]
-        elif (gap := episode_gap(starts, timeline.parameters.window)) > EPISODE_GAP:
+                fitter.findings.scheduled.append(code)
+        elif not by_kind and (gap := episode_gap(starts, timeline.parameters.window)) > EPISODE_GAP:
             fitter.findings.add_flapping(catalog.item(code), gap)
-        if suspects and len(starts) >= timeline.parameters.min_count:
-            storms = fitter.fit(code, starts, suspects, storms)
+        if antecedents and len(starts) >= timeline.parameters.min_count:
+            storms = fitter.fit(code, starts, antecedents, storms)
         if code in few and len(fitter.findings.rules) == rules_before:
-            fitter.fit_periodic(code, fitter.suspects([other for other in few if other != code]))
+            hosts = catalog.values[HOST]
+            others = [
+                other for other in few if other != code and (not by_kind or hosts[other] == hosts[code])
+            ]
+            fitter.fit_periodic(code, fitter.antecedents(others))
         if len(storms) and (member := storm_member(code, starts, storms, timeline)):
             fitter.findings.storm_members.append(member)
     return fitter.findings
@@ -94,47 +105,51 @@ class _Fitter:
             self._episodes[code] = _Episodes(episodes_of(starts, gap), gap)
         return self._episodes[code]
 
-    def suspects(self, codes: list[int]) -> list[Antecedent]:
+    def antecedents(self, codes: list[int]) -> list[Antecedent]:
         return [Antecedent((code,), self.episodes(code).times) for code in codes]
 
-    def follows_a_job(self, on_time: Times, schedule: Schedule, suspects: list[Antecedent]) -> bool:
-        """Whether a suspect foretells these scheduled starts far more sharply than the clock does."""
+    def follows_a_job(self, on_time: Times, schedule: Schedule, antecedents: list[Antecedent]) -> bool:
+        """Whether an antecedent foretells these scheduled starts far more sharply than the clock does."""
         period, phase = schedule.period_s * SECOND, (schedule.phase_s or 0) * SECOND
         by_the_clock = _spread((on_time - phase + period / 2) % period)
-        if by_the_clock < 4 * SECOND:
+        if by_the_clock < 4 * SECOND or schedule.time_zone != "UTC":
             return False
-        for suspect in suspects:
-            lags = latest_lags(suspect.times, on_time, self.timeline.parameters.window)
+        for antecedent in antecedents:
+            lags = latest_lags(antecedent.times, on_time, self.timeline.parameters.window)
             if len(lags) >= 0.9 * len(on_time):
                 sharper = by_the_clock / (_spread(lags) + max(SECOND, self.timeline.activity.tick))
                 if sharper > 1.5 and len(lags) * math.log(sharper) > self.timeline.price:
                     return True
         return False
 
-    def fit(self, code: int, starts: Times, suspects: list[Antecedent], surges: Intervals) -> Intervals:
+    def fit(self, code: int, starts: Times, antecedents: list[Antecedent], surges: Intervals) -> Intervals:
         """Add the rules that lead to this item, and return the storms that were set aside."""
         episodes = episodes_of(starts, self.episodes(code).gap)
-        storms = storms_around(episodes, [suspect.times for suspect in suspects], surges, self.timeline)
+        storms = storms_around(
+            episodes, [antecedent.times for antecedent in antecedents], surges, self.timeline
+        )
         effect = Effect(
             code, self.episodes(code).times, episodes[~within(episodes, storms)], clock_tick(starts)
         )
-        for cause in direct_causes(effect, suspects, self.timeline):
+        for cause in direct_causes(effect, antecedents, self.timeline):
             self._add(cause, code, effect.episodes)
         return storms
 
-    def fit_periodic(self, code: int, suspects: list[Antecedent]) -> None:
+    def fit_periodic(self, code: int, antecedents: list[Antecedent]) -> None:
         episodes = self.episodes(code).times
-        for cause in periodic_cause(code, episodes, suspects, self.timeline):
+        for cause in periodic_cause(code, episodes, antecedents, self.timeline):
             self._add(cause, code, episodes)
 
     def _add(self, cause: Cause, code: int, episodes: Times) -> None:
-        codes, times = (*cause.curve.suspect.codes, code), cause.curve.suspect.times
+        codes, times = (*cause.curve.antecedent.codes, code), cause.curve.antecedent.times
         items = list(map(self.catalog.item, codes))
-        outcomes = Outcomes(
-            times,
-            first_lags(times, episodes, 0, self.timeline.parameters.window),
-            chance_of_following(len(episodes), self.timeline),
-            lambda _: items[0].host or "",
-        )
-        if finding := describe(items, self.catalog.severity(code), [cause], outcomes, self.timeline):
-            self.findings.rules.append(finding)
+        host, window = items[0].host or "", self.timeline.parameters.window
+        if self.timeline.parameters.by == "event":
+            items = [Item(event=item.event) for item in items]
+        rate = len(episodes) / self.timeline.duration
+        outcomes = Outcomes(times, first_lags(times, episodes, 0, window), rate, lambda _: (host, None))
+        if finding := describe(items, np.array([code]), [cause], outcomes, self.catalog, self.timeline):
+            rule = SeriesRule(
+                codes, cause.curve.most if len(codes) == 2 else 2 * window, finding.rule.confidence
+            )
+            self.findings.rules.append(finding._replace(series_rule=rule))

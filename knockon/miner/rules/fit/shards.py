@@ -37,7 +37,7 @@ def divide(catalog: Catalog, codes: Integers, slots: int) -> list[Integers]:
     """Shares of the items, with about equal numbers of events."""
     events = int(catalog.starts[codes].sum())
     if events > MIXED_EVENTS:
-        # A storm's members and cron jobs suspect their own kind, which then travels to few shards.
+        # The candidates of storms and jobs are of their own kind, which then travels to few shards.
         codes = codes[np.argsort(catalog.kinds[codes], kind="stable")]
     count = slots * math.ceil(events / SHARD_EVENTS / slots)
     cuts = np.searchsorted(np.cumsum(catalog.starts[codes]), np.linspace(0, events, count + 1)[1:-1])
@@ -47,6 +47,7 @@ def divide(catalog: Catalog, codes: Integers, slots: int) -> list[Integers]:
 def gather_shards(
     days: Partitions[DayHandle], owned: Sequence[Integers], needed: Sequence[Keys]
 ) -> Partitions[Shard]:
+    """A shard for each share of `owned`, with the starts of the series that it needs."""
     return days.shuffle(_cut_day, _join_days, len(owned), owned, needed)
 
 

@@ -1,11 +1,8 @@
 """Why a run found no rules, and what to try."""
 
-import numpy as np
-
 from knockon.core.rules import Rule
 from knockon.core.times import format_duration
 from knockon.miner.rules.parameters import SECOND, Parameters
-from knockon.miner.rules.summarise.catalog import Catalog
 
 NO_EVENTS = "There are no events to mine. If you gave --since or --until, widen them."
 
@@ -17,30 +14,27 @@ def may_be_jobs(rule: Rule) -> str:
     )
 
 
-def why_nothing(catalog: Catalog, parameters: Parameters, has_topology: bool) -> str:
-    by_kind = parameters.by == "event"
-    episodes = (
-        np.bincount(np.unique(catalog.kinds, return_inverse=True)[1], catalog.episodes)
-        if by_kind
-        else catalog.episodes
-    )
-    frequent = int(np.count_nonzero(episodes >= parameters.min_count))
-    things = "kinds of event" if by_kind else "items (an event on a host)"
-    pooling = "" if by_kind else " --by event, which pools the hosts,"
+def why_nothing(frequent: int, parameters: Parameters, has_topology: bool) -> str:
+    """`frequent` is how many items started often enough."""
+    things = "kinds of event" if parameters.by == "event" else "items"
+    wider = "" if parameters.by == "all" else " no --by, which tries every level,"
     if frequent < 2:
         return (
             f"No rules: a rule needs two {things} that each started {parameters.min_count} times or more, "
             f"not counting quick repeats, and this history has {frequent}. "
-            f"Try a longer history,{pooling} or a lower --min-count."
+            f"Try a longer history,{wider} or a lower --min-count."
         )
-    if not by_kind:
-        wider = pooling
-    elif has_topology:
-        wider = " --by host-event, which tries every pair of hosts,"
-    else:
-        wider = " a --topology or --by host-event to look across hosts,"
+    if parameters.by != "host-event" and not has_topology:
+        wider += " a --topology,"
     return (
         f"No rules: of the {frequent:,} {things} that start often enough, none follows another within "
         f"{format_duration(parameters.window / SECOND)} more often than load, schedules, storms and chance "
-        f"explain. Try a longer --window,{wider} or a longer history."
+        f"explain. Try a longer --window,{wider} a lower --min-count or a longer history."
+    )
+
+
+def unused_topology(pair: tuple[str, str], host: str) -> str:
+    return (
+        f"no pair in the topology, such as {pair[0]!r} and {pair[1]!r}, names two hosts that have events, "
+        f"such as {host!r}"
     )

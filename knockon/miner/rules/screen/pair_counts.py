@@ -7,9 +7,10 @@ import numpy as np
 
 from knockon.engine.arrays import Array, Floats, Integers
 from knockon.engine.kernels import kernel
-from knockon.miner.rules.parameters import SECOND, Keys, Times
+from knockon.miner.rules.parameters import MINUTE, SECOND, Keys, Times
 
 PARTNERS = 12  # kept for each cause, and for each effect
+SHORT_WINDOW = 10 * MINUTE
 FINEST_RING = 30 * SECOND
 MAX_EPISODES = 4096  # of one cause; more say nothing new
 TILE = 16_384  # items that are counted at once: their counts stay in the processor's nearest cache
@@ -26,12 +27,25 @@ class EpisodeStream(NamedTuple):
     times: Times
     items: Array  # 32 bits
     duration: int
+    kinds_and_labels: Integers  # a row for each item; those of one kind and two labels overlap
 
 
 class Nominations(NamedTuple):
     causes: Keys
     effects: Keys
     scores: Floats  # nats past the threshold
+
+
+def screening_windows(window: int) -> list[int]:
+    """The window and, for a long one, shorter ones: thinned for hours, a busy item would lose its short lags.
+
+    >>> [[each // MINUTE for each in screening_windows(minutes * MINUTE)] for minutes in (15, 60, 1440)]
+    [[15], [10, 60], [10, 120, 1440]]
+    """
+    windows = [window]
+    while windows[0] > 2 * SHORT_WINDOW:
+        windows.insert(0, max(SHORT_WINDOW, windows[0] // 12))
+    return windows
 
 
 def ring_spans(window: int) -> list[int]:
@@ -59,7 +73,8 @@ def nominate(
     for first in range(0, len(stream.keys), TILE):
         items, before = _tile(stream.items, first, TILE)
         totals = stream.totals[first : first + TILE]
-        _count(first, items, totals, chosen, bounds, before.take(edges), shares, threshold, partners, scores)
+        tables = stream.kinds_and_labels, partners, scores
+        _count(first, items, totals, chosen, bounds, before.take(edges), shares, threshold, *tables)
     row, rank = np.nonzero(scores)
     of_chosen = row < len(chosen)
     owner = np.concatenate([chosen, np.arange(len(stream.keys))])[row]
@@ -136,6 +151,7 @@ def _count(
     edges: Array,
     shares: Floats,
     threshold: float,
+    about: Integers,
     partners: Array,
     scores: Array,
 ) -> None:
@@ -153,8 +169,9 @@ def _count(
             found = _judge(counts, totals, share, threshold, best, touched, found)
         for other in touched[:found]:
             own = len(chosen) + first + other
-            _offer(partners[row], scores[row], first + other, best[other])
-            _offer(partners[own], scores[own], item, best[other])
+            if about[item, 0] != about[first + other, 0] or about[item, 1] == about[first + other, 1]:
+                _offer(partners[row], scores[row], first + other, best[other])
+                _offer(partners[own], scores[own], item, best[other])
             best[other] = 0
         counts[:] = 0
 

@@ -7,7 +7,7 @@ too rare to stand out in one week are screened over the whole.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -16,7 +16,7 @@ from knockon.core.progress import Progress
 from knockon.engine import Partitions
 from knockon.miner.rules.parameters import DAY, SECOND, Keys, Parameters
 from knockon.miner.rules.screen.candidates import Candidates, best_of, shortlist
-from knockon.miner.rules.screen.pair_counts import Nominations, ring_spans
+from knockon.miner.rules.screen.pair_counts import Nominations, ring_spans, screening_windows
 from knockon.miner.rules.screen.streams import SpanItems, build_stream, deal_day, nominate_part, to_each_part
 from knockon.miner.rules.summarise import summary_cache
 from knockon.miner.rules.summarise.catalog import Catalog
@@ -40,9 +40,8 @@ class Span:
     def rows(self) -> int:
         return sum(period.rows for period in self.periods)
 
-    @property
-    def name(self) -> str:
-        return f"week-{self.periods[0].start:.0f}"
+    def name(self, parameters: Parameters) -> str:
+        return f"week-{self.periods[0].start:.0f}-{parameters.window}"
 
     def pairs(self, parameters: Parameters) -> float:
         return self.rows**2 * parameters.window / (len(self.periods) * DAY)
@@ -61,11 +60,34 @@ def screen(
     folder: Path | None,
     progress: Progress,
 ) -> Candidates:
-    spans = _plan(periods, catalog, parameters)
+    """Each effect's likeliest causes. Closed weeks are read from `folder`, and kept there."""
+    found, in_use = [], set()
+    for window in screening_windows(parameters.window):
+        at_scale = replace(parameters, window=window)
+        spans = _plan(periods, catalog, at_scale)
+        found += _nominations(days, spans, at_scale, slots, folder, progress)
+        in_use |= {span.name(at_scale) for span in spans if span.among is None}
+    if folder:
+        summary_cache.sweep(folder, "week", in_use)
+    return shortlist(found, catalog).with_companions()
+
+
+def _nominations(
+    days: Partitions[DayHandle],
+    spans: list[Span],
+    parameters: Parameters,
+    slots: int,
+    folder: Path | None,
+    progress: Progress,
+) -> list[Nominations]:
     found: dict[int, Nominations] = {}
-    weeks = {number: span for number, span in enumerate(spans) if span.among is None and folder}
+    weeks = {
+        number: (folder, span.name(parameters), span.fingerprint(parameters))
+        for number, span in enumerate(spans)
+        if span.among is None and folder
+    }
     for number, week in weeks.items():
-        if folder and (kept := summary_cache.read(folder, week.name, week.fingerprint(parameters))):
+        if kept := summary_cache.read(*week):
             found[number] = Nominations(**kept)
     for wave in _waves([number for number in range(len(spans)) if number not in found], spans):
         stage = "screening pairs" + (
@@ -76,34 +98,33 @@ def screen(
         )
         for number, nominations in zip(wave, screened, strict=True):
             found[number] = nominations
-            if folder and number in weeks:
-                summary_cache.write(
-                    folder, spans[number].name, spans[number].fingerprint(parameters), nominations._asdict()
-                )
-    if folder:
-        summary_cache.sweep(folder, "week", {week.name for week in weeks.values()})
-    return shortlist([found[number] for number in range(len(spans))], catalog).with_companions()
+            if number in weeks:
+                summary_cache.write(*weeks[number], nominations._asdict())
+    return [found[number] for number in range(len(spans))]
 
 
 def _plan(periods: Sequence[Period], catalog: Catalog, parameters: Parameters) -> list[Span]:
     """This rests on the filtered catalog alone, so that held items cannot change it."""
-    frequent = catalog.where(catalog.episodes >= parameters.min_count)
-    episodes = int(frequent.episodes.sum())
+    frequent = catalog.episodes >= parameters.min_count
+    episodes = int(catalog.episodes[frequent].sum())
     pieces = math.ceil(catalog.starts.sum() / SPAN_EVENTS)
     runs = [
         periods[len(periods) * nth // pieces : len(periods) * (nth + 1) // pieces] for nth in range(pieces)
     ]
-    rare = frequent.where(frequent.episodes < RARE_PER_WEEK * len(periods) / 7)
+    rare = frequent & (catalog.episodes < RARE_PER_WEEK * len(periods) / 7)
     if (
         len(periods) <= WHOLE_HISTORY_DAYS
         or episodes**2 * parameters.window / (len(periods) * DAY) < WHOLE_HISTORY_PAIRS
-        or 3 * rare.episodes.sum() > episodes
+        or 3 * catalog.episodes[rare].sum() > episodes
     ):
-        return [Span(run, frequent.keys) for run in runs if run]
+        return [Span(run, catalog.keys[frequent]) for run in runs if run]
     weeks = defaultdict(list)
     for period in periods:
         weeks[period.start * SECOND // (7 * DAY)].append(period)
-    return [*map(Span, weeks.values()), *(Span(run, frequent.keys, rare.keys) for run in runs if run)]
+    return [
+        *map(Span, weeks.values()),
+        *(Span(run, catalog.keys[frequent], catalog.keys[rare]) for run in runs if run),
+    ]
 
 
 def _waves(numbers: list[int], spans: list[Span]) -> Iterator[list[int]]:

@@ -14,7 +14,7 @@ from knockon.miner.rules.time_lists import find, sorted_together, spaced_out
 
 
 class SpanItems(NamedTuple):
-    """See `screen.Span`."""
+    """The series that a span screens; see `spans.Span`."""
 
     among: Keys | None
     rare: Keys | None
@@ -71,8 +71,13 @@ def build_stream(parameters: Parameters, pieces: list[_DayStream | None]) -> _Jo
         times[filled : filled + len(kept)] = day.offsets[kept].astype(np.int64) + day.start
         items[filled : filled + len(kept)] = numbered[kept]
         filled, busy_days = filled + len(kept), busy_days + bool(len(kept))
+    if (times[1:] < times[:-1]).any():  # an alert can begin on the day before it fires
+        in_order = np.argsort(times, kind="stable")
+        times, items = times[in_order], items[in_order]
     duration = min(busy_days * DAY, int(times[-1] - times[0])) + 1 if filled else 1
-    stream = EpisodeStream(keys[order], totals[order], times, items, duration)
+    stream = EpisodeStream(
+        keys[order], totals[order], times, items, duration, np.zeros((len(order), 2), np.int64)
+    )
     return _Job(stream, None if rare is None else np.flatnonzero(find(rare, stream.keys)[1]))
 
 

@@ -1,74 +1,169 @@
-"""The first stage: count every item, and apply the agents' local filter."""
+"""Every series of a history as integer codes, and the items that select among them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from knockon.core.events import SEVERITIES, Item, Severity
-from knockon.engine.arrays import Flags, Integers
-from knockon.miner.rules.parameters import EPISODE_GAP, FILTER_SLOT, Keys
-from knockon.miner.rules.summarise.days import DayHandle
+from knockon.engine.arrays import Array, Flags, Integers, bounds_of, expand
+from knockon.miner.rules.parameters import SECOND, Keys
+from knockon.miner.rules.summarise.counts import BY_SEVERITY, EPISODES, HOLDS, SeriesCounts
+from knockon.miner.rules.time_lists import sorted_together
+from knockon.sources.label_maps import label_counts
+from knockon.sources.ordering import ranks
+
+HOST = 0  # the host is handled as the first label
+MISSING = -1  # the value of a label that a series lacks
+MAX_LABELS = 64  # names; those that most series carry
+
+
+class Selector(NamedTuple):
+    """An item in codes: the series of one kind that have certain values."""
+
+    kind: int
+    where: tuple[tuple[int, int], ...] = ()  # labels and their values, in order
+
+    def narrowed(self, label: int, value: int) -> "Selector":
+        return Selector(self.kind, tuple(sorted({*self.where, (label, value)})))
 
 
 @dataclass(frozen=True)
 class Catalog:
-    """A row for each item, in the order of the keys. An item's row number is its code."""
+    """A column for each series, in the order of the keys. A series' place is its code."""
 
-    names: dict[int, str]
     keys: Keys
-    hosts: Keys
-    kinds: Keys
-    counts: Integers  # columns: the starts at each severity, the slots with a start, the episodes
+    kind_keys: Keys
+    totals: Integers  # see SeriesCounts
+    kinds: Array
+    kind_names: list[str]
+    values: Array  # a row for each label
+    label_names: list[str]
+    value_names: list[pa.Array]  # for each label, in order
+
+    @classmethod
+    def of(cls, counts: SeriesCounts) -> "Catalog":
+        kinds, kind_names = ranks(counts.series["event"])
+        columns = {"host": ranks(counts.series["host"]), **_label_columns(counts.series["labels"])}
+        values, value_names = zip(*columns.values(), strict=True)
+        return cls(
+            keys=counts.keys,
+            kind_keys=counts.kinds,
+            totals=counts.totals,
+            kinds=kinds.astype(np.int64),
+            kind_names=kind_names.to_pylist(),
+            values=np.array(values, np.int32),
+            label_names=list(columns),
+            value_names=list(value_names),
+        )
 
     @cached_property
     def starts(self) -> Integers:
-        starts: Integers = self.counts[:, : len(SEVERITIES)].sum(axis=1)
+        starts: Integers = self.totals[:, BY_SEVERITY].sum(axis=1)
         return starts
 
-    @property
-    def slots(self) -> Integers:
-        return self.counts[:, -2]
+    @cached_property
+    def series_of_kind(self) -> list[int]:
+        counts: list[int] = np.bincount(self.kinds).tolist()
+        return counts
+
+    @cached_property
+    def shareable(self) -> list[int]:
+        """The labels that `same` may hold. A severity says nothing of where an alert is."""
+        return [label for label, name in enumerate(self.label_names) if name != "severity"]
 
     @property
     def episodes(self) -> Integers:
-        return self.counts[:, -1]
+        return self.totals[:, EPISODES]
 
-    def where(self, kept: Flags) -> "Catalog":
-        return Catalog(self.names, self.keys[kept], self.hosts[kept], self.kinds[kept], self.counts[kept])
+    @cached_property
+    def is_change(self) -> Flags:
+        """Whether a series is mostly deliberate acts, which are never effects."""
+        changes: Flags = 2 * self.totals[:, SEVERITIES.index("change")] > self.starts
+        return changes
 
-    def filtered(self, min_count: int) -> "Catalog":
-        """Without the items that an agent may be holding: those only ever `info`, and in too few slots."""
-        return self.where(
-            (self.counts[:, SEVERITIES.index("info")] < self.starts) | (self.slots >= min_count)
-        )
+    def select(self, selector: Selector) -> Integers:
+        """The codes of the selector's series."""
+        bounds, by_kind, values = self._by_kind
+        own = slice(bounds[selector.kind], bounds[selector.kind + 1])
+        kept = np.ones(own.stop - own.start, np.bool_)
+        for label, value in selector.where:
+            kept &= values[label, own] == value
+        codes: Integers = by_kind[own][kept]
+        return codes
+
+    def selector(self, code: int) -> Selector:
+        """The selector of one series alone."""
+        return Selector(int(self.kinds[code]), tuple(enumerate(self.values[:, code].tolist())))
 
     def item(self, code: int) -> Item:
-        return Item(host=self.names[int(self.hosts[code])], event=self.names[int(self.kinds[code])])
+        """A series by its host, and those of its labels that tell it from the host's others of its kind."""
+        kind, where = self.selector(code)
+        needed = self._needed(Selector(kind, where[:1]), (pair for pair in where[1:] if pair[1] != MISSING))
+        return self._named(needed)
 
-    def severity(self, codes: int | Flags) -> Severity:
-        starts = np.atleast_2d(self.counts[codes, : len(SEVERITIES)]).sum(axis=0)
+    def item_of(self, selector: Selector) -> Item:
+        """A selector by the fewest of its labels. A host that is a label's value goes by that label."""
+        where = dict(selector.where)
+        if HOST in where:
+            codes, host = self.select(selector), self.text(HOST, where[HOST])
+            for label, value in enumerate(self.values[:, codes[0]].tolist()):
+                if label != HOST and value != MISSING and self.text(label, value) == host:
+                    by_label = Selector(selector.kind, selector.where[1:]).narrowed(label, value)
+                    if np.array_equal(self.select(by_label), codes):
+                        return self.item_of(by_label)
+        return self._named(self._needed(Selector(selector.kind), selector.where))
+
+    def text(self, label: int, value: int) -> str:
+        return str(self.value_names[label][value].as_py())
+
+    def severity(self, codes: int | Integers) -> Severity:
+        """The commonest severity of these series."""
+        starts = np.atleast_2d(self.totals[codes, BY_SEVERITY]).sum(axis=0)
         return SEVERITIES[max(range(len(SEVERITIES)), key=lambda level: (starts[level], level))]
 
+    def hold_s(self, codes: int | Integers) -> float:
+        """The mean time from onset to firing of these series."""
+        return float(round(self.totals[codes, HOLDS].sum() / self.starts[codes].sum() / SECOND))
 
-def count_day(handle: DayHandle) -> Catalog:
-    day = handle.load()
-    starts = day.starts
-    slots = starts._replace(times=starts.times // FILTER_SLOT)
-    counts = [
-        day.severities,
-        slots.total(slots.opens_episode(0)),
-        starts.total(starts.opens_episode(EPISODE_GAP)),
-    ]
-    return Catalog(day.names, day.keys, day.hosts, day.kinds, np.column_stack(counts))
+    def _needed(self, base: Selector, where: Iterable[tuple[int, int]]) -> Selector:
+        """`base`, narrowed by only those of the values that the others do not imply."""
+        kept = sorted(where, key=lambda pair: (len(self.value_names[pair[0]]), -pair[0]))
+        if not kept:
+            return base
+        values = self.values[:, self.select(base)]
+        matches = {pair: values[pair[0]] == pair[1] for pair in kept}
+        selected = np.count_nonzero(np.all(list(matches.values()), axis=0))
+        for pair in kept:
+            others = [flags for other, flags in matches.items() if other != pair]
+            if np.count_nonzero(np.all([np.ones(values.shape[1], np.bool_), *others], axis=0)) == selected:
+                del matches[pair]
+        return Selector(base.kind, tuple(sorted([*base.where, *matches])))
+
+    def _named(self, selector: Selector) -> Item:
+        labels = {self.label_names[label]: self.text(label, value) for label, value in selector.where}
+        return Item(host=labels.pop("host", None), event=self.kind_names[selector.kind], labels=labels)
+
+    @cached_property
+    def _by_kind(self) -> tuple[Integers, Integers, Array]:
+        codes = sorted_together(self.kinds, np.arange(len(self.kinds)))[1]
+        return bounds_of(np.bincount(self.kinds)), codes, self.values.take(codes, axis=1)
 
 
-def merge(one: Catalog, other: Catalog) -> Catalog:
-    keys, first, code = np.unique(
-        np.concatenate([one.keys, other.keys]), return_index=True, return_inverse=True
-    )
-    counts = np.zeros((len(keys), one.counts.shape[1]), np.int64)
-    counts[code[: len(one.keys)]] = one.counts
-    counts[code[len(one.keys) :]] += other.counts
-    hosts, kinds = np.concatenate([one.hosts, other.hosts]), np.concatenate([one.kinds, other.kinds])
-    return Catalog(one.names | other.names, keys, hosts[first], kinds[first], counts)
+def _label_columns(labels: pa.ChunkedArray) -> dict[str, tuple[Array, pa.Array]]:
+    """For each label, every series' value as a code, and the values' texts."""
+    maps = labels.combine_chunks()
+    if not len(maps.keys):
+        return {}
+    series = expand(label_counts(maps).astype(np.int64))[0]
+    label, names = ranks(pa.chunked_array([maps.keys]))
+    columns = {}
+    for code in np.sort(np.argsort(-np.bincount(label), kind="stable")[:MAX_LABELS]).tolist():
+        pairs, values = np.flatnonzero(label == code), np.full(len(maps), MISSING, np.int32)
+        values[series[pairs]], texts = ranks(pa.chunked_array([maps.items.take(pairs)]))
+        columns[names[code].as_py()] = values, texts
+    columns.pop("host", None)  # in a rule, that name stands for the event's host
+    return columns

@@ -1,4 +1,7 @@
-"""The folder of summaries. Each file says what it was made from, so a stale or damaged one is made anew."""
+"""Keeps each day's summary on disk, so that a run reads only new days.
+
+Each file says what it was made from, so a stale or damaged one is made anew.
+"""
 
 import os
 import re
@@ -15,6 +18,7 @@ SUMMARIES_VERSION = 2  # raise it whenever the same events would be summarised o
 
 
 def read(folder: Path, name: str, fingerprint: str) -> dict[str, np.ndarray] | None:
+    """The arrays kept under this name, or None if they are missing, damaged or made from something else."""
     path = folder / f"{name}.npz"
     try:
         with path.open("rb") as file, np.load(file) as stored:
@@ -39,5 +43,7 @@ def write(folder: Path, name: str, fingerprint: str, arrays: dict[str, np.ndarra
 def sweep(folder: Path, kind: str, in_use: Collection[str]) -> None:
     """Delete this kind's other files, so that events that have expired do not live on here."""
     for path in folder.glob(f"{kind}-*"):
-        if (ours := re.fullmatch(rf"({kind}--?\d+)\.(npz|\w+\.draft)", path.name)) and ours[1] not in in_use:
+        if (ours := re.fullmatch(rf"({kind}--?\d+(?:-\d+)?)\.(npz|\w+\.draft)", path.name)) and ours[
+            1
+        ] not in in_use:
             path.unlink(missing_ok=True)

@@ -1,0 +1,126 @@
+"""Each level weighed alone against chance, before the levels of one effect compete."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from knockon.engine.arrays import Floats, Integers
+from knockon.miner.rules.background.episodes import clock_tick
+from knockon.miner.rules.fit.conjunctions import conjunctions, joint_times
+from knockon.miner.rules.fit.curves import Antecedent, Curve, Effect, draw_curve, weigh
+from knockon.miner.rules.fit.lags import has_near
+from knockon.miner.rules.levels.groups import Grouper, GroupTimeline, Laid, Level, Same
+from knockon.miner.rules.results.findings import SeriesRule
+from knockon.miner.rules.screen.candidates import MAX_CANDIDATES
+from knockon.miner.rules.summarise.catalog import Selector
+
+CHAIN_SHARE = 0.9
+_CODES_A_KIND = 1 << 20
+
+
+class Candidate(NamedTuple):
+    """A rule that beats chance."""
+
+    causes: tuple[Selector, ...]
+    effect: Selector
+    same: Same
+    curve: Curve
+    timeline: GroupTimeline
+    hits: Integers  # the rows of the effects that followed
+    confidence: float
+    fan_out: float  # hits for each episode of the effect
+    series_rule: SeriesRule | None = None  # if the fit between series found it
+
+    @property
+    def kinds(self) -> list[int]:
+        return sorted(cause.kind for cause in self.causes)
+
+
+def weigh_levels(levels: Sequence[Level], crowding: Floats, grouper: Grouper) -> Iterator[Candidate]:
+    """The levels that beat chance and come first, and conjunctions of those that share an effect and groups.
+
+    `crowding` is the effect's, for each label.
+    """
+    by_effect = defaultdict(list)
+    for level in levels:
+        by_effect[level.effect, level.same].append(level)
+    for (selector, same), own in by_effect.items():
+        effect = effect_of(selector, same, grouper)._replace(crowding=max(crowding[list(same)], default=None))
+        antecedents = [antecedent_of(level, number, grouper) for number, level in enumerate(own)]
+        timeline = replace(grouper.timeline, groups=grouper.groups_of(same)[1])
+        curves = [curve for antecedent in antecedents if (curve := weigh(antecedent, effect, timeline))]
+        joint = conjunctions(curves, antecedents, effect, timeline)
+        for curve in [*curves, *(each for each in joint if not _is_chain(each, antecedents, effect))]:
+            causes = tuple(own[code % _CODES_A_KIND].cause for code in curve.antecedent.codes)
+            yield _candidate(causes, selector, same, curve, grouper)
+
+
+def _is_chain(joint: Curve, antecedents: Sequence[Antecedent], effect: Effect) -> bool:
+    """Whether one part of a conjunction nearly always comes after the other, as its effect would."""
+    parts = (antecedents[code % _CODES_A_KIND].times for code in joint.antecedent.codes)
+    followed = joint.times[has_near(joint.times, effect.unexplained, 0, joint.most)]
+    return any(has_near(followed, times, 0, 0).mean() > CHAIN_SHARE for times in parts)
+
+
+def weigh_series_rule(rule: SeriesRule, grouper: Grouper) -> Candidate | None:
+    """A rule between series, as a rival of the levels."""
+    *causes, effect = map(grouper.catalog.selector, rule.codes)
+    antecedent = Antecedent(rule.codes[:-1], antecedent_times(causes, (), grouper))
+    curve = weigh(antecedent, effect_of(effect, (), grouper), grouper.timeline)
+    if not curve:
+        return None
+    curve = replace(curve, price=curve.price + math.log(MAX_CANDIDATES))  # it was the best of that many
+    return _candidate(tuple(causes), effect, (), curve, grouper)._replace(series_rule=rule)
+
+
+def episodes_of_cause(cause: Selector, same: Same, grouper: Grouper) -> Laid:
+    return grouper.causes(cause, same).folded(grouper.pool.gaps[cause.kind])
+
+
+def antecedent_times(causes: Sequence[Selector], same: Same, grouper: Grouper) -> Integers:
+    """When the antecedent was complete, on the timeline of the groups."""
+    first, *others = (episodes_of_cause(cause, same, grouper).times for cause in causes)
+    return joint_times(first, others[0], grouper.timeline.parameters.window) if others else first
+
+
+def antecedent_of(level: Level, number: int, grouper: Grouper) -> Antecedent:
+    times = episodes_of_cause(level.cause, level.same, grouper).times
+    times = grouper.on_neighbours(times) if level.on_neighbours else times
+    return Antecedent((level.cause.kind * _CODES_A_KIND + number,), times, level.on_neighbours)
+
+
+def effect_of(selector: Selector, same: Same, grouper: Grouper) -> Effect:
+    laid = grouper.effects(selector, same)
+    times = laid.folded(grouper.pool.gaps[selector.kind]).times
+    tick = max(clock_tick(laid.times), clock_tick(grouper.effects(selector, ()).times))
+    return Effect(selector.kind * _CODES_A_KIND, times, times, tick)
+
+
+def timeline_of(causes: Sequence[Selector], effect: Selector, same: Same, grouper: Grouper) -> GroupTimeline:
+    """Each label that a level names could have had any other value, which raises its price."""
+    catalog = grouper.catalog
+    choices = math.prod(
+        min(math.prod(len(catalog.value_names[label]) for label, _ in where), catalog.series_of_kind[kind])
+        for kind, where in (*causes, effect)
+    )
+    return replace(
+        grouper.timeline, pairs=grouper.timeline.pairs * choices, groups=grouper.groups_of(same)[1]
+    )
+
+
+def _candidate(
+    causes: tuple[Selector, ...], effect: Selector, same: Same, curve: Curve, grouper: Grouper
+) -> Candidate:
+    effects, timeline = grouper.effects(effect, same), timeline_of(causes, effect, same, grouper)
+    if len(effects.times) > len(curve.steps.effects):
+        # So far only the first of the effects that come together has counted.
+        every = Effect(0, effects.times, effects.times, curve.steps.tick)
+        curve = draw_curve(curve.antecedent, every, timeline, curve.price, curve.lifetime) or curve
+    hits = effects.where(has_near(effects.times, curve.times, curve.most, 0))
+    confidence = float(has_near(curve.times, effects.times, 0, curve.most).mean())
+    fan_out = len(hits.rows) / len(hits.folded(grouper.pool.gaps[effect.kind]).rows)
+    return Candidate(causes, effect, same, curve, timeline, np.sort(hits.rows), confidence, fan_out)

@@ -1,0 +1,135 @@
+"""The search over levels, shared among the workers: seed, refine, and let the levels compete."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from knockon.engine import Partitions
+from knockon.engine.arrays import Integers
+from knockon.miner.rules.levels.compete import Known, compete
+from knockon.miner.rules.levels.describe import describe_level
+from knockon.miner.rules.levels.groups import Context, Grouper, Level
+from knockon.miner.rules.levels.pool import Pool
+from knockon.miner.rules.levels.refine import find_levels
+from knockon.miner.rules.levels.seeds import (
+    MAX_CAUSE_KINDS,
+    LabelledItems,
+    SameScreen,
+    Seed,
+    item_seeds,
+    labelled_items,
+    screen_items,
+    screen_neighbours,
+    screen_same,
+)
+from knockon.miner.rules.parameters import EPISODE_GAP
+from knockon.miner.rules.results.findings import Findings, SeriesRule
+from knockon.miner.rules.screen.candidates import best_of
+from knockon.miner.rules.screen.pair_counts import Nominations, screening_windows
+from knockon.miner.rules.summarise.catalog import Selector
+
+T = TypeVar("T")
+
+
+class _Share(NamedTuple, Generic[T]):
+    """A worker's copy of something, and its part of any list of tasks."""
+
+    whole: T
+    part: slice
+
+
+def search_levels(
+    pool: Partitions[Pool],
+    slots: int,
+    context: Context,
+    series_rules: Iterable[SeriesRule],
+    progress: Callable[[int, int], None],
+) -> Findings:
+    """The rules at the levels above single series, and which of the rules between series they replace."""
+    shares = _shared(pool, slots)
+    progress(0, 3)
+    screens = dict(pair for part in shares.stream(_screen_labels, context) for pair in part)
+    seeds = [seed for label in context.catalog.shareable for seed in screens[label].seeds]
+    if len(context.links):
+        seeds += next(pool.stream(_screen_neighbours, context))
+    if len(context.catalog.label_names) > 1:
+        for window in screening_windows(context.timeline.parameters.window):
+            streams = _shared(pool.map(labelled_items, context, window), slots)
+            nominations, items = zip(*streams.stream(_screen_items), strict=True)
+            seeds += item_seeds(best_of(nominations), items[0])
+    progress(1, 3)
+    levels = dict(pair for part in shares.stream(_refine, _by_effect(seeds), context) for pair in part)
+    progress(2, 3)
+    by_kind = defaultdict(list)
+    for rule in sorted(series_rules):
+        by_kind[int(context.catalog.kinds[rule.codes[-1]])].append(rule)
+    known = Known(levels, by_kind, np.array([screens[label].crowding for label in sorted(screens)]))
+    findings = Findings()
+    for part in shares.stream(_fit, known, context):
+        findings.add(part)
+    progress(3, 3)
+    return findings
+
+
+def _shared(single: Partitions[T], slots: int) -> Partitions[_Share[T]]:
+    return single.shuffle(_to_each_slot, itemgetter(0), slots, slots)
+
+
+def _to_each_slot(whole: T, slots: int) -> list[_Share[T]]:
+    return [_Share(whole, slice(slot, None, slots)) for slot in range(slots)]
+
+
+def _screen_labels(share: _Share[Pool], context: Context) -> list[tuple[int, SameScreen]]:
+    labels = range(len(context.catalog.label_names))[share.part]
+    return [(label, screen_same(share.whole, label, context)) for label in labels]
+
+
+def _screen_neighbours(pool: Pool, context: Context) -> list[Seed]:
+    return list(screen_neighbours(Grouper(pool, context)))
+
+
+def _screen_items(share: _Share[LabelledItems]) -> tuple[Nominations, Integers]:
+    return screen_items(*share)
+
+
+def _by_effect(seeds: list[Seed]) -> list[tuple[int, list[Level]]]:
+    """For each kind of effect, the seeds with a `same` label and then the others, the likeliest first."""
+    by_kind = defaultdict(list)
+    for seed in sorted(seeds, key=lambda seed: (not seed.level.same, -seed.score, seed.level)):
+        by_kind[seed.level.effect.kind].append(seed.level)
+    return sorted(by_kind.items(), key=lambda pair: (-len(pair[1]), pair[0]))
+
+
+def _refine(
+    share: _Share[Pool], seeds: Sequence[tuple[int, list[Level]]], context: Context
+) -> list[tuple[int, list[Level]]]:
+    grouper, found = Grouper(share.whole, context), []
+    for kind, own in seeds[share.part]:
+        levels, by_cause = [], defaultdict(list)
+        for seed in own:
+            if seed.on_neighbours or context.timeline.parameters.by == "event":
+                levels.append(seed)
+            else:
+                by_cause[seed.cause.kind].append(seed)
+        del levels[MAX_CAUSE_KINDS:]
+        levels += (level for of_pair in by_cause.values() for level in find_levels(of_pair, grouper))
+        found.append((kind, levels))
+    return found
+
+
+def _fit(share: _Share[Pool], known: Known, context: Context) -> Findings:
+    grouper, findings, catalog = Grouper(share.whole, context), Findings(), context.catalog
+    largest_first = sorted(known.levels, key=lambda kind: (-catalog.series_of_kind[kind], kind))
+    for kind in largest_first[share.part]:
+        direct, beaten = compete(kind, known, grouper)
+        findings.replaced += beaten
+        for each in direct:
+            if finding := describe_level(each, grouper):
+                findings.rules.append(finding)
+                for selector in (*each.candidate.causes, each.candidate.effect):
+                    if (gap := share.whole.gaps[selector.kind]) > EPISODE_GAP:
+                        findings.add_flapping(catalog.item_of(Selector(selector.kind)), gap)
+    return findings

@@ -1,0 +1,195 @@
+"""Where the search for levels starts: pairs of kinds that share a label, and pairs of labelled items."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from knockon.engine.arrays import Array, Floats, Integers, bounds_of
+from knockon.engine.kernels import kernel
+from knockon.miner.rules.fit.lags import excesses, surprise
+from knockon.miner.rules.levels.groups import Context, Grouper, Level
+from knockon.miner.rules.levels.pool import Pool
+from knockon.miner.rules.parameters import DAY, EPISODE_GAP, Times
+from knockon.miner.rules.screen.pair_counts import EpisodeStream, Nominations, nominate, ring_spans
+from knockon.miner.rules.summarise.catalog import HOST, MISSING, Catalog, Selector
+from knockon.miner.rules.time_lists import sorted_together, spaced_out
+
+MAX_KINDS = 1024  # the commonest
+MAX_CAUSE_KINDS = 64  # of one kind, for one label
+LOOK_AHEAD = 64  # episodes; a group busier than this is screened at its shorter lags only
+CROWDING_KINDS = 32  # the commonest, by which an effect's crowding is measured
+SHORT_LIVED = 0.1  # of the history: an item that lived for less, such as a pod, is no level of its own
+LONG_LIVED = 3 * DAY
+
+
+class Seed(NamedTuple):
+    level: Level
+    score: float
+
+
+class SameScreen(NamedTuple):
+    seeds: list[Seed]
+    crowding: Floats  # for each kind, how far above chance even unrelated kinds come before it
+
+
+def screen_same(pool: Pool, label: int, context: Context) -> SameScreen:
+    """The pairs of kinds that follow each other among the series that share a value of this label."""
+    catalog, timeline = context.catalog, context.timeline
+    totals = np.bincount(catalog.kinds, np.diff(pool.series_bounds) * (catalog.values[label] != MISSING))
+    kinds = np.argsort(-totals, kind="stable")[:MAX_KINDS]
+    kinds = kinds[totals[kinds] >= timeline.parameters.min_count]
+    number = np.full(len(totals), MISSING)
+    number[kinds] = np.arange(len(kinds))
+    numbers = np.where(catalog.values[label] == MISSING, MISSING, number[catalog.kinds])
+    rows = np.flatnonzero((numbers != MISSING)[pool.series])
+    groups, rows = sorted_together(catalog.values[label].astype(np.int64)[pool.series[rows]], rows)
+    spans = np.array(ring_spans(timeline.parameters.window))
+    counts, pairs = np.zeros((len(kinds), len(kinds), len(spans)), np.int64), np.zeros((len(kinds),) * 2)
+    times = timeline.place(pool.times[rows], groups)
+    _count_kind_pairs(times, groups, numbers[pool.series[rows]], spans, counts, pairs)
+    counts, chance = counts.cumsum(axis=2), pairs[..., None] * spans / timeline.activity.duration
+    crowding = np.ones(len(totals))
+    crowding[kinds] = _crowding((counts[..., -1] + 1) / (chance[..., -1] + 1))
+    chance *= crowding[kinds, None]
+    scores = excesses(counts * (counts >= timeline.parameters.min_count), chance).max(axis=2, initial=0)
+    np.fill_diagonal(scores, 0)
+    scores[np.argsort(np.argsort(-scores, axis=0, kind="stable"), axis=0) >= MAX_CAUSE_KINDS] = 0
+    seeds = [
+        Seed(Level(Selector(int(kinds[a])), Selector(int(kinds[b])), (label,)), float(scores[a, b]))
+        for a, b in zip(*np.nonzero(scores > timeline.price / 2), strict=True)
+    ]
+    return SameScreen(seeds, crowding)
+
+
+def _crowding(lifts: Floats) -> Floats:
+    """For each effect, the lower quartile of its causes' lifts, with a margin: a host has its bad hours."""
+    lifts = lifts[:CROWDING_KINDS]
+    if len(lifts) <= 4:  # even the quietest may be a true cause
+        return np.ones(lifts.shape[1])
+    np.fill_diagonal(lifts, np.inf)
+    crowding: Floats = np.maximum(1, 2 * np.sort(lifts, axis=0)[(len(lifts) - 2) // 4] - 1)
+    return crowding
+
+
+@kernel
+def _count_kind_pairs(
+    times: Times, groups: Integers, kinds: Integers, spans: Integers, counts: Array, pairs: Array
+) -> None:
+    """For episodes by group and time, add to `counts[cause, effect, ring]` each pair within the last span.
+
+    Add to `pairs[cause, effect]` all pairs that share a group, whatever their lag.
+    """
+    totals, present, found = np.zeros(len(pairs), np.int64), np.zeros(len(pairs), np.int64), 0
+    for at in range(len(times)):
+        kind, ring = kinds[at], 0
+        for later in range(at + 1, min(len(times), at + 1 + LOOK_AHEAD)):
+            lag = times[later] - times[at]
+            if lag > spans[-1]:
+                break
+            while lag > spans[ring]:
+                ring += 1
+            counts[kind, kinds[later], ring] += 1
+            if lag == 0:
+                counts[kinds[later], kind, 0] += 1
+        if totals[kind] == 0:
+            present[found] = kind
+            found += 1
+        totals[kind] += 1
+        if at + 1 == len(times) or groups[at + 1] != groups[at]:
+            for one in range(found):
+                for other in range(found):
+                    pairs[present[one], present[other]] += totals[present[one]] * totals[present[other]]
+            for one in range(found):
+                totals[present[one]] = 0
+            found = 0
+
+
+def screen_neighbours(grouper: Grouper) -> Iterator[Seed]:
+    """The pairs of kinds that follow each other from a host to its neighbours.
+
+    A kind that follows itself makes no rule, but it may be the true explanation.
+    """
+    timeline, hosts = grouper.timeline, len(grouper.catalog.value_names[HOST])
+    totals = np.bincount(grouper.catalog.kinds, grouper.catalog.episodes)
+    kinds = [Selector(kind) for kind in np.argsort(-totals, kind="stable")[:MAX_KINDS].tolist()]
+    effects = [grouper.effects(kind, (HOST,)).times for kind in kinds]
+    for cause in kinds:
+        copies = grouper.on_neighbours(grouper.causes(cause, (HOST,)).times)
+        for effect, times in zip(kinds, effects, strict=True):
+            score = surprise(copies, times, timeline.parameters.window, timeline.duration * hosts)
+            if score > timeline.price / 4:
+                yield Seed(Level(cause, effect, (HOST,), on_neighbours=True), score)
+
+
+class LabelledItems(NamedTuple):
+    """The frequent items that have one label or none. An alert supports each of those that it matches."""
+
+    stream: EpisodeStream  # its keys are places in `items`
+    items: Integers  # a row for each: kind, label and value; MISSING for a kind alone
+    window: int
+
+
+def labelled_items(pool: Pool, context: Context, window: int) -> LabelledItems:
+    """Of items that select the same series, only the first is kept."""
+    catalog, timeline = context.catalog, context.timeline
+    least_life = min(SHORT_LIVED * timeline.activity.duration, LONG_LIVED)
+    items: list[Integers] = []
+    known, rows, numbers = np.zeros(0, np.uint64), [], []
+    for label in range(MISSING, len(catalog.label_names)):
+        found, signatures, item = _items_with(label, catalog, timeline.parameters.min_count, known)
+        known = np.append(known, signatures)
+        own = np.flatnonzero((item != MISSING)[pool.series])
+        item, own = sorted_together(item[pool.series[own]], own)
+        bounds = bounds_of(np.bincount(item, minlength=len(found)))
+        # Thinned as the screen of series thins them.
+        kept = spaced_out(pool.times[own], bounds, max(EPISODE_GAP, window // 2))
+        frequent = np.bincount(item[kept], minlength=len(found)) >= timeline.parameters.min_count
+        first, last = (pool.times[own[ends[frequent]]] for ends in (bounds[:-1], bounds[1:] - 1))
+        frequent[frequent] = (last - first >= least_life) | (label == MISSING)
+        kept &= frequent[item]
+        numbers.append(bounds_of(frequent)[item[kept]] + sum(map(len, items)))
+        rows.append(own[kept])
+        items.append(found[frequent])
+    table = np.concatenate(items)
+    totals = np.bincount(np.concatenate(numbers), minlength=len(table))
+    order = np.argsort(totals, kind="stable")
+    row, number = sorted_together(np.concatenate(rows), np.argsort(order)[np.concatenate(numbers)])
+    stream = EpisodeStream(
+        order.astype(np.uint64),
+        totals[order],
+        pool.times[row],
+        number.astype(np.int32),
+        timeline.activity.duration,
+        np.ascontiguousarray(table[order, :2]),
+    )
+    return LabelledItems(stream, table, window)
+
+
+def _items_with(label: int, catalog: Catalog, least: int, known: Array) -> tuple[Integers, Array, Integers]:
+    """The new and frequent items of one label, a hash of each one's series, and each series' item."""
+    values = np.zeros_like(catalog.kinds) if label == MISSING else catalog.values[label]
+    pairs, item = np.unique(catalog.kinds << 32 | values + 1, return_inverse=True)
+    signatures = np.zeros(len(pairs), np.uint64)
+    np.add.at(signatures, item, catalog.keys)
+    table = np.column_stack([pairs >> 32, np.full(len(pairs), label), (pairs & 0xFFFFFFFF) - 1])
+    kept = (np.bincount(item, catalog.episodes) >= least) & (table[:, 2] != MISSING)
+    kept[kept] = ~np.isin(signatures[kept], known)
+    return table[kept], signatures[kept], np.where(kept[item], bounds_of(kept)[item], MISSING)
+
+
+def screen_items(labelled: LabelledItems, part: slice) -> tuple[Nominations, Integers]:
+    """The likeliest effects of a part of the items, and the table that their keys refer to."""
+    stream = labelled.stream
+    chosen = np.ascontiguousarray(np.arange(len(stream.keys))[part])
+    threshold = 1.5 * math.log(len(stream.keys) + 20)
+    return nominate(stream, chosen, labelled.window, threshold, False), labelled.items
+
+
+def item_seeds(nominations: Nominations, items: Integers) -> Iterator[Seed]:
+    selectors = [
+        Selector(kind, () if label == MISSING else ((label, value),)) for kind, label, value in items.tolist()
+    ]
+    for cause, effect, score in zip(*(column.tolist() for column in nominations), strict=True):
+        yield Seed(Level(selectors[cause], selectors[effect]), score)
