@@ -1,15 +1,12 @@
 """What the super node asks of agents: a choice among what they collect, never a command or a path."""
 
-import re
-from collections.abc import Callable, Iterable
-from fnmatch import translate
-from functools import lru_cache
 from typing import Annotated
 
 from msgspec import Meta, Struct, structs
 
 from knockon.core.errors import InputError
 from knockon.core.events import Item
+from knockon.core.globs import glob_matcher
 from knockon.core.thresholds import Threshold
 from knockon.core.times import Duration
 
@@ -36,7 +33,7 @@ class MonitoringRequest(Struct, frozen=True, kw_only=True):
             check_interval(self.interval)
 
     def covers(self, host: str) -> bool:
-        return name_matcher(self.hosts)(host)
+        return glob_matcher(self.hosts)(host)
 
     def is_active(self, now: float) -> bool:
         return self.until is None or now < self.until
@@ -56,30 +53,3 @@ class Orders(Struct, frozen=True, kw_only=True, tag="orders"):
 def check_interval(seconds: float) -> None:
     if seconds < MIN_INTERVAL_S:
         raise InputError(f"an interval must be at least {MIN_INTERVAL_S} s")
-
-
-def literal_brackets(glob: str) -> str:
-    """So that only * and ? are special, as in a project's hosts. Names such as [::1] have brackets."""
-    return glob.replace("[", "[[]")
-
-
-def matches_any(name: str, globs: Iterable[str]) -> bool:
-    return glob_matcher(tuple(globs))(name)
-
-
-@lru_cache(maxsize=4096)
-def glob_matcher(globs: tuple[str, ...]) -> Callable[[str], bool]:
-    """Whether a name matches any of them, in any letter case.
-
-    >>> list(filter(glob_matcher(("DB?", "web[12]", "a.b")), ["db1", "db10", "Web2", "A.b", "axb"]))
-    ['db1', 'Web2', 'A.b']
-    """
-    plain = {glob.lower() for glob in globs if not re.search(r"[*?[]", glob)}
-    match = re.compile("|".join(map(translate, sorted({*map(str.lower, globs)} - plain))) or "(?!)").match
-    return lambda name: (name := name.lower()) in plain or match(name) is not None
-
-
-@lru_cache(maxsize=4096)
-def name_matcher(globs: tuple[str, ...]) -> Callable[[str], bool]:
-    """The same for hosts and events, where only * and ? are special."""
-    return glob_matcher(tuple(map(literal_brackets, globs)))

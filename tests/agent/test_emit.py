@@ -1,3 +1,4 @@
+import asyncio
 import io
 import json
 import shutil
@@ -12,6 +13,7 @@ from knockon.core.errors import InputError, KnockonError
 from knockon.core.labels import MAX_LABELS
 from knockon.core.wire import Occurrence
 from tests.agent.support import drain, open_spool
+from tests.server.support import TOKEN, serving
 from tests.support import KNOCKON, ROOT, run_knockon
 
 
@@ -32,6 +34,16 @@ def test_a_deploy_is_one_line_and_takes_the_agents_labels_too(tmp_path):
     with open_spool(tmp_path, labels={"env": "prod", "team": "a"}) as spool:
         labels = {"service": "pay", "env": "canary", "team": "a"}
         assert drain(spool)[0] == [Occurrence(6, "deploy", "change", 7, False, 5, labels, {"summary": "v=2"})]
+
+
+async def test_a_pipeline_with_no_agent_posts_its_deploy_to_the_server(tmp_path, monkeypatch):
+    monkeypatch.setenv("KNOCKON_TOKEN", TOKEN)
+    options = ["--severity=change", "--label=service=pay", "--annotation=summary=v2"]
+    async with serving(tmp_path) as api:
+        await asyncio.to_thread(run_knockon, "emit", "deploy", *options, "--server", api.url)
+        (event,) = await api.wait_for_items("events")
+    assert (event["host"], event["event"], event["severity"]) == ("pay", "deploy", "change")
+    assert (event["labels"], event["annotations"]) == ({"service": "pay"}, {"summary": "v2"})
 
 
 def test_options_fill_in_what_a_line_lacks():
