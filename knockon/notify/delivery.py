@@ -1,6 +1,7 @@
 """Delivery to one receiver. Each has a sender of its own, so a dead one delays no other."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable
 
@@ -21,6 +22,8 @@ _LONGEST_RETRY_S = 300  # for one message, which may be at fault itself
 _LONGEST_PAUSE_S = 5  # for the whole receiver, unless it asks for more
 _LONGEST_IDLE_S = 10
 _REFRESH_RETRY_S = 10
+
+log = logging.getLogger(__name__)
 
 
 class Sender:
@@ -84,9 +87,7 @@ class Sender:
             await self._record(message, Attempt("failed", time.time(), count, reason))
             return 0
         try:
-            handle = await receiver.send(
-                channel, message, None if message.step == "opened" else waiting.handle
-            )
+            handle = await _send(receiver, channel, waiting)
         except DeliveryError as error:
             self._trouble.report(error)
             self._failures += 1
@@ -158,6 +159,17 @@ async def send_trial(receiver: Receiver, message: Message) -> None:
             await receiver.send(
                 channel, Message(f"{message.id}_end", "resolved", message.created, notice), handle
             )
+
+
+async def _send(receiver: Receiver, channel: Channel, waiting: Waiting) -> str | None:
+    handle = None if waiting.message.step == "opened" else waiting.handle
+    try:
+        return await receiver.send(channel, waiting.message, handle)
+    except (DeliveryError, DatabaseError):
+        raise
+    except Exception as error:  # A restart would meet the same message again, and send none behind it.
+        log.exception("cannot send %s to %s", waiting.message.id, receiver.name)
+        raise DeliveryError("a fault in knockon; the server's log has the cause", retry=True) from error
 
 
 def _after_failure(message: Message, count: int, error: DeliveryError) -> Attempt:

@@ -39,6 +39,7 @@ class _Tracked:
 
     alert: Alert
     warnings: dict[str, Prediction] = field(default_factory=dict)  # an incident's, by id
+    in_an_incident: bool = False  # a warning that people get as a line in its incident's thread
     dispatched_as: tuple[object, ...] = ()  # the last time
     rests_until: float = -math.inf
 
@@ -221,7 +222,9 @@ class Notifier:
         tracked.alert = alert
         changed = {alert.id: tracked}
         if isinstance(alert, Prediction) and (incident := self._tracked.get(alert.incident or "")):
-            incident.warnings[alert.id] = alert
+            tracked.in_an_incident, incident.warnings[alert.id] = True, alert
+            if alert.outcome in ("missed", "unknown"):
+                del incident.warnings[alert.id]
             changed[incident.alert.id] = incident
         elif isinstance(alert, Incident) and (survivor := self._tracked.get(alert.merged_into or "")):
             survivor.warnings |= tracked.warnings
@@ -242,23 +245,22 @@ class Notifier:
         alert, now, warnings = tracked.alert, dispatcher.now, list(tracked.warnings.values())
         alert_id = alert.id
         self._stale.discard(alert_id)
+        self._escalations.pop(alert_id, None)
         tracked.dispatched_as = _standing(alert)
         tracked.rests_until = now + (len(events_of(alert)) - 1 + 10 * len(warnings)) / EVENTS_A_SECOND
         if not self._senders:
             return False
         dispatch = dispatcher.dispatch(alert, warnings)
-        self._escalations.pop(alert_id, None)
         if dispatch.next_escalation is not None:
             self._escalations[alert_id] = dispatch.next_escalation
         self._note_unrouted(alert, dispatch.unrouted, now)
         if alert_id in self._provisional and alert.resolved_at is None:
             return bool(dispatch.shares)
 
-        in_an_incident = isinstance(alert, Prediction) and alert.incident is not None
         wording = Wording(alert, warnings, self.settings.dashboard_url)
         for name, sender in self._senders.items():
             threads, receiver = sender.threads, sender.threads.receiver
-            takes_it = receiver.takes_alerts and not (in_an_incident and receiver.for_people)
+            takes_it = receiver.takes_alerts and not (tracked.in_an_incident and receiver.for_people)
             if alert_id in threads.open or (takes_it and name in dispatch.shares):
                 share = dispatch.shares.get(name, Share())
                 threads.hear(

@@ -45,7 +45,7 @@ MESSAGES = Table(
     Column("title", Text),
     Column("created", Double),
     Column("recipients", Text, server_default=""),  # those whom a mail server put off, who queue apart
-    Index("messages_next", "receiver", "next_try", **_where("finished IS NULL")),
+    Index("messages_next", "receiver", "next_try", "number", **_where("finished IS NULL")),
     Index("messages_of_alert", "alert"),
     Index("messages_finished", "finished", **_where("finished IS NOT NULL")),
 )

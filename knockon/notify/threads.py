@@ -257,7 +257,7 @@ class Threads:
             self._tell(thread, "resolved", notice, now)
 
     def _tell(self, thread: Thread, step: Step, notice: Notice, now: float) -> None:
-        told = thread.told or notice
+        told = thread.told if thread.told and step in ("updated", "repeated") else notice
         thread.told, thread.told_at = replace(notice, lines=[], details={}), now
         thread.steps += 1
         message_id = f"msg_{stable_id(self.receiver.name, notice.id, thread.steps, notice.reopened)}"

@@ -13,9 +13,11 @@ revision, down_revision = "2", None
 
 
 def upgrade() -> None:
-    for index in ("threads_due", "threads_started", "threads_open", "messages_of_thread"):
+    for index in ("threads_due", "threads_started", "threads_open", "messages_of_thread", "messages_next"):
         op.drop_index(index)
     op.create_index("messages_of_alert", "messages", ["alert"])
+    waiting = text("finished IS NULL")
+    op.create_index("messages_next", "messages", ["receiver", "next_try", "number"], sqlite_where=waiting)
     op.drop_column("threads", "due")
     op.drop_column("threads", "folded_into")
     op.add_column("threads", Column("reopened", Integer, server_default="0"))
