@@ -35,6 +35,8 @@ def check_all(settings: Any, server: str | None) -> Iterator[tuple[str, str, str
     }
     if hasattr(settings, "store"):
         checks["store"] = lambda: _store(settings.store)
+    if getattr(settings, "database", None):
+        checks["database"] = lambda: _database(settings.database)
     server = server or getattr(settings, "server", None)
     authority = getattr(settings, "server_ca_file", None)
     checks["clock"] = lambda: _clock_against(server, authority) if server else _clock_is_synchronised()
@@ -90,6 +92,19 @@ def _store(address: str) -> str:
     store.files.write(probe, b"")
     store.files.delete(probe)
     return f"{store.location} can be read and written; it knows {len(store.sites()):,} hosts"
+
+
+def _database(url: str) -> str:
+    from knockon.database.postgres import connect, describe
+
+    with connect(url) as connection:
+        if connection.execute("SELECT has_schema_privilege(current_schema(), 'CREATE')").fetchone() != (
+            True,
+        ):
+            raise KnockonError(
+                f"this user may not make tables in {describe(url)}: make it the database's owner"
+            )
+    return f"{describe(url)} takes the connection"
 
 
 def _clock_against(server: str, authority: Path | None) -> str:

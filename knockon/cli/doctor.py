@@ -24,9 +24,10 @@ _SETTINGS = {
 @click.option("--broker", metavar="URL", help="As for the daemon.")
 @click.option("--store", metavar="PATH", help="As for the daemon.")
 @click.option("--state", metavar="DIR", help="As for the daemon.")
+@click.option("--database", metavar="URL", help="As for `knockon serve`.")
 @click.option("--server", metavar="URL", help="A super node, to check this clock against its own.")
 def command(role: str | None, config: Path | None, server: str | None, **options: str | None) -> None:
-    """Check a daemon's configuration, broker, store and clock, and exit 1 if one fails.
+    """Check a daemon's configuration, broker, store, database and clock, and exit 1 if one fails.
 
     Without a role, it takes the one that the settings suit.
     """

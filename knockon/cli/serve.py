@@ -1,4 +1,5 @@
 import os
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -34,6 +35,8 @@ def command(config: Path | None, **options: str | int | None) -> None:
     It embeds an admin node and a broker. KNOCKON_TOKEN, if set, is an administrator's API token.
     SIGHUP reloads the notification settings.
     """
+    # Where pandas is installed, pyarrow would load it: 30 MiB that the server never uses.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     from knockon.cli._daemon import settings_from
     from knockon.core.daemon import run_until_signalled
     from knockon.server.run import serve

@@ -16,7 +16,7 @@ from knockon.core.settings import Settings
 from knockon.core.times import Duration
 from knockon.notify import NotifySettings
 from knockon.scoring import LiveSettings
-from knockon.scoring.models.live import ModelBinding
+from knockon.scoring.models.bindings import ModelBinding
 from knockon.server.access.single_sign_on import OidcSettings
 from knockon.sources.prometheus.settings import PrometheusSettings
 

@@ -1,5 +1,6 @@
 import asyncio
 import re
+import signal
 import sqlite3
 import ssl
 import subprocess
@@ -15,6 +16,7 @@ from knockon.store import Store
 from tests.server.support import (
     DB_THEN_WEB,
     event,
+    eventually,
     serving,
     serving_apart,
     webhook,
@@ -43,6 +45,23 @@ async def test_after_kill_9_nothing_is_lost_or_told_twice_and_sigterm_flushes(tm
     told = [(each["type"], each["data"]["id"]) for each in received]
     assert len(told) == len(set(told))
     assert Store(tmp_path / "store").events()["host"].to_pylist() == ["db1", "mail1", "web1"]
+
+
+async def test_sighup_reloads_the_receivers_and_a_bad_file_leaves_the_old_ones_working(tmp_path):
+    async with webhook() as (receiver, received), serving_apart(tmp_path) as (api, daemon):
+
+        async def reload(config, logged):
+            (tmp_path / "state.toml").write_text(config)
+            daemon.process.send_signal(signal.SIGHUP)
+            await eventually(lambda: logged in daemon.log.read_text())
+
+        config = "[notify]\ngroup_wait = 0\n[[notify.receivers]]\n"
+        await reload(
+            config + "".join(f'{key} = "{value}"\n' for key, value in receiver.items()), "were reloaded"
+        )
+        await reload(config + 'type = "webhok"', "did you mean 'webhook'")
+        await api.post("events", [event("db1", "down")])
+        await eventually(lambda: received)
 
 
 async def test_alerts_go_on_while_the_store_is_away(tmp_path):
