@@ -6,6 +6,15 @@ from pathlib import Path
 import click
 
 
+class _NoPandas:
+    """Wherever pandas is installed, pyarrow loads it: 30 MiB that a server never uses."""
+
+    @staticmethod
+    def find_spec(name: str, *where: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
 @click.command()
 @click.option("--store", metavar="PATH", help="A folder, or s3://BUCKET/PREFIX. It is made if need be.")
 @click.option(
@@ -35,8 +44,7 @@ def command(config: Path | None, **options: str | int | None) -> None:
     It embeds an admin node and a broker. KNOCKON_TOKEN, if set, is an administrator's API token.
     SIGHUP reloads the notification settings.
     """
-    # Where pandas is installed, pyarrow would load it: 30 MiB that the server never uses.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _NoPandas)
     from knockon.cli._daemon import settings_from
     from knockon.core.daemon import run_until_signalled
     from knockon.server.run import serve

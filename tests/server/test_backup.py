@@ -23,7 +23,9 @@ async def fill(api):
 
 async def test_a_backup_of_a_running_node_restores_as_the_manual_says(tmp_path):
     manual = (ROOT / "docs" / "server.md").read_text()
-    back_up, restore = re.findall(r"```text\n(.*?)```", manual.partition("## Backup")[2], re.DOTALL)[:2]
+    back_up, restore = [
+        each for each in re.findall(r"```text\n(.*?)```", manual, re.DOTALL) if "state.tar.gz" in each
+    ]
 
     async def shell(script, folder, **variables):
         env = os.environ | variables

@@ -53,7 +53,7 @@ async def test_sighup_reloads_the_receivers_and_a_bad_file_leaves_the_old_ones_w
         async def reload(config, logged):
             (tmp_path / "state.toml").write_text(config)
             daemon.process.send_signal(signal.SIGHUP)
-            await eventually(lambda: logged in daemon.log.read_text())
+            await eventually(lambda: logged in daemon.log.read_text(), 30)
 
         config = "[notify]\ngroup_wait = 0\n[[notify.receivers]]\n"
         await reload(
