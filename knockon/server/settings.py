@@ -45,7 +45,7 @@ class MiningSettings(Settings, frozen=True, kw_only=True):
     every: Duration = Duration(6 * 3600)  # 0 mines only on request
     history: Duration = Duration(28 * 86400)
     window: Duration = Duration(600)
-    by: By = "host-event"
+    by: By = "all"
     put_to_work: bool = True
     topology: Path | None = None
     cluster: str | None = None

@@ -51,7 +51,9 @@ async def test_a_state_of_version_1_opens_whole(tmp_path, state, monkeypatch, mo
         await api.wait_for_items("incidents", len(old["incidents"]))
         for path in old.keys() - {"deliveries", "hosts"}:
             new = await api.items(path)
-            assert holds(new, old[path]), (path, new, old[path])
+            assert len(new) == len(old[path]), path
+            for was in old[path]:
+                assert any(holds(each, was) for each in new), (was, new)
         assert (await api.get(f"jobs/{old['jobs'][0]['id']}/result"))["rules"]
         stored = await api.wait_for_items("events", 6)
         assert sorted(each["host"] for each in stored) == sorted(each["name"] for each in old["hosts"])

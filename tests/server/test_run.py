@@ -70,7 +70,7 @@ async def test_alerts_go_on_while_the_store_is_away(tmp_path):
         await api.post("events", [event("db1", "first")])
         await api.wait_for_items("events")
         (tmp_path / "store").rename(tmp_path / "away")
-        await api.post("events", [event("db1", "second")])
+        await api.post("events", [event("mail1", "second")])
         await api.wait_for_items("incidents", 2)
         await api.wait_until("/healthz", lambda health: health["status"] == "degraded")
         assert "store" in (await api.get("overview"))["problems"][0]
@@ -87,8 +87,10 @@ async def test_a_full_disk_refuses_changes_and_stops_no_alert(tmp_path):
         big = {"attributes": [f"attribute_{number}" for number in range(1000)]}
         await api.refused(503, "POST", "requests", big)
         assert await api.items("requests") == []
-        await api.post("events", [event(f"db{number}", "down") for number in range(500)])
-        await api.wait_until("incidents", lambda page: page["total"] == 500)
+        await api.post("events", [event("db1", f"down{number}") for number in range(500)])
+        await api.wait_until(
+            "incidents", lambda page: sum(each["event_count"] for each in page["items"]) == 500
+        )
         await api.node.state.transact(leave_room, 10**6)
         await api.post("requests", big)
 
