@@ -59,6 +59,7 @@ class Message(Struct, frozen=True):
     notice: Notice
     worse: bool = False  # its severity has risen since the last step
     new_suspect: bool = False
+    opened_for: str | None = None  # the incident that its thread began with, if that is another
     recipients: tuple[str, ...] = ()  # if only these have yet to get it
 
     @property

@@ -108,8 +108,8 @@ class Notifier:
         """
         self._provisional.update(provisional)
         changed: dict[str, _Tracked] = {}
-        for alert in sorted(alerts, key=lambda alert: alert.kind == "warning"):  # Their incidents come first.
-            changed.update(self._track(alert))
+        for alert in sorted(alerts, key=_names_an_incident):  # That incident comes first.
+            changed.update(self._track(alert, now))
         self._stale.update(changed)
         dispatcher, routed = self._dispatcher(now), False
         for alert_id, tracked in changed.items():
@@ -161,7 +161,7 @@ class Notifier:
         for sender in senders:
             if queued := sender.threads.queued:
                 sender.note_queued(len(queued))
-            sender.threads.changed, sender.threads.queued = {}, []
+            sender.threads.changed, sender.threads.queued, sender.threads.moved = {}, [], []
 
     def open_alerts(self) -> list[Alert]:
         return [tracked.alert for tracked in self._tracked.values()]
@@ -216,7 +216,7 @@ class Notifier:
     def _find_alert(self, alert_id: str) -> Alert | None:
         return self._tracked[alert_id].alert if alert_id in self._tracked else None
 
-    def _track(self, alert: Alert) -> dict[str, _Tracked]:
+    def _track(self, alert: Alert, now: float) -> dict[str, _Tracked]:
         """Note the alert, and return it with the incident that it changes, if any."""
         tracked = self._tracked.setdefault(alert.id, _Tracked(alert))
         tracked.alert = alert
@@ -229,6 +229,9 @@ class Notifier:
         elif isinstance(alert, Incident) and (survivor := self._tracked.get(alert.merged_into or "")):
             survivor.warnings |= tracked.warnings
             changed[survivor.alert.id] = survivor
+            for threads in (sender.threads for sender in self._senders.values()):
+                if isinstance(survivor.alert, Incident) and not threads.receiver.keeps_threads_apart:
+                    threads.carry_over(alert.id, survivor.alert, now)
         return changed
 
     def _dispatcher(self, now: float) -> Dispatcher:
@@ -292,6 +295,10 @@ class Notifier:
             sender.threads.forget(now - KEEP_THREADS_S)
         with suppress(DatabaseError):  # `save` reports a full disk.
             self.silencer.trim(now)
+
+
+def _names_an_incident(alert: Alert) -> bool:
+    return isinstance(alert, Prediction) or (isinstance(alert, Incident) and alert.merged_into is not None)
 
 
 def _standing(alert: Alert) -> tuple[object, ...]:

@@ -48,7 +48,8 @@ _NEXT_MESSAGE = (
 _UPDATE_MESSAGE = MESSAGES.update().where(_message.id == bindparam("message"))
 _UPDATE_RECEIVER = RECEIVERS.update().where(RECEIVERS.c.name == bindparam("receiver"))
 _UPDATE_THREAD = THREADS.update().where(
-    _thread.receiver == bindparam("name"), _thread.alert == bindparam("thread")
+    _thread.receiver == bindparam("name"),
+    _thread.alert == select(_message.alert).where(_message.id == bindparam("message")).scalar_subquery(),
 )
 
 
@@ -150,6 +151,9 @@ class Outbox:
             self._db.upsert(THREADS, changed)
             if queued:
                 self._db.execute(self._queue, queued)
+            for threads in all_threads:
+                for old, new in threads.moved:
+                    self._move(threads.receiver.name, old, new)
 
     def handles(self, receiver: str) -> dict[str, str]:
         """What the receiver gave back for each thread that is open, by alert."""
@@ -179,7 +183,7 @@ class Outbox:
                 self._db.execute(self._queue, _message_row(receiver.name, message))
             self._db.execute(_UPDATE_MESSAGE, values | outcome)
             if attempt.handle is not None and not message.recipients:
-                thread = {"name": receiver.name, "thread": message.notice.id, "handle": attempt.handle}
+                thread = {"name": receiver.name, "message": message.id, "handle": attempt.handle}
                 self._db.execute(_UPDATE_THREAD, thread)
             if attempt.rest:
                 later = {"next_try": attempt.next_try, "attempts": attempt.number, "error": attempt.error}
@@ -218,6 +222,13 @@ class Outbox:
             if silence_ids:
                 gone = SILENCES.delete().where(SILENCES.c.id == bindparam("silence"))
                 self._db.execute(gone, [{"silence": each} for each in silence_ids])
+
+    def _move(self, receiver: str, old: str, new: str) -> None:
+        """Give a thread's handle and waiting messages to another alert."""
+        handle = self._db.execute(select(_thread.handle).filter_by(receiver=receiver, alert=old)).scalar()
+        self._db.execute(THREADS.update().filter_by(receiver=receiver, alert=new).values(handle=handle))
+        waiting = MESSAGES.update().filter_by(receiver=receiver, alert=old, finished=None)
+        self._db.execute(waiting.values(alert=new))
 
 
 def _of(receiver: str | None, alert: str | None) -> list[ColumnElement[bool]]:

@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from knockon.core.alerts import stable_id
+from knockon.core.alerts import Incident, stable_id
 from knockon.core.events import SEVERITIES, Severity
 from knockon.notify.dispatch import Mode, Share
 from knockon.notify.notices import Message, Notice, Step
@@ -37,6 +37,7 @@ class Thread(Struct):
     told: Notice | None = None
     told_at: float | None = None
     steps: int = 0
+    opened_for: str | None = None  # the incident that it began with, if that has merged into this one
     started: float | None = None
     paged_at: float | None = None  # when it was first told as critical
     repeated_at: float | None = None
@@ -64,7 +65,7 @@ class Thread(Struct):
 
 
 class Threads:
-    """A receiver's threads. `changed` and `queued` gather what the outbox has yet to store."""
+    """A receiver's threads. `changed`, `queued` and `moved` gather what the outbox has yet to store."""
 
     def __init__(
         self,
@@ -78,6 +79,7 @@ class Threads:
         self.open = {thread.notice.id: thread for thread in open_threads}
         self.changed: dict[str, Thread] = {}
         self.queued: list[Message] = []
+        self.moved: list[tuple[str, str]] = []  # from one incident's id to another's
         self._closed = closed  # by alert: when, and how often it had been reopened
         self._starts: dict[str, deque[float]] = defaultdict(deque)  # of recent threads, by lane
         for lane, time in starts:
@@ -104,6 +106,16 @@ class Threads:
         self._take(thread, _honouring_acknowledgement(thread, notice), share.wait_s, now)
         if thread != before:
             self._keep(thread)
+
+    def carry_over(self, merged_id: str, survivor: Incident, now: float) -> None:
+        """Go on with a merged incident's thread as the survivor's, if that has none: one page is enough."""
+        old, other = self.open.get(merged_id), self.open.get(survivor.id)
+        has_thread = other and (other.told or other.folded_into)
+        if old and old.told and not has_thread and survivor.reopened >= self._first_unresolved(survivor.id):
+            notice = replace(old.notice, id=survivor.id, reopened=survivor.reopened)
+            self._keep(replace(old, notice=notice, opened_for=old.opened_for or merged_id, started=None))
+            self._keep(replace(old, closed=now))
+            self.moved.append((merged_id, survivor.id))
 
     def close_all_but(self, open_ids: Iterable[str], now: float) -> None:
         for alert_id in self.open.keys() - set(open_ids):
@@ -261,9 +273,8 @@ class Threads:
         thread.told, thread.told_at = replace(notice, lines=[], details={}), now
         thread.steps += 1
         message_id = f"msg_{stable_id(self.receiver.name, notice.id, thread.steps, notice.reopened)}"
-        self.queued.append(
-            Message(message_id, step, now, notice, _is_worse(notice, told), notice.suspect != told.suspect)
-        )
+        worse, new_suspect = _is_worse(notice, told), notice.suspect != told.suspect
+        self.queued.append(Message(message_id, step, now, notice, worse, new_suspect, thread.opened_for))
 
 
 def _honouring_acknowledgement(thread: Thread, notice: Notice) -> Notice:

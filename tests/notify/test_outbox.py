@@ -5,14 +5,16 @@ import time
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from knockon.core.errors import InputError
 from knockon.database import DatabaseError, open_sqlite
 from knockon.database.lease import Lease
 from knockon.notify import OUTBOX_SCHEMA
+from knockon.notify.receivers import Slack
 from tests.daemons import eventually
-from tests.notify.desk import Desk, incident, resolved
-from tests.notify.servers import drained, running
+from tests.notify.desk import Desk, event, grown, incident, resolved
+from tests.notify.servers import SLACK_TOKEN, drained, running
 from tests.postgres import shared_postgres
 from tests.support import ROOT
 
@@ -43,6 +45,30 @@ async def test_threads_silences_and_waiting_messages_outlast_a_restart(database,
     desk.notifier.silencer.end(silence.id, now)
     desk.notifier.silencer.trim(now + 91 * 86400)
     assert (desk.restart().told(), desk.notifier.silencer.all()) == ([], [])
+
+
+@pytest.mark.parametrize("delivered_first", [True, False])
+async def test_a_team_that_was_paged_is_not_paged_again_by_a_merge(
+    database, services, monkeypatch, delivered_first
+):
+    monkeypatch.setattr(Slack, "spacing_s", 0)
+    ours, theirs = incident(event("a x", team="pay")), incident(event("b y", team="db"))
+    whole = replace(theirs, events=theirs.events + ours.events)
+    receivers = (
+        services.receiver("slack", "slack_api", token=SLACK_TOKEN, channel="#pay"),
+        services.receiver("pagerduty"),
+    )
+    routes = [{"receivers": ["slack_api", "pagerduty"], "matchers": ["team=pay"]}]
+    async with running(database, *receivers, routes=routes) as notifier:
+        notifier.submit([ours, theirs], time.time())
+        await drained(notifier, 2 * delivered_first)
+        notifier.submit([resolved(ours, merged_into=theirs.id), whole], time.time())
+        notifier.submit([resolved(whole)], time.time())
+        await drained(notifier, 6)
+    pages = [(body["event_action"], body["dedup_key"]) for body in services.accepted if "dedup_key" in body]
+    assert pages == [(action, f"knockon-{ours.id}") for action in ("trigger", "trigger", "resolve")]
+    first, *replies = [body.get("thread_ts") for body in services.accepted if "blocks" in body]
+    assert first is None and len(replies) == 2 and replies[0] == replies[1] is not None
 
 
 async def test_a_server_that_is_replaced_while_it_connects_sends_nothing(services, monkeypatch):
@@ -89,6 +115,27 @@ async def test_a_stored_outbox_opens_whole(tmp_path, services, version):
     assert [(body["event_action"], body["dedup_key"]) for body in services.accepted] == [
         (action, f"knockon-{incident('a x').id}") for action in ("trigger", "resolve")
     ]
+
+
+async def test_what_version_1_had_sent_summarised_or_silenced_goes_on_as_it_would_have(tmp_path, services):
+    """The file is from second 40. At 0 came `sent` and `folded`, and at 35 `over`, which then resolved."""
+    sent, folded, mild = incident("a x"), incident("b y"), incident("c z", severity="warning")
+    shutil.copy(ROOT / "tests/formats/outbox-v1/busy.db", tmp_path / "outbox.db")
+    am = {"type": "alertmanager", "name": "am", "url": f"{services.url}/heartbeat/", "rate_cap": 1}
+    desk = Desk(am, database=open_sqlite(tmp_path / "outbox.db", OUTBOX_SCHEMA), now=40)
+    desk.at(40, sent, folded, mild).at(700, grown(mild, "c w", "critical")).at(
+        800, resolved(sent), resolved(folded)
+    )
+    assert desk.until(810).told()[2:] == [
+        (70, "[Updated] a x"),  # It now has a part for each team.
+        (730, "[Critical] c z, affecting c"),
+        (800, "[Resolved] a x"),
+        (800, "[Resolved] b y"),
+    ]
+    async with running(desk.database, am) as notifier:
+        await drained(notifier, 6)
+    ends = [alert for body in services.accepted for alert in body if alert["labels"]["knockon_id"] == sent.id]
+    assert {alert["labels"]["instance"] for alert in ends} == {"as-sent"}
 
 
 def test_an_upgraded_outbox_has_the_columns_and_indexes_of_a_new_one_and_a_newer_one_is_refused(tmp_path):

@@ -64,6 +64,7 @@ async def open_channel(require_active: Callable[[], None]) -> AsyncIterator[Chan
 class Receiver(Settings, frozen=True, kw_only=True, tag_field="type", tag=str.lower):
     default_alerts: ClassVar[tuple[AlertKind, ...]] = ("incident", "absence")
     takes_alerts: ClassVar[bool] = True
+    keeps_threads_apart: ClassVar[bool] = False  # a program follows each incident by its id, even in a merge
     takes_repeats: ClassVar[bool] = True
     for_people: ClassVar[bool] = False  # who get a warning as a line in its incident's thread
     pages_until_resolved: ClassVar[bool] = False

@@ -34,7 +34,7 @@ class PagerDuty(HttpReceiver, frozen=True, kw_only=True):
 
     async def send(self, channel: Channel, message: Message, handle: str | None) -> str:
         notice = message.notice
-        old_key = key = handle or f"knockon-{notice.id}"
+        old_key = key = handle or f"knockon-{message.opened_for or notice.id}"
         if action := _ACTIONS.get(message.step):
             await self._send(channel, {"event_action": action, "dedup_key": key})
             return key

@@ -21,6 +21,7 @@ _LEAST_KEY_BYTES = 24
 
 class Webhook(HttpReceiver, frozen=True, kw_only=True):
     default_alerts: ClassVar[tuple[AlertKind, ...]] = ("incident", "absence", "warning")
+    keeps_threads_apart: ClassVar[bool] = True
     retries_any_status: ClassVar[bool] = True
 
     secret: str
