@@ -85,20 +85,19 @@ class Uploader:
         self._complete_as_of = started
 
     def _append(self, store: Store, kind: Kind, entries: list[Entry]) -> None:
-        run = entries[0].run
-        # A commit that seemed to fail, or was cut short by a crash, may have landed: only the store knows.
-        committed = store.committed(kind, run) or 0
-        rows = [row for entry in entries if entry.position > committed for row in entry.rows()]
-        transaction = (run, entries[-1].position)
-        self._journal.journal.require_active()  # A server that has taken over uploads these too.
-        if kind == "events":
-            store.append_events(rows, site=self._settings.name, transaction=transaction)
-        elif kind == "samples":
-            store.append_samples(rows, site=self._settings.name, transaction=transaction)
-        else:
-            store.append_heartbeats(
-                list(map(_held_counts, rows)), site=self._settings.name, transaction=transaction
-            )
+        run, last, site = entries[0].run, entries[-1].position, self._settings.name
+        # A commit that seemed to fail, or that another server made, may have landed: only the store knows.
+        while (committed := store.committed(kind, run) or 0) < last:
+            rows = [row for entry in entries if entry.position > committed for row in entry.rows()]
+            self._journal.journal.require_active()
+            if kind == "events":
+                landed = store.append_events(rows, site, (run, last, committed))
+            elif kind == "samples":
+                landed = store.append_samples(rows, site, (run, last, committed))
+            else:
+                landed = store.append_heartbeats(list(map(_held_counts, rows)), site, (run, last, committed))
+            if landed:
+                return
 
 
 def _held_counts(status: HostStatus) -> FilterReport:

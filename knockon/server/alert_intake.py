@@ -3,16 +3,17 @@
 import asyncio
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
 
 from knockon.aggregator.node import AdminNode
-from knockon.core.alerts import Alert, Incident
+from knockon.core.alerts import Incident
 from knockon.core.daemon import Trouble, in_background, race
 from knockon.core.errors import KnockonError
 from knockon.core.settings import read_secret
 from knockon.core.wire import Decoder, encode
+from knockon.scoring import LiveScorer
 from knockon.server.access import Projects, Quota
 from knockon.sources.prometheus.active import ActiveAlerts
 from knockon.sources.prometheus.alertmanager import PostedAlert
@@ -35,13 +36,15 @@ class AlertIntake:
     """The firing alerts are saved as a log of changes, in one transaction with their events."""
 
     def __init__(
-        self, settings: PrometheusSettings, admin: AdminNode, projects: Projects, open_alerts: Iterable[Alert]
+        self, settings: PrometheusSettings, admin: AdminNode, projects: Projects, scorer: LiveScorer
     ) -> None:
-        self.settings, self._admin = settings, admin
+        self.settings, self._admin, self._scorer = settings, admin, scorer
         quota = Quota[TrackedAlert](
             MAX_FIRING, projects, lambda alert: (alert.event.host if alert.event else "",)
         )
-        events = (event for alert in open_alerts if isinstance(alert, Incident) for event in alert.events)
+        events = (
+            event for alert in scorer.open_alerts() if isinstance(alert, Incident) for event in alert.events
+        )
         unlabelled = (event for event in events if event.lasting and event.end is None and not event.labels)
         self.alerts = FiringAlerts(settings, quota.admits, unlabelled)
         self._prometheus = _PrometheusWatch(settings.url, settings) if settings.url else None
@@ -64,10 +67,14 @@ class AlertIntake:
             len(self.alerts.unsaved.events) > MAX_FIRING
         ):  # The journal is failing: take no more until it works.
             await self._save()
-        events_before, self.alerts.resends = len(self.alerts.unsaved.events), 0
-        refusals = self.alerts.take(alerts, time.time())
-        new = len(self.alerts.unsaved.events) - events_before
-        self._admin.count_alerts(self.alerts.resends, len(refusals))
+        new, resent, refusals = self.alerts.take(alerts, time.time())
+        self._admin.count_alerts(len(resent), len(refusals))
+        if (
+            dismissed := self._scorer.backlog.dismissed
+        ):  # resolved by hand; a resend shows that it still fires
+            self.alerts.unsaved.events += (
+                each.event for each in resent if each.event and each.event.key in dismissed
+            )
         await self._save()
         if refusals:
             self._refusal.report(error := refusals[0])
@@ -85,7 +92,7 @@ class AlertIntake:
 
     async def _save(self) -> None:
         async with self._saving:
-            if not self.alerts.unsaved.alerts:
+            if not (self.alerts.unsaved.alerts or self.alerts.unsaved.events):
                 return
             if self._prometheus:
                 starts = [event.time for event in self.alerts.unsaved.events if event.end is None]

@@ -77,7 +77,7 @@ class Node:
         self.requests = Requests(state, projects, changes, time.time())
         self.recalls = Recalls(state, self.fleet, changes)
         self.series = SeriesWatch(settings.prometheus, projects, saved.firing)
-        self.intake = AlertIntake(settings.prometheus, admin, projects, self.scorer.open_alerts())
+        self.intake = AlertIntake(settings.prometheus, admin, projects, self.scorer)
         self.jobs = Jobs(state, settings, self.recalls, changes)
         self.pipeline = Pipeline(
             saved,

@@ -38,7 +38,7 @@ async def test_bad_messages_are_counted_and_hold_up_nothing(tmp_path):
         for payload in (b"", b"\xc1junk"):
             await client.publish(wire.UP + "db1", payload)
         assert await deliver(client, batch(1, "fine")) == wire.Ack(1)
-        assert site.metric("refused_total") == {"malformed": 2, "oversized": 0, "overloaded": 0}
+        assert site.metric("refused_total") == {"malformed": 2, "oversized": 0, "overloaded": 0, "alert": 0}
 
 
 async def test_the_embedded_broker_hangs_up_on_a_huge_packet_or_on_nonsense(tmp_path):

@@ -3,70 +3,15 @@ import re
 import struct
 import time
 
-import pyarrow as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from knockon.core.errors import InputError
-from knockon.sources.prometheus.remote_write import read_series
 from knockon.sources.shapes import iter_events
 from knockon.store import Store
 from tests.server.support import linear_model, serving
+from tests.sources.prometheus.support import snappy, written
 
 STALE = struct.unpack("<d", struct.pack("<Q", 0x7FF0000000000002))[0]
 HIGH_LOAD = {"thresholds": [{"attribute": "node_load1", "above": 4, "severity": "critical"}]}
-
-
-def varint(number):
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
-
-
-def nested(number, content):
-    return varint(number << 3 | 2) + varint(len(content)) + content
-
-
-def time_series(labels, points):
-    fields = [nested(1, nested(1, name.encode()) + nested(2, text.encode())) for name, text in labels.items()]
-    fields += [nested(2, b"\x09" + struct.pack("<d", value) + b"\x10" + varint(ms)) for ms, value in points]
-    return nested(1, b"".join(fields))
-
-
-def snappy(content):
-    return pa.compress(content, "snappy", asbytes=True)
-
-
-def written(metric, *values, at=None, instance="db1:9100", **labels):
-    start = round((at or time.time()) * 1000)
-    labels = {"__name__": metric, "instance": instance, "job": "node", **labels}
-    return time_series(labels, [(start + index, value) for index, value in enumerate(values)])
-
-
-LABELS = st.dictionaries(st.text(max_size=5), st.text(max_size=200), max_size=3)
-POINTS = st.lists(st.tuples(st.integers(0, 2**53), st.floats(allow_nan=False)), max_size=3)
-
-
-@given(st.lists(st.tuples(LABELS, POINTS), max_size=3))
-def test_what_is_written_is_read(all_series):
-    named = [(labels | {"__name__": "up"}, points) for labels, points in all_series]
-    body = snappy(b"".join(time_series(*each) for each in named) + nested(3, b"metadata"))
-    expected = [(labels, [(ms / 1000, value) for ms, value in points]) for labels, points in named]
-    assert read_series(body, lambda name: True) == expected
-    assert read_series(body, lambda name: name != "up") == []
-
-
-@settings(max_examples=600)
-@given(st.integers(0, 90), st.integers(0, 4), st.binary(max_size=12), st.booleans())
-def test_a_damaged_request_is_read_or_refused_and_never_crashes(place, cut, noise, compressed_first):
-    whole = written("up", 1.0, 2.0, at=1e9)
-    whole = snappy(whole) if compressed_first else whole
-    damaged = whole[:place] + noise + whole[place + cut :]
-    try:
-        read = read_series(damaged if compressed_first else snappy(damaged), lambda name: True)
-    except InputError as error:
-        assert "not a remote write" in str(error)
-    else:
-        assert all("__name__" in each.labels for each in read)
 
 
 async def test_only_series_that_a_request_or_a_model_names_are_kept(tmp_path):

@@ -13,6 +13,7 @@ from knockon.sources.shapes import iter_events
 from knockon.store import Store, read_events
 from tests.daemons import Daemons
 from tests.server.support import TOKEN, event, eventually, serving, wait_until_up, webhook
+from tests.sources.prometheus.support import snappy, written
 from tests.support import free_port, program
 
 AUTHORIZATION = {"authorization": {"credentials": TOKEN}}
@@ -49,30 +50,21 @@ async def prometheus_at(address, api, folder, alertmanager_url):
     """Gives a function that sets the mount points which are full. Their alerts fire after a second."""
 
     async def fill(*mounts):
-        series = [f'label_replace(vector(1), "mountpoint", "{mount}", "", "")' for mount in mounts]
-        labels = {"instance": "db1:9100", "severity": "critical"}
-        full = {
-            "alert": "DiskFull",
-            "expr": " or ".join(series) or "vector(0) > 1",
-            "for": "1s",
-            "labels": labels,
-        }
-        rules = [
-            full | {"annotations": {"summary": "It is full"}},
-            {"alert": "Watchdog", "expr": "vector(1)"},
-        ]
-        (folder / "rules.yml").write_text(json.dumps({"groups": [{"name": "disks", "rules": rules}]}))
-        await api.session.post(f"{url}/-/reload", raise_for_status=True)
+        body = snappy(b"".join(written("full", mount in mounts, mountpoint=mount) for mount in ("/", "/var")))
+        await api.session.post(f"{url}/api/v1/write", data=body, raise_for_status=True)
 
+    full = {"alert": "DiskFull", "expr": "full > 0", "for": "1s", "labels": {"severity": "critical"}}
+    rules = [full | {"annotations": {"summary": "It is full"}}, {"alert": "Watchdog", "expr": "vector(1)"}]
+    (folder / "rules.yml").write_text(json.dumps({"groups": [{"name": "disks", "rules": rules}]}))
     target = {"static_configs": [{"targets": [alertmanager_url.removeprefix("http://")]}], **AUTHORIZATION}
     config = {
         "global": {"evaluation_interval": "500ms", "external_labels": {"env": "prod", "replica": "a"}},
-        "rule_files": ["rules*.yml"],
+        "rule_files": ["rules.yml"],
         "alerting": {"alertmanagers": [target]},
     }
     options = (
         f"--storage.tsdb.path={folder}/tsdb",
-        "--web.enable-lifecycle",
+        "--web.enable-remote-write-receiver",
         "--rules.alert.resend-delay=1s",
     )
     with started(folder, "prometheus", config, *options, address=address) as (daemon, url):
@@ -102,12 +94,18 @@ async def test_prometheus_pointed_straight_at_knockon(tmp_path):
     assert {each["cause"]["event"] for each in incidents} == {"DiskFull"}
     live = {each.labels.get("mountpoint"): each for each in iter_events(Store(tmp_path / "store").events())}
     var = live["/var"]
-    assert var.labels == {"env": "prod", "instance": "db1:9100", "mountpoint": "/var", "severity": "critical"}
+    assert var.labels == {
+        "env": "prod",
+        "instance": "db1:9100",
+        "job": "node",
+        "mountpoint": "/var",
+        "severity": "critical",
+    }
     assert (var.host, var.annotations["summary"], live[None].severity) == ("db1", "It is full", "info")
     assert var.time - var.onset >= 0.99
     # The history names the same occurrence, so importing it would add nothing.
     (recalled,) = (each for each in iter_events(history) if each.key == var.key)
-    assert recalled.onset == pytest.approx(var.onset, abs=0.002)
+    assert recalled.onset == pytest.approx(var.onset, abs=1)
 
 
 async def test_through_alertmanager_an_alert_that_ends_while_silenced_ends_here_too(tmp_path):

@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from hashlib import blake2b
 from itertools import chain
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -70,6 +70,12 @@ class Unsaved(Struct):
     alerts: dict[bytes, TrackedAlert] = {}
 
 
+class Taken(NamedTuple):
+    events: int  # new starts and ends
+    resent: list[TrackedAlert]  # those that were firing already
+    refusals: list[KnockonError]
+
+
 class FiringAlerts:
     """`has_room` says whether one more alert may join those that fire.
 
@@ -88,7 +94,7 @@ class FiringAlerts:
         self._ended: OrderedDict[bytes, TrackedAlert] = OrderedDict()
         self._next_due = math.inf
         self.unsaved = Unsaved()
-        self.resends = 0
+        self._resent: list[TrackedAlert] = []
 
     def __len__(self) -> int:
         return len(self._firing) + len(self._ended)
@@ -115,16 +121,17 @@ class FiringAlerts:
                 replica.expires = max(replica.expires, _expiry_after_restart(replica, now))
         self._next_due = now
 
-    def take(self, alerts: Iterable[PostedAlert], now: float) -> list[KnockonError]:
-        """Take every alert that can be taken, and give the reasons for refusing the others."""
+    def take(self, alerts: Iterable[PostedAlert], now: float) -> Taken:
+        """Take every alert that can be taken."""
         refusals: list[KnockonError] = []
+        self._resent, events_before = [], len(self.unsaved.events)
         for posted in alerts:
             try:
                 if posted.labels.get(ORIGIN_LABEL) != ORIGIN:  # knockon's own, back from Alertmanager
                     self._take(posted, now)
             except (InputError, TooMany) as error:
                 refusals.append(error)
-        return refusals
+        return Taken(len(self.unsaved.events) - events_before, self._resent, refusals)
 
     def expire(self, now: float) -> None:
         """End the alerts that nobody has sent again in time, and announce those that were held."""
@@ -195,8 +202,7 @@ class FiringAlerts:
             return self._resolve(fingerprint, labels, sender, posted, start, end, now)
 
         if (alert := self._firing.get(fingerprint)) and self._renew(alert, sender, start, expiry, end, now):
-            self.resends += 1
-            return None
+            return self._resent.append(alert)
         start = now if start is None else start
         alert = TrackedAlert(fingerprint, None, [Replica(sender, start, expiry, end, end, end - now)], now)
         return self._start(alert, self._event(labels, posted, start), now)
@@ -275,16 +281,14 @@ class FiringAlerts:
                 or end < replica.started
                 or (end <= alert.last_end and start != replica.started)
             ):
-                self.resends += 1  # of an earlier occurrence's end
-            elif others := [each for each in alert.replicas if each is not replica and each.expires > now]:
+                return  # It is about an earlier occurrence.
+            if others := [each for each in alert.replicas if each is not replica and each.expires > now]:
                 alert.replicas = others
                 self._next_due = min(self._next_due, *(each.expires for each in others))
                 self._changed(alert)
             else:
                 self._end(alert, end, expired=False)
-        elif (before := self._ended.get(fingerprint)) and _is_same_occurrence(before, start, end):
-            self.resends += 1
-        else:
+        elif not ((before := self._ended.get(fingerprint)) and _is_same_occurrence(before, start, end)):
             event = self._event(labels, posted, end if start is None else start)
             self._end(TrackedAlert(fingerprint, self._as_before_labels(event) or event, [], now), end, False)
 

@@ -84,7 +84,12 @@ def read_alerts(url: str, options: ReadOptions) -> pa.Table:
     def events() -> Iterator[Event]:
         for pairs, its_runs in runs.items():
             labels = dict(pairs)
-            interval, alert = intervals_ms[labels.get("alertname", "")], settings.event_of(labels, 0)
+            interval = intervals_ms[labels.get("alertname", "")]
+            alert = (
+                settings.event_of(labels, 0, options.severity)
+                if options.severity_map
+                else settings.event_of(labels, 0)
+            )
             for first, last, onset in _joined(its_runs, interval):
                 if first < stop_ms and (since is None or first / 1000 >= since):
                     end = None if last + 1.5 * interval > stop_ms else (last + interval) / 1000

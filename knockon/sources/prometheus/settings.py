@@ -15,6 +15,12 @@ from knockon.core.times import Duration
 NAME_LABEL = "__name__"
 
 
+def _severity(word: str) -> Severity:
+    """Teams number their severities in either direction, so no number reads as `info`, which never pages."""
+    severity = severity_of(word)
+    return "warning" if severity == "info" and word.isdigit() else severity
+
+
 class PrometheusSettings(Settings, frozen=True, kw_only=True):
     url: str | None = None
     token_file: Path | None = None
@@ -51,13 +57,14 @@ class PrometheusSettings(Settings, frozen=True, kw_only=True):
         name = labels.get(self.event_label, "").strip() or labels.get("alertname", "").strip() or "alert"
         return name[:MAX_NAME_LENGTH]
 
-    def event_of(self, labels: Labels, time: float, read: Callable[[str], Severity] = severity_of) -> Event:
+    def event_of(
+        self, labels: Labels, time: float, read_severity: Callable[[str], Severity] = _severity
+    ) -> Event:
         """The start of the alert that has these labels, as `identity_of` gives them."""
         name, alertname = self.name_of(labels), labels.get("alertname")
-        word = labels.get(self.severity_label, "")
-        severity = "info" if alertname in self.always_firing else read(word)
-        if severity == "info" and word.isdigit() and alertname not in self.always_firing:
-            severity = "warning"  # Teams number their severities in either direction, and `info` never pages.
+        severity = (
+            "info" if alertname in self.always_firing else read_severity(labels.get(self.severity_label, ""))
+        )
         others = dict(labels)
         if name == alertname:
             del others["alertname"]

@@ -1,8 +1,12 @@
 import json
+import struct
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
+
+import pyarrow as pa
 
 
 @contextmanager
@@ -31,3 +35,27 @@ def answering(answers):
             yield f"http://127.0.0.1:{server.server_port}", headers
         finally:
             server.shutdown()
+
+
+def varint(number):
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint(number >> 7)
+
+
+def nested(number, content):
+    return varint(number << 3 | 2) + varint(len(content)) + content
+
+
+def time_series(labels, points):
+    fields = [nested(1, nested(1, name.encode()) + nested(2, text.encode())) for name, text in labels.items()]
+    fields += [nested(2, b"\x09" + struct.pack("<d", value) + b"\x10" + varint(ms)) for ms, value in points]
+    return nested(1, b"".join(fields))
+
+
+def snappy(content):
+    return pa.compress(content, "snappy", asbytes=True)
+
+
+def written(metric, *values, at=None, instance="db1:9100", **labels):
+    start = round((at or time.time()) * 1000)
+    labels = {"__name__": metric, "instance": instance, "job": "node", **labels}
+    return time_series(labels, [(start + index, value) for index, value in enumerate(values)])

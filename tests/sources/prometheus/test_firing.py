@@ -63,7 +63,7 @@ class Timeline:
 
     def _take(self, now, alert):
         self.alerts.expire(now)
-        refusals = self.alerts.take([alert], now)
+        refusals = self.alerts.take([alert], now).refusals
         self.save()
         return [str(each) for each in refusals]
 

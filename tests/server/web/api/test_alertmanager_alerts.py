@@ -126,3 +126,13 @@ async def test_a_prometheus_that_hangs_is_a_problem_but_holds_up_no_page(tmp_pat
             await api.wait_for_items("incidents")
             assert "lack their onsets" in api.node.problems()[0]
             (await eventually(lambda: connections))[0].close()
+
+
+async def test_an_alert_that_is_resent_after_its_incident_was_resolved_by_hand_opens_another(tmp_path):
+    async with serving(tmp_path) as api:
+        await api.post(ALERTS, [alert()])
+        (first,) = await api.wait_for_items("incidents")
+        await api.post(f"incidents/{first['id']}/resolve")
+        await api.post(ALERTS, [alert()])
+        await api.wait_for_items("incidents", 2)
+    assert len(stored(tmp_path)) == 1

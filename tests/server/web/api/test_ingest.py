@@ -61,3 +61,27 @@ async def test_a_project_sends_only_for_its_own_hosts(tmp_path):
         await sender.refused(403, "POST", "events", [event("web1", "slow"), event("db1", "slow")])
         await sender.post("events", [event("web2", "slow")])
         assert [each["host"] for each in await api.wait_for_items("events")] == ["web2"]
+
+
+async def test_an_event_keeps_its_onset_labels_and_annotations_and_may_leave_its_host_to_its_labels(tmp_path):
+    labels = {"pod": "cart-1", "severity": "High", "note": "<b>'ü'</b>"}
+    sent = {"time": 1000, "event": "Slow", "onset": 700, "annotations": {"summary": "It is slow"}}
+    async with serving(tmp_path) as api:
+        twins = [sent | {"labels": labels | {"alertname": "Slow", "env": env}} for env in ("prod", "staging")]
+        assert (await api.post("events", twins))["new"] == 2
+        prod, _ = sorted(
+            await api.wait_for_items("events", 2, since="1970-01-01T00:00:01Z"),
+            key=lambda each: each["labels"]["env"],
+        )
+        assert (prod["host"], prod["severity"], prod["onset"]) == (
+            "cart-1",
+            "critical",
+            "1970-01-01T00:11:40Z",
+        )
+        assert (prod["labels"], prod["annotations"]) == (labels | {"env": "prod"}, sent["annotations"])
+        for bad, cause in (
+            ({"host": "db1", "onset": 1001}, "$[0].onset"),
+            ({"labels": {str(number): "v" for number in range(257)}}, "257 labels"),
+            ({}, "needs a `host`"),
+        ):
+            assert cause in await api.refused(400, "POST", "events", [sent | bad])
