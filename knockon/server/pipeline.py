@@ -1,8 +1,8 @@
 """The live path: each record goes through the models and the scorer, and each alert to the notifier.
 
-Nothing here waits for the disk on the way to a notification. A checkpoint saves every decision's state
-together with the position in each admin node's journal; after a crash the rest is scored again, and gives
-alerts with the same ids, which the notifier knows.
+A checkpoint saves every decision's state together with the position in each admin node's journal. After a
+crash the rest is scored again, and may group differently. So nobody is told of a new incident until a
+checkpoint holds it, and an incident that has paged keeps its id.
 """
 
 import asyncio
@@ -31,7 +31,8 @@ from knockon.server.state import State, put_record
 CHECKPOINT_EVERY_S = 10
 RECORDS_A_TURN = 500  # so that a backlog leaves the event loop time for everything else
 _LEAST_REST_S, _LONGEST_REST_S = 1, 120  # between checkpoints
-_CHECKPOINT_SHARE = 0.05  # of the time goes to the regular ones
+_LONGEST_REST_BEFORE_A_PAGE_S = 5
+_CHECKPOINT_SHARE = 0.05  # of the time goes to them
 _RECONCILE_WITHIN_S = 60
 _TRIM_EVERY_S = 10
 
@@ -64,6 +65,8 @@ class Pipeline:
         self._fleet, self._notifier, self._admin = fleet, notifier, admin
         self._raised = saved.raised
         self._worth_saving = asyncio.Event()
+        self._unsaved_incidents: list[str] = []  # by id
+        self._page_waits = asyncio.Event()
         self._saving = asyncio.Lock()
         self.safe_positions = self._positions()  # by journal, as of the last checkpoint
         self.samples_scored = 0
@@ -91,18 +94,35 @@ class Pipeline:
             self.publish(self._scorer.score(events, time.time()))
 
     def publish(self, update: Update) -> None:
-        if alerts := update.alerts():
-            self._history.add(alerts)
-            if self._notifier.submit(alerts, time.time()):
-                self._worth_saving.set()
+        """Pass new and changed alerts to the history and the notifier."""
+        if not (alerts := update.alerts()):
+            return
+        self._history.add(alerts)
+        may_page = bool(self._notifier.settings.receivers)
+        if new := [alert.id for alert in update.raised if may_page and alert.kind == "incident"]:
+            self._unsaved_incidents += new
+            self._page_waits.set()
+        if self._notifier.submit(alerts, time.time(), provisional=new) or new:
+            self._worth_saving.set()
 
     async def checkpoint(self) -> None:
+        """Save the state as it is now. Raises KnockonError if it cannot."""
         async with self._saving:
-            positions, raised = self._positions(), list(self._raised)
-            encoded = self._encode()
-            self._notifier.save()
-            await self._history.save()
-            await self._state.transact(put_record, "checkpoint", "latest", encoded)
+            positions, raised, incidents = (
+                self._positions(),
+                list(self._raised),
+                list(self._unsaved_incidents),
+            )
+            self._page_waits.clear()
+            try:
+                encoded = self._encode()
+                self._notifier.save()
+                await self._history.save()
+                await self._state.transact(put_record, "checkpoint", "latest", encoded)
+            except KnockonError:
+                self._let_page(incidents)  # A missed page is worse than one that may be repeated.
+                raise
+            self._let_page(incidents)
             self.safe_positions = positions
             if raised:
                 await self._store(raised)
@@ -119,6 +139,10 @@ class Pipeline:
         self._fleet.hear_data(
             site, {each.host for each in events if not each.expired} | {each.host for each in samples}, now
         )
+
+    def _let_page(self, incidents: list[str]) -> None:
+        del self._unsaved_incidents[: len(incidents)]
+        self._notifier.confirm(incidents, time.time())
 
     def _encode(self) -> bytes:
         checkpoint = Checkpoint(
@@ -158,7 +182,8 @@ class Pipeline:
             except (KnockonError, OSError) as error:
                 self._state_trouble.report(error)
             rest_s = (clock() - started) / _CHECKPOINT_SHARE
-            await asyncio.sleep(min(max(rest_s, _LEAST_REST_S), _LONGEST_REST_S))
+            await asyncio.sleep(rested_s := min(rest_s, _LONGEST_REST_BEFORE_A_PAGE_S))
+            await wait_at_most(min(max(rest_s, _LEAST_REST_S), _LONGEST_REST_S) - rested_s, self._page_waits)
 
     async def _reconcile(self) -> None:
         # Once the journals have been scored again, what the notifier holds open and the scorer does not

@@ -32,14 +32,17 @@ async def test_after_kill_9_nothing_is_lost_or_told_twice_and_sigterm_flushes(tm
         config += "".join(f'{key} = "{value}"\n' for key, value in receiver.items())
         async with serving_apart(tmp_path, config) as (api, daemon):
             await api.post("rules", DB_THEN_WEB)
-            await api.post("events", [event("db1", "io_wait", lasting=True)])
+            await api.post("events", [event("db1", "io_wait", lasting=True, labels={"cluster": "1"})])
             await api.wait_until("receivers", lambda page: page["items"][0]["delivered"] == 2)
-            await api.post("events", [event("mail1", "slow", severity="warning")])
+            await api.post("events", [event("mail1", "slow", severity="warning", labels={"cluster": "2"})])
             daemon.kill()
         async with serving_apart(tmp_path, config) as (api, daemon):
-            await api.post("events", [event("web1", "http_5xx")])
+            await api.post("events", [event("web1", "http_5xx", labels={"cluster": "1"})])
             await api.wait_for_items("warnings", state="resolved")
-            assert [each["hosts"] for each in await api.items("incidents")] == [["db1", "web1"], ["mail1"]]
+            assert sorted(each["hosts"] for each in await api.items("incidents")) == [
+                ["db1", "web1"],
+                ["mail1"],
+            ]
             await api.wait_until("receivers", lambda page: not page["items"][0]["waiting"])
             assert await asyncio.to_thread(daemon.stop) == 0
     told = [(each["type"], each["data"]["id"]) for each in received]
