@@ -109,10 +109,6 @@ class _Candidates:
         ):
             if role not in self._roles and (name := choose(self._named(role))):
                 self._roles[role] = name
-        if "event" not in self._roles and "status" in dict(self._roles).keys() - self._options.columns.keys():
-            status = self._roles.pop("status")  # words such as "down" and "up" are then the kinds
-            if any(plain(status) in tier for tier in EVENT_NAMES["event"]):
-                self._roles["event"] = status
 
     def is_flat(self, name: str, usual: dict[str, str]) -> bool:
         return plain(name) in usual and name in self._flat
@@ -189,7 +185,10 @@ class _Candidates:
         """A column of statuses. Beside an end, a status only says what became of its own row."""
         if "end" in self._roles:
             return None
+        kinds = [name for _, name in self._named("event") if plain(name) not in MESSAGE_NAMES]
         for tier, name in named:
+            if kinds == [name] and "event" not in self._roles:  # words such as "down" are then the kinds
+                continue
             statuses: Counter[RowStatus | None] = Counter()
             for word, count in self._counts(name).items():
                 # As a severity, "normal" is a level and not a recovery.

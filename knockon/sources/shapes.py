@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -71,19 +72,17 @@ def gathered(chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:
 def events_table(events: Iterable[Event]) -> pa.Table:
     """A row for each record, in their order."""
     records = list(events)
-    columns = [
-        to_times([record.time for record in records]),
-        [record.host for record in records],
-        [record.event for record in records],
-        [record.severity for record in records],
-        to_times([record.end for record in records]),
-        to_times([record.onset for record in records]),
-        from_dicts([record.labels for record in records]),
-        from_dicts([record.annotations for record in records]),
-        [record.lasting for record in records],
-        [record.expired for record in records],
-    ]
+    columns = [_column(list(map(attrgetter(field.name), records)), field.type) for field in EVENTS]
     return pa.table(columns, schema=EVENTS)
+
+
+def _column(values: list[Any], kind: pa.DataType) -> pa.Array:
+    if kind == LABELS:
+        return from_dicts(values)
+    # Most events leave most fields at their defaults.
+    if values and (values[0] is None or values[0] is False) and values.count(values[0]) == len(values):
+        return pa.repeat(pa.scalar(values[0], kind), len(values))
+    return to_times(values) if kind == TIME else pa.array(values, kind)
 
 
 def as_events(table: pa.Table) -> pa.Table:
@@ -132,9 +131,12 @@ def _values(column: pa.Array) -> Iterable[Any]:
         return to_dicts(column) if has_labels(column) else repeat({}, len(column))
     if column.null_count == len(column):
         return repeat(None, len(column))
+    if column.type == pa.bool_() and not column.true_count:
+        return repeat(False, len(column))
     if pa.types.is_timestamp(column.type):
         return to_seconds(column)
-    values: list[Any] = column.to_numpy(zero_copy_only=False).tolist()
+    coded = column.dictionary_encode()  # so that rows share their names
+    values: list[Any] = np.array(coded.dictionary.to_pylist(), object)[coded.indices.to_numpy()].tolist()
     return values
 
 

@@ -146,7 +146,7 @@ FROM {records} records GROUP BY time, host, event, records.labels"""
 
 
 def _as_map(json: str) -> str:
-    return f"coalesce(({json})::JSON::MAP(VARCHAR, VARCHAR), MAP {{}})"
+    return f"CASE WHEN {json} IS NULL THEN MAP {{}} ELSE ({json})::JSON::MAP(VARCHAR, VARCHAR) END"
 
 
 def sample_batches(

@@ -295,7 +295,7 @@ def test_two_series_under_one_name_are_not_mixed(file):
 
 @pytest.mark.parametrize("header", ["host,neighbour\n", "Links\nSource Node,Target Node\n", ""])
 def test_a_topology_may_have_a_header(file, header):
-    assert read_topology(file(header + "007,1\n\n1,db\n")) == [("007", "1"), ("1", "db")]
+    assert read_topology(file(header + "007,1\n\n1,db\n")).pairs == [("007", "1"), ("1", "db")]
 
 
 @settings(max_examples=200)

@@ -4,6 +4,7 @@ import mmap
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -17,6 +18,8 @@ Keys = tuple[str, ...]
 
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _LIST = msgspec.json.Decoder(list[Raw])
+_BLOCK_ROWS = 4096
+_ONE_ROW_A_LINE = bytes.maketrans(b"\n\0", b" \n")
 _PAGED = ("alerts", "items", "incidents", "AlarmHistoryItems", "data", "result", "results", "hits")
 _TIMES = [name for names in EVENT_NAMES["time"] for name in names]
 
@@ -70,14 +73,20 @@ def _lines(texts: Iterable[Any], keys: Keys) -> Iterator[bytes]:
     shape: Any = list[Raw]
     for key in reversed(keys):
         shape = msgspec.defstruct("Envelope", [("inner", shape)], rename={"inner": key}, gc=False)
-    decode = msgspec.json.Decoder(shape).decode
+    decode, rows_of = msgspec.json.Decoder(shape).decode, attrgetter(".".join(["inner"] * len(keys)))
+    waiting: list[Any] = []
     for text in texts:
         try:
-            rows = decode(text)
+            waiting += rows_of(decode(text))
         except (ValueError, RecursionError):
-            yield b"?\n"
-            continue
-        for _ in keys:
-            rows = rows.inner
-        for row in rows:
-            yield bytes(row).replace(b"\n", b"") + b"\n"
+            waiting.append(b"?")
+        if len(waiting) >= _BLOCK_ROWS:
+            yield from _blocks(waiting)
+            waiting = []
+    yield from _blocks(waiting)
+
+
+def _blocks(rows: list[Any]) -> Iterator[bytes]:
+    for first in range(0, len(rows), _BLOCK_ROWS):
+        # JSON has no NUL, and has a newline only where a space will do.
+        yield b"\0".join([*rows[first : first + _BLOCK_ROWS], b""]).translate(_ONE_ROW_A_LINE)

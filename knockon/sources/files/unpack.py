@@ -88,11 +88,10 @@ class Unpacked:
             raise InputError(f"{self.name}: it unpacks to over {limit >> 20:,} MiB; unpack it first")
 
     def _copy(self, blocks: Iterable[bytes]) -> None:
-        file, size = tempfile.NamedTemporaryFile(prefix="knockon-", buffering=1 << 20), 0  # noqa: SIM115
+        file, size = tempfile.NamedTemporaryFile(prefix="knockon-"), 0  # noqa: SIM115
         for block in blocks:
-            size += file.file.write(block)
-            if size > MAX_UNPACKED_BYTES:
-                self.check_size(size)
+            size += file.write(block)
+            self.check_size(size)
         file.flush()
         self._kept, self.path, self.is_copy = file, Path(file.name), True
 
