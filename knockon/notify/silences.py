@@ -11,7 +11,7 @@ from msgspec import Struct
 from knockon.core.alerts import Absence, Alert, Incident
 from knockon.core.events import SEVERITIES, Event, Labels, Severity
 from knockon.core.globs import glob_matcher
-from knockon.core.matchers import Matcher, Matchers, labels_of, parse_matchers
+from knockon.core.matchers import Matchers, Operator, labels_of, parse_matchers
 from knockon.core.selectors import Selector
 from knockon.notify.memo import memoize_by_labels
 from knockon.notify.repeats import parse_repeat
@@ -52,17 +52,17 @@ class Silence(Struct, frozen=True, kw_only=True):
         window = next(self.windows(now), None)
         return "expired" if window is None else "active" if window[0] <= now else "pending"
 
-    def as_matchers(self) -> Matchers:
-        """Its conditions for those who know only matchers, such as Alertmanager's clients."""
-        found = list(parse_matchers(self.matchers))
+    def as_matchers(self) -> list[tuple[str, Operator, str]]:
+        """Its conditions as the parts of matchers, to show to those who know nothing else, such as amtool."""
+        found = [(each.name, each.operator, each.value) for each in parse_matchers(self.matchers)]
         for name, globs in (("host", self.hosts), ("alertname", self.events)):
             if globs != ANY:
                 expression = "|".join(map(re.escape, globs)).replace(r"\*", ".*").replace(r"\?", ".")
                 plain = len(globs) == 1 and not {"*", "?"} & set(globs[0])
-                found.append(Matcher(name, "=", globs[0]) if plain else Matcher(name, "=~", expression))
+                found.append((name, "=", globs[0]) if plain else (name, "=~", expression))
         if self.alert:
-            found.append(Matcher("knockon_id", "=", self.alert))
-        return Matchers(found or [Matcher("alertname", "=~", ".+")])
+            found.append(("knockon_id", "=", self.alert))
+        return found or [("alertname", "=~", ".+")]
 
 
 def events_of(alert: Alert) -> list[Event]:

@@ -122,7 +122,7 @@ def _changed(old: Silence, new: Silence, matchers: list[Matcher], now: float) ->
     """With the same matchers it keeps its conditions, some of which no matcher can express."""
     started = old.starts_at <= now and new.starts_at <= now
     times = {"id": old.id, "starts_at": old.starts_at if started else new.starts_at, "until": new.until}
-    if set(matchers) == set(old.as_matchers()):
+    if {(each.name, each.operator, each.value) for each in matchers} == set(old.as_matchers()):
         return replace(old, **times, comment=new.comment, by=new.by)
     if old.alert or old.events != ANY or old.hosts != new.hosts:
         raise InputError("this API cannot change what this silence matches; expire it, and add another")
@@ -132,12 +132,11 @@ def _changed(old: Silence, new: Silence, matchers: list[Matcher], now: float) ->
 def _gettable(silence: Silence) -> GettableSilence:
     now = time.time()
     start, end = next(silence.windows(now), (silence.starts_at, silence.until or now))
-    flags = {operator: pair for pair, operator in _OPERATORS.items()}
     return GettableSilence(
         id=silence.id,
         matchers=[
-            AlertmanagerMatcher(each.name, each.value, *reversed(flags[each.operator]))
-            for each in silence.as_matchers()
+            AlertmanagerMatcher(name, value, is_regex="~" in operator, is_equal="!" not in operator)
+            for name, operator, value in silence.as_matchers()
         ],
         starts_at=moment(start),
         ends_at=moment(end),

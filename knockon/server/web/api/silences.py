@@ -134,7 +134,7 @@ def visible_silences(notifier: Notifier, caller: Caller, filters: list[str]) -> 
         silence
         for silence in notifier.silencer.all()
         if _lies_within(silence, caller)
-        and (not wanted or wanted.matches({each.name: each.value for each in silence.as_matchers()}))
+        and (not wanted or wanted.matches({name: value for name, _, value in silence.as_matchers()}))
     ]
 
 

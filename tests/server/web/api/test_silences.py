@@ -95,7 +95,7 @@ async def test_a_members_silence_and_its_preview_stay_within_their_project(tmp_p
         silence = await pay.post("silences", body)
         assert [is_silenced(api, "h", env="prod", team=team) for team in ("pay", "db")] == [True, False]
         assert (await pay.items("silences"), await db.items("silences")) == ([silence], [])
-        await db.refused(404, "DELETE", f"/api/v2/silence/{silence['id']}")
+        await db.call("DELETE", status=404, path=f"/api/v2/silence/{silence['id']}")
 
 
 async def test_amtool_adds_lists_changes_and_expires_silences(tmp_path):
@@ -130,4 +130,9 @@ async def test_amtool_adds_lists_changes_and_expires_silences(tmp_path):
             {"state": "expired"},
             False,
         )
+        (exported := tmp_path / "silences.json").write_text(
+            json.dumps([expired | {"id": "foreign", "endsAt": later(1)}])
+        )
+        await amtool("silence", "import", exported)
+        assert is_silenced(api, "h", team="pay")
         assert "disabled" in await amtool("cluster", "show")
