@@ -12,7 +12,7 @@ from knockon.core.daemon import Trouble, back_off, wait_at_most
 from knockon.core.times import DAY_S
 from knockon.database import DatabaseError
 from knockon.notify.notices import Message
-from knockon.notify.outbox import Attempt, Outbox, Waiting
+from knockon.notify.outbox import DeliveryAttempt, Outbox, Waiting
 from knockon.notify.receivers import Channel, DeliveryError, PartlyDelivered, Receiver, open_channel
 from knockon.notify.threads import Threads
 from knockon.notify.wording import trial_notice
@@ -74,17 +74,17 @@ class Sender:
         try:
             await send_trial(self.threads.receiver, message)
         except DeliveryError as error:
-            await self._record(message, Attempt("failed", time.time(), 1, str(error)), queued=False)
+            await self._record(message, DeliveryAttempt("failed", time.time(), 1, str(error)), queued=False)
             raise
         self.status = replace(self.status, stopped=False)
-        await self._record(message, Attempt("delivered", time.time(), 1), queued=False)
+        await self._record(message, DeliveryAttempt("delivered", time.time(), 1), queued=False)
 
     async def _deliver(self, channel: Channel, waiting: Waiting) -> float:
         """Try once, and return how long to leave the receiver alone."""
         receiver, message, count = self.threads.receiver, waiting.message, waiting.attempts + 1
         if self.status.stopped:
             reason = "not sent: the receiver asked to be sent nothing more"
-            await self._record(message, Attempt("failed", time.time(), count, reason))
+            await self._record(message, DeliveryAttempt("failed", time.time(), count, reason))
             return 0
         try:
             handle = await _send(receiver, channel, waiting)
@@ -99,7 +99,7 @@ class Sender:
             return max(pause_s, error.wait_s, receiver.spacing_s)
         self._trouble.clear()
         self._failures = 0
-        await self._record(message, Attempt("delivered", time.time(), count, handle=handle))
+        await self._record(message, DeliveryAttempt("delivered", time.time(), count, handle=handle))
         return receiver.spacing_s
 
     async def _refresh(self, channel: Channel) -> bool:
@@ -116,7 +116,7 @@ class Sender:
         await self._persist(lambda: self._outbox.save_status(receiver, self.status))
         return self.status.last_error is None
 
-    async def _record(self, message: Message, attempt: Attempt, queued: bool = True) -> None:
+    async def _record(self, message: Message, attempt: DeliveryAttempt, queued: bool = True) -> None:
         def save() -> None:
             status, delivered = self.status, attempt.state == "delivered"
             status = replace(
@@ -172,13 +172,13 @@ async def _send(receiver: Receiver, channel: Channel, waiting: Waiting) -> str |
         raise DeliveryError("a fault in knockon; the server's log has the cause", retry=True) from error
 
 
-def _after_failure(message: Message, count: int, error: DeliveryError) -> Attempt:
+def _after_failure(message: Message, count: int, error: DeliveryError) -> DeliveryAttempt:
     now = time.time()
     if not error.retry or now >= message.created + GIVE_UP_AFTER_S:
-        return Attempt("failed", now, count, str(error))
+        return DeliveryAttempt("failed", now, count, str(error))
     next_try = now + back_off(count - 1, 1, _LONGEST_RETRY_S)
     if isinstance(error, PartlyDelivered):
         rest_id = f"{message.id.partition('-')[0]}-{stable_id(error.deferred)}"
         rest = replace(message, id=rest_id, recipients=error.deferred)
-        return Attempt("delivered", now, count, str(error), next_try, error.handle, rest)
-    return Attempt("waiting", now, count, str(error), next_try)
+        return DeliveryAttempt("delivered", now, count, str(error), next_try, error.handle, rest)
+    return DeliveryAttempt("waiting", now, count, str(error), next_try)

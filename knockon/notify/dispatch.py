@@ -22,7 +22,7 @@ class Mode(IntEnum):
 
 
 @dataclass
-class Share:
+class ReceiverShare:
     """One receiver's part in an alert."""
 
     mode: Mode = Mode.HELD
@@ -37,12 +37,12 @@ class Share:
 
 @dataclass
 class Dispatch:
-    shares: dict[str, Share]  # by receiver
+    shares: dict[str, ReceiverShare]  # by receiver
     unrouted: list[Event]  # critical, and neither silenced nor taken by any route
     next_escalation: float | None
 
 
-class _Group(NamedTuple):
+class _EventGroup(NamedTuple):
     """Events of one severity that end up at the same branches."""
 
     branches: tuple[Branch, ...]
@@ -56,7 +56,7 @@ class _Claim(NamedTuple):
 
     mode: Mode
     branch: Branch
-    group: _Group
+    group: _EventGroup
     wait_s: float
 
 
@@ -104,26 +104,26 @@ class Dispatcher:
             self._add_warning(shares, warning, alert)
         return Dispatch(shares, unrouted, min(later, default=None))
 
-    def _groups(self, alert: Alert) -> list[_Group]:
+    def _groups(self, alert: Alert) -> list[_EventGroup]:
         grouped: dict[tuple[tuple[Branch, ...], Severity], list[Event]] = defaultdict(list)
         follow = self.router.follow
         for event in events_of(alert):
             grouped[follow(event), event.severity].append(event)
         return [
-            _Group(branches, severity, events, self.silences.uncovered(events, alert, self.now))
+            _EventGroup(branches, severity, events, self.silences.uncovered(events, alert, self.now))
             for (branches, severity), events in grouped.items()
         ]
 
-    def _owed_to_owners(self, alert: Alert, lead: Event, groups: list[_Group]) -> list[_Group]:
+    def _owed_to_owners(self, alert: Alert, lead: Event, groups: list[_EventGroup]) -> list[_EventGroup]:
         """An `owner_only` route hears of what its suspect causes, however mild the suspect's own alert."""
         branches = tuple(branch for branch in self.router.follow(lead) if branch.owner_only)
         severities = [group.severity for group in groups if group.unsilenced]
         worst = max(severities, key=SEVERITIES.index, default=lead.severity)
         if not branches or SEVERITIES.index(worst) <= SEVERITIES.index(lead.severity):
             return []
-        return [_Group(branches, worst, [lead], self.silences.uncovered([lead], alert, self.now))]
+        return [_EventGroup(branches, worst, [lead], self.silences.uncovered([lead], alert, self.now))]
 
-    def _claims(self, group: _Group, kind: AlertKind) -> Iterator[_Claim]:
+    def _claims(self, group: _EventGroup, kind: AlertKind) -> Iterator[_Claim]:
         for branch in _wanting(group, kind):
             held = not group.unsilenced or branch.is_muted(self.intervals)
             wait_s = 0 if kind == "warning" else branch.group_wait
@@ -147,7 +147,7 @@ class Dispatcher:
                 paged_at = min((time for time in times if time is not None), default=self.now)
                 yield paged_at + claim.branch.escalate_after, claim
 
-    def _add_warning(self, shares: dict[str, Share], warning: Prediction, incident: Alert) -> None:
+    def _add_warning(self, shares: dict[str, ReceiverShare], warning: Prediction, incident: Alert) -> None:
         """A warning is news in its incident's thread, and opens that thread for people who have none yet."""
         if warning.outcome not in ("pending", "came_true"):
             return
@@ -157,7 +157,7 @@ class Dispatcher:
         for name in names:
             if self.receivers[name].for_people and not self.silences.singles_out(incident.id, self.now):
                 if name not in shares or shares[name].mode is Mode.HELD:
-                    shares[name] = Share(Mode.TOLD)
+                    shares[name] = ReceiverShare(Mode.TOLD)
                 shares[name].warnings.append(warning)
 
 
@@ -171,11 +171,11 @@ def _suspects_event(alert: Alert) -> Event | None:
     return next((event for event in alert.events if event.host in hosts), alert.cause)
 
 
-def _wanting(group: _Group, kind: AlertKind) -> list[Branch]:
+def _wanting(group: _EventGroup, kind: AlertKind) -> list[Branch]:
     return [branch for branch in group.branches if branch.wants(kind, group.severity)]
 
 
-def _is_firing(group: _Group) -> bool:
+def _is_firing(group: _EventGroup) -> bool:
     return group.severity == "critical" and any(event.end is None for event in group.unsilenced)
 
 
@@ -189,7 +189,7 @@ def _deferring(claim: _Claim, suspects: tuple[Branch, ...], owners: list[_Claim]
     return claim
 
 
-def _share(claims: list[_Claim], suspects: tuple[Branch, ...]) -> Share:
+def _share(claims: list[_Claim], suspects: tuple[Branch, ...]) -> ReceiverShare:
     mode = max(claim.mode for claim in claims)
     claims = [claim for claim in claims if claim.mode is mode]
     groups = {id(claim.group): claim.group for claim in claims}.values()
@@ -199,7 +199,7 @@ def _share(claims: list[_Claim], suspects: tuple[Branch, ...]) -> Share:
     others = (
         [] if owns_suspect else [each for each in suspects if all(each not in g.branches for g in groups)]
     )
-    return Share(
+    return ReceiverShare(
         mode,
         [event for group in groups for event in (group.events if mode is Mode.HELD else group.unsilenced)],
         severity=severity,

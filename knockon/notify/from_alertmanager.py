@@ -7,7 +7,7 @@ from base64 import b64encode
 from collections.abc import Iterator
 from email.utils import formataddr, getaddresses
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, TypeGuard
 
 import msgspec
 import yaml
@@ -31,7 +31,7 @@ _TIMES = {"group_wait": "group_wait", "repeat_interval": "repeat_every"}
 class _TextLoader(yaml.SafeLoader):
     """Reads scalars as text, as Alertmanager does for labels: `no` and `09:00` are not a boolean and 540."""
 
-    yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+    yaml_implicit_resolvers = {  # noqa: RUF012
         first: [each for each in resolvers if each[0].endswith((":merge", ":null"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
@@ -289,7 +289,7 @@ def _without_empty(table: Table) -> Table:
     }
 
 
-def _holds_tables(value: object) -> bool:
+def _holds_tables(value: object) -> TypeGuard[list[Table]]:
     return isinstance(value, list) and any(isinstance(each, dict) for each in value)
 
 

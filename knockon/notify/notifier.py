@@ -15,7 +15,7 @@ from knockon.core.daemon import Trouble
 from knockon.core.events import Event
 from knockon.database import Database, DatabaseError
 from knockon.notify.delivery import Sender
-from knockon.notify.dispatch import Dispatcher, Share
+from knockon.notify.dispatch import Dispatcher, ReceiverShare
 from knockon.notify.notices import one_line
 from knockon.notify.outbox import KEEP_THREADS_S, Delivery, Outbox, ReceiverStatus
 from knockon.notify.settings import NotifySettings
@@ -265,7 +265,7 @@ class Notifier:
             threads, receiver = sender.threads, sender.threads.receiver
             takes_it = receiver.takes_alerts and not (tracked.in_an_incident and receiver.for_people)
             if alert_id in threads.open or (takes_it and name in dispatch.shares):
-                share = dispatch.shares.get(name, Share())
+                share = dispatch.shares.get(name, ReceiverShare())
                 threads.hear(
                     wording.notice(share, receiver.split_labels), share, now, may_be_stale=self._catching_up
                 )

@@ -84,7 +84,7 @@ class Waiting(NamedTuple):
     next_try: float
 
 
-class Attempt(NamedTuple):
+class DeliveryAttempt(NamedTuple):
     """How a try to deliver a message ended."""
 
     state: DeliveryState
@@ -168,7 +168,7 @@ class Outbox:
         return Waiting(msgspec.json.decode(row.body, type=Message), *row[1:]) if row else None
 
     def save_attempt(
-        self, message: Message, attempt: Attempt, receiver: Receiver, status: ReceiverStatus
+        self, message: Message, attempt: DeliveryAttempt, receiver: Receiver, status: ReceiverStatus
     ) -> None:
         values = {
             "message": message.id,

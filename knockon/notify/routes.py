@@ -19,7 +19,7 @@ ANY = ("*",)
 T = TypeVar("T")
 
 
-class Route(Settings, frozen=True, kw_only=True):
+class AlertRoute(Settings, frozen=True, kw_only=True):
     """Takes the events that fit its `matchers`, `hosts` and `events`.
 
     As in Alertmanager, it hands an event to the first of its own `routes` that takes it, and to the next
@@ -44,14 +44,14 @@ class Route(Settings, frozen=True, kw_only=True):
     active_time_intervals: tuple[str, ...] = ()
     assume_warning: bool | None = None  # false: labels that lack `severity` do not match severity="warning"
     continue_: bool = field(default=False, name="continue")
-    routes: tuple["Route", ...] = ()
+    routes: tuple["AlertRoute", ...] = ()
 
     def __post_init__(self) -> None:
         parse_matchers(self.matchers)
         if self.escalate_after is not None and not self.escalate_after:
             raise InputError("`escalate_after` must be above 0")
 
-    def walk(self) -> Iterator["Route"]:
+    def walk(self) -> Iterator["AlertRoute"]:
         yield self
         for child in self.routes:
             yield from child.walk()
@@ -60,9 +60,9 @@ class Route(Settings, frozen=True, kw_only=True):
 class Branch:
     """A route that is ready for matching, with what it inherits filled in."""
 
-    def __init__(self, route: Route, parent: "Branch | None" = None) -> None:
+    def __init__(self, route: AlertRoute, parent: "Branch | None" = None) -> None:
         self.route = route
-        self.lineage: tuple[Route, ...] = (route, *(parent.lineage if parent else ()))
+        self.lineage: tuple[AlertRoute, ...] = (route, *(parent.lineage if parent else ()))
         self.receivers = next(each.receivers for each in self.lineage if each.receivers)
         self.alerts: tuple[AlertKind, ...] = self._inherited("alerts", ("incident", "absence"))
         self.min_severity: Severity = self._inherited("min_severity", "critical")
@@ -112,7 +112,7 @@ class Branch:
 class Router:
     """Offers each event to every outermost route."""
 
-    def __init__(self, routes: Sequence[Route]) -> None:
+    def __init__(self, routes: Sequence[AlertRoute]) -> None:
         self._roots = [Branch(route) for route in routes]
         self.branches = [branch for root in self._roots for branch in root.walk()]
         names = [matcher.name for branch in self.branches for matcher in branch.matchers]

@@ -9,13 +9,13 @@ from knockon.core.settings import Settings
 from knockon.core.times import Duration
 from knockon.notify.receivers import AnyReceiver, Receiver
 from knockon.notify.receivers.http import check_url
-from knockon.notify.routes import Route, Router
+from knockon.notify.routes import AlertRoute, Router
 from knockon.notify.time_intervals import TimeInterval
 
 
 class NotifySettings(Settings, frozen=True, kw_only=True):
     receivers: tuple[AnyReceiver, ...] = ()
-    routes: tuple[Route, ...] = ()
+    routes: tuple[AlertRoute, ...] = ()
     time_intervals: tuple[TimeInterval, ...] = ()
     group_wait: Duration = Duration(30)  # for the rest of an incident to arrive before its first notice
     update_every: Duration = Duration(300)  # at most, for an incident that grows
@@ -50,17 +50,17 @@ class NotifySettings(Settings, frozen=True, kw_only=True):
         """The routes, and for each receiver that none names, the default route of its type."""
         named = self._routed_names()
         defaults = [
-            Route(receivers=(receiver.name,), alerts=receiver.default_alerts)
+            AlertRoute(receivers=(receiver.name,), alerts=receiver.default_alerts)
             for receiver in self.receivers
             if receiver.default_alerts and receiver.name not in named
         ]
         return Router([self._timed(route) for route in (*self.routes, *defaults)])
 
-    def _timed(self, route: Route) -> Route:
+    def _timed(self, route: AlertRoute) -> AlertRoute:
         times = ("group_wait", "repeat_every")
         return replace(route, **{name: getattr(self, name) for name in times if getattr(route, name) is None})
 
-    def _all_routes(self) -> list[Route]:
+    def _all_routes(self) -> list[AlertRoute]:
         return [route for outermost in self.routes for route in outermost.walk()]
 
     def _routed_names(self) -> set[str]:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from knockon.core.alerts import Incident, stable_id
 from knockon.core.events import SEVERITIES, Severity
-from knockon.notify.dispatch import Mode, Share
+from knockon.notify.dispatch import Mode, ReceiverShare
 from knockon.notify.notices import Message, Notice, Step
 from knockon.notify.receivers import Receiver
 from knockon.notify.settings import NotifySettings
@@ -89,7 +89,7 @@ class Threads:
             if thread.folded_into:
                 self._members[thread.folded_into].add(alert_id)
 
-    def hear(self, notice: Notice, share: Share, now: float, *, may_be_stale: bool = False) -> None:
+    def hear(self, notice: Notice, share: ReceiverShare, now: float, *, may_be_stale: bool = False) -> None:
         """Take in how an alert stands now. A scorer that is catching up may know less than was told."""
         known = self.open.get(notice.id)
         if notice.reopened < self._first_unresolved(notice.id):

@@ -11,7 +11,7 @@ from typing import Any
 from knockon.core.alerts import Absence, Alert, Incident, Prediction, in_words, stable_id
 from knockon.core.events import SEVERITIES, Event, Item, Labels
 from knockon.core.times import format_duration, format_time
-from knockon.notify.dispatch import Share
+from knockon.notify.dispatch import ReceiverShare
 from knockon.notify.notices import Notice, State, TeamPart, one_line, shorten
 
 MAX_LISTED = 20
@@ -37,7 +37,7 @@ class Wording:
         path = f"/incidents/{alert.id}" if isinstance(alert, Incident) else "/"
         self._link = dashboard_url and dashboard_url.rstrip("/") + path
 
-    def notice(self, share: Share, split_by: tuple[str, ...] | None = None) -> Notice:
+    def notice(self, share: ReceiverShare, split_by: tuple[str, ...] | None = None) -> Notice:
         alert = self._alert
         if isinstance(alert, Incident):
             fields = self._incident(alert, share)
@@ -72,7 +72,7 @@ class Wording:
         chosen = set(map(id, firsts.values()))
         return {id(event): event for event in by_onset if id(event) in chosen}
 
-    def _incident(self, incident: Incident, share: Share) -> dict[str, Any]:
+    def _incident(self, incident: Incident, share: ReceiverShare) -> dict[str, Any]:
         cause, mine = incident.cause, set(map(id, share.events))
         foreign = bool(share.events) and not share.owns_suspect and not any(map(cause.__eq__, share.events))
         foreign = foreign and not incident.unsure
@@ -183,7 +183,7 @@ def _suspect(incident: Incident) -> str:
     return incident.suspects[0].name if incident.suspects else incident.cause.host
 
 
-def _owner(cause: Event, share: Share) -> str:
+def _owner(cause: Event, share: ReceiverShare) -> str:
     named = (f"{label} {cause.labels[label]}" for label in _OWNER_LABELS if cause.labels.get(label))
     return next(named, in_words(share.owners))
 

@@ -113,6 +113,19 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, text, message):
         converted(tmp_path, text)
 
 
+@pytest.mark.limit("an Alertmanager configuration")
+def test_aliases_that_multiply_without_bound_are_refused(tmp_path):
+    lines = ["a0: &a0 [x]", *(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]" for n in range(1, 12))]
+    with pytest.raises(InputError, match="1,000,000 values"):
+        converted(tmp_path, "\n".join(lines))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
+    (tmp_path / "saved.yml").write_bytes(CONFIG.replace("\n", "\r\n").encode(encoding))
+    assert Conversion(tmp_path / "saved.yml").settings == converted(tmp_path, CONFIG).settings
+
+
 VALUES = {
     "team": ["pay", "db"],
     "env": ["prod", "preprod"],

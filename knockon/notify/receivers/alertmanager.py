@@ -25,7 +25,7 @@ _ALERTS_A_REQUEST = 200
 _NOT_IN_A_NAME = re.compile(r"^(?=\d)|[^A-Za-z0-9_]")  # Before version 0.27, it refuses a name with any.
 
 
-class _Sent(msgspec.Struct):
+class _SentAlert(msgspec.Struct):
     severity: str
     labels: Labels
 
@@ -54,7 +54,7 @@ class Alertmanager(HttpReceiver, frozen=True, kw_only=True):
                 if old and part.severity == "critical" != old.severity:  # Routes go by it.
                     ended.append(_alert(notice, part, old.labels, firing=False))
                     old = None
-                sent[part.key] = old or _Sent(part.severity, _labels(notice, part))
+                sent[part.key] = old or _SentAlert(part.severity, _labels(notice, part))
         await self._post(channel, ended + _alerts(notice, sent, firing=message.step != "resolved"))
         return msgspec.json.encode(sent).decode()
 
@@ -68,9 +68,9 @@ class Alertmanager(HttpReceiver, frozen=True, kw_only=True):
             await self.post(channel, msgspec.json.encode(alerts[first : first + _ALERTS_A_REQUEST]), url=url)
 
 
-def _read(handle: str | None) -> dict[str, _Sent]:
+def _read(handle: str | None) -> dict[str, _SentAlert]:
     """By the part's key. The key "" is an alert that was sent whole, which the first part takes over."""
-    return msgspec.json.decode(handle, type=dict[str, _Sent]) if handle else {}
+    return msgspec.json.decode(handle, type=dict[str, _SentAlert]) if handle else {}
 
 
 def _parts(notice: Notice) -> list[TeamPart]:
@@ -95,7 +95,7 @@ def _with_valid_names(pairs: Labels) -> Labels:
     return {_NOT_IN_A_NAME.sub("_", name): value for name, value in pairs.items() if name and value}
 
 
-def _alerts(notice: Notice, sent: dict[str, _Sent], firing: bool) -> list[dict[str, Any]]:
+def _alerts(notice: Notice, sent: dict[str, _SentAlert], firing: bool) -> list[dict[str, Any]]:
     parts = {part.key: part for part in notice.parts}
     return [_alert(notice, parts.get(key), each.labels, firing) for key, each in sent.items()]
 

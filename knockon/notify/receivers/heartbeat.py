@@ -13,7 +13,7 @@ from knockon.notify.receivers.base import Channel
 from knockon.notify.receivers.http import HttpReceiver
 
 
-class Heartbeat(HttpReceiver, frozen=True, kw_only=True):
+class HeartbeatReceiver(HttpReceiver, frozen=True, kw_only=True, tag="heartbeat"):
     default_alerts: ClassVar[tuple[AlertKind, ...]] = ()
     takes_alerts: ClassVar[bool] = False
 

@@ -26,7 +26,7 @@ _PASSING_ERRORS = (
 )
 
 
-class _Answer(msgspec.Struct):
+class _SlackAnswer(msgspec.Struct):
     ok: bool
     error: str = ""
     ts: str | None = None
@@ -61,7 +61,7 @@ class Slack(HttpReceiver, frozen=True, kw_only=True):
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json; charset=utf-8"}
         try:
             answer = msgspec.json.decode(
-                await self.post(channel, msgspec.json.encode(body), headers), type=_Answer
+                await self.post(channel, msgspec.json.encode(body), headers), type=_SlackAnswer
             )
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise DeliveryError("the answer is not Slack's; a `token` needs no `url`", retry=False) from error

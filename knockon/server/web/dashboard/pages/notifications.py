@@ -7,10 +7,12 @@ from typing import Any
 
 from msgspec import Struct
 
+from knockon.core.alerts import Incident
 from knockon.core.errors import Forbidden, InputError
 from knockon.core.matchers import parse_matchers
 from knockon.core.settings import convert_settings
 from knockon.core.times import parse_duration
+from knockon.notify import Notifier
 from knockon.notify.repeats import parse_repeat
 from knockon.notify.time_intervals import time_zone
 from knockon.server.web.api import notifications, silences
@@ -33,9 +35,12 @@ class SilenceForm(Struct):
     step: str = ""  # "preview" once it has been sent
 
 
-async def silence_list(visit: Visit) -> Context:
+async def silence_list(visit: Visit, notifier: Notifier) -> Context:
     query = visit.query(silences.SilenceQuery, limit=50)
-    return {"query": query, "silences": await visit.ask(silences.list_silences, query=query)}
+    found = await visit.ask(silences.list_silences, query=query)
+    named = {silence.alert for silence in found.items} if visit.caller.whole_fleet else set()
+    incidents = (each for each in notifier.open_alerts() if isinstance(each, Incident) and each.id in named)
+    return {"query": query, "silences": found, "titles": {each.id: each.title for each in incidents}}
 
 
 async def new_silence(visit: Visit) -> Context:
@@ -77,7 +82,8 @@ def read_form(form: SilenceForm) -> tuple[dict[str, Any], dict[str, str]]:
         "repeat": lambda text: str(parse_repeat(f"{text}, {zone}" if re.search(r":\d\d$", text) else text)),
         "comment": str,
     }
-    body, errors = {}, {}
+    body: dict[str, Any] = {}
+    errors: dict[str, str] = {}
     for name, read in readers.items():
         try:
             if (text := getattr(form, name).strip()) and (value := read(text)):
