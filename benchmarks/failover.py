@@ -1,7 +1,8 @@
 """A pair of servers on one PostgreSQL, under load and random faults: `python -m benchmarks.failover [100]`.
 
-Each alert has a `cluster` label of its own, so it is one incident and must page under one id. A killed
-server loses its disk. The run fails if a page or an event is lost or repeated.
+Each outage is two alerts on a host with a `cluster` label of its own, so it must page under one id. The
+earlier alert arrives second, so that scoring both again would open another incident. A killed server loses
+its disk. The run fails if a page or an event is lost or repeated.
 """
 
 import asyncio
@@ -55,9 +56,13 @@ class Pair:
         return roles.get("ok") if "standby" in roles else None
 
     async def send(self, events: list[dict]) -> None:
-        """To either server, until one answers 200."""
+        """To both servers, as Prometheus does, until one answers 200."""
+        await race(
+            *(self._send_to(f"http://{each}/api/v1/events", events) for each in self.addresses.values())
+        )
+
+    async def _send_to(self, url: str, events: list[dict]) -> None:
         while True:
-            url = f"http://{random.choice(list(self.addresses.values()))}/api/v1/events"
             with suppress(aiohttp.ClientError, TimeoutError):
                 async with self.session.post(url, json=events) as answer:
                     if answer.ok:
@@ -85,7 +90,7 @@ class Pair:
 class Trial:
     def __init__(self) -> None:
         self.accepted = 0
-        self.began: dict[str, float] = {}  # by the host of each alert that must page
+        self.began: dict[str, float] = {}  # by the host of each outage
         self.paged: dict[str, float] = {}
         self.incidents: defaultdict[str, set[str]] = defaultdict(set)
         self.message_count, self.messages = 0, set()
@@ -93,24 +98,22 @@ class Trial:
         self.is_over = False
 
     def hear(self, message: dict) -> None:
-        host = message["data"]["events"][0]["host"]
+        host = next(each["host"] for each in message["data"]["events"] if each["host"] in self.began)
         self.paged.setdefault(host, time.time())
         self.incidents[host].add(message["data"]["id"])
-        self.messages.add((message["type"], message["data"]["id"]))
+        self.messages.add(str(message))
         self.message_count += 1
 
     async def load(self, pair: Pair) -> None:
         for number in itertools.takewhile(lambda _: not self.is_over, itertools.count()):
             host, now = f"host{number}", time.time()
-            alert = {"time": now, "host": host, "event": "down", "severity": "critical", "lasting": True}
-            events = [alert | {"labels": {"cluster": host}}]
-            events += [
-                {"time": now, "host": f"web{each}", "event": "request", "severity": "info"}
-                for each in range(OTHER_EVENTS_A_PAGE)
-            ]
+            alert = {"host": host, "severity": "critical", "lasting": True, "labels": {"cluster": host}}
+            other = {"time": now, "event": "request", "severity": "info", "labels": {"cluster": "web"}}
+            others = [other | {"host": f"web{each}"} for each in range(OTHER_EVENTS_A_PAGE)]
             self.began[host] = now
-            await pair.send(events)
-            self.accepted += len(events)
+            await pair.send([alert | {"time": now, "event": "errors"}, *others])
+            await pair.send([alert | {"time": now - 1, "event": "disk_full"}])
+            self.accepted += 2 + len(others)
             await asyncio.sleep(random.expovariate(PAGES_A_SECOND))
 
     async def disturb(self, pair: Pair, count: int) -> None:
