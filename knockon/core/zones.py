@@ -1,6 +1,7 @@
 """The time zones that a scheduled job may keep."""
 
 from datetime import datetime
+from functools import cache, lru_cache
 from zoneinfo import ZoneInfo
 
 CHANGING_ZONES = (
@@ -15,11 +16,21 @@ FIXED_ZONES = (
     *("Asia/Kolkata", "Asia/Tehran", "Asia/Kathmandu", "Australia/Darwin"),
 )
 
+STEP_S = 1800
+"""Clocks change on the hour or the half hour, in UTC."""
+
+_zone = cache(ZoneInfo)  # Its own cache holds only eight.
+
 
 def utc_offset(zone: str, time: float) -> float:
     """
     >>> utc_offset("Europe/Berlin", 1798761600), utc_offset("Europe/Berlin", 1814400000)
     (3600.0, 7200.0)
     """
-    offset = datetime.fromtimestamp(time, ZoneInfo(zone)).utcoffset()
+    return _offset(zone, time // STEP_S)
+
+
+@lru_cache(maxsize=4096)
+def _offset(zone: str, step: float) -> float:
+    offset = datetime.fromtimestamp(step * STEP_S, _zone(zone)).utcoffset()
     return offset.total_seconds() if offset else 0.0

@@ -1,6 +1,8 @@
 from datetime import UTC, datetime
 
+from knockon.core.events import Event
 from knockon.core.rules import History, Lifetime, Schedule
+from knockon.scoring import LiveScorer, LiveSettings
 from tests.scoring.story import START, Story, event, item, rule
 
 HOURLY = Schedule(host="db1", event="backup", period_s=3600)
@@ -157,3 +159,29 @@ def test_when_the_super_node_was_down_nobody_is_blamed_but_a_host_that_died_mean
     story.arrives(5115, event(4200, "db1 backup"))
     assert not story.until(5180).absences
     assert reasons(story.until(5300)) == [("host", "web1")]
+
+
+def test_a_problem_that_merely_used_to_recur_is_not_missed_unless_a_person_asks():
+    recurring = Schedule(host="db1", event="backup", period_s=3600, severity="warning")
+    follows = rule("db1 start -> db1 failed", 1.0, count=30, severity="critical")
+    story = run_hourly(Story(follows, schedules=[recurring]), range(3)).at(9000, "db1 start")
+    assert not story.until(3600 * 6).absences
+    story.scorer = LiveScorer(LiveSettings(expect=("back*", "failed")), story.rules)
+    story.until(3600 * 6 + 60).at(3600 * 6 + 100, "db1 start").until(3600 * 8)
+    assert sorted(reasons(story)) == [("rule", "db1"), ("schedule", "db1")]
+
+
+def test_a_job_is_kept_only_by_runs_with_its_labels():
+    story = Story(schedules=[Schedule(event="backup", labels={"env": "prod"}, period_s=3600)])
+    for hour, env in enumerate(["prod", "prod", "test", "test"]):
+        assert not story.absences or hour == 3
+        story.arrives(3600 * hour, Event(START + 3600 * hour, "db1", "backup", "info", labels={"env": env}))
+    assert [str(absence.expected) for absence in story.absences] == ['backup{env="prod"}']
+
+
+def test_a_silent_host_is_missed_under_its_agents_labels():
+    story = Story()
+    story.scorer.liveness.heartbeat("db1", "east", story.now, 10, {"team": "pay"})
+    assert story.scorer.liveness.health("db1", story.now) == "up"
+    assert [str(absence.expected) for absence in story.until(600).absences] == ['db1 heartbeat{team="pay"}']
+    assert story.scorer.liveness.health("db1", story.now) == "silent"

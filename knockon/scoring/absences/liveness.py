@@ -2,11 +2,11 @@
 
 import math
 from collections import defaultdict
-from datetime import UTC, datetime
+from typing import Literal
 
 from msgspec import Struct
 
-from knockon.core.events import Item
+from knockon.core.events import Item, Labels
 from knockon.scoring.absences.open import Absences
 from knockon.scoring.settings import LiveSettings
 from knockon.scoring.update import Update
@@ -23,6 +23,7 @@ class Host(Struct, gc=False):
     heard: float
     interval_s: float
     stopped: bool = False
+    labels: Labels = {}  # its agent's, by which its absence is routed
 
 
 class Site(Struct, gc=False):
@@ -46,9 +47,11 @@ class Liveness:
         self._listening_since = -math.inf
         self._next_check = -math.inf
 
-    def heartbeat(self, host: str, site: str, now: float, interval_s: float = 0) -> None:
+    def heartbeat(
+        self, host: str, site: str, now: float, interval_s: float = 0, labels: Labels | None = None
+    ) -> None:
         """`now` is when it arrived, so the host's own clock does not matter."""
-        self.state.hosts[host] = Host(site, now, interval_s)
+        self.state.hosts[host] = Host(site, now, interval_s, labels=labels or {})
         self.state.retired.pop(host, None)
 
     def retire(self, host: str) -> None:
@@ -79,6 +82,16 @@ class Liveness:
         self.state.sites.pop(site, None)
         for host in self.state.hosts.values():
             host.stopped |= host.site == site
+
+    def health(self, name: str, now: float) -> Literal["up", "silent", "stopped", "unknown"]:
+        """It is unknown while no heartbeat has come, or none could have. This changes nothing."""
+        if (host := self.state.hosts.get(name)) is None:
+            return "unknown"
+        if host.stopped:
+            return "stopped"
+        if now - host.heard <= self._patience(host):
+            return "up"
+        return "silent" if self._listened_for(host.site, now) > self._patience(host) else "unknown"
 
     def hears(self, name: str | None, now: float) -> bool:
         """Whether an event of this host would have reached us by now."""
@@ -133,13 +146,10 @@ class Liveness:
         fading = {
             host_name: host
             for host_name, host in hosts.items()
-            if now - host.heard > self._patience(host) / 2 and not self._absences.is_open(_beat(host_name))
+            if now - host.heard > self._patience(host) / 2
+            and not self._absences.is_open(host_name, "heartbeat")
         }
-        silent = [
-            host_name
-            for host_name, host in fading.items()
-            if min(now - host.heard, listened) > self._patience(host)
-        ]
+        silent = [host_name for host_name in fading if self.health(host_name, now) == "silent"]
         if len(fading) >= _LEAST_MASS_SILENCE and 2 * len(fading) > len(hosts):
             if silent:
                 summary = f"{len(fading)} of the {len(hosts)} hosts of {name} have gone silent together"
@@ -147,16 +157,9 @@ class Liveness:
             return
         self._absences.came(admin_node, now, update)
         for host_name in silent:
-            summary = f"{host_name} has sent no heartbeat since {_clock_time(hosts[host_name].heard)}"
-            self._absences.raise_once(_beat(host_name), "host", summary, now, update)
+            summary = f"{host_name} has stopped sending heartbeats"
+            beat = Item(host=host_name, event="heartbeat", labels=hosts[host_name].labels)
+            self._absences.raise_once(beat, "host", summary, now, update)
 
     def _patience(self, host: Host) -> float:
         return max(self._settings.silent_after, _MISSED_HEARTBEATS * host.interval_s)
-
-
-def _clock_time(time: float) -> str:
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
-def _beat(host: str) -> Item:
-    return Item(host=host, event="heartbeat")

@@ -22,8 +22,8 @@ class Absences:
         """Only what is meant to happen can be missed. The miner states a severity; a person may not."""
         return severity in ("info", None) or self._is_expected(kind)
 
-    def is_open(self, expected: Item) -> bool:
-        return expected in self.open
+    def is_open(self, host: str, kind: str) -> bool:
+        return (host, kind) in self._by_name
 
     def add(self, absence: Absence, update: Update) -> None:
         self.open.setdefault(absence.expected, []).append(absence)

@@ -21,31 +21,32 @@ class Job(Struct, gc=False):
     last: float | None = None
     deadline: float | None = None  # None while it is missing, or not known to be running
     absences: int = 0  # since it last came on time
+    zones: tuple[str, ...] = ()  # by whose clock changes it has been on time; at first, any
 
 
 class Schedules:
     def __init__(self, grace_s: float, liveness: Liveness, absences: Absences) -> None:
         self.jobs: dict[Item, Job] = {}
-        self.by_kind: dict[str, dict[str | None, tuple[Job, list[Timetable]]]] = {}  # then by host
+        self.by_kind: dict[str, dict[str | None, list[Job]]] = {}  # then by host
+        self._timetables: dict[Item, list[Timetable]] = {}
         self._grace_s = float(grace_s)
         self._liveness = liveness
         self._absences = absences
         self._deadlines: Timers[Job] = Timers()
-        self._unseen: list[tuple[Job, list[Timetable]]] = []
+        self._unseen: list[Job] = []
 
     def replace(self, rules: RuleSet) -> None:
         timetables = defaultdict(list)
         for schedule in rules.schedules:
             if not self._absences.can_be_missed(schedule.event, schedule.severity):
                 continue
-            timetables[Item(host=schedule.host, event=schedule.event)].append(
+            timetables[Item(host=schedule.host, event=schedule.event, labels=schedule.labels)].append(
                 Timetable(schedule, rules.history)
             )
         self.jobs = {item: self.jobs.get(item) or Job(item) for item in timetables}
-        self.by_kind, self._unseen = {}, []
+        self._timetables, self._unseen, self.by_kind = dict(timetables), list(self.jobs.values()), {}
         for item, job in self.jobs.items():
-            self.by_kind.setdefault(item.event, {})[item.host] = job, timetables[item]
-            self._unseen.append((job, timetables[item]))
+            self.by_kind.setdefault(item.event, {}).setdefault(item.host, []).append(job)
 
     def resume(self, job: Job) -> None:
         self.jobs[job.item] = job
@@ -57,47 +58,48 @@ class Schedules:
                 job.deadline, job.absences = None, _MOST_ABSENCES
 
     def observe(self, event: Event, update: Update) -> None:
-        by_host, time = self.by_kind.get(event.event, {}), event.time
-        if scheduled := by_host.get(event.host) or by_host.get(None):
-            job, timetables = scheduled
-            if job.last is None or time > job.last:
+        by_host = self.by_kind.get(event.event, {})
+        for job in (*by_host.get(event.host, ()), *by_host.get(None, ())):
+            if job.item.labels.items() <= event.labels.items() and (
+                job.last is None or event.began > job.last
+            ):
                 if job.deadline is None or job.absences:
-                    self._absences.came(job.item, time, update)
-                self._note_run(job, timetables, time)
+                    self._absences.came(job.item, event.time, update)
+                self._note_run(job, event.began)
 
     def advance(self, now: float, update: Update) -> None:
         while self._unseen:
-            job, timetables = self._unseen.pop()
+            job = self._unseen.pop()
             if job == Job(job.item):  # One that had already stopped when watching began is missed as well.
-                running = (each for each in timetables if now >= each.running_from)
+                running = (each for each in self._timetables[job.item] if now >= each.running_from)
                 self._expect(job, min((each.deadline_after(now) for each in running), default=None))
         for job in self._deadlines.take_due(now):
             if job.deadline is not None and now >= job.deadline + self._grace_s:
                 self._miss(job, job.deadline, now, update)
 
     def _miss(self, job: Job, deadline: float, now: float, update: Update) -> None:
-        current, timetables = self.by_kind.get(job.item.event, {}).get(job.item.host, (None, []))
-        if current is not job:
+        if self.jobs.get(job.item) is not job or job.item not in self._timetables:
             return  # Its schedule is no longer among the rules.
         if not self._liveness.hears(job.item.host, now):
             self._deadlines.add(now, job)
             return
-        period = format_duration(min(each.period_s for each in timetables))
+        period = format_duration(min(each.period_s for each in self._timetables[job.item]))
         summary = f"{job.item} did not come; it is due every {period}"
         self._absences.raise_once(job.item, "schedule", summary, deadline, update)
         job.deadline, job.absences = None, job.absences + 1
 
-    def _note_run(self, job: Job, timetables: list[Timetable], time: float) -> None:
-        earliest = None
-        for timetable in timetables:
-            steady, running = timetable.is_steady(time, job.last), time >= timetable.running_from
-            if steady or (running and timetable.is_punctual(time)):
+    def _note_run(self, job: Job, time: float) -> None:
+        deadlines = []
+        for timetable in self._timetables[job.item]:
+            punctual, running = timetable.punctual_by(time, job.zones), time >= timetable.running_from
+            steady = timetable.is_steady(time, job.last)
+            job.zones = tuple(punctual) or job.zones
+            if steady or (running and punctual):
                 job.absences = 0
             if steady or (running and job.absences < _MOST_ABSENCES):
-                deadline = timetable.deadline_after(time, steady)
-                earliest = deadline if earliest is None else min(earliest, deadline)
+                deadlines.append(timetable.deadline_after(time, job.zones, steady))
         job.last = time
-        self._expect(job, earliest)
+        self._expect(job, min(deadlines, default=None))
 
     def _expect(self, job: Job, deadline: float | None) -> None:
         job.deadline = deadline

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knockon.core.times import DAY_S
-from knockon.core.zones import CHANGING_ZONES, FIXED_ZONES, utc_offset
+from knockon.core.zones import CHANGING_ZONES, FIXED_ZONES, STEP_S, utc_offset
 from knockon.engine.arrays import Flags, Floats, Integers
 
 MIN_RUNS = 10
@@ -17,7 +17,6 @@ _SAMPLED_GAPS = 24
 _MOST_TICKS_IN_A_GAP = 24  # the usual one
 _REGULAR = 0.8  # the least share of gaps that are whole periods, and of runs that are on time
 _RESTING = 0.15  # a day or an hour is off if the job keeps it this rarely, against its best
-_STEP_S = 1800  # clocks change on the hour or the half hour, in UTC
 
 
 class Calendar(NamedTuple):
@@ -108,12 +107,12 @@ def _working(part: Integers, kept: Flags, parts: int) -> Flags:
 def _offsets(zone: str, times: Floats) -> Floats:
     first, last = int(times[0] // DAY_S), int(times[-1] // DAY_S)
     table = np.concatenate([_offsets_of_day(zone, day) for day in range(first, last + 1)])
-    return table[((times - first * DAY_S) // _STEP_S).astype(np.int64)]
+    return table[((times - first * DAY_S) // STEP_S).astype(np.int64)]
 
 
 @lru_cache(maxsize=1 << 15)
 def _offsets_of_day(zone: str, day: int) -> Floats:
-    steps = np.arange(day * DAY_S, (day + 1) * DAY_S, _STEP_S)
+    steps = np.arange(day * DAY_S, (day + 1) * DAY_S, STEP_S)
     if (offset := utc_offset(zone, steps[0])) == utc_offset(zone, steps[-1]):
         return np.full(len(steps), offset)
     return np.array([utc_offset(zone, step) for step in steps])

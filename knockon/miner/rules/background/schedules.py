@@ -54,12 +54,18 @@ def find_schedules(
     periods = likely_periods(times / SECOND, bounds, ROUND_PERIODS / SECOND)
     for place in np.flatnonzero(periods).tolist():
         runs = slice(bounds[place], bounds[place + 1])
-        if _leave_something_out(cycles[place], times[runs]) and (
-            found := find_calendar(times[runs] / SECOND, periods[place])
-        ):
+        if not _leave_something_out(cycles[place], times[runs]):
+            continue
+        found = find_calendar(times[runs] / SECOND, periods[place])
+        loosest = max((each.tolerance for each in cycles[place]), default=math.inf)
+        if found and found.tolerance * SECOND <= 2 * loosest:
             first, last = times[runs][found.on_time][[0, -1]].tolist()
-            in_seconds = (SECOND * each for each in (found.period, found.phase, found.tolerance))
-            cycles[place] = [Cycle(place, *in_seconds, found.kept, found.ticks, first, last, found)]
+            period, phase, tolerance = (
+                SECOND * each for each in (found.period, found.phase, found.tolerance)
+            )
+            cycles[place] = [
+                Cycle(place, period, phase, tolerance, found.kept, found.ticks, first, last, found)
+            ]
             scheduled[runs] |= found.on_time
     return [cycle for place in sorted(cycles) for cycle in cycles[place]], scheduled
 
