@@ -7,16 +7,17 @@ from functools import partial
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from knockon.core.alerts import rule_id
 from knockon.core.daemon import in_background
-from knockon.core.errors import KnockonError
+from knockon.core.errors import Conflict, KnockonError
 from knockon.core.events import Item
 from knockon.core.rules import Rule, RuleSet
-from knockon.scoring import LiveScorer
-from knockon.server.access import Projects, Quota, Refused
+from knockon.scoring import LiveScorer, RuleRecord
+from knockon.server.access import Projects, Quota
 from knockon.server.changes import Changes
-from knockon.server.state import Shelf, State
+from knockon.server.state import Records, State
 
 MAX_WRITTEN_RULES = 10_000
 _STORE_RETRY_S = 60
@@ -34,9 +35,9 @@ class Mined(Struct, frozen=True):
 
 class Rulebook:
     def __init__(self, state: State, scorer: LiveScorer, projects: Projects, changes: Changes) -> None:
-        self._mined = Shelf(state, "mined rules", Mined)
-        self.written = Shelf(state, "written rules", Rule)
-        self.muted = Shelf(state, "muted rules", str)  # by whom
+        self._mined = Records(state, "mined rules", Mined)
+        self.written = Records(state, "written rules", Rule)
+        self.muted = Records(state, "muted rules", str)  # by whom
         self._scorer = scorer
         self._changes = changes
         self._quota = Quota[Rule](MAX_WRITTEN_RULES, projects, _patterns)
@@ -53,6 +54,9 @@ class Rulebook:
     def rule_set(self) -> RuleSet:
         return self.mined.rules if self.mined else RuleSet(rules=[])
 
+    def record(self, rule: str) -> RuleRecord:
+        return self._scorer.record(rule)
+
     async def put_to_work(self, mined: Mined) -> None:
         await self._mined.put("live", mined)
         await self._apply()
@@ -60,7 +64,9 @@ class Rulebook:
     async def write(self, rule: Rule) -> None:
         async with self._writing:
             if rule_id(rule) not in self.written and not self._quota.admits(rule, self.written.values()):
-                raise Refused(f"there are {MAX_WRITTEN_RULES:,} written rules already: delete one first", 409)
+                raise Conflict(f"there are {MAX_WRITTEN_RULES:,} written rules already: delete one first")
+            if rule_id(rule) not in self.written:  # Whoever writes a rule means it to work.
+                await self.muted.remove(rule_id(rule))
             await self.written.put(rule_id(rule), rule)
         await self._apply()
 
@@ -77,14 +83,16 @@ class Rulebook:
         await self._apply()
 
     async def publish(self, write_to_store: Callable[[RuleSet], None]) -> None:
-        """Keep the store's copy of the mined rules, which SQL reads, the same as the live ones."""
+        """Keep the store's copy of the rules, which SQL reads, the same as the live ones."""
         published = None
         while True:
-            version, mined = self._changes.version, self.mined
+            version, rules = self._changes.version, self.rules
             try:
-                if mined and mined is not published:
-                    await in_background(partial(write_to_store, mined.rules))
-                    published = mined
+                if rules is not published and (rules or self.mined or published):
+                    await in_background(
+                        partial(write_to_store, replace(self.rule_set, rules=[*rules.values()]))
+                    )
+                    published = rules
             except (KnockonError, OSError) as error:
                 log.warning("cannot copy the live rules to the store: %s", error)
                 await asyncio.sleep(_STORE_RETRY_S)

@@ -1,8 +1,10 @@
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 
 from knockon.core.alerts import rule_id
+from knockon.core.events import Event
 from knockon.core.rules import Flapping, History, Lifetime, Reach, Rule, RuleSet
 from tests.scoring.story import START, Story, event, item, rule
 
@@ -182,3 +184,62 @@ def test_the_old_rules_work_on_while_new_ones_are_prepared():
     story.at(1000, "c x")
     assert [warning.time - START for warning in story.warnings] == [0, 1000]
     assert story.scorer.record(rule_id(kept)).came_true == 1
+
+
+FILLS = rule("filling -> full", same=("host", "mountpoint"))
+
+
+def labelled(second, text, hold=0, lasting=False, **labels):
+    return Event(START + second, *text.split(), lasting=lasting, onset=START + second - hold, labels=labels)
+
+
+def test_a_rule_warns_on_the_labels_that_its_sides_share():
+    story = Story(FILLS).arrives(0, *(labelled(0, "new filling", mountpoint=each) for each in ("/", "/var")))
+    story.arrives(40, labelled(40, "new full", mountpoint="/var"), labelled(40, "other full", mountpoint="/"))
+    assert {str(each.expected): each.outcome for each in story.until(700).warnings} == {
+        'new full{mountpoint="/"}': "missed",
+        'new full{mountpoint="/var"}': "came_true",
+    }
+
+
+def test_an_alert_that_is_already_firing_is_not_warned_of_until_it_has_ended():
+    full = labelled(0, "db1 full", lasting=True, mountpoint="/")
+    story = Story(FILLS).arrives(0, full).arrives(5000, labelled(5000, "db1 filling", mountpoint="/"))
+    assert not story.restart().arrives(5500, labelled(5500, "db1 filling", mountpoint="/")).warnings
+    story.arrives(6000, replace(full, end=START + 6000))
+    assert story.arrives(7000, labelled(7000, "db1 filling", mountpoint="/")).warnings
+
+
+def test_a_consequent_with_a_long_hold_is_waited_for():
+    story = Story(rule("a x -> b y", hold_s=900)).at(0, "a x").arrives(950, labelled(950, "b y", hold=900))
+    assert [(each.likely_at - START, each.outcome) for each in story.warnings] == [(945, "came_true")]
+
+
+def test_a_cause_that_fires_after_its_effect_would_have_does_not_warn():
+    assert not Story(IO).arrives(300, labelled(300, "db1 io_wait", hold=300)).warnings
+
+
+@pytest.mark.parametrize(
+    "written",
+    [rule("db* io_* -> web3 http_5xx"), rule("DB1 IO_Wait -> Web3 HTTP_5xx"), replace(IO, confidence=0.05)],
+)
+def test_a_written_rule_warns_with_a_glob_another_letter_case_or_a_low_confidence(written):
+    story = Story()
+    story.scorer.set_rules(None, [written])
+    assert [each.outcome for each in story.at(0, "db1 io_wait").at(40, "web3 http_5xx").warnings] == [
+        "came_true"
+    ]
+
+
+def test_a_retired_host_is_not_warned_of_until_it_is_heard_again():
+    story = Story(IO)
+    story.scorer.retire("web3", story.now)
+    assert not story.at(0, "db1 io_wait").warnings
+    assert story.at(1000, "web3 booted").at(2000, "db1 io_wait").warnings
+
+
+def test_pods_that_come_and_go_leave_nothing_behind():
+    story = Story(rule("crash -> slow"), window_s=60)
+    for number in range(300):
+        story.at(10 * number, f"pod{number} crash")
+    assert sum(len(pattern.starts) for pattern in story.scorer.rulebook.patterns) < 60

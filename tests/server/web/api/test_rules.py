@@ -1,8 +1,13 @@
+import time
+
 import msgspec
 import pytest
 
 from knockon.core.alerts import rule_id
+from knockon.core.events import Event
 from knockon.core.rules import Rule
+from knockon.sources.shapes import events_table
+from knockon.store import import_source
 from tests.server.support import DB_THEN_WEB, event, serving
 
 MAIL = DB_THEN_WEB | {"consequent": {"host": "mail1", "event": "queue_long"}}
@@ -35,7 +40,7 @@ async def test_a_bad_rules_file_leaves_the_old_rules_at_work(tmp_path):
         assert "confidence" in await api.refused(
             400, "PUT", "rule-set", {"rules": [MAIL | {"confidence": 7}]}
         )
-        assert "version 2" in await api.refused(400, "PUT", "rule-set", {"version": 2, "rules": []})
+        assert "version" in await api.refused(400, "PUT", "rule-set", {"version": 99, "rules": []})
         assert len(await api.items("rules", q="WEB1 io_")) == 1
 
 
@@ -48,9 +53,47 @@ async def test_a_written_rule_overrides_a_mined_one_until_it_is_deleted(tmp_path
         assert (await api.get(path))["rule"]["confidence"] == 0.9
 
 
+async def test_a_deleted_rule_that_is_written_again_is_not_muted(tmp_path):
+    async with serving(tmp_path) as api:
+        path = f"rules/{(await api.post('rules', DB_THEN_WEB))['id']}"
+        await api.call("PUT", f"{path}/mute")
+        await api.call("DELETE", path)
+        assert not (await api.post("rules", DB_THEN_WEB))["record"]["muted"]
+
+
+async def test_a_rule_is_tried_on_the_past_before_it_is_saved(tmp_path):
+    def past(hours, kind, mount):
+        return Event(time.time() - 3600 * hours, "db1", kind, labels={"mountpoint": mount})
+
+    rule = {"antecedent": [{"event": "fill*"}], "consequent": {"event": "FULL"}, "same": ["mountpoint"]}
+    history = [
+        past(5, "filling", "/"),
+        past(4.9, "full", "/"),
+        past(3, "filling", "/"),
+        past(2.9, "full", "/a"),
+    ]
+    async with serving(tmp_path) as api:
+        import_source(events_table(history), api.node.settings.store)
+        found = await api.post("rules/preview", rule | {"confidence": 0.5})
+        assert found == {"causes": 2, "effects": 2, "warnings": 2, "came_true": 1}
+        assert await api.items("rules") == []
+        assert "never warn" in await api.refused(400, "POST", "rules", rule | {"confidence": 0})
+
+
+async def test_rules_are_filtered_by_matchers_and_a_glob_cannot_reach_past_a_project(tmp_path):
+    pay = {"event": "slow", "labels": {"team": "pay"}}
+    async with serving(tmp_path) as api:
+        await api.post("rules", DB_THEN_WEB)
+        await api.member(matchers=["team=pay"]).post(
+            "rules", DB_THEN_WEB | {"antecedent": [pay], "consequent": pay}
+        )
+        assert len(await api.items("rules", matchers='team=~"p.*"')) == 1
+        await api.member("web?").refused(403, "POST", "rules", rule_on("web*", 0))
+
+
 async def test_a_project_has_only_the_rules_that_lie_wholly_within_it(tmp_path):
     between_kinds = {"antecedent": [{"event": "a"}], "consequent": {"event": "b"}, "confidence": 1}
-    storm = {"items": [{"host": "web1", "event": "drop"}, {"host": "mail1", "event": "drop"}]}
+    storm = {"items": [{"host": "web1", "event": "drop", "labels": {}}, {"host": "mail1", "event": "drop"}]}
     schedule = {"host": "mail1", "event": "backup", "period_s": 3600}
     async with serving(tmp_path) as api:
         rules = {"rules": [DB_THEN_WEB, MAIL, between_kinds], "storms": [storm], "schedules": [schedule]}

@@ -2,8 +2,12 @@
 
 import asyncio
 
-from msgspec import structs
+from msgspec import Struct, structs
 
+from knockon.core.errors import InputError, Refusal
+from knockon.core.events import Item
+from knockon.core.matchers import parse_matchers
+from knockon.core.rules import Rule
 from knockon.render.graph import CauseGraph, cause_graph, items_of
 from knockon.render.templating import period_of
 from knockon.server.web.api import rules as api
@@ -43,11 +47,57 @@ async def rule(visit: Visit) -> Context:
     }
 
 
+class Draft(Struct):
+    """The form for a new rule, as it was typed."""
+
+    cause: str = ""
+    cause_host: str = ""
+    cause_labels: str = ""
+    effect: str = ""
+    effect_host: str = ""
+    effect_labels: str = ""
+    same: str = ""
+    percent: str = "90"
+
+    def rule(self) -> Rule:
+        if not (self.percent.isdecimal() and 1 <= int(self.percent[:4]) <= 100):
+            raise InputError("How often must be a whole number from 1 to 100.")
+        return Rule(
+            antecedent=(_item(self.cause, self.cause_host, self.cause_labels),),
+            consequent=_item(self.effect, self.effect_host, self.effect_labels),
+            same=tuple(self.same.replace(",", " ").split()) or None,
+            confidence=int(self.percent) / 100,
+        )
+
+
+async def new_rule(visit: Visit) -> Context:
+    """The form, and once it is filled in, what was understood and how it would have done."""
+    draft = visit.query(Draft)
+    if not (draft.cause and draft.effect):
+        return {"draft": draft, "rule": None, "complaint": None}
+    try:
+        rule = draft.rule()
+        backtest = await visit.ask(api.preview_rule, body=rule)
+    except (InputError, Refusal) as error:
+        return {"draft": draft, "rule": None, "complaint": str(error)}
+    return {"draft": draft, "rule": rule, "complaint": None, "backtest": backtest, "days": api.PREVIEW_DAYS}
+
+
+def _item(event: str, host: str, labels: str) -> Item:
+    matchers = parse_matchers(labels)
+    if any(matcher.operator != "=" for matcher in matchers):
+        raise InputError("A rule takes labels as name=value, with commas between them.")
+    return Item(
+        host=host.strip() or None, event=event.strip(), labels={each.name: each.value for each in matchers}
+    )
+
+
 async def _graph(views: list[api.RuleView], limit: int) -> CauseGraph:
     return await asyncio.to_thread(cause_graph, {f"/rules/{each.id}": each.rule for each in views}, limit)
 
 
 PAGES = [
     PageRoute("/rules", "rules.html", "viewer", rules),
+    PageRoute("/rules/new", "new_rule.html", "operator", new_rule),
     PageRoute("/rules/{id}", "rule.html", "viewer", rule),
 ]
