@@ -6,6 +6,8 @@ from pathlib import Path
 import click
 
 from knockon.cli._options import format_option
+from knockon.cli._source import source_options
+from knockon.sources.options import ReadOptions
 
 
 @click.command()
@@ -15,7 +17,10 @@ from knockon.cli._options import format_option
     "--keep", metavar="COLUMN", multiple=True, help="Copy this input column to the result; repeatable."
 )
 @format_option
-def command(model_file: Path, source: str, keep: tuple[str, ...], output_format: str) -> None:
+@source_options
+def command(
+    model_file: Path, source: str, keep: tuple[str, ...], output_format: str, read_options: ReadOptions
+) -> None:
     """Score rows with a PMML model.
 
     Prints one row of results for each row of SOURCE, a file or a store. A row that the model declares invalid
@@ -36,4 +41,4 @@ def command(model_file: Path, source: str, keep: tuple[str, ...], output_format:
         from knockon.cli._output import print_rows
         from knockon.scoring.models.score_source import score_source
 
-        print_rows(score_source(model, source, keep), output_format)
+        print_rows(score_source(model, source, keep, read_options), output_format)

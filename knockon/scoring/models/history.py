@@ -12,7 +12,7 @@ from knockon.engine.arrays import Array, Flags, Floats, Integers
 from knockon.scoring.models.features import ANY_EVENT, Feature, is_windowed
 from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import events_table
-from knockon.store import Source, is_store, open_reader, read_events, read_samples, source_kind
+from knockon.store import Source, is_store, open_events, open_samples, read_events, read_samples, source_kind
 
 
 class Series(NamedTuple):
@@ -94,10 +94,10 @@ def feature_rows(source: Source, inputs: Collection[str], options: ReadOptions |
         if not all(feature.of_events for feature in features.values()):
             samples = read_samples(source, options)
     elif source_kind(source, options) == "events":
-        rows, events = pa.concat_tables(open_reader(source, options).events()), read_events(source, options)
+        rows, events = pa.concat_tables(open_events(source, options).records()), read_events(source, options)
     else:
         rows, samples = (
-            pa.concat_tables(open_reader(source, options).samples()),
+            pa.concat_tables(open_samples(source, options).samples()),
             read_samples(source, options),
         )
     past, in_time = Histories.of(events, samples), np.argsort(seconds(rows), kind="stable")

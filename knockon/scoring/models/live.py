@@ -2,15 +2,16 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from knockon.core.events import Event, EventKey, Sample
-from knockon.scoring.models.bindings import Binding, ModelBinding, Window, ended
-from knockon.scoring.models.bound import BoundModel
+from knockon.scoring.models.bindings import Window, ended
 from knockon.scoring.snapshot import SNAPSHOT_VERSION, decode_snapshot
 
-__all__ = ["Binding", "BoundModel", "LiveModels", "ModelBinding"]
+if TYPE_CHECKING:
+    from knockon.scoring.models.bound import BoundModel
 
 _STARTS_REMEMBERED = 100_000
 

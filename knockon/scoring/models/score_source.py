@@ -5,6 +5,7 @@ import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -20,7 +21,8 @@ from knockon.scoring.models.history import feature_rows, lacks_features
 from knockon.sources.cells import with_decimal_points
 from knockon.sources.columns import find_roles
 from knockon.sources.files import open_rows
-from knockon.sources.files.rows import Rows, no_rows
+from knockon.sources.files.rows import RowSource, no_rows
+from knockon.sources.options import ReadOptions
 from knockon.store import is_store, stream_rows
 
 _SORT_MEMORY = "256MB"
@@ -30,18 +32,23 @@ _NEVER = -(1 << 63)
 log = logging.getLogger(__name__)
 
 
-def score_source(model: Model, source: str, keep: Sequence[str] = ()) -> pa.RecordBatchReader:
+def score_source(
+    model: Model, source: str, keep: Sequence[str], options: ReadOptions
+) -> pa.RecordBatchReader:
     """A row of results for each row of a file or a store, in the same order, after the columns to `keep`."""
-    file, inputs = None if is_store(source) else _open(source), [field.name for field in model.inputs]
+    file, inputs = (
+        None if is_store(source) else _open(source, options),
+        [field.name for field in model.inputs],
+    )
     misshapen: deque[tuple[int, str]] = deque()
     # A forecast's inputs, such as count(io_error, 1h), are worked out from the source's events.
     if lacks_features(inputs, file.schema.names if file else []):
-        rows = feature_rows(source, inputs).to_reader()
+        rows = feature_rows(source, inputs, options).to_reader()
     elif file:
         file.skipped = misshapen
         rows = _read_file(model, file, keep)
     else:
-        rows = stream_rows(source)
+        rows = stream_rows(source, options=options)
     _columns_used(model, rows.schema.names, keep, source)
     timed = model.remembers and "time" in find_roles(rows.schema.names, {}, source)
     results = _in_time_order(model, rows, keep, source) if timed else _score(model, rows, keep)
@@ -50,12 +57,12 @@ def score_source(model: Model, source: str, keep: Sequence[str] = ()) -> pa.Reco
     return pa.RecordBatchReader.from_batches(results.schema, batches)
 
 
-def _open(source: str) -> Rows:
+def _open(source: str, options: ReadOptions) -> RowSource:
     try:
-        return open_rows(source)
+        return open_rows(source, options)
     except InputError as error:
         with suppress(InputError):  # JSON Lines are checked on opening, and the lenient way is slower.
-            return open_rows(source, skip_bad_rows=True)
+            return open_rows(source, replace(options, skip_bad_rows=True))
         raise error
 
 
@@ -72,7 +79,7 @@ def _columns_used(model: Model, names: Sequence[str], keep: Sequence[str], sourc
     return [name for name in names if name in used] or list(names[:1])
 
 
-def _read_file(model: Model, file: Rows, keep: Sequence[str]) -> pa.RecordBatchReader:
+def _read_file(model: Model, file: RowSource, keep: Sequence[str]) -> pa.RecordBatchReader:
     names = _columns_used(model, file.schema.names, keep, file.name)
     columns, schema = match_columns(model.inputs, names), pa.schema(map(file.schema.field, names))
     numbers = {columns.get(field.name) for field in model.inputs if field.is_number and file.decimal_comma}
