@@ -70,7 +70,7 @@ async def test_an_event_keeps_its_onset_labels_and_annotations_and_may_leave_its
         twins = [sent | {"labels": labels | {"alertname": "Slow", "env": env}} for env in ("prod", "staging")]
         assert (await api.post("events", twins))["new"] == 2
         prod, _ = sorted(
-            await api.wait_for_items("events", 2, since="1970-01-01T00:00:01Z"),
+            await api.wait_for_items("events", 2, since="1970-01-01T00:00:01Z", host="cart-1"),
             key=lambda each: each["labels"]["env"],
         )
         assert (prod["host"], prod["severity"], prod["onset"]) == (
