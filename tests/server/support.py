@@ -63,7 +63,8 @@ class Api:
         return await self.call("POST", path, body, params=params)
 
     async def refused(self, status, method, path, body=None, **options):
-        return (await self.call(method, path, body, status=status, **options))["detail"]
+        answer = await self.call(method, path, body, status=status, **options)
+        return answer if path.startswith("/api/v2/") else answer["detail"]
 
     async def wait_for_items(self, path, count=1, **params):
         async def enough():

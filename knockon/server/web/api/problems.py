@@ -1,7 +1,6 @@
-"""Every error as problem+json (RFC 9457)."""
+"""The one place where errors become HTTP statuses, with problem+json (RFC 9457) as the body."""
 
 import logging
-import sqlite3
 from collections.abc import Mapping
 from http import HTTPStatus
 
@@ -14,6 +13,7 @@ from knockon.core import errors
 from knockon.server.access import Refused
 
 PROBLEM_TYPE = "application/problem+json"
+_ALERTMANAGER_API = "/api/v2/"
 _STATUSES = {
     errors.InputError: 400,
     errors.Unauthenticated: 401,
@@ -39,26 +39,35 @@ class Problem(msgspec.Struct):
 
 @web.middleware
 async def problems(request: web.Request, handler: Handler) -> web.StreamResponse:
+    def answer(status: int, detail: str, headers: Mapping[str, str] | None = None) -> web.Response:
+        detail = detail.encode(errors="replace").decode()
+        if request.path.startswith(_ALERTMANAGER_API):  # amtool reads no other form.
+            return web.json_response(detail, status=status, headers=headers)
+        body = msgspec.json.encode(Problem(HTTPStatus(status).phrase, status, detail))
+        return web.Response(status=status, body=body, content_type=PROBLEM_TYPE, headers=headers)
+
     try:
         return await handler(request)
     except Refused as refusal:
-        return _problem(refusal.status, str(refusal), refusal.headers)
+        return answer(refusal.status, str(refusal), refusal.headers)
     except (errors.InputError, errors.Refusal) as error:
-        return _problem(status_of(error), str(error), _headers_of(error))
+        return answer(status_of(error), str(error), _headers_of(error))
     except web.RequestPayloadError as error:
-        return _problem(400, f"the body is damaged: {error}")
+        return answer(400, f"the body is damaged: {error}")
     except web.HTTPError as error:
         allowed = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else {}
-        return _problem(error.status, f"{request.method} {request.path}: {error.reason}", allowed)
+        return answer(error.status, f"{request.method} {request.path}: {error.reason}", allowed)
     except (web.HTTPException, ConnectionError):
         raise
-    except (errors.KnockonError, OSError, sqlite3.OperationalError) as error:
+    except (errors.KnockonError, OSError) as error:
         # Senders retry a 5xx. The cause may name a path or a bucket, so it goes to the log alone.
         log.error("%s %r failed: %s", request.method, request.path, error)
-        return _problem(503, "the store or the disk is not available; try again", {"Retry-After": "5"})
+        return answer(
+            503, "the store, the database or the disk is not available; try again", {"Retry-After": "5"}
+        )
     except Exception:
         log.exception("%s %r failed", request.method, request.path)
-        return _problem(500, "this is a fault in knockon; the server's log has the cause")
+        return answer(500, "this is a fault in knockon; the server's log has the cause")
 
 
 def status_of(error: errors.InputError | errors.Refusal) -> int:
@@ -77,9 +86,3 @@ def is_our_fault(record: logging.LogRecord) -> bool:
     """aiohttp answers a damaged request with a 400, and would also log it with a traceback."""
     error = record.exc_info[1] if record.exc_info else None
     return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
-
-
-def _problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> web.Response:
-    printable = detail.encode(errors="replace").decode()
-    body = msgspec.json.encode(Problem(HTTPStatus(status).phrase, status, printable))
-    return web.Response(status=status, body=body, content_type=PROBLEM_TYPE, headers=headers)
