@@ -17,6 +17,7 @@ from knockon.scoring.models.live import LiveModels
 from knockon.server.access import ACCESS_SCHEMA, Access
 from knockon.server.access.single_sign_on import SingleSignOn
 from knockon.server.alert_intake import AlertIntake
+from knockon.server.audits import Audits
 from knockon.server.changes import Changes
 from knockon.server.corrections import Corrections
 from knockon.server.fleet import Fleet
@@ -24,6 +25,7 @@ from knockon.server.history import AlertHistory
 from knockon.server.jobs.queue import Jobs
 from knockon.server.jobs.schedule import mine_on_schedule
 from knockon.server.links import SiteLinks
+from knockon.server.metric_evidence import MetricEvidence
 from knockon.server.metrics import ServerMetrics
 from knockon.server.models import Models
 from knockon.server.pipeline import Checkpoint, Pipeline
@@ -93,6 +95,8 @@ class Node:
         self.models = Models(state, live_models, self.pipeline.raise_events, projects, changes)
         self.corrections = Corrections(self.history, self.scorer, self.pipeline)
         self.lazy_store = LazyStore(settings.store)
+        self.metric_evidence = MetricEvidence(self.lazy_store, self.scorer, self.pipeline.publish)
+        self.audits = Audits(settings.store, settings.live.topology and str(settings.live.topology))
         self.self_check = SelfCheck(self.problems)
         self.links = SiteLinks(self.fleet, self.pipeline, changes, self._orders)
         self.metrics = ServerMetrics(
@@ -122,6 +126,7 @@ class Node:
             self.intake.run(),
             self.notifier.run(),
             self.jobs.run(),
+            self.metric_evidence.run(),
             self.models.watch_files(self.settings.models),
             self.rulebook.publish(lambda rules: self.store.write_rules(rules)),
             self._end_requests(),

@@ -123,9 +123,6 @@ class Records(dict[str, T]):
         self.pop(record_id, None)
 
 
-Shelf = Records
-
-
 class Blobs:
     """Files that every server must have, such as models. The state folder holds copies of them.
 

@@ -1,12 +1,12 @@
 """Who is asking, what they may do, and which hosts and alerts they see."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
 from typing import Literal
 
 from msgspec import Struct
 
-from knockon.core.errors import Forbidden, Refusal
+from knockon.core.errors import Forbidden
 from knockon.core.events import Event, Item
 from knockon.core.globs import glob_matcher
 from knockon.core.matchers import parse_matchers
@@ -23,15 +23,6 @@ _GRANTS: dict[Role, set[Need]] = {
     "operator": {"anyone", "sender", "viewer", "operator"},
     "administrator": {"anyone", "sender", "site", "viewer", "operator", "administrator"},
 }
-
-
-class Refused(Refusal):
-    """A request that is turned away, with the HTTP status that says why."""
-
-    def __init__(self, message: str, status: int = 403, headers: Mapping[str, str] | None = None) -> None:
-        super().__init__(message)
-        self.status = status
-        self.headers = dict(headers or {})
 
 
 class Caller(Struct, frozen=True, dict=True):

@@ -33,7 +33,7 @@ def build_app(node: Node, clients: ClientAddresses) -> web.Application:
 
     app = web.Application(middlewares=[problems, only_while_active])
     # Operations name by type the parts that they need.
-    app[SERVICES] = {type(each): each for each in (node, clients, *vars(node).values()) if _is_service(each)}
+    app[SERVICES] = {type(each): each for each in (clients, *vars(node).values()) if _is_service(each)}
     protect(app, node.access)
     app.on_response_prepare.append(count)
     for route in ROUTES:

@@ -10,7 +10,6 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from knockon.core import errors
-from knockon.server.access import Refused
 
 PROBLEM_TYPE = "application/problem+json"
 _ALERTMANAGER_API = "/api/v2/"
@@ -48,8 +47,6 @@ async def problems(request: web.Request, handler: Handler) -> web.StreamResponse
 
     try:
         return await handler(request)
-    except Refused as refusal:
-        return answer(refusal.status, str(refusal), refusal.headers)
     except (errors.InputError, errors.Refusal) as error:
         return answer(status_of(error), str(error), _headers_of(error))
     except web.RequestPayloadError as error:
@@ -71,8 +68,6 @@ async def problems(request: web.Request, handler: Handler) -> web.StreamResponse
 
 
 def status_of(error: errors.InputError | errors.Refusal) -> int:
-    if isinstance(error, Refused):
-        return error.status
     return next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
 
 
