@@ -10,7 +10,7 @@ from collections.abc import AsyncIterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct, structs
 
@@ -32,6 +32,7 @@ from knockon.server.jobs.tasks import (
     Order,
     Report,
     Task,
+    Upload,
     in_parameters,
 )
 from knockon.server.recall import Recalls
@@ -45,17 +46,6 @@ JOBS_KEPT = 50  # of the scheduled ones, of the whole fleet's, and of each proje
 JobState = Literal["waiting", "running", "done", "failed", "cancelled"]
 
 log = logging.getLogger(__name__)
-
-
-class Upload(Struct, frozen=True):
-    name: str
-    columns: dict[str, str]
-    timezone: str
-    options: dict[str, Any] = {}  # the other fields of `ReadOptions`
-
-    @property
-    def reading(self) -> dict[str, Any]:
-        return {"columns": self.columns, "timezone": self.timezone, **self.options}
 
 
 class Job(Struct, kw_only=True):
@@ -173,7 +163,7 @@ class Jobs:
     async def _run(self, job: Job) -> None:
         def step(progress: JobProgress | HasRead) -> None:
             if isinstance(progress, HasRead):
-                job.understood = self._in_its_words(job, progress.understood)
+                job.understood = progress.understood
             else:
                 job.progress = progress
             self._changes.note("jobs")
@@ -210,7 +200,7 @@ class Jobs:
         order = Order(task=job.task, source=store, folder=self._folder(job).absolute())
         if upload := job.upload:
             source = str(self._source_file(job, upload))
-            return structs.replace(order, source=source, reading=upload.reading)
+            return structs.replace(order, source=source, upload=upload)
         if job.hosts is not None:
             return structs.replace(order, hosts=job.hosts)
         summaries = self._settings.state / "summaries" if job.scheduled else None
@@ -218,11 +208,20 @@ class Jobs:
 
     async def _finish(self, job: Job, state: JobState) -> None:
         job.state, job.progress, job.finished = state, None, datetime.now(UTC)
-        # Before anyone can ask for the result, whose copy comes back to this folder.
-        shutil.rmtree(self._folder(job), ignore_errors=True)
+        self._tidy(job)
         self._changes.note("jobs")
         with suppress(DatabaseError):  # Then it runs again after a restart.
             await self.records.put(job.id, job)
+
+    def _tidy(self, job: Job) -> None:
+        """Remove the upload and whatever the job's process left, but not a result."""
+        if job.state != "done":
+            shutil.rmtree(self._folder(job), ignore_errors=True)
+        for path in self._folder(job).glob("*"):
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            elif path.name not in (RULES_FILE, MODEL_FILE):
+                path.unlink(missing_ok=True)
 
     def _source_file(self, job: Job, upload: Upload) -> Path:
         """Named here; of the caller's name for it, only endings such as .csv.gz are kept."""
@@ -232,9 +231,7 @@ class Jobs:
     def _for_the_caller(self, job: Job, failure: Failed) -> str:
         if not failure.bad_input:
             return "the job could not be carried out; the server's log has the cause"
-        return self._in_its_words(job, failure.reason)
-
-    def _in_its_words(self, job: Job, text: str) -> str:
+        text = failure.reason
         return in_parameters(
             text.replace(self._order(job).source, job.upload.name if job.upload else "the store")
         )

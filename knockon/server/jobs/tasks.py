@@ -1,6 +1,7 @@
 """What a job is asked to do, and what its process and the super node tell each other."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +12,7 @@ from knockon.core.names import EventName
 from knockon.core.rules import By
 from knockon.core.settings import Settings
 from knockon.core.times import Duration
+from knockon.sources.options import ReadOptions
 
 if TYPE_CHECKING:
     from knockon.learn.settings import Training
@@ -73,6 +75,19 @@ class ForecastTask(_Task, frozen=True, kw_only=True, tag="forecast"):
 Task = MineTask | AnomalyTask | ForecastTask
 
 
+class Upload(Struct, frozen=True):
+    """A file to mine, and how to read it."""
+
+    name: str
+    columns: dict[str, str]
+    timezone: str
+    options: dict[str, Any] = {}  # the others of `ReadOptions.typed`
+
+    def read_options(self, task: Task) -> ReadOptions:
+        typed = ReadOptions.typed(timezone=self.timezone, since=task.since, until=task.until, **self.options)
+        return replace(typed, columns={**typed.columns, **self.columns})
+
+
 class Order(Struct, frozen=True, kw_only=True):
     """The first line of a job's standard input. Paths and addresses come from the server, never a caller."""
 
@@ -80,7 +95,7 @@ class Order(Struct, frozen=True, kw_only=True):
     source: str
     folder: Path
     hosts: tuple[str, ...] | None = None  # a project's patterns, or the whole fleet
-    reading: dict[str, Any] = {}  # the fields of `ReadOptions`, for an upload
+    upload: Upload | None = None  # or the source is the store
     cluster: str | None = None
     topology: Path | None = None
     summaries: Path | None = None

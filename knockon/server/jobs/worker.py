@@ -8,6 +8,7 @@ import time
 from functools import partial
 
 import msgspec
+from msgspec import structs
 
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.globs import glob_matcher
@@ -33,7 +34,7 @@ from knockon.server.jobs.tasks import (
 )
 from knockon.server.stored import own_samples
 from knockon.sources.options import ReadOptions
-from knockon.store import Store, is_store, read_events
+from knockon.store import Store, open_events
 
 _STEP_EVERY_S = 0.25
 
@@ -81,11 +82,11 @@ def main() -> None:
 
 
 def _mine(order: Order, task: MineTask, server: _Server) -> Finished:
-    options = ReadOptions(**order.reading, since=task.since, until=task.until)
-    source = order.source
-    if not is_store(source):
-        source = read_events(source, options)
-        server.tell(HasRead(f"{len(source):,} events"))
+    options, source = ReadOptions(since=task.since, until=task.until), order.source
+    if upload := order.upload:
+        reader = open_events(source, upload.read_options(task))
+        source = reader.read()
+        server.tell(HasRead(str(structs.replace(reader.summary, file=upload.name))))
     elif order.hosts is not None:
         if what_is_held(source, Parameters(round(task.window * SECOND), task.by, task.min_count), options):
             server.recall()

@@ -100,9 +100,21 @@ async def test_an_upload_is_mined_compared_and_put_to_work_and_the_schedule_leav
 
 async def test_a_bad_upload_is_named_as_its_sender_knows_it(tmp_path):
     async with serving(tmp_path) as api:
-        job = await finished(api, await api.post("jobs/upload", b"time,x,event\n1,a,b\n", name="alarms.csv"))
+        job = await finished(api, await api.post("jobs/upload", b"x,y\na,b\n", name="alarms.csv"))
         assert job["state"] == "failed" and "alarms.csv" in job["error"] and str(tmp_path) not in job["error"]
-        assert "--" not in job["error"]
+        assert "`columns`" in job["error"]
+        assert "`columns`" in await api.refused(
+            400, "POST", "jobs/upload?name=a.csv&check=true", b"x,y\na,b\n"
+        )
+        assert "`encoding`" in await api.refused(400, "POST", "jobs/upload?name=a.csv&encoding=klingon", b"")
+
+
+async def test_an_upload_is_read_with_the_commands_options_and_says_what_was_understood(tmp_path):
+    content = "x;y;z\n17/06/09 10:00;büro1;slow\n".encode("cp1252")
+    options = {"columns": "time=x,host=y,event=z", "encoding": "cp1252", "date_order": "ymd"}
+    async with serving(tmp_path) as api:
+        job = await api.post("jobs/upload", content, name="<old>.csv", check="true", **options)
+        assert "<old>.csv" in job["understood"] and "2017-06-09" in job["understood"]
 
 
 async def test_a_projects_job_reads_only_its_hosts_and_cannot_replace_the_fleets_rules(tmp_path, stored):

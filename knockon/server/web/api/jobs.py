@@ -16,7 +16,7 @@ from knockon.core.times import Duration, format_duration
 from knockon.render.templating import plural
 from knockon.scoring.models.bindings import Binding
 from knockon.server.access import Caller
-from knockon.server.jobs.queue import Job, Jobs, Upload
+from knockon.server.jobs.queue import Job, Jobs
 from knockon.server.jobs.schedule import put_rules_to_work, rules_of
 from knockon.server.jobs.tasks import (
     RULES_FILE,
@@ -26,6 +26,7 @@ from knockon.server.jobs.tasks import (
     MineTask,
     Moment,
     Task,
+    Upload,
     in_parameters,
     ten_minutes,
 )
@@ -36,7 +37,6 @@ from knockon.server.web.api.paging import Page, Paging, page
 from knockon.server.web.api.routing import BodyStream, Route
 from knockon.server.web.api.rules import sees_rule
 from knockon.server.web.api.views import Name, Replacing, not_found, own_hosts, span_of
-from knockon.sources.options import ROLES, ReadOptions
 from knockon.sources.spellings import DateOrder
 
 MAX_UPLOAD_BYTES = 1 << 30
@@ -54,27 +54,35 @@ class UploadQuery(Struct, kw_only=True, forbid_unknown_fields=True):
     min_count: MinCount = 5
     since: Moment = None
     until: Moment = None
+    columns: Annotated[str, Meta(description="Such as time=When,host=Box.")] = ""
     time_column: str | None = None
     host_column: str | None = None
     event_column: str | None = None
-    severity_column: str | None = None
-    end_column: str | None = None
-    onset_column: str | None = None
-    labels: Annotated[str | None, Meta(description="Columns to keep as labels, joined by commas.")] = None
+    labels: Annotated[str | None, Meta(description="More columns to keep as labels, joined by commas.")] = (
+        None
+    )
+    severity_map: Annotated[str, Meta(description="Such as P2=warning,Major=critical.")] = ""
+    pattern: Annotated[str | None, Meta(description="For a log: an expression with named groups.")] = None
+    encoding: str | None = None
     timezone: str = "UTC"
     date_order: DateOrder | None = None
+    year: int | None = None
     skip_bad_rows: bool = False
 
     def upload(self) -> Upload:
-        columns = {role: name for role in ROLES if (name := getattr(self, f"{role}_column", None))}
-        options = {
-            "labels": self.labels and [name.strip() for name in self.labels.split(",") if name.strip()],
-            "date_order": self.date_order,
-            "skip_bad_rows": self.skip_bad_rows,
-        }
-        return Upload(
-            self.name, columns, self.timezone, {name: each for name, each in options.items() if each}
+        named = {"time": self.time_column, "host": self.host_column, "event": self.event_column}
+        others = (
+            "columns",
+            "labels",
+            "severity_map",
+            "pattern",
+            "encoding",
+            "date_order",
+            "year",
+            "skip_bad_rows",
         )
+        options = {name: value for name in others if (value := getattr(self, name))}
+        return Upload(self.name, {role: name for role, name in named.items() if name}, self.timezone, options)
 
 
 class ComparisonQuery(Paging, kw_only=True):
@@ -120,7 +128,7 @@ async def mine_upload(jobs: Jobs, caller: Caller, query: UploadQuery, body: Body
     )
     upload = query.upload()
     try:
-        ReadOptions(**upload.reading, since=query.since, until=query.until)
+        upload.read_options(task)
     except InputError as error:
         raise InputError(in_parameters(str(error))) from error
     job = await jobs.start_on_upload(task, caller, upload, body)
