@@ -15,7 +15,6 @@ from knockon.server.access import Caller, Projects, Quota
 
 MAX_HOSTS = 100_000
 MAX_SITES = 1000
-MISSED_HEARTBEATS = 3
 
 Health = Literal["up", "silent", "stopped", "unknown", "no_agent"]
 
@@ -36,8 +35,6 @@ class AgentRecord(Struct, kw_only=True, gc=False):
 
     sent: float = 0  # by the admin node's clock, which tells a new heartbeat from one that is listed again
     seen: float = 0
-    interval_s: float = 0
-    stopped: bool = False
     clock_offset_s: float = 0
     clock_is_off: bool = False
     requests: tuple[str, ...] = ()
@@ -63,16 +60,13 @@ class Registry(Struct):
 
 
 class Fleet:
-    def __init__(
-        self, registry: Registry, scorer: LiveScorer, projects: Projects, silent_after_s: float
-    ) -> None:
+    def __init__(self, registry: Registry, scorer: LiveScorer, projects: Projects) -> None:
         self.registry = registry
         self.sites, self.hosts = registry.sites, registry.hosts
         self.connected: set[str] = set()
         self._scorer = scorer
         self._projects = projects
         self._quota = Quota[str](MAX_HOSTS, projects, lambda name: (name,))
-        self._silent_after_s = silent_after_s
 
     def site_for(self, hello: Hello, embedded: bool = False) -> SiteRecord:
         """The record that an admin node carries on with. A new journal under an old name starts over."""
@@ -116,17 +110,7 @@ class Fleet:
             self._host(name, heard=0)
 
     def health(self, host: HostRecord, now: float) -> Health:
-        if (agent := host.agent) is None:
-            return "no_agent"
-        if agent.stopped:
-            return "stopped"
-        patience = max(self._silent_after_s, MISSED_HEARTBEATS * agent.interval_s)
-        if now - agent.seen <= patience:
-            return "up"
-        site = self.sites.get(host.site) if host.site in self.connected else None
-        status = site.status if site else None
-        listened_s = status.time - (status.listening_since or status.time) if status else 0
-        return "silent" if listened_s > patience else "unknown"
+        return self._scorer.liveness.health(host.name, now) if host.agent else "no_agent"
 
     def survey(self, caller: Caller, now: float) -> Iterator[tuple[HostRecord, Health]]:
         """The hosts that a caller sees. Like `seen_by`, it is slow in a large fleet, and safe in a thread."""
@@ -179,11 +163,11 @@ class Fleet:
         host.agent, host.site = agent, site.name
         if report.seen != agent.sent:
             agent.sent, agent.seen = report.seen, seen
+            self._scorer.liveness.heartbeat(
+                host.name, site.name, seen, heartbeat.interval_s, heartbeat.labels
+            )
             if heartbeat.stopping:
                 self._scorer.liveness.goodbye(host.name)
-            else:
-                self._scorer.liveness.heartbeat(host.name, site.name, seen, heartbeat.interval_s)
-        agent.interval_s, agent.stopped = heartbeat.interval_s, heartbeat.stopping
         agent.clock_offset_s, agent.clock_is_off = report.clock_offset_s, report.clock_is_off
         agent.requests, agent.recalled = heartbeat.requests, heartbeat.recalled
         agent.backlog_bytes, agent.gap = heartbeat.backlog, heartbeat.gap

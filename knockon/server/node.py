@@ -75,7 +75,7 @@ class Node:
             live_models.restore(saved.models)
         self.rulebook = Rulebook(state, self.scorer, projects, changes)
         self.history = AlertHistory(state, self.scorer.open_alerts())
-        self.fleet = Fleet(saved.fleet, self.scorer, projects, settings.live.silent_after)
+        self.fleet = Fleet(saved.fleet, self.scorer, projects)
         self.requests = Requests(state, projects, changes, time.time())
         self.recalls = Recalls(state, self.fleet, changes)
         self.series = SeriesWatch(settings.prometheus, projects, saved.firing)

@@ -27,7 +27,7 @@ def status(now, *hosts, listening_since=0.1):
 @pytest.fixture
 def fleet(tmp_path):
     with access_in(tmp_path) as access:
-        yield Fleet(Registry(), LiveScorer(), access.projects, silent_after_s=90)
+        yield Fleet(Registry(), LiveScorer(), access.projects)
 
 
 @pytest.fixture
@@ -41,7 +41,8 @@ def test_a_host_is_silent_only_while_its_admin_node_could_have_heard_it(fleet, s
     fleet.hear_status(site, status(100, HostStatus("db1", 100, 0, Heartbeat(interval_s=10))), 100)
     host = fleet.hosts["db1"]
     assert fleet.health(host, 150) == "up"
-    fleet.hear_status(site, status(300), 300)
+    for now in range(110, 301, 10):
+        fleet.hear_status(site, status(now), now)
     assert fleet.health(host, 300) == "silent"
     fleet.hear_status(site, status(301, listening_since=None), 301)
     assert fleet.health(host, 301) == "unknown"
@@ -50,7 +51,8 @@ def test_a_host_is_silent_only_while_its_admin_node_could_have_heard_it(fleet, s
 def test_an_old_heartbeat_that_is_listed_again_does_not_revive_a_host(fleet, site):
     old = HostStatus("db1", 5100, 45, Heartbeat(interval_s=10, gap=Gap(1, 2, samples=7)))
     fleet.hear_status(site, status(5100, old), 100)  # The admin node's clock is 5,000 s ahead.
-    fleet.hear_status(site, status(5900, old), 900)
+    for now in range(110, 901, 10):
+        fleet.hear_status(site, status(5000 + now, old), now)
     agent = fleet.hosts["db1"].agent
     assert (fleet.health(fleet.hosts["db1"], 900), agent.clock_is_off, agent.gap.samples) == (
         "silent",

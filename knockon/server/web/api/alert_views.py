@@ -42,6 +42,7 @@ class SimilarView(Struct):
     cause: str
     confirmed: bool
     similarity: float
+    note: str | None  # its last, which may say what helped
 
 
 class WarningView(Struct, kw_only=True):

@@ -90,8 +90,9 @@ async def get_incident(history: AlertHistory, notifier: Notifier, caller: Caller
         if past and past.id != incident.id and all(map(caller.sees_event, past.events)):
             own = own_part(past, caller)  # Its cause may have been confirmed since.
             cause = own.confirmed or (own.suspects[0].name if own.suspects else own.cause.host)
+            note, began = own.notes[-1].text if own.notes else None, moment(own.time)
             view.similar.append(
-                SimilarView(own.id, moment(own.time), own.title, cause, bool(own.confirmed), each.similarity)
+                SimilarView(own.id, began, own.title, cause, bool(own.confirmed), each.similarity, note)
             )
     return view
 

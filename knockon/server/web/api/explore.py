@@ -10,7 +10,6 @@ import msgspec
 from aiohttp import web
 from msgspec import Meta, Struct
 
-from knockon.analysis.charts import chart_figure
 from knockon.analysis.rules_table import rules_table
 from knockon.analysis.sandbox import MAX_SQL_LENGTH, Answer, MoreTables, Sandbox
 from knockon.core.daemon import in_background
@@ -145,6 +144,8 @@ def _result(answer: Answer, query: Query, seconds: float) -> Result:
     result = Result(answer.table.column_names, rows, answer.truncated, seconds)
     try:
         if query.chart and rows:
+            from knockon.analysis.charts import chart_figure  # An idle server is smaller without it.
+
             result.figure = chart_figure(answer.table, query.chart, query.x, query.y, query.by)
     except InputError as error:  # The rows are still worth showing.
         result.chart_problem = str(error)

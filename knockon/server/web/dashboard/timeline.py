@@ -1,9 +1,10 @@
 """An incident's events as a few rows in order of onset: one for each thing, or for many that are alike."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from knockon.core.alerts import Suspect
 from knockon.core.events import SEVERITIES, Severity
 from knockon.server.web.api.alert_views import IncidentView
 from knockon.server.web.api.views import EventView, things_of
@@ -12,6 +13,7 @@ from knockon.server.web.dashboard.charts import TimeAxis
 MAX_ROWS = 30
 LEAST_FOLDED = 4  # things with the same kinds of alert
 _SHORTEST_SPAN_S = 20
+_LEAST_CHANCE = 0.02
 
 
 class Mark(NamedTuple):
@@ -38,10 +40,15 @@ class Timeline(NamedTuple):
     left_out: int  # events
 
 
+def worth_showing(suspects: Sequence[Suspect]) -> list[Suspect]:
+    """The first suspect, and the next two if they have any chance."""
+    return [*suspects[:1], *(each for each in suspects[1:3] if each.probability >= _LEAST_CHANCE)]
+
+
 def timeline_of(incident: IncidentView, now: float) -> Timeline:
     """The suspects' rows are always there. Of the others, the earliest are."""
     leading = incident.suspects[:1] if not incident.unsure else ()
-    suspected = {each.name for each in incident.suspects}
+    suspected = {each.name for each in worth_showing(incident.suspects)}
     groups = _grouped(incident.events, suspected)
     kept = set(sorted(groups, key=suspected.isdisjoint)[:MAX_ROWS])
     last = incident.resolved_at.timestamp() if incident.resolved_at else now

@@ -25,7 +25,7 @@ def revealed(page):
 
 
 def test_the_first_administrator_invites_a_member_who_sees_only_her_project(site):
-    site.run(site.api.post("events", [event(ODD_HOST, ODD_EVENT), event("db1", "io_wait")]))
+    site.run(site.api.post("events", [event(ODD_HOST, ODD_EVENT), event("db1", "io_wait", ago=400)]))
     admin, link = site.stranger(), site.node.access.first_start_path()
     admin.goto(link)
     fill_in(admin, "Save and log in", name="root", password=PASSWORD)
@@ -35,6 +35,10 @@ def test_the_first_administrator_invites_a_member_who_sees_only_her_project(site
     admin.get_by_role("button", name="Add a project").click()
     fill_in(admin, "Add", name=ODD_NAME, hosts="<img *")
     expect(admin.locator("#projects")).to_contain_text(ODD_NAME)
+    admin.get_by_role("button", name="Add a project").click()
+    fill_in(admin, "Add", name=ODD_NAME, hosts="*")
+    expect(admin.locator("dialog[open] [role=alert]:not(:empty)")).to_contain_text("already")
+    admin.keyboard.press("Escape")
     admin.get_by_role("button", name="Add a user").click()
     admin.get_by_role("checkbox", name=ODD_NAME).check()
     fill_in(admin, "Add", name=ODD_NAME)
@@ -83,11 +87,12 @@ def test_a_locked_out_user_gets_back_in_and_returns_to_the_page_she_wanted(site,
     fill_in(page, "Log out")
     page.wait_for_url("/login")
 
-    page.goto("/fleet?q=a%20b")
+    page.goto("/explore?q=a%20b#sql=SELECT+1")
     fill_in(page, "Log in", name="ana", password="a first password")
     expect(page.get_by_role("alert")).to_have_text("The name or the password is wrong")
     fill_in(page, "Log in", password=PASSWORD)
-    expect(page.get_by_label("Find a host")).to_have_value("a b")
+    expect(page.get_by_label("SQL")).to_have_value("SELECT 1")
+    assert "/explore?q=a%20b#" in page.url
 
 
 def test_logging_in_leads_only_to_this_site(site):

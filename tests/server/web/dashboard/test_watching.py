@@ -47,28 +47,59 @@ def test_an_operator_sees_what_broke_first_what_is_about_to_and_why_without_relo
     expect(page.get_by_text("No host has reported yet")).to_be_visible()
 
     break_the_chain(site)
-    site.run(site.api.post("events", [event("lone1", "disk_full")]))
-    expect(page.locator(".incident h2")).to_have_text([ODD, "lone1 disk_full"])
+    site.run(site.api.post("events", [event("lone1", "disk_full", labels={"env": "lab"}, ago=400)]))
+    expect(page.locator(".incident h2")).to_have_text([f"{ODD}, affecting app1", "lone1 disk_full"])
     incident = page.locator(".incident").first
-    expect(incident.locator(".what")).to_have_text([ODD, "app1 slow", "web1 http_5xx"])
-    expect(incident.locator(".why")).to_contain_text(["broke first", "+30 s · follows 82%", "likely · in"])
+    expect(incident.locator("dd")).to_contain_text([ODD_HOST, "web1 http_5xx"])
     expect(page.locator("#expected")).to_contain_text("after app1 slow")
     expect(page).to_have_title("(2) Now · knockon")
 
     incident.get_by_role("button", name="Acknowledge").click()
     expect(incident).to_contain_text("acknowledged by operator0")
     incident.get_by_role("button", name="Silence 1 h").click()
-    expect(page.locator("#silences")).to_contain_text(ODD)
-    page.locator("#silences").get_by_role("button", name="End").click()
-    expect(page.locator("#silences")).to_contain_text("Nothing is silenced")
+    expect(incident).to_contain_text("silenced, ends in 59 min")
 
     incident.locator("h2 a").click()
-    expect(page.locator("#evidence")).to_contain_text("a rule says that it follows 82% of the time")
+    expect(page.locator("#timeline .why")).to_contain_text(["first", "+30 s · slow"])
+    expect(page.locator("#events")).to_contain_text(f"A rule has it follow {ODD} 82% of the time")
     page.get_by_role("button", name="Resolve").click()
-    expect(page.locator(".heading .badge.good").first).to_have_text("resolved")
+    expect(page.locator(".heading")).to_contain_text("by operator0 ·")
     page.get_by_role("link", name="History").click()
-    page.get_by_role("link", name="Over").click()
-    expect(page.locator("tbody .item")).to_have_text([ODD])
+    page.get_by_label("Labels").fill("env")
+    expect(page.locator("#history")).to_contain_text("is not a matcher")
+    page.get_by_label("Labels").fill("env=lab")
+    expect(page.locator("td.sentence")).to_have_text(["lone1 disk_full"])
+
+
+def test_an_incident_is_split_given_a_cause_and_a_note_and_merged_again(site):
+    links = {
+        "summary": ODD_EVENT,
+        "runbook_url": "https://wiki.test/a?b=<c>",
+        "source_url": "javascript:alert(1)",
+    }
+    events = [event(ODD_HOST, ODD_EVENT, 40, lasting=True, annotations=links, labels={ODD_EVENT: ODD_HOST})]
+    learn(site)
+    site.run(site.api.post("events", [*events, event("app1", "slow", 10, lasting=True)]))
+    (incident,) = site.run(site.api.wait_for_items("incidents"))
+    page = site.visit(f"/incidents/{incident['id']}")
+    expect(page.locator("#advice a.button")).to_have_text(["Runbook", "Charts at the time"])
+    expect(page.locator("#advice .prose")).to_have_text(ODD_EVENT)
+
+    page.get_by_role("button", name="Split", exact=True).click()
+    page.get_by_role("checkbox", name="app1").check()
+    page.get_by_role("button", name="Split off").click()
+    expect(page.locator("h1")).to_have_text("app1 slow")
+    page.get_by_role("button", name="Merge").click()
+    page.get_by_role("radio").check()
+    page.locator("dialog[open]").get_by_role("button", name="Merge").click()
+    expect(page.locator("#timeline .what")).to_have_count(2)
+
+    page.get_by_role("button", name="This is the cause").first.click()
+    expect(page.locator("#suspects h2")).to_contain_text("confirmed by operator0")
+    page.get_by_role("button", name="Add a note").click()
+    page.get_by_label("Note", exact=True).fill(ODD_EVENT)
+    page.get_by_role("button", name="Add", exact=True).click()
+    expect(page.locator("#notes .prose")).to_have_text(ODD_EVENT)
 
 
 def test_a_missed_job_is_acknowledged_by_keyboard_and_focus_outlives_a_refresh(site):
@@ -90,9 +121,12 @@ def test_a_missed_job_is_acknowledged_by_keyboard_and_focus_outlives_a_refresh(s
 def test_a_page_says_so_when_it_can_no_longer_be_trusted(site):
     page = site.visit("/")
     page.context.set_offline(True)
-    expect(page.get_by_text("The server does not answer")).to_be_visible()
+    expect(page.get_by_text("This page cannot be updated")).to_be_visible()
     page.context.set_offline(False)
-    expect(page.get_by_text("The server does not answer")).to_be_hidden()
+    expect(page.get_by_text("This page cannot be updated")).to_be_hidden()
+    page.route(site.url + "/", lambda route: route.fulfill(body="<h1>Sign in to the proxy</h1>"))
+    expect(page).to_have_title(re.compile("^Not updating"))
+    page.unroute(site.url + "/")
     site.node.access.users.remove("operator0")
     expect(page).to_have_url(f"{site.url}/login")
 
@@ -167,6 +201,8 @@ def test_every_page_fits_a_phone_and_a_viewer_is_offered_no_action(site):
         assert page.goto(path).ok
         assert not scrolls_sideways(page), path
         assert page.locator("button[data-api]").count() == 0, path
+        tables = page.locator(".scroll:has(.records)")
+        assert tables.evaluate_all("all => all.every(each => each.scrollWidth <= each.clientWidth)"), path
 
 
 def test_a_notification_links_to_its_incident(site):

@@ -29,7 +29,7 @@ def submit(page, opener, button, **fields):
     page.get_by_role("button", name=opener).click()
     dialog = page.locator("dialog[open]")
     for name, value in fields.items():
-        field = dialog.locator(f'[name$="{name}"]')
+        field = dialog.locator(f'[name="{name}"]')
         field.set_input_files(value) if name == "file" else field.fill(value)
     dialog.get_by_role("button", name=button).click()
     return dialog
@@ -45,10 +45,16 @@ def test_a_request_is_made_taken_by_a_host_and_cancelled(site, tmp_path):
     page = site.visit("/requests")
     dialog = submit(page, "New request", "Send", attributes="cpu*, mem", duration="soon")
     expect(dialog.get_by_role("alert")).to_contain_text("'soon' is not a duration")
+    dialog.locator("[name=duration]").fill("30")
+    dialog.get_by_role("button", name="Send").click()
+    expect(dialog.locator("label:has([name=duration]) .mistake")).to_have_text("Add a unit: 30s, 30m or 30h")
     dialog.locator("[name=duration]").fill("2h")
     dialog.get_by_label("Watch").fill("disk_free")
     dialog.get_by_label("Side of the level").select_option("below")
     dialog.get_by_label("Level", exact=True).fill("12.5")
+    expect(dialog.locator(".understood")).to_contain_text(
+        "disk_free below 12.5 raises an event of severity warning"
+    )
     dialog.get_by_role("button", name="Send").click()
 
     row = page.locator("tbody tr")
@@ -73,7 +79,15 @@ def test_a_file_is_mined_compared_with_the_live_rules_and_put_to_work(site):
     expect(page.locator(".heading .badge")).to_have_text("cancelled")
 
     page.goto("/jobs")
-    submit(page, "Mine a file", "Upload", file=upload("<b>alarms.csv", csv_bytes(events_table(history()))))
+    content = csv_bytes(events_table(history()).rename_columns({"time": "x"}))
+    dialog = submit(
+        page, "Mine a file", "Upload", file=upload("<b>alarms.csv", content.decode().encode("utf-32"))
+    )
+    expect(dialog.locator(".mistake")).to_contain_text("“Encoding”", timeout=KERNELS_COMPILE_MS)
+    dialog.get_by_label("Encoding").fill("utf-32")
+    dialog.locator("[name=columns]").fill("time=x")
+    dialog.get_by_role("button", name="Upload").click()
+    expect(page.locator("#understood")).to_contain_text("760 events")
     expect(page.locator("h1")).to_have_text("Mine <b>alarms.csv")
     found = f"{ODD_HOST} {ODD_EVENT} → web1 http_5xx"
     expect(page.locator("td.sentence")).to_have_text([found, "a → b"], timeout=KERNELS_COMPILE_MS)
@@ -108,6 +122,12 @@ def test_a_model_is_uploaded_bound_raises_an_incident_and_is_removed(site):
     dialog.get_by_role("button", name="Upload").click()
     submit(page, "Bind", "Put it to work", above="100", event="overload", features="busy = mean(cpu, 5m)")
     expect(page.locator("#models header h2")).to_contain_text(f"{ODD_EVENT}at work")
+    submit(page, "Change", "Put it to work", **{"recover_below": "99.123456"})
+    changed = site.run(
+        site.api.wait_until("models", lambda page: page["items"][0]["binding"].get("recover_below"))
+    )
+    binding = changed["items"][0]["binding"]
+    assert (binding["above"], binding["features"]) == (100, {"busy": "mean(cpu, 5m)"})
 
     site.run(site.node.admin.submit([], [Sample(time.time(), ODD_HOST, {"cpu": 70})]))
     (incident,) = site.run(site.api.wait_for_items("incidents"))
@@ -134,6 +154,10 @@ def test_a_query_is_run_charted_downloaded_saved_and_opened_again(site):
     page.keyboard.press("Control+Enter")
     expect(page.locator("#complaint")).to_contain_text("nothing")
 
+    page.get_by_label("SQL").fill("SELECT 9007199254740993")
+    page.keyboard.press("Control+Enter")
+    expect(page.locator("#rows td")).to_have_text("9007199254740993")
+
     page.get_by_label("SQL").fill("SELECT time, host, event FROM events ORDER BY time")
     page.get_by_label("Chart").select_option("series")
     expect(page.locator("#rows td:not(:first-child)")).to_have_text([ODD_HOST, "=1+1", "web1", ODD_EVENT])
@@ -145,6 +169,9 @@ def test_a_query_is_run_charted_downloaded_saved_and_opened_again(site):
     page.get_by_label("Chart").select_option("heatmap")
     submit(page, "Save", "Save", name=ODD_EVENT)
     expect(page.locator("#saved")).to_contain_text(ODD_EVENT)
+    with page.expect_event("dialog", lambda asked: "would replace your saved query" in asked.message):
+        submit(page, "Save", "Save", name=ODD_EVENT)
+    expect(page.locator("dialog[open]")).to_have_count(0)
     page.goto("/explore")
     page.locator("#saved").get_by_role("link", name=ODD_EVENT).click()
     expect(page.locator("#chart .hm image")).to_be_visible()

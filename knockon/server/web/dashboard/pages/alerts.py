@@ -9,12 +9,12 @@ from aiohttp import web
 from knockon.core.errors import InputError
 from knockon.server.access import Caller
 from knockon.server.rulebook import Rulebook
-from knockon.server.web.api import alerts, hosts
+from knockon.server.web.api import alerts, hosts, notifications
 from knockon.server.web.api.alerts import AlertQuery, SubjectQuery
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
 from knockon.server.web.api.rules import sees_rule
 from knockon.server.web.dashboard.rendering import Context, PageRoute, Visit
-from knockon.server.web.dashboard.timeline import timeline_of
+from knockon.server.web.dashboard.timeline import timeline_of, worth_showing
 
 _LISTS = {
     "incidents": alerts.list_incidents,
@@ -43,11 +43,18 @@ async def incident(visit: Visit) -> Context:
     found = await visit.ask(alerts.get_incident, id=visit.path["id"])
     if found.id != visit.path["id"]:
         raise web.HTTPSeeOther(f"/incidents/{found.id}")  # It was merged into that one.
-    query, others = visit.query(SubjectQuery, limit=20), []
+    query, others = visit.query(SubjectQuery, limit=10), []
+    told = []
+    if visit.caller.whole_fleet:
+        told = (
+            await visit.ask(notifications.list_deliveries, query=notifications.DeliveryQuery(alert=found.id))
+        ).items
     if found.state == "open" and visit.caller.may("operator"):
         others = (await visit.ask(alerts.list_incidents, query=AlertQuery(state="open", limit=30))).items
     return {
         "incident": found,
+        "suspects": worth_showing(found.suspects),
+        "told": told,
         "timeline": await asyncio.to_thread(timeline_of, found, time.time()),
         "query": query,
         "is_live": await visit.ask(_live_rules),

@@ -105,3 +105,6 @@ function showMistake(form, message) {
   field.ariaInvalid = "true";
   field.focus();
 }
+
+// Times that are typed are in the reader's own zone.
+for (const field of document.querySelectorAll("input[name=zone]")) field.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone;
