@@ -2,21 +2,27 @@
 
 import asyncio
 import time
+from collections.abc import Iterator
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from operator import attrgetter
 from typing import NoReturn
+
+import pyarrow as pa
 
 from knockon.aggregator.journal import KINDS, Entry, Journal, Kind
 from knockon.aggregator.journal_thread import JournalThread
 from knockon.aggregator.settings import AdminSettings
 from knockon.core.daemon import Trouble, back_off, in_background, wait_at_most
 from knockon.core.errors import InputError, KnockonError
+from knockon.core.events import Event
 from knockon.core.link import HostStatus
+from knockon.sources.shapes import events_table
 from knockon.store import Store
 from knockon.store.records import FilterReport
 
 _APPEND_BYTES = 16 * 2**20
+_EVENTS_AT_ONCE = 2000
 
 
 class Uploader:
@@ -88,16 +94,22 @@ class Uploader:
         run, last, site = entries[0].run, entries[-1].position, self._settings.name
         # A commit that seemed to fail, or that another server made, may have landed: only the store knows.
         while (committed := store.committed(kind, run) or 0) < last:
-            rows = [row for entry in entries if entry.position > committed for row in entry.rows()]
+            rows = (row for entry in entries if entry.position > committed for row in entry.rows())
             self._journal.journal.require_active()
             if kind == "events":
-                landed = store.append_events(rows, site, (run, last, committed))
+                landed = store.append_events(_events_table(rows), site, (run, last, committed))
             elif kind == "samples":
-                landed = store.append_samples(rows, site, (run, last, committed))
+                landed = store.append_samples(list(rows), site, (run, last, committed))
             else:
                 landed = store.append_heartbeats(list(map(_held_counts, rows)), site, (run, last, committed))
             if landed:
                 return
+
+
+def _events_table(events: Iterator[Event]) -> pa.Table:
+    """A few at a time: labelled events take five times the memory as objects."""
+    parts = iter(lambda: list(islice(events, _EVENTS_AT_ONCE)), [])
+    return pa.concat_tables(map(events_table, parts))
 
 
 def _held_counts(status: HostStatus) -> FilterReport:

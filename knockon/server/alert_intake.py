@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
@@ -54,9 +54,13 @@ class AlertIntake:
 
     async def start(self) -> None:
         """Bring back the alerts that were firing."""
-        saved = [alert for row in await self._admin.firing_log() for alert in _decode_log(row)]
-        self._logged = len(saved)
-        self.alerts.restore(saved, time.time())
+
+        def saved(log: list[bytes]) -> Iterator[TrackedAlert]:
+            for alerts in map(_decode_log, log):
+                self._logged += len(alerts)
+                yield from alerts
+
+        self.alerts.restore(saved(await self._admin.firing_log()), time.time())
 
     async def take(self, alerts: Sequence[PostedAlert]) -> int:
         """Durable on return; gives the number of starts and ends among them.

@@ -29,6 +29,7 @@ NEW_START_S = 120  # A webhook's `startsAt` that moves on by more is a new occur
 DOWNTIME_GRACE_S = 900  # the longest wait for a resend, after a time in which none could be heard
 MISSED_CHECKS = 5  # A restarted Prometheus lists no alert until it has evaluated its rules.
 _SAVE_SLACK_S = 60
+_SHARED_TEXTS = 50_000
 
 Expiry = Literal["ends_at", "timeout", "webhook"]
 
@@ -93,6 +94,7 @@ class FiringAlerts:
         self._firing: dict[bytes, TrackedAlert] = {}
         self._ended: OrderedDict[bytes, TrackedAlert] = OrderedDict()
         self._next_due = math.inf
+        self._texts: dict[str, str] = {}
         self.unsaved = Unsaved()
         self._resent: list[TrackedAlert] = []
 
@@ -109,6 +111,10 @@ class FiringAlerts:
     def restore(self, saved: Iterable[TrackedAlert], now: float) -> None:
         """Carry on from saved changes, the oldest first."""
         for alert in saved:
+            if event := alert.event:
+                alert.event = replace(
+                    event, labels=self._shared(event.labels), annotations=self._shared(event.annotations)
+                )
             self._file(alert)
         for _, event in self.firing():
             self._unlabelled.pop((event.time, event.event, event.host), None)
@@ -323,7 +329,16 @@ class FiringAlerts:
         annotations = posted.annotations_with_link()
         check_labels(labels)
         check_labels(annotations, "annotations")
-        return replace(self._settings.event_of(labels, start), annotations=annotations)
+        return replace(
+            self._settings.event_of(self._shared(labels), start), annotations=self._shared(annotations)
+        )
+
+    def _shared(self, labels: Labels) -> Labels:
+        """Most values recur from alert to alert, and keeping one copy of each halves an alert's memory."""
+        if len(self._texts) > _SHARED_TEXTS:
+            self._texts.clear()  # `sys.intern` would keep every pod's name for ever on Python 3.12.
+        share = self._texts.setdefault
+        return {name: share(text, text) for name, text in labels.items()}
 
     def _as_before_labels(self, event: Event) -> Event | None:
         if self._unlabelled:
