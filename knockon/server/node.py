@@ -1,9 +1,11 @@
 """The active server's services, each given the others that it needs."""
 
 import asyncio
+import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 from knockon.aggregator.node import AdminNode
 from knockon.analysis.sandbox import Sandbox
@@ -42,6 +44,11 @@ from knockon.store import Store
 
 _SERIES_EVERY_S = 300
 _STORED_HOSTS_EVERY_S = 600
+_RESTART_AFTER_S = 60
+
+Work = Callable[[], Awaitable[None]]
+
+log = logging.getLogger(__name__)
 
 
 class Node:
@@ -58,13 +65,13 @@ class Node:
         self.settings, self.url, self.admin = settings, url, admin
         self.broker_url = admin.broker_url
         self.changes = changes = Changes()
-        folder = settings.state
+        self._failed: set[str] = set()  # work that waits to be started again
         self.access = Access(databases[ACCESS_SCHEMA], admin_token)
         self.single_sign_on = SingleSignOn(settings.oidc, self.access, url)
         projects = self.access.projects
         self.notifier = Notifier(settings.notify, databases[OUTBOX_SCHEMA], url)
         self.sandbox = files.enter_context(closing(Sandbox(settings.store)))
-        self.state = state = files.enter_context(closing(State(databases[STATE_SCHEMA], folder)))
+        self.state = state = files.enter_context(closing(State(databases[STATE_SCHEMA], settings.state)))
         saved = state.load("checkpoint", Checkpoint).get("latest", Checkpoint())
 
         topology = read_topology(settings.live.topology) if settings.live.topology else None
@@ -118,24 +125,30 @@ class Node:
         return self.lazy_store.opened
 
     async def run(self) -> None:
-        """Do all the services' own work. It ends only if one of them fails."""
-        work = [
+        """Do all the services' own work. It ends only if work that paging needs fails."""
+        besides: dict[str, Work] = {
+            "jobs": self.jobs.run,
+            "evidence from metrics": self.metric_evidence.run,
+            "watching models' files": partial(self.models.watch_files, self.settings.models),
+            "copying rules to the store": partial(
+                self.rulebook.publish, lambda rules: self.store.write_rules(rules)
+            ),
+            "listing the store's hosts": self._learn_stored_hosts,
+        }
+        if self.settings.mining.every:
+            besides["scheduled mining"] = partial(
+                mine_on_schedule, self.settings, self.jobs, self.fleet, self.rulebook
+            )
+        await race(
             self.admin.watch(),
             self.links.follow_embedded(self.admin),
             self.pipeline.run(),
             self.intake.run(),
             self.notifier.run(),
-            self.jobs.run(),
-            self.metric_evidence.run(),
-            self.models.watch_files(self.settings.models),
-            self.rulebook.publish(lambda rules: self.store.write_rules(rules)),
             self._end_requests(),
             self._follow_series(),
-            self._learn_stored_hosts(),
-        ]
-        if self.settings.mining.every:
-            work.append(mine_on_schedule(self.settings, self.jobs, self.fleet, self.rulebook))
-        await race(*work)
+            *(self._keep_going(name, work) for name, work in besides.items()),
+        )
 
     def _orders(self) -> Orders:
         return Orders(requests=self.requests.active, wanted=self.rulebook.wanted, recall=self.recalls.token)
@@ -144,10 +157,21 @@ class Node:
         """What is wrong with knockon itself, in words for an operator."""
         troubles = (*self.pipeline.troubles, self.links.trouble)
         own = [trouble.message for trouble in troubles if trouble.message]
+        own += [f"{name} stopped on a fault in knockon; the log has the cause" for name in self._failed]
         runs = [job for job in self.jobs.records.values() if job.scheduled and job.is_over]
         if runs and runs[-1].state == "failed":
             own.append(f"scheduled mining: {runs[-1].error}")
         return own + self.intake.problems() + self.notifier.problems() + self.admin.problems()
+
+    async def _keep_going(self, name: str, work: Work) -> None:
+        while True:
+            try:
+                await work()
+            except Exception:
+                log.exception("%s failed, and starts again in %s s", name, _RESTART_AFTER_S)
+            self._failed.add(name)
+            await asyncio.sleep(_RESTART_AFTER_S)
+            self._failed.discard(name)
 
     async def _end_requests(self) -> None:
         while True:

@@ -37,7 +37,7 @@ def who_may(call):
         return {"sender", "operator", "administrator"}
     if re.fullmatch(ADMINISTERING, call):
         return {"administrator"}
-    if call.startswith("GET") or re.fullmatch(OWN_AFFAIRS, call):
+    if (call.startswith("GET") and not call.endswith("/new")) or re.fullmatch(OWN_AFFAIRS, call):
         return {"viewer", "operator", "administrator"}
     return {"operator", "administrator"}
 
