@@ -39,6 +39,8 @@ class MetricEvidence:
                 await self.refresh(time.time())
             except (KnockonError, OSError) as error:  # The admin node reports a store that is away.
                 log.debug("no metrics for the open incidents: %s", error)
+            except Exception:  # Paging must go on without it.
+                log.exception("could not weigh the metrics of the open incidents")
             rest_s = max(EVERY_S, (time.monotonic() - started) / _SHARE_OF_TIME)
 
     async def refresh(self, now: float) -> None:
