@@ -13,7 +13,7 @@ import click
     help="Where to write the report of the mined rules.",
 )
 def command(stay: bool, html: Path) -> None:
-    """Run the whole loop on this machine: detect, store, mine, warn.
+    """Run the whole loop on this machine: group, detect, store, mine, warn.
 
     It listens on free loopback ports, and leaves only the report behind.
     """

@@ -122,6 +122,14 @@ def test_a_rule_between_kinds_reaches_neighbours_with_their_own_chance():
     assert [each.event.host for each in story.incidents[0].evidence if each.rule] == ["b"]
 
 
+def test_neighbours_are_warned_of_when_it_is_likely_to_reach_one_of_them():
+    spreading = rule("link_down -> loss", reach=Reach(same_host=0.0, neighbour=0.2))
+    story = Story(spreading, topology=[("a", "b"), ("a", "c")]).at(0, "b link_down")
+    assert not story.warnings
+    warnings = story.at(1000, "a link_down").warnings
+    assert [(each.expected.host, round(each.probability, 1)) for each in warnings] == [("b", 0.2), ("c", 0.2)]
+
+
 def test_a_rule_between_kinds_stops_warning_on_a_host_where_it_never_comes_true():
     story = Story(rule("io_wait -> slow", 0.5), window_s=60)
     for episode in range(40):

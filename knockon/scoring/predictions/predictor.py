@@ -100,8 +100,8 @@ class Predictor:
                 if live.written or live.record.prior >= _LEAST_WATCHED:
                     window_s = self.rulebook.window_s
                     if because := antecedent(live, pattern, event, values, window_s, window_s):
-                        for near in live.other_side(values):
-                            self._predict(live, because, near, update)
+                        for near in (places := live.other_side(values)):
+                            self._predict(live, because, near, len(places), update)
 
     def advance(self, now: float, update: Update) -> None:
         self.flush(update)
@@ -128,7 +128,10 @@ class Predictor:
     def open_predictions(self) -> Iterator[Prediction]:
         return (each.warning for each in self.expectations() if each.told)
 
-    def _predict(self, live: LiveRule, because: tuple[Event, ...], values: Values, update: Update) -> None:
+    def _predict(
+        self, live: LiveRule, because: tuple[Event, ...], values: Values, places: int, update: Update
+    ) -> None:
+        """Expect the consequent in one of the `places` that the rule reaches."""
         rule, record, last, window_s = live.rule, live.record, because[-1], self.rulebook.window_s
         onset, time = last.began, max(each.time for each in because)
         target, expected = self._starts(live.effect, values, time), live.effect.bound(values)
@@ -162,7 +165,9 @@ class Predictor:
         least = (
             min(self._settings.warn_from, rule.confidence / 2) if live.written else self._settings.warn_from
         )
-        if told := probability >= least:
+        if told := probability >= least or (
+            probability >= _LEAST_WATCHED and 1 - (1 - probability) ** places >= least
+        ):
             record.warnings += 1
             update.raised.append(prediction)
         self._follow_up(target, Expectation(prediction, live.record_key, told, (onset, onset + window_s)))

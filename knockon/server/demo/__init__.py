@@ -1,4 +1,4 @@
-"""The whole loop on this machine: detect, deliver, store, mine, warn and group."""
+"""The whole loop on this machine: one page for an outage, then deliver, store, mine, warn and detect."""
 
 import asyncio
 import tempfile
@@ -7,14 +7,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from knockon.core.alerts import rule_id
+from msgspec.structs import replace
+
+from knockon.core.alerts import Incident, rule_id
 from knockon.core.errors import KnockonError
 from knockon.core.events import Event
 from knockon.core.rules import RuleSet
 from knockon.core.times import DAY_S
 from knockon.miner.simulate import Fleet, score_rules, simulate
+from knockon.miner.simulate.estate import Estate, simulate_estate
+from knockon.miner.simulate.estate.inventory import DATABASE
 from knockon.render.report import write_report
 from knockon.render.rule_text import rule_sentence, sentences
+from knockon.render.templating import plural
 from knockon.server.demo.stage import Stage, busy_cores, set_stage, until
 from knockon.server.jobs.schedule import put_rules_to_work
 from knockon.server.jobs.tasks import MineTask
@@ -33,12 +38,30 @@ class Demo:
     stage: Stage
     say: Callable[[str], None]
 
+    async def page_once(self) -> None:
+        alerts = _database_outage(time.time())
+        self.say(f"1. A database stalls, and {len(alerts)} alerts fire. There are no rules and no topology.")
+        for alert in alerts[:3]:
+            self.say(f"   {alert.host} {alert.event}")
+        self.say("   …")
+        await self.stage.node.admin.submit(alerts, [])
+        _, title = await self.stage.webhook_call("incident", DATABASE)
+        incidents = [each for each in self.stage.node.scorer.open_alerts() if isinstance(each, Incident)]
+        self.say(f"   The webhook hears {plural(self.stage.count_calls('incident'), 'page')}: {title}")
+        first = max(incidents, key=lambda each: len(each.events)).suspects[0]
+        self.say(f"   First suspect: {first.name} ({first.probability:.0%})")
+        for reason in first.why:
+            self.say(f"     {reason}")
+        await self.stage.node.admin.submit([replace(each, end=time.time()) for each in alerts], [])
+
     async def detect_real_load(self) -> None:
-        self.say("1. A real agent watches this machine, and the demo makes it busy.")
+        self.say("\n5. A real agent watches this machine, and the demo makes it busy.")
         threshold = {"attribute": "cpu", "event": "cpu_busy", "above": BUSY_PERCENT}
         self.stage.start_agent(THIS_MACHINE, interval=0.5, threshold=[threshold])
         with busy_cores():
-            await until(lambda: self.stage.node.scorer.open_alerts(), "the agent to notice the load")
+            await until(
+                lambda: self.stage.node.scorer.active_events({THIS_MACHINE}), "the agent to notice the load"
+            )
         self.say(f"   {THIS_MACHINE} cpu_busy (CPU above {BUSY_PERCENT}%) reached the super node over MQTT.")
 
     async def deliver_history(self, past: list[Event]) -> None:
@@ -107,6 +130,15 @@ class Demo:
             self.stage.report([event])
 
 
+def _database_outage(now: float) -> list[Event]:
+    """The alerts of the simulated estate's first database outage, as if the last had just fired."""
+    history = simulate_estate(Estate(days=3, simultaneous_share=0))
+    outage = next(at for at, each in enumerate(history.outages) if each.cause == DATABASE)
+    alerts = [each for each, own in zip(history.events, history.outage_of, strict=True) if own == outage]
+    shift = now - alerts[-1].time
+    return [replace(each, time=now, onset=each.began + shift, end=None, lasting=True) for each in alerts]
+
+
 async def run_demo(report: Path, stay: bool, say: Callable[[str], None]) -> None:
     now = time.time()
     start, days = now - PAST_DAYS * DAY_S, PAST_DAYS + FUTURE_DAYS
@@ -115,8 +147,9 @@ async def run_demo(report: Path, stay: bool, say: Callable[[str], None]) -> None
     with tempfile.TemporaryDirectory(prefix="knockon-demo-") as folder:
         async with set_stage(Path(folder)) as stage:
             demo = Demo(stage, say)
-            await demo.detect_real_load()
+            await demo.page_once()
             await demo.deliver_history([event for event in events if event.time < now - QUIET_S])
             await demo.inject_fault(await demo.mine(fleet.truth, report))
+            await demo.detect_real_load()
             if stay:
                 await demo.play_on([event for event in events if event.time >= now - QUIET_S])

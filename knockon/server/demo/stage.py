@@ -68,6 +68,9 @@ class Stage:
         await until(heard, f"a {kind} to reach the webhook")
         return heard()[0]
 
+    def count_calls(self, kind: str) -> int:
+        return sum(notice["kind"] == kind for _, notice in self._calls)
+
     async def close(self) -> None:
         self._stop.set()
         await asyncio.gather(*self._running)

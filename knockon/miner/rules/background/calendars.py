@@ -56,9 +56,17 @@ def likely_periods(times: Floats, bounds: Integers, periods: Floats) -> Floats:
 
 def find_calendar(times: Floats, period: float) -> Calendar | None:
     """The calendar that explains the runs best, if it explains them well."""
+    # A job comes once a tick, in nearly all the ticks of the days and hours that it keeps at all.
+    hours = np.unique((times + 3 * DAY_S) // 3600 % 168)
+    ticks = (times[-1] - times[0]) / max(period, 3600) * min(len(hours) / 168 * max(period / 3600, 1), 1)
+    if len(times) < ticks * max(3600 / period, 1) / 3:
+        return None
     best = _fit("UTC", times, period)
-    # No choice of zone doubles the share of the ticks that are kept, unless the clocks changed.
-    if best.kept < best.ticks / 3:
+    # With a change of the clocks in it, half of the runs may be an hour off; no zone mends more than that.
+    changed = any(
+        len(np.unique(_offsets(zone, times[[0, len(times) // 2, -1]]))) > 1 for zone in CHANGING_ZONES
+    )
+    if min(best.kept / best.ticks, best.on_time.mean()) < (0.3 if changed else 0.6):
         return None
     for zone in (*CHANGING_ZONES, *FIXED_ZONES):
         if best.errors and (other := _fit(zone, times + _offsets(zone, times), period)).errors < best.errors:

@@ -1,0 +1,72 @@
+"""An incident's metrics and post-mortem, and audits of the store."""
+
+import asyncio
+from typing import Annotated
+
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from knockon.analysis.audit import Audit
+from knockon.analysis.explain import Explanation
+from knockon.analysis.explain.postmortem import charts, postmortem
+from knockon.core.alerts import Incident
+from knockon.notify import Notifier
+from knockon.render.documents import Sparkline
+from knockon.server.access import Caller
+from knockon.server.audits import Audits
+from knockon.server.history import AlertHistory
+from knockon.server.metric_evidence import BEFORE_S, MetricEvidence
+from knockon.server.web.api.alert_views import by_onset, own_part
+from knockon.server.web.api.alerts import find_alert
+from knockon.server.web.api.routing import Route
+
+LabelName = Annotated[str, Meta(pattern=r"^[\w.]{1,100}$")]
+
+
+class AuditRequest(Struct, forbid_unknown_fields=True):
+    days: Annotated[int, Meta(ge=1, le=400)] = 30
+    group_by: Annotated[tuple[LabelName, ...], Meta(max_length=20)] = ("alertname",)
+
+
+async def list_incident_metrics(
+    history: AlertHistory, evidence: MetricEvidence, caller: Caller, id: str
+) -> list[Sparkline]:
+    """List the metrics that have stood out around the start of an open incident."""
+    incident = await find_alert(history, caller, Incident, id)
+    own = (each for each in evidence.found.get(incident.id, ()) if caller.sees(each.host))
+    return charts(own, incident.time - BEFORE_S)
+
+
+async def download_postmortem(
+    history: AlertHistory, evidence: MetricEvidence, notifier: Notifier, caller: Caller, id: str
+) -> web.Response:
+    """Download a draft of an incident's post-mortem, as HTML."""
+    whole = await find_alert(history, caller, Incident, id)
+    own = own_part(whole, caller)
+    metrics = [each for each in await evidence.measure(whole) if caller.sees(each.host)]
+    events = by_onset(own.events)
+    end = own.resolved_at or max(each.end or each.time for each in events)
+    found = Explanation(own.time - BEFORE_S, end, list(own.suspects), events, list(own.changes), metrics)
+    # A message's title may tell of other projects' hosts.
+    sent = (
+        await asyncio.to_thread(notifier.deliveries, 1000, 0, None, whole.id) if caller.whole_fleet else None
+    )
+    told = sent and [
+        (each.finished or each.created, each.receiver, f"{each.title} ({each.state})") for each in sent
+    ]
+    page = await asyncio.to_thread(postmortem, found, told)
+    headers = {"Content-Disposition": 'attachment; filename="postmortem.html"'}
+    return web.Response(body=page.encode(errors="replace"), content_type="text/html", headers=headers)
+
+
+async def run_audit(audits: Audits, caller: Caller, body: AuditRequest) -> Audit:
+    """Audit the store's last days. It answers when the audit is done."""
+    caller.require_whole_fleet()
+    return await audits.run(body.days, body.group_by)
+
+
+ROUTES = [
+    Route("GET", "incidents/{id}/metrics", "viewer", list_incident_metrics),
+    Route("GET", "incidents/{id}/postmortem", "viewer", download_postmortem),
+    Route("POST", "audit", "operator", run_audit),
+]
