@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, TypeAlias
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -29,11 +29,14 @@ SCATTER_POINTS = 5000
 _TIME_STEPS_S = (1, 5, 15, 30, 60, 300, 900, 1800, 3600, 10800, 21600, 43200, 86400, 604800)
 
 Figure = dict[str, Any]
-Rows: TypeAlias = pa.Table | duckdb.DuckDBPyRelation
 
 
 def chart_figure(
-    rows: Rows, kind: str, x: str | None = None, y: str | None = None, by: str | None = None
+    rows: pa.Table | duckdb.DuckDBPyRelation,
+    kind: str,
+    x: str | None = None,
+    y: str | None = None,
+    by: str | None = None,
 ) -> Figure:
     """A figure in plain JSON. Columns that are not named are guessed from their types."""
     if isinstance(rows, pa.Table):

@@ -9,13 +9,19 @@ import pyarrow.parquet as pq
 from msgspec.structs import replace
 
 from knockon.analysis.functions import add_functions
-from knockon.analysis.scope import case_condition, case_expression
 from knockon.analysis.syntax import parse_expression, sql_errors
 from knockon.core.errors import InputError, did_you_mean
 from knockon.sources.cells import is_number
 from knockon.sources.duck import connect, identifier
 from knockon.store import Store
-from knockon.store.attributes import FOLDER, Attribute, Level, telling_of_other_hosts
+from knockon.store.attributes import (
+    FOLDER,
+    Attribute,
+    Level,
+    case_condition,
+    case_expression,
+    telling_of_other_hosts,
+)
 from knockon.store.records import RESERVED, attribute_names
 from knockon.store.table import ROW_GROUP_ROWS
 from knockon.store.views import View
@@ -117,7 +123,7 @@ def _checked(
     attribute = replace(attribute, numeric=is_number(values.type))
     if any(attribute.name.lower() in other.uses for other in others):
         view.samples([*others, attribute])  # fails if one of them no longer fits
-    view.samples([*others, attribute], [attribute.name])
+    view.samples([*others, attribute], [attribute.name], numbered=True)
     return attribute
 
 
@@ -131,7 +137,7 @@ def _store_values(database: duckdb.DuckDBPyConnection, store: Store, attribute: 
     name = f"{FOLDER}/{uuid.uuid4().hex}.parquet"
     keys = ", ".join(dict.fromkeys(["host", *attribute.keys]))
     distinct = "" if attribute.per == "record" else "DISTINCT"
-    rows = database.sql(f"SELECT {distinct} {keys}, {identifier(attribute.name)} AS value FROM _numbered")
+    rows = database.sql(f"SELECT {distinct} {keys}, {identifier(attribute.name)} AS value FROM samples")
     batches = rows.to_arrow_reader(ROW_GROUP_ROWS)
     files = store.files
     files.make_folder(FOLDER)

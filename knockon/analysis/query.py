@@ -6,18 +6,17 @@ from collections.abc import Sequence
 import duckdb
 import pyarrow as pa
 
-from knockon.analysis.functions import add_functions
+from knockon.analysis.functions import add_functions, installed
 from knockon.analysis.rules_table import rules_table
-from knockon.analysis.scope import Visible, visible_events
+from knockon.analysis.scope import TABLES, Visible, visible_events
 from knockon.analysis.syntax import Syntax, sql_errors
 from knockon.core.errors import InputError
-from knockon.sources.duck import connect
+from knockon.sources.duck import connect, session
 from knockon.sources.options import ReadOptions
 from knockon.store import Source, Store
+from knockon.store.records import attribute_names
 from knockon.store.snapshot import among
 from knockon.store.views import View
-
-TABLES = ("events", "samples", "rules")
 
 _EXPLAIN = re.compile(r"^\s*explain\s+(analyze\s+|\([\w\s,]*\))?", re.IGNORECASE)
 
@@ -32,9 +31,11 @@ def query(
         raise InputError("query either a store or files; `knockon import` adds files to a store")
     if options and not files and options != ReadOptions():
         raise InputError("--since, --columns and the like are for --file; in a store, choose rows with WHERE")
-    database = connect()
+    database = session()
     with sql_errors():
         syntax = Syntax(database, _EXPLAIN.sub("", sql))
+        if syntax.error or syntax.words & {entry.name.lower() for entry in installed()}:
+            database = connect()  # what it defines must not outlast it
         add_functions(database, syntax.words)
         if store:
             opened = store if isinstance(store, Store) else Store(store)
@@ -61,11 +62,17 @@ def define_tables(
         snapshot = store.tables["events"].snapshot()
         View(database, snapshot, visible and visible_events(snapshot, visible), sealed).events()
     if "samples" in used:
-        View(database, store.tables["samples"].snapshot(), visible and among(hosts), sealed).samples(
+        snapshot, derived = (
+            store.tables["samples"].snapshot(),
             visible.derived if visible else store.derived.all(),
-            syntax.words if syntax.names_its_columns else None,
-            visible.sampled if visible else None,
         )
+        sampled = visible.sampled if visible else attribute_names(snapshot.schema)
+        named = syntax.words | syntax.columns if syntax.names_its_columns else None
+        # Binding takes time for each column. An unknown name needs them all, to be offered the nearest.
+        known = {*map(str.lower, sampled), "time", "host", "site", *syntax.aliases, *syntax.tables}
+        if named and syntax.columns <= known and not named & {each.name.lower() for each in derived}:
+            sampled = [name for name in sampled if name.lower() in named]
+        View(database, snapshot, visible and among(hosts), sealed).samples(derived, named, sampled)
     if "rules" in used:
         found = store.rules()
         database.register("rules", rules_table(found.rules if found else [], hosts))

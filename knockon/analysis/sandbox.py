@@ -17,8 +17,7 @@ import msgspec
 import psutil
 import pyarrow as pa
 
-from knockon.analysis.query import TABLES
-from knockon.analysis.scope import Visibility, Visible
+from knockon.analysis.scope import TABLES, Visibility, Visible
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.selectors import Selector
 from knockon.store import Store

@@ -9,8 +9,9 @@ import duckdb
 import msgspec
 import pyarrow as pa
 
-from knockon.analysis.query import TABLES, define_tables
+from knockon.analysis.query import define_tables
 from knockon.analysis.sandbox import MAX_ANSWER_BYTES, MAX_MEMORY_BYTES, Question, Reply, to_stream
+from knockon.analysis.scope import TABLES
 from knockon.analysis.syntax import Syntax, sql_errors
 from knockon.core.errors import InputError, KnockonError, did_you_mean
 from knockon.sources.duck import connect

@@ -11,12 +11,13 @@ from msgspec import structs
 
 from knockon.core.events import Event
 from knockon.core.selectors import Selector
-from knockon.sources.duck import literal
 from knockon.sources.label_maps import to_dicts
-from knockon.store.attributes import Attribute, Level, with_dependents
+from knockon.store.attributes import Attribute, case_condition, case_expression, with_dependents
 from knockon.store.records import attribute_names
 from knockon.store.snapshot import Snapshot, among
 from knockon.store.store import Store
+
+TABLES = ("events", "samples", "rules")
 
 _GROUPS_REMEMBERED = 256
 _BATCH_ROWS = 8192
@@ -79,16 +80,6 @@ def visible_events(snapshot: Snapshot, visible: Visible) -> pc.Expression:
                 if any(selector.matches(event) for selector in visible.selectors):
                     matched.add(row["key"])
     return among(visible.hosts) | key.isin(pa.array(matched, pa.string()))
-
-
-def case_condition(level: Level, member: str) -> str:
-    return f"{level} = {literal(member)}"
-
-
-def case_expression(cases: dict[str, str]) -> str:
-    # "host" sorts before "site", so a host's own value wins over its site's.
-    whens = " ".join(f"WHEN {condition} THEN {cases[condition]}" for condition in sorted(cases))
-    return f"CASE {whens} END"
 
 
 class _SampledAttributes:

@@ -53,6 +53,10 @@ class Syntax:
         return {name.lower() for node in self.find("COLUMN_REF") for name in node["column_names"]}
 
     @property
+    def aliases(self) -> set[str]:
+        return {node["alias"].lower() for node in self._nodes if isinstance(node.get("alias"), str)}
+
+    @property
     def tables(self) -> set[str]:
         """The tables that it reads and does not define itself."""
         own = {
@@ -66,10 +70,13 @@ class Syntax:
 
     @property
     def names_its_columns(self) -> bool:
-        """False if it may read columns without naming them: by a star, or a table as a whole row."""
+        """False if it may read columns without naming them: by a star, by position, or as a whole row."""
         rows = {(node["alias"] or node["table_name"]).lower() for node in self.find("BASE_TABLE")}
         whole = any(node["column_names"][-1].lower() in rows for node in self.find("COLUMN_REF"))
-        return not (self.error or whole or self.find("STAR") or self.find("POSITIONAL_REFERENCE"))
+        renamed = any(node.get("column_name_alias") for node in self.find("BASE_TABLE"))
+        implied = self.words & {"natural", "using", "pivot", "unpivot", "describe", "summarize", "show"}
+        unnamed = self.find("STAR") or self.find("POSITIONAL_REFERENCE")
+        return not (self.error or whole or renamed or implied or unnamed)
 
 
 def is_host(node: Node) -> bool:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from knockon.sources.cells import as_text
 from knockon.sources.columns import plain
+from knockon.sources.duck import session
 from knockon.sources.exports import EXPORTS, Export
 from knockon.sources.files.rows import RowSource
 
@@ -60,13 +61,11 @@ class ExportRows(RowSource):
     def _computed(
         self, batches: Iterator[pa.Table], formulas: dict[str, str], inputs: list[str]
     ) -> Iterator[pa.Table]:
-        from knockon.sources.duck import connect
-
         def column(found: re.Match[str]) -> str:
             name = self._names.get(_key(found[1]))
             return "(NULL::VARCHAR)" if name is None else f"nullif(c{inputs.index(name)}, '')"
 
-        database, select = connect(), ", ".join(_COLUMN.sub(column, each) for each in formulas.values())
+        database, select = session(), ", ".join(_COLUMN.sub(column, each) for each in formulas.values())
         for batch in batches:
             text = pa.table({f"c{number}": as_text(batch[name]) for number, name in enumerate(inputs)})
             values = database.from_arrow(text).project(select).to_arrow_table().columns

@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from knockon.sources.duck import literal
 from knockon.store.location import Location
 
 FOLDER = "attributes"
@@ -47,6 +48,17 @@ class Attributes:
 
     def delete(self, attribute: Attribute) -> None:
         self._location.delete(_document(attribute))
+
+
+def case_condition(level: Level, member: str) -> str:
+    """The key, in `Attribute.cases`, of one host's or site's own value."""
+    return f"{level} = {literal(member)}"
+
+
+def case_expression(cases: dict[str, str]) -> str:
+    # "host" sorts before "site", so a host's own value wins over its site's.
+    whens = " ".join(f"WHEN {condition} THEN {cases[condition]}" for condition in sorted(cases))
+    return f"CASE {whens} END"
 
 
 def telling_of_other_hosts(derived: Sequence[Attribute]) -> set[str]:

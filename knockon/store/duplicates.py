@@ -1,6 +1,7 @@
 """Which of an import's rows the store already has."""
 
-import duckdb
+from typing import TYPE_CHECKING
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -8,6 +9,9 @@ from knockon.core.labels import FLEET
 from knockon.sources.duck import connect, identifier
 from knockon.sources.shapes import time_span, within
 from knockon.store.snapshot import Snapshot, among
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 # An event and its copy without labels. Version 1 took that copy's host from the first of these labels.
 _COPIES = rf"""
@@ -56,7 +60,7 @@ def new_events(chunk: pa.Table, stored: Snapshot) -> tuple[pa.Table, pa.Table | 
     return _not_stored(database, "unseen", chunk.schema, stored), replaced if len(replaced) else None
 
 
-def _beside(chunk: pa.Table, stored: Snapshot, hosts: pc.Expression) -> duckdb.DuckDBPyConnection | None:
+def _beside(chunk: pa.Table, stored: Snapshot, hosts: pc.Expression) -> "DuckDBPyConnection | None":
     """A database with `chunk` and the `stored` records of its period, if there may be any."""
     if not len(chunk):
         return None
@@ -70,9 +74,7 @@ def _beside(chunk: pa.Table, stored: Snapshot, hosts: pc.Expression) -> duckdb.D
     return database
 
 
-def _not_stored(
-    database: duckdb.DuckDBPyConnection, table: str, shape: pa.Schema, stored: Snapshot
-) -> pa.Table:
+def _not_stored(database: "DuckDBPyConnection", table: str, shape: pa.Schema, stored: Snapshot) -> pa.Table:
     def same(field: pa.Field) -> str:
         ours = f"{table}.{identifier(field.name)}"
         theirs = f"stored.{identifier(field.name)}" if field.name in stored.schema.names else "NULL"

@@ -57,11 +57,12 @@ class View:
         derived: Sequence[Attribute],
         wanted: Iterable[str] | None = None,
         visible: Collection[str] | None = None,
+        numbered: bool = False,
     ) -> None:
         """`samples`, with the `visible` sampled attributes and the `wanted` derived ones; None means all.
 
         A window blocks a filter on its way to the files, even if its column goes unused: so ask for no more.
-        `_numbered` is the same view with each record's `_row`.
+        If `numbered`, it has each record's `_row`.
         """
         snapshot = self._snapshot
         if visible is not None:
@@ -75,10 +76,8 @@ class View:
         base = (
             f"SELECT {', '.join(map(identifier, ['time', 'host', 'site', *sampled, '_row']))} FROM {records}"
         )
-        numbered = self._view(
-            "_numbered", self._extended(base, by_name, by_name if wanted is None else wanted)
-        )
-        self._view("samples", f"SELECT * EXCLUDE (_row) FROM {numbered}")
+        rows = self._extended(base, by_name, by_name if wanted is None else wanted)
+        self._view("samples", rows if numbered else f"SELECT * EXCLUDE (_row) FROM ({rows})")
 
     def _extended(self, base: str, derived: dict[str, Attribute], wanted: Iterable[str]) -> str:
         query = base
@@ -119,16 +118,13 @@ class View:
             "default_value: NULL}"
             for field in snapshot.schema
         )
-        return self._view(
-            name, f"FROM read_parquet([{paths}], schema = MAP {{{columns}}}, hive_partitioning = false)"
-        )
+        return f"read_parquet([{paths}], schema = MAP {{{columns}}}, hive_partitioning = false)"
 
     def _filtered(self, dataset: Any) -> Any:
         return dataset if self._only is None else dataset.filter(self._only)
 
-    def _view(self, name: str, query: str) -> str:
+    def _view(self, name: str, query: str) -> None:
         self._database.execute(f"CREATE OR REPLACE TEMP VIEW {name}{self._suffix} AS {query}")
-        return name + self._suffix
 
 
 def merged_events(records: str, more_columns: str = "") -> str:

@@ -5,7 +5,6 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from itertools import islice
 
 import duckdb
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
 from knockon.sources.cells import all_of
-from knockon.sources.duck import connect, literal
+from knockon.sources.duck import literal, session
 from knockon.sources.files.json_envelope import enveloped_rows
 from knockon.sources.files.json_faults import explain
 from knockon.sources.files.json_shape import (
@@ -31,8 +30,6 @@ from knockon.sources.options import ReadOptions
 MAX_OBJECT_BYTES = 16 << 20  # DuckDB's buffer is twice this, so a larger one may still fit
 
 _SAMPLE_ROWS = 4096
-
-_database = cache(connect)  # each has threads of its own, and a flow may have a thousand files open
 
 
 def open_rows(file: Unpacked, options: ReadOptions) -> RowSource:
@@ -134,7 +131,7 @@ class JsonRows(RowSource):
 
 
 def _sql(query: str) -> duckdb.DuckDBPyRelation:
-    return _database().cursor().sql(query)  # with its own cursor, one pass can begin within another
+    return session().sql(query)  # with its own session, one pass can begin within another
 
 
 def _coalesced(table: pa.Table, where: str) -> pa.Table:
