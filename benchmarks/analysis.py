@@ -14,8 +14,8 @@ from benchmarks._harness import best_seconds, print_table
 from benchmarks._samples import sample_store
 from knockon.analysis.derive import derive, drop_attribute
 from knockon.analysis.flow import Flow, run_flow
-from knockon.analysis.flow.chain import Chain
-from knockon.analysis.flow.spec import Cleanse, Resample, Sink, Source, Step
+from knockon.analysis.flow.fused_query import FusedQuery
+from knockon.analysis.flow.spec import Cleanse, FlowStep, Resample, Sink, Source
 from knockon.analysis.flow.steps import Before, step_sql
 from knockon.analysis.query import query
 from knockon.core.times import Duration
@@ -55,11 +55,11 @@ TASKS = {
 }
 
 STEPS = (
-    Step(cleanse=Cleanse(ranges={"cpu": (0, 99)}, required=("cpu",))),
-    Step(derive={"pressure": "(cpu + mem) / 2"}),
-    Step(filter="pressure > 20"),
-    Step(select=("time", "host", "pressure")),
-    Step(resample=Resample(Duration(3600))),
+    FlowStep(cleanse=Cleanse(ranges={"cpu": (0, 99)}, required=("cpu",))),
+    FlowStep(derive={"pressure": "(cpu + mem) / 2"}),
+    FlowStep(filter="pressure > 20"),
+    FlowStep(select=("time", "host", "pressure")),
+    FlowStep(resample=Resample(Duration(3600))),
 )
 
 
@@ -98,7 +98,7 @@ def flows(store: Store, folder: Path) -> Iterator[tuple[object, ...]]:
 
     def step_by_step() -> None:
         database, path = connect(), folder / "step0.parquet"
-        first = Chain("flow", source, STEPS[:1])
+        first = FusedQuery("flow", source, STEPS[:1])
         first.database.sql(first.sql()).to_parquet(str(path))
         for number, step in enumerate(STEPS[1:], 1):
             rows = database.read_parquet(str(path))

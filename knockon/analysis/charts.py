@@ -77,14 +77,14 @@ def chart_page(figure: Figure) -> str:
 
 
 @dataclass(frozen=True)
-class Axes:
+class ChartAxes:
     x: str
     y: str | None  # None counts the rows
     by: str | None
     x_is_time: bool
 
 
-def choose_axes(schema: pa.Schema, kind: str, x: str | None, y: str | None, by: str | None) -> Axes:
+def choose_axes(schema: pa.Schema, kind: str, x: str | None, y: str | None, by: str | None) -> ChartAxes:
     if kind not in CHART_KINDS:
         raise InputError(f"there is no {kind!r} chart; {did_you_mean(kind, CHART_KINDS)}")
     x, y, by = (_column(schema, name) for name in (x, y, by))
@@ -104,13 +104,13 @@ def choose_axes(schema: pa.Schema, kind: str, x: str | None, y: str | None, by: 
         raise InputError(f"a {kind} chart needs a number for y" + (f", which {y} is not" if y else ""))
     if by is None and kind == "heatmap":
         raise InputError("a heatmap needs a column such as host for its rows")
-    return Axes(x, y, by, x in times)
+    return ChartAxes(x, y, by, x in times)
 
 
 class _Points:
     """The rows as (x, y, label), with times in milliseconds, for the labels with the most rows."""
 
-    def __init__(self, rows: duckdb.DuckDBPyRelation, axes: Axes, max_labels: int) -> None:
+    def __init__(self, rows: duckdb.DuckDBPyRelation, axes: ChartAxes, max_labels: int) -> None:
         self.axes = axes
         x = f"epoch_ms({identifier(axes.x)}::TIMESTAMP)" if axes.x_is_time else identifier(axes.x)
         y = identifier(axes.y) if axes.y else "1"

@@ -39,7 +39,7 @@ class Answer(NamedTuple):
     truncated: bool
 
 
-class Question(msgspec.Struct):
+class SqlRequest(msgspec.Struct):
     sql: str
     visible: Visible | None
     max_rows: int
@@ -47,7 +47,7 @@ class Question(msgspec.Struct):
     tables: dict[str, bytes | None] = {}  # the caller's own, as Arrow streams; None if the SQL omits it
 
 
-class Reply(msgspec.Struct):
+class SqlReply(msgspec.Struct):
     rows: bytes = b""  # an Arrow stream
     refusal: str = ""
     failure: str = ""
@@ -82,13 +82,13 @@ class Sandbox:
         visible = None if hosts is None else self._visibility.of(hosts)._replace(selectors=tuple(selectors))
         words = set(re.findall(r"\w+", sql.lower()))
         tables = {name: to_stream(make()) if name in words else None for name, make in (more or {}).items()}
-        question = Question(sql, visible, max_rows + 1, self._seconds, tables)
+        request = SqlRequest(sql, visible, max_rows + 1, self._seconds, tables)
         try:
             worker = self._idle.get(timeout=2 * self._seconds)
         except queue.Empty:
             raise KnockonError("other queries are still running; try again in a moment") from None
         try:
-            reply = worker.ask(question)
+            reply = worker.ask(request)
         finally:
             self._idle.put(worker)
         if reply.refusal or reply.failure:
@@ -118,20 +118,20 @@ def to_stream(table: pa.Table) -> bytes:
 
 
 class _Worker:
-    """A process that starts at the first question and is kept warm."""
+    """A process that starts at the first request and is kept warm."""
 
     def __init__(self, location: str) -> None:
         self._location = location
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
 
-    def ask(self, question: Question) -> Reply:
+    def ask(self, request: SqlRequest) -> SqlReply:
         try:
             process, pipe = (
                 self._running if self._running and self._running[0].poll() is None else self._start()
             )
-            pipe.send_bytes(msgspec.msgpack.encode(question))
-            self._wait(process, pipe, question.seconds)
-            return msgspec.msgpack.decode(pipe.recv_bytes(), type=Reply)
+            pipe.send_bytes(msgspec.msgpack.encode(request))
+            self._wait(process, pipe, request.seconds)
+            return msgspec.msgpack.decode(pipe.recv_bytes(), type=SqlReply)
         except BaseException as error:
             self.stop()
             if isinstance(error, EOFError | OSError | psutil.Error):

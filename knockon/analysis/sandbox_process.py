@@ -1,4 +1,4 @@
-"""The sandbox's own process: it answers each question in a new database that can reach nothing."""
+"""The sandbox's own process: it answers each request in a new database that can reach nothing."""
 
 import math
 import signal
@@ -10,7 +10,7 @@ import msgspec
 import pyarrow as pa
 
 from knockon.analysis.query import define_tables
-from knockon.analysis.sandbox import MAX_ANSWER_BYTES, MAX_MEMORY_BYTES, Question, Reply, to_stream
+from knockon.analysis.sandbox import MAX_ANSWER_BYTES, MAX_MEMORY_BYTES, SqlReply, SqlRequest, to_stream
 from knockon.analysis.scope import TABLES
 from knockon.analysis.syntax import Syntax, sql_errors
 from knockon.core.errors import InputError, KnockonError, did_you_mean
@@ -21,18 +21,18 @@ _TABLE_FUNCTIONS = ("range", "generate_series", "unnest")
 _CATALOG = ("duckdb_", "pg_", "pragma_", "sqlite_")  # it would show the definitions of the views
 
 
-def answer(store: Store, question: Question) -> bytes:
+def answer(store: Store, request: SqlRequest) -> bytes:
     with connect() as database, sql_errors():
         database.execute(
             f"SET memory_limit = '{MAX_MEMORY_BYTES * 5 // 8} B'; SET temp_directory = ''; "
             "SET enable_external_access = false; SET lock_configuration = true"
         )
-        syntax = _checked(database, question.sql, list(dict.fromkeys([*TABLES, *question.tables])))
-        define_tables(database, store, syntax, question.visible, sealed=True)
-        for name, stream in question.tables.items():
+        syntax = _checked(database, request.sql, list(dict.fromkeys([*TABLES, *request.tables])))
+        define_tables(database, store, syntax, request.visible, sealed=True)
+        for name, stream in request.tables.items():
             if stream:
                 database.register(name, pa.ipc.open_stream(stream).read_all())
-        table = database.sql(question.sql).limit(question.max_rows).to_arrow_table()
+        table = database.sql(request.sql).limit(request.max_rows).to_arrow_table()
     if table.nbytes > MAX_ANSWER_BYTES:
         raise InputError(f"the result is larger than {MAX_ANSWER_BYTES >> 20} MiB; select less")
     return to_stream(table)
@@ -65,15 +65,15 @@ def serve(location: str, pipe: Connection) -> None:
     store = None
     pipe.send_bytes(b"ready")
     while True:
-        question = msgspec.msgpack.decode(pipe.recv_bytes(), type=Question)
-        signal.alarm(math.ceil(2 * question.seconds + 60))  # in case the server is no longer there to kill it
+        request = msgspec.msgpack.decode(pipe.recv_bytes(), type=SqlRequest)
+        signal.alarm(math.ceil(2 * request.seconds + 60))  # in case the server is no longer there to kill it
         try:
             store = store or Store(location)
-            reply = Reply(rows=answer(store, question))
+            reply = SqlReply(rows=answer(store, request))
         except StoreError as error:
-            reply = Reply(failure=str(error))
+            reply = SqlReply(failure=str(error))
         except KnockonError as error:
-            reply = Reply(refusal=str(error))
+            reply = SqlReply(refusal=str(error))
         signal.alarm(0)
         pipe.send_bytes(msgspec.msgpack.encode(reply))
 

@@ -14,7 +14,7 @@ from knockon.core.selectors import Selector
 from knockon.sources.label_maps import to_dicts
 from knockon.store.attributes import Attribute, case_condition, case_expression, with_dependents
 from knockon.store.records import attribute_names
-from knockon.store.snapshot import Snapshot, among
+from knockon.store.snapshot import TableSnapshot, among
 from knockon.store.store import Store
 
 TABLES = ("events", "samples", "rules")
@@ -63,7 +63,7 @@ class Visibility:
         )
 
 
-def visible_events(snapshot: Snapshot, visible: Visible) -> pc.Expression:
+def visible_events(snapshot: TableSnapshot, visible: Visible) -> pc.Expression:
     """A filter for the records on a member's hosts, and those that one of their selectors matches."""
     if not visible.selectors:
         return among(visible.hosts)

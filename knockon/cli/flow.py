@@ -15,12 +15,12 @@ def command(file: str, source: str | None, explain: bool, cluster: str | None, o
 
     Paths in FILE are relative to the working directory. A flow without a sink prints its rows.
     """
-    from knockon.analysis.flow import checked_chain, load_flow, run_flow
+    from knockon.analysis.flow import checked_query, load_flow, run_flow
     from knockon.cli._output import print_rows
 
     flow = load_flow(file, source)
     if explain:
-        click.echo(checked_chain(flow, file).explain())
+        click.echo(checked_query(flow, file).explain())
         return
     with show_progress() as progress:
         outcome = run_flow(flow, file, cluster, progress)

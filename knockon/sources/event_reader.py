@@ -20,7 +20,7 @@ from knockon.sources.files.rows import RowSource, TableRows
 from knockon.sources.merge import merge_events
 from knockon.sources.options import ROLES, ReadOptions
 from knockon.sources.reading_summary import ReadingSummary
-from knockon.sources.shapes import as_events, gathered, time_span, within
+from knockon.sources.shapes import as_events, gathered, in_period, time_span
 from knockon.sources.status_log import RowStatus, StatusLog, status_of
 from knockon.sources.time_reader import TimeReader
 
@@ -69,9 +69,20 @@ class EventReader:
             name for name in (self._times.date_column, *_FLAGS) if name and name in self.rows.schema.names
         ]
         chunks = checked_chunks(self.rows, names, self._convert, self.options.skip_bad_rows)
-        since, until = self.options.span
         for chunk in [self._from_statuses(pa.concat_tables(chunks))] if "status" in self.roles else chunks:
-            yield chunk if since is None and until is None else chunk.filter(within(since, until))
+            yield in_period(chunk, *self.options.span)
+
+    def times(self) -> Iterator[pa.Table]:
+        """Chunks with only each row's `time`, which is much quicker than `records`."""
+
+        def convert(chunk: pa.RecordBatch, faults: Faults) -> pa.Table:
+            times = self._times.times(chunk)
+            note_missing(faults, self.roles["time"], "a time", times)
+            return pa.table({"time": times})
+
+        names = [self.roles["time"], *filter(None, [self._times.date_column])]
+        chunks = checked_chunks(self.rows, names, convert, self.options.skip_bad_rows)
+        return (in_period(chunk, *self.options.span) for chunk in chunks)
 
     def report(self, count: int, times: Iterable[float]) -> None:
         """Set `summary`, and say it."""

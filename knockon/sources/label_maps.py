@@ -115,6 +115,8 @@ def _parse(text: str) -> Labels | None:
 
 def union(columns: Mapping[str, pa.Array], maps: Sequence[pa.Array], rows: int) -> pa.Array:
     """Each row's labels from maps and from a column for each label. An empty value is no label."""
+    if len(maps) == 1 and not columns and _is_tidy(maps[0]):
+        return maps[0]
     parts = [
         (np.repeat(np.arange(rows), label_counts(each)), *each.view(_PAIRS).flatten().flatten())
         for each in maps
@@ -137,6 +139,11 @@ def union(columns: Mapping[str, pa.Array], maps: Sequence[pa.Array], rows: int) 
     return without(
         _maps(np.cumsum(np.bincount(row + 1, minlength=rows + 1)), names.take(key), text.take(order)), ""
     )
+
+
+def _is_tidy(maps: pa.Array) -> bool:
+    lengths = (pc.min(pc.binary_length(part), skip_nulls=False) for part in (maps.keys, maps.items))
+    return not maps.null_count and all(length.as_py() for length in lengths)
 
 
 def without(maps: pa.Array, name: str) -> pa.Array:

@@ -23,7 +23,7 @@ from knockon.sources.sample_reader import SampleReader
 from knockon.sources.shapes import as_events, time_span
 
 _ROWS_THAT_FIT = 20_000_000
-_REREADS_TOLERATED = 5
+_REREADS_TOLERATED = 1.5
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def _parquet_periods(reader: EventReader, parquet: ParquetRows) -> list[Period]:
     groups: dict[int, set[int]] = defaultdict(set)
     times: list[float] = []
     for group in parquet.groups:
-        for chunk in _narrowed(reader, parquet.only([group]), reader.options.span).records():
+        for chunk in _narrowed(reader, parquet.only([group]), reader.options.span).times():
             times += time_span(chunk)
             for counted in pc.value_counts(pa.array(_days(chunk))).to_pylist():
                 rows[counted["values"]] += counted["counts"]

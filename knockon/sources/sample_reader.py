@@ -28,7 +28,7 @@ from knockon.sources.files.rows import RowSource, TableRows
 from knockon.sources.long_samples import widened
 from knockon.sources.options import ReadOptions
 from knockon.sources.reading_summary import ReadingSummary
-from knockon.sources.shapes import time_span, within
+from knockon.sources.shapes import in_period, time_span
 from knockon.sources.time_reader import TimeReader
 
 _SUFFIXES = re.compile(r"(\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|xlsx|gz|bz2|xz|zst|lz4|zip))+$", re.I)
@@ -112,7 +112,7 @@ class SampleReader:
         self.times.start_again()
         columns = [*columns, *filter(None, [self.times.date_column])]
         for table in checked_chunks(self.rows, columns, convert, self.options.skip_bad_rows):
-            yield table if since is None and until is None else table.filter(within(since, until))
+            yield in_period(table, since, until)
 
     def _reported(self, tables: Iterator[pa.Table], notes: list[str]) -> Iterator[pa.Table]:
         count, span = 0, []

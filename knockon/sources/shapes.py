@@ -53,6 +53,10 @@ def within(since: float | None, until: float | None) -> pc.Expression:
     return condition
 
 
+def in_period(table: pa.Table, since: float | None, until: float | None) -> pa.Table:
+    return table if since is None and until is None else table.filter(within(since, until))
+
+
 def time_span(table: pa.Table) -> list[float]:
     """The first and the last `time`; nothing for an empty table."""
     return to_seconds(pa.array(pc.min_max(table["time"]).values())) if len(table) else []

@@ -8,7 +8,6 @@ from .reading import event_periods as event_periods
 from .reading import is_store as is_store
 from .reading import number_parts as number_parts
 from .reading import open_events as open_events
-from .reading import open_reader as open_reader
 from .reading import open_samples as open_samples
 from .reading import read_events as read_events
 from .reading import read_numbers as read_numbers

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from knockon.core.labels import FLEET
 from knockon.sources.duck import connect, identifier
 from knockon.sources.shapes import time_span, within
-from knockon.store.snapshot import Snapshot, among
+from knockon.store.snapshot import TableSnapshot, among
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -44,13 +44,13 @@ CREATE VIEW unseen AS
 """
 
 
-def new_samples(chunk: pa.Table, stored: Snapshot) -> pa.Table:
+def new_samples(chunk: pa.Table, stored: TableSnapshot) -> pa.Table:
     """The rows that no stored sample equals in all of the chunk's columns."""
     database = _beside(chunk, stored, among(pc.unique(chunk["host"]).to_pylist()))
     return _not_stored(database, "chunk", chunk.schema, stored) if database else chunk
 
 
-def new_events(chunk: pa.Table, stored: Snapshot) -> tuple[pa.Table, pa.Table | None]:
+def new_events(chunk: pa.Table, stored: TableSnapshot) -> tuple[pa.Table, pa.Table | None]:
     """The records to add, and the keys of stored events without labels that the chunk has with labels."""
     database = _beside(chunk, stored, among(None))
     if not database:
@@ -60,7 +60,7 @@ def new_events(chunk: pa.Table, stored: Snapshot) -> tuple[pa.Table, pa.Table | 
     return _not_stored(database, "unseen", chunk.schema, stored), replaced if len(replaced) else None
 
 
-def _beside(chunk: pa.Table, stored: Snapshot, hosts: pc.Expression) -> "DuckDBPyConnection | None":
+def _beside(chunk: pa.Table, stored: TableSnapshot, hosts: pc.Expression) -> "DuckDBPyConnection | None":
     """A database with `chunk` and the `stored` records of its period, if there may be any."""
     if not len(chunk):
         return None
@@ -74,7 +74,9 @@ def _beside(chunk: pa.Table, stored: Snapshot, hosts: pc.Expression) -> "DuckDBP
     return database
 
 
-def _not_stored(database: "DuckDBPyConnection", table: str, shape: pa.Schema, stored: Snapshot) -> pa.Table:
+def _not_stored(
+    database: "DuckDBPyConnection", table: str, shape: pa.Schema, stored: TableSnapshot
+) -> pa.Table:
     def same(field: pa.Field) -> str:
         ours = f"{table}.{identifier(field.name)}"
         theirs = f"stored.{identifier(field.name)}" if field.name in stored.schema.names else "NULL"

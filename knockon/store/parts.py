@@ -11,7 +11,7 @@ from knockon.sources.merge import merge_events
 from knockon.sources.options import ReadOptions
 from knockon.sources.parts import Part, Period, day_period, day_span, deal_hosts, rows_by_host
 from knockon.sources.shapes import EVENTS
-from knockon.store.snapshot import DataFile, Snapshot
+from knockon.store.snapshot import DataFile, TableSnapshot
 from knockon.store.store import Store
 
 
@@ -21,7 +21,7 @@ def store_parts(store: Store, count: int, options: ReadOptions) -> list[Part]:
     return [Part(partial(store.samples, *options.span, hosts, names)) for hosts in deal_hosts(shares, count)]
 
 
-def store_periods(snapshot: Snapshot, options: ReadOptions) -> Iterator[Period]:
+def store_periods(snapshot: TableSnapshot, options: ReadOptions) -> Iterator[Period]:
     days: dict[int, list[DataFile]] = defaultdict(list)
     for file in snapshot.between(*options.span).files:
         days[file.period].append(file)
@@ -35,12 +35,12 @@ def store_periods(snapshot: Snapshot, options: ReadOptions) -> Iterator[Period]:
             yield day_period(day, rows, (snapshot.location.address, span, rows, arrived), read)
 
 
-def _read_stored(snapshot: Snapshot, since: float, until: float) -> pa.Table:
+def _read_stored(snapshot: TableSnapshot, since: float, until: float) -> pa.Table:
     return merge_events(snapshot.read([name for name in EVENTS.names if name != "annotations"], since, until))
 
 
 def _attributes_in_use(
-    store: Store, snapshot: Snapshot, options: ReadOptions
+    store: Store, snapshot: TableSnapshot, options: ReadOptions
 ) -> tuple[list[str], Counter[str]]:
     """The attributes that have a value, so that every part has the same columns, and each host's rows."""
     names = store.attribute_names()

@@ -115,9 +115,3 @@ def open_events(file: Source, options: ReadOptions | None = None) -> EventReader
 
 def open_samples(file: Source, options: ReadOptions | None = None) -> SampleReader:
     return SampleReader(open_rows(file, options), options or ReadOptions())
-
-
-class open_reader:
-    def __init__(self, file: Source, options: ReadOptions | None) -> None:
-        self.events = lambda: open_events(file, options).records()
-        self.samples = lambda: open_samples(file, options).samples()

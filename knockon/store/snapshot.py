@@ -39,13 +39,13 @@ class DataFile(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class TableSnapshot:
     location: Location
     version: int
     schema: pa.Schema
     files: list[DataFile]
 
-    def between(self, since: float | None, until: float | None) -> "Snapshot":
+    def between(self, since: float | None, until: float | None) -> "TableSnapshot":
         """Only the files that may hold such times."""
         files = [
             file

@@ -26,7 +26,7 @@ from knockon.store.records import (
     stored_events,
 )
 from knockon.store.retention import Retention
-from knockon.store.snapshot import Snapshot
+from knockon.store.snapshot import TableSnapshot
 from knockon.store.table import Table, Transaction
 
 STORE_VERSION = 2
@@ -180,7 +180,7 @@ class Store:
             cutoffs = {imported: (now - age) // 3600 * 3600 for imported, age in limits.items() if age}
             self.writable(name).maintain(cutoffs, by_host=name == "samples", now=now)
 
-    def _attributes(self, snapshot: Snapshot) -> tuple[list[str], list[str]]:
+    def _attributes(self, snapshot: TableSnapshot) -> tuple[list[str], list[str]]:
         """The sampled and the derived ones. A derived one hides a sampled one of its name that came later."""
         derived = self.derived.all()
         taken = {attribute.name.lower() for attribute in derived}

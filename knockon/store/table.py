@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from knockon.sources.shapes import TIME
 from knockon.store.location import Location
-from knockon.store.snapshot import DataFile, Snapshot
+from knockon.store.snapshot import DataFile, TableSnapshot
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
@@ -52,7 +52,7 @@ class Table:
         self._columns = pa.schema([*columns, *BOOKKEEPING])
         self._locks = {"read": threading.Lock(), "write": threading.Lock()}
         self._handles: dict[str, DeltaTable] = {}
-        self._latest: Snapshot | None = None
+        self._latest: TableSnapshot | None = None
 
     def create(self) -> None:
         from deltalake import DeltaTable
@@ -68,7 +68,7 @@ class Table:
                 if not DeltaTable.is_deltatable(uri, options):  # else another node was quicker
                     raise
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> TableSnapshot:
         with self._locks["read"], self._location.failures("read"):
             delta = self._current("read")
             if self._latest is None or self._latest.version != delta.version():
@@ -213,13 +213,13 @@ class Table:
         self._handles[use] = delta
         return delta
 
-    def _snapshot(self, delta: "DeltaTable") -> Snapshot:
+    def _snapshot(self, delta: "DeltaTable") -> TableSnapshot:
         actions = pa.table(delta.get_add_actions(flatten=True))
         files = DataFile.listed(actions, self._location.path(self._name))
         # Columns that a later version added read as null.
         fields = {field.name: field for field in (*_schema(delta), *self._columns)}
         stored = pa.schema([field for name, field in fields.items() if name not in PARTITIONS.names])
-        return Snapshot(self._location, delta.version(), stored, files)
+        return TableSnapshot(self._location, delta.version(), stored, files)
 
 
 def _write(delta: "DeltaTable", tables: Iterator[pa.Table], transaction: Transaction | None) -> None:

@@ -15,7 +15,7 @@ from knockon.sources.duck import connect, identifier, literal
 from knockon.sources.shapes import SAMPLE_KEYS, TIME
 from knockon.store.attributes import Attribute
 from knockon.store.records import attribute_names
-from knockon.store.snapshot import Snapshot
+from knockon.store.snapshot import TableSnapshot
 
 _SQL_TYPES = {
     TIME: "TIMESTAMPTZ",
@@ -36,7 +36,7 @@ class View:
     def __init__(
         self,
         database: duckdb.DuckDBPyConnection,
-        snapshot: Snapshot,
+        snapshot: TableSnapshot,
         only: pc.Expression | None = None,
         sealed: bool = False,
         suffix: str = "",
@@ -107,7 +107,7 @@ class View:
         self._database.register(f"_{name}", self._filtered(values))
         return identifier(f"_{name}")
 
-    def _records(self, name: str, snapshot: Snapshot) -> str:
+    def _records(self, name: str, snapshot: TableSnapshot) -> str:
         if not (self._direct and snapshot.files):
             self._database.register(name + self._suffix, self._filtered(snapshot.dataset()))
             return name + self._suffix
@@ -146,7 +146,7 @@ def _as_map(json: str) -> str:
 
 
 def sample_batches(
-    snapshot: Snapshot,
+    snapshot: TableSnapshot,
     derived: Sequence[Attribute],
     names: list[str],
     since: float | None = None,

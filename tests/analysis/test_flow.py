@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from knockon.analysis.flow import checked_chain, load_flow, run_flow
-from knockon.analysis.flow.chain import Chain
-from knockon.analysis.flow.spec import Step
+from knockon.analysis.flow import checked_query, load_flow, run_flow
+from knockon.analysis.flow.fused_query import FusedQuery
+from knockon.analysis.flow.spec import FlowStep
 from knockon.core.errors import InputError
 from knockon.core.events import Sample
 from knockon.core.rules import read_rules
@@ -100,7 +100,7 @@ def test_thresholds_mean_what_they_mean_to_an_agent(readings, levels, hold):
     raised = [
         event for sample in samples for event in agents[sample.host].observe(sample.time, sample.values)
     ]
-    chain = Chain("flow", samples_table(samples[::-1]), [Step(thresholds=(threshold,))])
+    chain = FusedQuery("flow", samples_table(samples[::-1]), [FlowStep(thresholds=(threshold,))])
     assert list(iter_events(chain.rows().to_arrow_table())) == list(
         iter_events(merge_events(events_table(raised)))
     )
@@ -172,7 +172,7 @@ def test_workers_take_the_steps_that_go_host_by_host_and_the_result_is_the_same(
         'derive.rank = "row_number() OVER (ORDER BY time, host)"',
         'select = ["host", "rank"]',
     )
-    assert checked_chain(flow_of(source, *steps), "flow.toml").steps_by_host == 2
+    assert checked_query(flow_of(source, *steps), "flow.toml").steps_by_host == 2
     assert run(source, *steps, cluster=cluster) == run(source, *steps) == [("db1", 1), ("web1", 2)]
 
 
@@ -230,7 +230,7 @@ def test_a_file_source_waits_on_the_disk_and_its_last_row_still_decides_a_type(t
     Path("a.csv").write_text("code,load,n\n" + "1,2,3\n" * 400_000 + "007,2.5,3\n")
     flow = flow_of('source.file = "a.csv"\n', 'filter = "load > 2"')
     before = pa.total_allocated_bytes()
-    chain = checked_chain(flow, "flow.toml")
+    chain = checked_query(flow, "flow.toml")
     assert pa.total_allocated_bytes() - before < 1 << 20
     assert chain.rows().fetchall() == [("007", 2.5, 3)]
     assert list(tmp_path.glob("knockon-*"))

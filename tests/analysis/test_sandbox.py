@@ -134,7 +134,7 @@ def test_the_database_itself_is_sealed_behind_the_check_on_the_sql(store, tmp_pa
     (tmp_path / "private.csv").write_text("word\nhidden\n")
     with pytest.raises(InputError, match="disabled by configuration"):
         sandbox_process.answer(
-            store, sandbox.Question(f"FROM read_csv('{tmp_path}/private.csv')", None, 9, 9)
+            store, sandbox.SqlRequest(f"FROM read_csv('{tmp_path}/private.csv')", None, 9, 9)
         )
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import pyarrow as pa
 from msgspec.structs import replace
 
-from knockon.analysis.flow.chain import Chain
-from knockon.analysis.flow.spec import Source, Step
+from knockon.analysis.flow.fused_query import FusedQuery
+from knockon.analysis.flow.spec import FlowStep, Source
 from knockon.core.progress import Progress
 from knockon.engine import open_engine
 from knockon.store import Store
@@ -21,36 +21,36 @@ class _Share(NamedTuple):
     hosts: list[str] | None
 
 
-def run_on_workers(chain: Chain, cluster: str, progress: Progress) -> Chain:
-    """Run the leading steps that can be, and give a chain of the rest over their result."""
-    count = chain.steps_by_host
-    log.info(f"{count} of {len(chain.steps)} steps work host by host, and run on the workers.")
+def run_on_workers(fused: FusedQuery, cluster: str, progress: Progress) -> FusedQuery:
+    """Run the leading steps that can be, and give a query of the rest over their result."""
+    count = fused.steps_by_host
+    log.info(f"{count} of {len(fused.steps)} steps work host by host, and run on the workers.")
     if not count:
-        return chain
+        return fused
     tables = []
     with open_engine(cluster) as engine:
-        shares = engine.partitions(_shares(chain, 2 * engine.slots))
-        for table in shares.stream(_run_share, chain.name, chain.steps[:count]):
+        shares = engine.partitions(_shares(fused, 2 * engine.slots))
+        for table in shares.stream(_run_share, fused.name, fused.steps[:count]):
             tables.append(table)
             progress("running the flow", len(tables), len(shares))
-    rest = Chain(chain.name, pa.concat_tables(tables), chain.steps[count:], steps_done=count)
-    rest.order = chain.order
+    rest = FusedQuery(fused.name, pa.concat_tables(tables), fused.steps[count:], steps_done=count)
+    rest.order = fused.order
     return rest
 
 
-def _shares(chain: Chain, count: int) -> list[_Share]:
-    source = chain.source
+def _shares(fused: FusedQuery, count: int) -> list[_Share]:
+    source = fused.source
     if isinstance(source, Source) and source.store:
         store, (since, until) = Store(source.store), source.options.span
         hosts = sorted(store.sites())
         size = len(hosts) // count + 1
         source = replace(source, store=store.location, since=since, until=until)
         return [_Share(source, hosts[at : at + size]) for at in range(0, len(hosts) or 1, size)]
-    pieces = (f"FROM ({chain.sql(1)}) WHERE hash(host) % {count} = {index}" for index in range(count))
-    return [_Share(chain.database.sql(piece).to_arrow_table(), None) for piece in pieces]
+    pieces = (f"FROM ({fused.sql(1)}) WHERE hash(host) % {count} = {index}" for index in range(count))
+    return [_Share(fused.database.sql(piece).to_arrow_table(), None) for piece in pieces]
 
 
-def _run_share(share: _Share, name: str, steps: Sequence[Step]) -> pa.Table:
-    chain = Chain(name, share.source, steps, hosts=share.hosts)
-    with chain.running():
-        return chain.database.sql(chain.sql()).to_arrow_table()
+def _run_share(share: _Share, name: str, steps: Sequence[FlowStep]) -> pa.Table:
+    fused = FusedQuery(name, share.source, steps, hosts=share.hosts)
+    with fused.running():
+        return fused.database.sql(fused.sql()).to_arrow_table()

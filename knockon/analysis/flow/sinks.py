@@ -8,7 +8,7 @@ import duckdb
 import pyarrow as pa
 
 from knockon.analysis.charts import chart_figure, chart_page, choose_axes
-from knockon.analysis.flow.chain import Chain
+from knockon.analysis.flow.fused_query import FusedQuery
 from knockon.analysis.flow.spec import Mine, Sink
 from knockon.core.errors import InputError
 from knockon.core.progress import Progress
@@ -21,15 +21,15 @@ from knockon.store import import_source, read_events, read_samples, source_kind
 _ROW_FILES = (".csv", ".jsonl", ".json", ".parquet")
 
 
-def check_sinks(sinks: Sequence[Sink], chain: Chain) -> None:
-    empty = chain.schema.empty_table()
+def check_sinks(sinks: Sequence[Sink], fused: FusedQuery) -> None:
+    empty = fused.schema.empty_table()
     files = [sink.file.resolve() for sink in sinks if sink.file]
     for number, sink in enumerate(sinks, 1):
-        with chain.at(f"sink {number}"):
+        with fused.at(f"sink {number}"):
             if sink.file:
                 _check_file(sink.file, files)
             if sink.chart is not None:
-                choose_axes(chain.schema, sink.chart.kind, sink.chart.x, sink.chart.y, sink.chart.by)
+                choose_axes(fused.schema, sink.chart.kind, sink.chart.x, sink.chart.y, sink.chart.by)
             elif sink.mine is not None:
                 read_events(empty)
                 if sink.mine.topology:
@@ -44,15 +44,17 @@ def check_sinks(sinks: Sequence[Sink], chain: Chain) -> None:
                 raise InputError(f"{sink.file}: rows go to a file that ends in {', '.join(_ROW_FILES)}")
 
 
-def write_sinks(sinks: Sequence[Sink], chain: Chain, cluster: str | None, progress: Progress) -> list[str]:
+def write_sinks(
+    sinks: Sequence[Sink], fused: FusedQuery, cluster: str | None, progress: Progress
+) -> list[str]:
     # A lone file of rows takes them as they come; anything else may read them more than once.
     streams = len(sinks) == 1 and sinks[0] == Sink(file=sinks[0].file or Path())
-    rows = chain.rows() if streams else chain.computed()
+    rows = fused.rows() if streams else fused.computed()
     drafts: dict[Path, Path] = {}
     reports = []
     try:
         for number, sink in sorted(enumerate(sinks, 1), key=lambda pair: pair[1].file is None):
-            with chain.running() if streams else chain.at(f"sink {number}"):
+            with fused.running() if streams else fused.at(f"sink {number}"):
                 if sink.file:
                     drafts[sink.file] = sink.file.with_name(f".{os.getpid()}-{sink.file.name}")
                     reports.append(f"{sink.file}: {_write(sink, rows, drafts[sink.file], cluster, progress)}")

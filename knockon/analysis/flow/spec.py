@@ -84,7 +84,7 @@ class Cleanse(Settings, frozen=True):
     duplicates: bool | tuple[str, ...] = False
 
 
-class Merge(Settings, frozen=True):
+class MergeStep(Settings, frozen=True):
     source: Source
     on: tuple[str, ...] = ()
     how: Literal["left", "inner", "latest", "append"] = "left"
@@ -108,14 +108,14 @@ class Resample(Settings, frozen=True):
             raise InputError("`every` is at least 1ms")
 
 
-class Step(Settings, frozen=True):
+class FlowStep(Settings, frozen=True):
     name: str = ""
     select: tuple[str, ...] | None = None
     filter: str | None = None
     derive: dict[str, str] | None = None
     replace: Replace | None = None
     cleanse: Cleanse | None = None
-    merge: Merge | None = None
+    merge: MergeStep | None = None
     aggregate: Aggregate | None = None
     resample: Resample | None = None
     thresholds: tuple[Threshold, ...] | None = None
@@ -161,7 +161,7 @@ class Sink(Settings, frozen=True):
 
 class Flow(Settings, frozen=True):
     source: Source
-    steps: tuple[Step, ...] = field(name="step", default=())
+    steps: tuple[FlowStep, ...] = field(name="step", default=())
     sinks: tuple[Sink, ...] = field(name="sink", default=())
     version: int = FLOW_VERSION
 

@@ -9,7 +9,7 @@ import duckdb
 import pyarrow as pa
 
 from knockon.analysis.flow.sources import open_source
-from knockon.analysis.flow.spec import Aggregate, Cleanse, Merge, Replace, Resample, Step
+from knockon.analysis.flow.spec import Aggregate, Cleanse, FlowStep, MergeStep, Replace, Resample
 from knockon.analysis.flow.thresholds import threshold_events
 from knockon.analysis.syntax import Syntax, is_host, parse_expression
 from knockon.core.errors import InputError, did_you_mean
@@ -67,7 +67,7 @@ class Before:
         return f"SELECT * REPLACE ({changes}) FROM ({query})" if values else query
 
 
-def step_sql(step: Step, before: Before) -> str:
+def step_sql(step: FlowStep, before: Before) -> str:
     return _STEPS[step.kind](getattr(step, step.kind), before)
 
 
@@ -142,7 +142,7 @@ def _cleanse(cleanse: Cleanse, before: Before) -> str:
     return query
 
 
-def _merge(merge: Merge, before: Before) -> str:
+def _merge(merge: MergeStep, before: Before) -> str:
     before.by_host = False
     other = open_source(before.database, merge.source, f"for_{before.table}")
     if merge.how == "append":

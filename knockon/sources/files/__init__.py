@@ -36,16 +36,16 @@ _drained = cache(Unpacked)  # a pipe gives its bytes once, and a command may ope
 
 
 def open_rows(
-    source: str | Path | pa.Table, options: ReadOptions | None = None, skip_bad_rows: bool = False
+    source: str | Path | pa.Table, options: ReadOptions | None = None, allow_repeated_names: bool = False
 ) -> RowSource:
     """The rows of a file, or of anything that Arrow can make a table of."""
     if not isinstance(source, str | Path):
         return TableRows(pa.table(source))
-    options = options or ReadOptions(skip_bad_rows=skip_bad_rows)
+    options = options or ReadOptions()
     file = (Unpacked if Path(source).is_file() else _drained)(Path(source), options.encoding)
     rows: RowSource = import_module(f"{__name__}.{_format(file, options)}").open_rows(file, options)
     for name, count in Counter(rows.schema.names).items():
-        if count > 1:
+        if count > 1 and not allow_repeated_names:
             raise InputError(f"{source}: two columns are named {name!r}")
     return rows
 

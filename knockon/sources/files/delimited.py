@@ -45,12 +45,13 @@ class DelimitedRows(RowSource):
         left_out: Counter[str] = Counter()
         if self._layout.data_offset >= self._file.path.stat().st_size:
             return
-        last_cell = None
+        places = [str(self._names.index(name)) for name in columns]  # as two names may be the same
+        last, last_cell = str(len(self._names) - 1), None
         try:
-            for batch in self._open([*dict.fromkeys([*columns, self._names[-1]])], left_out):
+            for batch in self._open([*dict.fromkeys([*places, last])], left_out):
                 if len(batch):
-                    last_cell = batch.column(self._names[-1])[-1].as_py()
-                    cells = [self._trimmed(batch.column(name)) for name in columns]
+                    last_cell = batch.column(last)[-1].as_py()
+                    cells = [self._trimmed(batch.column(place)) for place in places]
                     yield pa.Table.from_arrays(cells, names=list(columns))
         except pa.ArrowInvalid as error:
             self._raise_first_fault()
@@ -67,9 +68,10 @@ class DelimitedRows(RowSource):
     def _open(self, columns: list[str], left_out: Counter[str]) -> Any:
         stream = pa.OSFile(str(self._file.path))
         stream.seek(self._layout.data_offset)
+        places = list(map(str, range(len(self._names))))
         return pyarrow.csv.open_csv(
             stream,
-            pyarrow.csv.ReadOptions(column_names=self._names, block_size=MAX_ROW_BYTES, use_threads=False),
+            pyarrow.csv.ReadOptions(column_names=places, block_size=MAX_ROW_BYTES, use_threads=False),
             pyarrow.csv.ParseOptions(
                 delimiter=self._layout.separator,
                 newlines_in_values=True,

@@ -44,9 +44,6 @@ class RowSource(ABC):
         return blank
 
 
-Rows = RowSource
-
-
 class TableRows(RowSource):
     def __init__(self, table: pa.Table, name: str = "the table") -> None:
         self.name = name

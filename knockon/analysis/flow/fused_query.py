@@ -8,7 +8,7 @@ import duckdb
 import pyarrow as pa
 
 from knockon.analysis.flow.sources import open_source
-from knockon.analysis.flow.spec import Source, Step
+from knockon.analysis.flow.spec import FlowStep, Source
 from knockon.analysis.flow.steps import Before, step_sql
 from knockon.analysis.functions import add_functions
 from knockon.analysis.syntax import sql_errors
@@ -16,14 +16,14 @@ from knockon.core.errors import InputError
 from knockon.sources.duck import connect, identifier
 
 
-class Chain:
+class FusedQuery:
     """Building one binds each step in turn, so an error names its step before any row is computed."""
 
     def __init__(
         self,
         name: str,
         source: Source | pa.Table,
-        steps: Sequence[Step],
+        steps: Sequence[FlowStep],
         steps_done: int = 0,
         hosts: Collection[str] | None = None,
     ) -> None:
