@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import groupby
 from operator import attrgetter
 
@@ -17,6 +17,7 @@ from knockon.scoring.absences.liveness import Liveness
 from knockon.scoring.absences.open import Absences
 from knockon.scoring.absences.schedules import Schedules
 from knockon.scoring.incidents.backlog import Backlog, Parked
+from knockon.scoring.incidents.suspects.case import SuspectEvidence
 from knockon.scoring.incidents.tracker import IncidentTracker
 from knockon.scoring.predictions.predictor import Predictor
 from knockon.scoring.predictions.records import RuleRecord
@@ -55,6 +56,10 @@ class LiveScorer:
     @property
     def rulebook(self) -> Rulebook:
         return self.predictor.rulebook
+
+    @property
+    def topology(self) -> Topology:
+        return self.incidents.profiles.topology
 
     @property
     def is_silenced(self) -> Callable[[str], bool]:
@@ -123,6 +128,11 @@ class LiveScorer:
     def rank(self, incident: Incident) -> None:
         """Bring an open incident's suspects and title up to date. A large one's may lag a little."""
         self.incidents.rank(incident)
+
+    def weigh(self, incident: Incident, evidence: Sequence[SuspectEvidence], now: float) -> Update:
+        """Rank an open incident's suspects with this further evidence, until a restart or the next call."""
+        self.incidents.weigh(incident, evidence)
+        return self._published(Update(), now)
 
     def acknowledge(self, alert: Incident | Absence, by: str) -> Update:
         """`alert` is an open one, as an update or `open_alerts` gave it."""

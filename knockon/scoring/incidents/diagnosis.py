@@ -1,6 +1,7 @@
 """Filling in what an incident says of itself, and learning from it once it is closed."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -9,10 +10,11 @@ from knockon.core.things import Places
 from knockon.scoring.incidents.groups import Group, is_shown
 from knockon.scoring.incidents.habits import Habits
 from knockon.scoring.incidents.profiles import Profiles
-from knockon.scoring.incidents.suspects.case import Case
+from knockon.scoring.incidents.suspects.case import Case, SuspectEvidence
 from knockon.scoring.incidents.suspects.confirmed import ConfirmedBefore
-from knockon.scoring.incidents.suspects.past import Past, PastIncident, Signature, signature
+from knockon.scoring.incidents.suspects.past import Past, PastIncident, Signature, shares_of, signature
 from knockon.scoring.incidents.suspects.ranking import MOST_SUSPECTS, UNSEEN, as_suspect, most_telling, rank
+from knockon.scoring.incidents.suspects.telling_kinds import TellingKinds
 
 _MOST_SIMILAR = 3
 _ALONE = ("Nothing else is alerting with it.",)
@@ -28,8 +30,8 @@ class Diagnosis:
         """Rank its suspects as it stands now. Returns its case, unless it is too simple to need one."""
         incident, members = group.incident, group.members
         group.ranked = len(members)
-        if not _is_lone(group) or incident.changes or incident.confirmed:
-            return self.describe(incident, [member.profile.places for member in members])
+        if not _is_lone(group) or incident.changes or incident.confirmed or group.extra:
+            return self.describe(incident, [member.profile.places for member in members], group.extra)
         incident.cause = event = incident.events[0]
         name, label = members[0].profile.places.host
         labels = {label: event.labels[label]} if label in event.labels else {}
@@ -39,7 +41,9 @@ class Diagnosis:
             incident.similar = self._similar(incident, {(name, event.event): 1.0})
         return None
 
-    def describe(self, incident: Incident, places: list[Places] | None = None) -> Case:
+    def describe(
+        self, incident: Incident, places: list[Places] | None = None, extra: Sequence[SuspectEvidence] = ()
+    ) -> Case:
         """Set its suspects, its cause, what is affected and the similar incidents."""
         topology, links = self._profiles.topology, incident.evidence or ()
         case = Case(incident.events, topology, self._habits, incident.changes, links, places)
@@ -48,7 +52,7 @@ class Diagnosis:
             rest = [replace(each, probability=0.0) for each in rank(case) if each.name != incident.confirmed]
             suspects = [as_suspect(case, case.candidate(incident.confirmed), 1.0, why), *rest][:MOST_SUSPECTS]
         else:
-            suspects = rank(case, [ConfirmedBefore(self.past)])
+            suspects = rank(case, [ConfirmedBefore(self.past), TellingKinds(self.past), *extra])
         first = case.candidates[suspects[0].name]
         incident.suspects = tuple(suspects)
         incident.cause = most_telling(case, first) or min(incident.events, key=lambda each: each.began)
@@ -62,24 +66,26 @@ class Diagnosis:
             incident.similar = self._similar(incident, signature(case))
         return case
 
-    def remember(self, incident: Incident, case: Case, confirmed: str | None) -> None:
-        cause = confirmed or incident.suspects[0].name
-        record = PastIncident(
-            incident.id, incident.time, incident.title, cause, bool(confirmed), signature(case)
-        )
+    def remember(self, incident: Incident, case: Case) -> None:
+        cause, confirmed = incident.suspects[0].name, incident.confirmed is not None
+        record = PastIncident(incident.id, incident.time, incident.title, cause, confirmed, signature(case))
+        if confirmed:
+            record.shares = shares_of(case, cause)
         self.past.add([record])
 
-    def learn(self, group: Group) -> None:
-        """Take a group that is about to be closed."""
-        incident = group.incident
-        alerts = {(each.profile.places, each.event.event) for each in group.members}
-        shown = is_shown(incident)
-        if shown and self.finds_similar and (len(alerts) > 1 or incident.severity == "critical"):
-            places = [member.profile.places for member in group.members]
-            self.remember(
-                incident, Case(incident.events, None, self._habits, places=places), incident.confirmed
+    def learn(self, group: Group, case: Case | None = None) -> None:
+        """Take a group that is about to be closed, and its case if that is at hand."""
+        incident, shown = group.incident, is_shown(group.incident)
+        in_company = shown and not _is_lone(group)
+        if case is None and (in_company or (self.finds_similar and incident.severity == "critical")):
+            case = Case(
+                incident.events, None, self._habits, places=[each.profile.places for each in group.members]
             )
-        self._habits.learn(alerts, shown and not _is_lone(group))
+        if case and self.finds_similar and not incident.confirmed:
+            self.remember(incident, case)
+        alerts = {(each.profile.places, each.event.event) for each in group.members}
+        weights = {name: each.weight for name, each in case.candidates.items()} if case else {}
+        self._habits.learn(alerts, in_company or (shown and group.accompanied), weights)
 
     def _similar(self, incident: Incident, alerts: Signature) -> tuple[SimilarIncident, ...]:
         found = [pair for pair in self.past.similar(alerts)[: _MOST_SIMILAR + 1] if pair[1].id != incident.id]

@@ -4,11 +4,21 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter, itemgetter
 
 from knockon.core.alerts import Evidence
-from knockon.scoring.incidents.grouping import closeness, company, estates, repeats, rules, size
+from knockon.scoring.incidents.grouping import (
+    closeness,
+    company,
+    estates,
+    lull,
+    repeats,
+    rules,
+    same_kind,
+    size,
+)
 from knockon.scoring.incidents.grouping.closeness import LEAST_CLOSENESS, PEAK, REACH_S, lag_density
 from knockon.scoring.incidents.grouping.corrections import Corrections
 from knockon.scoring.incidents.grouping.hidden_pages import HiddenPages
 from knockon.scoring.incidents.grouping.pair import GroupingEvidence, Pair
+from knockon.scoring.incidents.grouping.seen_together import SeenTogether
 from knockon.scoring.incidents.grouping.separate_systems import SeparateSystems
 from knockon.scoring.incidents.groups import Group, Member, Presence, Thing
 from knockon.scoring.incidents.lifecycle import Incidents
@@ -22,20 +32,23 @@ _LEAST_STRENGTH_S = LEAST_CLOSENESS / PEAK  # a thing that is busier than this j
 
 
 class Grouper:
-    def __init__(self, incidents: Incidents, corrections: Corrections) -> None:
-        self.corrections, self.hidden_pages = corrections, HiddenPages()
+    def __init__(self, incidents: Incidents) -> None:
+        self.corrections, self.seen_together, self.hidden_pages = Corrections(), SeenTogether(), HiddenPages()
         self.explains = True  # whether to keep sentences
         self._incidents = incidents
         self._evidence: Sequence[GroupingEvidence] = (
             closeness,
             company,
             size,
+            same_kind,
+            lull,
             rules,
             repeats,
             estates,
             SeparateSystems(incidents.profiles.systems),
             self.hidden_pages,
-            corrections,
+            self.seen_together,
+            self.corrections,
         )
         self._scorers = [each.log_odds for each in self._evidence]
 
@@ -45,15 +58,24 @@ class Grouper:
         telling = self._find_close(new, pairs)
         if self.corrections.together:
             self._find_corrected(new, pairs)
-        self._find_repeat(new, pairs, now)
+        if (repeat := self._find_repeat(new, pairs)) and repeat.old.group.incident.flapping:
+            # What flaps is always near something, and would chain one fault to the next.
+            pairs, telling = {repeat.old.group: repeat}, []
         if links:
             links = self._best(new, links)
             self._find_linked(new, links, pairs)
         for pair in (
             sorted(pairs.values(), key=self._log_odds, reverse=True) if len(pairs) > 1 else pairs.values()
         ):
-            if self._incidents.can_merge(new.group, pair.old.group) and self._log_odds(pair) > 0:
-                self._join(pair, now)
+            if self._incidents.can_merge(new.group, pair.old.group):
+                if (odds := self._log_odds(pair)) > 0:
+                    self._join(pair, now)
+                elif odds > company.log_odds(
+                    pair
+                ):  # Or else an alert that was once left alone always would be.
+                    new.group.accompanied = pair.old.group.accompanied = True
+        for pair in pairs.values():
+            self.seen_together.learn(pair)
         for link in links:
             self._incidents.note_link(link)
         for thing in telling:
@@ -93,7 +115,7 @@ class Grouper:
                 if old.group.incident.resolved_at is None and abs(old.onset - new.onset) <= REACH_S:
                     pairs.setdefault(old.group, Pair(new, old, 0.0)).old = old
 
-    def _find_repeat(self, new: Member, pairs: dict[Group, Pair], now: float) -> None:
+    def _find_repeat(self, new: Member, pairs: dict[Group, Pair]) -> Pair | None:
         latest = self._incidents.latest
         old = latest.get(new.profile.fingerprint)
         if old is None or new.onset >= old.onset:
@@ -101,6 +123,8 @@ class Grouper:
         if old and repeats.is_repeat(new, old) and self._incidents.take_repeat(old, new):
             pair = pairs.setdefault(old.group, Pair(new, old, 0.0))
             pair.old, pair.repeat = old, True
+            return pair
+        return None
 
     def _best(self, new: Member, links: Iterable[RuleLink]) -> list[RuleLink]:
         """Each effect has one cause: the one that explains it best, or that explained it first."""

@@ -3,12 +3,15 @@
 These refer to one another and are hidden from the garbage collector, so `Group.release` breaks the cycles.
 """
 
+from collections.abc import Sequence
+
 from msgspec import Struct
 
 from knockon.core.alerts import Incident
 from knockon.core.events import Event
 from knockon.core.things import Places
 from knockon.scoring.incidents.rates import Rate
+from knockon.scoring.incidents.suspects.case import SuspectEvidence
 
 Estates = dict[str, frozenset[str]]
 """The values of each label such as `cluster`. Shared between groups, so never changed in place."""
@@ -40,6 +43,7 @@ class Profile(Struct, gc=False):
     names: tuple[str, ...]  # of its host, service and machines
     estates: Estates
     things: tuple[Thing, ...]
+    kind: Thing  # one of them
     episode_gap_s: float
 
 
@@ -60,11 +64,14 @@ class Group(Struct, eq=False, gc=False):
     estates: Estates
     company: float  # the highest of its alerts' chances of being part of something larger
     system: str  # the name of one of its things, which is in a known system if any is
+    last_onset: float
     page_at: float | None = None  # when a default receiver opens its thread
+    accompanied: bool = False  # whether only its habit of coming alone kept it from another
     announced: bool = False  # whether an update has carried it
     ranked: int = 0  # how many events it had when its suspects were last ranked; 0 if they are out of date
     returned: bool = False  # whether it holds what still fired after a resolve by hand
     dismissed: bool = False  # whether it was resolved by hand
+    extra: Sequence[SuspectEvidence] = ()  # from outside the alerts, such as metrics
     closes_at: float = 0.0  # once it is resolved: until when it may reopen
 
     def release(self) -> None:

@@ -1,7 +1,7 @@
 """What past incidents say of each alert: how often it comes, and whether it comes alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import TypeVar
 
 from msgspec import Struct
@@ -9,6 +9,9 @@ from msgspec import Struct
 from knockon.core.things import Places
 
 K = TypeVar("K")
+
+ANY = ""
+"""In place of a thing or a kind. Such a pair counts storms only."""
 
 _MOST_PAIRS = 60_000
 _LEAST_STORM_HOSTS = 3
@@ -24,6 +27,7 @@ class Habits(Struct):
     kinds: dict[str, Habit] = {}
     pairs: dict[tuple[str, str], Habit] = {}  # by a thing's name and a kind
     sizes: dict[str, int] = {}  # the most hosts of a service or machine that were in one incident
+    weights: dict[str, float] = {}  # the sum, over storms, of how much each thing's alerts pointed at it
     storms: int = 0  # incidents on several hosts
 
     def company(self, name: str, kind: str) -> float:
@@ -38,8 +42,10 @@ class Habits(Struct):
     def times_seen(self, name: str, kind: str) -> int:
         return own.incidents if (own := self.pairs.get((name, kind))) else 0
 
-    def learn(self, alerts: Collection[tuple[Places, str]], in_company: bool) -> None:
-        """Take a closed incident: where each of its distinct alerts was, and its kind."""
+    def learn(
+        self, alerts: Collection[tuple[Places, str]], in_company: bool, weights: Mapping[str, float]
+    ) -> None:
+        """Take a closed incident: the places and kind of each distinct alert, and each thing's weight."""
         pairs, hosts = set(), defaultdict(set)
         for (host, service, machines, _), kind in alerts:
             pairs.add((host.name, kind))
@@ -49,12 +55,18 @@ class Habits(Struct):
                     hosts[place.name].add(host.name)
         for name, within in hosts.items():
             self.sizes[name] = max(self.sizes.get(name, 0), len(within))
+        if (
+            len(alerts) >= _LEAST_STORM_HOSTS
+            and len({places.host for places, _ in alerts}) >= _LEAST_STORM_HOSTS
+        ):
+            self.storms += 1
+            pairs.update([pair for name, kind in pairs for pair in ((name, ANY), (ANY, kind))])
+            for name, weight in weights.items():
+                self.weights[name] = self.weights.get(name, 0.0) + weight
         for kind in {kind for _, kind in alerts}:
             _count(self.kinds, kind, in_company)
         for pair in pairs:
             _count(self.pairs, pair, in_company)
-        if len(alerts) >= _LEAST_STORM_HOSTS:
-            self.storms += len({places.host.name for places, _ in alerts}) >= _LEAST_STORM_HOSTS
         if len(self.pairs) > _MOST_PAIRS:
             self._forget_the_rarest()
 
@@ -62,7 +74,8 @@ class Habits(Struct):
         """Pods come and go, and each leaves a pair that is never seen again."""
         counts = Counter({pair: habit.incidents for pair, habit in reversed(self.pairs.items())})
         self.pairs = {pair: self.pairs[pair] for pair, _ in reversed(counts.most_common(_MOST_PAIRS // 2))}
-        self.kinds = {kind: self.kinds[kind] for _, kind in self.pairs}
+        self.kinds = {kind: self.kinds[kind] for _, kind in self.pairs if kind in self.kinds}
+        self.weights = {name: self.weights[name] for name, _ in self.pairs if name in self.weights}
         self.sizes = {name: self.sizes[name] for name, _ in self.pairs if name in self.sizes}
 
 

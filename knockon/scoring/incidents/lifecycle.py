@@ -74,6 +74,7 @@ class Incidents:
         group = self._new_group(incident, profiles[0], now)
         for event, profile in zip(incident.events, profiles, strict=True):
             member = self._enrol(event, profile, group)
+            group.last_onset = max(group.last_onset, member.onset)
             self._widen(group, (event.host,), profile.estates, profile.subject)
             group.company = max(group.company, self._habits.company(profile.subject, event.event))
             if (latest := self.latest.get(profile.fingerprint)) is None or member.onset >= latest.onset:
@@ -116,6 +117,7 @@ class Incidents:
             kept.notes = tuple(sorted((*kept.notes, *merged.notes), key=lambda note: note.time))
         if merged.confirmed and not kept.confirmed:
             kept.confirmed, kept.confirmed_by, group.ranked = merged.confirmed, merged.confirmed_by, 0
+        group.extra = group.extra or gone.extra
         self.cancel_page(gone, now)
         kept.pages += merged.pages
         if _RANK[merged.severity] > _RANK[kept.severity]:
@@ -124,7 +126,10 @@ class Incidents:
             kept.severity, group.ranked = merged.severity, 0
             if kept.severity == "critical":
                 kept.pages, group.page_at = kept.pages + 1, now + GROUP_WAIT_S
-        group.company = max(group.company, gone.company)
+        group.company, group.last_onset = (
+            max(group.company, gone.company),
+            max(group.last_onset, gone.last_onset),
+        )
         self._widen(group, gone.hosts, gone.estates, gone.system)
         merged.resolved_at, gone.members = now, []
         if gone.announced:
@@ -257,7 +262,9 @@ class Incidents:
     def _new_group(self, incident: Incident, profile: Profile, now: float) -> Group:
         first = incident.events[0]
         company = self._habits.company(profile.subject, first.event)
-        group = Group(incident, [], now, (first.host,), profile.estates, company, profile.subject)
+        group = Group(
+            incident, [], now, (first.host,), profile.estates, company, profile.subject, first.began
+        )
         self.groups[group] = self.touched[group] = None
         return group
 

@@ -60,6 +60,7 @@ class Profiles:
             names,
             _estates(tuple(map(labels.get, ESTATE_LABELS))),
             tuple([self.things.get(key) or self._add(key, event.time) for key in keys]),
+            self.things["kind", kind],
             min(gap_s or self._mined.episode_gap_s, self._mined.window_s),
         )
 

@@ -12,6 +12,9 @@ Level = Literal["place", "dependency", "storm", "kind", "scope", "fleet"]
 BURST_S = 60.0
 """The alerts of one fault mostly begin within about this of one another."""
 
+EPISODE_S = 600.0
+"""Alerts of a thing that are further apart than this are counted as separate episodes."""
+
 _MEMORY_S = 7.0 * DAY_S
 _FIRST_WEIGHT_S = 600.0  # how much watching the first guess is worth
 _LOG_GAP_BIAS = 0.423  # by which the gap around a random moment exceeds 1 / rate, in mean logarithm
@@ -24,12 +27,12 @@ class Prior(NamedTuple):
 
 
 PRIORS: dict[Level, Prior] = {
-    "place": Prior(0.5, DAY_S / 4),  # a host, a service or a machine
-    "dependency": Prior(0.4, DAY_S / 4),  # a thing and all that depends on it
+    "place": Prior(0.3, DAY_S / 4),  # a host, a service or a machine
+    "dependency": Prior(0.2, DAY_S / 4),  # a thing and all that depends on it
     "storm": Prior(0.5, DAY_S / 4),  # the items of a mined storm
-    "kind": Prior(0.2, 3600),
-    "scope": Prior(0.1, 600),  # a cluster, a namespace, a team
-    "fleet": Prior(0.1, 600),
+    "kind": Prior(0.3, 7200),
+    "scope": Prior(0.15, 480),  # a cluster, a namespace, a team
+    "fleet": Prior(0.15, 480),
 }
 
 
@@ -42,6 +45,7 @@ class Rate(Struct, array_like=True, gc=False):
     watched_s: float
     log_quiet: float  # the mean logarithm of the gaps
     burst: float = 0.0  # how many fired in about the last BURST_S
+    episodes: int = 1
 
     @classmethod
     def first_seen(cls, level: Level, name: str, time: float, watched_s: float) -> "Rate":
@@ -56,6 +60,7 @@ class Rate(Struct, array_like=True, gc=False):
         gap = time - self.last
         if gap > 0.0:
             self.last = time
+            self.episodes += gap > EPISODE_S
             watched_s = self.watched_s + gap
             self.log_quiet += (math.log(gap) - _LOG_GAP_BIAS - self.log_quiet) * gap / watched_s
             self.watched_s = watched_s if watched_s < _MEMORY_S else _MEMORY_S

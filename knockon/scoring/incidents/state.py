@@ -4,7 +4,9 @@ from msgspec import Struct, field
 
 from knockon.core.alerts import Incident
 from knockon.core.events import Event
+from knockon.scoring.incidents.grouper import Grouper
 from knockon.scoring.incidents.grouping.corrections import Corrections
+from knockon.scoring.incidents.grouping.seen_together import SeenTogether
 from knockon.scoring.incidents.groups import Group, Presence, Thing, is_shown
 from knockon.scoring.incidents.habits import Habits
 from knockon.scoring.incidents.lifecycle import Incidents
@@ -22,6 +24,7 @@ class SavedGroup(Struct, array_like=True, gc=False):
     returned: bool = False
     dismissed: bool = False
     closes_at: float = 0.0
+    accompanied: bool = False
 
 
 class SavedThing(Struct, array_like=True, gc=False):
@@ -37,10 +40,11 @@ class TrackerState(Struct):
     systems: Systems = field(default_factory=Systems)
     habits: Habits = field(default_factory=Habits)
     corrections: Corrections = field(default_factory=Corrections)
+    seen_together: SeenTogether = field(default_factory=SeenTogether)
     past: list[PastIncident] = []
 
 
-def save(incidents: Incidents, habits: Habits, corrections: Corrections, past: Past) -> TrackerState:
+def save(incidents: Incidents, habits: Habits, grouper: Grouper, past: Past) -> TrackerState:
     profiles, numbers = incidents.profiles, {group: number for number, group in enumerate(incidents.groups)}
     groups = [
         SavedGroup(
@@ -52,6 +56,7 @@ def save(incidents: Incidents, habits: Habits, corrections: Corrections, past: P
             each.returned,
             each.dismissed,
             each.closes_at,
+            each.accompanied,
         )
         for each in numbers
     ]
@@ -68,19 +73,26 @@ def save(incidents: Incidents, habits: Habits, corrections: Corrections, past: P
     ]
     changes = list(incidents.changes.all)
     return TrackerState(
-        groups, things, changes, profiles.watched_since, profiles.systems, habits, corrections, past.all()
+        groups,
+        things,
+        changes,
+        profiles.watched_since,
+        profiles.systems,
+        habits,
+        grouper.corrections,
+        grouper.seen_together,
+        past.all(),
     )
 
 
-def load(
-    state: TrackerState, incidents: Incidents, habits: Habits, corrections: Corrections, past: Past
-) -> None:
+def load(state: TrackerState, incidents: Incidents, habits: Habits, grouper: Grouper, past: Past) -> None:
     """Fill new, empty parts."""
     profiles = incidents.profiles
     for own, saved in (
         (profiles.systems, state.systems),
         (habits, state.habits),
-        (corrections, state.corrections),
+        (grouper.corrections, state.corrections),
+        (grouper.seen_together, state.seen_together),
     ):
         for name in own.__struct_fields__:
             setattr(own, name, getattr(saved, name))
@@ -106,7 +118,7 @@ def _resume(saved: SavedGroup, incidents: Incidents) -> Group:
         saved.dismissed,
         is_shown(saved.incident),
     )
-    group.company = saved.company or group.company
+    group.company, group.accompanied = saved.company or group.company, saved.accompanied
     if saved.incident.resolved_at is not None:
         incidents.resume(group)
     return group

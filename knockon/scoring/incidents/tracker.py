@@ -10,12 +10,12 @@ from knockon.core.rules import RuleSet
 from knockon.core.things import Topology
 from knockon.scoring.incidents.diagnosis import Diagnosis
 from knockon.scoring.incidents.grouper import Grouper
-from knockon.scoring.incidents.grouping.corrections import Corrections
 from knockon.scoring.incidents.groups import Group, is_shown
 from knockon.scoring.incidents.habits import Habits
 from knockon.scoring.incidents.lifecycle import HOLD_DOWN_S, Incidents
 from knockon.scoring.incidents.profiles import Profiles
 from knockon.scoring.incidents.state import TrackerState, load, save
+from knockon.scoring.incidents.suspects.case import SuspectEvidence
 from knockon.scoring.predictions.links import RuleLink
 from knockon.scoring.update import Update
 
@@ -29,7 +29,7 @@ class IncidentTracker:
     def __init__(self) -> None:
         self.profiles, self.habits = Profiles(), Habits()
         self.lifecycle = Incidents(self.profiles, self.habits)
-        self.grouper = Grouper(self.lifecycle, Corrections())
+        self.grouper = Grouper(self.lifecycle)
         self.diagnosis = Diagnosis(self.profiles, self.habits)
         self._stale: dict[Group, float] = {}  # and when each is to be ranked
         self._replaying = False
@@ -138,6 +138,14 @@ class IncidentTracker:
             self._rank(group)
             self.lifecycle.touched[group] = None
 
+    def weigh(self, incident: Incident, evidence: Sequence[SuspectEvidence]) -> None:
+        group, before = self.lifecycle.group_of(incident), incident.suspects
+        if group and group.incident.resolved_at is None:
+            group.extra = evidence
+            self._rank(group)
+            if incident.suspects != before:
+                self.lifecycle.touched[group] = None
+
     def acknowledged(self, incident: Incident) -> None:
         if group := self.lifecycle.group_of(incident):
             self.lifecycle.cancel_page(group, self._now)
@@ -172,7 +180,7 @@ class IncidentTracker:
             raise InputError(f"the name of a cause has 1 to {MAX_NAME_LENGTH} characters")
         incident = self._current(incident)
         incident.confirmed, incident.confirmed_by = name, by
-        self.diagnosis.remember(incident, self.diagnosis.describe(incident), name)
+        self.diagnosis.remember(incident, self.diagnosis.describe(incident))
         return incident
 
     def add_note(self, incident: Incident, text: str, by: str, now: float) -> Incident:
@@ -184,10 +192,10 @@ class IncidentTracker:
         return incident
 
     def state(self) -> TrackerState:
-        return save(self.lifecycle, self.habits, self.grouper.corrections, self.diagnosis.past)
+        return save(self.lifecycle, self.habits, self.grouper, self.diagnosis.past)
 
     def restore(self, saved: TrackerState) -> None:
-        load(saved, self.lifecycle, self.habits, self.grouper.corrections, self.diagnosis.past)
+        load(saved, self.lifecycle, self.habits, self.grouper, self.diagnosis.past)
         for group in self.lifecycle:
             if group.ranked != len(group.members) and is_shown(group.incident):
                 self._rank(group)
@@ -198,10 +206,11 @@ class IncidentTracker:
 
     def _close(self, groups: Iterable[Group], update: Update) -> None:
         for group in groups:
+            case = None
             if self._replaying and is_shown(group.incident):
-                self.diagnosis.update(group)
+                case = self.diagnosis.update(group)
                 update.resolved.append(group.incident)
-            self.diagnosis.learn(group)
+            self.diagnosis.learn(group, case)
             self.lifecycle.close(group)
 
     def _open_group(self, incident: Incident) -> Group:

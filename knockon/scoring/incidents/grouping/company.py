@@ -5,6 +5,7 @@ import math
 from knockon.scoring.incidents.grouping.pair import Pair
 
 _WEIGHT = 1.0
+_SUREST = 0.9
 _ROUTINE = -1.0  # for `info` events, which are mostly a fleet's ordinary work
 
 
@@ -13,7 +14,8 @@ def log_odds(pair: Pair) -> float:
         return 0.0
     one, other = pair.new.group, pair.old.group
     routine = one.incident.severity == "info" or other.incident.severity == "info"
-    return _WEIGHT * math.log(4 * one.company * other.company) + _ROUTINE * routine
+    least = min(one.company, other.company, _SUREST)
+    return _WEIGHT * math.log(least / (1 - least)) + _ROUTINE * routine
 
 
 def sentence(pair: Pair) -> str:

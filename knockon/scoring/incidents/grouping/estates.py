@@ -5,14 +5,18 @@ import math
 from knockon.scoring.incidents.grouping.pair import Pair
 from knockon.scoring.incidents.groups import Estates
 
+_THROUGH_A_SHARED_THING = -1.0
+
 
 def log_odds(pair: Pair) -> float:
     if pair.link or not _differ(pair.new.group.estates, pair.old.group.estates):
         return 0.0
+    if pair.thing is not None and pair.thing.rate.level == "storm":
+        return 0.0
     # A database outside both clusters may bring down what depends on it in each.
-    mined = pair.thing is not None and pair.thing.rate.level == "storm"
-    shared = pair.explained and not _differ(pair.new.profile.estates, pair.old.profile.estates)
-    return 0.0 if mined or shared else -math.inf
+    if pair.new.profile.estates and pair.old.profile.estates:
+        return -math.inf
+    return 0.0 if pair.explained else _THROUGH_A_SHARED_THING
 
 
 def sentence(pair: Pair) -> str:

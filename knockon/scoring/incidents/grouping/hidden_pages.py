@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from knockon.core.alerts import Incident
 from knockon.scoring.incidents.grouping.pair import Pair
 
-_LOG_ODDS = -1.0
+_LOG_ODDS = -0.5
 
 
 @dataclass

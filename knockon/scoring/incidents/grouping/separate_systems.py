@@ -5,7 +5,7 @@ from typing import NamedTuple
 from knockon.scoring.incidents.grouping.pair import Pair
 from knockon.scoring.incidents.systems import Systems
 
-_LOG_ODDS = -4.0
+_LOG_ODDS = -8.0
 
 
 class SeparateSystems(NamedTuple):

@@ -10,12 +10,14 @@ from typing import Literal, Protocol
 from knockon.core.alerts import Evidence
 from knockon.core.events import Event, Labels
 from knockon.core.things import Place, Places, Topology, places_of
-from knockon.scoring.incidents.habits import Habits
+from knockon.scoring.incidents.habits import ANY, Habits
 
 Role = Literal["host", "service", "machine", "other", "quiet"]
 """A `quiet` thing has raised no alert: the topology or a change points at it."""
 
 _LEAST_SURPRISE = 0.05
+_OWN_SHARE = 0.7  # of an alert's rarity is its rarity on that thing, and the rest is that of its kind
+_FURTHER_KIND = 0.8  # each counts this much less than the one before, since many measure the same thing
 
 
 @dataclass(slots=True, eq=False)
@@ -29,10 +31,7 @@ class Candidate:
     hosts: set[str] = field(default_factory=set)
     first: Event | None = None  # by onset
     weights: dict[str, float] = field(default_factory=dict)  # how much each kind of its alerts points at it
-
-    @property
-    def weight(self) -> float:
-        return sum(self.weights.values())
+    weight: float = 0.0  # and all together
 
     @property
     def labels(self) -> Labels:
@@ -65,7 +64,7 @@ class Case:
         located = zip(events, places or (places_of(each.host, each.labels) for each in events), strict=True)
         self._arrange(sorted(located, key=lambda pair: (pair[0].began, pair[0].host, pair[0].event)))
         for candidate in self.candidates.values():
-            candidate.weights = {kind: self._weigh(candidate, kind) for kind in candidate.alerts}
+            self._weigh(candidate)
 
     def candidate(self, name: str, label: str = "host", role: Role = "quiet") -> Candidate:
         """Made when it is first asked for."""
@@ -84,45 +83,50 @@ class Case:
         return [self.candidates[host] for host in self.subjects]
 
     def _arrange(self, located: Iterable[tuple[Event, Places]]) -> None:
-        values: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        by_other: defaultdict[Place, list[Event]] = defaultdict(list)
         for event, (host, service, machines, others) in located:
             if event.severity == "change":
                 continue
             own = self.candidate(host.name, host.label, "host")
             self.subjects.setdefault(host.name, service.name if service else host.name)
             for place in others:
-                values[place.label, host.name].add(place.name)
+                by_other[place].append(event)
             if host.name in own.alerts.get(event.event, ()):
                 continue
             self.spread[event.event] += 1
             _add(own, event)
-            self._add_to(service, "service", event)
-            for place in machines:
-                self._add_to(place, "machine", event)
-            for place in others:
-                self._add_to(place, "other", event)
-        # A label of which one host has several values does not say what the host is in.
-        varying = {label for (label, _), names in values.items() if len(names) > 1}
-        for each in list(self.candidates.values()):
-            doubtful = each.role == "other" and each.name not in self.subjects
-            if doubtful and (each.label in varying or len(each.hosts) < 2):
-                del self.candidates[each.name]
+            if service and service.name != host.name:
+                _add(self.candidate(*service, "service"), event)
+            for machine in machines:
+                _add(self.candidate(*machine, "machine"), event)
+        self._arrange_others(by_other)
 
-    def _add_to(self, place: Place | None, role: Role, event: Event) -> None:
-        if place and place.name != event.host:
-            _add(self.candidate(place.name, place.label, role), event)
+    def _arrange_others(self, by_place: dict[Place, list[Event]]) -> None:
+        """An unknown label names a thing if its values hold several hosts each, and no host has two."""
+        hosts = {place: {event.host for event in events} for place, events in by_place.items()}
+        values = Counter((place.label, host) for place in hosts for host in hosts[place])
+        varying = {label for (label, _), count in values.items() if count > 1}
+        for place, events in by_place.items():
+            if len(hosts[place]) > 1 and place.label not in varying and place.name not in self.candidates:
+                for event in events:
+                    _add(self.candidate(*place, "other"), event)
 
-    def _weigh(self, candidate: Candidate, kind: str) -> float:
+    def _weigh(self, candidate: Candidate) -> None:
         """Rarity over spread. A thing with hosts in it counts as far as all of them show the alert."""
-        name, hosts = candidate.name, candidate.alerts[kind]
-        size = max(len(candidate.hosts) - (name in candidate.hosts), self.habits.sizes.get(name, 0))
-        coverage = 1.0 if name in hosts else len(hosts) / (size + 0.5)
-        company = self.habits.company(self.subjects.get(name, name), kind)
-        return self.surprise(name, kind) * company * coverage * len(hosts) / self.spread[kind]
+        name, habits = candidate.name, self.habits
+        size = max(len(candidate.hosts) - (name in candidate.hosts), habits.sizes.get(name, 0))
+        subject = self.subjects.get(name, name)
+        for kind, hosts in candidate.alerts.items():
+            rarity = _OWN_SHARE * self.surprise(name, kind) + (1 - _OWN_SHARE) * self.surprise(ANY, kind)
+            coverage = 1.0 if name in hosts else len(hosts) / (size + 0.5)
+            share = len(hosts) / self.spread[kind]
+            candidate.weights[kind] = rarity * habits.company(subject, kind) * coverage * share**1.5
+        heaviest_first = sorted(candidate.weights.values(), reverse=True)
+        candidate.weight = sum([weight * _FURTHER_KIND**place for place, weight in enumerate(heaviest_first)])
 
 
 def _add(candidate: Candidate, event: Event) -> None:
-    candidate.alerts.setdefault(event.event, {})[event.host] = event
+    candidate.alerts.setdefault(event.event, {}).setdefault(event.host, event)
     candidate.hosts.add(event.host)
     candidate.first = candidate.first or event
 

@@ -1,28 +1,35 @@
-"""People confirmed it as the cause of a similar incident, or confirmed things that showed the same alerts."""
+"""People have confirmed it as a cause before, above all of a similar incident."""
 
+import math
+from collections import Counter
 from typing import NamedTuple
 
-from knockon.core.times import format_time
 from knockon.scoring.incidents.suspects.case import Candidate, Case
-from knockon.scoring.incidents.suspects.past import Past, PastIncident, signature
+from knockon.scoring.incidents.suspects.past import Past, signature
 
-_FOR_THE_SAME_THING = 4.0
+_FOR_A_SIMILAR_INCIDENT = 3.0
+_FOR_EACH_DOUBLING = 0.7  # of the times that it was the cause of any
 
 
 class ConfirmedBefore(NamedTuple):
     past: Past
 
     def log_odds(self, case: Case) -> dict[str, float]:
-        return {
-            name: _FOR_THE_SAME_THING * similarity for name, (similarity, _) in self._closest(case).items()
-        }
-
-    def sentence(self, case: Case, candidate: Candidate) -> str:
-        _, earlier = self._closest(case)[candidate.name]
-        return f"It was confirmed as the cause of a similar incident, at {format_time(earlier.time)}."
-
-    def _closest(self, case: Case) -> dict[str, tuple[float, PastIncident]]:
         if not self.past.confirmed:
             return {}
+        counts = Counter(each.cause for each in self.past.confirmed.values())
+        odds = {
+            name: _FOR_EACH_DOUBLING * math.log2(1 + counts[name]) for name in case.candidates.keys() & counts
+        }
+        for name, similarity in self._similarities(case).items():
+            odds[name] = odds.get(name, 0.0) + _FOR_A_SIMILAR_INCIDENT * similarity
+        return odds
+
+    def sentence(self, case: Case, candidate: Candidate) -> str:
+        if candidate.name in self._similarities(case):
+            return "It was confirmed as the cause of a similar incident."
+        return "It was confirmed as the cause of an earlier incident."
+
+    def _similarities(self, case: Case) -> dict[str, float]:
         similar = self.past.similar(signature(case))
-        return {each.cause: (similarity, each) for similarity, each in reversed(similar) if each.confirmed}
+        return {each.cause: similarity for similarity, each in reversed(similar) if each.confirmed}

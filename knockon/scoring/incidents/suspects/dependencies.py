@@ -1,7 +1,9 @@
 """The other alerting things depend on it, and what it depends on is quiet."""
 
+import math
 from collections import Counter
 
+from knockon.scoring.incidents.habits import ANY
 from knockon.scoring.incidents.suspects.case import Candidate, Case
 
 _FOR_DEPENDANTS = 3.0
@@ -9,12 +11,13 @@ _AGAINST_DEPENDENCY = 2.0
 
 
 def log_odds(case: Case) -> dict[str, float]:
-    """Each side counts by the weight of its alerts, so that those which are always there say nothing."""
+    """Each thing counts by the weight of its alerts. Things that alert in every storm say nothing."""
     topology = case.topology
     if not topology.directed:
         return {}
     weights = _weights(case)
     total, odds = sum(weights.values()), {}
+    news = {name: min(case.surprise(name, ANY) / math.log(2), 1.0) ** 2 for name in weights}
     shared = Counter(each for name in weights for each in topology.depends_on.get(name, ()))
     quiet = [name for name, count in shared.items() if count > 1 and name not in case.candidates]
     for name in (*case.candidates, *quiet):
@@ -23,8 +26,9 @@ def log_odds(case: Case) -> dict[str, float]:
         )
         if known is None or not total:
             continue
-        above = sum(weights.get(each, 0.0) for each in topology.all_dependants(known))
-        below = max((weights.get(each, 0.0) for each in topology.depends_on.get(known, ())), default=0.0)
+        above = sum(weights[each] * news[each] for each in topology.all_dependants(known) & weights.keys())
+        needs = [each for each in topology.depends_on.get(known, ()) if each in weights]
+        below = max((weights[each] * news[each] for each in needs), default=0.0)
         against = below / (below + weights.get(known, 0.0)) if below else 0.0
         odds[name] = _FOR_DEPENDANTS * above / total - _AGAINST_DEPENDENCY * against
     return odds

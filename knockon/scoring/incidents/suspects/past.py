@@ -13,6 +13,7 @@ Signature = dict[tuple[str, str], float]
 """An incident's most telling alerts, by thing and kind. Their weights are a vector of length 1."""
 
 _MOST_FEATURES = 24
+_MOST_KINDS = 200
 _MOST_KEPT = 1000  # of those with a confirmed cause, and as many without
 _LEAST_SIMILAR = 0.2
 
@@ -24,12 +25,18 @@ class PastIncident(Struct, eq=False, gc=False):
     cause: str
     confirmed: bool
     signature: Signature
+    shares: dict[
+        str, float
+    ] = {}  # if it is confirmed: of the hosts that showed each kind, those of the cause
 
 
 class Past:
     def __init__(self) -> None:
         self.confirmed: dict[str, PastIncident] = {}
         self.unconfirmed: dict[str, PastIncident] = {}
+        # By kind: the confirmed incidents that showed it, and the sum of their `shares`.
+        self.shown: defaultdict[str, float] = defaultdict(float)
+        self.on_the_cause: defaultdict[str, float] = defaultdict(float)
         self._by_feature: defaultdict[tuple[str, str], dict[PastIncident, float]] = defaultdict(dict)
 
     def all(self) -> list[PastIncident]:
@@ -41,6 +48,7 @@ class Past:
                 self._drop(kept, incident.id)
             kept = self.confirmed if incident.confirmed else self.unconfirmed
             kept[incident.id] = incident
+            self._count(incident, 1)
             for feature, weight in incident.signature.items():
                 self._by_feature[feature][incident] = weight
             if len(kept) > _MOST_KEPT:
@@ -55,12 +63,25 @@ class Past:
         found = [(min(cosine, 1.0), each) for each, cosine in cosines.items() if cosine >= _LEAST_SIMILAR]
         return sorted(found, key=lambda pair: (-pair[0], -pair[1].time))
 
+    def _count(self, incident: PastIncident, times: int) -> None:
+        for kind, share in incident.shares.items():
+            self.shown[kind] += times
+            self.on_the_cause[kind] += times * share
+
     def _drop(self, kept: dict[str, PastIncident], incident_id: str) -> None:
         if incident := kept.pop(incident_id, None):
+            self._count(incident, -1)
             for feature in incident.signature:
                 del self._by_feature[feature][incident]
                 if not self._by_feature[feature]:
                     del self._by_feature[feature]
+
+
+def shares_of(case: Case, cause: str) -> dict[str, float]:
+    """Nothing can be learned of the kinds from a cause that raised no alert."""
+    alerts = case.candidate(cause).alerts
+    kinds = list(dict.fromkeys((*alerts, *case.spread)))[:_MOST_KINDS] if alerts else []
+    return {kind: len(alerts.get(kind, ())) / case.spread[kind] for kind in kinds}
 
 
 def signature(case: Case) -> Signature:

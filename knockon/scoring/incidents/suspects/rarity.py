@@ -5,14 +5,19 @@ import math
 from knockon.core.alerts import in_words
 from knockon.scoring.incidents.suspects.case import Candidate, Case
 
-_WEIGHT = 2.0
+_WEIGHT = 2.5
 _FLOOR = 0.05  # of the weightiest thing's weight
 
 
 def log_odds(case: Case) -> dict[str, float]:
-    weights = {name: candidate.weight for name, candidate in case.candidates.items()}
+    weights = {name: each.weight / _restlessness(case, name) for name, each in case.candidates.items()}
     floor = _FLOOR * max(weights.values(), default=0.0)
     return {name: _WEIGHT * math.log1p(weight / floor) for name, weight in weights.items() if weight}
+
+
+def _restlessness(case: Case, name: str) -> float:
+    """Some things show something new in every storm."""
+    return math.sqrt(1 + case.habits.weights.get(name, 0.0) / (case.habits.storms + 2))
 
 
 def sentence(case: Case, candidate: Candidate) -> str:
