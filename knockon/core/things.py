@@ -14,8 +14,8 @@ SERVICE_LABELS = ("service", "deployment", "statefulset", "app", "application", 
 MACHINE_LABELS = ("node", "host", "hostname", "hypervisor", "rack", "switch")
 """Their values name something that unlike hosts run on."""
 
-SCOPE_LABELS = (*ESTATE_LABELS, "namespace", "team")
-"""Their values hold too much to be a cause."""
+SCOPE_LABELS = ("namespace", "team", *ESTATE_LABELS)
+"""Their values hold too much to be a cause. The narrowest come first."""
 
 # These say what was measured, or by whom. Any other label may name a thing.
 _NOT_THINGS = (
@@ -24,7 +24,7 @@ _NOT_THINGS = (
 )
 _KNOWN = {*_NOT_THINGS.split(), *SERVICE_LABELS, *MACHINE_LABELS, *SCOPE_LABELS, *KUBERNETES_LABELS}
 _OWN_LABELS = (*SERVICE_LABELS, *KUBERNETES_LABELS, *MACHINE_LABELS, "instance")
-_MOST_OTHER_LABELS = 6
+_MOST_OTHER_LABELS = 4
 _EXPORTED = "exported_"
 _EXPORTER = re.compile(r"kube-state-metrics|-exporter|kubelet")
 _POD_OF_DEPLOYMENT = re.compile(r"(.+)-[0-9a-z]{8,10}-[0-9a-z]{5}")
@@ -74,9 +74,9 @@ def places_of(host: str, labels: Labels) -> Places:
 
 def subject_labels(labels: Labels) -> Labels:
     """The labels that describe an alert's subject: none that is empty, and none of its exporter's own."""
-    if not is_exporters_pod(labels) and all(labels.values()):
-        return labels
     dropped = ("pod", "service") if is_exporters_pod(labels) else ()
+    if not dropped and all(labels.values()):
+        return labels
     kept = {name: value for name, value in labels.items() if value and name not in dropped}
     for name in [name for name in kept if name.startswith(_EXPORTED)]:
         kept[name.removeprefix(_EXPORTED)] = kept.pop(name)

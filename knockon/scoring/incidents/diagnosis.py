@@ -32,11 +32,12 @@ class Diagnosis:
         group.ranked = len(members)
         if not _is_lone(group) or incident.changes or incident.confirmed or group.extra:
             return self.describe(incident, [member.profile.places for member in members], group.extra)
-        incident.cause = event = incident.events[0]
-        name, label = members[0].profile.places.host
-        labels = {label: event.labels[label]} if label in event.labels else {}
-        incident.suspects = (Suspect(name, labels, 1 - UNSEEN, _ALONE, label, (name,)),)
-        incident.affected = ()
+        event, profile = incident.events[0], members[0].profile
+        name, label = profile.places.host
+        if not profile.alone:
+            labels = {label: event.labels[label]} if label in event.labels else {}
+            profile.alone = (Suspect(name, labels, 1 - UNSEEN, _ALONE, label, (name,)),)
+        incident.cause, incident.suspects, incident.affected = event, profile.alone, ()
         if self.finds_similar:
             incident.similar = self._similar(incident, {(name, event.event): 1.0})
         return None
@@ -75,17 +76,20 @@ class Diagnosis:
 
     def learn(self, group: Group, case: Case | None = None) -> None:
         """Take a group that is about to be closed, and its case if that is at hand."""
-        incident, shown = group.incident, is_shown(group.incident)
-        in_company = shown and not _is_lone(group)
+        incident, lone = group.incident, _is_lone(group)
+        in_company = not lone and is_shown(incident)
         if case is None and (in_company or (self.finds_similar and incident.severity == "critical")):
             case = Case(
                 incident.events, None, self._habits, places=[each.profile.places for each in group.members]
             )
         if case and self.finds_similar and not incident.confirmed:
             self.remember(incident, case)
-        alerts = {(each.profile.places, each.event.event) for each in group.members}
-        weights = {name: each.weight for name, each in case.candidates.items()} if case else {}
-        self._habits.learn(alerts, in_company or (shown and group.accompanied), weights)
+        if lone:
+            self._habits.learn_alone(group.members[0].profile.names, incident.events[0].event)
+        else:
+            alerts = {(each.profile.places, each.event.event) for each in group.members}
+            weights = {name: each.weight for name, each in case.candidates.items()} if case else {}
+            self._habits.learn(alerts, in_company, weights)
 
     def _similar(self, incident: Incident, alerts: Signature) -> tuple[SimilarIncident, ...]:
         found = [pair for pair in self.past.similar(alerts)[: _MOST_SIMILAR + 1] if pair[1].id != incident.id]

@@ -14,21 +14,19 @@ from knockon.scoring.incidents.grouping import (
     same_kind,
     size,
 )
-from knockon.scoring.incidents.grouping.closeness import LEAST_CLOSENESS, PEAK, REACH_S, lag_density
+from knockon.scoring.incidents.grouping.closeness import REACH_S
 from knockon.scoring.incidents.grouping.corrections import Corrections
 from knockon.scoring.incidents.grouping.hidden_pages import HiddenPages
 from knockon.scoring.incidents.grouping.pair import GroupingEvidence, Pair
 from knockon.scoring.incidents.grouping.seen_together import SeenTogether
 from knockon.scoring.incidents.grouping.separate_systems import SeparateSystems
-from knockon.scoring.incidents.groups import Group, Member, Presence, Thing
+from knockon.scoring.incidents.groups import Group, Member, Thing
 from knockon.scoring.incidents.lifecycle import Incidents
+from knockon.scoring.incidents.neighbours import find_close, note_presence
 from knockon.scoring.predictions.links import RuleLink
 
 MOST_EXPLAINED = 200
 """Past this many events, an incident keeps no sentences on why each joined."""
-
-_MOST_RECENT = 32  # incidents on one thing
-_LEAST_STRENGTH_S = LEAST_CLOSENESS / PEAK  # a thing that is busier than this joins nothing
 
 
 class Grouper:
@@ -55,34 +53,46 @@ class Grouper:
     def assign(self, new: Member, links: Sequence[RuleLink], now: float) -> None:
         """Merge a new alert's own incident with each for which the evidence adds up, the likeliest first."""
         pairs: dict[Group, Pair] = {}
-        telling = self._find_close(new, pairs)
-        if self.corrections.together:
-            self._find_corrected(new, pairs)
-        if (repeat := self._find_repeat(new, pairs)) and repeat.old.group.incident.flapping:
-            # What flaps is always near something, and would chain one fault to the next.
-            pairs, telling = {repeat.old.group: repeat}, []
+        telling: list[Thing] = []
         if links:
             links = self._best(new, links)
+        if repeat := self._find_repeat(new, links):
+            # What repeats is always near something, and would chain one fault to the next.
+            pairs[repeat.old.group] = repeat
+            links = [
+                link for link in links if link.effect is not new.event or new.event.lasting or new.event.end
+            ]
+        if not repeat or (not repeat.old.group.incident.flapping and len(repeat.old.group.hosts) > 1):
+            telling = find_close(new, pairs, None if links or repeat else self._incidents.profiles.company)
+            if repeat:
+                pairs[repeat.old.group] = repeat
+        if self.corrections.together:
+            self._find_corrected(new, pairs)
+        if links:
             self._find_linked(new, links, pairs)
-        for pair in (
-            sorted(pairs.values(), key=self._log_odds, reverse=True) if len(pairs) > 1 else pairs.values()
-        ):
-            if self._incidents.can_merge(new.group, pair.old.group):
-                if (odds := self._log_odds(pair)) > 0:
-                    self._join(pair, now)
-                elif odds > company.log_odds(
-                    pair
-                ):  # Or else an alert that was once left alone always would be.
-                    new.group.accompanied = pair.old.group.accompanied = True
-        for pair in pairs.values():
-            self.seen_together.learn(pair)
+        if pairs:
+            self._join_the_likely(list(pairs.values()), now)
         for link in links:
             self._incidents.note_link(link)
-        for thing in telling:
-            _note_presence(thing, new)
+        note_presence(new, telling)
+
+    def _join_the_likely(self, pairs: list[Pair], now: float) -> None:
+        scored, joined = [(self._log_odds(pair), pair) for pair in pairs], False
+        scored.sort(key=itemgetter(0), reverse=True)
+        for odds, pair in scored:
+            # After a merge, the new alert's side is another and must be judged again.
+            can_merge = self._incidents.can_merge(pair.new.group, pair.old.group)
+            if can_merge and (self._log_odds(pair) if joined else odds) > 0:
+                self._join(pair, now)
+                joined = True
+        for pair in pairs:
+            self.seen_together.learn(pair)
 
     def _log_odds(self, pair: Pair) -> float:
-        return sum([score(pair) for score in self._scorers])
+        total = 0.0
+        for score in self._scorers:
+            total += score(pair)
+        return total
 
     def _join(self, pair: Pair, now: float) -> None:
         one, other = pair.new.group, pair.old.group
@@ -97,16 +107,6 @@ class Grouper:
             incident.evidence = incident.evidence or []
             incident.evidence.append(Evidence(pair.new.event, why=why))
 
-    def _find_close(self, new: Member, pairs: dict[Group, Pair]) -> list[Thing]:
-        """Pair it with each incident on one of its things. Returns those that are quiet enough to tell."""
-        time, telling = new.event.time, []
-        for thing in new.profile.things:
-            if (strength_s := thing.rate.count(time)) >= _LEAST_STRENGTH_S:
-                telling.append(thing)
-                if thing.recent:
-                    _pair_on(thing, strength_s, new, pairs)
-        return telling
-
     def _find_corrected(self, new: Member, pairs: dict[Group, Pair]) -> None:
         for name in self.corrections.partners(new):
             thing = self._incidents.profiles.things.get(("place", name))
@@ -115,16 +115,18 @@ class Grouper:
                 if old.group.incident.resolved_at is None and abs(old.onset - new.onset) <= REACH_S:
                     pairs.setdefault(old.group, Pair(new, old, 0.0)).old = old
 
-    def _find_repeat(self, new: Member, pairs: dict[Group, Pair]) -> Pair | None:
-        latest = self._incidents.latest
+    def _find_repeat(self, new: Member, links: Sequence[RuleLink]) -> Pair | None:
+        latest, event = self._incidents.latest, new.event
         old = latest.get(new.profile.fingerprint)
         if old is None or new.onset >= old.onset:
             latest[new.profile.fingerprint] = new
-        if old and repeats.is_repeat(new, old) and self._incidents.take_repeat(old, new):
-            pair = pairs.setdefault(old.group, Pair(new, old, 0.0))
-            pair.old, pair.repeat = old, True
-            return pair
-        return None
+        if old is None or not repeats.is_repeat(new, old):
+            return None
+        # An event with no end is a fresh effect or a repeat: taking it for both would join two faults.
+        for link in () if event.lasting or event.end else links:
+            if link.effect is event and link.log_odds > repeats.AGAINST_A_CAUSE:
+                return None
+        return Pair(new, old, 0.0, repeat=True) if self._incidents.take_repeat(old, new) else None
 
     def _best(self, new: Member, links: Iterable[RuleLink]) -> list[RuleLink]:
         """Each effect has one cause: the one that explains it best, or that explained it first."""
@@ -143,32 +145,3 @@ class Grouper:
                     pair = pairs.setdefault(old.group, Pair(new, old, 0.0))
                     if pair.link is None or link.log_odds > pair.link.log_odds:
                         pair.link = link
-
-
-def _pair_on(thing: Thing, strength_s: float, new: Member, pairs: dict[Group, Pair]) -> None:
-    onset, stale = new.onset, False
-    for each in thing.recent:
-        group = each.member.group
-        if group.incident.resolved_at is not None:
-            stale = True
-            continue
-        lag_s = onset - each.last if onset > each.last else each.first - onset if onset < each.first else 0.0
-        if lag_s > REACH_S or (close := strength_s * lag_density(lag_s)) < LEAST_CLOSENESS:
-            continue
-        if (pair := pairs.get(group)) is None or close > pair.closeness:
-            pairs[group] = Pair(new, each.member, close, thing)
-    if stale:
-        thing.recent = [each for each in thing.recent if each.member.group.incident.resolved_at is None]
-
-
-def _note_presence(thing: Thing, new: Member) -> None:
-    """Its incident's spans on the thing become one, as far as they are within reach of it."""
-    first = last = new.onset
-    group, recent = new.group, []
-    for each in thing.recent:
-        if each.member.group is group and each.first - REACH_S <= first and last <= each.last + REACH_S:
-            first, last = each.first if each.first < first else first, each.last if each.last > last else last
-        else:
-            recent.append(each)
-    recent.append(Presence(first, last, new))
-    thing.recent = recent if len(recent) <= _MOST_RECENT else recent[1:]

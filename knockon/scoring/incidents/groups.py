@@ -7,19 +7,19 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from knockon.core.alerts import Incident
+from knockon.core.alerts import Incident, Suspect
 from knockon.core.events import Event
 from knockon.core.things import Places
-from knockon.scoring.incidents.rates import Rate
+from knockon.scoring.incidents.rates import Company, Prior, Rate
 from knockon.scoring.incidents.suspects.case import SuspectEvidence
 
-Estates = dict[str, frozenset[str]]
-"""The values of each label such as `cluster`. Shared between groups, so never changed in place."""
+Estates = frozenset[tuple[str, str]]
+"""Labels such as `cluster`, with their values. A group may have several values of one."""
 
 MOST_HOSTS_COUNTED = 8
 
 
-class Presence(Struct, gc=False):
+class Presence(Struct, eq=False, gc=False):
     """An incident's alerts on one thing: the span of their onsets, and the latest to arrive."""
 
     first: float
@@ -31,6 +31,7 @@ class Thing(Struct, eq=False, gc=False):
     """Anything that two alerts can have in common, with the incidents that touched it lately."""
 
     rate: Rate
+    prior: Prior
     recent: list[Presence]
 
 
@@ -42,9 +43,13 @@ class Profile(Struct, gc=False):
     subject: str  # its service or else its host: what stays the same when pods are replaced
     names: tuple[str, ...]  # of its host, service and machines
     estates: Estates
-    things: tuple[Thing, ...]
-    kind: Thing  # one of them
+    things: tuple[Thing, ...]  # the last is the whole fleet
+    company: tuple[Company, ...]  # of its kind, at the level of each thing
+    kind: Thing  # one of `things`
     episode_gap_s: float
+    alone: tuple[
+        Suspect, ...
+    ] = ()  # the suspects of an incident with no other alert, once there has been one
 
 
 class Member(Struct, eq=False, gc=False):
@@ -62,11 +67,9 @@ class Group(Struct, eq=False, gc=False):
     opened_at: float
     hosts: tuple[str, ...]  # up to MOST_HOSTS_COUNTED
     estates: Estates
-    company: float  # the highest of its alerts' chances of being part of something larger
     system: str  # the name of one of its things, which is in a known system if any is
     last_onset: float
     page_at: float | None = None  # when a default receiver opens its thread
-    accompanied: bool = False  # whether only its habit of coming alone kept it from another
     announced: bool = False  # whether an update has carried it
     ranked: int = 0  # how many events it had when its suspects were last ranked; 0 if they are out of date
     returned: bool = False  # whether it holds what still fired after a resolve by hand
@@ -76,6 +79,10 @@ class Group(Struct, eq=False, gc=False):
 
     def release(self) -> None:
         """Let go of the events, which a thing's `recent` might otherwise keep for long."""
+        for member in self.members:
+            for thing in member.profile.things:
+                if thing.recent and thing.recent[-1].member is member:
+                    thing.recent.pop()
         self.members = []
         self.incident = _CLOSED
 

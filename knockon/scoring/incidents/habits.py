@@ -1,7 +1,7 @@
 """What past incidents say of each alert: how often it comes, and whether it comes alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TypeVar
 
 from msgspec import Struct
@@ -67,6 +67,14 @@ class Habits(Struct):
             _count(self.kinds, kind, in_company)
         for pair in pairs:
             _count(self.pairs, pair, in_company)
+        if len(self.pairs) > _MOST_PAIRS:
+            self._forget_the_rarest()
+
+    def learn_alone(self, names: Iterable[str], kind: str) -> None:
+        """The same, for the many incidents that are one alert."""
+        _count(self.kinds, kind, False)
+        for name in names:
+            _count(self.pairs, (name, kind), False)
         if len(self.pairs) > _MOST_PAIRS:
             self._forget_the_rarest()
 

@@ -3,17 +3,15 @@
 One that has resolved may still reopen, if an alert of it flaps. Once it can no longer, it is closed.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
 from knockon.core.alerts import Evidence, Incident, stable_id
 from knockon.core.events import SEVERITIES, Event
 from knockon.scoring.incidents.changes import RecentChanges, add_changes, changed_by, may_cause
-from knockon.scoring.incidents.grouping import estates
 from knockon.scoring.incidents.grouping.repeats import STEADY_S
 from knockon.scoring.incidents.groups import MOST_HOSTS_COUNTED, Estates, Group, Member, Profile
-from knockon.scoring.incidents.habits import Habits
 from knockon.scoring.incidents.profiles import Profiles
 from knockon.scoring.predictions.links import RuleLink
 from knockon.scoring.timers import Timers
@@ -31,14 +29,13 @@ _RANK = {severity: rank for rank, severity in enumerate(SEVERITIES)}
 
 
 class Incidents:
-    def __init__(self, profiles: Profiles, habits: Habits) -> None:
+    def __init__(self, profiles: Profiles) -> None:
         self.profiles, self.changes = profiles, RecentChanges()
         self.groups: dict[Group, None] = {}  # all that are not closed
         self.members: dict[tuple[float, int], Member] = {}  # of those, by time and the series' fingerprint
         self.latest: dict[int, Member] = {}  # of each series
         self.touched: dict[Group, None] = {}  # since they were last published
         self.window_s = 0.0
-        self._habits = habits
         self._timers: Timers[Group] = Timers()
 
     def __iter__(self) -> Iterator[Group]:
@@ -76,7 +73,6 @@ class Incidents:
             member = self._enrol(event, profile, group)
             group.last_onset = max(group.last_onset, member.onset)
             self._widen(group, (event.host,), profile.estates, profile.subject)
-            group.company = max(group.company, self._habits.company(profile.subject, event.event))
             if (latest := self.latest.get(profile.fingerprint)) is None or member.onset >= latest.onset:
                 self.latest[profile.fingerprint] = member
         for each in incident.evidence or ():
@@ -126,10 +122,7 @@ class Incidents:
             kept.severity, group.ranked = merged.severity, 0
             if kept.severity == "critical":
                 kept.pages, group.page_at = kept.pages + 1, now + GROUP_WAIT_S
-        group.company, group.last_onset = (
-            max(group.company, gone.company),
-            max(group.last_onset, gone.last_onset),
-        )
+        group.last_onset = max(group.last_onset, gone.last_onset)
         self._widen(group, gone.hosts, gone.estates, gone.system)
         merged.resolved_at, gone.members = now, []
         if gone.announced:
@@ -248,7 +241,8 @@ class Incidents:
                 self.resolve(group, incident.open_until)
             if group.closes_at < now:
                 closing[group] = None
-        self.changes.forget(now)
+        if self.changes.all:
+            self.changes.forget(now)
         return list(closing)
 
     def resume(self, group: Group) -> None:
@@ -261,10 +255,7 @@ class Incidents:
 
     def _new_group(self, incident: Incident, profile: Profile, now: float) -> Group:
         first = incident.events[0]
-        company = self._habits.company(profile.subject, first.event)
-        group = Group(
-            incident, [], now, (first.host,), profile.estates, company, profile.subject, first.began
-        )
+        group = Group(incident, [], now, (first.host,), profile.estates, profile.subject, first.began)
         self.groups[group] = self.touched[group] = None
         return group
 
@@ -274,11 +265,13 @@ class Incidents:
         self.members[event.time, profile.fingerprint] = member
         return member
 
-    def _widen(self, group: Group, hosts: Iterable[str], more: Estates, system: str) -> None:
-        if len(group.hosts) < MOST_HOSTS_COUNTED:
+    def _widen(self, group: Group, hosts: tuple[str, ...], estates: Estates, system: str) -> None:
+        if len(group.hosts) < MOST_HOSTS_COUNTED and hosts != group.hosts:
             group.hosts = tuple(dict.fromkeys((*group.hosts, *hosts)))[:MOST_HOSTS_COUNTED]
-        group.estates = estates.united(group.estates, more)
-        if self.profiles.systems.of(group.system) is None and self.profiles.systems.of(system):
+        if not estates <= group.estates:
+            group.estates |= estates
+        systems = self.profiles.systems
+        if system in systems.parents and systems.of(group.system) is None and systems.of(system):
             group.system = system
 
     def _forget(self, group: Group) -> None:

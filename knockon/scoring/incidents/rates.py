@@ -1,4 +1,4 @@
-"""How often each thing usually alerts, learned from the alerts themselves."""
+"""How often each thing usually alerts, and how often each kind comes with others. Both are learned."""
 
 import math
 from typing import Literal, NamedTuple
@@ -12,27 +12,31 @@ Level = Literal["place", "dependency", "storm", "kind", "scope", "fleet"]
 BURST_S = 60.0
 """The alerts of one fault mostly begin within about this of one another."""
 
-EPISODE_S = 600.0
-"""Alerts of a thing that are further apart than this are counted as separate episodes."""
-
 _MEMORY_S = 7.0 * DAY_S
-_FIRST_WEIGHT_S = 600.0  # how much watching the first guess is worth
-_LOG_GAP_BIAS = 0.423  # by which the gap around a random moment exceeds 1 / rate, in mean logarithm
-_LEAST_SURGE = 5  # alerts above the usual
+_FIRST_WEIGHT_S = 600.0  # how much watching the first guess at a rate is worth
+_UNBIASED = 0.655  # 1 / rate, over the geometric mean of the gap around a random moment
+
+_FIRST_WEIGHT = 4.0  # how many alerts the first guess at a kind's company is worth
+_MEMORY = 2048.0  # alerts
+_SETTLED = 16.0  # from this many alerts on, one more changes little
+_BUSY_HOUR = 1.5  # how many times the usual rate chance may run at
+_LEAST_COMPANY, _MOST_COMPANY = 0.02, 4.0
 
 
 class Prior(NamedTuple):
-    share: float  # of a fault's further alerts fall on a thing of this level that it has touched
+    share: float  # of alerts have another of the same fault on a thing of this level
     quiet_s: float  # the first guess at the time between the thing's alerts, and the most that is believed
+    is_wide: bool = False  # whether it holds so much that sharing it says little
+    least_surge: float = 4.0  # alerts above the usual
 
 
 PRIORS: dict[Level, Prior] = {
     "place": Prior(0.3, DAY_S / 4),  # a host, a service or a machine
     "dependency": Prior(0.2, DAY_S / 4),  # a thing and all that depends on it
-    "storm": Prior(0.5, DAY_S / 4),  # the items of a mined storm
+    "storm": Prior(0.2, DAY_S / 4, least_surge=1.75),  # the items of a mined storm
     "kind": Prior(0.3, 7200),
-    "scope": Prior(0.15, 480),  # a cluster, a namespace, a team
-    "fleet": Prior(0.15, 480),
+    "scope": Prior(0.15, 480, is_wide=True),  # a cluster, a namespace, a team
+    "fleet": Prior(0.15, 480, is_wide=True),
 }
 
 
@@ -43,33 +47,56 @@ class Rate(Struct, array_like=True, gc=False):
     name: str
     last: float  # when one last fired
     watched_s: float
-    log_quiet: float  # the mean logarithm of the gaps
+    quiet_s: float  # the usual gap
     burst: float = 0.0  # how many fired in about the last BURST_S
-    episodes: int = 1
+    episodes: int = 1  # its bursts and lone alerts
+    last_onset: float = -math.inf  # of the last one that no rule explained
+    last_kind: str = ""
 
     @classmethod
-    def first_seen(cls, level: Level, name: str, time: float, watched_s: float) -> "Rate":
-        watched_s = min(max(watched_s, _FIRST_WEIGHT_S), _MEMORY_S)
-        return cls(level, name, time, watched_s, math.log(max(watched_s, PRIORS[level].quiet_s)))
+    def first_seen(cls, level: Level, name: str, time: float, watched_s: float, guess_s: float) -> "Rate":
+        """`guess_s` is the usual gap of such things, as far as it is known."""
+        quiet_s = max(min(watched_s, _MEMORY_S), min(guess_s, PRIORS[level].quiet_s))
+        return cls(level, name, time, min(max(watched_s, _FIRST_WEIGHT_S), _MEMORY_S), quiet_s)
 
-    def count(self, time: float) -> float:
-        """Take an alert. Returns for how many seconds of the thing's usual alerts one fault would count.
-
-        That is long for a thing that is usually quiet, and for one that alerts far more than usual now.
-        """
+    def count(self, time: float) -> None:
         gap = time - self.last
         if gap > 0.0:
-            self.last = time
-            self.episodes += gap > EPISODE_S
-            watched_s = self.watched_s + gap
-            self.log_quiet += (math.log(gap) - _LOG_GAP_BIAS - self.log_quiet) * gap / watched_s
+            self.last, watched_s = time, self.watched_s + gap
+            self.quiet_s *= (gap * _UNBIASED / self.quiet_s) ** (gap / watched_s)  # a running geometric mean
             self.watched_s = watched_s if watched_s < _MEMORY_S else _MEMORY_S
+            if gap > 2 * BURST_S:
+                self.episodes += 1
             self.burst = self.burst * (1.0 - gap / BURST_S) + 1.0 if gap < BURST_S else 1.0
         elif gap > -BURST_S:
             self.burst += 1.0
-        share, most_s = PRIORS[self.level]
-        quiet_s = math.exp(self.log_quiet)
-        if self.burst > _LEAST_SURGE:
-            usual = BURST_S / quiet_s
-            quiet_s *= max(self.burst - _LEAST_SURGE - 2 * usual - 4 * math.sqrt(usual), 1.0)
-        return share * (quiet_s if quiet_s < most_s else most_s)
+
+    def surge(self, least: float) -> float:
+        """By how many alerts the thing is now past what chance explains, or 0."""
+        usual = BURST_S / self.quiet_s
+        surge = self.burst - least - 2.0 * usual - 4.0 * math.sqrt(usual)
+        return surge if surge > 0.0 else 0.0
+
+
+class Company(Struct, array_like=True, gc=False):
+    """How often alerts of one kind begin near another on things of one level, beyond chance."""
+
+    share: float  # the first guess
+    alerts: float = 0.0
+    met: float = 0.0
+    by_chance: float = 0.0
+    factor: float = 1.0  # the share that the counts show, over the first guess
+
+    def count(self, met: bool, chance: float) -> None:
+        """Take an alert. It may have met the one before it, and the one after it may add to `met`."""
+        self.alerts = alerts = self.alerts + 1.0
+        self.by_chance += 2.0 * chance
+        if met:
+            self.met += 1.0
+        if alerts > _SETTLED and alerts % _SETTLED:
+            return
+        excess = self.met - _BUSY_HOUR * self.by_chance - math.sqrt(self.by_chance)
+        factor = (_FIRST_WEIGHT + max(excess, 0.0) / self.share) / (_FIRST_WEIGHT + alerts - 1.0)
+        self.factor = min(max(factor, _LEAST_COMPANY), _MOST_COMPANY)
+        if alerts >= _MEMORY:
+            self.alerts, self.met, self.by_chance = alerts / 2, self.met / 2, self.by_chance / 2

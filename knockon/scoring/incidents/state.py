@@ -10,7 +10,7 @@ from knockon.scoring.incidents.grouping.seen_together import SeenTogether
 from knockon.scoring.incidents.groups import Group, Presence, Thing, is_shown
 from knockon.scoring.incidents.habits import Habits
 from knockon.scoring.incidents.lifecycle import Incidents
-from knockon.scoring.incidents.rates import Rate
+from knockon.scoring.incidents.rates import PRIORS, Company, Level, Rate
 from knockon.scoring.incidents.suspects.past import Past, PastIncident
 from knockon.scoring.incidents.systems import Systems
 
@@ -19,12 +19,10 @@ class SavedGroup(Struct, array_like=True, gc=False):
     incident: Incident
     opened_at: float = 0.0
     page_at: float | None = None
-    company: float | None = None
     ranked: int = 0
     returned: bool = False
     dismissed: bool = False
     closes_at: float = 0.0
-    accompanied: bool = False
 
 
 class SavedThing(Struct, array_like=True, gc=False):
@@ -35,6 +33,7 @@ class SavedThing(Struct, array_like=True, gc=False):
 class TrackerState(Struct):
     groups: list[SavedGroup] = []
     things: list[SavedThing] = []
+    company: dict[tuple[Level, str], Company] = {}
     changes: list[Event] = []
     watched_since: float | None = None
     systems: Systems = field(default_factory=Systems)
@@ -51,12 +50,10 @@ def save(incidents: Incidents, habits: Habits, grouper: Grouper, past: Past) -> 
             each.incident,
             each.opened_at,
             each.page_at,
-            each.company,
             each.ranked,
             each.returned,
             each.dismissed,
             each.closes_at,
-            each.accompanied,
         )
         for each in numbers
     ]
@@ -75,6 +72,7 @@ def save(incidents: Incidents, habits: Habits, grouper: Grouper, past: Past) -> 
     return TrackerState(
         groups,
         things,
+        profiles.company,
         changes,
         profiles.watched_since,
         profiles.systems,
@@ -99,9 +97,9 @@ def load(state: TrackerState, incidents: Incidents, habits: Habits, grouper: Gro
     past.add(state.past)
     for change in state.changes:
         incidents.changes.add(change)
-    things = [Thing(each.rate, []) for each in state.things]
+    things = [Thing(each.rate, PRIORS[each.rate.level], []) for each in state.things]
     profiles.things = {(thing.rate.level, thing.rate.name): thing for thing in things}
-    profiles.watched_since = state.watched_since
+    profiles.watched_since, profiles.company = state.watched_since, state.company
     groups = [_resume(each, incidents) for each in state.groups]
     for thing, each in zip(things, state.things, strict=True):
         thing.recent = [
@@ -118,7 +116,6 @@ def _resume(saved: SavedGroup, incidents: Incidents) -> Group:
         saved.dismissed,
         is_shown(saved.incident),
     )
-    group.company, group.accompanied = saved.company or group.company, saved.accompanied
     if saved.incident.resolved_at is not None:
         incidents.resume(group)
     return group

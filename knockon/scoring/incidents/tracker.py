@@ -1,6 +1,7 @@
 """Incidents as the scorer sees them: events go in, and ranked incidents come out."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
 
 from knockon.core.alerts import Incident, Note, stable_id
 from knockon.core.errors import Conflict, InputError
@@ -21,19 +22,22 @@ from knockon.scoring.update import Update
 
 MAX_NOTES, MAX_NOTE_LENGTH = 100, 10_000  # on one incident
 
-_ALWAYS_RANKED = 20  # events; a larger incident is ranked again when it has doubled, or after a rest
-_RANKED_A_SECOND = 1000  # events, which sets the length of that rest
+_RANKED_A_SECOND = 3000  # events; ranking may take that much of the scorer's time
+_COST_OF_AN_INCIDENT = 20  # in events, beside its own
+_LARGE = 500  # events: such an incident also rests between two rankings, for as long as it used up
+_MUCH_LARGER = 8  # an incident that has grown this many times is ranked at once
 
 
 class IncidentTracker:
     def __init__(self) -> None:
         self.profiles, self.habits = Profiles(), Habits()
-        self.lifecycle = Incidents(self.profiles, self.habits)
+        self.lifecycle = Incidents(self.profiles)
         self.grouper = Grouper(self.lifecycle)
         self.diagnosis = Diagnosis(self.profiles, self.habits)
         self._stale: dict[Group, float] = {}  # and when each is to be ranked
         self._replaying = False
         self._now = 0.0
+        self._credit = 0.0  # how many events may be ranked now
 
     def replace(self, mined: RuleSet, topology: Topology) -> None:
         self.profiles.replace(mined, topology)
@@ -103,7 +107,8 @@ class IncidentTracker:
             self.lifecycle.touched.clear()
         else:
             self.publish(now, update)
-        self._close(closing, update)
+        if closing:
+            self._close(closing, update)
 
     def finish(self, update: Update) -> None:
         """The replay is over."""
@@ -113,28 +118,35 @@ class IncidentTracker:
 
     def publish(self, now: float, update: Update) -> None:
         """Put each incident that has changed in the update, ranked again unless that would cost too much."""
+        self._credit = min(self._credit + abs(now - self._now) * _RANKED_A_SECOND, _RANKED_A_SECOND)
         self._now, touched = now, self.lifecycle.touched
-        touched |= dict.fromkeys(group for group, due in self._stale.items() if due <= now)
         for group in touched:
-            incident, size = group.incident, len(group.members)
-            if not size:
-                self._stale.pop(group, None)
-            if not is_shown(incident) or not (size or incident.merged_into):
-                continue
-            if size and size != group.ranked:
-                due = self._stale.setdefault(group, now + size / _RANKED_A_SECOND)
-                if size <= _ALWAYS_RANKED or size >= 2 * group.ranked or due <= now or incident.resolved_at:
+            size, incident = len(group.members), group.incident
+            if size and size != group.ranked and is_shown(incident):
+                self._stale.setdefault(group, now + size / _RANKED_A_SECOND if size >= _LARGE else now)
+                if size == 1 or incident.resolved_at is not None or _MUCH_LARGER * group.ranked <= size:
                     self._rank(group)
-            if incident.resolved_at is not None:
-                update.resolved.append(incident)
-            else:
-                (update.changed if group.announced else update.raised).append(incident)
-            group.announced = True
+        for group in list(islice(self._stale, _RANKED_A_SECOND // _COST_OF_AN_INCIDENT)):
+            if not group.members:
+                del self._stale[group]
+            elif self._credit <= 0:
+                break
+            elif self._stale[group] <= now:
+                self._rank(group)
+                touched[group] = None
+        for group in touched:
+            incident = group.incident
+            if is_shown(incident) and (group.members or incident.merged_into):
+                if incident.resolved_at is not None:
+                    update.resolved.append(incident)
+                else:
+                    (update.changed if group.announced else update.raised).append(incident)
+                group.announced = True
         touched.clear()
 
     def rank(self, incident: Incident) -> None:
         group = self.lifecycle.group_of(incident)
-        if group and group.ranked != len(group.members) and len(group.members) <= _RANKED_A_SECOND:
+        if group and group in self._stale and len(group.members) < _LARGE:
             self._rank(group)
             self.lifecycle.touched[group] = None
 
@@ -201,7 +213,9 @@ class IncidentTracker:
                 self._rank(group)
 
     def _rank(self, group: Group) -> None:
-        self.diagnosis.update(group)
+        if self.diagnosis.update(group):
+            cost = _COST_OF_AN_INCIDENT + len(group.members)
+            self._credit = max(self._credit - cost, -_RANKED_A_SECOND)
         self._stale.pop(group, None)
 
     def _close(self, groups: Iterable[Group], update: Update) -> None:

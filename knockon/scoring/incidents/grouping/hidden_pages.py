@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from knockon.core.alerts import Incident
 from knockon.scoring.incidents.grouping.pair import Pair
+from knockon.scoring.incidents.groups import Group
 
 _LOG_ODDS = -0.5
 
@@ -15,22 +16,25 @@ class HiddenPages:
     is_silenced: Callable[[str], bool] = lambda incident_id: False
 
     def log_odds(self, pair: Pair) -> float:
-        one, other = pair.new.group.incident, pair.old.group.incident
-        if "critical" not in (one.severity, other.severity) or _is_expected(pair):
+        one, other = pair.new.group, pair.old.group
+        critical = (one.incident.severity == "critical") + (other.incident.severity == "critical")
+        if not critical:
             return 0.0
-        if self._would_swallow(one, other) or self._would_swallow(other, one):
-            return -math.inf
-        alike = pair.thing is not None and pair.thing.rate.level not in ("scope", "fleet")
-        return _LOG_ODDS if one.severity == other.severity and not alike else 0.0
+        if self._would_swallow(one, other.incident) or self._would_swallow(other, one.incident):
+            return 0.0 if _is_expected(pair) else -math.inf
+        return (
+            _LOG_ODDS if critical == 2 and pair.thing and pair.thing.prior.is_wide and not pair.link else 0.0
+        )
 
     def sentence(self, pair: Pair) -> str:
         return "Each is critical, and nothing but their timing joins them."
 
-    def _would_swallow(self, incident: Incident, other: Incident) -> bool:
+    def _would_swallow(self, group: Group, other: Incident) -> bool:
         """Nobody is listening to an incident that is acknowledged or silenced."""
         return (
-            other.severity == "critical"
-            and (incident.acknowledged_by is not None or self.is_silenced(incident.id))
+            group.announced
+            and other.severity == "critical"
+            and (group.incident.acknowledged_by is not None or self.is_silenced(group.incident.id))
             and other.acknowledged_by is None
         )
 

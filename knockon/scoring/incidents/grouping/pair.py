@@ -15,6 +15,7 @@ class Pair(Struct, gc=False):
     old: Member
     closeness: float  # how many times better than chance their onsets are explained by one fault
     thing: Thing | None = None  # what they have in common, that gives that closeness
+    company: float = 1.0  # how much more often than most alerts the lonelier of the two has company there
     link: RuleLink | None = None
     repeat: bool = False  # whether the new alert is one of the other incident's, come again
 

@@ -6,6 +6,9 @@ from knockon.scoring.incidents.groups import Member
 STEADY_S = 600.0
 """An alert that is back sooner than this after its end is flapping."""
 
+AGAINST_A_CAUSE = 3.0
+"""The log odds above which a rule explains an event better than its own last start does."""
+
 _LOG_ODDS = 6.0
 
 
@@ -16,10 +19,10 @@ def is_repeat(new: Member, old: Member) -> bool:
         return new.onset - event.end <= STEADY_S
     if event.lasting:
         return True
-    # With no end to go by, a storm that has gone quiet is over, but a lone alert may just be slow.
-    return abs(new.onset - old.onset) <= (
-        STEADY_S if len(old.group.hosts) == 1 else old.profile.episode_gap_s
-    )
+    # With no end to go by, it is a repeat if it is quick, or if it keeps the pace of the last two.
+    before = old.group.members[max(old.index - 1, 0)]
+    pace_s = old.onset - before.onset if before.profile.fingerprint == old.profile.fingerprint else 0.0
+    return abs(new.onset - old.onset) <= max(old.profile.episode_gap_s, min(1.25 * pace_s, STEADY_S))
 
 
 def log_odds(pair: Pair) -> float:

@@ -5,9 +5,9 @@ import math
 from msgspec import Struct
 
 from knockon.scoring.incidents.grouping.pair import Pair
-from knockon.scoring.incidents.rates import EPISODE_S
 
-_NEAR_S = 150.0
+_NEAR_S = 180.0
+_EPISODE_S = 600.0  # meetings closer than this count once
 _PRIOR = 0.5  # meetings
 _SELDOM = 0.15  # of its episodes: as often as unrelated faults coincide
 _MOST_LOG_ODDS = 2.5
@@ -26,7 +26,8 @@ class SeenTogether(Struct):
 
     def learn(self, pair: Pair) -> None:
         onset = pair.new.onset
-        if abs(onset - pair.old.onset) > _NEAR_S or pair.repeat:
+        same_place = pair.thing is not None and pair.thing.rate.level == "place"
+        if pair.repeat or (abs(onset - pair.old.onset) > _NEAR_S and not same_place):
             return
         if (known := self.meetings.get(kinds := _kinds(pair))) is None:
             if len(self.meetings) >= _MOST_PAIRS:
@@ -34,17 +35,19 @@ class SeenTogether(Struct):
                 self.meetings = dict(by_count[_MOST_PAIRS // 2 :])
             self.meetings[kinds] = Meetings(1, onset)
         elif onset > known.last:
-            known.count += onset - known.last > EPISODE_S
+            known.count += onset - known.last > _EPISODE_S
             known.last = onset
 
     def log_odds(self, pair: Pair) -> float:
+        if pair.repeat:
+            return 0.0
         before = self._count(pair)
         both_page = pair.new.group.incident.severity == pair.old.group.incident.severity == "critical"
-        if pair.explained or pair.repeat or not (before or both_page):
+        if not (before or both_page) or pair.explained:
             return 0.0
         one, other = pair.new.profile.kind.rate, pair.old.profile.kind.rate
         rarer, commoner = (one, other) if one.episodes < other.episodes else (other, one)
-        by_chance = rarer.episodes * -math.expm1(-2 * _NEAR_S / math.exp(commoner.log_quiet))
+        by_chance = rarer.episodes * -math.expm1(-2 * _NEAR_S / commoner.quiet_s)
         if both_page and one is not other:  # Each is well known to come without the other.
             by_chance += _SELDOM * (rarer.episodes - 1)
         odds = math.log((before + _PRIOR) / (by_chance + _PRIOR))
@@ -57,7 +60,7 @@ class SeenTogether(Struct):
     def _count(self, pair: Pair) -> int:
         """Not counting this episode."""
         known = self.meetings.get(_kinds(pair))
-        return known.count - (pair.new.onset - known.last <= EPISODE_S) if known else 0
+        return known.count - (pair.new.onset - known.last <= _EPISODE_S) if known else 0
 
 
 def _kinds(pair: Pair) -> tuple[str, str]:

@@ -12,9 +12,9 @@ class SeparateSystems(NamedTuple):
     systems: Systems
 
     def log_odds(self, pair: Pair) -> float:
-        if pair.explained or (one := self.systems.of(pair.new.group.system)) is None:
+        if (one := self.systems.of(pair.new.group.system)) is None:
             return 0.0
-        return 0.0 if self.systems.of(pair.old.group.system) in (one, None) else _LOG_ODDS
+        return 0.0 if self.systems.of(pair.old.group.system) in (one, None) or pair.explained else _LOG_ODDS
 
     def sentence(self, pair: Pair) -> str:
         return "They are in separate systems."

@@ -3,15 +3,19 @@
 import math
 
 from knockon.scoring.incidents.grouping.pair import Pair
-
-_WEIGHT = 1.0
+from knockon.scoring.incidents.rates import BURST_S
 
 
 def log_odds(pair: Pair) -> float:
-    """It is counted against the smaller side: two large incidents each have their own explanation."""
-    return (
-        0.0 if pair.link else _WEIGHT * abs(math.log(len(pair.new.group.hosts) / len(pair.old.group.hosts)))
-    )
+    """The larger side counts against the smaller, since two large ones each have their own explanation.
+
+    It also counts against the alerts that the fleet raises in such a time anyway.
+    """
+    one, other = len(pair.new.group.hosts), len(pair.old.group.hosts)
+    if one == other or pair.link:
+        return 0.0
+    anyway = BURST_S / pair.new.profile.things[-1].rate.quiet_s
+    return math.log(max(max(one, other) / (min(one, other) + anyway), 1.0))
 
 
 def sentence(pair: Pair) -> str:

@@ -16,6 +16,7 @@ Role = Literal["host", "service", "machine", "other", "quiet"]
 """A `quiet` thing has raised no alert: the topology or a change points at it."""
 
 _LEAST_SURPRISE = 0.05
+_MOST_OF_A_KIND = 200
 _OWN_SHARE = 0.7  # of an alert's rarity is its rarity on that thing, and the rest is that of its kind
 _FURTHER_KIND = 0.8  # each counts this much less than the one before, since many measure the same thing
 
@@ -80,21 +81,25 @@ class Case:
     @cached_property
     def by_onset(self) -> list[Candidate]:
         """The alerting hosts, the earliest first."""
-        return [self.candidates[host] for host in self.subjects]
+        found = map(self.candidates.get, self.subjects)
+        return [each for each in found if each and each.first]
 
     def _arrange(self, located: Iterable[tuple[Event, Places]]) -> None:
+        seen: set[tuple[str, str]] = set()
         by_other: defaultdict[Place, list[Event]] = defaultdict(list)
         for event, (host, service, machines, others) in located:
             if event.severity == "change":
                 continue
-            own = self.candidate(host.name, host.label, "host")
             self.subjects.setdefault(host.name, service.name if service else host.name)
             for place in others:
                 by_other[place].append(event)
-            if host.name in own.alerts.get(event.event, ()):
+            if (host.name, event.event) in seen:
                 continue
+            seen.add((host.name, event.event))
             self.spread[event.event] += 1
-            _add(own, event)
+            # One of very many with the same alert is no suspect, unless something else singles it out.
+            if self.spread[event.event] <= _MOST_OF_A_KIND or host.name in self.candidates:
+                _add(self.candidate(host.name, host.label, "host"), event)
             if service and service.name != host.name:
                 _add(self.candidate(*service, "service"), event)
             for machine in machines:

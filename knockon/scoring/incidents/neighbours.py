@@ -1,0 +1,107 @@
+"""Finding the open incidents whose alerts began close to a new one, on something that they share.
+
+Every alert passes through these loops once for each of its things, so they are written for speed.
+"""
+
+from knockon.scoring.incidents.grouping.closeness import LEAST_CLOSENESS, PEAK, REACH_S, lag_density
+from knockon.scoring.incidents.grouping.estates import differ
+from knockon.scoring.incidents.grouping.pair import Pair
+from knockon.scoring.incidents.groups import Group, Member, Presence, Thing
+from knockon.scoring.incidents.rates import Company, Level
+
+_MOST_RECENT = 32  # incidents on one thing
+_LEAST_STRENGTH_S = LEAST_CLOSENESS / PEAK  # a thing that is busier than this joins nothing
+_MOST_COUNTED = 2.5  # alerts of one burst; or a few storms would make a common kind look sociable
+_CHANCE_MEETING = 0.05  # two alerts meet if they are closer than this share of the thing's usual gap
+
+
+def find_close(
+    new: Member, pairs: dict[Group, Pair], companies: dict[tuple[Level, str], Company] | None
+) -> list[Thing]:
+    """Count the alert on each of its things, and pair it with the incidents there.
+
+    With `companies`, it also counts whom the alert's kind meets. That does not depend on how alerts were
+    grouped, so a past mistake does not feed itself.
+
+    Returns the things that are quiet enough for its presence on them to say something.
+    """
+    time, onset, kind, telling = new.event.time, new.onset, new.event.event, []
+    for thing, company in zip(new.profile.things, new.profile.company):  # noqa: B905
+        rate, (share, most_s, is_wide, least_surge) = thing.rate, thing.prior
+        rate.count(time)
+        burst, quiet_s = rate.burst, rate.quiet_s
+        surge = rate.surge(least_surge) if burst > least_surge else 0.0
+        strength_s = quiet_s + quiet_s * surge
+        strength_s = share * (strength_s if strength_s < most_s else most_s)
+        if strength_s < _LEAST_STRENGTH_S:
+            continue
+        telling.append(thing)
+        if companies is not None and burst <= _MOST_COUNTED:
+            near_s = quiet_s * _CHANCE_MEETING if quiet_s * _CHANCE_MEETING < REACH_S else REACH_S
+            met = -near_s <= onset - rate.last_onset <= near_s
+            if met and (theirs := companies.get((rate.level, rate.last_kind))):
+                theirs.met += 1.0
+            company.count(met, near_s / quiet_s)
+            rate.last_onset, rate.last_kind = onset, kind
+        # The items of a mined storm go together only while it is under way.
+        sociable = is_wide or (strength_s * company.factor >= _LEAST_STRENGTH_S and rate.level != "storm")
+        if thing.recent and (surge or sociable):
+            _pair_on(thing, strength_s, surge > 0.0, new, pairs)
+    return telling
+
+
+def note_presence(new: Member, things: list[Thing]) -> None:
+    """Its incident's spans on each thing become one, as far as they are in its estate and within reach."""
+    group, estates, onset = new.group, new.profile.estates, new.onset
+    for thing in things:
+        recent, own = thing.recent, None
+        for each in recent if len(group.members) > 1 else ():
+            member = each.member
+            if member.group is not group or member.profile.estates is not estates:
+                continue
+            if not each.first - REACH_S <= onset <= each.last + REACH_S:
+                continue
+            if own is None:
+                own, each.member = each, new
+                if onset > each.last:
+                    each.last = onset
+                elif onset < each.first:
+                    each.first = onset
+            else:  # It is left from a merge.
+                own.first, own.last = min(own.first, each.first), max(own.last, each.last)
+                thing.recent = [other for other in thing.recent if other is not each]
+        if own is None:
+            while recent and (len(recent) >= _MOST_RECENT or recent[0].member.group.incident.resolved_at):
+                del recent[0]
+            recent.append(Presence(onset, onset, new))
+
+
+def _pair_on(thing: Thing, strength_s: float, surging: bool, new: Member, pairs: dict[Group, Pair]) -> None:
+    onset, estates, is_wide = new.onset, new.profile.estates, thing.prior.is_wide
+    crosses_estates, own_company = not estates or thing.rate.level == "storm", None
+    for each in thing.recent:
+        lag_s = onset - each.last if onset > each.last else each.first - onset if onset < each.first else 0.0
+        if lag_s > REACH_S:
+            continue
+        old = each.member
+        theirs, group = old.profile.estates, old.group
+        if not (crosses_estates or theirs is estates) and differ(estates, theirs):
+            continue
+        pair = pairs.get(group)
+        if (
+            pair and is_wide and pair.closeness >= strength_s * PEAK
+        ) or group.incident.resolved_at is not None:
+            continue
+        own_company = own_company or _company(new, thing)
+        close, company = strength_s * lag_density(lag_s), min(own_company, _company(old, thing))
+        if surging and company < 1.0:  # It no longer matters that such alerts usually come alone.
+            company = 1.0
+        if close * company >= (pair.closeness * pair.company if pair else LEAST_CLOSENESS):
+            pairs[group] = Pair(new, old, close, thing, company)
+
+
+def _company(member: Member, thing: Thing) -> float:
+    profile = member.profile
+    if thing.prior.is_wide:  # Too much happens there to tell, so company anywhere counts.
+        return max([each.factor for each in profile.company])
+    return profile.company[profile.things.index(thing)].factor if thing in profile.things else 1.0
