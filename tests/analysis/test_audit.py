@@ -66,6 +66,20 @@ def test_an_alert_that_never_fires_without_another_gives_an_inhibit_rule_that_am
     assert "1 inhibit rules" in checked.stdout, checked.stderr
 
 
+def test_a_symptom_never_inhibits_its_cause_and_an_outage_gets_no_longer_hold():
+    events = [
+        each
+        for hour in range(0, 80, 10)
+        for each in (
+            alert(HOUR * hour + 300, "sw", "SwitchDown", 1800, hold=300),
+            alert(HOUR * hour + 90, "vm", "Down", 2100),
+        )
+    ]
+    found = audited(events)
+    assert yaml.safe_load(found.inhibit_rules) == {"inhibit_rules": []}
+    assert [each.suggestion for each in found.noisiest] == [None, None]
+
+
 def test_a_warning_never_inhibits_a_critical_alert():
     events = [
         Event(

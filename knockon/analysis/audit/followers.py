@@ -26,7 +26,7 @@ class Follower(Struct):
     firings: int
     never_without: str
     equal: list[str]  # the labels in which the two agree
-    inhibited: int  # the firings that began while the other was firing, and no less severe
+    inhibited: int  # the firings that the other, begun earlier and no less severe, would have inhibited
 
 
 def followers(firings: Firings) -> list[Follower]:
@@ -115,9 +115,10 @@ class _Search:
             or len(np.unique(occasions)) < LEAST_SPELLS
         ):
             return None
-        # An inhibited alert must never be graver than the one that stands for it.
+        # An inhibited alert must be no graver than the one that stands for it, and must not be its cause.
         mild = self._firings.severity[rows].max() <= self._firings.severity[sources].min()
-        inhibited = int(firing.cover(groups[rows], self._time[rows]).sum()) if mild else 0
+        begun = self._spells(sources, groups, self._onset).cover(groups[rows], self._onset[rows])
+        inhibited = int((begun & firing.cover(groups[rows], self._time[rows])).sum()) if mild else 0
         return Follower(self._names[target], len(rows), self._names[source], equal, inhibited)
 
     def _scopes(self) -> Iterator[tuple[str, Integers]]:

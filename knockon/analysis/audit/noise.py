@@ -10,6 +10,7 @@ FLAP_S = 900
 """An alert that fires again this soon after it ended is flapping."""
 
 _HOLDS_S = 60 * np.array([1, 2, 5, 10, 15, 20, 30, 45, 60])
+_LONGEST_DELAY_S = 900  # what lasts longer is an outage, and no noise
 _WORTH_QUIETENING, _QUIET_ENOUGH = 0.25, 0.8  # shares of the firings
 
 
@@ -60,8 +61,8 @@ def noisy_alerts(firings: Firings) -> list[NoisyAlert]:
 
 
 def _longer_hold(held: Floats, for_s: float, firings: int) -> Hold | None:
-    """The shortest round hold that quietens most of the firings that a hold of an hour would."""
-    holds = _HOLDS_S[for_s < _HOLDS_S]
+    """The shortest round hold that quietens most of the firings that any tolerable one would."""
+    holds = _HOLDS_S[(for_s < _HOLDS_S) & (for_s + _LONGEST_DELAY_S >= _HOLDS_S)]
     quietened = np.searchsorted(np.sort(held), holds, "right")
     if not len(holds) or quietened[-1] < _WORTH_QUIETENING * firings:
         return None
