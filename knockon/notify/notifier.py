@@ -23,9 +23,9 @@ from knockon.notify.silencer import Silencer
 from knockon.notify.silences import Silence, events_of
 from knockon.notify.wording import Wording
 
-EVENTS_A_SECOND = 2500
-"""An incident that only grows rests a second, between dispatches, for each of this many events."""
-
+_EVENTS_A_SECOND = 2500  # that dispatching may walk, over all incidents
+_EVENTS_A_SECOND_EACH = 100  # that any one incident may have walked, however busy the others are
+_LONGEST_REST_S = 20
 UNROUTED_SHOWN_FOR_S = 3600  # after it has resolved
 _TICK_S = 0.25
 _TRIM_EVERY_S = 60
@@ -41,6 +41,7 @@ class _Tracked:
     warnings: dict[str, Prediction] = field(default_factory=dict)  # an incident's, by id
     in_an_incident: bool = False  # a warning that people get as a line in its incident's thread
     dispatched_as: tuple[object, ...] = ()  # the last time
+    size: int = 0  # the work of dispatching it then, in events
     rests_until: float = -math.inf
 
 
@@ -56,6 +57,7 @@ class Notifier:
         self._unrouted: dict[str, tuple[str, float]] = {}  # an example, and until when it is shown, by alert
         self._in_force: object = None  # the silences and time intervals by which alerts were shared out
         self._provisional: set[str] = set()  # new incidents, which a crash could bring back under other ids
+        self._open_size = 0  # of all that are tracked
         self._catching_up = True
         self.trouble = Trouble("queueing notifications")
         self.silencer = Silencer(self._outbox, settings.router(), self._find_alert)
@@ -250,7 +252,7 @@ class Notifier:
         self._stale.discard(alert_id)
         self._escalations.pop(alert_id, None)
         tracked.dispatched_as = _standing(alert)
-        tracked.rests_until = now + (len(events_of(alert)) - 1 + 10 * len(warnings)) / EVENTS_A_SECOND
+        tracked.rests_until = now + self._rest_s(tracked)
         if not self._senders:
             return False
         dispatch = dispatcher.dispatch(alert, warnings)
@@ -270,6 +272,13 @@ class Notifier:
                     wording.notice(share, receiver.split_labels), share, now, may_be_stale=self._catching_up
                 )
         return bool(dispatch.shares)
+
+    def _rest_s(self, tracked: _Tracked) -> float:
+        """How long an alert that only grows is left alone, so that a storm is not walked at each event."""
+        alert = tracked.alert
+        size = len(events_of(alert)) - 1 + 10 * len(tracked.warnings) if alert.resolved_at is None else 0
+        self._open_size, tracked.size = self._open_size + size - tracked.size, size
+        return min(self._open_size / _EVENTS_A_SECOND, size / _EVENTS_A_SECOND_EACH, _LONGEST_REST_S)
 
     def _note_unrouted(self, alert: Alert, events: list[Event], now: float) -> None:
         """With no route at all, alerts are meant for the dashboard alone."""

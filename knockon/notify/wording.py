@@ -67,10 +67,18 @@ class Wording:
     def _firsts(self) -> dict[int, Event]:
         """The first event of each series, by its `id`, in the order of their onsets."""
         assert isinstance(self._alert, Incident)
-        by_onset = sorted(self._alert.events, key=attrgetter("began"))
-        firsts = {hash((e.host, e.event, frozenset(e.labels.items()))): e for e in reversed(by_onset)}
-        chosen = set(map(id, firsts.values()))
-        return {id(event): event for event in by_onset if id(event) in chosen}
+        firsts: dict[int, Event] = {}
+        by_name: dict[tuple[str, str], Event] = {}
+        others = set()
+        for event in sorted(self._alert.events, key=attrgetter("began")):
+            # Hashing labels is slow, so it is left to events whose host and kind do not set them apart.
+            first = by_name.setdefault((event.host, event.event), event)
+            if first is not event:
+                if first.labels == event.labels or (series := event.series) in others:
+                    continue
+                others.add(series)
+            firsts[id(event)] = event
+        return firsts
 
     def _incident(self, incident: Incident, share: ReceiverShare) -> dict[str, Any]:
         cause, mine = incident.cause, set(map(id, share.events))

@@ -26,7 +26,8 @@ def database(request):
         return
     with closing(Lease(shared_postgres().new_database())) as lease:
         lease.acquire(b"")
-        yield lease.open(OUTBOX_SCHEMA)
+        with closing(lease.open(OUTBOX_SCHEMA)) as database:
+            yield database
 
 
 async def test_threads_silences_and_waiting_messages_outlast_a_restart(database, services):
