@@ -28,7 +28,7 @@ def connect(address: str) -> Iterator[DaskEngine]:
             client = stack.enter_context(Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False))
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
-        _check_workers(client, address)
+        _check_cluster(client, address)
         yield DaskEngine(client)
 
 
@@ -44,14 +44,23 @@ def local_cluster(workers: int) -> LocalCluster:
     )
 
 
-def _check_workers(client: Client, address: str) -> None:
+def _check_cluster(client: Client, address: str) -> None:
     try:
         client.wait_for_workers(1, timeout=FIRST_WORKER_TIMEOUT_S)
     except TimeoutError as error:
         raise KnockonError(f"the Dask scheduler at {address} has no workers") from error
-    ours = importlib.metadata.version("knockon")
-    for worker, theirs in client.run(importlib.metadata.version, "knockon", on_error="return").items():
-        if isinstance(theirs, ModuleNotFoundError):
-            raise InputError(f"worker {worker} lacks knockon: install version {ours} on every worker")
-        if isinstance(theirs, str) and theirs != ours:
-            raise InputError(f"worker {worker} has knockon {theirs}: install version {ours} on every worker")
+
+    def installed() -> str:  # Being nested, it travels by value, and so runs where knockon is missing.
+        try:
+            importlib.import_module("knockon.engine.dask")
+            return f"has knockon {importlib.metadata.version('knockon')}"
+        except ImportError as error:
+            return f"cannot import knockon ({error})"
+
+    # The scheduler needs it too, since it unpickles the tasks.
+    found = {f"the Dask scheduler at {address}": client.run_on_scheduler(installed)}
+    found |= {f"worker {worker}": answer for worker, answer in client.run(installed).items()}
+    ours, version = installed(), importlib.metadata.version("knockon")
+    for node, theirs in found.items():
+        if theirs != ours:
+            raise InputError(f"{node} {theirs}: install 'knockon[cluster]=={version}' there")

@@ -131,7 +131,7 @@ class DaskPartitions(Generic[P]):
                 present = set(self.engine.workers())
                 if present.issuperset(self.homes) if self.pinned else present:
                     last_staffed = time.monotonic()
-            except (KilledWorker, CancelledError) as error:
+            except (KilledWorker, CancelledError, ImportError) as error:  # A new worker may lack knockon.
                 raise KnockonError(f"the cluster could not finish a task: {error}") from error
             else:
                 self.engine.traffic.received += len(packed)

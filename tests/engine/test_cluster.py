@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import numpy as np
 import psutil
@@ -19,6 +20,25 @@ def own_cluster():
     """For the tests that kill or change workers."""
     with local_cluster(2) as workers:
         yield workers.scheduler_address
+
+
+@contextmanager
+def dask_daemons(address, setup=None, env=None):
+    """Dask's own commands. `setup` gives Python to run before each."""
+    loopback = ["--dashboard-address", "127.0.0.1:0", "--no-dashboard", "--host"]
+    commands = [["scheduler", *loopback, address], ["worker", address, "--no-nanny", *loopback, "127.0.0.1"]]
+    main = "from dask.__main__ import main; main()"
+    daemons = [
+        subprocess.Popen([sys.executable, "-c", (setup or {}).get(command[0], "") + main, *command], env=env)
+        for command in commands
+    ]
+    try:
+        wait_for(lambda: psutil.Process(daemons[1].pid).net_connections())
+        yield
+    finally:
+        for daemon in daemons:
+            daemon.kill()
+            daemon.wait()
 
 
 def test_a_killed_workers_partitions_are_made_again(own_cluster):
@@ -66,6 +86,15 @@ def test_a_worker_with_another_version_is_named(own_cluster, tmp_path):
         client.run(lambda: sys.path.pop(0), workers=[worker])
 
 
+@pytest.mark.parametrize("node", ["scheduler", "worker"])
+def test_a_scheduler_or_worker_that_lacks_knockon_is_named(node):
+    hidden = "import sys; sys.modules['knockon'] = None; "
+    address = f"tcp://127.0.0.1:{free_port()}"
+    with dask_daemons(address, setup={node: hidden}):
+        with pytest.raises(InputError, match=f"{node} .*tcp.* cannot import knockon"), open_engine(address):
+            pass
+
+
 def test_an_unreachable_scheduler_is_named(monkeypatch):
     monkeypatch.setattr("knockon.engine.cluster.CONNECT_TIMEOUT_S", 0.5)
     address = f"tcp://127.0.0.1:{free_port()}"
@@ -109,14 +138,6 @@ def test_a_cluster_with_tls_takes_only_a_client_with_a_certificate(tmp_path):
         env |= {f"{prefix}TLS__{role}__CERT": str(certificate), f"{prefix}TLS__{role}__KEY": str(key)}
     (tmp_path / "b.dat").write_text("a b\na b\n")
     mine = ["itemsets", tmp_path / "b.dat", "--min-count", 2, "--cluster", address, "--format", "csv"]
-    loopback = ["--dashboard-address", "127.0.0.1:0", "--no-dashboard", "--host"]
-    commands = [["scheduler", *loopback, address], ["worker", address, "--no-nanny", *loopback, "127.0.0.1"]]
-    daemons = [subprocess.Popen([sys.executable, "-m", "dask", *command], env=env) for command in commands]
-    try:
-        wait_for(lambda: psutil.Process(daemons[1].pid).net_connections())
+    with dask_daemons(address, env=env):
         assert "a b,2,0,1" in run_knockon(*mine, env=env).stdout
         assert "cannot reach a Dask scheduler" in run_knockon(*mine, status=2).stderr
-    finally:
-        for daemon in daemons:
-            daemon.kill()
-            daemon.wait()

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from knockon import load_model
+from knockon import InputError, load_model
 from tests.pmml.documents import (
     apply,
     array,
@@ -132,27 +132,77 @@ def test_a_radial_basis_neuron_falls_with_the_distance_from_its_weights():
     assert found == pytest.approx([3**2 * math.exp(-25 / 8)])
 
 
-@pytest.mark.parametrize(("highest_wins", "winner"), [("true", "yes"), ("false", "no")])
-def test_max_wins_turns_a_vote_of_machines_round(highest_wins, winner):
+def linear_machines(attributes, *machines, classes="abc", producer=""):
+    """Each machine is its attributes, its Extension, its weight for x, and its bias."""
     body = f"<LinearKernelType/><VectorDictionary><VectorFields>{ref('x')}</VectorFields></VectorDictionary>"
-    for label, weight in (("yes", 2), ("no", 1)):
+    for head, extension, weight, bias in machines:
         body += (
-            f'<SupportVectorMachine targetCategory="{label}"><Coefficients><Coefficient value="{weight}"/>'
-            "</Coefficients></SupportVectorMachine>"
+            f'<SupportVectorMachine {head}>{extension}<Coefficients absoluteValue="{bias}">'
+            f'<Coefficient value="{weight}"/></Coefficients></SupportVectorMachine>'
         )
-    attributes = f'svmRepresentation="Coefficients" maxWins="{highest_wins}"'
-    assert predict("SupportVectorMachineModel", attributes, body, [], {"x": 1}, ["yes", "no"]) == [winner]
+    data = document(
+        [field("x"), field("y", "string", classes)],
+        '<SupportVectorMachineModel functionName="classification" svmRepresentation="Coefficients" '
+        f"{attributes}>{schema('x')}{body}</SupportVectorMachineModel>",
+        version="4.0",
+    )
+    model = load_model(
+        data.replace(b"<Header/>", f'<Header><Application name="{producer}"/></Header>'.encode())
+    )
+    return lambda x: model.predict({"x": x})["y"]
 
 
-def test_a_poisson_input_weighs_classes_by_its_count():
+@pytest.mark.parametrize(("highest_wins", "winner"), [("true", "a"), ("false", "b")])
+def test_max_wins_turns_a_vote_of_machines_round(highest_wins, winner):
+    machines = ('targetCategory="a"', "", 2, 0), ('targetCategory="b"', "", 1, 0)
+    assert linear_machines(f'maxWins="{highest_wins}"', *machines)(1) == winner
+
+
+def test_machines_vote_in_pairs_when_r_names_the_second_class_in_an_extension():
+    extension = '<Extension name="alternateTargetCategory" value="{}" extender="ADAPA"/>'
+    pairs = ("a", "b", -1), ("a", "c", -2), ("b", "c", -3)
+    machines = [(f'targetCategory="{one}"', extension.format(other), 1, bias) for one, other, bias in pairs]
+    assert list(map(linear_machines("", *machines), [0, 1.5, 2.5, 4])) == ["a", "b", "b", "c"]
+
+
+@pytest.mark.parametrize("targets", ["aab", "a"])
+def test_machines_whose_second_classes_are_unknown_are_refused(targets):
+    with pytest.raises(InputError, match="one machine for each category"):
+        linear_machines("", *[(f'targetCategory="{label}"', "", 1, 0) for label in targets])
+
+
+def test_a_binary_machine_gives_0_or_1_unless_r_wrote_it():
+    model = 'alternateBinaryTargetCategory="b"', ('targetCategory="a"', "", 1, 0)
+    assert list(map(linear_machines(*model, producer="Rattle/PMML"), [-2, -0.1, 1])) == ["a", "a", "b"]
+    assert list(map(linear_machines(*model), [-0.1, 1])) == ["b", "a"]
+    with pytest.raises(InputError, match="far from both 0 and 1"):
+        linear_machines(*model)(-1)
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"), [({"z": 3}, (6 * 10 + 20 * 20) / 26), ({"z": 0}, 20), ({}, None)]
+)
+def test_a_segment_is_weighted_by_an_input_or_by_its_own_output(row, expected):
+    segments = "".join(
+        f'<Segment weight="{weight}"><True/><RegressionModel functionName="regression">{schema()}'
+        f"{output('feature=' + repr('predictedValue'))}{regression_table(value)}</RegressionModel>"
+        f'<VariableWeight field="{name}"/></Segment>'
+        for value, weight, name in ((10, 2, "z"), (20, 1, "o0"))
+    )
+    body = f'<Segmentation multipleModelMethod="weightedAverage">{segments}</Segmentation>'
+    assert predict("MiningModel", "", body, [], row, function="regression") == [pytest.approx(expected)]
+
+
+@pytest.mark.parametrize("around", ["{}", "<Extension>{}</Extension>"])  # as R wrote it before PMML 4.2
+def test_a_poisson_input_weighs_classes_by_its_count(around):
     statistics = "".join(
         f'<TargetValueStat value="{label}"><PoissonDistribution mean="{mean}"/></TargetValueStat>'
         for label, mean in (("yes", 4), ("no", 1))
     )
     counts = '<TargetValueCount value="yes" count="1"/><TargetValueCount value="no" count="3"/>'
+    entry = f'<BayesInput fieldName="x"><TargetValueStats>{statistics}</TargetValueStats></BayesInput>'
     body = (
-        f'<BayesInputs><BayesInput fieldName="x"><TargetValueStats>{statistics}</TargetValueStats>'
-        "</BayesInput></BayesInputs>"
+        f"<BayesInputs>{around.format(entry)}</BayesInputs>"
         f'<BayesOutput fieldName="y"><TargetValueCounts>{counts}</TargetValueCounts></BayesOutput>'
     )
     yes, no = 4**3 * math.exp(-4), 3 * math.exp(-1)

@@ -107,7 +107,7 @@ def open_search(
     with open_engine(cluster) as engine:
         progress("reading", 0, 0)
         if is_basket_file(source):
-            source = read_baskets(source, budget)
+            source = read_baskets(source, budget, read_options.encoding if read_options else None)
         if isinstance(source, str | Path | pa.Table):
             periods = store.event_periods(source, read_options)
             transactions = event_transactions(periods, minimum, parse_duration(slot), by, budget, engine)

@@ -1,6 +1,6 @@
 """Transactions that come ready-made: basket files, and lists of items."""
 
-import io
+import logging
 import re
 from collections.abc import Iterable
 from itertools import pairwise
@@ -27,52 +27,69 @@ from knockon.miner.itemsets.transactions import (
     index_rows,
     keep_frequent,
 )
+from knockon.sources.files.unpack import NOT_UTF8, Unpacked
 
 MAX_LINE_CHARACTERS = 16_000_000
 CHUNK_CHARACTERS = 1 << 22
 MIN_PARTITION_ITEMS = 100_000  # below this, handing work to another thread costs more than it saves
 
 _QUOTED = re.compile(r'"(?<!\S")([^"\n]*)"(?!\S)')  # in pairs, so that 24" is not 24
+_INDENTED_COMMENT = re.compile(r"^[ \t]+#", re.MULTILINE)
+
+log = logging.getLogger(__name__)
 
 
 def is_basket_file(source: object) -> bool:
     return isinstance(source, str | Path) and ".dat" in Path(str(source).lower()).suffixes[-2:]
 
 
-def read_baskets(path: str | Path, memory: str | int | None = None) -> pa.Array:
-    """An Arrow list of items for each line of a file, where spaces, commas or semicolons part the items."""
-    budget = memory_budget(memory)
+def read_baskets(path: str | Path, memory: str | int | None = None, encoding: str | None = None) -> pa.Array:
+    """An Arrow list of items for each line of a file, where spaces, commas or semicolons part the items.
+
+    A line that starts with # is a comment.
+    """
+    budget, plain = memory_budget(memory), Unpacked(Path(path), encoding)
     items: list[pa.Array] = []
     lengths: list[Array] = []
+    comments: list[str] = []
     try:
-        with io.TextIOWrapper(pa.input_stream(str(path)), encoding="utf-8-sig") as file:
+        with plain.path.open(encoding="utf-8-sig") as file:
             while text := file.read(CHUNK_CHARACTERS):
                 text = (text + file.readline(MAX_LINE_CHARACTERS + 1)).removesuffix("\n")
                 if len(text) - text.rfind("\n") - 1 > MAX_LINE_CHARACTERS:
-                    line = sum(map(len, lengths)) + text.count("\n") + 1
+                    line = sum(map(len, lengths)) + len(comments) + text.count("\n") + 1
                     raise ValueError(f"line {line:,} is longer than {MAX_LINE_CHARACTERS:,} characters")
-                chunk_items, chunk_lengths = _split_lines(text)
+                chunk_items, chunk_lengths, chunk_comments = _split_lines(text)
                 items.append(chunk_items)
                 lengths.append(chunk_lengths)
-                if (sum(map(len, items)) + sum(map(len, lengths))) * BYTES_PER_ITEM > budget:
+                comments += chunk_comments
+                if (sum(map(len, items)) + sum(map(len, lengths)) + len(comments)) * BYTES_PER_ITEM > budget:
                     raise OverBudget("its baskets", budget, "Mine a part of the file")
     except (OSError, ValueError) as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{path}: {NOT_UTF8 if isinstance(error, UnicodeError) else error}") from error
+    if tag := next(filter(re.compile(r"#\w").match, comments), None):
+        log.warning(f"{path}: lines such as {tag[:40]!r} are comments; put an item with # in double quotes")
     if not any(map(len, items)):
         raise InputError(f"{path}: there are no baskets in it")
     offsets = np.concatenate([[0], np.trim_zeros(np.concatenate(lengths), "b")]).cumsum()
     return pa.LargeListArray.from_arrays(offsets, pa.chunked_array(items).combine_chunks())
 
 
-def _split_lines(text: str) -> tuple[pa.Array, Array]:
+def _split_lines(text: str) -> tuple[pa.Array, Array, list[str]]:
+    """All the items, how many each basket has, and the comment lines."""
     if "\0" in text:
-        raise ValueError("it is not UTF-8 text")
+        raise ValueError(NOT_UTF8)
     spaced = normalize("NFC", text).replace(",", " ").replace(";", " ")
-    lines = pc.split_pattern([" ".join(_QUOTED.split(spaced))], "\n").values
+    # A quoted item keeps the space that stands for its quote, so "#1" starts no comment.
+    unquoted = " ".join(_QUOTED.split(_INDENTED_COMMENT.sub("#", spaced) if "#" in text else spaced))
+    lines = pc.split_pattern([unquoted], "\n").values
+    is_comment = pc.starts_with(lines, "#")
+    comments, lines = lines.filter(is_comment).to_pylist(), lines.filter(pc.invert(is_comment))
     words = pc.utf8_split_whitespace(lines)
     filled = pc.not_equal(words.values, "")
     line_of_item = pc.list_parent_indices(words).filter(filled).to_numpy()
-    return words.values.filter(filled).dictionary_encode(), np.bincount(line_of_item, minlength=len(lines))
+    lengths = np.bincount(line_of_item, minlength=len(lines))
+    return words.values.filter(filled).dictionary_encode(), lengths, comments
 
 
 def basket_transactions(

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from knockon.pmml.compiling.compiler import family
+from knockon.pmml.compiling.conversions import numeric
+from knockon.pmml.compiling.operations import where
 from knockon.pmml.compiling.prediction import ModelResult, Predictions
 from knockon.pmml.compiling.program import Value
 from knockon.pmml.compiling.scope import Scope
@@ -63,10 +65,13 @@ def _combine(
 
     def member(element: Element, target: str) -> Member:
         found, weight = segment(element), scope.program.constant(ensemble.weight(element))
+        applies = found.applies or scope.program.constant(1)
         if (variable := element.find("VariableWeight")) and method.startswith("weighted"):
-            weight = weight * scope.number(variable["field"], variable)
+            name = variable["field"]
+            factor = found.model.outputs.get(name) or found.model.scope.field(name, variable)
+            weight = where(applies, weight * numeric(factor, variable), 0)
         prediction = found.model.predictions.get(target, found.model.prediction)
-        return Member(prediction, found.applies or scope.program.constant(1), weight)
+        return Member(prediction, applies, weight)
 
     return {
         target.name: ensemble.of_members([member(element, target.name) for element in elements])

@@ -19,7 +19,9 @@ def compile_naive_bayes(model: Element, scope: Scope) -> ModelResult:
     if not priors:
         model.refuse("has no categories in its <BayesOutput>")
     terms = {label: [scope.program.constant(_log(count))] for label, count in priors.items()}
-    for entry in model.within("BayesInputs", "BayesInput"):
+    inputs = model.one("BayesInputs")
+    # Before PMML 4.2 had continuous inputs, R's package wrote them in an Extension.
+    for entry in inputs.all("BayesInput") + inputs.within("Extension", "BayesInput"):
         derived = entry.find("DerivedField")
         value = (
             as_declared(scope.evaluate(derived, scope), derived)

@@ -1,6 +1,7 @@
 """SupportVectorMachineModel."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,6 +21,9 @@ from knockon.pmml.running.machine import Step, step_kernel
 
 _KERNELS = ("LinearKernelType", "PolynomialKernelType", "RadialBasisKernelType", "SigmoidKernelType")
 _LINEAR, _POLYNOMIAL, _RADIAL, _SIGMOID = range(len(_KERNELS))
+_METHODS = ("OneAgainstAll", "OneAgainstOne")
+_ALTERNATE = "alternateTargetCategory"
+_FROM_R = re.compile(r"Rattle|R-PMML|Zementis|ADAPA", re.IGNORECASE)
 _LN2 = math.log(2)
 _EXP_TERMS = tuple(1 / math.factorial(order) for order in range(12))
 
@@ -30,29 +34,42 @@ def compile_support_vector_machines(model: Element, scope: Scope) -> ModelResult
     decisions = _decisions(model, machines, scope)
     if not is_classifier(model):
         return ModelResult(decisions[0])
-    label, highest_wins = scope.target.label, model.flag("maxWins")
-    rival = model.get("alternateBinaryTargetCategory")
-    paired = rival is not None or "alternateTargetCategory" in machines[0].attributes
-    if not paired and not model.option(
-        "classificationMethod", {"OneAgainstOne": True, "OneAgainstAll": False}, "OneAgainstAll"
-    ):
-        pairs = zip(machines, decisions, strict=True)
-        return ModelResult(
-            winner({label(machine["targetCategory"]): f if highest_wins else -f for machine, f in pairs})
-        )
+    pairs = list(zip(machines, decisions, strict=True))
+    one_against_one = model.get("alternateBinaryTargetCategory") or any(map(_alternate, machines))
+    if one_against_one or model.choice("classificationMethod", _METHODS, _METHODS[0]) == _METHODS[1]:
+        return _one_against_one(model, pairs, scope)
+    sign = 1 if model.flag("maxWins") else -1
+    scores = {scope.target.label(machine["targetCategory"]): decision * sign for machine, decision in pairs}
+    if len(scores) < max(len(machines), 2):
+        model.refuse("needs one machine for each category, or an alternateTargetCategory on each machine")
+    return ModelResult(winner(scores))
+
+
+def _one_against_one(model: Element, pairs: Sequence[tuple[Element, Value]], scope: Scope) -> ModelResult:
+    """Each machine votes for one of its two categories."""
     votes: dict[str, list[Value]] = {}
-    for machine, decision in zip(machines, decisions, strict=True):
-        threshold = machine.number("threshold", model.number("threshold", 0))
-        wins = decision > threshold if highest_wins else decision < threshold
-        if (
-            rival is not None
-        ):  # In this older form, a machine gives about 1 for its category and 0 for the other.
+    for machine, decision in pairs:
+        alternate = _alternate(machine)
+        if alternate is None and not _FROM_R.search(scope.dictionary.producer):
+            # PMML 3's machine gives about 1 for its category and 0 for the other. R's package names the other
+            # in the same way, but means PMML 4's rule, which would give the opposite class.
+            outside = (decision < -0.5) + (decision > 1.5)
+            scope.program.reject(outside, machine, "gives a value far from both 0 and 1, as PMML 3 forbids")
             wins = 1 - (decision < 0.5)
-        other = machine["alternateTargetCategory"] if rival is None else rival
-        votes.setdefault(label(machine["targetCategory"]), []).append(wins)
-        votes.setdefault(label(other), []).append(1 - wins)
+        else:
+            threshold = machine.number("threshold", model.number("threshold", 0))
+            wins = decision > threshold if model.flag("maxWins") else decision < threshold
+        alternate = alternate or model.get("alternateBinaryTargetCategory") or machine[_ALTERNATE]
+        votes.setdefault(scope.target.label(machine["targetCategory"]), []).append(wins)
+        votes.setdefault(scope.target.label(alternate), []).append(1 - wins)
     labels = scope.target.in_order(votes)
-    return classify(labels, [total(votes[name]) / len(machines) for name in labels])
+    return classify(labels, [total(votes[name]) / len(pairs) for name in labels])
+
+
+def _alternate(machine: Element) -> str | None:
+    """A machine's second category. Up to PMML 4.1, R's package wrote it in an Extension."""
+    extended = (entry.get("value") for entry in machine.all("Extension") if entry.get("name") == _ALTERNATE)
+    return machine.get(_ALTERNATE) or next(extended, None)
 
 
 def _decisions(model: Element, machines: Sequence[Element], scope: Scope) -> list[Value]:

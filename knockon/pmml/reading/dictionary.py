@@ -40,6 +40,7 @@ class Dictionary:
             for entry in part.children
             if entry.tag == "DefineFunction"
         }
+        self.producer = " ".join(entry.get("name") or "" for entry in root.within("Header", "Application"))
         self.program = Program(len(self.fields), Symbols())
         self.inputs: list[Input] = []  # in the order of their slots
         self.memory = MemoryPlan()

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import knockon
+from knockon.sources.options import ReadOptions
 
 
 @pytest.mark.parametrize(
@@ -12,6 +13,7 @@ import knockon
     [
         b"1 2\n\n2 10\n",
         b"\xef\xbb\xbf1 2 \r\n\r\n 2\t10\r\n\r\n",
+        b"# two baskets\n1 2\n\n  #and a gap\n2 10\n#",
         b"1,2\r,\r2, 10",
         b"1;2;\n;;\n2;10;\n",
         b'"1","2"\n"",""\n"2",10\n',
@@ -28,6 +30,23 @@ def test_only_a_pair_of_quotes_is_taken_off(tmp_path):
     assert knockon.read_baskets(tmp_path / "baskets.dat").to_pylist() == [
         ['24"', '27"', "whole", "milk", "24"]
     ]
+
+
+def test_a_hashtag_is_an_item_unless_it_starts_a_line_unquoted(tmp_path, caplog):
+    (tmp_path / "tags.dat").write_text('"#rain" #wind\n#sun #wind\n')
+    assert knockon.read_baskets(tmp_path / "tags.dat").to_pylist() == [["#rain", "#wind"]]
+    assert "'#sun #wind' are comments" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_a_file_that_is_not_utf8_needs_its_encoding_named(tmp_path, encoding):
+    (tmp_path / "baskets.dat").write_text("café\n", encoding=encoding)
+    with pytest.raises(knockon.InputError, match="--encoding"):
+        knockon.read_baskets(tmp_path / "baskets.dat")
+    found = knockon.frequent_itemsets(
+        tmp_path / "baskets.dat", 1, read_options=ReadOptions(encoding=encoding)
+    )
+    assert found["items"].to_pylist() == [["café"]]
 
 
 def test_an_accent_is_the_same_however_it_was_composed(tmp_path):
