@@ -44,6 +44,15 @@ def test_a_bad_row_gets_an_error_and_the_others_go_on(score):
     ]
 
 
+def test_two_columns_may_share_a_name_unless_it_is_needed(score):
+    expression = apply("concat", "rack", "cpu")
+    assert score(expression, "name,cpu,rack,name\na,1,r,b\n")[0]["result"] == "r1.0"
+    assert "two columns named 'cpu'" in score(expression, "cpu,rack,cpu\n1,r,2\n", status=2)
+    assert "two columns named 'id'" in score(
+        expression, "id,cpu,rack,id\na,1,r,b\n", "--keep", "id", status=2
+    )
+
+
 def test_a_spreadsheets_semicolons_and_decimal_commas_are_read(score):
     assert score(apply("concat", "rack", "cpu"), "CPU;Rack\n1.001,5;2,5\n")[0]["result"] == "2,51001.5"
 

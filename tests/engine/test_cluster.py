@@ -90,9 +90,9 @@ def test_a_worker_with_another_version_is_named(own_cluster, tmp_path):
 def test_a_scheduler_or_worker_that_lacks_knockon_is_named(node):
     hidden = "import sys; sys.modules['knockon'] = None; "
     address = f"tcp://127.0.0.1:{free_port()}"
-    with dask_daemons(address, setup={node: hidden}):
-        with pytest.raises(InputError, match=f"{node} .*tcp.* cannot import knockon"), open_engine(address):
-            pass
+    refusal = pytest.raises(InputError, match=f"{node} .*tcp.* cannot import knockon")
+    with dask_daemons(address, setup={node: hidden}), refusal, open_engine(address):
+        pass
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch):

@@ -36,10 +36,8 @@ def score_source(
     model: Model, source: str, keep: Sequence[str], options: ReadOptions
 ) -> pa.RecordBatchReader:
     """A row of results for each row of a file or a store, in the same order, after the columns to `keep`."""
-    file, inputs = (
-        None if is_store(source) else _open(source, options),
-        [field.name for field in model.inputs],
-    )
+    file = None if is_store(source) else _open(source, options)
+    inputs = [field.name for field in model.inputs]
     misshapen: deque[tuple[int, str]] = deque()
     # A forecast's inputs, such as count(io_error, 1h), are worked out from the source's events.
     if lacks_features(inputs, file.schema.names if file else []):
@@ -59,10 +57,10 @@ def score_source(
 
 def _open(source: str, options: ReadOptions) -> RowSource:
     try:
-        return open_rows(source, options)
+        return open_rows(source, options, allow_repeated_names=True)
     except InputError as error:
         with suppress(InputError):  # JSON Lines are checked on opening, and the lenient way is slower.
-            return open_rows(source, replace(options, skip_bad_rows=True))
+            return open_rows(source, replace(options, skip_bad_rows=True), allow_repeated_names=True)
         raise error
 
 
@@ -72,10 +70,14 @@ def _columns_used(model: Model, names: Sequence[str], keep: Sequence[str], sourc
             raise InputError(
                 f"{source}: there is no column {column!r} to keep; {did_you_mean(column, names)}"
             )
+    roles = find_roles(names, {}, source) if model.remembers else {}
     try:
-        used = {*match_columns(model.inputs, names).values(), *keep, *find_roles(names, {}, source).values()}
+        used = {*match_columns(model.inputs, names).values(), *keep}
+        used |= {roles[role] for role in ("host", "time") if role in roles}
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
+    if repeated := next((name for name in used if names.count(name) > 1), None):
+        raise InputError(f"{source}: there are two columns named {repeated!r}")
     return [name for name in names if name in used] or list(names[:1])
 
 
