@@ -59,7 +59,7 @@ _SIZES = (
     .limit(_READ_AT_ONCE)
 )
 _BODIES = (
-    select(ENTRIES.c["position", "kind", "run", "body"])
+    select(*ENTRIES.c["position", "kind", "run", "body"])
     .where(*_AFTER, ENTRIES.c.position <= bindparam("last"))
     .order_by(ENTRIES.c.position)
 )
@@ -101,7 +101,7 @@ class Journal:
         with _explained(), database.transaction():
             if not database.execute(select(HEADER.c.id)).all():
                 database.execute(HEADER.insert().values(id=secrets.token_hex(16), trimmed=0))
-            self.id, trimmed = database.execute(select(HEADER.c["id", "trimmed"])).one()
+            self.id, trimmed = database.execute(select(*HEADER.c["id", "trimmed"])).one()
             self.last_position: int = self._value(func.max(ENTRIES.c.position)) or trimmed
             submitted = self._value(func.count(SUBMITTED.c.key))
             self.size = self._bytes_in(ENTRIES) + self._bytes_in(FIRING) + submitted * _SUBMITTED_ROW_BYTES
@@ -142,7 +142,9 @@ class Journal:
     def first_time_batches(self, parcels: Mapping[str, Parcel]) -> list[tuple[str, Batch]]:
         """The batches not seen before, each with its host. They are remembered from now on."""
         hosts = [host for host, parcel in parcels.items() if parcel.batches]
-        query = select(SENDERS.c["host", "epoch", "kind", "seq"]).where(self._db.among(SENDERS.c.host, hosts))
+        query = select(*SENDERS.c["host", "epoch", "kind", "seq"]).where(
+            self._db.among(SENDERS.c.host, hosts)
+        )
         newest = {(host, epoch, kind): seq for host, epoch, kind, seq in self._db.execute(query)}
         fresh, changed, now = [], {}, time.time()
         for host in hosts:

@@ -28,6 +28,7 @@ REPLICA_LAG_S = 60  # One replica may still say that an alert fires for this lon
 NEW_START_S = 120  # A webhook's `startsAt` that moves on by more is a new occurrence, not another replica's.
 DOWNTIME_GRACE_S = 900  # the longest wait for a resend, after a time in which none could be heard
 MISSED_CHECKS = 5  # A restarted Prometheus lists no alert until it has evaluated its rules.
+_MAX_REPLICAS = 32
 _SAVE_SLACK_S = 60
 _SHARED_TEXTS = 50_000
 
@@ -40,7 +41,7 @@ class Replica(Struct, array_like=True, gc=False):
     """What one sender last said of an alert. Senders that no replica label tells apart count as one."""
 
     name: str
-    started: float  # the latest `startsAt`
+    started: float  # the latest `startsAt`, or 0 if it states none
     expiry: Expiry  # what sets `expires`
     expires: float
     saved_expires: float
@@ -187,9 +188,7 @@ class FiringAlerts:
     def _take(self, posted: PostedAlert, now: float) -> None:
         labels, sender = self._settings.identity_of(posted.labels), ""
         if labels is not posted.labels:
-            sender = ",".join(posted.labels.get(name, "") for name in self._settings.replica_labels).strip(
-                ","
-            )
+            sender = "".join(posted.labels.get(name, "") for name in self._settings.replica_labels)[:256]
         fingerprint = blake2b(_encode_labels(labels), digest_size=16).digest()
         start, end = seconds_of(posted.starts_at), seconds_of(posted.ends_at)
         expiry: Expiry = "timeout" if end is None else "ends_at"
@@ -208,10 +207,12 @@ class FiringAlerts:
             return self._resolve(fingerprint, labels, sender, posted, start, end, now)
 
         if (alert := self._firing.get(fingerprint)) and self._renew(alert, sender, start, expiry, end, now):
-            return self._resent.append(alert)
-        start = now if start is None else start
-        alert = TrackedAlert(fingerprint, None, [Replica(sender, start, expiry, end, end, end - now)], now)
-        return self._start(alert, self._event(labels, posted, start), now)
+            self._resent.append(alert)
+            return None
+        alert = TrackedAlert(
+            fingerprint, None, [Replica(sender, start or 0, expiry, end, end, end - now)], now
+        )
+        return self._start(alert, self._event(labels, posted, now if start is None else start), now)
 
     def _renew(
         self, alert: TrackedAlert, sender: str, start: float | None, expiry: Expiry, end: float, now: float
@@ -222,15 +223,15 @@ class FiringAlerts:
             if replica.name == sender:
                 break
         else:
-            alert.replicas = [each for each in alert.replicas if each.expires > now]
-            alert.replicas.append(Replica(sender, start or now, expiry, end, end, end - now))
+            alert.replicas = [each for each in alert.replicas if each.expires > now][1 - _MAX_REPLICAS :]
+            alert.replicas.append(Replica(sender, start or 0, expiry, end, end, end - now))
             self.unsaved.alerts[alert.fingerprint] = alert
             self._next_due = min(self._next_due, end)
             return True
         if expiry == "webhook":
             if replica.expiry != "webhook":  # It also comes straight from Prometheus, which knows better.
                 return True
-            if start is not None and start > replica.started + NEW_START_S:
+            if start and 0 < replica.started < start - NEW_START_S:
                 # Alertmanager keeps an alert's first start for as long as it fires.
                 self._end(alert, min(start, now), expired=True)
                 return False
@@ -282,12 +283,8 @@ class FiringAlerts:
         _check_time(end)
         if alert := self._firing.get(fingerprint):
             replica = next((each for each in alert.replicas if each.name == sender), None)
-            if (
-                replica is None
-                or end < replica.started
-                or (end <= alert.last_end and start != replica.started)
-            ):
-                return  # It is about an earlier occurrence.
+            if replica is None or _ends_an_earlier_occurrence(alert, replica, start, end):
+                return
             if others := [each for each in alert.replicas if each is not replica and each.expires > now]:
                 alert.replicas = others
                 self._next_due = min(self._next_due, *(each.expires for each in others))
@@ -350,6 +347,16 @@ class FiringAlerts:
 
 def _expiry_after_restart(replica: Replica, now: float) -> float:
     return max(replica.saved_expires, now + min(replica.saved_lifetime, DOWNTIME_GRACE_S))
+
+
+def _ends_an_earlier_occurrence(
+    alert: TrackedAlert, replica: Replica, start: float | None, end: float
+) -> bool:
+    """Only times that senders stated are compared: their clocks may differ from this one."""
+    assert alert.event
+    if start is None or replica.started in (0, start):
+        return False
+    return end < alert.event.time or end <= alert.last_end
 
 
 def _is_same_occurrence(before: TrackedAlert, start: float | None, end: float) -> bool:

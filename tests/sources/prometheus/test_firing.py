@@ -119,6 +119,16 @@ def test_a_stated_end_is_not_brought_forward_except_by_a_resolve(timeline):
     assert timeline.at(2000) == [1000, (1000, 2000)]
 
 
+@pytest.mark.parametrize(
+    ("first", "again", "last"), [(None, None, None), (None, None, 900), (900, 1000, 900)]
+)
+def test_a_script_resolves_its_alert_however_it_fills_in_the_start(timeline, first, again, last):
+    timeline.post(1000, first, None)
+    timeline.post(1000, again, None)
+    timeline.post(1000, last, 999)
+    assert [each.end is None for each in timeline.events] == [True, False]
+
+
 def test_a_restarted_prometheus_goes_on_with_the_same_event(timeline):
     timeline.fires(1000, 1000)
     timeline.fires(1200, 1200)
