@@ -139,11 +139,12 @@ class Walk:
 
 
 def page_of(url):
-    return re.sub(r"(?<=\w/)(?<!/api/)(?<!/v1/)[^/]+", "", url.path)
+    """Which page it is. Downloads are all one, so that a step stays quick."""
+    return url.path.split("/")[1], url.path.count("/") > 1
 
 
 def view_of(url):
-    return page_of(url), *sorted(re.findall(r"(?:^|&)(\w+)=", url.query)[:1])
+    return page_of(url), *url.path.split("/")[5:], *sorted(re.findall(r"(?:^|&)(\w+)=", url.query)[:1])
 
 
 async def nothing():

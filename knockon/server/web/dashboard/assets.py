@@ -22,7 +22,13 @@ def _bundles() -> dict[str, list[Path]]:
     if not (plotly and plotly.origin):
         raise ModuleNotFoundError(name="plotly")
     return {
-        "knockon.css": [SHARED / "knockon.css", SHARED / "rules.css", _OWN / "frame.css", _OWN / "pages.css"],
+        "knockon.css": [
+            SHARED / "knockon.css",
+            SHARED / "rules.css",
+            SHARED / "documents.css",
+            _OWN / "frame.css",
+            _OWN / "pages.css",
+        ],
         "knockon.js": [
             SHARED / "times.js",
             *(_OWN / f"{name}.js" for name in ("live", "forms", "actions", "charts")),

@@ -9,7 +9,7 @@ from aiohttp import web
 from knockon.core.errors import InputError
 from knockon.server.access import Caller
 from knockon.server.rulebook import Rulebook
-from knockon.server.web.api import alerts, hosts, notifications
+from knockon.server.web.api import alerts, hosts, notifications, reports
 from knockon.server.web.api.alerts import AlertQuery, SubjectQuery
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
 from knockon.server.web.api.rules import sees_rule
@@ -55,6 +55,7 @@ async def incident(visit: Visit) -> Context:
         "incident": found,
         "suspects": worth_showing(found.suspects),
         "told": told,
+        "charts": await visit.ask(reports.list_incident_metrics, id=found.id),
         "timeline": await asyncio.to_thread(timeline_of, found, time.time()),
         "query": query,
         "is_live": await visit.ask(_live_rules),
