@@ -1,7 +1,6 @@
 """One pass over a file's rows in chunks, with a bad row placed on its line or else skipped and counted."""
 
 import logging
-import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -12,9 +11,9 @@ import pyarrow.compute as pc
 from knockon.core.errors import InputError
 from knockon.sources import cells
 from knockon.sources.files.rows import RowSource, no_rows
-from knockon.sources.spellings import NO_YEAR
 
 CHUNK_CELLS = 1 << 20
+NEEDS_YEAR = "a time with a year"
 
 log = logging.getLogger(__name__)
 
@@ -96,8 +95,8 @@ def _cause(rows: RowSource, chunk: pa.RecordBatch, row: int, faults: Faults) -> 
     text = (str(cell[0].as_py()) if pa.types.is_nested(cell.type) else cells.as_text(cell)[0].as_py()) or ""
     if not text.strip():
         return f"{rows.heading(name)!r} is empty"
-    if expected == "a time" and re.match(NO_YEAR, text):
-        return f"{text[:80]!r} has no year, or is no day of that year; give the first row's with --year"
+    if expected == NEEDS_YEAR:
+        return f"{text[:80]!r} has no year; give the first row's with --year"
     return f"{text[:80]!r} in column {rows.heading(name)!r} is not {expected}"
 
 

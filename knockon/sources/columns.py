@@ -30,7 +30,7 @@ _TIERS = {
     "end": (
         _USUAL["end"],
         "resolvedon resolved resolvedtime resolutiontime recoverytime recoveredat cleared clearedtime "
-        "clearedon closedat closedon closed closetime enddatetime enddate ended rclock",
+        "clearedon closedat closedon closed closetime enddatetime enddate ended",
     ),
     "onset": ("onset",),
     "severity": (

@@ -30,6 +30,7 @@ _SAMPLE_ROWS = 4096
 _ENOUGH_ROWS = 10  # among fewer, it is no surprise if every value differs
 _NO_KIND = frozenset(("event", "alert", "alarm", "incident", "notification", "log"))
 _TIME_WORD = re.compile("time|date|stamp|when|zeit|(at|on)$")
+_EARLIER_WORD = re.compile("prev|old|last|from")
 _LATER_WORD = re.compile("updat|modif|last|ack|clos|resol|clear|end|expir|recover")
 
 
@@ -90,6 +91,23 @@ def _leave_host_to_labels(found: EventColumns, is_chosen: bool) -> None:
             del found.roles["host"]
 
 
+def _place(role: str, name: str) -> tuple[int, bool, int] | None:
+    """How well a column's name fits a role: its tier, whether it is nested, and its place in the tier.
+
+    >>> [_place("host", name) for name in ("Host", "meta.node", "Affected device (name)", "ghost")]
+    [(0, False, 0), (0, True, 2), (2, False, 5), None]
+    """
+    name, tiers = name.partition(" (")[0], EVENT_NAMES[role]
+    spellings = [(plain(name), 0, False), (plain(name.rpartition(".")[2]), 0, True)]
+    if role in ("host", "severity", "status"):  # whatever their last word is qualified by
+        spellings.append((re.split(r"[\W_]+", name.lower())[-1], len(tiers), False))
+    for spelling, first_tier, nested in spellings:
+        for tier, names in enumerate(tiers[: 1 if first_tier and role == "status" else None], first_tier):
+            if spelling in names and not (first_tier and _EARLIER_WORD.search(name.lower())):
+                return tier, nested, names.index(spelling)
+    return None
+
+
 class _Candidates:
     """Fills `roles`. It reads a sample of the file only where the names leave a choice."""
 
@@ -122,26 +140,14 @@ class _Candidates:
 
     def _named(self, role: str) -> list[tuple[int, str]]:
         """The free columns with a name for this role, each with its tier, the likeliest first."""
-        places = {
-            name: (tier, place)
-            for tier, names in enumerate(EVENT_NAMES[role])
-            for place, name in enumerate(names)
-        }
         taken = {name for other, name in self._roles.items() if (role, other) != ("status", "severity")}
         found = []
         for name in self._flat:
-            parent, _, leaf = name.rpartition(".")
-            if (
-                name in taken
-                or parent == "annotations"
-                or (parent == "labels" and role in ("host", "status"))
-            ):
-                continue
-            if place := places.get(plain(name)):
-                found.append((place[0], False, place[1], name))
-            elif place := places.get(plain(leaf)):
-                found.append((place[0], True, place[1], name))
-        return [(tier, name) for tier, _, _, name in sorted(found)]
+            parent = name.rpartition(".")[0]
+            is_a_label = parent == "annotations" or (parent == "labels" and role in ("host", "status"))
+            if name not in taken and not is_a_label and (place := _place(role, name)):
+                found.append((place, name))
+        return [(place[0], name) for place, name in sorted(found)]
 
     def _time(self, named: list[tuple[int, str]]) -> str | None:
         if len(named) == 1 and named[0][0] == 0:
@@ -195,7 +201,8 @@ class _Candidates:
                 is_level = name == self._roles.get("severity") and self._options.known_severity(word)
                 statuses[RowStatus.FIRING if is_level else status_of(word)] += count
             recoveries = statuses[RowStatus.OK] + statuses[RowStatus.CLOSED]
-            if 5 * statuses[None] < statuses.total() and (recoveries or tier == 0):
+            # A column named `status` needs one of these signs, and any other needs both.
+            if (any if tier == 0 else all)((recoveries, 5 * statuses[None] < statuses.total())):
                 return name
         return None
 
@@ -227,7 +234,8 @@ class _Candidates:
             return False
         if self._is_constant(name):  # a history may well be of one alert
             return tier == 0 and plain(text[0].as_py()) not in _NO_KIND
-        if tier and all(map(self._options.known_severity, self._counts(name))) and text[0].as_py().isalpha():
+        levels = [word.isalpha() and bool(self._options.known_severity(word)) for word in self._counts(name)]
+        if tier and 2 * sum(levels) >= len(levels):
             return False
         return not self._is_unique(name) or (plain(name) in MESSAGE_NAMES and self.differs_in_numbers(name))
 
@@ -281,11 +289,10 @@ class _Candidates:
 
     @cached_property
     def _sample(self) -> pa.Table:
-        usual = {name for tiers in EVENT_NAMES.values() for tier in tiers for name in tier}
         names = [
             name
             for name in self._flat
-            if usual & {plain(name), plain(name.rpartition(".")[2])}
+            if any(_place(role, name) for role in EVENT_NAMES)
             or _TIME_WORD.search(plain(name))
             or name == self._roles.get("event")
         ]

@@ -43,6 +43,7 @@ class EventReader:
         self._times = TimeReader(rows, options, roles["time"], others)
         self._export = rows.export if isinstance(rows, ExportRows) else None
         self._unknown_severities: dict[str, None] = {}
+        self._notes: dict[str, None] = {}
         self._is_status_log = False
         self.summary = self.summarise(0, ())
 
@@ -65,9 +66,7 @@ class EventReader:
         """Chunks of records in the file's order or, from a status log, one chunk of events."""
         self._times.start_again()
         names = [*self.roles.values(), *self.columns.labels, *self.columns.annotations]
-        names += [
-            name for name in (self._times.date_column, *_FLAGS) if name and name in self.rows.schema.names
-        ]
+        names += [name for name in (*self._times.date_columns, *_FLAGS) if name in self.rows.schema.names]
         chunks = checked_chunks(self.rows, names, self._convert, self.options.skip_bad_rows)
         for chunk in [self._from_statuses(pa.concat_tables(chunks))] if "status" in self.roles else chunks:
             yield in_period(chunk, *self.options.span)
@@ -76,11 +75,9 @@ class EventReader:
         """Chunks with only each row's `time`, which is much quicker than `records`."""
 
         def convert(chunk: pa.RecordBatch, faults: Faults) -> pa.Table:
-            times = self._times.times(chunk)
-            note_missing(faults, self.roles["time"], "a time", times)
-            return pa.table({"time": times})
+            return pa.table({"time": self._times.times(chunk, faults)})
 
-        names = [self.roles["time"], *filter(None, [self._times.date_column])]
+        names = [self.roles["time"], *self._times.date_columns]
         chunks = checked_chunks(self.rows, names, convert, self.options.skip_bad_rows)
         return (in_period(chunk, *self.options.span) for chunk in chunks)
 
@@ -91,12 +88,10 @@ class EventReader:
             log.info(self.summary)
 
     def summarise(self, count: int, times: Iterable[float]) -> ReadingSummary:
-        roles = {role: self.rows.heading(self.roles[role]) for role in ROLES if role in self.roles}
-        if self._times.date_column:
-            roles["time"] = f"{self._times.date_column} + {roles['time']}"
+        roles = {role: self._heading(self.roles[role]) for role in ROLES if role in self.roles}
         if not self._is_status_log:
             roles.pop("status", None)
-        notes = []
+        notes = list(self._notes)
         if "host" not in roles:
             notes.append(
                 "the host is named by the labels" if self.columns.labels else f"the host is {FLEET!r}"
@@ -121,6 +116,9 @@ class EventReader:
         )
         return replace(summary, first=min(times, default=None), last=max(times, default=None))
 
+    def _heading(self, column: str) -> str:
+        return " + ".join([*self._times.dates.get(column, ()), self.rows.heading(column)])
+
     def _from_statuses(self, records: pa.Table) -> pa.Table:
         statuses, records = records["status"].to_numpy(), records.drop_columns("status")
         if not len(records) or not (self.columns.status_is_certain or (statuses >= RowStatus.OK).any()):
@@ -134,13 +132,14 @@ class EventReader:
                 f"  --columns status= gives {len(records):,} events, one for each row"
             )
         self._is_status_log = is_log
+        if not is_log:
+            self._notes[f"{name!r} seldom ends an earlier row, so every row is an event"] = None
         return status_log.events() if is_log else records
 
     def _convert(self, chunk: pa.RecordBatch, faults: Faults) -> pa.Table:
         roles = self.roles
         problems: Faults = []
-        times = self._times.times(chunk)
-        note_missing(problems, roles["time"], "a time", times)
+        times = self._times.times(chunk, problems)
         labels = self._label_maps(chunk, self.columns.labels, "labels", problems)
         columns = {"time": times, "event": self._kinds(chunk, labels, problems)}
         columns["severity"] = self._severities(chunk, labels)
@@ -150,7 +149,7 @@ class EventReader:
         # Exports mark an open event with an end of 0, of the year 1 or of the year 9999.
         for role, in_order in (("end", pc.greater_equal), ("onset", pc.less)):
             if name := roles.get(role):
-                others = self._times.beside(chunk[name], times)
+                others = self._times.beside(chunk, name, times)
                 note_unread(problems, name, "a time", chunk[name], others)
                 columns[role] = pc.if_else(in_order(others, times), cells.plausible(others), None)
         for name in set(_FLAGS) & set(chunk.column_names):
@@ -209,6 +208,16 @@ class EventReader:
         if not self._export and plain(column or "") == "priority":  # counted from 1, unlike syslog's numbers
             own = {"3": "warning"}
         known = self.options.known_severity(word, own)
+        if (
+            known
+            and word.isdigit()
+            and not own
+            and not self._export
+            and word not in self.options.severity_map
+        ):
+            self._notes["severities read as syslog's, with 0 the worst, which --severity-map can change"] = (
+                None
+            )
         if not known and word and status_of(word) is None and word != column and self.roles.get("severity"):
             self._unknown_severities[word[:40]] = None
         return known or "warning"

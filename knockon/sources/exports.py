@@ -50,6 +50,20 @@ EXPORTS = (
         "if needed",
     ),
     Export(
+        "Zabbix's API",  # problem.get has `r_clock`, and event.get has `value`
+        ("eventid", "clock", "name", "severity"),
+        {
+            "time": "{clock}",
+            "end": "{r_clock}",
+            "host": "try({hosts}->>'$[0].host')",
+            "event": "{name}",
+            "severity": "{severity}",
+            "status": "CASE {value} WHEN '0' THEN 'ok' ELSE 'firing' END",
+        },
+        {"0": "info", "1": "info", "2": "warning", "3": "warning", "4": "critical", "5": "critical"},
+        "if needed",
+    ),
+    Export(
         "a Nagios or Icinga log",
         ("time", "entry", "host", "service", "state", "state_type"),
         {
@@ -69,6 +83,23 @@ EXPORTS = (
             r"^\[(?P<time>[^\]]+)\] (?P<entry>HOST ALERT|CURRENT HOST STATE): "
             r"(?P<host>[^;]*);(?P<state>\w+);(?P<state_type>\w+);\d+;?(?P<output>.*)",
             r"^\[(?P<time>\d{10})\] ",
+        ),
+    ),
+    Export(
+        "Icinga 2's own log",  # at the level `notice`
+        ("time", "facility", "host", "service", "state", "state_type"),
+        {
+            "time": "{time}",
+            "host": "{host}",
+            "event": "coalesce({service}, 'HostDown')",
+            "severity": "{state}",
+            "status": "CASE WHEN {state} IS NULL THEN 'noted' WHEN {state} IN ('OK', 'UP') THEN 'ok' "
+            "WHEN {state_type} = 'soft' THEN 'pending' ELSE 'firing' END",
+        },
+        lines=(
+            r"^\[(?P<time>\d{4}-[^\]]+)\] (?:debug|notice|information|warning|critical)/(?P<facility>\w+): "
+            r"(?:State Change: Checkable '?(?P<host>[^!']+?)(?:!(?P<service>.+?))?'? "
+            r"(?P<state_type>hard|soft) state change from \w+ to (?P<state>\w+))?",
         ),
     ),
     Export(

@@ -110,7 +110,7 @@ class SampleReader:
         if since is not None or until is not None:
             self._require_time()
         self.times.start_again()
-        columns = [*columns, *filter(None, [self.times.date_column])]
+        columns = [*columns, *self.times.date_columns]
         for table in checked_chunks(self.rows, columns, convert, self.options.skip_bad_rows):
             yield in_period(table, since, until)
 
@@ -137,9 +137,8 @@ class SampleReader:
         self, chunk: pa.RecordBatch, names: list[str], numeric: set[str], faults: Faults
     ) -> pa.Table:
         columns = {}
-        if name := self.roles.get("time"):
-            columns["time"] = self.times.times(chunk)
-            note_missing(faults, name, "a time", columns["time"])
+        if "time" in self.roles:
+            columns["time"] = self.times.times(chunk, faults)
         if name := self.roles.get("host"):
             hosts = cells.as_names(chunk[name])
             note_missing(faults, name, "a name", hosts)
@@ -165,7 +164,11 @@ class SampleReader:
 
     @cached_property
     def _others(self) -> list[str]:
-        keys = (self.roles.get("time"), self.roles.get("host"), self.times.date_column)
+        keys = (
+            self.roles.get("time"),
+            self.roles.get("host"),
+            *self.times.dates.get(self.roles.get("time", ""), ()),
+        )
         return [f.name for f in self.rows.schema if f.name not in keys and not pa.types.is_nested(f.type)]
 
     @cached_property

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
 from knockon.sources import cells
+from knockon.sources.checked_rows import NEEDS_YEAR, BadCells, Faults, note_missing
 from knockon.sources.columns import find_column, plain
 from knockon.sources.files.rows import RowSource
 from knockon.sources.options import ReadOptions
@@ -29,28 +30,46 @@ class TimeReader:
         self._last_month: int | None = None  # counted from the year 0
         self._direction = 0
 
-    @cached_property
-    def date_column(self) -> str | None:
-        date = find_column(["date", "day"], self._rows.schema.names)
-        if not date or not self._time or date == self._time or date in self._others:
-            return None
-        batch = next(self._rows.batches([self._time, date]), None)
-        return (
-            date if batch and cells.are_clocks(*(each.combine_chunks() for each in batch.columns)) else None
-        )
+    @property
+    def date_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for names in self.dates.values() for name in names))
 
-    def times(self, chunk: pa.RecordBatch) -> pa.Array:
+    @cached_property
+    def dates(self) -> dict[str, list[str]]:
+        """For each column that has only times of day, the columns that spell its date."""
+        own = [name for name in (self._time, *self._others) if name]
+        names = [name for name in self._rows.schema.names if name not in own]
+        dates = {}
+        for clock in own:
+            if not (date := find_column([plain(clock).replace("time", "date"), "date", "day"], names)):
+                continue
+            parts = [name for part in ("year", "month") if (name := find_column([part], names))]
+            if batch := next(self._rows.batches([clock, date, *parts]), None):
+                clocks, days = (column.combine_chunks() for column in batch.columns[:2])
+                if cells.are_clocks(clocks, days):
+                    is_day = pc.max(pc.binary_length(cells.as_text(days))).as_py() in (1, 2)
+                    dates[clock] = [*parts, date] if is_day else [date]
+        return dates
+
+    def times(self, chunk: pa.RecordBatch, faults: Faults) -> pa.Array:
         """Each row's time, or null. Call it for the chunks in their order."""
-        column = self._whole(chunk)
+        name = self._time or ""
+        column = self._whole(chunk, name)
         if self._options.year and cells.is_text(column.type):
             column = self._with_years(column, self._options.year)
         times = self.as_times(column)
         if self._rows.is_delimited and (harm := cells.spreadsheet_harm(column, times)):
             raise InputError(f"{self._rows.name}: times such as {column[0]} {harm} and save the file again")
-        return cells.plausible(times)
+        times = cells.plausible(times)
+        if times.null_count and cells.is_text(column.type):
+            lacks_year = pc.match_substring_regex(cells.as_text(column), NO_YEAR).fill_null(False)
+            faults.append(BadCells(name, NEEDS_YEAR, pc.and_(lacks_year, times.is_null())))
+        note_missing(faults, name, "a time", times)
+        return times
 
-    def beside(self, column: pa.Array, times: pa.Array) -> pa.Array:
+    def beside(self, chunk: pa.RecordBatch, name: str, times: pa.Array) -> pa.Array:
         """An end or an onset. Without a year, it takes the one that puts it nearest to its row's time."""
+        column = self._whole(chunk, name)
         if self._options.year and cells.is_text(column.type):
             own = _months(times)
             apart = (self._months_of_year(column) - own + 6) % 12 - 6
@@ -63,12 +82,13 @@ class TimeReader:
     def start_again(self) -> None:
         self._last_month = None
 
-    def _whole(self, chunk: pa.RecordBatch | pa.Table) -> pa.Array:
-        """The column, with its date, and with separators in a date that was packed as 081109."""
-        column = chunk[self._time]
-        if self.date_column:
-            column = cells.join_clocks(chunk[self.date_column], column)
-        elif plain(self._time or "") == "date" and not pa.types.is_temporal(column.type):
+    def _whole(self, chunk: pa.RecordBatch | pa.Table, name: str) -> pa.Array:
+        """A column with its date, and with separators in a date that was packed as 081109."""
+        column = chunk[name]
+        if parts := self.dates.get(name):
+            date = pc.binary_join_element_wise(*(cells.as_text(chunk[part]) for part in parts), " ")
+            column = cells.join_clocks(date, column)
+        elif plain(name) == "date" and not pa.types.is_temporal(column.type):
             column = pc.replace_substring_regex(
                 cells.as_text(column), r"^((19|20)\d{6}|\d{6})$", r"\0 00:00:00"
             )
@@ -115,10 +135,10 @@ class TimeReader:
     def _date_order(self) -> DateOrder | None:
         if self._options.date_order:
             return self._options.date_order
-        own = [name for name in (self._time, self.date_column) if name]
+        own = list(dict.fromkeys(name for name in (self._time, *self._others) if name))
         days: dict[str, None] = {}
-        for batch in self._rows.batches(list(dict.fromkeys([*own, *self._others]))):
-            for column in ([self._whole(batch)] if own else []) + [batch[name] for name in self._others]:
+        for batch in self._rows.batches([*own, *self.date_columns]):
+            for column in (self._whole(batch, name) for name in own):
                 starts = pc.unique(pc.utf8_slice_codeunits(cells.as_text(column), 0, 11)).drop_null()
                 days |= dict.fromkeys(starts.to_pylist())
         return find_date_order(map(str.strip, days), self._rows.name)

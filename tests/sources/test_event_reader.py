@@ -146,6 +146,8 @@ def test_a_status_log_reads_as_one_would_follow_it_by_hand(rows, newest_first):
     ("column", "words"),
     [
         ("status", ["firing", "resolved"]),
+        ("state", ["wobbly", "OK"]),
+        ("log_state", ["CRIT", "OK"]),
         ("severity", ["Major", "Cleared"]),
         ("event_type", ["trigger", "resolve"]),
     ],
@@ -190,6 +192,15 @@ def test_one_day_with_a_two_digit_year_needs_the_date_order(file):
     with pytest.raises(InputError, match="--date-order ymd"):
         read_events(path)
     assert events_in(path, date_order="ymd")[0].time == datetime(2017, 6, 9, tzinfo=UTC).timestamp()
+
+
+def test_a_time_of_day_finds_its_date_in_other_columns(file):
+    both = file("Start Date,Start Time,End Date,End Time,Alarm\n2026-11-10,02:11:03,2026-11-11,02:11:03,a\n")
+    assert events_in(both) == [Event(T, "fleet", "a", end=T + 86400)]
+    apart = file("Month,Date,Time,Event\nNov,10,02:11:03,a\n")
+    with pytest.raises(InputError, match="--year"):
+        read_events(apart)
+    assert events_in(apart, year=2026)[0].time == T
 
 
 def test_an_end_without_a_year_follows_its_start(file):

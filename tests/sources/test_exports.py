@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from knockon.core.errors import InputError
+from knockon.core.events import Event
 from knockon.store import import_source, open_events
 from tests.sources.support import events_in
 from tests.support import run_knockon
@@ -58,6 +59,17 @@ def test_a_command_says_in_one_line_what_it_understood():
     assert (done.stdout, done.stderr) == ("severity,class\nwarning,os\n", f"{reader.summary}\n")
 
 
+def test_zabbixs_api_counts_severities_upwards(file):
+    row = {"eventid": "1", "name": "No ping", "hosts": [{"host": "db1"}]}
+    rows = [
+        row | {"clock": T, "value": "1", "severity": "5"},
+        row | {"clock": T + 9, "value": "0", "severity": "0"},
+    ]
+    assert events_in(file(json.dumps({"result": rows}), "a.json")) == [
+        Event(T, "db1", "No ping", "critical", T + 9)
+    ]
+
+
 def test_a_nagios_event_is_a_hard_state_and_its_onset_the_first_soft_one(file):
     log = """[100] Nagios 4.4.6 starting... (PID=1)
 [100] CURRENT SERVICE STATE: db1;Old trouble;CRITICAL;HARD;3;since yesterday
@@ -72,6 +84,10 @@ def test_a_nagios_event_is_a_hard_state_and_its_onset_the_first_soft_one(file):
 [170] SERVICE ALERT: db1;Disk /;OK;HARD;2;fine
 """.replace("[", "[1700000")
     disk, host = events_in(file(log, "nagios.log"))
+    assert events_in(file(log.replace("\n", " \r").replace("db1", "\x1b[31mdb1\x1b[0m"), "nagios.log")) == [
+        disk,
+        host,
+    ]
     assert [moment - 17e8 for moment in (disk.onset, disk.time, disk.end)] == [130, 140, 170]
     assert (disk.event, disk.severity, disk.annotations) == (
         "Disk /",
@@ -79,6 +95,14 @@ def test_a_nagios_event_is_a_hard_state_and_its_onset_the_first_soft_one(file):
         {"summary": "used=86%;85;95"},
     )
     assert (host.host, host.event, host.severity, host.end) == ("web1", "HostDown", "critical", None)
+
+
+def test_icingas_own_log_gives_its_changes_of_state(file):
+    change = "notice/Checkable: State Change: Checkable 'db1!disk' {} state change from X to {} detected."
+    entries = ["information/ApiListener: New client", change.format("soft", "CRITICAL")]
+    entries += [change.format("hard", "CRITICAL"), change.format("hard", "OK")]
+    log = "".join(f"[2026-11-10 03:11:0{n} +0100] {entry}\n" for n, entry in enumerate(entries, 1))
+    assert events_in(file(log, "icinga2.log")) == [Event(T, "db1", "disk", "critical", T + 1, onset=T - 1)]
 
 
 def test_kubernetes_events_of_both_apis_are_about_their_object(file):

@@ -1,7 +1,9 @@
 """Logs. A line that a regular expression matches is a row, and the named groups are its columns."""
 
+import io
 import logging
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
@@ -19,6 +21,7 @@ from knockon.sources.options import ReadOptions
 _BLOCK_BYTES = 2 << 20
 # An escape, a character class, or else the opening of a group that has no name or is written (?<name>.
 _TOKEN = re2.compile(r"\\Q.*?\\E|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|\(\?<|\(\??")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _OPENINGS = {"(": "(?:", "(?<": "(?P<"}
 
 log = logging.getLogger(__name__)
@@ -81,10 +84,11 @@ class LogRows(RowSource):
 
     def _matched(self, block: bytes) -> tuple[pa.Table, int, pa.Array]:
         try:
-            text = block.decode(errors=self._errors).removesuffix("\n")
+            text = io.TextIOWrapper(io.BytesIO(block), "utf-8", self._errors).read().replace("\xa0", " ")
         except UnicodeDecodeError:
             raise InputError(f"{self.name}: {NOT_UTF8}") from None
-        lines = pc.ascii_rtrim(pc.split_pattern(pa.array([text]), "\n").flatten(), "\r")
+        text = _COLOUR.sub("", text).removesuffix("\n")
+        lines = pc.ascii_rtrim_whitespace(pc.split_pattern(pa.array([text]), "\n").flatten())
         found: dict[str, list[pa.Array]] = {name: [] for name in ("pattern", *self.groups, "line")}
         left = lines
         for name, pattern in self._patterns.items():
