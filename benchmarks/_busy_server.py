@@ -25,9 +25,9 @@ from knockon.core.times import DAY_S
 from knockon.core.wire import Heartbeat
 from knockon.miner.simulate import Fleet, simulate
 from knockon.server.node import Node
-from knockon.server.pauses import keep_pauses_short
 from knockon.server.rulebook import Mined
 from knockon.server.run import run_server
+from knockon.server.runtime import tune_runtime
 from knockon.sources.shapes import EVENTS, iter_events
 from knockon.store import Store
 from tests.server.support import TOKEN, settings_in
@@ -79,7 +79,7 @@ def serve(fleet: Fleet, folder: Path, settings: dict[str, object], parent: Conne
             await node.pipeline.checkpoint()
             scene = Scene(node.url, folder, rules, f"{holds}, {len(node.scorer.open_alerts()):,} open alerts")
             asyncio.get_running_loop().call_later(1, parent.send, scene)  # after the first heartbeats
-            await race(keep_busy(node, events, hosts), keep_pauses_short())
+            await race(keep_busy(node, events, hosts), tune_runtime())
 
     asyncio.run(run())
 

@@ -21,6 +21,7 @@ from knockon.server.access.single_sign_on import SingleSignOn
 from knockon.server.alert_intake import AlertIntake
 from knockon.server.audits import Audits
 from knockon.server.changes import Changes
+from knockon.server.checkpoint import load_checkpoint
 from knockon.server.corrections import Corrections
 from knockon.server.fleet import Fleet
 from knockon.server.history import AlertHistory
@@ -30,7 +31,7 @@ from knockon.server.links import SiteLinks
 from knockon.server.metric_evidence import MetricEvidence
 from knockon.server.metrics import ServerMetrics
 from knockon.server.models import Models
-from knockon.server.pipeline import Checkpoint, Pipeline
+from knockon.server.pipeline import Pipeline
 from knockon.server.recall import Recalls
 from knockon.server.requests import Requests
 from knockon.server.rulebook import Rulebook
@@ -72,7 +73,7 @@ class Node:
         self.notifier = Notifier(settings.notify, databases[OUTBOX_SCHEMA], url)
         self.sandbox = files.enter_context(closing(Sandbox(settings.store)))
         self.state = state = files.enter_context(closing(State(databases[STATE_SCHEMA], settings.state)))
-        saved = state.load("checkpoint", Checkpoint).get("latest", Checkpoint())
+        saved = load_checkpoint(state)
 
         topology = read_topology(settings.live.topology) if settings.live.topology else None
         self.scorer, live_models = LiveScorer(settings.live, topology=topology), LiveModels()

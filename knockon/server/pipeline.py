@@ -10,9 +10,6 @@ import logging
 import time
 from contextlib import suppress
 
-import msgspec
-from msgspec import Struct
-
 from knockon.aggregator.node import AdminNode
 from knockon.core.daemon import Trouble, race, wait_at_most
 from knockon.core.errors import InputError, KnockonError
@@ -23,10 +20,11 @@ from knockon.database import DatabaseError
 from knockon.notify import Notifier
 from knockon.scoring import LiveScorer, Update
 from knockon.scoring.models.live import LiveModels
-from knockon.server.fleet import Fleet, Registry, SiteRecord
+from knockon.server.checkpoint import Checkpoint, save_checkpoint
+from knockon.server.fleet import Fleet, SiteRecord
 from knockon.server.history import AlertHistory
-from knockon.server.series_watch import FiringSeries, SeriesWatch
-from knockon.server.state import State, put_record
+from knockon.server.series_watch import SeriesWatch
+from knockon.server.state import State
 
 CHECKPOINT_EVERY_S = 10
 RECORDS_A_TURN = 500  # so that a backlog leaves the event loop time for everything else
@@ -37,14 +35,6 @@ _RECONCILE_WITHIN_S = 60
 _TRIM_EVERY_S = 10
 
 log = logging.getLogger(__name__)
-
-
-class Checkpoint(Struct, kw_only=True):
-    scorer: bytes | None = None
-    models: bytes | None = None
-    fleet: Registry = msgspec.field(default_factory=Registry)
-    firing: list[FiringSeries] = []  # thresholds on Prometheus's series
-    raised: list[Event] = []  # by models and those thresholds, and not yet in the journal
 
 
 class Pipeline:
@@ -115,10 +105,10 @@ class Pipeline:
             )
             self._page_waits.clear()
             try:
-                encoded = self._encode()
+                scorer, rest = self._scorer.snapshot(), self._encode_the_rest()
                 self._notifier.save()
                 await self._history.save()
-                await self._state.transact(put_record, "checkpoint", "latest", encoded)
+                await self._state.transact(save_checkpoint, scorer, rest)
             except KnockonError:
                 self._let_page(incidents)  # A missed page is worse than one that may be repeated.
                 raise
@@ -144,9 +134,8 @@ class Pipeline:
         del self._unsaved_incidents[: len(incidents)]
         self._notifier.confirm(incidents, time.time())
 
-    def _encode(self) -> bytes:
+    def _encode_the_rest(self) -> bytes:
         checkpoint = Checkpoint(
-            scorer=self._scorer.snapshot(),
             models=self._models.snapshot(),
             fleet=self._fleet.registry,
             firing=self._series.firing(),

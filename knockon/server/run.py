@@ -21,7 +21,7 @@ from knockon.database import Database, Schema
 from knockon.server.databases import SCHEMAS, open_in_folder
 from knockon.server.election import Active, Election
 from knockon.server.node import Node
-from knockon.server.pauses import keep_pauses_short
+from knockon.server.runtime import tune_runtime
 from knockon.server.settings import ServerSettings
 from knockon.server.web.app import build_app
 from knockon.server.web.clients import ClientAddresses
@@ -93,7 +93,7 @@ class Server:
             try:
                 async with self.active() as node:
                     _greet(node)
-                    return await race(stop.wait(), keep_pauses_short())
+                    return await race(stop.wait(), tune_runtime())
             except KnockonError as error:
                 if self._election is None or isinstance(error, InputError):
                     raise

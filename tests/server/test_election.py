@@ -58,9 +58,7 @@ async def one_of_several(folder, name, database, role, trusting=True, **settings
 
 @pytest.fixture
 def database(monkeypatch):
-    monkeypatch.setattr(
-        "knockon.server.run.keep_pauses_short", asyncio.Event().wait
-    )  # It is for a whole process.
+    monkeypatch.setattr("knockon.server.run.tune_runtime", asyncio.Event().wait)  # It is for a whole process.
     return shared_postgres().new_database()
 
 
