@@ -15,7 +15,7 @@ from knockon.server.history import AlertHistory
 from knockon.server.pipeline import Pipeline
 
 
-class Corrections:
+class AlertActions:
     def __init__(self, history: AlertHistory, scorer: LiveScorer, pipeline: Pipeline) -> None:
         self._history, self._scorer, self._pipeline = history, scorer, pipeline
         self.editing = asyncio.Lock()  # held from reading a resolved incident until its change is stored

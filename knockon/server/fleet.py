@@ -1,4 +1,4 @@
-"""The registry of admin nodes and hosts. Plain code that is given the time."""
+"""The admin nodes and hosts that the server knows. It does no I/O, and is given the time."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct, structs
 
 from knockon.core.errors import Forbidden
+from knockon.core.events import Labels
 from knockon.core.link import Hello, HostStatus, Status
 from knockon.core.thresholds import Threshold
 from knockon.core.wire import Gap
@@ -44,6 +45,7 @@ class AgentRecord(Struct, kw_only=True, gc=False):
     thresholds: tuple[Threshold, ...] = ()
     held_events: int = 0
     held_items: int = 0
+    labels: Labels = {}
 
 
 class HostRecord(Struct, kw_only=True, gc=False):
@@ -59,7 +61,7 @@ class Registry(Struct):
     retired: dict[str, float] = {}  # when, since the store and admin nodes go on naming these hosts
 
 
-class Fleet:
+class Inventory:
     def __init__(self, registry: Registry, scorer: LiveScorer, projects: Projects) -> None:
         self.registry = registry
         self.sites, self.hosts = registry.sites, registry.hosts
@@ -169,6 +171,7 @@ class Fleet:
             if heartbeat.stopping:
                 self._scorer.liveness.goodbye(host.name)
         agent.clock_offset_s, agent.clock_is_off = report.clock_offset_s, report.clock_is_off
+        agent.labels = heartbeat.labels
         agent.requests, agent.recalled = heartbeat.requests, heartbeat.recalled
         agent.backlog_bytes, agent.gap = heartbeat.backlog, heartbeat.gap
         if heartbeat.thresholds is not None:

@@ -12,7 +12,7 @@ from knockon.core.link import MAX_LINK_MESSAGE_BYTES, Entries, Hello, Position, 
 from knockon.core.requests import Orders
 from knockon.core.wire import encode
 from knockon.server.changes import Changes
-from knockon.server.fleet import Fleet, SiteRecord
+from knockon.server.fleet import Inventory, SiteRecord
 from knockon.server.pipeline import Pipeline
 
 Messages = AsyncIterator[Hello | Entries | Status]
@@ -25,7 +25,7 @@ class SiteLinks:
     """Passes each admin node's records to the pipeline, and gives it the current `orders`."""
 
     def __init__(
-        self, fleet: Fleet, pipeline: Pipeline, changes: Changes, orders: Callable[[], Orders]
+        self, fleet: Inventory, pipeline: Pipeline, changes: Changes, orders: Callable[[], Orders]
     ) -> None:
         self._fleet, self._pipeline, self._changes, self._orders = fleet, pipeline, changes, orders
         self._closing = asyncio.Event()

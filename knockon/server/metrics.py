@@ -11,7 +11,7 @@ from knockon.aggregator.node import AdminNode
 from knockon.core.metrics import Metric
 from knockon.notify import Notifier
 from knockon.scoring import LiveScorer
-from knockon.server.fleet import Fleet, Health, HostRecord
+from knockon.server.fleet import Health, HostRecord, Inventory
 from knockon.server.history import AlertHistory
 from knockon.server.jobs.queue import Jobs, JobState
 from knockon.server.models import Models
@@ -30,7 +30,7 @@ class ServerMetrics:
     models: Models
     jobs: Jobs
     series: SeriesWatch
-    fleet: Fleet
+    fleet: Inventory
     notifier: Notifier
     admin: AdminNode
     self_check: SelfCheck
@@ -73,7 +73,7 @@ class ServerMetrics:
         ]
 
 
-def _hosts(fleet: Fleet, hosts: list[HostRecord]) -> list[Metric]:
+def _hosts(fleet: Inventory, hosts: list[HostRecord]) -> list[Metric]:
     now = time.time()
     health = _tally(Health, (fleet.health(host, now) for host in hosts))
     agents = [host.agent for host in hosts if host.agent]
@@ -87,7 +87,7 @@ def _hosts(fleet: Fleet, hosts: list[HostRecord]) -> list[Metric]:
     ]
 
 
-def _sites(fleet: Fleet) -> list[Metric]:
+def _sites(fleet: Inventory) -> list[Metric]:
     reports = {
         name: site.status for name, site in fleet.sites.items() if site.status and name in fleet.connected
     }

@@ -22,8 +22,8 @@ from knockon.server.alert_intake import AlertIntake
 from knockon.server.audits import Audits
 from knockon.server.changes import Changes
 from knockon.server.checkpoint import load_checkpoint
-from knockon.server.corrections import Corrections
-from knockon.server.fleet import Fleet
+from knockon.server.corrections import AlertActions
+from knockon.server.fleet import Inventory
 from knockon.server.history import AlertHistory
 from knockon.server.jobs.queue import Jobs
 from knockon.server.jobs.schedule import mine_on_schedule
@@ -83,7 +83,7 @@ class Node:
             live_models.restore(saved.models)
         self.rulebook = Rulebook(state, self.scorer, projects, changes)
         self.history = AlertHistory(state, self.scorer.open_alerts())
-        self.fleet = Fleet(saved.fleet, self.scorer, projects)
+        self.fleet = Inventory(saved.fleet, self.scorer, projects)
         self.requests = Requests(state, projects, changes, time.time())
         self.recalls = Recalls(state, self.fleet, changes)
         self.series = SeriesWatch(settings.prometheus, projects, saved.firing)
@@ -101,7 +101,7 @@ class Node:
             admin,
         )
         self.models = Models(state, live_models, self.pipeline.raise_events, projects, changes)
-        self.corrections = Corrections(self.history, self.scorer, self.pipeline)
+        self.corrections = AlertActions(self.history, self.scorer, self.pipeline)
         self.lazy_store = LazyStore(settings.store)
         self.metric_evidence = MetricEvidence(self.lazy_store, self.scorer, self.pipeline.publish)
         self.audits = Audits(settings.store, settings.live.topology and str(settings.live.topology))

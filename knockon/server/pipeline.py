@@ -21,7 +21,7 @@ from knockon.notify import Notifier
 from knockon.scoring import LiveScorer, Update
 from knockon.scoring.models.live import LiveModels
 from knockon.server.checkpoint import Checkpoint, save_checkpoint
-from knockon.server.fleet import Fleet, SiteRecord
+from knockon.server.fleet import Inventory, SiteRecord
 from knockon.server.history import AlertHistory
 from knockon.server.series_watch import SeriesWatch
 from knockon.server.state import State
@@ -45,7 +45,7 @@ class Pipeline:
         scorer: LiveScorer,
         models: LiveModels,
         series: SeriesWatch,
-        fleet: Fleet,
+        fleet: Inventory,
         history: AlertHistory,
         notifier: Notifier,
         admin: AdminNode,

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from knockon.server.changes import Changes
-from knockon.server.fleet import Fleet, HostRecord
+from knockon.server.fleet import HostRecord, Inventory
 from knockon.server.state import Records, State
 
 RECALL_WAIT_S = 60
@@ -15,7 +15,7 @@ _POLL_S = 0.2
 
 
 class Recalls:
-    def __init__(self, state: State, fleet: Fleet, changes: Changes) -> None:
+    def __init__(self, state: State, fleet: Inventory, changes: Changes) -> None:
         self._tokens = Records(state, "recall", str)
         self._fleet = fleet
         self._changes = changes

@@ -7,7 +7,7 @@ from knockon.core.events import Event
 from knockon.core.link import Hello, HostStatus, Status
 from knockon.core.wire import Gap, Heartbeat, Occurrence
 from knockon.scoring import LiveScorer
-from knockon.server.fleet import Fleet, Registry
+from knockon.server.fleet import Inventory, Registry
 from knockon.store import Store
 from tests.server.support import DB_THEN_WEB, access_in, agent_on, event, serving
 
@@ -27,7 +27,7 @@ def status(now, *hosts, listening_since=0.1):
 @pytest.fixture
 def fleet(tmp_path):
     with access_in(tmp_path) as access:
-        yield Fleet(Registry(), LiveScorer(), access.projects)
+        yield Inventory(Registry(), LiveScorer(), access.projects)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import time
 from knockon.core.errors import KnockonError
 from knockon.core.rules import RuleSet, read_rules
 from knockon.server.access import Caller
-from knockon.server.fleet import Fleet
+from knockon.server.fleet import Inventory
 from knockon.server.jobs.queue import Job, Jobs
 from knockon.server.jobs.tasks import MineTask
 from knockon.server.rulebook import Mined, Rulebook
@@ -20,7 +20,9 @@ _SCHEDULE = Caller("the schedule", "operator")
 log = logging.getLogger(__name__)
 
 
-async def mine_on_schedule(settings: ServerSettings, jobs: Jobs, fleet: Fleet, rulebook: Rulebook) -> None:
+async def mine_on_schedule(
+    settings: ServerSettings, jobs: Jobs, fleet: Inventory, rulebook: Rulebook
+) -> None:
     mining = settings.mining
     earlier = [job for job in jobs.records.values() if job.scheduled]
     job = earlier[-1] if earlier and not earlier[-1].is_over else None

@@ -12,7 +12,7 @@ from knockon.core.settings import Settings
 from knockon.notify import Notifier
 from knockon.server.access import Caller
 from knockon.server.alert_filter import subjects_of
-from knockon.server.corrections import Corrections
+from knockon.server.corrections import AlertActions
 from knockon.server.history import AlertHistory
 from knockon.server.web.api.alert_views import AbsenceView, IncidentView, Viewer
 from knockon.server.web.api.alerts import EVENTS_IN_A_LIST, find_alert
@@ -43,7 +43,7 @@ class NewNote(Settings, frozen=True):
 
 
 async def acknowledge_incident(
-    history: AlertHistory, notifier: Notifier, corrections: Corrections, caller: Caller, id: str
+    history: AlertHistory, notifier: Notifier, corrections: AlertActions, caller: Caller, id: str
 ) -> IncidentView:
     """Acknowledge an open incident."""
     await corrections.acknowledge(incident := await _own(history, caller, Incident, id), caller.name)
@@ -51,7 +51,7 @@ async def acknowledge_incident(
 
 
 async def resolve_incident(
-    history: AlertHistory, notifier: Notifier, corrections: Corrections, caller: Caller, id: str
+    history: AlertHistory, notifier: Notifier, corrections: AlertActions, caller: Caller, id: str
 ) -> IncidentView:
     """Resolve an incident by hand, as when an event's end will never come."""
     await corrections.resolve(incident := await _own(history, caller, Incident, id), caller.name)
@@ -59,7 +59,7 @@ async def resolve_incident(
 
 
 async def split_incident(
-    history: AlertHistory, notifier: Notifier, corrections: Corrections, caller: Caller, id: str, body: Split
+    history: AlertHistory, notifier: Notifier, corrections: AlertActions, caller: Caller, id: str, body: Split
 ) -> IncidentView:
     """Move some of an open incident's events to a new one, which is the answer."""
     incident = await _own(history, caller, Incident, id)
@@ -70,7 +70,7 @@ async def split_incident(
 
 
 async def merge_incidents(
-    history: AlertHistory, notifier: Notifier, corrections: Corrections, caller: Caller, id: str, body: Merge
+    history: AlertHistory, notifier: Notifier, corrections: AlertActions, caller: Caller, id: str, body: Merge
 ) -> IncidentView:
     """Move all of another open incident's events to this one."""
     incident, other = [await _own(history, caller, Incident, each) for each in (id, body.incident)]
@@ -83,7 +83,7 @@ async def merge_incidents(
 async def confirm_cause(
     history: AlertHistory,
     notifier: Notifier,
-    corrections: Corrections,
+    corrections: AlertActions,
     caller: Caller,
     id: str,
     body: ConfirmedCause,
@@ -97,7 +97,7 @@ async def confirm_cause(
 async def add_note(
     history: AlertHistory,
     notifier: Notifier,
-    corrections: Corrections,
+    corrections: AlertActions,
     caller: Caller,
     id: str,
     body: NewNote,
@@ -112,7 +112,7 @@ async def add_note(
 
 
 async def acknowledge_absence(
-    history: AlertHistory, notifier: Notifier, corrections: Corrections, caller: Caller, id: str
+    history: AlertHistory, notifier: Notifier, corrections: AlertActions, caller: Caller, id: str
 ) -> AbsenceView:
     """Acknowledge an open absence."""
     await corrections.acknowledge(absence := await _own(history, caller, Absence, id), caller.name)
@@ -120,7 +120,7 @@ async def acknowledge_absence(
 
 
 async def resolve_absence(
-    history: AlertHistory, notifier: Notifier, corrections: Corrections, caller: Caller, id: str
+    history: AlertHistory, notifier: Notifier, corrections: AlertActions, caller: Caller, id: str
 ) -> AbsenceView:
     """Resolve an absence by hand."""
     await corrections.resolve(absence := await _own(history, caller, Absence, id), caller.name)

@@ -19,7 +19,7 @@ from knockon.notify import Notifier
 from knockon.render.tables import csv_bytes, json_values
 from knockon.server.access import Access, Caller
 from knockon.server.access.projects import Name
-from knockon.server.fleet import Fleet
+from knockon.server.fleet import Inventory
 from knockon.server.history import AlertHistory
 from knockon.server.rulebook import Rulebook
 from knockon.server.web.api.history_tables import SHAPES, HistoryTables
@@ -61,7 +61,7 @@ class SavedQuery(Struct):
 
 async def run_query(
     sandbox: Sandbox,
-    fleet: Fleet,
+    fleet: Inventory,
     history: AlertHistory,
     notifier: Notifier,
     rulebook: Rulebook,
@@ -76,7 +76,7 @@ async def run_query(
 
 async def download_csv(
     sandbox: Sandbox,
-    fleet: Fleet,
+    fleet: Inventory,
     history: AlertHistory,
     notifier: Notifier,
     rulebook: Rulebook,
@@ -97,7 +97,7 @@ async def download_csv(
     )
 
 
-async def list_tables(sandbox: Sandbox, fleet: Fleet, caller: Caller) -> dict[str, list[str]]:
+async def list_tables(sandbox: Sandbox, fleet: Inventory, caller: Caller) -> dict[str, list[str]]:
     """List the tables that SQL may read, with their columns."""
     more = {name: shape.empty_table for name, shape in SHAPES.items()}
     return await in_background(lambda: sandbox.tables(fleet.seen_by(caller), more))
@@ -131,7 +131,7 @@ def _more_tables(history: AlertHistory, notifier: Notifier, rulebook: Rulebook, 
 
 
 async def _ask(
-    sandbox: Sandbox, fleet: Fleet, caller: Caller, sql: str, most_rows: int, more: MoreTables
+    sandbox: Sandbox, fleet: Inventory, caller: Caller, sql: str, most_rows: int, more: MoreTables
 ) -> Answer:
     # In a thread of its own: a few that waited their turn in the shared pool would hold up pages and events.
     return await in_background(

@@ -8,23 +8,26 @@ from datetime import datetime
 from msgspec import Struct, structs
 
 from knockon.core.errors import Conflict
+from knockon.core.events import Labels
+from knockon.core.matchers import parse_matchers
 from knockon.core.thresholds import Threshold
 from knockon.scoring import LiveScorer
 from knockon.server.access import Caller
-from knockon.server.fleet import AgentRecord, Fleet, Health, HostRecord, SiteRecord
+from knockon.server.fleet import AgentRecord, Health, HostRecord, Inventory, SiteRecord
 from knockon.server.models import Models
 from knockon.server.pipeline import Pipeline
 from knockon.server.recall import Recalls
 from knockon.server.requests import Requests
 from knockon.server.web.api.paging import Page, Paging, page_of
 from knockon.server.web.api.routing import Route
-from knockon.server.web.api.views import moment, not_found
+from knockon.server.web.api.views import MatcherText, moment, not_found
 
 _WORST_FIRST: tuple[Health, ...] = ("silent", "unknown", "up", "stopped", "no_agent")
 
 
 class HostQuery(Paging, kw_only=True):
     q: str = ""
+    matchers: MatcherText = ""  # tried on `host` and its agent's labels
     site: str | None = None
     health: Health | None = None
 
@@ -43,6 +46,7 @@ class HostView(Struct, kw_only=True):
     name: str
     site: str | None
     health: Health
+    labels: Labels
     last_seen: datetime | None
     held_events: int
     held_items: int
@@ -75,19 +79,20 @@ class Recalled(Struct):
     still_holding: list[str]  # hosts that did not answer; they send their events when they are back
 
 
-async def list_hosts(fleet: Fleet, caller: Caller, query: HostQuery) -> Page[HostView]:
+async def list_hosts(fleet: Inventory, caller: Caller, query: HostQuery) -> Page[HostView]:
     """List hosts: silent ones first, then by name. `q` is any part of a name."""
-    text = query.q.strip().casefold()
+    text, matchers = query.q.strip().casefold(), parse_matchers(query.matchers)
     chosen = (
         (_WORST_FIRST.index(health), host.name, host)
         for host, health in fleet.survey(caller, time.time())
         if query.health in (None, health) and query.site in (None, host.site) and text in host.name.casefold()
+        if not matchers or matchers.matches({"host": host.name} | (host.agent.labels if host.agent else {}))
     )
     rows = await asyncio.to_thread(sorted, chosen)
     return page_of(rows, query, lambda row: _view(row[2], _WORST_FIRST[row[0]]))
 
 
-async def get_host(requests: Requests, fleet: Fleet, caller: Caller, name: str) -> HostDetail:
+async def get_host(requests: Requests, fleet: Inventory, caller: Caller, name: str) -> HostDetail:
     """Show a host with its thresholds."""
     host = _find(fleet, caller, name)
     covering = (request for request in requests.active if request.covers(name))
@@ -98,13 +103,13 @@ async def get_host(requests: Requests, fleet: Fleet, caller: Caller, name: str) 
 
 
 async def retire_host(
-    fleet: Fleet, models: Models, pipeline: Pipeline, scorer: LiveScorer, caller: Caller, name: str
+    fleet: Inventory, models: Models, pipeline: Pipeline, scorer: LiveScorer, caller: Caller, name: str
 ) -> None:
     """Retire a host: its active events end, and its silence is no absence. Its history stays."""
     await _retire(fleet, models, pipeline, scorer, {_find(fleet, caller, name).name})
 
 
-async def list_sites(fleet: Fleet, caller: Caller, query: Paging) -> Page[SiteView]:
+async def list_sites(fleet: Inventory, caller: Caller, query: Paging) -> Page[SiteView]:
     """List admin nodes, each with its hosts counted by health."""
     surveyed = ((host.site, health) for host, health in fleet.survey(caller, time.time()))
     tally = await asyncio.to_thread(Counter[tuple[str | None, Health]], surveyed)
@@ -117,7 +122,7 @@ async def list_sites(fleet: Fleet, caller: Caller, query: Paging) -> Page[SiteVi
 
 
 async def retire_site(
-    fleet: Fleet, models: Models, pipeline: Pipeline, scorer: LiveScorer, caller: Caller, name: str
+    fleet: Inventory, models: Models, pipeline: Pipeline, scorer: LiveScorer, caller: Caller, name: str
 ) -> None:
     """Retire an admin node that is gone for good, and the hosts that last reported through it."""
     caller.require_whole_fleet()
@@ -138,7 +143,7 @@ async def recall_held_events(recalls: Recalls, caller: Caller) -> Recalled:
 
 
 async def _retire(
-    fleet: Fleet, models: Models, pipeline: Pipeline, scorer: LiveScorer, names: set[str]
+    fleet: Inventory, models: Models, pipeline: Pipeline, scorer: LiveScorer, names: set[str]
 ) -> None:
     now = time.time()
     active = scorer.active_events(names)
@@ -152,7 +157,7 @@ async def _retire(
     await pipeline.checkpoint()
 
 
-def _find(fleet: Fleet, caller: Caller, name: str) -> HostRecord:
+def _find(fleet: Inventory, caller: Caller, name: str) -> HostRecord:
     if name not in fleet.hosts or not caller.sees(name):
         raise not_found("host", name)
     return fleet.hosts[name]
@@ -165,6 +170,7 @@ def _view(host: HostRecord, health: Health) -> HostView:
         name=host.name,
         site=host.site,
         health=health,
+        labels=agent.labels,
         last_seen=moment(max(agent.seen, host.last_data or 0) or None),
         held_events=agent.held_events,
         held_items=agent.held_items,
@@ -177,7 +183,7 @@ def _view(host: HostRecord, health: Health) -> HostView:
     )
 
 
-def _site(fleet: Fleet, caller: Caller, site: SiteRecord, hosts: Counter[Health]) -> SiteView:
+def _site(fleet: Inventory, caller: Caller, site: SiteRecord, hosts: Counter[Health]) -> SiteView:
     connected = site.name in fleet.connected
     status = site.status if connected else None
     return SiteView(

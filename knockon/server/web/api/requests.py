@@ -20,7 +20,7 @@ from knockon.core.times import Duration, format_duration
 from knockon.core.wire import LAST_TIME
 from knockon.render.templating import plural
 from knockon.server.access import Caller
-from knockon.server.fleet import Fleet
+from knockon.server.fleet import Inventory
 from knockon.server.requests import RequestRecord, Requests, RequestState
 from knockon.server.series_watch import SeriesWatch
 from knockon.server.stored import LazyStore, own_samples
@@ -62,7 +62,7 @@ class RequestView(Struct, kw_only=True):
 
 
 async def list_requests(
-    requests: Requests, series: SeriesWatch, fleet: Fleet, caller: Caller, query: RequestQuery
+    requests: Requests, series: SeriesWatch, fleet: Inventory, caller: Caller, query: RequestQuery
 ) -> Page[RequestView]:
     """List monitoring requests: the active ones, then the rest, newest first."""
     now = time.time()
@@ -78,7 +78,7 @@ async def list_requests(
 
 
 async def create_request(
-    requests: Requests, series: SeriesWatch, fleet: Fleet, caller: Caller, body: NewRequest
+    requests: Requests, series: SeriesWatch, fleet: Inventory, caller: Caller, body: NewRequest
 ) -> RequestView:
     """Ask hosts for attributes and thresholds. Hosts that are offline or join later get it too."""
     now = time.time()
@@ -86,14 +86,14 @@ async def create_request(
     return await asyncio.to_thread(_view, series, fleet, caller, record)
 
 
-async def preview_request(store: LazyStore, fleet: Fleet, caller: Caller, body: NewRequest) -> Understood:
+async def preview_request(store: LazyStore, fleet: Inventory, caller: Caller, body: NewRequest) -> Understood:
     """Say what a request would do, and which of its hosts and attributes look misspelt."""
     request = _checked(caller, body, time.time())
     return await asyncio.to_thread(_understood, store, list(fleet.hosts), caller, request)
 
 
 async def get_request(
-    requests: Requests, series: SeriesWatch, fleet: Fleet, caller: Caller, id: str
+    requests: Requests, series: SeriesWatch, fleet: Inventory, caller: Caller, id: str
 ) -> RequestView:
     """Show a request."""
     return await asyncio.to_thread(_view, series, fleet, caller, _find(requests, caller, id))
@@ -159,7 +159,7 @@ def _find(requests: Requests, caller: Caller, request_id: str) -> RequestRecord:
     return record
 
 
-def _view(series: SeriesWatch, fleet: Fleet, caller: Caller, record: RequestRecord) -> RequestView:
+def _view(series: SeriesWatch, fleet: Inventory, caller: Caller, record: RequestRecord) -> RequestView:
     request, state = record.request, record.state(time.time())
     taken, waiting = set(), set()
     if state == "active":

@@ -34,7 +34,7 @@ class TimelineRow(NamedTuple):
     is_suspect: bool
 
 
-class Timeline(NamedTuple):
+class IncidentTimeline(NamedTuple):
     rows: list[TimelineRow]
     axis: TimeAxis
     left_out: int  # events
@@ -45,7 +45,7 @@ def worth_showing(suspects: Sequence[Suspect]) -> list[Suspect]:
     return [*suspects[:1], *(each for each in suspects[1:3] if each.probability >= _LEAST_CHANCE)]
 
 
-def timeline_of(incident: IncidentView, now: float) -> Timeline:
+def timeline_of(incident: IncidentView, now: float) -> IncidentTimeline:
     """The suspects' rows are always there. Of the others, the earliest are."""
     leading = incident.suspects[:1] if not incident.unsure else ()
     suspected = {each.name for each in worth_showing(incident.suspects)}
@@ -65,7 +65,7 @@ def timeline_of(incident: IncidentView, now: float) -> Timeline:
         for things, events in groups.items()
         if things in kept
     ]
-    return Timeline(rows, axis, len(incident.events) - sum(len(row.events) for row in rows))
+    return IncidentTimeline(rows, axis, len(incident.events) - sum(len(row.events) for row in rows))
 
 
 def marks_of(events: list[EventView], axis: TimeAxis, now: float) -> list[Mark]:

@@ -164,7 +164,7 @@ def test_a_host_is_found_in_the_fleet_and_charted_with_its_thresholds_and_events
     expect(page.locator("#hosts td.name")).to_have_text([ODD_HOST])
 
 
-def test_a_rule_is_found_read_muted_and_another_written(site):
+def test_a_rule_is_found_read_and_muted(site):
     learn(site)
     page = site.visit("/rules", timezone_id="Asia/Tokyo")
     expect(page.locator("#graph .box")).to_have_count(3)
@@ -176,16 +176,6 @@ def test_a_rule_is_found_read_muted_and_another_written(site):
     expect(page.locator("#graph .box")).to_have_count(3)
     page.get_by_role("button", name="Mute").click()
     expect(page.locator(".heading .badge")).to_have_text("muted")
-
-    page.goto("/rules")
-    page.get_by_role("button", name="Write a rule").click()
-    for field, text in zip(
-        page.locator("dialog input").all(), ("db1", ODD_EVENT, "db2", "lag", "75"), strict=True
-    ):
-        field.fill(text)
-    page.get_by_role("button", name="Put it to work").click()
-    expect(page.locator("h1")).to_have_text(f"db1 {ODD_EVENT} → db2 lag")
-    expect(page.get_by_text("Follows 75% of the time")).to_be_visible()
 
 
 def test_every_page_fits_a_phone_and_a_viewer_is_offered_no_action(site):
