@@ -2,8 +2,10 @@
 
 import math
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
+from zoneinfo import available_timezones
 
 import msgspec
 from msgspec import Meta, Struct
@@ -18,6 +20,8 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
 Period = Annotated[float, Meta(ge=0.001, le=MAX_SECONDS)]
 By = Literal["all", "host-event", "event"]  # every level, or only one
+
+_time_zones = cache(available_timezones)
 
 
 class Lag(Struct, frozen=True):
@@ -110,6 +114,11 @@ class Schedule(Struct, frozen=True, kw_only=True):
     reliability: Share | None = None  # the share of the ticks within its lifetime at which it came
     lifetime: Lifetime | None = None
     severity: Severity | None = None
+
+    def __post_init__(self) -> None:
+        zones = {self.time_zone, *(self.other_zones or ())}
+        if zones != {"UTC"} and (unknown := zones - _time_zones()):
+            raise ValueError(f"there is no time zone {min(unknown)!r}")
 
 
 class Storm(Struct, frozen=True, kw_only=True):

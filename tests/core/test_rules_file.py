@@ -17,9 +17,10 @@ def test_a_hand_written_rule_needs_only_items_and_a_confidence(tmp_path):
         ('{"version": 3, "rules": {}}', "its version is 3"),
         (f'{{"rules": [{RULE % 82}]}}', r"rules\[0\].confidence"),
         ('{"rules": [%s]}' % (RULE % '1, "lift": "nan"'), "lift is not a finite number"),
+        ('{"rules": [], "schedules": [{"event": "a", "period_s": 9, "time_zone": "Mars"}]}', "no time zone"),
         ("[" * 100_000, "rules.json"),
     ],
-    ids=["newer", "percent", "nan", "deep"],
+    ids=["newer", "percent", "nan", "zone", "deep"],
 )
 def test_a_bad_rules_file_is_named_with_its_fault(tmp_path, text, message):
     (tmp_path / "rules.json").write_text(text)
