@@ -42,7 +42,8 @@ class Effect(NamedTuple):
     episodes: Times
     unexplained: Times  # the episodes that no schedule or storm accounts for
     tick: int  # of the clock that stamped them
-    crowding: float | None = None  # for a kind: how much busier a typical other kind is around it
+    crowding: float = 1  # for a kind: how much busier a typical other kind is around it
+    any_lead: bool = False  # of two that come together, the one that is first more often is the cause
 
 
 class Steps(NamedTuple):
@@ -134,10 +135,8 @@ def _chance(causes: Times, effect: Effect, timeline: Timeline) -> float:
     The latter discounts whatever makes both busy for a while, such as a time zone or a host's bad hour.
     """
     window, starts = timeline.parameters.window, effect.unexplained
-    if effect.crowding:
-        return effect.crowding * timeline.pair_rate(causes, starts)
     beside = count_lags(causes, starts, -3 * window, -window) + count_lags(causes, starts, window, 3 * window)
-    return max(timeline.pair_rate(causes, starts), (beside - 1) / (4 * window))
+    return max(effect.crowding * timeline.pair_rate(causes, starts), (beside - 1) / (4 * window))
 
 
 def _within_lifetime(curve: Curve, effect: Effect, timeline: Timeline) -> Curve | None:
@@ -173,7 +172,7 @@ def _leads(curve: Curve, effect: Effect, timeline: Timeline) -> bool:
             return after > before
         # The clock cannot tell. The rarer of the two says more about the other.
         return (len(causes), curve.antecedent.codes) < (len(effect.episodes), (effect.code,))
-    if effect.crowding:
+    if effect.any_lead:
         return after > before
     # The curve was drawn where the lead looks best, so ask a wider stretch too.
     wider = min(3 * most, timeline.parameters.window)

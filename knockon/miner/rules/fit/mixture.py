@@ -12,6 +12,7 @@ from knockon.engine.kernels import kernel
 MAX_ROUNDS = 60
 STEPS_PER_ROUND = 5
 SETTLED = 0.01  # nats a round
+BACKGROUND_ROWS = 2000
 AMPLE = 50.0  # nats of surplus, past which the exact figure hardly matters
 
 
@@ -32,7 +33,7 @@ class Share(NamedTuple):
 
 
 class _Design(NamedTuple):
-    starts: int
+    counts: Floats  # how many starts each row stands for
     bounds: Integers
     rows: Integers
     densities: Floats
@@ -62,11 +63,13 @@ def select(components: Sequence[Component], starts: int) -> list[Share | None]:
     """Each component's share, or None if it was dropped. Of two that tell one story, the worse goes."""
     sizes, rows, densities, prices, column_prices, breadths = zip(*components, strict=True)
     owners = np.repeat(np.arange(len(components)), list(map(len, sizes)))
+    entries = bounds_of(np.concatenate(sizes)), np.concatenate(rows), np.concatenate(densities)
     design = _Design(
-        starts,
-        bounds_of(np.concatenate(sizes)),
-        np.concatenate(rows),
-        np.concatenate(densities),
+        *(
+            _thinned(components, starts, *entries)
+            if starts > 2 * BACKGROUND_ROWS
+            else (np.ones(starts), *entries)
+        ),
         owners,
         np.concatenate(column_prices),
     )
@@ -77,6 +80,20 @@ def select(components: Sequence[Component], starts: int) -> list[Share | None]:
         Share(float(surpluses[number]), weights[owners == number]) if alive[number] else None
         for number in range(len(components))
     ]
+
+
+def _thinned(
+    components: Sequence[Component], starts: int, bounds: Integers, rows: Integers, densities: Floats
+) -> tuple[Floats, Integers, Integers, Floats]:
+    """The same columns, with an even sample standing for the starts that only the background reaches."""
+    counts = np.zeros(starts)
+    for component in components:
+        counts[component.rows if component.price else []] = 1
+    others = np.flatnonzero(counts == 0)
+    sample = others[:: len(others) // BACKGROUND_ROWS + 1]
+    counts[sample] = len(others) / max(1, len(sample))
+    kept = (counts > 0)[rows]
+    return counts[counts > 0], bounds_of(kept)[bounds], bounds_of(counts > 0)[rows[kept]], densities[kept]
 
 
 @kernel
@@ -132,7 +149,7 @@ def _climb(design: _Design, alive: Flags, weights: Floats, target: float) -> flo
         for _ in range(STEPS_PER_ROUND):
             rates = _rates(design, weights)
             for row in range(len(rates)):
-                rates[row] = 1 / rates[row]
+                rates[row] = design.counts[row] / rates[row]
             for column in range(len(weights)):
                 if weights[column] > 0:
                     pull = 0.0
@@ -140,16 +157,20 @@ def _climb(design: _Design, alive: Flags, weights: Floats, target: float) -> flo
                         pull += design.densities[entry] * rates[np.uint64(design.rows[entry])]
                     weights[column] = max(weights[column] * pull, 1e-12)
         before, fit = fit, 0.0
-        for rate in _rates(design, weights):
-            fit += math.log(rate)
-        if fit - before < SETTLED or fit + 30 * (fit - before) < target:
+        rates = _rates(design, weights)
+        for row in range(len(rates)):
+            fit += design.counts[row] * math.log(rates[row])
+        if (
+            fit - before < SETTLED * max(1.0, len(rates) / BACKGROUND_ROWS)
+            or fit + 30 * (fit - before) < target
+        ):
             break
     return fit
 
 
 @kernel
 def _rates(design: _Design, weights: Floats) -> Floats:
-    rates = np.zeros(design.starts)
+    rates = np.zeros(len(design.counts))
     for column, weight in enumerate(weights):
         if weight > 0:
             for entry in range(design.bounds[column], design.bounds[column + 1]):

@@ -49,14 +49,22 @@ def weigh_levels(levels: Sequence[Level], crowding: Floats, grouper: Grouper) ->
     for level in levels:
         by_effect[level.effect, level.same].append(level)
     for (selector, same), own in by_effect.items():
-        effect = effect_of(selector, same, grouper)._replace(crowding=max(crowding[list(same)], default=None))
+        effect = effect_of(selector, same, grouper)._replace(crowding=max(crowding[list(same)], default=1))
+        # With nothing but hosts and kinds, a lead is all that there is to tell of a shared cause.
+        effect = effect._replace(any_lead=len(grouper.catalog.label_names) == 1)
         antecedents = [antecedent_of(level, number, grouper) for number, level in enumerate(own)]
-        timeline = replace(grouper.timeline, groups=grouper.groups_of(same)[1])
+        timeline = grouper.timeline_of(same)
         curves = [curve for antecedent in antecedents if (curve := weigh(antecedent, effect, timeline))]
         joint = conjunctions(curves, antecedents, effect, timeline)
         for curve in [*curves, *(each for each in joint if not _is_chain(each, antecedents, effect))]:
             causes = tuple(own[code % _CODES_A_KIND].cause for code in curve.antecedent.codes)
             yield _candidate(causes, selector, same, curve, grouper)
+
+
+def beats_chance(level: Level, grouper: Grouper) -> bool:
+    """Whether a level without `same` would be a candidate."""
+    effect = effect_of(level.effect, (), grouper)
+    return weigh(antecedent_of(level, 0, grouper), effect, grouper.timeline) is not None
 
 
 def _is_chain(joint: Curve, antecedents: Sequence[Antecedent], effect: Effect) -> bool:
@@ -100,22 +108,22 @@ def effect_of(selector: Selector, same: Same, grouper: Grouper) -> Effect:
     return Effect(selector.kind * _CODES_A_KIND, times, times, tick)
 
 
-def timeline_of(causes: Sequence[Selector], effect: Selector, same: Same, grouper: Grouper) -> GroupTimeline:
+def _priced_timeline(
+    causes: Sequence[Selector], effect: Selector, same: Same, grouper: Grouper
+) -> GroupTimeline:
     """Each label that a level names could have had any other value, which raises its price."""
     catalog = grouper.catalog
     choices = math.prod(
         min(math.prod(len(catalog.value_names[label]) for label, _ in where), catalog.series_of_kind[kind])
         for kind, where in (*causes, effect)
     )
-    return replace(
-        grouper.timeline, pairs=grouper.timeline.pairs * choices, groups=grouper.groups_of(same)[1]
-    )
+    return replace(grouper.timeline_of(same), pairs=grouper.timeline.pairs * choices)
 
 
 def _candidate(
     causes: tuple[Selector, ...], effect: Selector, same: Same, curve: Curve, grouper: Grouper
 ) -> Candidate:
-    effects, timeline = grouper.effects(effect, same), timeline_of(causes, effect, same, grouper)
+    effects, timeline = grouper.effects(effect, same), _priced_timeline(causes, effect, same, grouper)
     if len(effects.times) > len(curve.steps.effects):
         # So far only the first of the effects that come together has counted.
         every = Effect(0, effects.times, effects.times, curve.steps.tick)

@@ -30,6 +30,7 @@ RESTATED = 0.8  # of a rule's hits that are a wider rule's too
 EXCEPTION_RATIO = 5.0  # times the wider rule's confidence, from which a special case says something new
 CONTESTED = 0.3  # of the hits of a rule between series, from which the levels are its rivals
 MAX_SERIES_RIVALS = 64
+LEAST_OWN = 0.05  # of a rule's hits, that the mixture must put down to it
 MOSTLY = 0.7  # of a cause's episodes
 IN_CASCADE_PRICE = 3.0  # nats more for a cause that is a rival's effect: it may be just another branch
 
@@ -81,7 +82,7 @@ def compete(kind: int, known: Known, grouper: Grouper) -> tuple[list[Direct], li
     shares = select([*(component for *_, component in entries), *backgrounds], len(rows))
     direct: dict[object, Direct] = {}
     for (candidate, curve, component), share in zip(entries, shares, strict=False):
-        if share:
+        if share and share.weights.sum() >= LEAST_OWN * len(candidate.hits):
             # Effects that come together are not separate evidence.
             earned = (share.surplus + component.price) / candidate.fan_out
             cause = Cause(curve, share._replace(surplus=earned - candidate.timeline.price))
@@ -108,13 +109,12 @@ def _sort_series_rules(
         for rows in causes:
             hits = hits[has_near(pool.times[hits], pool.times[rows], rule.reach, 0)]
         kinds = sorted(grouper.catalog.kinds[list(rule.codes[:-1])].tolist())
-        if any(_restates(kinds, hits, rule.confidence, candidate) for candidate in candidates):
-            restated.append(rule)
-        elif (
-            len(rivals) < MAX_SERIES_RIVALS
-            and _share_among(hits, contested) >= CONTESTED
-            and (rival := weigh_series_rule(rule, grouper))
+        share, room = _share_among(hits, contested), len(rivals) < MAX_SERIES_RIVALS
+        if (share >= RESTATED and not room) or any(
+            _restates(kinds, hits, rule.confidence, each) for each in candidates
         ):
+            restated.append(rule)
+        elif room and share >= CONTESTED and (rival := weigh_series_rule(rule, grouper)):
             rivals.append(rival)
         else:
             explained.append(hits)
@@ -167,7 +167,7 @@ def _antecedents(
     ]
     brought = np.unique(np.concatenate([curve.times[:0], *(_hits(level, grouper) for level in levels)]))
     episodes = episodes_of_cause(cause, candidate.same, grouper)
-    times = np.intersect1d(episodes.times[find(brought, episodes.rows)[1]], curve.times)
+    times = episodes.times[find(brought, episodes.rows)[1] & find(curve.times, episodes.times)[1]]
     mostly = len(times) >= MOSTLY * len(curve.times)
     yield curve.times, price + IN_CASCADE_PRICE * mostly
     if len(times) >= grouper.timeline.parameters.min_count and not mostly:
@@ -185,11 +185,11 @@ def _component(
     """The candidate's density at each of `rows` that it reaches, if it reaches any."""
     curve, effects = candidate.curve, grouper.effects(candidate.effect, candidate.same)
     places, in_play = find(rows, effects.rows)
-    steps, times = curve.steps, effects.times[in_play]
-    if len(causes) != len(steps.causes) or not np.array_equal(times, steps.effects):
-        steps = steps_between(
-            causes, Effect(0, times, times, steps.tick), 0, grouper.timeline.parameters.window
-        )
+    times, reach = (
+        effects.times[in_play],
+        min(2 * curve.most + curve.steps.tick, grouper.timeline.parameters.window),
+    )
+    steps = steps_between(causes, Effect(0, times, times, curve.steps.tick), 0, reach)
     if len(steps.lags):
         component = steps.component(price)._replace(breadth=len(candidate.hits))
         per_target = len(causes) / grouper.targets(causes, candidate.effect, candidate.same)

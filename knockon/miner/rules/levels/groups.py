@@ -5,7 +5,7 @@ just like a rule between two series.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
-from knockon.engine.arrays import Flags, Integers, bounds_of, expand
+from knockon.engine.arrays import Flags, Floats, Integers, bounds_of, expand
 from knockon.miner.rules.background.timeline import Timeline
 from knockon.miner.rules.levels.pool import Pool
-from knockon.miner.rules.parameters import HOUR, Times
+from knockon.miner.rules.parameters import HOUR, MINUTE, Times
 from knockon.miner.rules.summarise.catalog import HOST, MISSING, Catalog, Selector
 from knockon.miner.rules.time_lists import sorted_together
 
@@ -55,7 +55,7 @@ class Laid(NamedTuple):
 
 @dataclass(frozen=True)
 class GroupTimeline(Timeline):
-    groups: int = 1
+    durations: Floats = field(default_factory=lambda: np.zeros(1))  # how long each group existed
 
     @cached_property
     def length(self) -> int:
@@ -64,18 +64,23 @@ class GroupTimeline(Timeline):
 
     @property
     def duration(self) -> int:
-        return self.activity.duration * self.groups
+        return self.activity.duration * len(self.durations)
 
     def clock(self, times: Times) -> Times:
         return times % self.length + self.activity.first
 
     def pair_rate(self, causes: Times, effects: Times) -> float:
-        if self.groups == 1:
+        if len(self.durations) == 1:
             return super().pair_rate(causes, effects)
-        fewer, more = sorted((causes, effects), key=len)
-        openings = fewer - fewer % self.length
-        pairs = (more.searchsorted(openings + self.length) - more.searchsorted(openings)).sum()
-        return max(1, int(pairs)) / self.activity.duration
+        openings = np.arange(len(self.durations) + 1) * self.length
+        if min(len(causes), len(effects)) < len(openings):
+            fewer, more = sorted((causes, effects), key=len)
+            groups = fewer // self.length
+            pairs = more.searchsorted(openings[groups + 1]) - more.searchsorted(openings[groups])
+        else:
+            groups = np.arange(len(self.durations))
+            pairs = np.diff(causes.searchsorted(openings)) * np.diff(effects.searchsorted(openings))
+        return max(float((pairs / self.durations[groups]).sum()), 1 / self.activity.duration)
 
     def place(self, clock: Times, groups: Integers) -> Times:
         """The inverse of `clock`."""
@@ -98,6 +103,7 @@ class Grouper:
         self.pool = pool
         self.catalog, self.timeline, self.links, self.never_effects = context
         self.groups_of = lru_cache(LAYOUTS_KEPT)(self._groups_of)
+        self.timeline_of = lru_cache(LAYOUTS_KEPT)(self._timeline_of)
         self.causes = lru_cache(LAYOUTS_KEPT)(self._causes)
         self.effects = lru_cache(LAYOUTS_KEPT)(self._effects)
         self._rows = lru_cache(LAYOUTS_KEPT)(lambda selector: pool.rows_of(self.catalog.select(selector)))
@@ -114,8 +120,19 @@ class Grouper:
             return values, count
         outer = self.groups_of(same[:-1])[0]
         present, groups = (outer != MISSING) & (values != MISSING), np.full(len(values), MISSING)
-        distinct, groups[present] = np.unique((outer * count + values)[present], return_inverse=True)
-        return groups, max(1, len(distinct))
+        coded = pc.dictionary_encode(pa.array((outer * count + values)[present]))
+        groups[present] = coded.indices.to_numpy()
+        return groups, max(1, len(coded.dictionary))
+
+    def _timeline_of(self, same: Same) -> GroupTimeline:
+        """A group exists from its first host to its last: in a pod's short life, alerts meet by chance."""
+        (groups, count), activity = self.groups_of(same), self.timeline.activity
+        first, last = np.full(count + 1, activity.last), np.full(count + 1, activity.first)
+        np.minimum.at(first, groups, self.lifetimes[0][self.catalog.values[HOST]])
+        np.maximum.at(last, groups, self.lifetimes[1][self.catalog.values[HOST]])
+        return replace(
+            self.timeline, durations=np.clip(last - first, MINUTE, activity.duration)[:-1].astype(np.float64)
+        )
 
     def _causes(self, selector: Selector, same: Same) -> Laid:
         """The item's episodes, except those that lack one of the labels."""
@@ -131,13 +148,6 @@ class Grouper:
         barred = self.never_effects[self.pool.series[laid.rows]]
         return laid.where(~barred) if barred.any() else laid
 
-    def in_same_group(self, laid: Laid, others: Laid) -> Integers:
-        """For each episode, how many of the others are in its group."""
-        if not len(laid.groups):
-            return laid.groups
-        counts: Integers = np.bincount(others.groups, minlength=laid.groups[-1] + 1)[laid.groups]
-        return counts
-
     def targets(self, causes: Times, effect: Selector, same: Same) -> int:
         """How many series of the effect the causes could land on, in all. Each has at least one."""
         codes = self.catalog.select(effect)
@@ -151,13 +161,9 @@ class Grouper:
     @cached_property
     def lifetimes(self) -> tuple[Times, Times]:
         """From when to when each host existed."""
-        pool, activity, hosts = self.pool, self.timeline.activity, self.catalog.values[HOST]
-        born, died = (np.full(hosts.max() + 1, time) for time in (activity.last, activity.first))
-        seen = np.flatnonzero(np.diff(pool.series_bounds))
-        np.minimum.at(born, hosts[seen], pool.times[pool.by_series[pool.series_bounds[seen]]])
-        np.maximum.at(died, hosts[seen], pool.times[pool.by_series[pool.series_bounds[seen + 1] - 1]])
-        born = np.maximum(born - LIFETIME_MARGIN, activity.first)
-        return born, np.maximum(np.minimum(died + LIFETIME_MARGIN, activity.last), born)
+        activity = self.timeline.activity
+        born = np.maximum(self.catalog.born - LIFETIME_MARGIN, activity.first)
+        return born, np.minimum(self.catalog.died + LIFETIME_MARGIN, activity.last)
 
     def to_neighbours(self, times: Times) -> Iterator[tuple[Times, Integers]]:
         """In batches, a copy of each time on each neighbour of its host, and its original's place."""

@@ -1,61 +1,43 @@
 """From the seeds of a pair of kinds to the levels at which the one is followed by the other.
 
-A level gains a `same` label if its hits share it. It is split by a label's values only if it plainly does
-not hold for the other values, so a rule that is merely stronger in some places stays whole.
+A level gains a `same` label if its hits share it, and is split where `splits` says so. It is kept if it holds
+outside the narrower levels.
 """
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
 from knockon.core.labels import ESTATE_LABELS
-from knockon.engine.arrays import Flags, Floats, Integers
-from knockon.miner.rules.fit.lags import binomial_contrast, excess, excesses, has_near
-from knockon.miner.rules.levels.groups import Grouper, Laid, Level, Same
+from knockon.engine.arrays import Integers, expand
+from knockon.miner.rules.fit.lags import excess
+from knockon.miner.rules.levels.candidates import beats_chance
+from knockon.miner.rules.levels.groups import Grouper, Level, Same
+from knockon.miner.rules.levels.splits import Side, best_split, picks_groups, side_of
 from knockon.miner.rules.screen.pair_counts import ring_spans
 from knockon.miner.rules.summarise.catalog import HOST, MISSING, Selector
-from knockon.miner.rules.time_lists import sorted_together
 
-SPLIT_RATIO = 6.0  # how many times as often a rule must hold inside a split as outside
-FEW_CASES = 3
-MOST_TARGETS = 0.7  # of the exposure, past which more than a few values are not worth a rule each
-MOST_GROUPS = 0.2  # the same where the values pick among the groups of `same`: a rule is general sooner
 CLOSER = 1.25  # times less likely by chance, from which a seed explains a hit better
 NEW_HITS = 0.3  # of a seed's hits, that it must explain better than the levels found so far
+NEARLY_BEST = 0.8  # of the evidence, for which a longer span of lags is preferred: it misses fewer hits
+NEARLY_ALL = 0.95
+SAMPLED_HITS = 200
 MIN_OCCASIONS = 3  # separate times: one outage is no rule, however many pods it took
 MIN_HOSTS = 3  # for a rule between kinds that have no labels
-
-
-class _Side(NamedTuple):
-    """One side's episodes, whether each has a partner on the other side, and the chance of that."""
-
-    laid: Laid
-    hit: Flags
-    chance: Floats
-
-    @property
-    def evidence(self) -> float:
-        return excess(int(np.count_nonzero(self.hit)), float(self.chance.sum()))
 
 
 def find_levels(seeds: Sequence[Level], grouper: Grouper) -> list[Level]:
     """The levels that the seeds lead to. They are of one pair of kinds, the likeliest first."""
     spans = ring_spans(grouper.timeline.parameters.window)
-    span = max(spans, key=lambda span: _side(seeds[0], False, span, grouper).evidence)
+    evidence = [side_of(seeds[0], False, span, grouper).evidence for span in spans]
+    span = max(
+        span for span, nats in zip(spans, evidence, strict=True) if nats >= NEARLY_BEST * max(evidence)
+    )
     refiner = _Refiner(grouper, span, seeds[0].effect.kind)
     for seed in seeds:
         refiner.start_from(seed)
     return [level for level in refiner.needed() if not refiner.is_between_series(level)]
-
-
-def _side(level: Level, of_cause: bool, span: int, grouper: Grouper) -> _Side:
-    causes, effects = grouper.causes(level.cause, level.same), grouper.effects(level.effect, level.same)
-    own, others, before, after = (causes, effects, 0, span) if of_cause else (effects, causes, span, 0)
-    rates = grouper.in_same_group(own, others) * (span / grouper.timeline.activity.duration)
-    return _Side(own, has_near(own.times, others.times, before, after), -np.expm1(-rates))
 
 
 class _Refiner:
@@ -67,15 +49,18 @@ class _Refiner:
         self.found: dict[Level, float] = {}  # each with the share of its hits that chance explains
         self.tried: set[Selector] = set()
         self.with_same, self.splits = cache(self._with_same), cache(self._splits)
+        self.tidied = cache(self._tidied)
 
     def start_from(self, seed: Level) -> None:
         """Narrow the effect for this cause, and then the cause for that effect."""
         if not seed.same and (seed.cause in self.tried or self.is_between_series(seed)):
             return
-        effects = _side(seed, False, self.span, self.grouper)
+        effects = side_of(seed, False, self.span, self.grouper)
         places = self.rows.searchsorted(effects.laid.rows[effects.hit])
         is_new = self.least_chance[places] > CLOSER * effects.chance[effects.hit]
         if np.count_nonzero(is_new) < max(self.min_count, NEW_HITS * len(places)):
+            return
+        if not seed.same and not beats_chance(seed, self.grouper):
             return
         if seed.cause.kind == seed.effect.kind:  # a wider item would overlap the other
             self._add([self.with_same(seed)])
@@ -87,6 +72,7 @@ class _Refiner:
             self._add([start])
         for narrowed in self.splits(self.with_same(start), False):
             widened = self.with_same(narrowed._replace(cause=Selector(seed.cause.kind)))
+            widened = self.with_same(self._in_all_groups(widened))
             for level in self.splits(widened, True):
                 self._add(self.splits(level, False) if level != widened else [level])
 
@@ -94,7 +80,7 @@ class _Refiner:
         """From the narrowest up, the levels that hold outside those before them."""
         covered, timeline = np.zeros(len(self.rows), np.bool_), self.grouper.timeline
         for level in sorted(self.found, key=lambda level: (self.found[level], _size(level), level)):
-            effects = _side(level, False, self.span, self.grouper)
+            effects = side_of(level, False, self.span, self.grouper)
             places = self.rows.searchsorted(effects.laid.rows)
             rest = ~covered[places]
             hits = effects.laid.where(rest & effects.hit)
@@ -107,25 +93,37 @@ class _Refiner:
                 and evidence > timeline.price / (4 if rest.all() else 1)
             ):
                 reach = min(4 * self.span, timeline.parameters.window)
-                covered[places[_side(level, False, reach, self.grouper).hit]] = True
+                covered[places[side_of(level, False, reach, self.grouper).hit]] = True
                 yield level
 
     def is_between_series(self, level: Level) -> bool:
         """Whether the level is one that the fit between series has judged already."""
         sides = [self.catalog.select(selector) for selector in (level.cause, level.effect)]
         if all((self.catalog.values[1:, codes] == MISSING).all() for codes in sides):
-            effects = _side(level, False, self.span, self.grouper)
-            return not level.same or len(np.unique(effects.laid.groups[effects.hit])) < MIN_HOSTS
+            effects = side_of(level, False, self.span, self.grouper)
+            return not level.same or _distinct(effects.laid.groups[effects.hit]) < MIN_HOSTS
         kinds = (self.catalog.select(Selector(side.kind)) for side in (level.cause, level.effect))
         return all(len(codes) == 1 for codes in sides) and all(len(codes) > 1 for codes in kinds)
 
+    def _in_all_groups(self, level: Level) -> Level:
+        """Without the effect's labels that merely pick groups: the cause's side says where a rule holds."""
+        codes = self.catalog.select(Selector(level.effect.kind))
+        groups = self.grouper.groups_of(level.same)[0][codes]
+        codes, groups = codes[groups != MISSING], groups[groups != MISSING]
+        where = (
+            pair
+            for pair in level.effect.where
+            if not picks_groups(self.catalog.values[pair[0], codes], groups)
+        )
+        return level._replace(effect=Selector(level.effect.kind, tuple(where)))
+
     def _hits(self, level: Level) -> int:
-        return int(np.count_nonzero(_side(level, False, self.span, self.grouper).hit))
+        return int(np.count_nonzero(side_of(level, False, self.span, self.grouper).hit))
 
     def _add(self, levels: Iterable[Level]) -> None:
-        for level in map(self._tidied, levels):
+        for level in map(self.tidied, levels):
             if level not in self.found:
-                effects = _side(level, False, self.span, self.grouper)
+                effects = side_of(level, False, self.span, self.grouper)
                 places = self.rows.searchsorted(effects.laid.rows[effects.hit])
                 chance = effects.chance[effects.hit]
                 self.least_chance[places] = np.minimum(self.least_chance[places], chance)
@@ -133,26 +131,36 @@ class _Refiner:
 
     def _with_same(self, level: Level) -> Level:
         """The level with every label that its hits share."""
-        effects = _side(level, False, self.span, self.grouper)
+        effects = side_of(level, False, self.span, self.grouper)
         for label in self._shared_labels(level, effects):
             closer = level._replace(same=tuple(sorted((*level.same, label))))
-            if (side := _side(closer, False, self.span, self.grouper)).evidence >= effects.evidence - 1:
+            side = side_of(closer, False, self.span, self.grouper)
+            if side.evidence >= effects.evidence or side.hit.sum() >= NEARLY_ALL * effects.hit.sum():
                 level, effects = closer, side
-        return self._tidied(level)
+        return self.tidied(level)
 
-    def _shared_labels(self, level: Level, effects: _Side) -> list[int]:
-        """The labels that may be shared: most hits have a value that some cause has too."""
-        causes, hits = (
-            self.catalog.select(level.cause),
-            self.grouper.pool.series[effects.laid.rows[effects.hit]],
+    def _shared_labels(self, level: Level, effects: Side) -> list[int]:
+        """The labels that are worth trying: in a sample, many hits share them with a cause just before."""
+        causes, series = self.grouper.causes(level.cause, level.same), self.grouper.pool.series
+        hits = np.flatnonzero(effects.hit)
+        real_share = 1 - effects.chance.sum() / max(1, len(hits))
+        hits = hits[:: len(hits) // SAMPLED_HITS + 1]
+        past = causes.times.searchsorted(effects.laid.times[hits], "right")
+        first = np.maximum(
+            causes.times.searchsorted(effects.laid.times[hits] - self.span), past - SAMPLED_HITS
         )
-        labels = []
-        for label, values in enumerate(self.catalog.values):
-            known = np.zeros(len(self.catalog.value_names[label]) + 1, np.bool_)
-            known[values[causes]], known[MISSING] = True, False
-            if label not in level.same and 2 * np.count_nonzero(known[values[hits]]) > len(hits):
-                labels.append(label)
-        return [label for label in labels if label in self.catalog.shareable]
+        hit, nth = expand(past - first)
+        before, after = (
+            self.catalog.values[:, series[rows]]
+            for rows in (causes.rows[first[hit] + nth], effects.laid.rows[hits[hit]])
+        )
+        shared = (before == after) & (after != MISSING)
+        return [
+            label
+            for label in self.catalog.shareable
+            if label not in level.same
+            and 2 * _distinct(hit[shared[label]]) > max(real_share, 0.2) * len(hits)
+        ]
 
     def _tidied(self, level: Level) -> Level:
         """Without the `same` labels that the others imply. The host and coarse labels go first."""
@@ -160,18 +168,21 @@ class _Refiner:
             return level
         codes = np.concatenate([self.catalog.select(side) for side in (level.cause, level.effect)])
         whole = self.grouper.groups_of(level.same)[0][codes]
-        same, groups = level.same, len(np.unique(whole))
+        same, groups = level.same, _distinct(whole)
         for label in sorted(level.same, key=self._worth):
             rest = tuple(other for other in same if other != label)
             # Two bare kinds that were only seen on one host stay tied to it, for when there is a second.
-            ties_host = not rest and HOST in level.same and not (level.cause.where or level.effect.where)
+            ties_host = (
+                not (rest or level.cause.where or level.effect.where)
+                and _distinct(self.catalog.values[HOST, codes]) == 1
+            )
             if not ties_host and self._groups(rest, codes, whole) == groups:
                 same = rest
         return level._replace(same=same)
 
     def _groups(self, same: Same, codes: Integers, whole: Integers) -> int:
         groups = self.grouper.groups_of(same)[0][codes]
-        return len(np.unique(groups)) if np.array_equal(groups == MISSING, whole == MISSING) else 0
+        return _distinct(groups) if np.array_equal(groups == MISSING, whole == MISSING) else 0
 
     def _worth(self, label: int) -> tuple[bool, bool, int]:
         name = self.catalog.label_names[label]
@@ -179,66 +190,10 @@ class _Refiner:
 
     def _splits(self, level: Level, of_cause: bool) -> list[Level]:
         """The level, and its special cases on one side if it holds only in those."""
-        side, selector = _side(level, of_cause, self.span, self.grouper), level[not of_cause]
-        assert isinstance(selector, Selector)
-        series = self.grouper.pool.series[side.laid.rows]
-        best, chosen = 0.0, (0, np.zeros(0, np.int64))
-        for label in range(len(self.catalog.label_names)) if side.hit.any() else ():
-            if label not in dict(selector.where) and (of_cause or label not in level.same):
-                evidence, values = self._holding_values(
-                    side, self.catalog.values[label][series] + 1, of_cause
-                )
-                if evidence > best:
-                    best, chosen = evidence, (label, values - 1)
-        label, values = chosen
-        parts = (_narrowed(level, label, value, of_cause) for value in values.tolist())
+        side = side_of(level, of_cause, self.span, self.grouper)
+        label, values = best_split(level, side, of_cause, self.span, self.grouper)
+        parts = (_narrowed(level, label, value, of_cause) for value in values)
         return [level, *(each for part in parts for each in self.splits(part, of_cause))]
-
-    def _holding_values(self, side: _Side, values: Integers, of_cause: bool) -> tuple[float, Integers]:
-        """The evidence for a rule on each value at which the level holds, and those; 0 if it is no split.
-
-        Value 0 stands for a missing label.
-        """
-        nothing = 0.0, values[:0]
-        episodes = np.bincount(values)
-        hits = np.bincount(values[side.hit], minlength=len(episodes))
-        if np.count_nonzero(episodes) < 2 or hits[1:].max() < self.min_count:
-            return nothing
-        chance = np.bincount(values, side.chance)
-        value, rows = sorted_together(values[side.hit].astype(np.int64), side.laid.rows[side.hit])
-        apart = (np.diff(value, prepend=-1) > 0) | (
-            np.diff(self.grouper.pool.times[rows], prepend=0) > self.span
-        )
-        occasions = np.bincount(value[apart], minlength=len(episodes))
-        price = math.log(np.count_nonzero(episodes)) + 2
-        holds = (occasions >= self.min_count) & (excesses(hits, chance) * occasions > (price + 4) * hits)
-        holds[0] = False
-        # A cause's rule is tried by each of its episodes, and an effect's by each value that it could reach.
-        exposure = episodes if of_cause else chance > 0
-        cases, share = np.count_nonzero(holds), exposure[holds].sum() / exposure.sum()
-        if not cases or share == 1:
-            return nothing
-        inside = float((hits - chance)[holds].sum())
-        outside = max(0.0, (hits - chance)[~holds].sum()) + math.sqrt(chance[~holds].sum())
-        # An effect's hits are spread over its values, so each counts as a try at all of them.
-        tries = exposure.sum() if of_cause else (inside + outside) * 1e6
-        contrast = binomial_contrast(
-            inside, share * tries, min(outside, (1 - share) * tries), (1 - share) * tries
-        )
-        if inside / share < SPLIT_RATIO * outside / (1 - share) or contrast < price * cases:
-            return nothing
-        in_groups = side.laid.groups[-1] > side.laid.groups[0]
-        picks_groups = (
-            in_groups and not (np.diff(values).astype(np.bool_) & (np.diff(side.laid.groups) == 0)).any()
-        )
-        if (picks_groups and not of_cause) or (
-            cases > (1 if picks_groups else FEW_CASES)
-            and share > (MOST_GROUPS if picks_groups else MOST_TARGETS)
-        ):
-            return nothing
-        return excess(int(hits[holds].sum()), float(chance[holds].sum())) - price * cases, np.flatnonzero(
-            holds
-        )
 
 
 def _narrowed(level: Level, label: int, value: int, of_cause: bool) -> Level:
@@ -247,6 +202,10 @@ def _narrowed(level: Level, label: int, value: int, of_cause: bool) -> Level:
     if label in level.same:
         return Level(cause, effect, tuple(other for other in level.same if other != label))
     return level._replace(cause=cause) if of_cause else level._replace(effect=effect)
+
+
+def _distinct(codes: Integers) -> int:
+    return int(np.count_nonzero(np.bincount(codes + 1)))
 
 
 def _size(level: Level) -> int:

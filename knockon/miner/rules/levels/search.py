@@ -83,8 +83,9 @@ def _to_each_slot(whole: T, slots: int) -> list[_Share[T]]:
 
 
 def _screen_labels(share: _Share[Pool], context: Context) -> list[tuple[int, SameScreen]]:
+    grouper = Grouper(share.whole, context)
     labels = range(len(context.catalog.label_names))[share.part]
-    return [(label, screen_same(share.whole, label, context)) for label in labels]
+    return [(label, screen_same(label, grouper)) for label in labels]
 
 
 def _screen_neighbours(pool: Pool, context: Context) -> list[Seed]:

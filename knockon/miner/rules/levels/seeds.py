@@ -11,17 +11,16 @@ from knockon.engine.kernels import kernel
 from knockon.miner.rules.fit.lags import excesses, surprise
 from knockon.miner.rules.levels.groups import Context, Grouper, Level
 from knockon.miner.rules.levels.pool import Pool
-from knockon.miner.rules.parameters import DAY, EPISODE_GAP, Times
+from knockon.miner.rules.parameters import EPISODE_GAP, Times
 from knockon.miner.rules.screen.pair_counts import EpisodeStream, Nominations, nominate, ring_spans
 from knockon.miner.rules.summarise.catalog import HOST, MISSING, Catalog, Selector
 from knockon.miner.rules.time_lists import sorted_together, spaced_out
 
 MAX_KINDS = 1024  # the commonest
 MAX_CAUSE_KINDS = 64  # of one kind, for one label
-LOOK_AHEAD = 64  # episodes; a group busier than this is screened at its shorter lags only
+LOOK_AHEAD = 32  # episodes; a group busier than this is screened at its shorter lags only
+LEAST_LIFT = 1.5  # less is mostly flapping and load, or else the blur of a narrower level
 CROWDING_KINDS = 32  # the commonest, by which an effect's crowding is measured
-SHORT_LIVED = 0.1  # of the history: an item that lived for less, such as a pod, is no level of its own
-LONG_LIVED = 3 * DAY
 
 
 class Seed(NamedTuple):
@@ -34,9 +33,9 @@ class SameScreen(NamedTuple):
     crowding: Floats  # for each kind, how far above chance even unrelated kinds come before it
 
 
-def screen_same(pool: Pool, label: int, context: Context) -> SameScreen:
+def screen_same(label: int, grouper: Grouper) -> SameScreen:
     """The pairs of kinds that follow each other among the series that share a value of this label."""
-    catalog, timeline = context.catalog, context.timeline
+    pool, catalog, timeline = grouper.pool, grouper.catalog, grouper.timeline_of((label,))
     totals = np.bincount(catalog.kinds, np.diff(pool.series_bounds) * (catalog.values[label] != MISSING))
     kinds = np.argsort(-totals, kind="stable")[:MAX_KINDS]
     kinds = kinds[totals[kinds] >= timeline.parameters.min_count]
@@ -48,11 +47,11 @@ def screen_same(pool: Pool, label: int, context: Context) -> SameScreen:
     spans = np.array(ring_spans(timeline.parameters.window))
     counts, pairs = np.zeros((len(kinds), len(kinds), len(spans)), np.int64), np.zeros((len(kinds),) * 2)
     times = timeline.place(pool.times[rows], groups)
-    _count_kind_pairs(times, groups, numbers[pool.series[rows]], spans, counts, pairs)
-    counts, chance = counts.cumsum(axis=2), pairs[..., None] * spans / timeline.activity.duration
+    _count_kind_pairs(times, groups, numbers[pool.series[rows]], spans, timeline.durations, counts, pairs)
+    counts, chance = counts.cumsum(axis=2), pairs[..., None] * spans
     crowding = np.ones(len(totals))
     crowding[kinds] = _crowding((counts[..., -1] + 1) / (chance[..., -1] + 1))
-    chance *= crowding[kinds, None]
+    chance *= np.maximum(crowding[kinds, None], 1 if timeline.parameters.by == "event" else LEAST_LIFT)
     scores = excesses(counts * (counts >= timeline.parameters.min_count), chance).max(axis=2, initial=0)
     np.fill_diagonal(scores, 0)
     scores[np.argsort(np.argsort(-scores, axis=0, kind="stable"), axis=0) >= MAX_CAUSE_KINDS] = 0
@@ -75,11 +74,17 @@ def _crowding(lifts: Floats) -> Floats:
 
 @kernel
 def _count_kind_pairs(
-    times: Times, groups: Integers, kinds: Integers, spans: Integers, counts: Array, pairs: Array
+    times: Times,
+    groups: Integers,
+    kinds: Integers,
+    spans: Integers,
+    durations: Floats,
+    counts: Array,
+    pairs: Array,
 ) -> None:
     """For episodes by group and time, add to `counts[cause, effect, ring]` each pair within the last span.
 
-    Add to `pairs[cause, effect]` all pairs that share a group, whatever their lag.
+    Add to `pairs[cause, effect]` the pairs that chance puts in each millisecond of lag.
     """
     totals, present, found = np.zeros(len(pairs), np.int64), np.zeros(len(pairs), np.int64), 0
     for at in range(len(times)):
@@ -100,7 +105,9 @@ def _count_kind_pairs(
         if at + 1 == len(times) or groups[at + 1] != groups[at]:
             for one in range(found):
                 for other in range(found):
-                    pairs[present[one], present[other]] += totals[present[one]] * totals[present[other]]
+                    pairs[present[one], present[other]] += (
+                        totals[present[one]] * totals[present[other]] / durations[groups[at]]
+                    )
             for one in range(found):
                 totals[present[one]] = 0
             found = 0
@@ -134,7 +141,6 @@ class LabelledItems(NamedTuple):
 def labelled_items(pool: Pool, context: Context, window: int) -> LabelledItems:
     """Of items that select the same series, only the first is kept."""
     catalog, timeline = context.catalog, context.timeline
-    least_life = min(SHORT_LIVED * timeline.activity.duration, LONG_LIVED)
     items: list[Integers] = []
     known, rows, numbers = np.zeros(0, np.uint64), [], []
     for label in range(MISSING, len(catalog.label_names)):
@@ -147,7 +153,7 @@ def labelled_items(pool: Pool, context: Context, window: int) -> LabelledItems:
         kept = spaced_out(pool.times[own], bounds, max(EPISODE_GAP, window // 2))
         frequent = np.bincount(item[kept], minlength=len(found)) >= timeline.parameters.min_count
         first, last = (pool.times[own[ends[frequent]]] for ends in (bounds[:-1], bounds[1:] - 1))
-        frequent[frequent] = (last - first >= least_life) | (label == MISSING)
+        frequent[frequent] = (last - first >= catalog.least_life) | (label == MISSING)
         kept &= frequent[item]
         numbers.append(bounds_of(frequent)[item[kept]] + sum(map(len, items)))
         rows.append(own[kept])

@@ -58,9 +58,10 @@ def best_of(parts: Sequence[Nominations]) -> Nominations:
 
 
 def shortlist(spans: list[Nominations], catalog: Catalog) -> Candidates:
+    """Each effect's strongest causes over all the spans."""
     causes, effects, scores = together(spans)
     (cause, known), (effect, also_known) = find(catalog.keys, causes), find(catalog.keys, effects)
-    kept = known & also_known
+    kept = known & also_known & ~catalog.is_short_lived[cause] & ~catalog.is_short_lived[effect]
     pairs, pair = np.unique((effect * len(catalog.keys) + cause)[kept], return_inverse=True)
     totals = np.bincount(pair, scores[kept]).astype(np.float64)
     # Each further span is a further chance for a coincidence.

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from knockon.core.events import SEVERITIES, Item, Severity
 from knockon.engine.arrays import Array, Flags, Integers, bounds_of, expand
-from knockon.miner.rules.parameters import SECOND, Keys
+from knockon.miner.rules.parameters import DAY, SECOND, Keys, Times
 from knockon.miner.rules.summarise.counts import BY_SEVERITY, EPISODES, HOLDS, SeriesCounts
 from knockon.miner.rules.time_lists import sorted_together
 from knockon.sources.label_maps import label_counts
@@ -19,6 +19,8 @@ from knockon.sources.ordering import ranks
 HOST = 0  # the host is handled as the first label
 MISSING = -1  # the value of a label that a series lacks
 MAX_LABELS = 64  # names; those that most series carry
+SHORT_LIFE_SHARE = 0.25  # of the history
+LONG_LIFE = 3 * DAY
 
 
 class Selector(NamedTuple):
@@ -43,12 +45,20 @@ class Catalog:
     values: Array  # a row for each label
     label_names: list[str]
     value_names: list[pa.Array]  # for each label, in order
+    born: Times  # each host's first event
+    died: Times
 
     @classmethod
     def of(cls, counts: SeriesCounts) -> "Catalog":
         kinds, kind_names = ranks(counts.series["event"])
         columns = {"host": ranks(counts.series["host"]), **_label_columns(counts.series["labels"])}
         values, value_names = zip(*columns.values(), strict=True)
+        born, died = (
+            np.full(len(value_names[HOST]), counts.last.max()),
+            np.full(len(value_names[HOST]), counts.first.min()),
+        )
+        np.minimum.at(born, values[HOST], counts.first)
+        np.maximum.at(died, values[HOST], counts.last)
         return cls(
             keys=counts.keys,
             kind_keys=counts.kinds,
@@ -58,6 +68,8 @@ class Catalog:
             values=np.array(values, np.int32),
             label_names=list(columns),
             value_names=list(value_names),
+            born=born,
+            died=died,
         )
 
     @cached_property
@@ -84,6 +96,17 @@ class Catalog:
         """Whether a series is mostly deliberate acts, which are never effects."""
         changes: Flags = 2 * self.totals[:, SEVERITIES.index("change")] > self.starts
         return changes
+
+    @cached_property
+    def least_life(self) -> float:
+        """A labelled thing that lived for less, such as a pod, has no rules of its own: its service has."""
+        return min(SHORT_LIFE_SHARE * float(self.died.max() - self.born.min()), LONG_LIFE)
+
+    @cached_property
+    def is_short_lived(self) -> Flags:
+        labelled = (self.values[HOST + 1 :] != MISSING).any(axis=0)
+        short: Flags = labelled & (self.died - self.born < self.least_life)[self.values[HOST]]
+        return short
 
     def select(self, selector: Selector) -> Integers:
         """The codes of the selector's series."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from knockon.core.events import SEVERITIES
 from knockon.engine.arrays import Flags, Integers
-from knockon.miner.rules.parameters import EPISODE_GAP, FILTER_SLOT, Keys
+from knockon.miner.rules.parameters import EPISODE_GAP, FILTER_SLOT, Keys, Times
 from knockon.miner.rules.summarise.days import DayHandle
 from knockon.sources.label_maps import label_counts
 
@@ -23,9 +23,11 @@ class SeriesCounts(NamedTuple):
     keys: Keys
     kinds: Keys
     totals: Integers  # the columns BY_SEVERITY, SLOTS, EPISODES and HOLDS
+    first: Times
+    last: Times
 
     def where(self, kept: Flags) -> "SeriesCounts":
-        return SeriesCounts(self.series.filter(kept), self.keys[kept], self.kinds[kept], self.totals[kept])
+        return SeriesCounts(self.series.filter(kept), *(column[kept] for column in self[1:]))
 
     def may_be_held(self, min_count: int) -> Flags:
         """The series that an agent holds back: those only ever `info`, and in too few slots.
@@ -48,7 +50,8 @@ def count_day(handle: DayHandle) -> SeriesCounts:
         starts.total(starts.opens_episode(EPISODE_GAP)),
         day.holds,
     ]
-    return SeriesCounts(day.series, day.keys, day.kinds, np.column_stack(totals))
+    first, last = (starts.times[ends] + day.start for ends in (starts.bounds[:-1], starts.bounds[1:] - 1))
+    return SeriesCounts(day.series, day.keys, day.kinds, np.column_stack(totals), first, last)
 
 
 def add_up(days: Iterable[SeriesCounts]) -> SeriesCounts:
@@ -62,12 +65,17 @@ def add_up(days: Iterable[SeriesCounts]) -> SeriesCounts:
 
 
 def _merge(parts: list[SeriesCounts]) -> SeriesCounts:
-    keys, first, code = np.unique(
+    keys, example, code = np.unique(
         np.concatenate([part.keys for part in parts]), return_index=True, return_inverse=True
     )
     totals = np.zeros((len(keys), HOLDS + 1), np.int64)
+    kinds, first, last = (
+        np.concatenate(columns)[example]
+        for columns in zip(*((part.kinds, part.first, part.last) for part in parts), strict=True)
+    )
     ends = np.cumsum([len(part.keys) for part in parts])
     for part, codes in zip(parts, np.split(code, ends[:-1]), strict=True):
         totals[codes] += part.totals
-    series = pa.concat_tables(part.series for part in parts).take(first)
-    return SeriesCounts(series, keys, np.concatenate([part.kinds for part in parts])[first], totals)
+        first[codes], last[codes] = np.minimum(first[codes], part.first), np.maximum(last[codes], part.last)
+    series = pa.concat_tables(part.series for part in parts).take(example)
+    return SeriesCounts(series, keys, kinds, totals, first, last)
