@@ -12,8 +12,10 @@ from knockon.analysis.scope import TABLES, Visible, visible_events
 from knockon.analysis.syntax import Syntax, sql_errors
 from knockon.core.errors import InputError
 from knockon.sources.duck import connect, session
+from knockon.sources.merge import merge_events
 from knockon.sources.options import ReadOptions
 from knockon.store import Source, Store
+from knockon.store.reading import read_events_or_samples
 from knockon.store.records import attribute_names
 from knockon.store.snapshot import among
 from knockon.store.views import View
@@ -81,11 +83,8 @@ def define_tables(
 def _add_files(
     database: duckdb.DuckDBPyConnection, files: Sequence[Source], options: ReadOptions | None
 ) -> None:
-    from knockon.sources.merge import merge_events
-    from knockon.store import read_events, read_samples, source_kind
-
-    kinds = [source_kind(file, options) for file in files]
-    for kind, read in (("events", read_events), ("samples", read_samples)):
-        if tables := [read(file, options) for file, its in zip(files, kinds, strict=True) if its == kind]:
+    found = [read_events_or_samples(file, options) for file in files]
+    for kind in ("events", "samples"):
+        if tables := [table for its, table in found if its == kind]:
             table = pa.concat_tables(tables, promote_options="default")
             database.register(kind, merge_events(table) if kind == "events" and len(tables) > 1 else table)

@@ -7,7 +7,7 @@ from knockon.cli._source import source_options
 
 if TYPE_CHECKING:
     from knockon.sources.options import ReadOptions
-    from knockon.store.importing import Kind
+    from knockon.store.reading import Kind
 
 
 @click.command("import")
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def command(source: str, store: str, site: str, kind: "Kind | None", read_options: "ReadOptions") -> None:
     """Add events or samples to a store.
 
-    SOURCE is a CSV, TSV, JSON, JSON Lines or Parquet file, another store, or a Prometheus URL. Samples have
+    SOURCE is a CSV, JSON, Parquet or Excel file, a log, another store, or a Prometheus URL. Samples have
     a time, a host and a column for each attribute. Importing the same rows again adds nothing.
     """
     from knockon.store import import_source

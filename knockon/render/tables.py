@@ -45,7 +45,7 @@ def json_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
         column = column.cast(pa.string()).cast(pa.float64())  # 0.1, not 0.10000000149
     if pa.types.is_floating(kind):
         column = pc.if_else(pc.is_finite(column), column, None)
-    values: list[Any] = column.to_pylist()
+    values: list[Any] = column.to_pylist(maps_as_pydicts="lossy" if pa.types.is_nested(kind) else None)
     simple = column.type == pa.string() or pa.types.is_floating(kind) or pa.types.is_integer(kind)
     return values if simple else [_json_value(value) for value in values]
 

@@ -77,6 +77,10 @@ class SampleReader:
             lambda chunk, faults: self._numbers(chunk, self._others, numeric, faults),
         )
 
+    def read(self) -> pa.Table:
+        """All the samples, in order of time."""
+        return pa.concat_tables(self.samples()).sort_by([("time", "ascending"), ("host", "ascending")])
+
     def samples(self) -> Iterator[pa.Table]:
         """Chunks with `time`, `host` and a float column for each attribute."""
         self._require_time()

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import Literal
 
 import pyarrow as pa
 
@@ -17,6 +16,7 @@ from knockon.sources.sample_reader import SampleReader
 from knockon.sources.shapes import gathered
 from knockon.store.duplicates import new_events, new_samples
 from knockon.store.reading import (
+    Kind,
     Source,
     is_prometheus,
     is_store,
@@ -25,8 +25,6 @@ from knockon.store.reading import (
 )
 from knockon.store.records import Arrival, fit_attributes, stored_events
 from knockon.store.store import Store
-
-Kind = Literal["events", "samples"]
 
 
 @dataclass

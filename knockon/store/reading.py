@@ -18,6 +18,7 @@ from knockon.store.store import Store
 
 __all__ = ["Part", "Period"]  # besides its own
 
+Kind = Literal["events", "samples"]
 Source: TypeAlias = str | Path | pa.Table | Store
 
 
@@ -38,8 +39,17 @@ def read_samples(source: Source, options: ReadOptions | None = None) -> pa.Table
     options = options or ReadOptions()
     if is_store(source):
         return open_store(source).samples(*options.span)
-    samples = pa.concat_tables(open_samples(source, options).samples())
-    return samples.sort_by([("time", "ascending"), ("host", "ascending")])
+    return open_samples(source, options).read()
+
+
+def read_events_or_samples(source: Source, options: ReadOptions | None = None) -> tuple[Kind, pa.Table]:
+    """Whichever it holds. A file is opened only once."""
+    if is_store(source) or is_prometheus(source):
+        return "events", read_events(source, options)
+    reader = open_samples(source, options)
+    if reader.holds_events():
+        return "events", EventReader(reader.rows, reader.options).read()
+    return "samples", reader.read()
 
 
 def read_numbers(source: Source, options: ReadOptions | None = None, text: Collection[str] = ()) -> pa.Table:
@@ -89,7 +99,7 @@ def stream_rows(
     return pa.RecordBatchReader.from_batches(rows.schema, batches())
 
 
-def source_kind(source: Source, options: ReadOptions | None = None) -> Literal["events", "samples"]:
+def source_kind(source: Source, options: ReadOptions | None = None) -> Kind:
     if is_store(source) or is_prometheus(source) or open_samples(source, options).holds_events():
         return "events"
     return "samples"

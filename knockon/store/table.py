@@ -7,13 +7,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 
-from knockon.sources.shapes import TIME
+from knockon.core.times import DAY_S
+from knockon.sources.shapes import TIME, time_span
 from knockon.store.location import Location
 from knockon.store.snapshot import DataFile, TableSnapshot
 
@@ -86,27 +87,18 @@ class Table:
 
         False if the transaction had been committed already, or does not follow the writer's last.
         """
-        from deltalake.exceptions import CommitFailedError
 
-        with self._locks["write"], self._location.failures("write to"):
-            for attempt in range(1, COMMIT_ATTEMPTS + 1):
-                delta = self._current("write")
+        def commit(delta: "DeltaTable") -> bool:
+            if transaction:
                 # Delta records a transaction's version, but would not refuse a repeat.
-                done = delta.transaction_version(transaction[0]) if transaction else None
-                if transaction and done is not None and done >= transaction[1]:
+                done = delta.transaction_version(transaction[0])
+                is_repeat = done is not None and done >= transaction[1]
+                if is_repeat or transaction[2:] not in ((), (done or 0,)):
                     return False
-                if transaction and transaction[2:] not in ((), (done or 0,)):
-                    return False
-                version = delta.version()
-                try:
-                    _write(delta, iter(records(_schema(delta))), transaction)
-                    self._sync(range(version + 1, delta.version() + 1))
-                    break
-                except CommitFailedError:
-                    if attempt == COMMIT_ATTEMPTS:
-                        raise
-                    time.sleep(random.uniform(0, 0.05 * attempt))
-        return True
+            _write(delta, iter(records(_schema(delta))), transaction)
+            return True
+
+        return self._change(commit)
 
     def append_in_turn(self, records: Callable[[pa.Schema], Iterable[pa.Table]], writer: str) -> None:
         """Commit `records(schema)`, which is asked again if the same writer commits elsewhere meanwhile."""
@@ -115,14 +107,35 @@ class Table:
 
     def delete_unlabelled(self, keys: pa.Table) -> None:
         """Delete the events without labels that have one of these times, hosts and kinds."""
-        same = " AND ".join(f"stored.{name} = keys.{name}" for name in keys.column_names)
+        same = [f"stored.{name} = keys.{name}" for name in keys.column_names]
+        # Named, so that other nodes' appends to later days are no conflict.
+        first, last = (int(moment // DAY_S) for moment in time_span(keys))
+        condition = " AND ".join([*same, f"stored._period >= {first}", f"stored._period <= {last}"])
         keys = keys.cast(pa.schema(map(self._columns.field, keys.column_names)))
+
+        def commit(delta: "DeltaTable") -> bool:
+            merge = delta.merge(keys, condition, "keys", "stored", **_commit_options())
+            return bool(merge.when_matched_delete("stored.labels IS NULL").execute())
+
+        self._change(commit)
+
+    def _change(self, commit: Callable[["DeltaTable"], bool]) -> bool:
+        """Call `commit` on the latest version, and again if another writer's commit conflicts with it."""
+        from deltalake.exceptions import CommitFailedError
+
         with self._locks["write"], self._location.failures("write to"):
-            delta = self._current("write")
-            version = delta.version()
-            merge = delta.merge(keys, same, "keys", "stored", **_commit_options())
-            merge.when_matched_delete("stored.labels IS NULL").execute()
+            for attempt in count(1):
+                delta = self._current("write")
+                version = delta.version()
+                try:
+                    changed = commit(delta)
+                    break
+                except CommitFailedError:
+                    if attempt == COMMIT_ATTEMPTS:
+                        raise
+                    time.sleep(random.uniform(0, 0.05 * attempt))
             self._sync(range(version + 1, delta.version() + 1))
+        return changed
 
     def maintain(self, expired_before: dict[bool, float], by_host: bool, now: float) -> None:
         """Drop live (False) and imported (True) records that arrived before a time, then compact."""

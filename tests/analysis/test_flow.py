@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from knockon.analysis.flow import checked_query, load_flow, run_flow
 from knockon.analysis.flow.fused_query import FusedQuery
-from knockon.analysis.flow.spec import FlowStep
+from knockon.analysis.flow.spec import Flow, FlowStep, Sink, Source
 from knockon.core.errors import InputError
-from knockon.core.events import Sample
+from knockon.core.events import Event, Sample
 from knockon.core.rules import read_rules
 from knockon.core.thresholds import Detector, Threshold
 from knockon.core.times import Duration
@@ -178,6 +178,17 @@ def test_workers_take_the_steps_that_go_host_by_host_and_the_result_is_the_same(
 
 def example(name, source):
     return run_flow(load_flow(EXAMPLES / name, str(source)), name)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl", "out.parquet"])
+def test_labels_pass_through_a_flow_and_read_back_from_its_file(tmp_path, name):
+    prod = Event(90, "db1", "full", end=95, lasting=True, onset=30, labels={"env": "prod", "mount": 'a,"b"'})
+    Store(tmp_path / "store", create=True).append_events(
+        [prod, Event(90, "db1", "full", labels={"env": "dev"})]
+    )
+    source, step = Source(store=str(tmp_path / "store")), FlowStep(filter="labels['env'] = 'prod'")
+    run_flow(Flow(source, (step,), (Sink(tmp_path / name),)), "flow")
+    assert list(iter_events(read_events(tmp_path / name))) == [prod]
 
 
 def test_the_syslog_example_finds_the_rule_in_a_log(caplog):

@@ -138,7 +138,7 @@ class Chart(Settings, frozen=True):
 
 class Mine(Settings, frozen=True):
     window: Duration = Duration(600)
-    by: By = "host-event"
+    by: By = "all"
     topology: Path | None = None
     top: int | None = None
 
