@@ -15,11 +15,11 @@ from benchmarks._harness import TEST_DATA, print_table
 from knockon import load_model
 from knockon.learn import Training, train
 from knockon.scoring.models.features import MAX_WINDOW_S, Feature
-from knockon.scoring.models.history import Histories, Series, seconds
+from knockon.scoring.models.history import Histories, HostValues, seconds
 from knockon.store import read_events
 
 WITHIN_S = 600.0
-Moments = tuple[Histories, Series]
+Moments = tuple[Histories, HostValues]
 
 
 def _feature(moments: Moments, feature: Feature, ahead: float = 0) -> np.ndarray:
@@ -73,7 +73,7 @@ def _rows(name: str) -> Iterator[list[object]]:
     is_first = np.diff(hosts.events.times, prepend=0) != 0  # of a host's alarms at one time
     is_first[hosts.events.bounds[:-1]] = True
     for where, every in (
-        ("every 10 minutes", Series(np.arange(len(hosts) + 1) * len(ticks), everywhere, everywhere)),
+        ("every 10 minutes", HostValues(np.arange(len(hosts) + 1) * len(ticks), everywhere, everywhere)),
         ("at each alarm", hosts.events.where(is_first)),
     ):
         earlier = hosts, every.where(every.times < cut - WITHIN_S)

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from itertools import cycle, islice
+from itertools import cycle, islice, pairwise
 from operator import getitem
 from typing import Any, Generic, TypeVar
 
@@ -24,7 +24,12 @@ R = TypeVar("R")
 
 SITE_STORE_VARIABLE = "KNOCKON_SITE_STORE"
 WORKER_RETURN_TIMEOUT_S = 60
-SHARED_CALL_BYTES = 1 << 16  # a larger call is sent once and passed on among the workers
+LARGE_CALL_BYTES = 1 << 16
+FAN_OUT = 3
+"""A large call is passed down a tree of workers, and its results are merged up it, so many to a node.
+
+No link then carries more with 100 workers than with 4; only the tree's depth grows.
+"""
 
 
 @dataclass
@@ -76,49 +81,75 @@ class DaskEngine:
 @dataclass(frozen=True)
 class DaskPartitions(Generic[P]):
     engine: DaskEngine
-    inputs: Sequence[Any]  # each a packed value, or the future of a `_Held`
+    inputs: Sequence[Any]  # each a packed value, or the future of a `_Kept`
     homes: list[str]  # the addresses of the workers that should hold them
     pinned: bool = False
 
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def map(self, function: Callable[..., R], *args: Any) -> Partitions[R]:
-        keep = _HeldAtSite if self.pinned else _Held
-        return DaskPartitions(self.engine, list(self._submit(keep, function, args)), self.homes, self.pinned)
+    def map(self, function: Callable[..., R], *args: Any) -> "DaskPartitions[R]":
+        keep, call = _KeptAtSite if self.pinned else _Kept, self.engine.pack((function, args))
+        return DaskPartitions(self.engine, list(self._submit(keep, call)), self.homes, self.pinned)
 
     def stream(self, function: Callable[..., R], *args: Any) -> Iterator[R]:
-        running: deque[Future[Any]] = deque()
-        for future in self._submit(cloudpickle.dumps, function, args):
-            running.append(future)
-            if len(running) >= 4 * self.engine.slots:  # bounds the results that wait in memory
-                yield self._result(running.popleft())
-        while running:
-            yield self._result(running.popleft())
+        return self._results(self._submit(cloudpickle.dumps, self.engine.pack((function, args))))
 
     def reduce(self, function: Callable[..., R], merge: Callable[[R, R], R], *args: Any) -> R:
-        return functools.reduce(merge, self.stream(function, *args))
+        call = self.engine.pack((function, args))
+        futures: Iterable[Future[Any]] = self._submit(cloudpickle.dumps, call)
+        if self._uses_tree(call):
+            futures = [self._merge_subtree(list(futures), self.engine.pack(merge), 0, len(self))]
+        return functools.reduce(merge, self._results(futures))
 
     def shuffle(
         self, split: Callable[..., Sequence[Q]], gather: Callable[[list[Q]], R], count: int, *args: Any
     ) -> Partitions[R]:
         if self.pinned:
             raise KnockonError("a shuffle would move data away from its site")
-        cut = DaskPartitions[Sequence[Q]](self.engine, list(self._submit(_Held, split, args)), self.homes)
-        columns = [list(cut._submit(_Held, getitem, (number,))) for number in range(count)]
+        cut = self.map(split, *args)
+        columns = [cut.map(getitem, number).inputs for number in range(count)]
         return DaskPartitions[list[Q]](self.engine, columns, self.engine.homes(count)).map(gather)
 
-    def _submit(
-        self, finish: Callable[[Any], Any], function: Callable[..., Any], args: tuple[Any, ...]
-    ) -> Iterator["Future[Any]"]:
-        submit = functools.partial(self.engine.client.submit, pure=False)
-        call: Any = self.engine.pack((function, args))
-        if len(call) > SHARED_CALL_BYTES and len(self) > self.engine.slots:
-            call = submit(bytes, call)
+    def _submit(self, finish: Callable[[Any], Any], call: bytes) -> Iterator["Future[Any]"]:
+        """Run a packed function and its arguments on each partition."""
+        if self._uses_tree(call):
+            calls: Sequence[Any] = list(self._copies(call, 0, len(self)))
         else:
+            calls = [call] * len(self)
             self.engine.traffic.sent += len(call) * (len(self) - 1)
-        for partition, home in zip(self.inputs, self.homes, strict=True):
-            yield submit(_run, call, partition, finish, workers=[home], allow_other_workers=not self.pinned)
+        return (self._at(at, _run, calls[at], partition, finish) for at, partition in enumerate(self.inputs))
+
+    def _uses_tree(self, call: bytes) -> bool:
+        """Sites talk to the centre alone."""
+        return len(call) > LARGE_CALL_BYTES and len(self) > FAN_OUT and not self.pinned
+
+    def _copies(self, call: Any, first: int, stop: int) -> Iterator["Future[Any]"]:
+        """A copy of the call beside each partition in a range, of which the first passes it on."""
+        yield (copy := self._at(first, bytes, call))
+        for branch in _branches(first + 1, stop):
+            yield from self._copies(copy, *branch)
+
+    def _merge_subtree(
+        self, results: list["Future[Any]"], merge: bytes, first: int, stop: int
+    ) -> "Future[Any]":
+        below = [self._merge_subtree(results, merge, *branch) for branch in _branches(first + 1, stop)]
+        return self._at(first, _merge, merge, results[first], *below) if below else results[first]
+
+    def _at(self, partition: int, function: Callable[..., Any], *args: Any) -> "Future[Any]":
+        home = [self.homes[partition]]
+        return self.engine.client.submit(
+            function, *args, pure=False, workers=home, allow_other_workers=not self.pinned
+        )
+
+    def _results(self, futures: Iterable["Future[Any]"]) -> Iterator[Any]:
+        running: deque[Future[Any]] = deque()
+        for future in futures:
+            running.append(future)
+            if len(running) >= 4 * self.engine.slots:  # bounds the results that wait in memory
+                yield self._result(running.popleft())
+        while running:
+            yield self._result(running.popleft())
 
     def _result(self, future: "Future[Any]") -> Any:
         last_staffed = time.monotonic()
@@ -140,7 +171,7 @@ class DaskPartitions(Generic[P]):
 
 
 @dataclass
-class _Held:
+class _Kept:
     """A partition that knows its size, by which Dask decides what to spill to disk."""
 
     value: Any
@@ -151,7 +182,7 @@ class _Held:
         return len(small_parts) + sum(memoryview(buffer).nbytes for buffer in buffers)
 
 
-class _HeldAtSite(_Held):
+class _KeptAtSite(_Kept):
     def __reduce__(self) -> Any:
         # Dask hands a retiring worker's data to the other workers.
         raise KnockonError("a site's data stays on its own worker")
@@ -162,7 +193,17 @@ def _run(call: bytes, partition: Any, finish: Callable[[Any], Any]) -> Any:
     return finish(function(_open(partition), *args))
 
 
-def _open(partition: bytes | _Held | list[_Held]) -> Any:
+def _merge(merge: bytes, *results: bytes) -> bytes:
+    merged: bytes = cloudpickle.dumps(functools.reduce(pickle.loads(merge), map(pickle.loads, results)))
+    return merged
+
+
+def _branches(first: int, stop: int) -> Iterator[tuple[int, int]]:
+    """The range, cut into at most `FAN_OUT` even ones."""
+    return pairwise(sorted({first + (stop - first) * part // FAN_OUT for part in range(FAN_OUT + 1)}))
+
+
+def _open(partition: bytes | _Kept | list[_Kept]) -> Any:
     if isinstance(partition, list):
         return [piece.value for piece in partition]
     return pickle.loads(partition) if isinstance(partition, bytes) else partition.value

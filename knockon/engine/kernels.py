@@ -1,6 +1,5 @@
 """Hot loops, compiled by numba once and cached on disk."""
 
-import fcntl
 import functools
 import logging
 from collections.abc import Callable
@@ -29,7 +28,7 @@ def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]
     """
     if function is None:
         return functools.partial(kernel, **options)
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     try:
         # For a read-only install, numba turns to the user's cache folder by itself.
         compiled._cache = _KernelCache(function)
@@ -42,12 +41,17 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first load its whole compiler and scipy.linalg: 0.2 s that cached code has no use for.
         rtsys.initialize(context)
-        return self._load_overload(signature, context)
+        try:
+            return self._load_overload(signature, context)
+        except (ImportError, AttributeError):  # An earlier version's cache names a type that has since moved.
+            self.flush()
+            return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
+        from filelock import FileLock
+
         # Unlocked, two workers that compile at once can save different signatures under one file name.
-        with Path(self.cache_path, "kernels.lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with FileLock(Path(self.cache_path, "kernels.lock")):
             super().save_overload(signature, result)
 
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from knockon.engine.arrays import Array
 from knockon.learn.dataset import Dataset
-from knockon.learn.descent import Descent, Search, Slope
 from knockon.learn.document import Document, predictors
+from knockon.learn.lbfgs import Lbfgs, LbfgsState, LossGradient
 from knockon.learn.rows import Rows
-from knockon.learn.sites import without_lone_pulls
+from knockon.learn.site_privacy import clip_lone_gradients
 
 _RIDGE = 1e-3
 
@@ -26,9 +26,9 @@ def linear_scores(x: Array, weights: Array) -> Array:
     return scores
 
 
-def linear_gradient(x: Array, pull: Array) -> Array:
-    """The gradient of linear weights, from the gradient `pull` of their scores."""
-    return np.column_stack([pull @ x.T, pull.sum(axis=1)])
+def linear_gradient(x: Array, score_gradient: Array) -> Array:
+    """The gradient of linear weights, from the gradient by their scores."""
+    return np.column_stack([score_gradient @ x.T, score_gradient.sum(axis=1)])
 
 
 def for_every_class(weights: Array) -> Array:
@@ -70,7 +70,7 @@ def _products(block: Rows) -> Array:
     return np.block([[block.x.T @ block.x, sums[:, None]], [sums, len(block)]]).astype(np.float64)
 
 
-class LinearClassifier(Descent):
+class LinearClassifier(Lbfgs):
     output: str
     """The name of each class's result."""
 
@@ -78,18 +78,22 @@ class LinearClassifier(Descent):
     def loss(self, rows: Rows, scores: Array) -> tuple[float, Array]:
         """The summed loss, and its gradient by the scores."""
 
-    def start(self, data: Dataset) -> Search:
+    def start(self, data: Dataset) -> LbfgsState:
         sample, classes = data.sample(), len(data.schema.classes)
         covariance = sample.total(Rows.total, _products) / sample.rows
         metric = np.linalg.inv(covariance + (_RIDGE + 4 / sample.rows) * np.eye(len(covariance)))
-        return data.warm_up(self, Search(np.zeros((classes if classes > 2 else 1, data.columns + 1)), metric))
+        return data.warm_up(
+            self, LbfgsState(np.zeros((classes if classes > 2 else 1, data.columns + 1)), metric)
+        )
 
-    def slope(self, block: Rows, weights: Array) -> Slope:
-        loss, pull = self.loss(block, linear_scores(block.x.T, weights))
-        return Slope(len(block), loss, linear_gradient(block.x.T, without_lone_pulls(block, pull)))
+    def loss_gradient(self, block: Rows, weights: Array) -> LossGradient:
+        loss, score_gradient = self.loss(block, linear_scores(block.x.T, weights))
+        return LossGradient(
+            len(block), loss, linear_gradient(block.x.T, clip_lone_gradients(block, score_gradient))
+        )
 
-    def assess(self, rows: Rows, model: Search) -> dict[str, Any]:
+    def assess(self, rows: Rows, model: LbfgsState) -> dict[str, Any]:
         return {"accuracy": right_answers(rows, linear_scores(rows.x.T, model.best.astype(np.float32)))}
 
-    def write(self, model: Search, document: Document) -> None:
+    def write(self, model: LbfgsState, document: Document) -> None:
         write_linear(model.best, document, self.output)

@@ -11,12 +11,12 @@ import numpy as np
 from knockon.core.progress import Progress
 from knockon.engine import Partitions
 from knockon.engine.arrays import Array
-from knockon.learn.learner import Learner, Model, Rounds
-from knockon.learn.prepare import Part, prepare
+from knockon.learn.prepare import NumberedTable, prepare
+from knockon.learn.rounds import Model, Rounds
 from knockon.learn.rows import Rows, add
-from knockon.learn.schema import Schema, Survey, check_classes, choose_schema, survey
+from knockon.learn.schema import FeatureSchema, TableSummary, check_classes, choose_schema, summarise_table
 from knockon.learn.settings import Training
-from knockon.learn.sites import MIN_GROUP_ROWS, fewest_rows, safe_sample, shows_few
+from knockon.learn.site_privacy import MIN_GROUP_ROWS, fewest_rows, safe_sample, shows_few
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Dataset:
     parts: Partitions[Rows]
-    schema: Schema
+    schema: FeatureSchema
     rows: int
     progress: Progress
     fewest_rows: int
@@ -38,7 +38,7 @@ class Dataset:
     @classmethod
     def load(
         cls,
-        tables: Partitions[Part],
+        tables: Partitions[NumberedTable],
         training: Training,
         progress: Progress,
         *,
@@ -47,12 +47,12 @@ class Dataset:
         keep_constant: bool = False,
     ) -> "Dataset":
         progress("reading", 0, 0)
-        surveys = list(tables.stream(_survey, training.target if supervised else None))
-        *_, found = accumulate(surveys, Survey.merge)
+        summaries = list(tables.stream(_summarise, training.target if supervised else None))
+        *_, found = accumulate(summaries, TableSummary.merge)
         schema = choose_schema(found, training.target, training.exclude, keep_constant)
         if supervised:
             check_classes(schema)
-        first_rows = [0, *accumulate(part.rows for part in surveys)]
+        first_rows = [0, *accumulate(part.rows for part in summaries)]
         parts = tables.map(prepare, first_rows, schema, sequential, training.seed)
         fewest, group = (fewest_rows(len(schema.names)), MIN_GROUP_ROWS) if training.federated else (0, 0)
         return cls(parts, schema, 0, progress, fewest)._select(_all, group)
@@ -65,14 +65,12 @@ class Dataset:
         """The sum of `function(rows, *args)` over the partitions."""
         return self.parts.reduce(function, add, *args)
 
-    def fit(self, learner: Learner[Model, Any]) -> Model:
-        model, converged = self._converge(learner, learner.start(self))
-        if not converged:
-            log.warning(f"Still improving after {learner.training.rounds} rounds; --rounds allows more.")
-        return model
+    def converge(self, learner: Rounds[Model, Any], model: Model) -> tuple[Model, bool]:
+        """The model after the learner's rounds over these rows, and whether it converged."""
+        return learner.converge(self.parts, model, self.progress, f"learning from {self.rows:,} rows")
 
     def improve(self, learner: Rounds[Model, Any], model: Model) -> Model:
-        return self._converge(learner, model)[0]
+        return self.converge(learner, model)[0]
 
     def warm_up(self, learner: Rounds[Model, Any], model: Model) -> Model:
         """The model fitted to growing samples, after which all rows need few rounds."""
@@ -87,7 +85,7 @@ class Dataset:
         if self.rows < 2 * rows:
             return self
         sample = self._select(_drawn, rows / self.rows)
-        return sample if sample.rows > rows / 2 else self  # rows of one time and host share their lot
+        return sample if sample.rows > rows / 2 else self  # rows of one time and host are drawn together
 
     def split(self, holdout: float) -> "tuple[Dataset, Dataset] | None":
         """The earlier rows and the later `holdout` share, unless one of them would be empty."""
@@ -100,11 +98,8 @@ class Dataset:
         log.warning("Quality is not measured, since no rows could be held out.")
         return None
 
-    def _converge(self, learner: Rounds[Model, Any], model: Model) -> tuple[Model, bool]:
-        return learner.converge(self.parts, model, self.progress, f"learning from {self.rows:,} rows")
-
     def _select(self, choose: Callable[..., Rows], *args: Any) -> "Dataset":
-        parts = self.parts.map(_hidden, self.fewest_rows, choose, *args)
+        parts = self.parts.map(_unless_too_few, self.fewest_rows, choose, *args)
         return replace(self, parts=parts, rows=sum(parts.stream(len)))
 
 
@@ -131,11 +126,11 @@ def _count_before(part: T, times_of: Callable[[T], Array], edges: Array) -> tupl
     return np.count_nonzero(times < edges[0]) + np.searchsorted(inside, edges), len(times)
 
 
-def _survey(part: Part, target: str | None) -> Survey:
-    return survey(part.table, target)
+def _summarise(part: NumberedTable, target: str | None) -> TableSummary:
+    return summarise_table(part.table, target)
 
 
-def _hidden(rows: Rows, fewest: int, choose: Callable[..., Rows], *args: Any) -> Rows:
+def _unless_too_few(rows: Rows, fewest: int, choose: Callable[..., Rows], *args: Any) -> Rows:
     chosen = choose(rows, *args)
     return chosen if len(chosen) >= fewest else chosen[:0]
 
@@ -150,8 +145,8 @@ def _order(rows: Rows) -> Array:
 
 
 def _drawn(rows: Rows, share: float) -> Rows:
-    assert rows.lot is not None
-    return rows[np.flatnonzero(safe_sample(rows, rows.lot < share))]
+    assert rows.draw is not None
+    return rows[np.flatnonzero(safe_sample(rows, rows.draw < share))]
 
 
 def _period(rows: Rows, cut: float, fewest: int, late: bool) -> Rows:

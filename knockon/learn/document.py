@@ -8,7 +8,7 @@ from typing import Any
 from lxml import etree
 
 from knockon.core.errors import InputError
-from knockon.learn.schema import Schema
+from knockon.learn.schema import FeatureSchema
 from knockon.scoring.models.trigger import TRIGGER_EXTENSION, Trigger
 
 Element = etree._Element
@@ -72,7 +72,7 @@ def predictors(weights: Iterable[float], fields: Iterable[str], exponent: int = 
 class Document:
     """One model over numeric inputs. No input is bounded, since a spike is what a model must not refuse."""
 
-    schema: Schema
+    schema: FeatureSchema
 
     def __init__(self, inputs: Iterable[str]) -> None:
         self.inputs = list(inputs)
@@ -83,7 +83,7 @@ class Document:
         self._model: Element | None = None
 
     @classmethod
-    def of(cls, schema: Schema) -> "Document":
+    def of(cls, schema: FeatureSchema) -> "Document":
         document = cls(schema.names)
         document.schema = schema
         return document

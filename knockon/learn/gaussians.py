@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from knockon.engine.arrays import Array
-from knockon.learn.cells import Moments, at_most, mergers
 from knockon.learn.dataset import Dataset
 from knockon.learn.document import Document, or_zero, predictors
+from knockon.learn.initial_clusters import Moments, at_most, merge_down
 from knockon.learn.learner import Learner, Report
 from knockon.learn.rows import Rows
 from knockon.learn.schema import check_weights
@@ -67,7 +67,7 @@ class Posterior(NamedTuple):
 
 def first_clusters(data: Dataset, training: Training, *, most: int, fewest: int = 1) -> Moments:
     """The grouping with the best evidence, or the one with the most clusters if none has `fewest`."""
-    choices = at_most(most, mergers(data, training, _surprise))
+    choices = at_most(most, merge_down(data, training, _surprise))
     return min(choices, key=lambda choice: (max(fewest - len(choice.rows), 0), _surprise(choice).sum()))
 
 

@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from knockon.engine.arrays import Array
 from knockon.learn.rows import Rows
-from knockon.learn.schema import LARGEST_VALUE, Schema, all_usable, find_column, floats, plain_label
+from knockon.learn.schema import LARGEST_VALUE, FeatureSchema, all_usable, find_column, floats, plain_label
 
 _BATCH_ROWS = 16384
 
 
 @dataclass(frozen=True)
-class Part:
+class NumberedTable:
     table: pa.Table
     number: int
 
@@ -22,25 +22,27 @@ class Part:
         return len(self.table)
 
 
-def prepare(part: Part, first_rows: list[int], schema: Schema, sequential: bool, seed: int) -> Rows:
+def prepare(
+    part: NumberedTable, first_rows: list[int], schema: FeatureSchema, sequential: bool, seed: int
+) -> Rows:
     """`first_rows` is where each partition begins in the source. Rows that lack a needed label go."""
     table = part.table
     place = first_rows[part.number] + np.arange(len(table))
     time = table["time"].cast(pa.int64()).to_numpy() if "time" in table.column_names else None
     host = _host_numbers(table)
-    lot = draw_lots(place if time is None or host is None else time ^ (host << 20), seed)
+    draw = uniform_hash(place if time is None or host is None else time ^ (host << 20), seed)
     # With no times, rows are held out at random, since a file may well be sorted by class.
-    order = time if time is not None else place if sequential else lot * 4096 % 1
+    order = time if time is not None else place if sequential else draw * 4096 % 1
     if sequential and host is None:
         host = np.zeros(len(table), np.int64)
     y = _class_numbers(table, schema) if schema.classes else None
-    rows = Rows(*_scale(table, schema), y, host if sequential else None, order, lot)
+    rows = Rows(*_scale(table, schema), y, host if sequential else None, order, draw)
     if y is not None and (y < 0).any():
         rows = rows[y >= 0]
     return _in_sequence(rows) if sequential else rows
 
 
-def _scale(table: pa.Table, schema: Schema) -> tuple[Array, Array | None]:
+def _scale(table: pa.Table, schema: FeatureSchema) -> tuple[Array, Array | None]:
     x = np.empty((len(table), len(schema.names)), np.float32)
     seen = None
     numeric = {field.name for field in table.schema if pa.types.is_floating(field.type)}
@@ -72,7 +74,7 @@ def name_numbers(names: pa.Array) -> Array:
     return np.array([zlib.crc32(str(name).encode()) for name in names.to_pylist()], np.int64)
 
 
-def _class_numbers(table: pa.Table, schema: Schema) -> Array:
+def _class_numbers(table: pa.Table, schema: FeatureSchema) -> Array:
     if not (column := find_column(schema.target, table.column_names)):
         return np.full(len(table), -1, np.int32)
     labels = table[column].cast(pa.string()).dictionary_encode().combine_chunks()
@@ -81,7 +83,7 @@ def _class_numbers(table: pa.Table, schema: Schema) -> Array:
     return np.asarray(pa.array(numbers, pa.int32()).take(labels.indices).fill_null(-1))
 
 
-def draw_lots(keys: Array, seed: int) -> Array:
+def uniform_hash(keys: Array, seed: int) -> Array:
     """Uniform in [0, 1), by a multiply-and-shift hash."""
     bits = keys.view(np.uint64) + np.uint64(zlib.crc32(str(seed).encode()))
     for _ in range(2):

@@ -26,7 +26,7 @@ class Rows:
     """For a sequential learner, a number for each row's host."""
     order: Array | None = None
     """Ascends with time, to tell the earlier rows from the later."""
-    lot: Array | None = None
+    draw: Array | None = None
     """A draw from [0, 1) that is the same wherever the row lies, so samples are too."""
     least_group: int = 0
     """At a federated site, no part of a summary may be the sum of fewer rows than this."""

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Schema:
+class FeatureSchema:
     names: tuple[str, ...]
     mean: Array
     scale: Array
@@ -62,18 +62,20 @@ class Spread:
         return float(np.sqrt(self.squares / max(self.seen, 1)))
 
 
-class Survey(NamedTuple):
+class TableSummary(NamedTuple):
     rows: int
     numbers: dict[str, Spread]
     texts: frozenset[str]
     labels: Counter[str]
 
-    def merge(self, other: "Survey") -> "Survey":
+    def merge(self, other: "TableSummary") -> "TableSummary":
         numbers = {
             name: self.numbers.get(name, Spread()) + other.numbers.get(name, Spread())
             for name in self.numbers | other.numbers
         }
-        return Survey(self.rows + other.rows, numbers, self.texts | other.texts, self.labels + other.labels)
+        return TableSummary(
+            self.rows + other.rows, numbers, self.texts | other.texts, self.labels + other.labels
+        )
 
 
 def all_usable(values: Array) -> bool:
@@ -86,7 +88,7 @@ def floats(column: pa.Array | pa.ChunkedArray) -> Array:
     return np.asarray(column.to_numpy(zero_copy_only=False), np.float64)
 
 
-def survey(table: pa.Table, target: str | None) -> Survey:
+def summarise_table(table: pa.Table, target: str | None) -> TableSummary:
     """`target` is the column whose labels to count, if any."""
     names = [name for name in table.column_names if name not in NEVER_FEATURES]
     numbers = {name: Spread() for name in names if pa.types.is_floating(table[name].type)}
@@ -99,7 +101,7 @@ def survey(table: pa.Table, target: str | None) -> Survey:
         if len(counts) > MAX_CLASSES:
             raise _too_many_classes(column)
         labels.update({entry["values"]: entry["counts"] for entry in counts.to_pylist()})
-    return Survey(len(table), numbers, frozenset(names) - set(numbers), labels)
+    return TableSummary(len(table), numbers, frozenset(names) - set(numbers), labels)
 
 
 def find_column(wanted: str | None, names: Collection[str]) -> str | None:
@@ -125,7 +127,9 @@ def excluded(patterns: Iterable[str], names: Collection[str]) -> set[str]:
     return found
 
 
-def choose_schema(found: Survey, target: str | None, exclude: Iterable[str], keep_constant: bool) -> Schema:
+def choose_schema(
+    found: TableSummary, target: str | None, exclude: Iterable[str], keep_constant: bool
+) -> FeatureSchema:
     if not found.rows:
         raise InputError("there are no rows to learn from")
     columns = [*found.numbers, *found.texts]
@@ -144,7 +148,7 @@ def choose_schema(found: Survey, target: str | None, exclude: Iterable[str], kee
         raise InputError(f"{len(usable):,} columns are past the limit of {MAX_FEATURES:,}: exclude some")
     mean = np.array([spread.mean for spread in usable.values()])
     scale = np.array([spread.deviation or max(abs(spread.mean), 1) for spread in usable.values()])
-    return Schema(tuple(usable), mean, scale, target, _classes(found.labels))
+    return FeatureSchema(tuple(usable), mean, scale, target, _classes(found.labels))
 
 
 def plain_label(label: str) -> str:
@@ -160,7 +164,7 @@ def _classes(labels: Counter[str]) -> tuple[str, ...]:
     return tuple(sorted(classes.values()))
 
 
-def check_classes(schema: Schema) -> None:
+def check_classes(schema: FeatureSchema) -> None:
     if len(schema.classes) < 2:
         raise InputError(f"the target {schema.target!r} needs at least two different labels")
     if len(schema.classes) > MAX_CLASSES:

@@ -6,10 +6,10 @@ import pyarrow as pa
 
 from knockon import store
 from knockon.engine import Engine, Partitions, ThreadEngine
-from knockon.learn.prepare import Part
+from knockon.learn.prepare import NumberedTable
 from knockon.learn.schema import find_column
 from knockon.learn.settings import Training
-from knockon.learn.sites import read_sites, shareable
+from knockon.learn.site_privacy import read_sites, shareable
 from knockon.sources.options import ReadOptions
 
 MIN_PART_ROWS = 20_000
@@ -22,7 +22,7 @@ def read_tables(
     engine: Engine,
     sequential: bool,
     supervised: bool = False,
-) -> Partitions[Part]:
+) -> Partitions[NumberedTable]:
     text = (training.target,) if training.target else ()
     if training.federated:
         return read_sites(engine, _read_site, options, text, supervised)
@@ -34,15 +34,19 @@ def read_tables(
     table = store.read_numbers(source, options, text)  # slices of one reading cost nothing
     rows = max(-(-len(table) // engine.slots), MIN_PART_ROWS)
     firsts = range(0, max(len(table), 1), rows)
-    return engine.partitions(Part(table.slice(first, rows), number) for number, first in enumerate(firsts))
+    return engine.partitions(
+        NumberedTable(table.slice(first, rows), number) for number, first in enumerate(firsts)
+    )
 
 
-def _read(numbered: tuple[int, Any]) -> Part:
+def _read(numbered: tuple[int, Any]) -> NumberedTable:
     number, part = numbered
-    return Part(part.read(), number)
+    return NumberedTable(part.read(), number)
 
 
-def _read_site(path: str, options: ReadOptions | None, text: tuple[str, ...], supervised: bool) -> Part:
+def _read_site(
+    path: str, options: ReadOptions | None, text: tuple[str, ...], supervised: bool
+) -> NumberedTable:
     table = store.read_numbers(path, options, text)
     shared = shareable(table, find_column(text[0], table.column_names) if supervised else None)
-    return Part(pa.table({}) if shared is None else shared, 0)
+    return NumberedTable(pa.table({}) if shared is None else shared, 0)

@@ -90,10 +90,10 @@ def _train_learner(learner: Learner[Any, Any], data: Dataset) -> tuple[Document,
     quality: Report = {}
     if periods := data.split(learner.training.holdout):
         earlier, later = periods
-        totals = later.total(learner.assess, earlier.fit(learner))
+        totals = later.total(learner.assess, learner.fit(earlier))
         quality["held_out_rows"] = later.rows
         quality |= {f"held_out_{name}": float(total / later.rows) for name, total in totals.items()}
-    model = data.fit(learner)
+    model = learner.fit(data)
     document = Document.of(data.schema)
     learner.write(model, document)
     return document, {"rows": data.rows, "features": data.columns, **learner.describe(model), **quality}

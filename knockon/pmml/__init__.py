@@ -1,8 +1,8 @@
 """Scoring PMML models.
 
-`document` parses the file. `compiler` goes through a model's fields, transformations, family, targets and
-outputs, each of which adds steps to one `program`. A step is a kernel with its arrays, and `machine` runs
-the steps over a frame of one row or of thousands, so each rule of the specification is written once.
+`reading` parses the file. `compiling` turns a model's fields, transformations, family (one of `families`),
+targets and outputs into the steps of one program. `running` applies those steps to one row or to thousands,
+so each rule of the specification is written once.
 """
 
 import gc

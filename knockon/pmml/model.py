@@ -1,43 +1,30 @@
 """A loaded model, and a stream of rows through it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from knockon.core.errors import InputError
 from knockon.pmml.compiling.program import Value
 from knockon.pmml.reading.datatypes import Symbols
-from knockon.pmml.reading.dictionary import Dictionary, Field
-from knockon.pmml.running.history import History
-from knockon.pmml.running.machine import Routine
+from knockon.pmml.reading.dictionary import Dictionary
+from knockon.pmml.running.host_memory import HostMemory
+from knockon.pmml.running.interpreter import Routine
+from knockon.pmml.running.linked import LinkedModel
 from knockon.pmml.running.row import UNUSUAL, Row, RowLayout
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_LONGEST_QUOTE = 60
 
-
-class Model:
+class Model(LinkedModel):
     """A PMML model, ready to score. Unless it `remembers`, any number of threads may share it."""
 
     def __init__(
         self, kind: str, dictionary: Dictionary, results: Mapping[str, Value], extensions: dict[str, str]
     ) -> None:
-        program = dictionary.program
-        fault = program.first_fault()
-        self.kind = kind
-        self.extensions = extensions
-        self.inputs = tuple(dictionary.inputs)
-        self.outputs = tuple(Field(name, value.data_type, value.item_type) for name, value in results.items())
-        self.error_column = next(name for marks in count() if (name := "_" * marks + "error") not in results)
-        self.remembers = dictionary.memory.width > 0
-        self.result_slots = [*(value.slot for value in results.values()), fault.slot]
-        self.executable = program.link([*results.values(), fault])
-        self.symbols = program.symbols
-        self.memory_plan = dictionary.memory
-        self._faults = program.faults
+        super().__init__(dictionary, results)
+        self.kind, self.extensions = kind, extensions
         self._stream = self.stream()
 
     def predict(self, row: Row) -> dict[str, Any]:
@@ -61,14 +48,6 @@ class Model:
     def row_layout(self) -> RowLayout:
         return RowLayout(self.inputs, dict(zip(self.outputs, self.result_slots, strict=False)), self.symbols)
 
-    def explain(self, fault: float, cell_of: Callable[[str], object]) -> str:
-        """Why a row was refused."""
-        found = self._faults[int(fault)]
-        if found.field is None:
-            return found.reason
-        quoted = repr(cell_of(found.field))
-        return f"{quoted if len(quoted) <= _LONGEST_QUOTE else quoted[:_LONGEST_QUOTE] + '…'} {found.reason}"
-
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in self.__dict__.items() if name != "row_layout"}
 
@@ -82,7 +61,7 @@ class Stream:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.history = History(model.memory_plan)
+        self.history = HostMemory(model.memory_plan)
         self._lasting_symbols = Symbols(model.symbols) if model.memory_plan.holds_text else None
         self._idle_frames: list[_RowFrame] = []
 
@@ -125,7 +104,7 @@ class Stream:
         """As `Model.predict_batch`, but history carries on from call to call."""
         from knockon.pmml.running.batch import predict_table  # A caller of `predict` alone needs no Arrow.
 
-        return predict_table(self, table)
+        return predict_table(self.model, self.history, self.symbols(), table)
 
     def forget(self, host: object) -> None:
         self.history.forget(host)

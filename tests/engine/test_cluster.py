@@ -1,3 +1,4 @@
+import operator
 import os
 import signal
 import subprocess
@@ -60,6 +61,13 @@ def test_partitions_stay_on_their_workers_and_only_results_travel(cluster):
         assert engine.traffic.sent + engine.traffic.received < 20_000
         # Dask spills by these sizes.
         assert max(engine.client.nbytes(summary=False).values()) > 8_000_000
+
+
+def test_the_client_sends_a_large_argument_once_and_gets_one_result(cluster):
+    with open_engine(cluster) as engine:
+        ones = np.ones(100_000)
+        assert engine.partitions(range(16)).reduce(operator.mul, operator.add, ones)[0] == 120
+        assert max(engine.traffic.sent, engine.traffic.received) < 1.1 * ones.nbytes
 
 
 def test_a_sites_data_cannot_be_fetched_or_shuffled(own_cluster):

@@ -32,6 +32,12 @@ def test_a_large_argument_reaches_every_partition(engine):
     assert list(engine.partitions(range(5)).stream(lambda n, table: table[-n], table))[1:] == table[:-5:-1]
 
 
+def test_results_of_a_large_argument_are_merged_in_order_too(engine):
+    table = [str(number) for number in range(30_000)]
+    merged = engine.partitions(range(17)).reduce(lambda n, table: [table[n]], operator.iadd, table)
+    assert merged == table[:17]
+
+
 def test_bad_input_on_a_worker_is_bad_input_for_the_user(engine):
     def read(name):
         raise InputError(f"{name}: line 3 has no time")

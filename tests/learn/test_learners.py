@@ -100,7 +100,9 @@ def test_back_propagation_gives_the_slope_of_a_plain_tanh_net():
         return -log_softmax(scores, axis=1)[range(50), y].sum()
 
     weights = random.normal(size=26)
-    found = NeuralNet(Training(size=4)).slope(Rows(x.astype(np.float32), y=y), weights.astype(np.float32))
+    found = NeuralNet(Training(size=4)).loss_gradient(
+        Rows(x.astype(np.float32), y=y), weights.astype(np.float32)
+    )
     assert found.loss == pytest.approx(loss(weights), rel=1e-6)
     np.testing.assert_allclose(found.gradient, approx_fprime(weights, loss), atol=1e-3)
 

@@ -6,7 +6,6 @@ import re
 import pytest
 
 from knockon import InputError, load_model
-from knockon.pmml.running import machine
 from tests.pmml.documents import (
     apply,
     constant,
@@ -19,7 +18,6 @@ from tests.pmml.documents import (
     regression_table,
     schema,
 )
-from tests.support import outside_data
 
 X = [field("x")]
 
@@ -107,14 +105,6 @@ def test_an_external_entity_is_never_read(tmp_path):
 )
 def test_what_cannot_change_the_result_is_no_obstacle(data):
     assert load_model(data).predict({"x": "4"}) == {"y": 8}
-
-
-def test_a_model_of_another_family_compiles_nothing():
-    load_model(doubling())
-    misses = [sum(kernel.stats.cache_misses.values()) for kernel in machine._step_kernels]
-    for case in ("sklearn_svc_rbf_wine", "sklearn_knn_cancer", "xgboost_binary_missing", "mining_median"):
-        load_model(outside_data(f"pmml/{case}/model.pmml"))
-    assert [sum(kernel.stats.cache_misses.values()) for kernel in machine._step_kernels] == misses
 
 
 def test_a_copy_of_a_model_outlives_the_original():

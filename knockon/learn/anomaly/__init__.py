@@ -21,7 +21,7 @@ from knockon.learn.anomaly.pmml import write_anomaly
 from knockon.learn.dataset import Dataset
 from knockon.learn.document import Document
 from knockon.learn.learner import Report
-from knockon.learn.prepare import Part
+from knockon.learn.prepare import NumberedTable
 from knockon.learn.rows import Rows
 from knockon.learn.schema import matches, note_left_out
 from knockon.learn.settings import Training
@@ -37,7 +37,7 @@ log = logging.getLogger(__name__)
 
 
 def train_anomaly(
-    tables: Partitions[Part], training: Training, progress: Progress
+    tables: Partitions[NumberedTable], training: Training, progress: Progress
 ) -> tuple[Document, Report]:
     data = _on_hosts_scale(Dataset.load(tables, training, progress, sequential=True, keep_constant=True))
     if data.rows < MIN_ROWS:
@@ -67,7 +67,7 @@ def train_anomaly(
     }
 
 
-def refuse_events(tables: Partitions[Part], options: ReadOptions, training: Training) -> None:
+def refuse_events(tables: Partitions[NumberedTable], options: ReadOptions, training: Training) -> None:
     """The numbers in a file of events are ids and codes, which have no normal level."""
     names = list(dict.fromkeys(name for part in tables.stream(_column_names) for name in part))
     wanted = [plain(options.columns["event"])] if "event" in options.columns else USUAL_NAMES["event"]
@@ -81,7 +81,7 @@ def refuse_events(tables: Partitions[Part], options: ReadOptions, training: Trai
         )
 
 
-def _column_names(part: Part) -> list[str]:
+def _column_names(part: NumberedTable) -> list[str]:
     return list(part.table.column_names)
 
 

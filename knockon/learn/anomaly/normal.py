@@ -8,7 +8,7 @@ import numpy as np
 from knockon.engine.arrays import Array
 from knockon.learn.alerts import LEVELS, count_above
 from knockon.learn.dataset import Dataset
-from knockon.learn.learner import Rounds
+from knockon.learn.rounds import Rounds
 from knockon.learn.rows import Rows
 
 RECENT_ROWS, USUAL_ROWS = 2, 60

@@ -11,13 +11,13 @@ from knockon.learn.anomaly.normal import (
     Normal,
 )
 from knockon.learn.document import Document, Element, Expression, apply, element, or_zero, weighted_sum
-from knockon.learn.schema import Schema
+from knockon.learn.schema import FeatureSchema
 from knockon.scoring.models.trigger import Trigger
 
 SCORE, CAUSES = "anomaly_score", "anomaly_causes"
 
 
-def write_anomaly(model: Normal, schema: Schema, above: float, recover_below: float) -> Document:
+def write_anomaly(model: Normal, schema: FeatureSchema, above: float, recover_below: float) -> Document:
     document = Document.of(schema)
     scaled = dict(zip(schema.names, document.scaled(if_missing=None), strict=True))
 

@@ -13,35 +13,35 @@ import numpy as np
 from knockon.core.progress import Progress
 from knockon.engine import Partitions
 from knockon.engine.arrays import Array
-from knockon.learn.forecast.moments import Moments
+from knockon.learn.forecast.examples import Examples
 from knockon.learn.forecast.terms import Term
-from knockon.learn.learner import Rounds
+from knockon.learn.rounds import Rounds
 from knockon.learn.rows import Rows, add
 from knockon.learn.settings import Training
 
 PRIOR_MOMENTS = 3.0
 """Each term counts as having been fully on so many more times with no event after it."""
 TOLL = 1.0
-"""The moments that each term gives up of those it explains, which ends the terms that explain few."""
+"""Subtracted from the examples that each term explains, so that a term that explains few drops out."""
 _ROUNDS_TOLL_FREE = 30
 _TOLERANCE = 1e-5
 
 
-class Forecast(NamedTuple):
+class HazardModel(NamedTuple):
     terms: list[Term]
     weights: Array
     base: float
 
-    def chance(self, moments: Moments) -> Array:
-        hazard = np.full(len(moments.times), self.base)
-        for weight, values in zip(self.weights, moments.values(self.terms), strict=True):
+    def chance(self, examples: Examples) -> Array:
+        hazard = np.full(len(examples.times), self.base)
+        for weight, values in zip(self.weights, examples.values(self.terms), strict=True):
             hazard += weight * values
         return np.asarray(-np.expm1(-hazard))
 
 
 def fit_forecast(
-    parts: Partitions[Moments], terms: list[Term], training: Training, progress: Progress
-) -> Forecast:
+    parts: Partitions[Examples], terms: list[Term], training: Training, progress: Progress
+) -> HazardModel:
     evaluated = parts.map(_evaluate, terms)
     exposure = evaluated.reduce(itemgetter(0), add)
     learner = _Shares(training, exposure + PRIOR_MOMENTS)
@@ -49,20 +49,20 @@ def fit_forecast(
     followed = evaluated.map(itemgetter(1))
     (weights, *_), _ = learner.converge(followed, start, progress, "learning the forecast")
     kept = np.flatnonzero(weights[:-1])
-    return Forecast([terms[index] for index in kept], weights[kept], float(weights[-1]))
+    return HazardModel([terms[index] for index in kept], weights[kept], float(weights[-1]))
 
 
-def _evaluate(moments: Moments, terms: Sequence[Term]) -> tuple[Array, Rows]:
+def _evaluate(examples: Examples, terms: Sequence[Term]) -> tuple[Array, Rows]:
     """The terms and a constant 1: summed over all moments, and at each one that the event followed.
 
     The rows' `y` is the moment's weight.
     """
-    followed = np.flatnonzero(moments.followed)
-    totals = np.full(len(terms) + 1, moments.weight.sum())
+    followed = np.flatnonzero(examples.followed)
+    totals = np.full(len(terms) + 1, examples.weight.sum())
     x = np.ones((len(terms) + 1, len(followed)), np.float32)
-    for index, values in enumerate(moments.values(terms)):
-        totals[index], x[index] = moments.weight @ values, values[followed]
-    return totals, Rows(x.T, y=moments.weight[followed])
+    for index, values in enumerate(examples.values(terms)):
+        totals[index], x[index] = examples.weight @ values, values[followed]
+    return totals, Rows(x.T, y=examples.weight[followed])
 
 
 class _Weights(NamedTuple):

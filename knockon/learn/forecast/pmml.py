@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from knockon.learn.alerts import write_causes
 from knockon.learn.document import Document, Element, apply, or_zero
-from knockon.learn.forecast.hazard import Forecast
+from knockon.learn.forecast.hazard import HazardModel
 from knockon.learn.forecast.terms import event_terms
 from knockon.scoring.models.features import ANY_EVENT
 from knockon.scoring.models.trigger import Trigger
@@ -16,7 +16,7 @@ def alert_kind(event: str) -> str:
     return f"{event}_likely"
 
 
-def write_forecast(forecast: Forecast, event: str, within: float, above: float) -> Document:
+def write_forecast(forecast: HazardModel, event: str, within: float, above: float) -> Document:
     # With nothing to go by it still reads the event's own past, since a model needs an input.
     weighted = list(zip(forecast.terms, forecast.weights, strict=True)) or [
         (event_terms(event, event, within)[0], 0)

@@ -7,8 +7,8 @@ import numpy as np
 from knockon.engine import Partitions
 from knockon.engine.arrays import Array
 from knockon.learn.alerts import LEVELS, count_above
-from knockon.learn.forecast.hazard import Forecast
-from knockon.learn.forecast.moments import Moments, Question
+from knockon.learn.forecast.examples import Examples, ForecastGoal
+from knockon.learn.forecast.hazard import HazardModel
 from knockon.learn.learner import Report
 from knockon.learn.rows import add
 from knockon.scoring.models.features import MAX_WINDOW_S, Feature
@@ -17,12 +17,12 @@ from knockon.scoring.models.features import MAX_WINDOW_S, Feature
 class Ranking(NamedTuple):
     """The moments whose score passes each level: all of them, and those that the event followed."""
 
-    moments: Array
+    examples: Array
     followed: Array
 
     @property
     def precision(self) -> Array:
-        return self.followed / np.maximum(self.moments, 1e-9)
+        return self.followed / np.maximum(self.examples, 1e-9)
 
     @property
     def recall(self) -> Array:
@@ -43,7 +43,7 @@ class Quality(NamedTuple):
     def best_level(self) -> int:
         """The middle of the levels with the best F1."""
         ranking = self.everywhere
-        f1 = ranking.followed / (ranking.moments + ranking.followed[0])
+        f1 = ranking.followed / (ranking.examples + ranking.followed[0])
         best = np.flatnonzero(f1 >= f1.max() * (1 - 1e-9))
         return int(best[len(best) // 2])
 
@@ -61,15 +61,15 @@ class Quality(NamedTuple):
         }
 
 
-def measure(parts: Partitions[Moments], forecast: Forecast, question: Question) -> Quality:
-    return parts.reduce(_measure, add, forecast, Feature("since", question.event, MAX_WINDOW_S))
+def measure(parts: Partitions[Examples], forecast: HazardModel, goal: ForecastGoal) -> Quality:
+    return parts.reduce(_measure, add, forecast, Feature("since", goal.event, MAX_WINDOW_S))
 
 
-def _measure(moments: Moments, forecast: Forecast, since: Feature) -> Quality:
+def _measure(examples: Examples, forecast: HazardModel, since: Feature) -> Quality:
     def ranking(scores: Array, weight: Array) -> Ranking:
         scores = np.maximum(scores, LEVELS[1])  # so that every moment passes the first level
-        return Ranking(count_above(scores, weight), count_above(scores, weight * moments.followed))
+        return Ranking(count_above(scores, weight), count_above(scores, weight * examples.followed))
 
-    chance, lately = forecast.chance(moments), 1 / (1 + moments.feature(since))
-    at_ticks = moments.weight * moments.is_tick
-    return Quality(ranking(chance, moments.weight), ranking(chance, at_ticks), ranking(lately, at_ticks))
+    chance, lately = forecast.chance(examples), 1 / (1 + examples.feature(since))
+    at_ticks = examples.weight * examples.is_tick
+    return Quality(ranking(chance, examples.weight), ranking(chance, at_ticks), ranking(lately, at_ticks))

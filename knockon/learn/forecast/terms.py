@@ -1,4 +1,4 @@
-"""The terms that a forecast may be made of: each a stream feature, bent so that it is never negative."""
+"""The terms that a forecast may be made of: non-negative functions of stream features."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable

@@ -6,10 +6,10 @@ import numpy as np
 
 from knockon.engine.arrays import Array
 from knockon.engine.kernels import kernel
-from knockon.learn.cells import Moments, at_most, mergers, total_scatter
 from knockon.learn.dataset import Dataset
 from knockon.learn.document import Document, element, expression, numbers
 from knockon.learn.gaussians import TOLERANCE, Gaussians, Posterior, first_clusters
+from knockon.learn.initial_clusters import Moments, at_most, merge_down, total_scatter
 from knockon.learn.learner import Learner, Report
 from knockon.learn.rows import BLOCK_ROWS, Rows, add
 
@@ -17,7 +17,7 @@ MOST_STATES_UNASKED = 8
 _PRIOR_COUNT = 0.1  # keeps a move that training never saw from being impossible
 
 
-class Chain(NamedTuple):
+class MarkovModel(NamedTuple):
     initial: Array
     transitions: Array
     mean: Array
@@ -31,19 +31,19 @@ class Visits(NamedTuple):
     log_likelihood: float
 
 
-class HiddenMarkov(Learner[Chain, Visits]):
+class HiddenMarkov(Learner[MarkovModel, Visits]):
     sequential = True
 
-    def start(self, data: Dataset) -> Chain:
+    def start(self, data: Dataset) -> MarkovModel:
         size = self.training.size or len(
             first_clusters(data, self.training, most=MOST_STATES_UNASKED, fewest=2).rows
         )
         # States may overlap so much that evidence from single rows would lump them. Ward keeps them even.
-        moments = next(at_most(size, mergers(data, self.training, total_scatter)))
+        moments = next(at_most(size, merge_down(data, self.training, total_scatter)))
         shares = moments.rows / moments.rows.sum()
         return _chain(Visits(moments, (np.eye(len(shares)) + shares) * moments.rows[:, None], -np.inf))
 
-    def summarise(self, rows: Rows, model: Chain) -> Visits:
+    def summarise(self, rows: Rows, model: MarkovModel) -> Visits:
         gaussians = Gaussians.of(model.mean, model.variance)
         densities = np.empty((len(rows), len(model.initial)))
         for number, block in enumerate(rows.blocks()):
@@ -54,17 +54,17 @@ class HiddenMarkov(Learner[Chain, Visits]):
             moments = add(moments, Moments.of(block, shares[number * BLOCK_ROWS :][: len(block)].T))
         return Visits(moments.without_groups_under(rows.least_group), moves, log_likelihood)
 
-    def update(self, model: Chain, summary: Visits) -> tuple[Chain, bool]:
+    def update(self, model: MarkovModel, summary: Visits) -> tuple[MarkovModel, bool]:
         chain = _chain(summary)
         return chain, bool(abs(chain.log_likelihood - model.log_likelihood) < TOLERANCE)
 
-    def assess(self, rows: Rows, model: Chain) -> dict[str, Any]:
+    def assess(self, rows: Rows, model: MarkovModel) -> dict[str, Any]:
         return {"log_likelihood": self.summarise(rows, model).log_likelihood}
 
-    def describe(self, model: Chain) -> Report:
+    def describe(self, model: MarkovModel) -> Report:
         return {"states": len(model.initial)}
 
-    def write(self, model: Chain, document: Document) -> None:
+    def write(self, model: MarkovModel, document: Document) -> None:
         states = [
             element(
                 "State",
@@ -84,11 +84,11 @@ class HiddenMarkov(Learner[Chain, Visits]):
         document.model("HiddenMarkovModel", observed, *states, version=1, functionName="clustering")
 
 
-def _chain(visits: Visits) -> Chain:
+def _chain(visits: Visits) -> MarkovModel:
     # A host's record starts at no special moment, so its first state is drawn as any other.
     rows, moves = visits.moments.rows + _PRIOR_COUNT, visits.moves + _PRIOR_COUNT
     posterior = Posterior.of(visits.moments)
-    return Chain(
+    return MarkovModel(
         rows / rows.sum(),
         moves / moves.sum(axis=1, keepdims=True),
         posterior.mean,

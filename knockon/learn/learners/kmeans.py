@@ -3,16 +3,16 @@
 from typing import Any, NamedTuple
 
 from knockon.engine.arrays import Array
-from knockon.learn.cells import (
+from knockon.learn.dataset import Dataset
+from knockon.learn.document import Document, element, numbers
+from knockon.learn.initial_clusters import (
     MOST_CLUSTERS_UNASKED,
     Moments,
     at_most,
-    mergers,
+    merge_down,
     nearest_moments,
     total_scatter,
 )
-from knockon.learn.dataset import Dataset
-from knockon.learn.document import Document, element, numbers
 from knockon.learn.learner import Learner, Report
 from knockon.learn.rows import Rows
 
@@ -28,7 +28,7 @@ class Centres(NamedTuple):
 class KMeans(Learner[Centres, Moments]):
     def start(self, data: Dataset) -> Centres:
         size = self.training.size
-        choices = at_most(size or MOST_CLUSTERS_UNASKED, mergers(data, self.training, total_scatter))
+        choices = at_most(size or MOST_CLUSTERS_UNASKED, merge_down(data, self.training, total_scatter))
         first = next(choices) if size else _best_separated(list(choices))
         return data.warm_up(self, Centres(first.mean, first.rows))
 

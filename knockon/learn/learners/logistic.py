@@ -4,7 +4,7 @@ from typing import Any
 
 from knockon.engine.arrays import Array
 from knockon.learn.classes import LinearClassifier, cross_entropy, linear_scores
-from knockon.learn.descent import Search
+from knockon.learn.lbfgs import LbfgsState
 from knockon.learn.rows import Rows
 
 
@@ -14,6 +14,6 @@ class Logistic(LinearClassifier):
     def loss(self, rows: Rows, scores: Array) -> tuple[float, Array]:
         return cross_entropy(rows, scores)
 
-    def assess(self, rows: Rows, model: Search) -> dict[str, Any]:
+    def assess(self, rows: Rows, model: LbfgsState) -> dict[str, Any]:
         log_loss, _ = self.loss(rows, linear_scores(rows.x.T, model.best))
         return super().assess(rows, model) | {"log_loss": log_loss}

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import digamma
 
 from knockon.engine.arrays import Array
-from knockon.learn.cells import MOST_CLUSTERS_UNASKED, Moments
 from knockon.learn.dataset import Dataset
 from knockon.learn.gaussians import BayesianMixture, first_clusters
+from knockon.learn.initial_clusters import MOST_CLUSTERS_UNASKED, Moments
 
 
 class VariationalMixture(BayesianMixture):

@@ -12,43 +12,45 @@ from knockon.engine.arrays import Array
 from knockon.engine.kernels import kernel
 from knockon.learn.classes import cross_entropy, linear_gradient, linear_scores, right_answers
 from knockon.learn.dataset import Dataset
-from knockon.learn.descent import Descent, Search, Slope
 from knockon.learn.document import Document, Element, element, expression
+from knockon.learn.lbfgs import Lbfgs, LbfgsState, LossGradient
 from knockon.learn.learner import Report
 from knockon.learn.rows import Rows
-from knockon.learn.sites import without_lone_pulls
+from knockon.learn.site_privacy import clip_lone_gradients
 
 HIDDEN_UNITS = 32
 
 
-class NeuralNet(Descent):
+class NeuralNet(Lbfgs):
     stall = 4e-4
 
     @property
     def units(self) -> int:
         return self.training.size or HIDDEN_UNITS
 
-    def start(self, data: Dataset) -> Search:
+    def start(self, data: Dataset) -> LbfgsState:
         random = np.random.default_rng(self.training.seed)
         hidden = random.normal(0, data.columns**-0.5, self.units * (data.columns + 1))
         output = random.normal(0, self.units**-0.5, len(data.schema.classes) * (self.units + 1))
-        return data.warm_up(self, Search(np.concatenate([hidden, output])))
+        return data.warm_up(self, LbfgsState(np.concatenate([hidden, output])))
 
-    def slope(self, block: Rows, weights: Array) -> Slope:
+    def loss_gradient(self, block: Rows, weights: Array) -> LossGradient:
         activity, scores = self._forward(block, weights)
-        loss, pull = cross_entropy(block, scores)
-        pull = without_lone_pulls(block, pull)
-        output_gradient = linear_gradient(activity, pull)
-        _pull_back(activity, pull, self._layers(weights, block.x.shape[1])[1])
-        return Slope(len(block), loss, np.append(linear_gradient(block.x.T, activity), output_gradient))
+        loss, score_gradient = cross_entropy(block, scores)
+        score_gradient = clip_lone_gradients(block, score_gradient)
+        output_gradient = linear_gradient(activity, score_gradient)
+        _propagate_back(activity, score_gradient, self._layers(weights, block.x.shape[1])[1])
+        return LossGradient(
+            len(block), loss, np.append(linear_gradient(block.x.T, activity), output_gradient)
+        )
 
-    def assess(self, rows: Rows, model: Search) -> dict[str, Any]:
+    def assess(self, rows: Rows, model: LbfgsState) -> dict[str, Any]:
         return rows.total(self._assess, model.best.astype(np.float32))
 
-    def describe(self, model: Search) -> Report:
+    def describe(self, model: LbfgsState) -> Report:
         return {"hidden_units": self.units}
 
-    def write(self, model: Search, document: Document) -> None:
+    def write(self, model: LbfgsState, document: Document) -> None:
         target, classes, scaled = str(document.schema.target), document.schema.classes, document.scaled()
         hidden, output = self._layers(model.best, len(scaled))
         inputs, units, results = (
@@ -101,15 +103,15 @@ def _activate(sums: Array, hidden: Array) -> None:
 
 
 @kernel(fastmath=True)
-def _pull_back(activity: Array, pull: Array, output: Array) -> None:
-    """Replace `activity` with the gradient by each unit's sum, from the gradient `pull` by the scores."""
-    total = np.empty(pull.shape[1], np.float32)
+def _propagate_back(activity: Array, score_gradient: Array, output: Array) -> None:
+    """Replace `activity` with the gradient by each unit's sum, from the gradient by the scores."""
+    total = np.empty(score_gradient.shape[1], np.float32)
     for unit in range(len(activity)):
         total[:] = 0
-        for label in range(len(pull)):
+        for label in range(len(score_gradient)):
             weight = output[label, unit]
             for row in range(len(total)):
-                total[row] += weight * pull[label, row]
+                total[row] += weight * score_gradient[label, row]
         for row in range(len(total)):
             activity[unit, row] = total[row] * (np.float32(1) - activity[unit, row] * activity[unit, row])
 

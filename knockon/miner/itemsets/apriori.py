@@ -9,7 +9,7 @@ from knockon.core.progress import Progress, no_progress
 from knockon.engine.arrays import Array
 from knockon.miner.itemsets import candidates
 from knockon.miner.itemsets.budget import OverBudget, batch_rows, count_that_fits, itemset_bytes
-from knockon.miner.itemsets.candidates import NONE_IMPLIED, Level
+from knockon.miner.itemsets.candidates import NONE_IMPLIED, ItemsetLevel
 from knockon.miner.itemsets.slot_sets import COUNT
 from knockon.miner.itemsets.transactions import Transactions
 
@@ -27,7 +27,7 @@ class Apriori:
     prune_by_lifetime: bool = True
     counted: int = 0  # the candidates that had to be counted
 
-    def levels(self) -> list[Level]:
+    def levels(self) -> list[ItemsetLevel]:
         """The frequent itemsets of each size, smallest first."""
         levels = [self._frequent_items()]
         while levels[-1] and len(levels) < self.max_size + self.closed:
@@ -36,7 +36,7 @@ class Apriori:
             levels.append(self._gather(batches, levels))
         return levels
 
-    def wanted(self, levels: list[Level], level: Level) -> Array:
+    def wanted(self, levels: list[ItemsetLevel], level: ItemsetLevel) -> Array:
         """Which of a level's itemsets to report: all, or those with no superset of the same count."""
         wanted = np.ones(len(level), bool)
         if self.closed and level:
@@ -45,25 +45,25 @@ class Apriori:
                 wanted[subsets[level.counts[subsets] == above.counts]] = False
         return wanted
 
-    def _frequent_items(self) -> Level:
+    def _frequent_items(self) -> ItemsetLevel:
         items = np.arange(len(self.transactions.name_of), dtype=np.int32).reshape(-1, 1)
         tallies = self.transactions.tally(items)
         frequent = tallies[:, COUNT] >= self.min_count
         kept = items[frequent, 0]
         subsets, implied = np.zeros((len(kept), 1), np.uint32), np.full(len(kept), NONE_IMPLIED, np.int8)
-        return Level(None, kept, subsets, tallies[frequent], implied)
+        return ItemsetLevel(None, kept, subsets, tallies[frequent], implied)
 
-    def _candidates(self, levels: list[Level]) -> Iterator[Array]:
+    def _candidates(self, levels: list[ItemsetLevel]) -> Iterator[Array]:
         limit = batch_rows(self.budget, len(levels) + 1)
         return candidates.larger_itemsets(levels, self.transactions, self.min_count, limit)
 
-    def _frequent(self, subsets: Array, below: Level) -> Level:
+    def _frequent(self, subsets: Array, below: ItemsetLevel) -> ItemsetLevel:
         min_slots = self.min_count if self.prune_by_lifetime else -(2**62)
         tallies, implied, unknown = candidates.infer_or_prune(
             subsets, below.tallies, below.implied, min_slots
         )
         if len(unknown):
-            itemsets = below.spell(subsets.take(unknown, 0))
+            itemsets = below.items_of(subsets.take(unknown, 0))
             candidates.put_rows(tallies, unknown, self.transactions.tally(itemsets))
             self.counted += len(unknown)
         kept = candidates.keep_at_least(self.min_count, subsets, tallies, implied, below.tallies)
@@ -72,9 +72,9 @@ class Apriori:
             array[:kept].copy() if 2 * kept < len(array) else array[:kept]
             for array in (subsets, tallies, implied)
         )
-        return Level(below, below.last_items.take(subsets[:, -2]), subsets, tallies, implied)
+        return ItemsetLevel(below, below.last_items.take(subsets[:, -2]), subsets, tallies, implied)
 
-    def _gather(self, batches: Iterator[Level], levels: list[Level]) -> Level:
+    def _gather(self, batches: Iterator[ItemsetLevel], levels: list[ItemsetLevel]) -> ItemsetLevel:
         used = sum(len(level) * itemset_bytes(level.size) for level in levels)
         parts = []
         for part in batches:
@@ -87,9 +87,9 @@ class Apriori:
         columns = zip(
             *((part.last_items, part.subsets, part.tallies, part.implied) for part in parts), strict=True
         )
-        return Level(levels[-1], *map(np.concatenate, columns))
+        return ItemsetLevel(levels[-1], *map(np.concatenate, columns))
 
-    def _over_budget(self, levels: list[Level]) -> OverBudget:
+    def _over_budget(self, levels: list[ItemsetLevel]) -> OverBudget:
         count = count_that_fits([level.counts for level in levels], self.budget, self.max_size + self.closed)
         advice = f"--min-count {count} is sure to fit"
         if size := len(levels) - self.closed:

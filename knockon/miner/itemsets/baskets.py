@@ -18,7 +18,7 @@ from knockon.engine.arrays import Array
 from knockon.engine.kernels import kernel
 from knockon.engine.memory import memory_budget
 from knockon.miner.itemsets.budget import OverBudget
-from knockon.miner.itemsets.rows import Rows
+from knockon.miner.itemsets.rows import TransactionRows
 from knockon.miner.itemsets.transactions import (
     BYTES_PER_ITEM,
     MinCount,
@@ -100,7 +100,7 @@ def basket_transactions(
     parts = max(1, min(engine.slots, len(codes) // MIN_PARTITION_ITEMS))
     cuts = np.linspace(0, basket_count, parts + 1).astype(int)
     rows = engine.partitions(
-        Rows(np.arange(a, b), offsets[a : b + 1] - offsets[a], codes[offsets[a] : offsets[b]])
+        TransactionRows(np.arange(a, b), offsets[a : b + 1] - offsets[a], codes[offsets[a] : offsets[b]])
         for a, b in pairwise(cuts)
     )
     counts = np.sum(list(rows.stream(_item_counts, len(names))), axis=0)
@@ -133,7 +133,7 @@ def _as_list(basket: Iterable[Any]) -> list[Any]:
     return basket if isinstance(basket, list) else list(basket)
 
 
-def _item_counts(rows: Rows, name_count: int) -> Array:
+def _item_counts(rows: TransactionRows, name_count: int) -> Array:
     return _count_codes(rows.codes, name_count)
 
 

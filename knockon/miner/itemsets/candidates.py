@@ -21,10 +21,10 @@ ROWS_PER_JOIN = 8  # a joined pair costs about as much as scanning this many tra
 
 
 @dataclass(frozen=True)
-class Level:
+class ItemsetLevel:
     """The frequent itemsets of one size, sorted by their items."""
 
-    below: "Level | None"
+    below: "ItemsetLevel | None"
     last_items: Array
     subsets: Array
     tallies: Array
@@ -40,10 +40,10 @@ class Level:
     @cached_property
     def items(self) -> Array:
         """Spelt on demand: in dense data, the larger itemsets are all inferred and never counted."""
-        return self.last_items.reshape(-1, 1) if self.below is None else self.below.spell(self.subsets)
+        return self.last_items.reshape(-1, 1) if self.below is None else self.below.items_of(self.subsets)
 
-    def spell(self, candidates: Array) -> Array:
-        return _spell(candidates, self.items)
+    def items_of(self, candidates: Array) -> Array:
+        return _items_of(candidates, self.items)
 
     @property
     def counts(self) -> Array:
@@ -56,22 +56,22 @@ class Level:
 
 
 def larger_itemsets(
-    levels: list[Level], transactions: Transactions, min_count: int, limit: int
+    levels: list[ItemsetLevel], transactions: Transactions, min_count: int, limit: int
 ) -> Iterator[Array]:
     """Batches of about `limit` candidates for the next level, whose subsets are all in the last."""
     level, prefix_count = levels[-1], len(levels[-2]) if len(levels) > 1 else 1
     children, joins, most_siblings = _children(level.subsets, prefix_count)
-    family = _Family(level, children)
+    groups = _PrefixGroups(level, children)
     if transactions.dense or joins * ROWS_PER_JOIN < level.counts.sum():
-        return family.join(min(max(limit, most_siblings), joins))
-    return family.propose(transactions, min_count, limit)
+        return groups.join(min(max(limit, most_siblings), joins))
+    return groups.propose(transactions, min_count, limit)
 
 
 @dataclass(frozen=True)
-class _Family:
+class _PrefixGroups:
     """A level whose itemsets with prefix p are `children[p]:children[p + 1]`."""
 
-    level: Level
+    level: ItemsetLevel
     children: Array
 
     def join(self, room: int) -> Iterator[Array]:
@@ -201,7 +201,7 @@ def infer_or_prune(
 
 
 @kernel
-def _spell(subsets: Array, below_items: Array) -> Array:
+def _items_of(subsets: Array, below_items: Array) -> Array:
     """The candidates' items: the prefix's, then the last of the sibling that it was joined with."""
     size = below_items.shape[1]
     items = np.empty((len(subsets), size + 1), np.int32)

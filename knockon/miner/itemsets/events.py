@@ -13,7 +13,7 @@ from knockon.engine import Engine
 from knockon.engine.arrays import Array
 from knockon.engine.kernels import kernel
 from knockon.miner.itemsets.budget import OverBudget
-from knockon.miner.itemsets.rows import Rows
+from knockon.miner.itemsets.rows import TransactionRows
 from knockon.miner.itemsets.transactions import (
     BYTES_PER_ITEM,
     MinCount,
@@ -122,9 +122,9 @@ def _cut_spans(run: list[Spans], names: pa.Array, cuts: list[int]) -> list[list[
     return pieces
 
 
-def _merge_into_rows(pieces: list[list[Array]]) -> Rows:
+def _merge_into_rows(pieces: list[list[Array]]) -> TransactionRows:
     # Periods come in time order, and so do the events in each.
-    return Rows(*_sweep(*np.concatenate(list(chain.from_iterable(pieces)), axis=1)))
+    return TransactionRows(*_sweep(*np.concatenate(list(chain.from_iterable(pieces)), axis=1)))
 
 
 @kernel

@@ -17,6 +17,20 @@ def popcount(typing: Any, word: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def lowest_bit(typing: Any, word: Any) -> Any:
+    """The place of the lowest set bit in a word that is not 0."""
+    return int64(uint64), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.true_bit)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def highest_bit(typing: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(args[0].type(63), builder.ctlz(args[0], cgutils.true_bit))
+
+    return int64(uint64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def common_bits(typing: Any, left: Any, left_row: Any, right: Any, right_row: Any) -> Any:
     """How many bits a row of one matrix shares with a row of another. Rows are whole steps, up to a block.
 

@@ -12,7 +12,7 @@ END_OF_ROW = -1
 
 
 @dataclass(frozen=True)
-class Rows:
+class TransactionRows:
     """Transactions: `codes[offsets[i]:offsets[i + 1]]` are active in `slots[i]`, which ascend."""
 
     slots: Array

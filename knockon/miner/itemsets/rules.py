@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from knockon.engine.arrays import Array
-from knockon.miner.itemsets.candidates import Level
+from knockon.miner.itemsets.candidates import ItemsetLevel
 from knockon.miner.itemsets.slot_sets import COUNT, FIRST, LAST
 from knockon.miner.itemsets.transactions import Transactions
 
@@ -36,18 +36,18 @@ class Rules:
 @dataclass(frozen=True)
 class RuleFinder:
     transactions: Transactions
-    levels: list[Level]
+    levels: list[ItemsetLevel]
     min_confidence: float
     over: ConfidenceOver
     max_consequent: int
 
-    def rules(self, level: Level, itemsets: Array) -> Iterator[Rules]:
+    def rules(self, level: ItemsetLevel, itemsets: Array) -> Iterator[Rules]:
         """The confident ways to split these itemsets of a level."""
         movable = np.full(len(itemsets), level.size)
         return self._move_an_item(level, itemsets, itemsets, movable, np.empty((len(itemsets), 0), np.int32))
 
     def _move_an_item(
-        self, level: Level, wholes: Array, antecedents: Array, movable: Array, consequents: Array
+        self, level: ItemsetLevel, wholes: Array, antecedents: Array, movable: Array, consequents: Array
     ) -> Iterator[Rules]:
         """Move one of each antecedent's first `movable` items to its consequent, so no split comes twice.
 
@@ -71,7 +71,7 @@ class RuleFinder:
             yield Rules(below.items[smaller], larger, tallies, confidence, in_lifetime, lift)
             yield from self._move_an_item(level, wholes[rows], smaller, moved, larger)
 
-    def _confident(self, tallies: Array, level: Level, antecedents: Array) -> tuple[Array, Array]:
+    def _confident(self, tallies: Array, level: ItemsetLevel, antecedents: Array) -> tuple[Array, Array]:
         """The rows that reach the confidence, and their lifetime confidence."""
         rows = np.arange(len(tallies))
         if self.over == "all":
@@ -80,7 +80,7 @@ class RuleFinder:
         confident = in_lifetime >= self.min_confidence
         return rows[confident], in_lifetime[confident]
 
-    def _counts_within(self, tallies: Array, level: Level, antecedents: Array) -> Array:
+    def _counts_within(self, tallies: Array, level: ItemsetLevel, antecedents: Array) -> Array:
         """Each antecedent's count within its whole itemset's lifetime, from the stored slot sets."""
         own = level.tallies.take(antecedents, 0)
         counts: Array = own[:, COUNT]

@@ -5,13 +5,19 @@ A tally is a row (count, first slot, last slot).
 """
 
 import numpy as np
-from numba import int64, uint64
-from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
+from numba import uint64
 
 from knockon.engine.arrays import Array
 from knockon.engine.kernels import kernel
-from knockon.miner.itemsets.popcount import BLOCK_WORDS, STEP_WORDS, common_bits, popcount
-from knockon.miner.itemsets.rows import END_OF_ROW, Rows, invert, set_bits
+from knockon.miner.itemsets.popcount import (
+    BLOCK_WORDS,
+    STEP_WORDS,
+    common_bits,
+    highest_bit,
+    lowest_bit,
+    popcount,
+)
+from knockon.miner.itemsets.rows import END_OF_ROW, TransactionRows, invert, set_bits
 
 COUNT, FIRST, LAST = range(3)
 ALL_TIME = np.empty((0, 2), np.int64)
@@ -20,7 +26,7 @@ ALL_TIME = np.empty((0, 2), np.int64)
 class Bitsets:
     """One bit for each item and transaction: the quick form for dense data."""
 
-    def __init__(self, rows: Rows, recode: Array, item_count: int) -> None:
+    def __init__(self, rows: TransactionRows, recode: Array, item_count: int) -> None:
         steps = -(-len(rows) // (64 * STEP_WORDS))
         blocks = max(1, -(-steps * STEP_WORDS // BLOCK_WORDS))
         self.slots = rows.slots
@@ -44,7 +50,7 @@ class Occurrences:
     `items`: the transactions, each ascending and closed by END_OF_ROW.
     """
 
-    def __init__(self, rows: Rows, recode: Array, item_count: int) -> None:
+    def __init__(self, rows: TransactionRows, recode: Array, item_count: int) -> None:
         self.starts, transactions, self.places, self.items = invert(
             rows.offsets, rows.codes, recode, item_count
         )
@@ -95,7 +101,7 @@ def _extensions(
                 for position in range(itemsets.shape[1]):
                     active &= bits[column_of[itemsets[row, position]], word]
                 while active:
-                    place = uint64(own_places[word * 64 + int64(trailing_zeros(active))])
+                    place = uint64(own_places[word * 64 + lowest_bit(active)])
                     active &= active - uint64(1)
                     while items[place] != last_item:
                         place += uint64(1)
@@ -196,12 +202,12 @@ def _tally(
             while not prefixes[last_item, word] & bits[column, word]:
                 word += 1
             both = prefixes[last_item, word] & bits[column, word]
-            tallies[row, FIRST] = slots[word * 64 + int64(trailing_zeros(both))]
+            tallies[row, FIRST] = slots[word * 64 + lowest_bit(both)]
         word = (len(slots) - 1) >> 6
         while not prefixes[last_item, word] & bits[column, word]:
             word -= 1
         both = prefixes[last_item, word] & bits[column, word]
-        tallies[row, LAST] = slots[word * 64 + 63 - int64(leading_zeros(both))]
+        tallies[row, LAST] = slots[word * 64 + highest_bit(both)]
         tallies[row, COUNT] += count
 
 

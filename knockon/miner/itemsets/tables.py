@@ -8,13 +8,13 @@ import pyarrow.compute as pc
 
 from knockon.engine.arrays import Array
 from knockon.engine.kernels import kernel
-from knockon.miner.itemsets.candidates import Level
+from knockon.miner.itemsets.candidates import ItemsetLevel
 from knockon.miner.itemsets.rules import Rules
 from knockon.miner.itemsets.slot_sets import COUNT, FIRST, LAST
 from knockon.miner.itemsets.transactions import Transactions
 
 
-def itemset_table(levels: Sequence[Level], transactions: Transactions) -> pa.Table:
+def itemset_table(levels: Sequence[ItemsetLevel], transactions: Transactions) -> pa.Table:
     tallies = _tally_columns([level.tallies for level in levels], transactions)
     return pa.table({"items": _all_itemsets(levels, transactions), **tallies})
 
@@ -75,7 +75,7 @@ def _side(items: Array, transactions: Transactions) -> pa.Array:
     return _lists(places, np.arange(len(items) + 1) * items.shape[1], transactions)
 
 
-def _all_itemsets(levels: Sequence[Level], transactions: Transactions) -> pa.Array:
+def _all_itemsets(levels: Sequence[ItemsetLevel], transactions: Transactions) -> pa.Array:
     """Each itemset's names in order, made by inserting one into its prefix's."""
     places = np.empty(sum(level.subsets.size for level in levels), np.int32)
     offsets = []

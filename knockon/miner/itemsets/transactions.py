@@ -11,7 +11,7 @@ import pyarrow as pa
 from knockon.core.errors import InputError
 from knockon.engine import Partitions
 from knockon.engine.arrays import Array
-from knockon.miner.itemsets.rows import Rows
+from knockon.miner.itemsets.rows import TransactionRows
 from knockon.miner.itemsets.slot_sets import ALL_TIME, Bitsets, Occurrences, merge_tallies
 
 BYTES_PER_ITEM = 40  # an item in one transaction: its code, and its entries in slot sets being built
@@ -64,7 +64,7 @@ def keep_frequent(counts: Array, min_count: int) -> tuple[Array, Array]:
 
 
 def index_rows(
-    rows: Partitions[Rows], recode: Array, counts: Array, row_count: int
+    rows: Partitions[TransactionRows], recode: Array, counts: Array, row_count: int
 ) -> tuple[Partitions[Any], bool]:
     """Each partition's slot sets, in the form that suits the kept items' counts, and whether it is dense."""
     dense = bitsets_are_quicker(counts, row_count)

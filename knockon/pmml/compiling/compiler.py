@@ -7,7 +7,7 @@ from typing import TypeVar
 from knockon.pmml.compiling.outputs import compile_outputs
 from knockon.pmml.compiling.prediction import ModelResult, Predictions
 from knockon.pmml.compiling.program import Value
-from knockon.pmml.compiling.scope import NO_TARGET, Scope, Target
+from knockon.pmml.compiling.scope import NO_TARGET, Scope, TargetField
 from knockon.pmml.compiling.targets import apply_target, as_target
 from knockon.pmml.compiling.treatments import changes_values, treat
 from knockon.pmml.reading.document import Element
@@ -94,20 +94,22 @@ def enter(model: Element, outer: Scope) -> Scope:
     return scope
 
 
-def _targets(model: Element, mining_fields: list[Element], outer: Scope) -> list[Target]:
+def _targets(model: Element, mining_fields: list[Element], outer: Scope) -> list[TargetField]:
     dictionary, targets = outer.dictionary, []
     for entry in mining_fields:
         name = entry["name"]
         if name not in dictionary.fields:
-            targets.append(Target(name))
+            targets.append(TargetField(name))
             continue
         optype = entry.get("optype") or dictionary.fields[name].get("optype")
         categories = dictionary.categories(name)
         targets.append(
-            Target(name, dictionary.data_type(name), optype == "continuous", optype == "ordinal", categories)
+            TargetField(
+                name, dictionary.data_type(name), optype == "continuous", optype == "ordinal", categories
+            )
         )
     named = model.get("targetFieldName") or model.get("targetVariableName")
     targets.sort(key=lambda target: target.name != named)
     if not targets and model.get("functionName") == "classification":
         return [replace(outer.target, name=NO_TARGET)]  # A segment's classes are those of its ensemble.
-    return targets or [Target()]
+    return targets or [TargetField()]

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from knockon.engine.arrays import Floats, Integers
 from knockon.engine.kernels import kernel
 from knockon.pmml.compiling.program import Program, Value
-from knockon.pmml.running.machine import Step, step_kernel
-from knockon.pmml.running.sweep import LEAST_ROWS, plan_sweep, sweep
+from knockon.pmml.running.interpreter import StepData, step_kernel
+from knockon.pmml.running.tree_sweep import LEAST_ROWS, plan_sweep, sweep
 
 T = TypeVar("T")
 Lanes = NDArray[np.uint32]
@@ -168,7 +168,7 @@ def _add(total: float, term: float, single: int) -> float:
 
 
 @step_kernel
-def _walk(frame: Floats, step: Step) -> None:
+def _walk(frame: Floats, step: StepData) -> None:
     """numbers: the nodes. table: a line for each end.
 
     integers: whether to add in 32 bits, the number of rows from which a sweep takes over or -1, the roots.

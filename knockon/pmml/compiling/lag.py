@@ -11,8 +11,8 @@ from knockon.pmml.compiling.program import Value
 from knockon.pmml.compiling.scope import Scope
 from knockon.pmml.reading.datatypes import MISSING, SYMBOLIC
 from knockon.pmml.reading.document import Element
-from knockon.pmml.running.history import MAX_MEMORY
-from knockon.pmml.running.machine import Step, step_kernel
+from knockon.pmml.running.host_memory import MAX_MEMORY
+from knockon.pmml.running.interpreter import StepData, step_kernel
 
 _AGGREGATES = ("none", "sum", "avg", "product", "min", "max", "median", "stddev")
 _NONE, _SUM, _AVG, _PRODUCT, _MIN, _MAX, _MEDIAN, _STDDEV = range(len(_AGGREGATES))
@@ -79,7 +79,7 @@ def _aggregate(kind: int, values: Floats, scratch: Floats) -> float:
 
 
 @step_kernel
-def _lag(frame: Floats, step: Step) -> None:
+def _lag(frame: Floats, step: StepData) -> None:
     """inputs: the value and the line of memory, which holds a count of rows and then a ring of their values.
 
     integers: where that starts in the line, the size of the ring, and the aggregate.

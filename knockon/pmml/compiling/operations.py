@@ -11,7 +11,7 @@ from knockon.engine.kernels import kernel
 from knockon.pmml.compiling.program import Operand, Program, Value
 from knockon.pmml.reading.datatypes import MISSING
 from knockon.pmml.running.arithmetic import Op
-from knockon.pmml.running.machine import Step, step_kernel
+from knockon.pmml.running.interpreter import StepData, step_kernel
 
 Span = tuple[float, float, float]  # From the first number, up to but without the second, the third holds.
 
@@ -72,7 +72,8 @@ def where(condition: Value, then: Operand, otherwise: Operand = MISSING) -> Valu
 
 def ranked(values: Sequence[Value], rank: int = 1, lowest: bool = False) -> Value:
     """The index of the value of this rank, the earlier first among equals. Missing if any value is."""
-    return values[0].program.add(_rank, values, numbers=[1 if lowest else -1], integers=[rank])[0]
+    step = _rank_by_sorting if _FEW_RANKS < rank <= len(values) else _rank
+    return values[0].program.add(step, values, numbers=[1 if lowest else -1], integers=[rank])[0]
 
 
 def total(values: Sequence[Value]) -> Value:
@@ -98,7 +99,7 @@ def median(values: Sequence[Value], weights: Sequence[Operand] | None = None) ->
 
 
 @step_kernel
-def _look_up(frame: Floats, step: Step) -> None:
+def _look_up(frame: Floats, step: StepData) -> None:
     """numbers: the edges. table: the result of each piece, then that of a missing value."""
     values, results, edges = frame[step.inputs[0]], frame[step.outputs[0]], step.numbers
     for row in range(len(values)):
@@ -110,14 +111,14 @@ def _look_up(frame: Floats, step: Step) -> None:
 
 
 @step_kernel
-def _element_at(frame: Floats, step: Step) -> None:
+def _element_at(frame: Floats, step: StepData) -> None:
     indices, results = frame[step.inputs[0]], frame[step.outputs[0]]
     for row in range(len(indices)):
         results[row] = step.numbers[int(indices[row])] if 0 <= indices[row] < len(step.numbers) else MISSING
 
 
 @step_kernel
-def _pick(frame: Floats, step: Step) -> None:
+def _pick(frame: Floats, step: StepData) -> None:
     """inputs: the index, then the options."""
     indices, options, results = frame[step.inputs[0]], step.inputs[1:], frame[step.outputs[0]]
     if len(options) == 2:  # The usual case, in a form that the compiler vectorises.
@@ -131,19 +132,10 @@ def _pick(frame: Floats, step: Step) -> None:
 
 
 @step_kernel
-def _rank(frame: Floats, step: Step) -> None:
+def _rank(frame: Floats, step: StepData) -> None:
     """numbers: 1 to put the lowest first, or -1. integers: the rank."""
     sign, rank, count = step.numbers[0], step.integers[0], len(step.inputs)
     results = frame[step.outputs[0]]
-    if _FEW_RANKS < rank <= count:
-        scores = np.empty(count)
-        for row in range(len(results)):
-            for index in range(count):
-                scores[index] = sign * frame[step.inputs[index], row]
-            results[row] = (
-                MISSING if np.isnan(scores).any() else np.argsort(scores, kind="mergesort")[rank - 1]
-            )
-        return
     for row in range(len(results)):
         last, last_score, known = -1, -math.inf, rank <= count
         for _ in range(rank if known else 0):
@@ -158,6 +150,17 @@ def _rank(frame: Floats, step: Step) -> None:
         results[row] = last if known else MISSING
 
 
+@step_kernel
+def _rank_by_sorting(frame: Floats, step: StepData) -> None:
+    """As `_rank`, for high ranks. It is kept apart because numba takes over a second to compile a sort."""
+    scores, results = np.empty(len(step.inputs)), frame[step.outputs[0]]
+    for row in range(len(results)):
+        for index in range(len(scores)):
+            scores[index] = step.numbers[0] * frame[step.inputs[index], row]
+        order = np.argsort(scores, kind="mergesort")
+        results[row] = MISSING if np.isnan(scores).any() else order[step.integers[0] - 1]
+
+
 @kernel
 def _add_product(total: float, weight: float, value: float, single: int) -> float:
     if single:
@@ -166,7 +169,7 @@ def _add_product(total: float, weight: float, value: float, single: int) -> floa
 
 
 @step_kernel
-def _weighted_sums(frame: Floats, step: Step) -> None:
+def _weighted_sums(frame: Floats, step: StepData) -> None:
     """table: the weights. numbers: the biases. integers: whether to work in 32 bits."""
     single, rows, count = step.integers[0], frame.shape[1], len(step.outputs)
     # Outputs are adjacent slots, so one row's sums lie side by side, as do a batch's rows of one sum.
@@ -190,7 +193,7 @@ def _weighted_sums(frame: Floats, step: Step) -> None:
 
 
 @step_kernel
-def _median(frame: Floats, step: Step) -> None:
+def _median(frame: Floats, step: StepData) -> None:
     """inputs: the values, then their weights."""
     size = len(step.inputs) // 2
     values, weights = np.empty(size), np.empty(size)

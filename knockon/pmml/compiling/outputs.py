@@ -8,7 +8,7 @@ from knockon.pmml.compiling.expressions import EXPRESSIONS
 from knockon.pmml.compiling.operations import look_up, pick, ranked, where
 from knockon.pmml.compiling.prediction import ModelResult, Predictions, rank_of, winner
 from knockon.pmml.compiling.program import Value
-from knockon.pmml.compiling.scope import NO_TARGET, Scope, Target
+from knockon.pmml.compiling.scope import NO_TARGET, Scope, TargetField
 from knockon.pmml.compiling.targets import as_target
 from knockon.pmml.reading.document import Element
 
@@ -32,7 +32,7 @@ def compile_outputs(model: Element, predictions: Predictions, scope: Scope) -> d
     return values
 
 
-def by_category(values: Mapping[str, Value], output: Element, predicted: Value, target: Target) -> Value:
+def by_category(values: Mapping[str, Value], output: Element, predicted: Value, target: TargetField) -> Value:
     """The value for the category that the output names, that of its rank, or else the predicted one's."""
     options = list(values.values())
     if (category := output.get("value")) is not None:
@@ -53,7 +53,7 @@ def _feature_name(output: Element) -> str:
     return _OLDER_NAMES.get(name, name)
 
 
-def _subject(output: Element, predictions: Predictions, scope: Scope) -> tuple[Target, ModelResult]:
+def _subject(output: Element, predictions: Predictions, scope: Scope) -> tuple[TargetField, ModelResult]:
     name = output.get("targetField")
     if len(predictions) == 1 or name is None:
         name = next(iter(predictions))
@@ -62,7 +62,7 @@ def _subject(output: Element, predictions: Predictions, scope: Scope) -> tuple[T
     return scope.target_named(name), predictions[name]
 
 
-def _feature(output: Element, prediction: ModelResult, target: Target, scope: Scope) -> Value:
+def _feature(output: Element, prediction: ModelResult, target: TargetField, scope: Scope) -> Value:
     feature, computed = _feature_name(output), output.find(*EXPRESSIONS)
     if "segmentId" in output.attributes:
         if not prediction.segment:
@@ -94,7 +94,7 @@ def _feature(output: Element, prediction: ModelResult, target: Target, scope: Sc
     return scope.program.constant(scope.program.symbols.code(())).as_list("string")
 
 
-def _residual(output: Element, prediction: ModelResult, target: Target, scope: Scope) -> Value:
+def _residual(output: Element, prediction: ModelResult, target: TargetField, scope: Scope) -> Value:
     actual = scope.dictionary.read_unlisted(target.name, output, required=False)
     if not prediction.probabilities:
         return numeric(actual, output) - numeric(prediction.value, output)

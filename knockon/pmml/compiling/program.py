@@ -13,7 +13,7 @@ from knockon.pmml.reading.datatypes import MISSING, Symbols, decoder, encode
 from knockon.pmml.reading.document import Element, ModelError
 from knockon.pmml.running.arithmetic import Op, aggregate_known, calculate
 from knockon.pmml.running.executable import Executable, PythonCall
-from knockon.pmml.running.machine import Instruction, StepKernel
+from knockon.pmml.running.interpreter import Instruction, StepKernel
 
 MAX_SLOTS = 1_000_000
 MAX_NESTING = 150

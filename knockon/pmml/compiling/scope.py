@@ -13,13 +13,13 @@ from knockon.pmml.reading.datatypes import NUMERIC, to_number, to_text
 from knockon.pmml.reading.dictionary import Dictionary
 from knockon.pmml.reading.document import Element
 from knockon.pmml.running.arithmetic import Op
-from knockon.pmml.running.machine import NO_MEMORY
+from knockon.pmml.running.interpreter import NO_MEMORY
 
 NO_TARGET = "_target"
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetField:
     """A field that a model predicts. Within a model its categories are texts, spelled by `label`."""
 
     name: str = NO_TARGET
@@ -48,7 +48,7 @@ class Scope:
     program: Program
     evaluate: Callable[[Element, "Scope"], Value]  # compiles the expression within an element
     parent: "Scope | None" = None
-    targets: Sequence[Target] = (Target(),)
+    targets: Sequence[TargetField] = (TargetField(),)
     single: bool = False  # whether the model works in 32 bits
     values: dict[str, Value] = field(default_factory=dict)
     derived: dict[str, Element] = field(default_factory=dict)
@@ -56,11 +56,11 @@ class Scope:
     _compiled: dict[str, tuple[Value, list[Value]] | None] = field(default_factory=dict)
 
     @property
-    def target(self) -> Target:
+    def target(self) -> TargetField:
         return self.targets[0]
 
-    def target_named(self, name: str) -> Target:
-        return next((target for target in self.targets if target.name == name), Target())
+    def target_named(self, name: str) -> TargetField:
+        return next((target for target in self.targets if target.name == name), TargetField())
 
     def inner(self) -> "Scope":
         return Scope(self.dictionary, self.program, self.evaluate, self, self.targets, self.single)

@@ -7,13 +7,15 @@ from knockon.pmml.compiling.conversions import convert, pick_typed
 from knockon.pmml.compiling.operations import look_up, where
 from knockon.pmml.compiling.prediction import ModelResult, classify
 from knockon.pmml.compiling.program import Value
-from knockon.pmml.compiling.scope import NO_TARGET, Scope, Target
+from knockon.pmml.compiling.scope import NO_TARGET, Scope, TargetField
 from knockon.pmml.reading.datatypes import single
 from knockon.pmml.reading.document import Element
 from knockon.pmml.running.arithmetic import Op
 
 
-def apply_target(prediction: ModelResult, rules: Element | None, target: Target, scope: Scope) -> ModelResult:
+def apply_target(
+    prediction: ModelResult, rules: Element | None, target: TargetField, scope: Scope
+) -> ModelResult:
     entries = rules.all("TargetValue") if rules else []
     if prediction.value.data_type == "string":
         prediction = _with_priors(prediction, entries, target, scope)
@@ -36,7 +38,7 @@ def apply_target(prediction: ModelResult, rules: Element | None, target: Target,
     return replace(prediction, features=features)
 
 
-def as_target(value: Value, target: Target, source: Element) -> Value:
+def as_target(value: Value, target: TargetField, source: Element) -> Value:
     """A prediction in its field's type. An estimate of an integer keeps its fraction."""
     if target.name == NO_TARGET:
         return value
@@ -63,7 +65,7 @@ def _rescale(value: Value, rules: Element, in_32_bits: bool) -> Value:
 
 
 def _with_priors(
-    prediction: ModelResult, entries: list[Element], target: Target, scope: Scope
+    prediction: ModelResult, entries: list[Element], target: TargetField, scope: Scope
 ) -> ModelResult:
     priors = {
         target.label(entry["value"]): entry.number("priorProbability")

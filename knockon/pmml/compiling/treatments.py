@@ -13,7 +13,7 @@ from knockon.pmml.compiling.operations import Span, just_above, pieces, points
 from knockon.pmml.compiling.program import Program, Value
 from knockon.pmml.reading.datatypes import MISSING, SYMBOLIC, encode, single
 from knockon.pmml.reading.document import Element
-from knockon.pmml.running.machine import Step, step_kernel
+from knockon.pmml.running.interpreter import StepData, step_kernel
 
 # In an input, NaN is a value that a field may declare missing, or else an invalid one. So a missing cell,
 # and one that is not of the field's type, are marked by numbers that no data holds.
@@ -142,7 +142,7 @@ def _replacements(value: Value, field: Element) -> tuple[float, ...]:
 
 
 @step_kernel
-def _treat(frame: Floats, step: Step) -> None:
+def _treat(frame: Floats, step: StepData) -> None:
     """numbers: the rules of each field. table: where each piece of the fields' ranges starts, and its status.
 
     outputs: the treated values, then the first fault.

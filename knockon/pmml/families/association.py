@@ -29,7 +29,7 @@ Selector = Callable[[Sequence[object]], Iterator[int]]  # the rules that a row's
 
 @family("AssociationModel")
 def compile_association(model: Element, scope: Scope) -> ModelResult:
-    rules = _Rules(model, scope)
+    rules = _AssociationRules(model, scope)
     features: dict[str, Feature] = {name: functools.partial(rules.feature, name) for name in _FEATURES}
     features["entityId"] = features["ruleId"]
     features["predictedValue"] = features["consequent"]
@@ -39,7 +39,7 @@ def compile_association(model: Element, scope: Scope) -> ModelResult:
     return ModelResult(rules.feature("consequent", Element("OutputField", {}, model.line)), features=features)
 
 
-class _Rules:
+class _AssociationRules:
     def __init__(self, model: Element, scope: Scope) -> None:
         self._program = scope.program
         self._items = {item["id"]: item for item in model.all("Item")}

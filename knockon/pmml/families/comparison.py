@@ -9,7 +9,7 @@ from knockon.engine.arrays import Floats
 from knockon.engine.kernels import kernel
 from knockon.pmml.compiling.program import Value
 from knockon.pmml.reading.document import Element
-from knockon.pmml.running.machine import Step, step_kernel
+from knockon.pmml.running.interpreter import StepData, step_kernel
 
 _FUNCTIONS = ("absDiff", "gaussSim", "delta", "equal")
 _ABS_DIFF, _GAUSS_SIM, _DELTA, _EQUAL = range(len(_FUNCTIONS))
@@ -75,7 +75,7 @@ class Comparison:
 
 
 @kernel
-def _keep_best(frame: Floats, row: int, step: Step, scores: Floats, best: Floats) -> None:
+def _keep_best(frame: Floats, row: int, step: StepData, scores: Floats, best: Floats) -> None:
     """Fill the outputs with the indices of the best scores and then those scores, or with every score.
 
     integers: whether higher is nearer, and how many to keep, or 0 for all. `best` is room to work in.
@@ -108,7 +108,7 @@ def _compare(function: int, gap: float, scale: float) -> float:
 
 
 @step_kernel
-def _least_distant(frame: Floats, step: Step) -> None:
+def _least_distant(frame: Floats, step: StepData) -> None:
     """table: a column for each point.
 
     numbers: the power and the root, then each field's function, weight, scale and share.
@@ -144,7 +144,7 @@ def _least_distant(frame: Floats, step: Step) -> None:
 
 
 @step_kernel
-def _most_alike(frame: Floats, step: Step) -> None:
+def _most_alike(frame: Floats, step: StepData) -> None:
     """table: a column for each point. numbers: as in `_SIMILARITIES`."""
     scores, best = np.empty(step.table.shape[1]), np.empty((2, step.integers[1]))
     for row in range(frame.shape[1]):

@@ -23,7 +23,7 @@ _NUMBER = ""  # the label of the one column that a regression has
 
 
 @dataclass(frozen=True)
-class Member:
+class EnsembleMember:
     prediction: ModelResult
     applies: Value  # 1 where the segment's predicate is true
     weight: Operand
@@ -59,7 +59,7 @@ class Ensemble:
         """Weighted trees that all apply to every row: they are walked and added up in one step."""
         scope, target = self._scope, self._scope.target
         graph: Graph[nodes.Outcome] = Graph(scope.program)
-        walks = graph.walks([tree.plant(model, enter(model, scope), graph) for model, _ in trees])
+        walks = graph.walks([tree.add_tree(model, enter(model, scope), graph) for model, _ in trees])
         ends = walks.outcomes
         if self._votes:
             votes = [nodes.score_label(node, target) for node in ends]
@@ -83,7 +83,7 @@ class Ensemble:
         asked = scope.program.constant(sum(weight for _, weight in trees))
         return self._conclude(Tally(dict(zip(labels, sums, strict=True)), asked, silent))
 
-    def of_members(self, members: Sequence[Member]) -> ModelResult:
+    def of_members(self, members: Sequence[EnsembleMember]) -> ModelResult:
         answers = self._answers(members)
         asked = [member.applies * member.weight for member in members]
         silent = [
@@ -110,7 +110,7 @@ class Ensemble:
             {label: where(usable, score) for label, score in middle.items()}, answers
         )
 
-    def _answers(self, members: Sequence[Member]) -> dict[str, list[Value]]:
+    def _answers(self, members: Sequence[EnsembleMember]) -> dict[str, list[Value]]:
         """For each label, what each member says of it."""
         predictions, program = [member.prediction for member in members], self._scope.program
         if not self._of_classes:

@@ -32,7 +32,7 @@ _TYPES = (
 
 @family("GeneralRegressionModel")
 def compile_general_regression(model: Element, scope: Scope) -> ModelResult:
-    kind, design = model.choice("modelType", _TYPES), _Design(model, scope)
+    kind, design = model.choice("modelType", _TYPES), _DesignMatrix(model, scope)
     offset = _variable_or_value(model, "offset", 0, scope)
     if not is_classifier(model):
         score = design.score(None)
@@ -59,7 +59,7 @@ def compile_general_regression(model: Element, scope: Scope) -> ModelResult:
     return classify(labels, from_cumulative([_inverse_link(model, design.score(labels[0]) + offset)]))
 
 
-class _Design:
+class _DesignMatrix:
     """The parameters, each a product of predictors, and their coefficients for each category."""
 
     def __init__(self, model: Element, scope: Scope) -> None:

@@ -9,7 +9,7 @@ from knockon.pmml.compiling.compiler import family
 from knockon.pmml.compiling.prediction import ModelResult, rank_of, winner
 from knockon.pmml.compiling.scope import Scope
 from knockon.pmml.reading.document import Element
-from knockon.pmml.running.machine import Step, step_kernel
+from knockon.pmml.running.interpreter import StepData, step_kernel
 
 VERSION = 1
 
@@ -42,7 +42,7 @@ def compile_hidden_markov(model: Element, scope: Scope) -> ModelResult:
 
 
 @step_kernel
-def _filter(frame: Floats, step: Step) -> None:
+def _filter(frame: Floats, step: StepData) -> None:
     """inputs: the observations, then the line of memory, which holds the last beliefs, or zeros at first.
 
     table: for each state its initial probability, transitions, means, variances and ln(2π variance).

@@ -10,7 +10,7 @@ from knockon.pmml.compiling.prediction import ModelResult, Predictions
 from knockon.pmml.compiling.program import Value
 from knockon.pmml.compiling.scope import Scope
 from knockon.pmml.families import tree
-from knockon.pmml.families.ensemble import ADDITIVE, COMBINATIONS, Ensemble, Member
+from knockon.pmml.families.ensemble import ADDITIVE, COMBINATIONS, Ensemble, EnsembleMember
 from knockon.pmml.families.segments import Segment, choose, compile_segment, in_sequence, select_all
 from knockon.pmml.reading.document import Element
 
@@ -63,7 +63,7 @@ def _combine(
                 output.set_aside()  # Only an output of the ensemble that names the segment can read it.
         return {scope.target.name: ensemble.of_trees(trees)}
 
-    def member(element: Element, target: str) -> Member:
+    def member(element: Element, target: str) -> EnsembleMember:
         found, weight = segment(element), scope.program.constant(ensemble.weight(element))
         applies = found.applies or scope.program.constant(1)
         if (variable := element.find("VariableWeight")) and method.startswith("weighted"):
@@ -71,7 +71,7 @@ def _combine(
             factor = found.model.outputs.get(name) or found.model.scope.field(name, variable)
             weight = where(applies, weight * numeric(factor, variable), 0)
         prediction = found.model.predictions.get(target, found.model.prediction)
-        return Member(prediction, applies, weight)
+        return EnsembleMember(prediction, applies, weight)
 
     return {
         target.name: ensemble.of_members([member(element, target.name) for element in elements])

@@ -11,7 +11,7 @@ from knockon.pmml.compiling.compiler import family
 from knockon.pmml.compiling.operations import element_at, median, text_at, total
 from knockon.pmml.compiling.prediction import ModelResult, Predictions, classify, rank_of, simplemax
 from knockon.pmml.compiling.program import Operand, Value
-from knockon.pmml.compiling.scope import NO_TARGET, Scope, Target
+from knockon.pmml.compiling.scope import NO_TARGET, Scope, TargetField
 from knockon.pmml.families.comparison import Comparison
 from knockon.pmml.reading.document import Element, local_name
 from knockon.pmml.running.arithmetic import Op
@@ -61,7 +61,7 @@ def compile_nearest_neighbor(model: Element, scope: Scope) -> Predictions:
     return predictions
 
 
-def _is_continuous(model: Element, target: Target) -> bool:
+def _is_continuous(model: Element, target: TargetField) -> bool:
     return {"regression": True, "classification": False}.get(model["functionName"], target.continuous)
 
 
@@ -95,7 +95,7 @@ def _weights(model: Element, neighbors: Sequence[tuple[Value, Value]]) -> list[V
 
 
 def _average(
-    model: Element, neighbors: Sequence[tuple[Value, Value]], cells: Cells, target: Target
+    model: Element, neighbors: Sequence[tuple[Value, Value]], cells: Cells, target: TargetField
 ) -> ModelResult:
     method = model.choice("continuousScoringMethod", ("average", "weightedAverage", "median"), "average")
     numbers = np.array([neighbors[0][0].program.encode(cell, "double", model) for cell in cells])
@@ -107,7 +107,7 @@ def _average(
 
 
 def _vote(
-    model: Element, neighbors: Sequence[tuple[Value, Value]], cells: Cells, target: Target
+    model: Element, neighbors: Sequence[tuple[Value, Value]], cells: Cells, target: TargetField
 ) -> ModelResult:
     weighted = model.option(
         "categoricalScoringMethod", {"majorityVote": False, "weightedMajorityVote": True}, "majorityVote"

@@ -18,7 +18,7 @@ from knockon.pmml.compiling.prediction import (
     winner,
 )
 from knockon.pmml.compiling.program import Value
-from knockon.pmml.compiling.scope import Scope, Target
+from knockon.pmml.compiling.scope import Scope, TargetField
 from knockon.pmml.reading.document import Element
 from knockon.pmml.reading.matrices import zeros
 from knockon.pmml.running.arithmetic import Op
@@ -110,7 +110,7 @@ def _meaning(derived: Element, scope: Scope) -> Element:
     return definition.one("FieldRef", "NormContinuous", "NormDiscrete") if definition else expression
 
 
-def _predict(outputs: list[tuple[Element, str, Value]], target: Target) -> ModelResult:
+def _predict(outputs: list[tuple[Element, str, Value]], target: TargetField) -> ModelResult:
     meaning, _, signal = outputs[0]
     if meaning.tag == "FieldRef":
         return ModelResult(signal)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from knockon.engine.arrays import Floats
-from knockon.pmml.compiling.scope import Target
+from knockon.pmml.compiling.scope import TargetField
 from knockon.pmml.reading.datatypes import MISSING
 from knockon.pmml.reading.document import Element
 
@@ -16,7 +16,7 @@ def score_number(node: Outcome) -> float:
     return node.to_number(score) if node and (score := node.get("score")) else MISSING
 
 
-def score_label(node: Outcome, target: Target) -> str | None:
+def score_label(node: Outcome, target: TargetField) -> str | None:
     """The node's score or, if it has none, the class with the most records."""
     if node and (score := node.get("score")) is not None:
         return target.label(score)
@@ -24,12 +24,12 @@ def score_label(node: Outcome, target: Target) -> str | None:
     return max(shares, key=shares.__getitem__, default=None)
 
 
-def record_counts(node: Outcome, target: Target) -> dict[str, float]:
+def record_counts(node: Outcome, target: TargetField) -> dict[str, float]:
     entries = node.all("ScoreDistribution") if node else []
     return {target.label(entry["value"]): entry.number("recordCount") for entry in entries}
 
 
-def probabilities(node: Outcome, target: Target) -> dict[str, float]:
+def probabilities(node: Outcome, target: TargetField) -> dict[str, float]:
     entries = node.all("ScoreDistribution") if node else []
     if entries and "probability" in entries[0].attributes:
         return {target.label(entry["value"]): entry.number("probability") for entry in entries}
@@ -38,7 +38,7 @@ def probabilities(node: Outcome, target: Target) -> dict[str, float]:
     return {label: count / whole for label, count in counts.items()} if whole else {}
 
 
-def confidences(node: Outcome, target: Target) -> dict[str, float]:
+def confidences(node: Outcome, target: TargetField) -> dict[str, float]:
     entries = node.all("ScoreDistribution") if node else []
     stated = {
         target.label(entry["value"]): entry.number("confidence")
@@ -48,7 +48,7 @@ def confidences(node: Outcome, target: Target) -> dict[str, float]:
     return probabilities(node, target) | stated
 
 
-def as_table(distributions: Sequence[dict[str, float]], target: Target) -> tuple[list[str], Floats]:
+def as_table(distributions: Sequence[dict[str, float]], target: TargetField) -> tuple[list[str], Floats]:
     """The labels, and a line for each distribution. An empty one is missing throughout."""
     labels = target.in_order(label for distribution in distributions for label in distribution)
     lines = [[shares.get(label, 0 if shares else MISSING) for label in labels] for shares in distributions]

@@ -17,7 +17,7 @@ from knockon.pmml.compiling.scope import Scope
 from knockon.pmml.families.regression import predictor_field
 from knockon.pmml.reading.document import Element
 from knockon.pmml.reading.matrices import zeros
-from knockon.pmml.running.machine import Step, step_kernel
+from knockon.pmml.running.interpreter import StepData, step_kernel
 
 _KERNELS = ("LinearKernelType", "PolynomialKernelType", "RadialBasisKernelType", "SigmoidKernelType")
 _LINEAR, _POLYNOMIAL, _RADIAL, _SIGMOID = range(len(_KERNELS))
@@ -116,7 +116,7 @@ def _coefficients(machine: Element, count: int) -> list[float]:
 
 
 @step_kernel
-def _decide(frame: Floats, step: Step) -> None:
+def _decide(frame: Floats, step: StepData) -> None:
     """table: a column for each vector, with its coordinates and then its coefficient in each machine.
 
     numbers: gamma, coef0, the degree, then each machine's bias. integers: the kind of kernel.
@@ -138,7 +138,7 @@ def _decide(frame: Floats, step: Step) -> None:
 
 
 @kernel(fastmath={"contract"})
-def _compare(frame: Floats, row: int, step: Step, sums: Floats) -> None:
+def _compare(frame: Floats, row: int, step: StepData, sums: Floats) -> None:
     """The row's squared distance from each vector or, unless the kernel is radial, its product with it."""
     is_radial, axes, table = step.integers[0] == _RADIAL, len(step.inputs), step.table
     sums[:] = 0

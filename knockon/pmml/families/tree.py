@@ -21,7 +21,7 @@ _STRATEGIES = ("none", "lastPrediction", "nullPrediction", "defaultChild", *tree
 @family("TreeModel")
 def compile_tree(model: Element, scope: Scope) -> ModelResult:
     graph: Graph[Outcome] = Graph(scope.program)
-    walks = graph.walks([plant(model, scope, graph)])
+    walks = graph.walks([add_tree(model, scope, graph)])
     reached, outcomes, target = walks.outcome(), walks.outcomes, scope.target
     if any(lacking := [lacks_score(node) for node in outcomes]):
         scope.program.reject(element_at(reached, lacking), model, "leads to a leaf that has no score")
@@ -77,7 +77,7 @@ def lacks_score(node: Outcome) -> bool:
     return not any(child.tag in ("Node", "ScoreDistribution", "Regression") for child in node.children)
 
 
-def plant(model: Element, scope: Scope, graph: Graph[Outcome]) -> int:
+def add_tree(model: Element, scope: Scope, graph: Graph[Outcome]) -> int:
     """Put the tree into a graph, and give its start."""
     strategy = model.choice("missingValueStrategy", _STRATEGIES, "none")
     keeps_last = model.option(

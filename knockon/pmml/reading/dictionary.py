@@ -9,7 +9,7 @@ from knockon.pmml.compiling.program import Program, Value
 from knockon.pmml.compiling.treatments import treat
 from knockon.pmml.reading.datatypes import DATA_TYPES, Symbols
 from knockon.pmml.reading.document import Element
-from knockon.pmml.running.history import MemoryPlan
+from knockon.pmml.running.host_memory import MemoryPlan
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from knockon.engine.arrays import Floats
 from knockon.engine.kernels import kernel
-from knockon.pmml.running.machine import Step, step_kernel
+from knockon.pmml.running.interpreter import StepData, step_kernel
 
 
 class Op(IntEnum):
@@ -108,7 +108,7 @@ def _of_one(op: int, number: float) -> float:
 
 
 @step_kernel
-def calculate(frame: Floats, step: Step) -> None:
+def calculate(frame: Floats, step: StepData) -> None:
     """integers: the operation."""
     op, left, result = step.integers[0], frame[step.inputs[0]], frame[step.outputs[0]]
     if op >= Op.IS_MISSING:
@@ -122,7 +122,7 @@ def calculate(frame: Floats, step: Step) -> None:
 
 
 @step_kernel
-def aggregate_known(frame: Floats, step: Step) -> None:
+def aggregate_known(frame: Floats, step: StepData) -> None:
     """Fold the terms that are not missing, and count them. A term is an input times its factor.
 
     integers: the operation. numbers: what changes nothing under it, then the factors.

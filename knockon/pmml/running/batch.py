@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from datetime import UTC
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,13 +17,12 @@ from knockon.engine.arrays import Floats
 from knockon.pmml.compiling.treatments import ABSENT
 from knockon.pmml.reading.datatypes import Symbols
 from knockon.pmml.running.columns import distinct, read_column, write_column
+from knockon.pmml.running.host_memory import HostMemory
+from knockon.pmml.running.linked import LinkedModel
 from knockon.pmml.running.names import match_columns
 from knockon.sources.cells import as_times
 from knockon.sources.columns import find_roles
 from knockon.sources.spellings import DateOrder, find_date_order
-
-if TYPE_CHECKING:
-    from knockon.pmml.model import Stream
 
 _NO_TIME = np.inf  # in place of the number of a fault
 _FRAME_NUMBERS = 1 << 23
@@ -31,8 +30,9 @@ _CACHED_NUMBERS = 1 << 19  # The slots in use should stay in the processor's cac
 _FRAME_ROWS = 4096 + 32  # not a power of two, with which all slots would compete for the same cache lines
 
 
-def predict_table(stream: "Stream", data: Any) -> pa.Table:
-    model, table, symbols = stream.model, pa.table(data), stream.symbols()
+def predict_table(model: LinkedModel, history: HostMemory, symbols: Symbols, data: Any) -> pa.Table:
+    """A row of results for each row of whatever `pyarrow.table` takes."""
+    table = pa.table(data)
     names = match_columns(model.inputs, table.column_names)
     given = {
         slot: read_column(table[names[field.name]], field, symbols)
@@ -41,9 +41,9 @@ def predict_table(stream: "Stream", data: Any) -> pa.Table:
         for slot, field in enumerate(model.inputs)
     }
     if model.remembers:
-        results = _run_in_time_order(stream, table, names, given, symbols)
+        results = _run_in_time_order(model, history, table, names, given, symbols)
     else:
-        results = _run(stream, len(table), given, symbols)
+        results = _run(model, history, len(table), given, symbols)
     faults = results[-1]
 
     def reason(row: int) -> str:
@@ -66,10 +66,15 @@ def predict_table(stream: "Stream", data: Any) -> pa.Table:
 
 
 def _run(
-    stream: "Stream", rows: int, given: Mapping[int, Floats], symbols: Symbols, groups: Floats | None = None
+    model: LinkedModel,
+    history: HostMemory,
+    rows: int,
+    given: Mapping[int, Floats],
+    symbols: Symbols,
+    groups: Floats | None = None,
 ) -> Floats:
     """A line for each result, then the faults. `groups` is sorted, and the rows of one go in turn."""
-    model, executable, engine = stream.model, stream.model.executable, ThreadEngine()
+    executable, engine = model.executable, ThreadEngine()
     results = np.empty((len(model.result_slots), rows))
     room = min(_CACHED_NUMBERS // executable.slots_in_use, _FRAME_NUMBERS // executable.slots)
     size = min(_FRAME_ROWS, room // 64 * 64 + 32 if room >= 32 else max(room, 1))
@@ -82,7 +87,7 @@ def _run(
                 frame = executable.new_frame(stop - start)
             for slot, numbers in given.items():
                 frame[slot] = numbers[start:stop]
-            executable.run(frame, stream.history.memory, symbols)
+            executable.run(frame, history.memory, symbols)
             results[:, start:stop] = frame[model.result_slots]
 
     starts = np.arange(0, rows, max(math.ceil(rows / engine.slots), size))
@@ -93,12 +98,17 @@ def _run(
 
 
 def _run_in_time_order(
-    stream: "Stream", table: pa.Table, names: Mapping[str, str], given: Mapping[int, Floats], symbols: Symbols
+    model: LinkedModel,
+    history: HostMemory,
+    table: pa.Table,
+    names: Mapping[str, str],
+    given: Mapping[int, Floats],
+    symbols: Symbols,
 ) -> Floats:
     roles = find_roles(table.column_names, {}, "the table")
     lines = {
-        slot: _lines(stream, blocks, [row_hosts(table, roles), *(table[names[name]] for name in blocks)])
-        for blocks, slot in stream.model.memory_plan.line_slots.items()
+        slot: _lines(history, blocks, [row_hosts(table, roles), *(table[names[name]] for name in blocks)])
+        for blocks, slot in model.memory_plan.line_slots.items()
     }
     order = np.arange(len(table))
     if "time" in roles:
@@ -108,19 +118,19 @@ def _run_in_time_order(
     groups = next(iter(lines.values())) if len(lines) == 1 else np.zeros(len(table))
     order = order[np.argsort(groups[order], kind="stable")]
     ordered = {slot: numbers[order] for slot, numbers in {**given, **lines}.items()}
-    results = np.full((len(stream.model.result_slots), len(table)), _NO_TIME)
-    results[:, order] = _run(stream, len(order), ordered, symbols, groups[order])
+    results = np.full((len(model.result_slots), len(table)), _NO_TIME)
+    results[:, order] = _run(model, history, len(order), ordered, symbols, groups[order])
     return results
 
 
-def _lines(stream: "Stream", blocks: tuple[str, ...], keys: list[pa.ChunkedArray]) -> Floats:
+def _lines(history: HostMemory, blocks: tuple[str, ...], keys: list[pa.ChunkedArray]) -> Floats:
     """Each row's line of memory, from its host and then the fields that mark its block."""
     cells, places = zip(*map(distinct, keys), strict=True)
     groups = np.zeros(len(keys[0]), np.int64)
     for more, known in zip(places, cells, strict=True):
         _, examples, groups = np.unique(groups * len(known) + more, return_index=True, return_inverse=True)
     columns = (map(known.__getitem__, at[examples].tolist()) for known, at in zip(cells, places, strict=True))
-    lines = [stream.history.line(host, blocks, block) for host, *block in zip(*columns, strict=True)]
+    lines = [history.line(host, blocks, block) for host, *block in zip(*columns, strict=True)]
     return np.array(lines, np.float64)[groups]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from knockon.engine.arrays import Floats
 from knockon.pmml.reading.datatypes import MISSING, Decoder, Symbols, encode
-from knockon.pmml.running.machine import Instruction, Routine
+from knockon.pmml.running.interpreter import Instruction, Routine
 
 
 @dataclass(frozen=True)

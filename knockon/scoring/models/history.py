@@ -15,18 +15,18 @@ from knockon.sources.shapes import events_table
 from knockon.store import Source, is_store, open_events, open_samples, read_events, read_samples, source_kind
 
 
-class Series(NamedTuple):
+class HostValues(NamedTuple):
     """Each host has the rows from its bound to the next. Times are in seconds, and ascend within a host."""
 
     bounds: Integers
     times: Floats
     values: Array
 
-    def where(self, chosen: Flags) -> "Series":
+    def where(self, chosen: Flags) -> "HostValues":
         if chosen.all():
             return self
         rows = np.flatnonzero(chosen)
-        return Series(np.searchsorted(rows, self.bounds), self.times[rows], self.values[rows])
+        return HostValues(np.searchsorted(rows, self.bounds), self.times[rows], self.values[rows])
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,10 @@ class Histories:
 
     hosts: pa.Array
     kinds: list[str]
-    events: Series
+    events: HostValues
     """A value is a place in `kinds`."""
-    samples: dict[str, Series]
-    _starts: dict[str, Series] = field(default_factory=dict, init=False)
+    samples: dict[str, HostValues]
+    _starts: dict[str, HostValues] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, events: pa.Table | None, samples: pa.Table | None = None) -> "Histories":
@@ -62,7 +62,7 @@ class Histories:
     def without_kinds(self, kinds: Collection[str]) -> "Histories":
         return replace(self, events=self.events.where(~self._is_among(kinds)))
 
-    def starts(self, kind: str) -> Series:
+    def starts(self, kind: str) -> HostValues:
         """The events of a kind, each with its time as its value."""
         if kind not in self._starts:
             found = self.events if kind == ANY_EVENT else self.events.where(self._is_among([kind]))
@@ -116,8 +116,8 @@ def seconds(table: pa.Table) -> Floats:
     return np.asarray(table["time"].cast(pa.int64()).to_numpy() / 1e6)
 
 
-def _by_host(table: pa.Table, hosts: pa.Array) -> Series:
+def _by_host(table: pa.Table, hosts: pa.Array) -> HostValues:
     """Of a table in time order. Its values are the table's row numbers."""
     host = pc.index_in(table["host"], hosts).to_numpy().astype(np.min_scalar_type(len(hosts)))
     rows = np.argsort(host, kind="stable")  # a radix sort, while the numbers fit 16 bits
-    return Series(np.searchsorted(host[rows], np.arange(len(hosts) + 1)), seconds(table)[rows], rows)
+    return HostValues(np.searchsorted(host[rows], np.arange(len(hosts) + 1)), seconds(table)[rows], rows)

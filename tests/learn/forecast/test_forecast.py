@@ -11,7 +11,7 @@ from knockon.core.errors import InputError
 from knockon.core.events import Event, Sample
 from knockon.core.times import Duration
 from knockon.engine import ThreadEngine
-from knockon.learn.forecast import moments
+from knockon.learn.forecast import examples as examples
 from knockon.learn.forecast.screening import choose_terms
 from knockon.scoring.models.bindings import ModelBinding
 from knockon.scoring.models.bound import BoundModel
@@ -86,7 +86,7 @@ def test_an_excluded_kind_or_attribute_is_no_input(store):
 
 
 def test_a_fleet_too_large_to_use_every_moment_gives_about_the_same_chances(store, trained, monkeypatch):
-    monkeypatch.setattr(moments, "MOST_MOMENTS", np.array([600, 2000, 1000]))
+    monkeypatch.setattr(examples, "MOST_EXAMPLES", np.array([600, 2000, 1000]))
     thinned = trained_on(store, "forecast", event="disk_fail", holdout=0)
     for event in "io_error", "login":
         expected = said_after(trained, event=event)["probability"]
@@ -183,10 +183,10 @@ def test_of_thousands_of_kinds_and_hundreds_of_features_the_most_promising_are_k
     samples["m77"][(failures[:, None] - np.arange(10)).ravel()] += 5
     samples = pa.table({"time": times(minutes * 60), "host": ["db1"] * len(minutes), **samples})
     hosts = Histories.of(events_table(events).sort_by("time"), samples)
-    question = moments.Question("fail", 600.0, START_S + 0.0, START_S + 60.0 * len(minutes))
-    drawn = moments.draw_moments(hosts, question, moments.count_moments(hosts, question), seed=0)
+    goal = examples.ForecastGoal("fail", 600.0, START_S + 0.0, START_S + 60.0 * len(minutes))
+    drawn = examples.draw_examples(hosts, goal, examples.count_examples(hosts, goal), seed=0)
 
-    terms = choose_terms(ThreadEngine().partitions([drawn]), question, hosts.samples)
+    terms = choose_terms(ThreadEngine().partitions([drawn]), goal, hosts.samples)
     kinds = {term.feature.source for term in terms if term.feature.of_events} - {"fail", "*"}
     features = {term.feature for term in terms if not term.feature.of_events}
     assert (len(kinds), len(features)) == (40, 30)

@@ -1,4 +1,4 @@
-"""The moments at which a forecast is learnt and judged: those at which it would be scored live.
+"""A forecast's training examples: the moments at which it would be scored live.
 
 They are each of a host's events, and regular ticks. Where a sort of moment is very many, some are drawn
 and weighted to stand for the rest.
@@ -13,18 +13,18 @@ import numpy as np
 from knockon.engine.arrays import Flags, Floats, Integers
 from knockon.engine.kernels import kernel
 from knockon.learn.forecast.terms import Term
-from knockon.learn.prepare import draw_lots, name_numbers
+from knockon.learn.prepare import name_numbers, uniform_hash
 from knockon.scoring.models.features import Feature
 from knockon.scoring.models.history import Histories
 
 TICKS_A_WINDOW = 2
 _FOLLOWED, _BUSY, _QUIET = range(3)
 """The sorts of moment: the event follows it, or else some event is near, or none is."""
-MOST_MOMENTS = np.array([30_000, 300_000, 100_000])
+MOST_EXAMPLES = np.array([30_000, 300_000, 100_000])
 """Of each sort, over the fleet."""
 
 
-class Question(NamedTuple):
+class ForecastGoal(NamedTuple):
     """Will `event` start on the host within so many seconds? Asked from `start` to before `stop`."""
 
     event: str
@@ -33,7 +33,7 @@ class Question(NamedTuple):
     stop: float
 
 
-class Moments(NamedTuple):
+class Examples(NamedTuple):
     hosts: Histories
     bounds: Integers
     times: Floats
@@ -49,25 +49,25 @@ class Moments(NamedTuple):
         return (term.of(values) for term in terms)
 
 
-def count_moments(hosts: Histories, question: Question) -> Integers:
+def count_examples(hosts: Histories, goal: ForecastGoal) -> Integers:
     """How many there are of each sort."""
-    return _walk_hosts(hosts, question, np.zeros(len(MOST_MOMENTS)), 0)[0]
+    return _walk_hosts(hosts, goal, np.zeros(len(MOST_EXAMPLES)), 0)[0]
 
 
-def draw_moments(hosts: Histories, question: Question, counts: Integers, seed: int) -> Moments:
-    """`counts` is the sum of `count_moments` over the partitions. A host's draw is the same in any."""
-    shares = np.minimum(MOST_MOMENTS / np.maximum(counts, 1), 1)
-    _, bounds, drawn = _walk_hosts(hosts, question, shares, seed)
+def draw_examples(hosts: Histories, goal: ForecastGoal, counts: Integers, seed: int) -> Examples:
+    """`counts` is the sum of `count_examples` over the partitions. A host's draw is the same in any."""
+    shares = np.minimum(MOST_EXAMPLES / np.maximum(counts, 1), 1)
+    _, bounds, drawn = _walk_hosts(hosts, goal, shares, seed)
     times, sort, is_tick = drawn.T
-    return Moments(hosts, bounds, times.copy(), 1 / shares[sort.astype(int)], sort == _FOLLOWED, is_tick > 0)
+    return Examples(hosts, bounds, times.copy(), 1 / shares[sort.astype(int)], sort == _FOLLOWED, is_tick > 0)
 
 
 def _walk_hosts(
-    hosts: Histories, question: Question, shares: Floats, seed: int
+    hosts: Histories, goal: ForecastGoal, shares: Floats, seed: int
 ) -> tuple[Integers, Integers, Floats]:
-    phases = draw_lots(name_numbers(hosts.hosts), seed)
-    events, own = hosts.events, hosts.starts(question.event)
-    return _walk(events.bounds, events.times, own.bounds, own.times, *question[1:], shares, phases)
+    phases = uniform_hash(name_numbers(hosts.hosts), seed)
+    events, own = hosts.events, hosts.starts(goal.event)
+    return _walk(events.bounds, events.times, own.bounds, own.times, *goal[1:], shares, phases)
 
 
 @kernel

@@ -29,7 +29,7 @@ class MemoryPlan:
         return Value(program, self.line_slots[blocks]), self.width - size
 
 
-class History:
+class HostMemory:
     def __init__(self, plan: MemoryPlan) -> None:
         self.memory = np.zeros((1, plan.width))
         self._lines: dict[str, dict[tuple[object, ...], int]] = {}

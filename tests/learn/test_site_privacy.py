@@ -14,18 +14,18 @@ from knockon.core.events import Event
 from knockon.engine import open_engine
 from knockon.learn import Training
 from knockon.learn.anomaly.normal import NormalBehaviour
-from knockon.learn.cells import _Cells, _Splitting
 from knockon.learn.dataset import _drawn, _period
-from knockon.learn.descent import Search
-from knockon.learn.forecast import fleet
+from knockon.learn.forecast import reading
 from knockon.learn.gaussians import Gaussians, Mixture
+from knockon.learn.initial_clusters import _Cells, _Splitting
+from knockon.learn.lbfgs import LbfgsState
 from knockon.learn.learners.dirichlet import DirichletProcess
-from knockon.learn.learners.hmm import Chain, HiddenMarkov
+from knockon.learn.learners.hmm import HiddenMarkov, MarkovModel
 from knockon.learn.learners.kmeans import Centres, KMeans
 from knockon.learn.learners.perceptron import Mix
 from knockon.learn.registry import load_learner
 from knockon.learn.rows import Rows
-from knockon.learn.sites import MIN_GROUP_ROWS, MIN_SITE_ROWS, shareable
+from knockon.learn.site_privacy import MIN_GROUP_ROWS, MIN_SITE_ROWS, shareable
 from knockon.store import Store
 from tests.learn.fleets import CLASSIFIERS, START_S, modes, results, times, trained_on
 from tests.learn.forecast.fleets import failing_disks, random_inputs
@@ -198,7 +198,7 @@ def test_a_column_with_few_real_values_stays_at_its_site_also_in_a_forecast(tmp_
     site = failing_disks(tmp_path, days=3, hosts=[0])
     secret = pa.array([7.0] * 99 + [1e200] * 101)
     site.append_samples(noise(200).append_column("secret", secret))
-    found = fleet.contents(fleet._read_site(str(tmp_path), None, "disk_fail"))
+    found = reading.fleet_counts(reading._read_site(str(tmp_path), None, "disk_fail"))
     assert set(found.attributes) == {"heat", "cpu", "m0", "m1", "m2"}
 
 
@@ -244,7 +244,7 @@ def test_a_cluster_of_four_is_neither_sent_nor_left_to_be_found_by_subtraction(l
         )[0],
         "hmm": lambda: (
             HiddenMarkov(training)
-            .summarise(rows, Chain(even, np.tile(even, (4, 1)), centres, np.ones((4, 2))))
+            .summarise(rows, MarkovModel(even, np.tile(even, (4, 1)), centres, np.ones((4, 2))))
             .moments
         ),
     }[learner]()
@@ -266,7 +266,7 @@ def test_the_one_row_that_a_classifier_gets_wrong_is_not_what_the_site_sends(lea
             both = np.vstack([-weights, weights])
             change = fitter.summarise(rows, Mix(both, both, both)).weights[1] / 100 - weights[0]
         else:
-            change = fitter.summarise(rows, Search(weights)).gradient[0]
+            change = fitter.summarise(rows, LbfgsState(weights)).gradient[0]
         return change[-1] != 0 and np.allclose(change[:-1] / change[-1], x[7], atol=0.05)
 
     assert shows_the_row(replace(at_a_site(x, y), least_group=0))
@@ -305,5 +305,5 @@ def test_a_rare_kind_of_event_stays_at_its_site(tmp_path):
     events += [("web0", "login")] * 5
     lines = (f"{1_800_000_000 + 60 * minute},{host},{kind}" for minute, (host, kind) in enumerate(events))
     (file := tmp_path / "events.csv").write_text("\n".join(["time,host,event", *lines]))
-    found = fleet.contents(fleet._read_site(str(file), None, "fire"))
+    found = reading.fleet_counts(reading._read_site(str(file), None, "fire"))
     assert (found.hosts, found.kinds) == (1, {"ping": 100, "login": 5})

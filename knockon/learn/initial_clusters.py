@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from knockon.engine.arrays import Array
 from knockon.learn.dataset import SAMPLE_ROWS, Dataset
-from knockon.learn.learner import Rounds
+from knockon.learn.rounds import Rounds
 from knockon.learn.rows import Rows
 from knockon.learn.settings import Training
 
@@ -83,7 +83,7 @@ def nearest_moments(block: Rows, centres: Array) -> Moments:
     return Moments.of(block, np.eye(len(centres), dtype=np.float32).take(closeness.argmax(axis=1), axis=0).T)
 
 
-def mergers(data: Dataset, training: Training, cost: Callable[[Moments], Array]) -> Iterator[Moments]:
+def merge_down(data: Dataset, training: Training, cost: Callable[[Moments], Array]) -> Iterator[Moments]:
     """Ever fewer clusters, down to one. `cost` prices each cluster, and the total is kept low."""
     size = training.size or 0
     wanted = max(FEWEST_CELLS, min(3 * size, max(size + FEWEST_CELLS, _MOST_CELL_VALUES // data.columns)))

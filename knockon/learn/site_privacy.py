@@ -21,7 +21,7 @@ MIN_SITE_ROWS_A_COLUMN = 5  # the sums and products of about as many rows as col
 MIN_GROUP_ROWS = 5  # of a cluster, a state, a class or a kind of event
 _MOST_REACH = 2  # how many times farther from the median a value may lie than the last of the farthest group
 _MOST_LEVERAGE = 0.5
-_MOST_LEAD = 4  # how many times harder a row may pull than the last of the group that hides it
+_MOST_GRADIENT_RATIO = 4  # a row's gradient over that of the last of the group that hides it
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ def read_sites(engine: Any, read: Callable[..., T], *args: Any) -> Partitions[T]
 
 
 def shareable(table: pa.Table, target: str | None = None) -> pa.Table | None:
-    """The table without what its sums and products would show, or None if too little is left."""
+    """The table without the rows and columns that its sums would reveal; None if too few rows remain."""
     while True:  # the rows that go may be those that hid others
         table = without_rare(table, target) if target else table
         numbers = _common_numbers(table, target)
@@ -89,13 +89,16 @@ def safe_sample(rows: Rows, drawn: Flags) -> Flags:
     return drawn | shows_few(rows, drawn)
 
 
-def without_lone_pulls(rows: Rows, pull: Array) -> Array:
-    """Weakens the rows that would all but make up a site's gradient, as a lone support vector does."""
+def clip_lone_gradients(rows: Rows, score_gradient: Array) -> Array:
+    """Scale down a row whose gradient would dominate its site's sum, as a lone support vector's does."""
     if not rows.least_group or not len(rows):
-        return pull
-    strength = np.abs(pull)
-    most = _MOST_LEAD * np.partition(strength, -rows.least_group, axis=1)[:, [-rows.least_group]]
-    return np.asarray(pull * np.divide(most, strength, np.ones_like(pull), where=strength > most).min(axis=0))
+        return score_gradient
+    strength = np.abs(score_gradient)
+    most = _MOST_GRADIENT_RATIO * np.partition(strength, -rows.least_group, axis=1)[:, [-rows.least_group]]
+    return np.asarray(
+        score_gradient
+        * np.divide(most, strength, np.ones_like(score_gradient), where=strength > most).min(axis=0)
+    )
 
 
 def _common_numbers(table: pa.Table, target: str | None) -> dict[str, Floats]:

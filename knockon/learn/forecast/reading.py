@@ -11,13 +11,13 @@ from knockon import store
 from knockon.engine import Engine, Partitions
 from knockon.engine.arrays import Floats
 from knockon.learn.settings import Training
-from knockon.learn.sites import MIN_GROUP_ROWS, MIN_SITE_ROWS, read_sites, shareable, without_rare
+from knockon.learn.site_privacy import MIN_GROUP_ROWS, MIN_SITE_ROWS, read_sites, shareable, without_rare
 from knockon.scoring.models.features import ANY_EVENT
 from knockon.scoring.models.history import Histories
 from knockon.sources.options import ReadOptions
 
 
-class Contents(NamedTuple):
+class FleetCounts(NamedTuple):
     hosts: int
     kinds: Counter[str]
     attributes: Counter[str]
@@ -31,18 +31,18 @@ def read_fleet(
     events = store.read_events(source, options)
     hosts = set(events["host"].unique().to_pylist())
     if not store.is_store(source):
-        return engine.partitions(_of(events, run) for run in _deal(hosts, engine)).map(Histories.of)
+        return engine.partitions(_of(events, run) for run in _share_out(hosts, engine)).map(Histories.of)
     opened = source if isinstance(source, store.Store) else store.Store(source)
-    runs = _deal(hosts | set(opened.sites()), engine)
+    runs = _share_out(hosts | set(opened.sites()), engine)
     span = (options or ReadOptions()).span
     return engine.partitions((_of(events, run), run) for run in runs).map(_read_stored, opened, span)
 
 
-def contents(hosts: Histories) -> Contents:
+def fleet_counts(hosts: Histories) -> FleetCounts:
     counts = np.bincount(hosts.events.values, minlength=len(hosts.kinds)).tolist()
     kinds = Counter(dict(zip(hosts.kinds, counts, strict=True)))
     del kinds[ANY_EVENT]
-    return Contents(len(hosts), kinds, Counter(hosts.samples.keys()))
+    return FleetCounts(len(hosts), kinds, Counter(hosts.samples.keys()))
 
 
 def event_times(hosts: Histories) -> Floats:
@@ -56,13 +56,13 @@ def record_ends(hosts: Histories) -> Floats:
 
 
 def unless_split_shows_few(hosts: Histories, event: str, cut: float) -> Histories:
-    """No hosts, if the event came too few times before the cut or after it to hide the samples then."""
+    """The hosts, or none if so few of the event lie on one side of the cut that sums would reveal them."""
     times = hosts.starts(event).times
     sides = np.count_nonzero(times < cut), np.count_nonzero(times >= cut)
     return Histories.of(None) if any(0 < count < MIN_GROUP_ROWS for count in sides) else hosts
 
 
-def _deal(hosts: set[str], engine: Engine) -> list[list[str]]:
+def _share_out(hosts: set[str], engine: Engine) -> list[list[str]]:
     return [sorted(hosts)[number :: engine.slots] for number in range(max(min(engine.slots, len(hosts)), 1))]
 
 
@@ -84,8 +84,10 @@ def _read_stored(
 def _read_site(path: str, options: ReadOptions | None, event: str) -> Histories:
     events = store.read_events(path, options)
     # Without their events, the hosts of a withheld kind would teach that its signs lead to nothing.
-    struck = events["host"].filter(pc.equal(pc.utf8_lower(events["event"].cast(pa.string())), event.lower()))
-    withheld = struck[: len(struck) if len(struck) < MIN_GROUP_ROWS else 0].unique()
+    affected = events["host"].filter(
+        pc.equal(pc.utf8_lower(events["event"].cast(pa.string())), event.lower())
+    )
+    withheld = affected[: len(affected) if len(affected) < MIN_GROUP_ROWS else 0].unique()
     events = without_rare(events.filter(pc.invert(_is_on(events, withheld))), "event")
     if len(events) < MIN_SITE_ROWS:
         return Histories.of(None)

@@ -9,7 +9,7 @@ import pytest
 from knockon.pmml.compiling.decisions import Graph
 from knockon.pmml.compiling.program import Program
 from knockon.pmml.reading.datatypes import Symbols
-from knockon.pmml.running.machine import NO_MEMORY
+from knockon.pmml.running.interpreter import NO_MEMORY
 
 FIELDS = 3
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from knockon.engine.arrays import Floats, Integers
 from knockon.engine.kernels import kernel
-from knockon.pmml.running.machine import Step, step_kernel
+from knockon.pmml.running.interpreter import StepData, step_kernel
 
 LEAST_ROWS = 64
 
@@ -86,7 +86,7 @@ def _apply(test: Integers, ranks: NDArray[np.uint8], any_missing: bool, places: 
 
 
 @step_kernel
-def sweep(frame: Floats, step: Step) -> None:
+def sweep(frame: Floats, step: StepData) -> None:
     """inputs: the slot of each line of ranks. numbers: 256 edges for each. table: a line for each end.
 
     integers: whether to add in 32 bits; the number of trees; for each, its root, first end and range of

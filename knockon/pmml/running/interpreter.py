@@ -1,7 +1,7 @@
 """Runs a list of steps over a frame: a float64 array with a line for each slot and a column for each row.
 
 A step is a kernel and the arrays that it works from. All such kernels have one signature and are called
-by address, so a model is only data: loading one compiles nothing, and a whole model runs in one call.
+by address, so a model is only data, and a whole model runs in one call.
 """
 
 import functools
@@ -17,7 +17,7 @@ from knockon.engine.arrays import Floats, Integers
 from knockon.engine.kernels import kernel
 
 
-class Step(NamedTuple):
+class StepData(NamedTuple):
     """What a kernel is given. Its docstring says what the table, numbers and integers hold."""
 
     inputs: Integers  # the slots that it reads
@@ -28,17 +28,16 @@ class Step(NamedTuple):
     memory: Floats  # a line for each host, kept from row to row
 
 
-StepKernel = Callable[[Floats, Step], None]
+StepKernel = Callable[[Floats, StepData], None]
 NO_MEMORY = np.zeros((0, 0))
 
 _MATRIX, _INTEGERS = types.float64[:, ::1], types.int64[::1]
-_STEP = types.NamedTuple((_INTEGERS, _INTEGERS, _MATRIX, types.float64[::1], _INTEGERS, _MATRIX), Step)
-_step_kernels: list[Any] = []
+_STEP = types.NamedTuple((_INTEGERS, _INTEGERS, _MATRIX, types.float64[::1], _INTEGERS, _MATRIX), StepData)
 
 
 def step_kernel(function: StepKernel) -> StepKernel:
-    _step_kernels.append(kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)(function))
-    return _step_kernels[-1]  # type: ignore[no-any-return]
+    """Make a function a step's kernel. It is compiled when a model first needs it."""
+    return kernel(no_cpython_wrapper=True)(function)
 
 
 @dataclass(frozen=True)
@@ -84,9 +83,6 @@ class Routine:
 @functools.cache
 def _address(function: Any) -> int:
     function.compile((_MATRIX, _STEP))
-    if function.stats.cache_misses:  # Compile them all now, so that no later model has to wait.
-        for other in _step_kernels:
-            other.compile((_MATRIX, _STEP))
     compiled = function.overloads[_MATRIX, _STEP]
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.mangled_name))
 
@@ -121,7 +117,7 @@ def _run(code: Integers, frame: Floats, memory: Floats) -> None:
     bare_frame = carray(_pointer(frame.ctypes.data), frame.shape, np.float64)
     bare_memory = carray(_pointer(memory.ctypes.data), memory.shape, np.float64)
     for line in range(len(code)):
-        step = Step(
+        step = StepData(
             carray(_pointer(code[line, 1]), code[line, 2], np.int64),
             carray(_pointer(code[line, 3]), code[line, 4], np.int64),
             carray(_pointer(code[line, 5]), (code[line, 6], code[line, 7]), np.float64),
