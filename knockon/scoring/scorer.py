@@ -178,14 +178,20 @@ class LiveScorer:
         return Update(changed=[self.incidents.add_note(incident, text, by, now)])
 
     def retire(self, host: str, now: float) -> Update:
-        """The host is gone for good: its active events end, and nothing more is expected of it."""
+        """The host is gone for good: its active events end, and nothing more is expected of it.
+
+        If it turns out to be running, those that it has not ended come back.
+        """
         update = Update()
         self.liveness.retire(host)
         self.schedules.forget(host)
         self.backlog.forget(host)
         self.predictor.retire(host, now, update)
         for event in self.active_events({host}):
+            after = self.incidents.id_of_any([event])
             self._take_other(replace(event, end=max(now, event.time), expired=True), now, update)
+            if after:
+                self.backlog.park(Parked(event, now + STEP_S, after))
         for absence in self.absences.all():
             if absence.expected.host == host and absence.reason != "site":
                 self.absences.resolve(absence, now, update)
@@ -254,6 +260,8 @@ class LiveScorer:
             self.absences.observe(event, update)
         if self.liveness.state.retired:
             self.liveness.state.retired.pop(event.host, None)
+        if event.severity == "info" and not (event.lasting or self.rulebook.patterns.matching(event)):
+            return  # Nothing could make an incident of it.
         # One that has an end need only stay open for what a rule says may still follow from it.
         has_end = event.lasting or event.end is not None
         waits = not has_end or any(each.cause_in for each, _ in self.rulebook.patterns.matching(event))
@@ -261,8 +269,10 @@ class LiveScorer:
 
     def _take_other(self, event: Event, now: float, update: Update) -> None:
         """An end, or a start from outside the window."""
-        if event.end is not None and self.backlog.dismissed and event.key in self.backlog.dismissed:
-            self.backlog.note_end(event.key)
+        if self.backlog.dismissed:
+            self.backlog.end_dismissed(event)
+            if event.key in self.backlog.dismissed:
+                return
         if start := self.incidents.start_of(event):
             if event.end is None:
                 self.counts["repeated"] += 1
@@ -283,7 +293,7 @@ class LiveScorer:
                 self._start(replace(event, time=now, onset=None, end=event.end and now), now, update)
 
     def _bring_back(self, events: list[Event], now: float) -> None:
-        """A start that is sent again after a resolve by hand is still firing."""
+        """A start that is sent again is still firing, though it was resolved by hand or its host retired."""
         again = (each.key for each in events if each.end is None)
         self._reopen([parked for key in again if (parked := self.backlog.dismissed.pop(key, None))], now)
 

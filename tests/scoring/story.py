@@ -2,6 +2,7 @@
 
 from knockon.core.events import Event, Item
 from knockon.core.rules import Lag, Rule, RuleSet
+from knockon.core.things import Topology
 from knockon.scoring import LiveScorer
 
 START = 1798761600.0
@@ -19,8 +20,11 @@ def rule(text, confidence=0.8, **fields):
     return Rule(antecedent=items, consequent=item(consequent), confidence=confidence, **fields)
 
 
-def event(second, text, severity="warning", end=None, lasting=False):
-    return Event(START + second, *text.split(), severity, end and START + end, lasting)
+def event(second, text, severity="warning", end=None, lasting=False, onset=None):
+    """`text` is a host, a kind and any labels, as in "db1 disk_full env=prod"."""
+    host, kind, *labels = text.split()
+    onset, labels = None if onset is None else START + onset, dict(label.split("=") for label in labels)
+    return Event(START + second, host, kind, severity, end and START + end, lasting, "", onset, labels)
 
 
 def names(incident):
@@ -28,9 +32,10 @@ def names(incident):
 
 
 class Story:
-    def __init__(self, *rules, **rule_set):
+    def __init__(self, *rules, depends_on=(), **rule_set):
+        self.topology = Topology(depends_on, directed=True)
         self.rules = RuleSet(rules=list(rules), **rule_set)
-        self.scorer = LiveScorer(rules=self.rules)
+        self.scorer = LiveScorer(rules=self.rules, topology=self.topology)
         self.second = -60
         self.alerts = {}
         self.raised = []
@@ -64,8 +69,13 @@ class Story:
         self.note(self.scorer.score(events, self.now))
         return self
 
+    def skip(self, second):
+        """Like `until`, for a long time in which nothing is due."""
+        self.until(self.second + 1500).second = second
+        return self
+
     def restart(self, down_s=0):
-        saved, self.scorer = self.scorer.snapshot(), LiveScorer()
+        saved, self.scorer = self.scorer.snapshot(), LiveScorer(topology=self.topology)
         self.scorer.restore(saved)
         self.scorer.set_rules(self.rules)
         self.second += down_s

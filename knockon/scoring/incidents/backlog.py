@@ -1,6 +1,6 @@
 """Starts that are in no open incident, and raise one only if they turn out to be still active.
 
-They came too late to be scored, or their incident was resolved by hand.
+They came too late to be scored, their incident was resolved by hand, or their host was retired.
 """
 
 from msgspec import Struct
@@ -9,12 +9,14 @@ from knockon.core.events import Event, EventKey
 from knockon.scoring.absences.liveness import Liveness
 
 _ENDS_REMEMBERED = 10_000
+_MOST_DISMISSED = 200_000
+_GONE_AFTER_S = 3600  # a retired host that still ran would have been heard by then
 
 
 class Parked(Struct, gc=False):
     event: Event
     until: float
-    after: str | None = None  # the id of its incident, if that was resolved by hand
+    after: str | None = None  # the id of the incident that it was in
 
 
 class Backlog:
@@ -34,6 +36,15 @@ class Backlog:
 
     def park(self, parked: Parked) -> None:
         (self.dismissed if parked.after else self.late)[parked.event.key] = parked
+        if len(self.dismissed) > _MOST_DISMISSED:
+            self.dismissed = dict(list(self.dismissed.items())[_MOST_DISMISSED // 2 :])
+
+    def end_dismissed(self, event: Event) -> None:
+        """The end that retiring its host wrote says nothing of whether it still fires."""
+        if (parked := self.dismissed.get(event.key)) and event.end is not None:
+            retiring = event.expired and self._liveness.is_retired(event.host) and event.end <= parked.until
+            if not retiring:
+                self.note_end(event.key)
 
     def note_end(self, key: EventKey) -> None:
         self.late.pop(key, None)
@@ -55,4 +66,10 @@ class Backlog:
             for key, parked in waiting.items()
             if parked.until <= now and self._liveness.hears(parked.event.host, now)
         ]
-        return [waiting.pop(key) for waiting, key in due]
+        active = []
+        for waiting, key in due:
+            if not self._liveness.is_retired(waiting[key].event.host):
+                active.append(waiting.pop(key))
+            elif now > waiting[key].until + _GONE_AFTER_S:
+                del waiting[key]
+        return active

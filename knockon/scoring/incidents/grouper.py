@@ -62,7 +62,9 @@ class Grouper:
             links = [
                 link for link in links if link.effect is not new.event or new.event.lasting or new.event.end
             ]
-        if not repeat or (not repeat.old.group.incident.flapping and len(repeat.old.group.hosts) > 1):
+        in_a_storm = repeat and not repeat.old.group.incident.flapping and len(repeat.old.group.hosts) > 1
+        # `info` events are a fleet's ordinary work, so only a rule joins one to anything else.
+        if (in_a_storm or not repeat) and new.event.severity != "info":
             telling = find_close(new, pairs, None if links or repeat else self._incidents.profiles.company)
             if repeat:
                 pairs[repeat.old.group] = repeat
@@ -102,7 +104,8 @@ class Grouper:
             why = tuple(
                 each.sentence(pair) for odds, each in reversed(scored) if odds > 0.5 or each is scored[-1][1]
             )
-        incident = self._incidents.merge(one, other, now).incident
+        group = self._incidents.merge(one, other, now)
+        group.explained, incident = one.explained or other.explained or pair.explained, group.incident
         if why and pair.link is None:
             incident.evidence = incident.evidence or []
             incident.evidence.append(Evidence(pair.new.event, why=why))

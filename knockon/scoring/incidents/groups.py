@@ -16,7 +16,7 @@ from knockon.scoring.incidents.suspects.case import SuspectEvidence
 Estates = frozenset[tuple[str, str]]
 """Labels such as `cluster`, with their values. A group may have several values of one."""
 
-MOST_HOSTS_COUNTED = 8
+MOST_HOSTS_COUNTED = 10
 
 
 class Presence(Struct, eq=False, gc=False):
@@ -70,6 +70,7 @@ class Group(Struct, eq=False, gc=False):
     system: str  # the name of one of its things, which is in a known system if any is
     last_onset: float
     page_at: float | None = None  # when a default receiver opens its thread
+    explained: bool = False  # whether a rule or the topology leads from one of its alerts to another
     announced: bool = False  # whether an update has carried it
     ranked: int = 0  # how many events it had when its suspects were last ranked; 0 if they are out of date
     returned: bool = False  # whether it holds what still fired after a resolve by hand

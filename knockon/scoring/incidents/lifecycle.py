@@ -150,9 +150,10 @@ class Incidents:
         stays.announced, stays.page_at, stays.opened_at = group.announced, group.page_at, group.opened_at
         if fresh.severity == "critical":
             fresh.pages, leaves.page_at = 1, now + GROUP_WAIT_S
-        for old in members:  # Things still point at the old records.
-            old.group = leaves if old in leaving else stays
-        group.release()
+        for part, new in zip(parts, (stays, leaves), strict=True):
+            for index, old in enumerate(part):  # Things still point at the old records.
+                old.group, old.index = new, index
+        group.members = []
         return stays, leaves
 
     def cancel_page(self, group: Group, now: float) -> None:

@@ -41,7 +41,7 @@ def find_close(
             met = -near_s <= onset - rate.last_onset <= near_s
             if met and (theirs := companies.get((rate.level, rate.last_kind))):
                 theirs.met += 1.0
-            company.count(met, near_s / quiet_s)
+            company.count(time, met, near_s / quiet_s)
             rate.last_onset, rate.last_kind = onset, kind
         # The items of a mined storm go together only while it is under way.
         sociable = is_wide or (strength_s * company.factor >= _LEAST_STRENGTH_S and rate.level != "storm")

@@ -18,7 +18,7 @@ _UNBIASED = 0.655  # 1 / rate, over the geometric mean of the gap around a rando
 
 _FIRST_WEIGHT = 4.0  # how many alerts the first guess at a kind's company is worth
 _MEMORY = 2048.0  # alerts
-_SETTLED = 16.0  # from this many alerts on, one more changes little
+_UPDATE_EVERY_S = 600.0
 _BUSY_HOUR = 1.5  # how many times the usual rate chance may run at
 _LEAST_COMPANY, _MOST_COMPANY = 0.02, 4.0
 
@@ -86,17 +86,22 @@ class Company(Struct, array_like=True, gc=False):
     met: float = 0.0
     by_chance: float = 0.0
     factor: float = 1.0  # the share that the counts show, over the first guess
+    update_at: float = -math.inf
 
-    def count(self, met: bool, chance: float) -> None:
+    def count(self, time: float, met: bool, chance: float) -> None:
         """Take an alert. It may have met the one before it, and the one after it may add to `met`."""
-        self.alerts = alerts = self.alerts + 1.0
+        if time >= self.update_at:
+            self._update(time)
+        self.alerts += 1.0
         self.by_chance += 2.0 * chance
         if met:
             self.met += 1.0
-        if alerts > _SETTLED and alerts % _SETTLED:
-            return
+
+    def _update(self, time: float) -> None:
+        """Only now and then, so that a burst is judged by what came before it, whatever its order."""
+        self.update_at = time + _UPDATE_EVERY_S
         excess = self.met - _BUSY_HOUR * self.by_chance - math.sqrt(self.by_chance)
-        factor = (_FIRST_WEIGHT + max(excess, 0.0) / self.share) / (_FIRST_WEIGHT + alerts - 1.0)
+        factor = (_FIRST_WEIGHT + max(excess, 0.0) / self.share) / (_FIRST_WEIGHT + self.alerts)
         self.factor = min(max(factor, _LEAST_COMPANY), _MOST_COMPANY)
-        if alerts >= _MEMORY:
-            self.alerts, self.met, self.by_chance = alerts / 2, self.met / 2, self.by_chance / 2
+        if self.alerts >= _MEMORY:
+            self.alerts, self.met, self.by_chance = self.alerts / 2, self.met / 2, self.by_chance / 2

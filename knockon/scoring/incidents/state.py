@@ -23,6 +23,7 @@ class SavedGroup(Struct, array_like=True, gc=False):
     returned: bool = False
     dismissed: bool = False
     closes_at: float = 0.0
+    explained: bool = False
 
 
 class SavedThing(Struct, array_like=True, gc=False):
@@ -44,7 +45,9 @@ class TrackerState(Struct):
 
 
 def save(incidents: Incidents, habits: Habits, grouper: Grouper, past: Past) -> TrackerState:
-    profiles, numbers = incidents.profiles, {group: number for number, group in enumerate(incidents.groups)}
+    # An event that came back after a resolve is in two, and the open one must be restored last.
+    in_order = sorted(incidents.groups, key=lambda group: group.incident.resolved_at is None)
+    profiles, numbers = incidents.profiles, {group: number for number, group in enumerate(in_order)}
     groups = [
         SavedGroup(
             each.incident,
@@ -54,6 +57,7 @@ def save(incidents: Incidents, habits: Habits, grouper: Grouper, past: Past) -> 
             each.returned,
             each.dismissed,
             each.closes_at,
+            each.explained,
         )
         for each in numbers
     ]
@@ -116,6 +120,7 @@ def _resume(saved: SavedGroup, incidents: Incidents) -> Group:
         saved.dismissed,
         is_shown(saved.incident),
     )
+    group.explained = saved.explained
     if saved.incident.resolved_at is not None:
         incidents.resume(group)
     return group

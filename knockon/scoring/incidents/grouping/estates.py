@@ -6,7 +6,7 @@ from functools import lru_cache
 from knockon.scoring.incidents.grouping.pair import Pair
 from knockon.scoring.incidents.groups import Estates
 
-_THROUGH_A_SHARED_THING = -1.0
+_LOG_ODDS = 1.0
 
 
 def log_odds(pair: Pair) -> float:
@@ -17,11 +17,18 @@ def log_odds(pair: Pair) -> float:
     # A database outside both clusters may bring down what depends on it in each.
     if pair.new.profile.estates and pair.old.profile.estates:
         return -math.inf
-    return 0.0 if pair.explained else _THROUGH_A_SHARED_THING
+    outside = pair.old if pair.new.profile.estates else pair.new
+    if outside.onset <= min(pair.new.group.incident.time, pair.old.group.incident.time):
+        return _LOG_ODDS
+    return 0.0 if pair.explained else -_LOG_ODDS
 
 
 def sentence(pair: Pair) -> str:
-    return "They are in separate estates."
+    return (
+        "An alert outside both estates began first."
+        if log_odds(pair) > 0
+        else "They are in separate estates."
+    )
 
 
 @lru_cache(maxsize=4096)

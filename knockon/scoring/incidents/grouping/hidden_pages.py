@@ -8,7 +8,8 @@ from knockon.core.alerts import Incident
 from knockon.scoring.incidents.grouping.pair import Pair
 from knockon.scoring.incidents.groups import Group
 
-_LOG_ODDS = -0.5
+_LOG_ODDS = -0.2  # where both are critical, and nothing but their timing joins them
+_IF_EXPLAINED = -2.0  # or where one side already has its own explanation
 
 
 @dataclass
@@ -22,12 +23,12 @@ class HiddenPages:
             return 0.0
         if self._would_swallow(one, other.incident) or self._would_swallow(other, one.incident):
             return 0.0 if _is_expected(pair) else -math.inf
-        return (
-            _LOG_ODDS if critical == 2 and pair.thing and pair.thing.prior.is_wide and not pair.link else 0.0
-        )
+        if pair.link or pair.thing is None or not pair.thing.prior.is_wide:
+            return 0.0
+        return _IF_EXPLAINED if one.explained or other.explained else _LOG_ODDS * (critical == 2)
 
     def sentence(self, pair: Pair) -> str:
-        return "Each is critical, and nothing but their timing joins them."
+        return "Nothing but their timing joins them, and a page is at stake."
 
     def _would_swallow(self, group: Group, other: Incident) -> bool:
         """Nobody is listening to an incident that is acknowledged or silenced."""

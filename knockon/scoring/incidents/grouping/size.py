@@ -5,6 +5,8 @@ import math
 from knockon.scoring.incidents.grouping.pair import Pair
 from knockon.scoring.incidents.rates import BURST_S
 
+_CHANCE_HOSTS = 0.6
+
 
 def log_odds(pair: Pair) -> float:
     """The larger side counts against the smaller, since two large ones each have their own explanation.
@@ -15,7 +17,7 @@ def log_odds(pair: Pair) -> float:
     if one == other or pair.link:
         return 0.0
     anyway = BURST_S / pair.new.profile.things[-1].rate.quiet_s
-    return math.log(max(max(one, other) / (min(one, other) + anyway), 1.0))
+    return math.log(max((max(one, other) - _CHANCE_HOSTS) / (min(one, other) + anyway), 1.0))
 
 
 def sentence(pair: Pair) -> str:

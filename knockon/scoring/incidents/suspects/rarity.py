@@ -6,13 +6,15 @@ from knockon.core.alerts import in_words
 from knockon.scoring.incidents.suspects.case import Candidate, Case
 
 _WEIGHT = 2.5
-_FLOOR = 0.05  # of the weightiest thing's weight
+_FLOOR = 0.05  # of the weightiest thing's weight counts for nothing, either way
+_ORDINARY = 0.35  # the weight of one alert, on one host, of which nothing is known
+_LEAST = 0.3
 
 
 def log_odds(case: Case) -> dict[str, float]:
     weights = {name: each.weight / _restlessness(case, name) for name, each in case.candidates.items()}
-    floor = _FLOOR * max(weights.values(), default=0.0)
-    return {name: _WEIGHT * math.log1p(weight / floor) for name, weight in weights.items() if weight}
+    floor = _FLOOR * max([_ORDINARY, *weights.values()])
+    return {name: _WEIGHT * math.log(weight / floor + _LEAST) for name, weight in weights.items() if weight}
 
 
 def _restlessness(case: Case, name: str) -> float:

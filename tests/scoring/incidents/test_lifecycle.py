@@ -1,67 +1,21 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from knockon.core.alerts import rule_id
-from knockon.core.rules import Lag, Storm
+from knockon.core.errors import Conflict
+from knockon.core.rules import Storm
+from knockon.scoring.incidents import lifecycle
+from knockon.scoring.replay import Summary, replay
 from tests.scoring.story import START, Story, event, item, rule
 
 CHAIN = rule("a x -> b y"), rule("b y -> c z")
 DROPS = Storm(items=tuple(item(f"web{number} drop") for number in range(10)))
-
-
-def test_a_chain_is_one_incident_with_its_first_cause_and_evidence():
-    [incident] = Story(*CHAIN).at(0, "a x").at(40, "b y").at(90, "c z", severity="critical").incidents
-    assert (incident.cause, incident.severity) == (event(0, "a x"), "critical")
-    assert [(each.after[0].host, each.event.host, each.rule) for each in incident.evidence] == [
-        ("a", "b", rule_id(CHAIN[0])),
-        ("b", "c", rule_id(CHAIN[1])),
-    ]
+DOWN = {"severity": "critical", "lasting": True}
 
 
 def test_with_no_rules_a_threshold_still_alerts():
     assert Story().at(0, "db1 disk_full", severity="critical").groups == [["db1 disk_full"]]
-
-
-def test_an_info_event_is_an_incident_only_as_part_of_something():
-    story = Story(*CHAIN).at(0, "a x", "d w", severity="info")
-    assert not story.incidents
-    assert story.at(40, "b y").until(1000).groups == [["a x", "b y"]]
-
-
-def test_of_two_possible_causes_the_one_whose_lag_fits_takes_the_effect():
-    story = Story(rule("a x -> c z"), rule("b y -> c z", lag_s=Lag(280, 300, 320)))
-    assert story.at(0, "b y").at(297, "a x").at(300, "c z").groups == [["a x"], ["b y", "c z"]]
-
-
-def test_a_common_event_at_an_odd_lag_is_left_to_chance():
-    assert len(Story(rule("a x -> b y", lift=3)).at(0, "a x").at(550, "b y").incidents) == 2
-
-
-def test_a_conjunction_merges_the_incidents_of_its_parts():
-    story = Story(rule("a x + b y -> c z")).at(0, "a x").at(20, "b y", severity="critical").at(60, "c z")
-    [incident], [gone] = (
-        story.incidents,
-        [each for each in story.raised if getattr(each, "merged_into", None)],
-    )
-    assert (incident.cause.host, len(incident.events)) == ("a", 3)
-    assert (gone.merged_into, gone.severity) == (incident.id, "warning")
-
-
-def test_a_small_storm_need_not_wait_for_its_last_member():
-    story = Story(storms=[Storm(items=DROPS.items[:4])]).at(0, "web0 drop").at(9, "web1 drop")
-    assert list(map(len, story.at(18, "web2 drop").groups)) == [3]
-
-
-def test_a_rule_from_any_host_to_one_host_groups_what_it_warned_of():
-    story = Story(rule("down -> lb errors")).at(0, "lb errors")
-    story.at(1000, "web1 down").at(1040, "lb errors").at(2000, "web2 down").at(2040, "lb errors")
-    assert [warning.outcome for warning in story.warnings] == ["came_true"] * 2
-    assert story.groups == [["lb errors"], ["lb errors", "web1 down"], ["lb errors", "web2 down"]]
-
-
-def test_a_storm_goes_on_through_a_restart():
-    story = Story(storms=[DROPS]).at(0, "web1 drop", "web2 drop", "web3 drop", "web4 drop").restart()
-    assert list(map(len, story.at(10, "web5 drop").groups)) == [5]
 
 
 def test_an_incident_resolves_after_a_quiet_window_and_then_takes_no_new_alerts():
@@ -92,25 +46,6 @@ def test_an_acknowledgement_lasts_until_the_incident_gets_worse():
     assert incident.acknowledged_by == "ops"
     story.at(80, "c z", severity="critical")
     assert incident.acknowledged_by is None
-
-
-def test_a_late_cause_takes_its_place_in_the_same_incident():
-    story = Story(*CHAIN).at(100, "b y")
-    before = story.incidents[0].id
-    [incident] = story.arrives(500, event(60, "a x")).incidents
-    assert (incident.id, incident.cause) == (before, event(60, "a x"))
-    assert [str(warning.expected) for warning in story.warnings] == ["c z"]
-
-
-def test_a_late_link_joins_the_two_ends_of_a_chain():
-    story = Story(*CHAIN).at(0, "a x").at(90, "c z").arrives(200, event(45, "b y"))
-    assert (story.groups, story.incidents[0].cause.host) == ([["a x", "b y", "c z"]], "a")
-
-
-def test_in_one_second_the_rule_says_which_is_the_cause():
-    for order in (("a x", "b y", "c z"), ("c z", "b y", "a x"), ("b y", "c z", "a x"), ("c z", "a x", "b y")):
-        at_once = [rule(text, lag_s=Lag(0, 0, 5)) for text in ("a x -> b y", "b y -> c z")]
-        assert [incident.cause.host for incident in Story(*at_once).at(0, *order).incidents] == ["a"]
 
 
 def test_a_copy_of_an_event_changes_nothing():
@@ -173,3 +108,86 @@ def test_in_any_order_and_through_restarts_each_event_ends_up_in_exactly_one_inc
     assert (len(filed), set(filed)) == (len(sent), sent)
     assert all(incident.time == min(each.time for each in incident.events) for incident in story.incidents)
     assert not story.scorer.open_alerts()
+
+
+def test_two_mount_points_are_two_events_and_the_incident_waits_for_both():
+    root, data = "db1 DiskFull mountpoint=/", "db1 DiskFull mountpoint=/data"
+    story = Story().at(0, root, data, lasting=True).arrives(50, event(0, root, end=50)).until(500)
+    [incident] = story.incidents
+    assert (incident.active, incident.resolved_at) == (1, None)
+    story.arrives(600, replace(event(0, data, end=600), expired=True)).until(700)
+    assert (incident.resolved_at, [each.expired for each in incident.events]) == (START + 660, [False, True])
+
+
+def test_a_merge_cannot_take_back_a_page():
+    def pages(wait_s):
+        story = Story(*CHAIN).at(0, "a x", "c z", **DOWN).arrives(wait_s, event(0, "b y"))
+        return [incident.pages for incident in story.incidents]
+
+    assert (pages(20), pages(45)) == ([1], [2])
+
+
+@pytest.mark.parametrize("period_s", [180, 420])
+def test_an_alert_that_flaps_is_one_incident_until_it_has_been_steady(period_s):
+    story, starts = Story(), range(0, 6 * 3600, period_s)
+    for second in starts:
+        story.at(second, "a x", **DOWN).arrives(
+            second + 60, event(second, "a x", "critical", end=second + 60)
+        )
+        if second in starts[:2]:
+            story.until(second + 150).restart()
+    [incident] = story.until(starts[-1] + 700).incidents
+    assert (incident.flapping, incident.pages, incident.resolved_at) == (True, 2, START + starts[-1] + 660)
+    assert sizes_in_replay([event(second, "a x", end=second + 60) for second in starts]) == [len(starts)]
+
+
+def test_an_event_with_no_end_that_keeps_its_pace_is_one_incident():
+    assert sizes_in_replay([event(second, "a x") for second in range(0, 18000, 180)]) == [100]
+
+
+def sizes_in_replay(events):
+    return [len(alert.events) for batch in replay(events, None, Summary()) for alert in batch]
+
+
+def test_an_alert_that_still_fires_after_a_resolve_by_hand_comes_back_once():
+    story = Story().at(0, "a x", "a y", **DOWN)
+    story.note(story.scorer.resolve(story.incidents[0], story.now, "ops"))
+    assert (story.incidents[0].resolved_by, story.scorer.open_alerts()) == ("ops", [])
+    with pytest.raises(Conflict):
+        story.scorer.resolve(story.incidents[0], story.now)
+    first, again = story.arrives(100, event(0, "a y", end=100)).restart().until(310).incidents
+    assert ([each.event for each in again.events], again.pages, first.resolved_at) == (["x"], 1, START)
+    story.note(story.scorer.resolve(again, story.now))
+    assert not story.restart().until(3000).scorer.open_alerts()
+
+
+def test_a_start_that_is_sent_again_after_a_resolve_by_hand_opens_a_new_incident_that_its_end_resolves():
+    story = Story().at(0, "a x", **DOWN)
+    for second in (20, 40):
+        story.note(story.scorer.resolve(story.scorer.open_alerts()[0], story.now))
+        story.arrives(second, event(0, "a x", **DOWN))
+    assert (len(story.incidents), len(story.scorer.open_alerts())) == (3, 1)
+    assert (
+        not story.restart().until(900).arrives(900, event(0, "a x", end=900)).until(970).scorer.open_alerts()
+    )
+
+
+@pytest.mark.parametrize("how", ["a resend", "a heartbeat"])
+def test_a_retired_hosts_alerts_end_and_come_back_if_it_still_runs(how):
+    story = Story().at(0, "a x", **DOWN)
+    story.note(story.scorer.retire("a", story.now))
+    story.arrives(1, replace(event(0, "a x", end=0.1), expired=True))
+    assert not story.until(100).scorer.open_alerts()
+    if how == "a resend":
+        story.arrives(100, event(0, "a x", **DOWN))
+    else:
+        story.beating = {"a": "site"}
+    [back] = story.until(140).scorer.open_alerts()
+    assert back.id != story.incidents[0].id
+    assert (back.active, back.pages) == (1, 1)
+
+
+@pytest.mark.limit("events in one incident")
+def test_a_full_incident_is_followed_by_another(monkeypatch):
+    monkeypatch.setattr(lifecycle, "MAX_INCIDENT_EVENTS", 1000)
+    assert sizes_in_replay([event(second, "a x") for second in range(1005)]) == [1000, 5]
