@@ -73,14 +73,14 @@ class AgentListener:
                 if len(payload) > wire.MAX_MESSAGE_BYTES:
                     self.refuse("oversized", host, f"more than {wire.MAX_MESSAGE_BYTES:,} bytes")
                 elif topic == wire.EVERYONE:
-                    await self._meet(client, wire.decode_answer(payload))
+                    await self._leave_if_second(client, wire.decode_answer(payload))
                 else:
                     check_host_name(host)
                     self._receive(host, wire.decode_parcel(payload))
             except InputError as error:
                 self.refuse("malformed", host, error)
 
-    async def _meet(self, client: MqttClient, other: object) -> None:
+    async def _leave_if_second(self, client: MqttClient, other: object) -> None:
         """Two admin nodes on one broker would each store everything, so the later one leaves."""
         if isinstance(other, wire.RollCall) and other.journal != self._roll_call.journal:
             if (other.started, other.journal) < (self._roll_call.started, self._roll_call.journal):
@@ -111,7 +111,7 @@ class AgentListener:
             self._has_assignments.set()
 
     async def _commit(self, client: MqttClient) -> NoReturn:
-        """All that came during one write to the disk shares the next."""
+        """Journal and acknowledge parcels. All that came during one write share the next."""
         while True:
             await self._has_parcels.wait()
             parcels, changed = self._next_parcels(), dict(self._changed_hosts)

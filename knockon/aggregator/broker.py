@@ -39,7 +39,7 @@ class _LimitedReader(StreamReaderAdapter):  # type: ignore[misc]
 
 @asynccontextmanager
 async def embedded_broker(port: int, on_oversized: Callable[[], None] = lambda: None) -> AsyncIterator[str]:
-    """Yields its address. Port 0 takes any free one."""
+    """Run the broker, and yield its address. Port 0 takes any free one."""
     for chatty in ("amqtt", "transitions"):  # Each client that goes away is a warning with a traceback.
         logging.getLogger(chatty).setLevel(logging.CRITICAL)
     broker = Broker(_CONFIG)

@@ -1,4 +1,4 @@
-"""From what senders say to what is journaled: checked, attributed, and with repeats dropped."""
+"""Checks events and samples, drops repeats, and appends the rest to the journal."""
 
 import math
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ class Journaled(NamedTuple):
 
 
 def accept_parcels(journal: Journal, parcels: dict[str, wire.Parcel]) -> Journaled:
-    """Each parcel's host is the one in its topic."""
+    """Journal agents' parcels, given by the host in their topic. A bad batch is refused alone."""
     events: list[Event] = []
     samples: list[Sample] = []
     refusals: dict[str, list[str]] = {}
@@ -44,7 +44,7 @@ def accept_parcels(journal: Journal, parcels: dict[str, wire.Parcel]) -> Journal
 
 
 def accept_submitted(journal: Journal, events: Sequence[Event], samples: Sequence[Sample]) -> Journaled:
-    """One bad event or sample refuses them all, since the sender can be told."""
+    """Journal what came by the API. One bad record refuses them all, since the sender can be told."""
     for event in events:
         check_event_name(event.event)
         _check(event.host, event.time, event.time if event.end is None else event.end)

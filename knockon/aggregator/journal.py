@@ -44,6 +44,7 @@ _DECODERS: dict[Kind, Decoder[list[Any]]] = {
 }
 _SUBMITTED_ROW_BYTES = 60
 _SPARE_DISK_BYTES = 64 * 2**20
+_KEYS_AT_ONCE = 1000
 _READ_AT_ONCE = 5000
 _TRIM_AT_ONCE = 500
 _TRIM_BYTES = 8 * 2**20  # A step takes about as much of the spare disk.
@@ -51,6 +52,11 @@ _FORGET_AT_ONCE = 5000
 
 # Built once, since building a statement costs more than running it.
 _ADD_ENTRY, _ADD_FIRING, _ADD_SUBMITTED = ENTRIES.insert(), FIRING.insert(), SUBMITTED.insert()
+_SEEN_AGAIN = (
+    SUBMITTED.update()
+    .where(SUBMITTED.c.key.in_(bindparam("keys", expanding=True)))
+    .returning(SUBMITTED.c.key)
+)
 _AFTER = (ENTRIES.c.position > bindparam("after"), ENTRIES.c.kind.in_(bindparam("kinds", expanding=True)))
 _SIZES = (
     select(ENTRIES.c.position, func.length(ENTRIES.c.body))
@@ -87,7 +93,7 @@ class Written(NamedTuple):
 
 
 class Journal:
-    """Blocking, and for one thread at a time.
+    """Numbered entries in a database. Blocking, and for one thread at a time.
 
     A journal restored from a backup must not reuse the numbers that it handed out since. So positions follow
     the clock, and the store knows each entry under the random name of the run that wrote it.
@@ -164,9 +170,11 @@ class Journal:
         for event in events:
             fresh.setdefault(submitted_key(event), event)
         now = time.time()
-        seen_again = SUBMITTED.update().where(self._db.among(SUBMITTED.c.key, list(fresh))).values(seen=now)
-        for key in self._db.execute(seen_again.returning(SUBMITTED.c.key)).scalars().all():
-            del fresh[key]
+        keys = list(fresh)
+        for start in range(0, len(keys), _KEYS_AT_ONCE):
+            values = {"keys": keys[start : start + _KEYS_AT_ONCE], "seen": now}
+            for key in self._db.execute(_SEEN_AGAIN, values).scalars().all():
+                del fresh[key]
         if fresh:
             self._db.execute(_ADD_SUBMITTED, [{"key": key, "seen": now} for key in fresh])
             self.size += len(fresh) * _SUBMITTED_ROW_BYTES
@@ -186,7 +194,7 @@ class Journal:
             return list(self._db.execute(select(FIRING.c.body).order_by(FIRING.c.position)).scalars())
 
     def note_hosts(self, statuses: Sequence[HostStatus]) -> None:
-        """Only a clean stop is kept: a host that runs tells a restarted admin node the rest itself."""
+        """Remember which hosts stopped cleanly. Those that run report again after a restart."""
         stopped = [each for each in statuses if each.heartbeat.stopping]
         self._db.upsert(
             STOPPED, [{"host": each.host, "seen": each.seen, "status": encode(each)} for each in stopped]
@@ -251,7 +259,7 @@ class Journal:
                 self._db.execute(table.delete().where(table.c.seen < time.time() - seconds))
 
     def forget_submitted(self, after: str) -> str | None:
-        """One step through them by their keys. Gives the next step's `after`, or None at the end.
+        """Delete some old keys of submitted events. Gives the next call's `after`, or None at the end.
 
         They go early from a journal that is a quarter full, or a busy API would fill it with them alone.
         """

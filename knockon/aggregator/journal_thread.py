@@ -31,7 +31,7 @@ class JournalThread:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, self.journal)
 
     async def write(self, change: Callable[[Journal], T]) -> T:
-        """Durable on return."""
+        """Run `change` in a transaction, which is durable on return."""
 
         def in_transaction(journal: Journal) -> tuple[T, Written]:
             with journal.writing() as written:
@@ -51,7 +51,7 @@ class JournalThread:
         return result
 
     async def probe_if_failing(self) -> None:
-        """When no sender is trying: a load balancer sends nothing to a node that says that it is failing."""
+        """Try a write by itself, since a load balancer sends nothing to a node that is failing."""
         if self.trouble.message and time.monotonic() > self._failed + _QUIET_S:
             await self.write(Journal.probe)
             self._works()

@@ -223,7 +223,7 @@ class AdminNode:
             await asyncio.sleep(_FORGET_EVERY_S)
 
     async def _keep_orders(self) -> NoReturn:
-        """So that a host that joins gets them even if this node has restarted and the super node is down."""
+        """Save new orders, so that hosts get them after a restart even while the super node is down."""
         while True:
             await self._new_orders.wait()
             self._new_orders.clear()

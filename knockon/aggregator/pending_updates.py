@@ -36,7 +36,7 @@ class HostUpdates:
         self._told: dict[str, HostStatus] = {}
 
     def since_last_time(self, hosts: Mapping[str, HostStatus]) -> list[list[HostStatus]]:
-        """In one part or more, since all that a large site's hosts have said would not fit in a message."""
+        """The statuses that have changed, in parts that each fit in a message."""
         told, self._told = self._told, dict(hosts)
         parts: list[list[HostStatus]] = [[]]
         size = 0

@@ -1,4 +1,4 @@
-"""From the journal to the store, exactly once."""
+"""Uploads the journal's entries to the store, each exactly once."""
 
 import asyncio
 import time
@@ -47,7 +47,7 @@ class Uploader:
         return 0 if is_complete else max(time.time() - self._complete_as_of, 0)
 
     async def run(self, finish: asyncio.Event) -> None:
-        """Ends by itself, after one more round: a cancelled append would go on in its thread."""
+        """Upload until one round after `finish`. A cancelled append would go on in its thread."""
         while True:
             is_last = finish.is_set()
             try:

@@ -23,7 +23,7 @@ from knockon.sources.prometheus.settings import PrometheusSettings
 
 ONSET_WAIT_S = 2  # After that, an alert goes on without its onset.
 _ANSWER_WITHIN_S = 30
-_EXTERNAL_LABELS_EVERY_S = 3600
+_EXTERNAL_LABELS_EVERY_S = 600
 _PAUSE_S = 30  # A longer one between two ticks means that this process was not running.
 _SHOW_REFUSAL_S = 600
 _ALERTS_A_ROW = 2000  # of the log
@@ -38,7 +38,7 @@ class AlertIntake:
     def __init__(
         self, settings: PrometheusSettings, admin: AdminNode, projects: Projects, scorer: LiveScorer
     ) -> None:
-        self.settings, self._admin, self._scorer = settings, admin, scorer
+        self.settings, self._admin, self.scorer = settings, admin, scorer
         quota = Quota[TrackedAlert](
             MAX_FIRING, projects, lambda alert: (alert.event.host if alert.event else "",)
         )
@@ -73,9 +73,7 @@ class AlertIntake:
             await self._save()
         new, resent, refusals = self.alerts.take(alerts, time.time())
         self._admin.count_alerts(len(resent), len(refusals))
-        if (
-            dismissed := self._scorer.backlog.dismissed
-        ):  # resolved by hand; a resend shows that it still fires
+        if dismissed := self.scorer.backlog.dismissed:  # resolved by hand; a resend shows that it still fires
             self.alerts.unsaved.events += (
                 each.event for each in resent if each.event and each.event.key in dismissed
             )
@@ -144,45 +142,49 @@ class _PrometheusWatch:
         self._client = PrometheusClient(url, token, settings.tenant, _ANSWER_WITHIN_S)
         self._settings = settings
         self._external: dict[str, str] = {}
-        self._external_due = self._asked_at = -math.inf
+        self._external_due = -math.inf
+        self._latest: tuple[float, ActiveAlerts] | None = None  # with when it was asked for
+        self._is_slow = False
         self._answer: asyncio.Future[ActiveAlerts | None] | None = None
         self.trouble = Trouble("Prometheus")
 
     async def as_of(self, moment: float) -> ActiveAlerts | None:
         """An answer from after this moment, if one can be had without holding up a page for long."""
-        if (
-            self._answer
-            and self._answer.done()
-            and self._asked_at > max(moment, time.time() - self._settings.check_every)
-        ):
-            return self._answer.result()
-        if not self.trouble.message:
+        if self._latest and self._latest[0] > max(moment, time.time() - self._settings.check_every):
+            return self._latest[1]
+        if not self._is_slow:
             try:
                 async with asyncio.timeout(ONSET_WAIT_S):
                     return await self.ask()
             except TimeoutError:
-                self.trouble.report(
-                    f"{self._client.url} took over {ONSET_WAIT_S} s, so alerts lack their onsets"
-                )
+                self._note_slowness()
         return None
 
     async def ask(self) -> ActiveAlerts | None:
+        """A new answer, or None if Prometheus fails."""
         if self._answer is None or self._answer.done():
-            self._asked_at, self._answer = time.time(), in_background(self._read)
+            self._answer = in_background(self._read)
         return await asyncio.shield(self._answer)
 
     def _read(self) -> ActiveAlerts | None:
         started = time.time()
         try:
             if started > self._external_due:
-                self._external, self._external_due = (
-                    self._client.external_labels(),
-                    started + _EXTERNAL_LABELS_EVERY_S,
-                )
+                self._external = self._client.external_labels()
+                self._external_due = started + _EXTERNAL_LABELS_EVERY_S
             active = ActiveAlerts(self._client, self._settings, self._external)
-        except KnockonError as error:
+        except Exception as error:  # Whatever it answers, paging goes on.
             self.trouble.report(error)
             return None
-        if time.time() < started + ONSET_WAIT_S:
+        self._latest, self._is_slow = (started, active), False
+        if time.time() > started + ONSET_WAIT_S:
+            self._note_slowness()
+        else:
             self.trouble.clear()
         return active
+
+    def _note_slowness(self) -> None:
+        self._is_slow = True
+        self.trouble.report(
+            f"{self._client.url} takes over {ONSET_WAIT_S} s, so alerts may lack their onsets"
+        )

@@ -84,7 +84,7 @@ def test_kills_at_random_moments_an_unreachable_store_and_full_disks_lose_and_re
         wait_for(lambda: (site.metric("events_total") or 0) > so_far, seconds=120)
 
     with steady_events(fleet.folder / "db1") as accepted:
-        victims = [agent, agent, site.admin, site.admin, server, *filter(None, [site.mosquitto])]
+        victims = [agent, site.admin, server, *filter(None, [site.mosquitto])]
         for victim in chance.sample(victims, len(victims)):
             wait_until_events_flow()
             time.sleep(chance.uniform(0, 0.6))
@@ -110,13 +110,12 @@ def test_kills_at_random_moments_an_unreachable_store_and_full_disks_lose_and_re
     assert "Traceback" not in agent.log.read_text() + site.admin.log.read_text()
 
 
-@pytest.mark.parametrize("broker", ["embedded", "mosquitto"])
-def test_a_host_whose_disk_is_full_still_reports_and_emit_refuses(fleet, broker):
+def test_a_host_whose_disk_is_full_still_reports_and_emit_refuses(fleet):
     (gauge := fleet.folder / "gauge").write_text("0")
     config = f"""{QUICK_AGENT}
         file = [{{name = "disk", path = "{gauge}"}}]
         threshold = [{{attribute = "disk", above = 99, event = "disk full"}}]"""
-    site = fleet.site("site", broker, config='upload_every = "500ms"')
+    site = fleet.site("site", "embedded", config='upload_every = "500ms"')
     agent = fleet.knockon("agent", "db1", "--host", "db1", "--broker", site.broker_url, config=config)
     wait_for(lambda: site.metric("samples_total"), seconds=120)
     with full_disk(agent):

@@ -1,6 +1,6 @@
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -97,9 +97,9 @@ def test_on_postgresql_the_next_server_finds_all_that_was_acknowledged():
     url, parcels = shared_postgres().new_database(), {"db1": wire.Parcel(1, 0, [batch(1, "from an agent")])}
     seen = []
     for turn in (b"first", b"second"):
-        with closing(Lease(url)) as lease:
+        with closing(Lease(url)) as lease, ExitStack() as stack:
             assert lease.acquire(b"")
-            journal = Journal(lease.open(JOURNAL_SCHEMA), 2**22)
+            journal = Journal(stack.enter_context(closing(lease.open(JOURNAL_SCHEMA))), 2**22)
             with journal.writing():
                 new = accept_parcels(journal, parcels).events
                 journal.log_firing([turn], replace=False)

@@ -37,7 +37,7 @@ def batch_of(size, seq=1, name="large"):
     """One event. A reader skips fields past the last that it knows."""
 
     def body(padding):
-        return wire.encode([[1, name, "warning", None, False, bytes(padding)]])
+        return wire.encode([[1, name, "warning", None, False, None, {}, {}, bytes(padding)]])
 
     return wire.Batch("events", 7, seq, body(size - len(body(2**16)) + 2**16))
 

@@ -12,7 +12,7 @@ from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import iter_events
 from knockon.store import Store, read_events
 from tests.daemons import Daemons
-from tests.server.support import TOKEN, event, eventually, serving, wait_until_up, webhook
+from tests.server.support import TOKEN, event, serving, wait_until_up, webhook
 from tests.sources.prometheus.support import snappy, written
 from tests.support import free_port, program
 
@@ -81,9 +81,8 @@ async def ends_by_mount(api, until):
 
 async def test_prometheus_pointed_straight_at_knockon(tmp_path):
     address = f"127.0.0.1:{free_port()}"
-    async with serving(tmp_path, prometheus={"url": f"http://{address}", "check_every": 0.2}) as api:
+    async with serving(tmp_path, prometheus={"url": f"http://{address}"}) as api:
         async with prometheus_at(address, api, tmp_path, api.url) as fill:
-            await eventually(lambda: not api.node.intake.problems())
             await fill("/", "/var")
             await ends_by_mount(api, {"/": None, "/var": None, None: None})
             await fill("/")

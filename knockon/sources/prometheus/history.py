@@ -44,7 +44,7 @@ class _Group(Struct):
     rules: list[_Rule]
 
 
-class _Rules(Struct):
+class _RuleGroups(Struct):
     groups: list[_Group]
 
 
@@ -188,7 +188,7 @@ def _commonest(gaps: Counter[int]) -> int | None:
 
 def _stated_intervals_ms(client: PrometheusClient) -> dict[str, int]:
     try:
-        groups = client.get("rules", _Rules, {"type": "alert", "exclude_alerts": "true"}).groups
+        groups = client.get("rules", _RuleGroups, {"type": "alert", "exclude_alerts": "true"}).groups
     except InputError:  # A store that only answers queries has no rules.
         return {}
     return {rule.name: round(group.interval * 1000) for group in groups for rule in group.rules}

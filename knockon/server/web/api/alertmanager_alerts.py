@@ -13,7 +13,6 @@ from knockon.core.alerts import Incident, stable_id
 from knockon.core.events import Event, EventKey, Labels
 from knockon.core.matchers import Matcher, labels_of, parse_matchers
 from knockon.notify import Notifier
-from knockon.scoring import LiveScorer
 from knockon.server.access import Caller
 from knockon.server.alert_intake import AlertIntake
 from knockon.server.web.api.ingest import MAX_EVENTS_BYTES, Accepted
@@ -67,29 +66,19 @@ async def post_webhook(intake: AlertIntake, caller: Caller, body: WebhookMessage
 
 
 async def list_alertmanager_alerts(
-    intake: AlertIntake,
-    scorer: LiveScorer,
-    notifier: Notifier,
-    caller: Caller,
-    request: web.Request,
-    query: AlertmanagerQuery,
+    intake: AlertIntake, notifier: Notifier, caller: Caller, request: web.Request, query: AlertmanagerQuery
 ) -> list[GettableAlert]:
     """List the alerts that fire as Alertmanager does, with those of agents and of `POST events`."""
-    return [alert for _, alert in _listed(intake, scorer, notifier, caller, request, query)]
+    return [alert for _, alert in _listed(intake, notifier, caller, request, query)]
 
 
 async def list_alertmanager_groups(
-    intake: AlertIntake,
-    scorer: LiveScorer,
-    notifier: Notifier,
-    caller: Caller,
-    request: web.Request,
-    query: AlertmanagerQuery,
+    intake: AlertIntake, notifier: Notifier, caller: Caller, request: web.Request, query: AlertmanagerQuery
 ) -> list[AlertGroup]:
     """List the alerts that fire as Alertmanager does, in a group for each incident and receiver."""
     groups: defaultdict[tuple[str, str], list[GettableAlert]] = defaultdict(list)
     is_wanted = Matcher("receiver", "=~", query.receiver or ".*").accepts
-    for incident, alert in _listed(intake, scorer, notifier, caller, request, query):
+    for incident, alert in _listed(intake, notifier, caller, request, query):
         for name in filter(is_wanted, [each["name"] for each in alert.receivers] or [""]):
             groups[incident, name].append(alert)
     return [
@@ -99,12 +88,7 @@ async def list_alertmanager_groups(
 
 
 def _listed(
-    intake: AlertIntake,
-    scorer: LiveScorer,
-    notifier: Notifier,
-    caller: Caller,
-    request: web.Request,
-    query: AlertmanagerQuery,
+    intake: AlertIntake, notifier: Notifier, caller: Caller, request: web.Request, query: AlertmanagerQuery
 ) -> Iterator[tuple[str, GettableAlert]]:
     """Each alert that the caller asks for and may see, after the id of its incident, if it is in one."""
     now, matchers = time.time(), parse_matchers(request.query.getall("filter", []))
@@ -112,7 +96,7 @@ def _listed(
     incidents: dict[EventKey, str] = {}
     # With its labels, when it was last heard of, and when it will expire, which an agent's never does.
     firing: dict[EventKey, tuple[Event, Labels, float, float]] = {}
-    for incident in scorer.open_alerts():
+    for incident in intake.scorer.open_alerts():
         if isinstance(incident, Incident):
             incident_id = incident.id
             for event in incident.events:

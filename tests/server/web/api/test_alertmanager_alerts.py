@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 import time
 
 import pytest
@@ -10,6 +11,7 @@ from knockon.sources.shapes import iter_events
 from knockon.store import Store
 from tests.server.support import eventually, serving
 from tests.sources.prometheus.support import answering
+from tests.support import ROOT
 
 ALERTS = "/api/v2/alerts"
 START = round(time.time())
@@ -136,3 +138,12 @@ async def test_an_alert_that_is_resent_after_its_incident_was_resolved_by_hand_o
         await api.post(ALERTS, [alert()])
         await api.wait_for_items("incidents", 2)
     assert len(stored(tmp_path)) == 1
+
+
+async def test_a_journal_of_version_2_opens_with_the_alerts_that_were_firing(tmp_path):
+    shutil.copytree(ROOT / "tests/formats/journal-v2", tmp_path / "state/admin")
+    async with serving(tmp_path) as api:
+        (firing,) = await api.get(ALERTS)
+        assert (firing["labels"]["env"], firing["endsAt"]) == ("prod", "2100-01-01T00:00:00Z")
+        assert (await api.post("events", [{"time": 2, "host": "web1", "event": "submitted"}]))["new"] == 0
+    assert {each.labels.get("env") for each in stored(tmp_path)} == {"prod", "staging", None}
