@@ -4,8 +4,8 @@ Each component declares a `Schema` and is given a `Database`. On SQLite that is 
 PostgreSQL all components share one database, so no two of their tables or indexes may have the same name.
 """
 
-from knockon.database.connection import Database, DatabaseError
+from knockon.database.connection import Database, DatabaseError, damaged
 from knockon.database.schema import Schema, Serial
 from knockon.database.sqlite import open_sqlite
 
-__all__ = ["Database", "DatabaseError", "Schema", "Serial", "open_sqlite"]
+__all__ = ["Database", "DatabaseError", "Schema", "Serial", "damaged", "open_sqlite"]

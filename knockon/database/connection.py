@@ -41,6 +41,16 @@ class DatabaseError(KnockonError):
     """The database cannot be read or written now. The message names it, so it is for operators alone."""
 
 
+def damaged(path: Path | None, sign: str) -> DatabaseError:
+    """The error for an SQLite file, or with no path a PostgreSQL database, whose content cannot be read."""
+    if path is None:
+        return DatabaseError(f"the database is damaged: {sign}. Stop knockon, and restore it from a backup")
+    return DatabaseError(
+        f"{path} is damaged: {sign}. Stop knockon, move it and its -wal file away, and restore it from a"
+        " backup. If there is none, knockon makes a new one, without what it held"
+    )
+
+
 class Database:
     """Blocking. Threads take turns, a statement or a transaction at a time.
 

@@ -25,11 +25,9 @@ _RENEW_EVERY_S = 0.5
 
 # A lock's key is a number of ours and the schema, since two installations may share a database.
 _SCHEMA = "(SELECT oid FROM pg_namespace WHERE nspname = current_schema())"
-_WORK_CLASS = 0x6B6E6F31
-_LEASE, _WORK = (f"{number}, {_SCHEMA}::int" for number in (0x6B6E6F30, _WORK_CLASS))
-_END_FORMER_CONNECTIONS = f"""
-SELECT pg_terminate_backend(pid) FROM pg_locks
-WHERE locktype = 'advisory' AND classid = {_WORK_CLASS} AND objid = {_SCHEMA}
+_LEASE, _WORK, _CANDIDATE = range(0x6B6E6F30, 0x6B6E6F33)
+_HOLDERS = f"""
+FROM pg_locks WHERE locktype = 'advisory' AND classid = %s::int AND objid = {_SCHEMA}
 AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 """
 
@@ -50,13 +48,14 @@ class Lease:
         self._why_ended: object = "it has not answered in time, or this server was paused"
         threading.Thread(target=self._end_when_overdue, name="lease-watch", daemon=True).start()
         self._ask(f"SET idle_session_timeout = '{LEASE_S}s'")
+        self._ask(f"SELECT pg_advisory_lock_shared({_key(_CANDIDATE)})")
 
     def acquire(self, announcement: bytes) -> bool:
         """Become the active server unless another is, and leave this for the standbys to read."""
-        if not self._ask(f"SELECT pg_try_advisory_lock({_LEASE})"):
+        if not self._ask(f"SELECT pg_try_advisory_lock({_key(_LEASE)})"):
             return False
-        self._ask(_END_FORMER_CONNECTIONS)
-        self._ask(f"SELECT pg_advisory_xact_lock({_WORK})")  # This waits until they have gone.
+        self._ask(f"SELECT pg_terminate_backend(pid) {_HOLDERS}", _WORK)
+        self._ask(f"SELECT pg_advisory_xact_lock({_key(_WORK)})")  # This waits until they have gone.
         self._ask("CREATE TABLE IF NOT EXISTS active_server (id int PRIMARY KEY, announcement bytea)")
         self._ask(
             "INSERT INTO active_server VALUES (1, %s)"
@@ -80,12 +79,18 @@ class Lease:
             self._connections.append(connection)
             self._sockets.append(_socket_of(connection))
         database = database_on(connection, self._url, self.require)
-        database.connection.exec_driver_sql(f"SELECT pg_advisory_lock_shared({_WORK})")
+        database.connection.exec_driver_sql(f"SELECT pg_advisory_lock_shared({_key(_WORK)})")
         self._ask("SELECT")  # The lease is still ours, so whoever comes next will find that lock.
         with database.transaction():
             for schema in schemas:
                 migrate(database, schema, stored_version(database, schema), describe(self._url))
         return database
+
+    def hand_over(self) -> None:
+        """End the lease if another server is waiting for it."""
+        with suppress(DatabaseError):
+            if self._ask(f"SELECT count(*) {_HOLDERS}", _CANDIDATE) > 1:
+                self.end("this server has handed over")
 
     @property
     def has_ended(self) -> bool:
@@ -107,7 +112,7 @@ class Lease:
                     each.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
-        self.end("this server has handed over")
+        self.end("this server has stopped")
         for connection in self._connections:
             with connection.lock:  # Another thread may be on its way out of a statement.
                 connection.close()
@@ -136,6 +141,10 @@ class Lease:
         while not self.has_ended:
             self._ended.wait(self._valid_until - time.monotonic())
         self.end()
+
+
+def _key(lock: int) -> str:
+    return f"{lock}, {_SCHEMA}::int"
 
 
 def _socket_of(connection: psycopg.Connection[Any]) -> socket.socket:

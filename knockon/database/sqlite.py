@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlalchemy import URL, NullPool, create_engine, event
 from sqlalchemy.engine import ExceptionContext
 
-from knockon.database.connection import Database, DatabaseError
+from knockon.database.connection import Database, DatabaseError, damaged
 from knockon.database.schema import Schema, migrate, stored_version
 
 _LOCK_WAIT_S = 30
@@ -19,17 +19,17 @@ def open_sqlite(path: Path | None, schema: Schema) -> Database:
     if path and not path.exists():
         _create(path, schema)
     if path and not path.stat().st_size:
-        raise _damaged(path, "it is empty")
+        raise damaged(path, "it is empty")
     database = _connect(path)
     try:
         run = database.connection.exec_driver_sql
         if (verdict := run("PRAGMA quick_check(1)").scalar()) != "ok":
-            raise _damaged(path, str(verdict).splitlines()[-1])
+            raise damaged(path, str(verdict).splitlines()[-1])
         run(f"PRAGMA synchronous = {'FULL' if schema.sync else 'NORMAL'}")
         with database.transaction():
             found = max(stored_version(database, schema) or 0, run("PRAGMA user_version").scalar_one())
             if path and not found:
-                raise _damaged(path, "it holds none of knockon's tables")
+                raise damaged(path, "it holds none of knockon's tables")
             _migrate(database, schema, found or None)
         # Only now, or a migration that rebuilds a table would empty those that refer to it.
         run("PRAGMA foreign_keys = ON")
@@ -79,11 +79,4 @@ def _explain(path: Path | None, context: ExceptionContext) -> DatabaseError | No
     error = context.original_exception
     if isinstance(error, sqlite3.OperationalError):
         return DatabaseError(f"{path}: {error}")
-    return _damaged(path, str(error)) if type(error) is sqlite3.DatabaseError else None
-
-
-def _damaged(path: Path | None, sign: str) -> DatabaseError:
-    return DatabaseError(
-        f"{path} is damaged: {sign}. Stop knockon, move it and its -wal file away, and restore it from a"
-        " backup. If there is none, knockon makes a new one, without what it held"
-    )
+    return damaged(path, str(error)) if type(error) is sqlite3.DatabaseError else None

@@ -37,5 +37,8 @@ def save_checkpoint(database: Database, scorer: bytes, rest: bytes) -> None:
 def load_checkpoint(state: State) -> Checkpoint:
     saved = state.load("checkpoint", Checkpoint).get("latest", Checkpoint())
     if scorer := state.load("scorer", _Compressed).get("latest"):
-        saved.scorer = _ZSTD.decompress(scorer.content, scorer.size, asbytes=True)
+        try:
+            saved.scorer = _ZSTD.decompress(scorer.content, scorer.size, asbytes=True)
+        except OSError as error:
+            raise state.damaged("checkpoint", error) from error
     return saved

@@ -18,7 +18,8 @@ from knockon.core.daemon import in_background, race
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.folders import own_folder
 from knockon.database import Database, Schema
-from knockon.server.databases import SCHEMAS, open_in_folder
+from knockon.server.access import ACCESS_SCHEMA
+from knockon.server.databases import SCHEMAS, file_of, open_in_folder
 from knockon.server.election import Active, Election
 from knockon.server.node import Node
 from knockon.server.runtime import tune_runtime
@@ -163,7 +164,7 @@ class Server:
 
     async def _stop_answering(self, node: Node) -> None:
         if self._lease:
-            asyncio.get_running_loop().call_later(_HAND_OVER_WITHIN_S, self._lease.end)
+            asyncio.get_running_loop().call_later(_HAND_OVER_WITHIN_S, in_background, self._lease.hand_over)
         node.links.close()
         await self._answer_as_standby()
 
@@ -182,6 +183,8 @@ def _greet(node: Node) -> None:
     log.info("knockon is at %s", node.url)
     if path := node.access.first_start_path():
         log.info("make the first administrator with this one-time link: %s%s", node.url, path)
+        if node.settings.database and file_of(node.settings.state, ACCESS_SCHEMA).exists():
+            log.warning("the state in %s is not in use; see `knockon database copy`", node.settings.state)
 
 
 async def _make_store(location: str) -> None:

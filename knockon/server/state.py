@@ -16,7 +16,7 @@ from sqlalchemy import Column, Double, ForeignKey, Index, Integer, LargeBinary, 
 from knockon.core.errors import InputError, NotFound
 from knockon.core.settings import decode_value
 from knockon.core.wire import encode
-from knockon.database import Database, Schema, Serial
+from knockon.database import Database, DatabaseError, Schema, Serial, damaged
 
 _tables = MetaData()
 
@@ -84,10 +84,11 @@ class State:
         query = select(RECORDS.c.id, RECORDS.c.body).filter_by(kind=kind).order_by(RECORDS.c.number)
         try:
             return {record_id: decode(body) for record_id, body in self._database.execute(query)}
-        except msgspec.DecodeError as error:
-            raise InputError(
-                f"{self._database.path or 'the database'}: cannot read the server's {kind}: {error}"
-            ) from error
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise self.damaged(kind, error) from error
+
+    def damaged(self, kind: str, cause: Exception) -> DatabaseError:
+        return damaged(self._database.path, f"its {kind} cannot be read ({cause})")
 
     async def transact(self, work: Callable[..., T], *args: Any) -> T:
         """Run `work(database, *args)` in one transaction, which is on disk when this returns."""

@@ -36,11 +36,13 @@ def texts(database):
 
 
 def test_one_server_holds_the_lease_until_it_lets_go(new_lease):
-    first, second = new_lease(), new_lease()
-    assert second.announcement() is None
-    assert first.acquire(b"first") and not second.acquire(b"second")
+    first = new_lease()
+    assert first.announcement() is None and first.acquire(b"first")
+    first.hand_over()  # to nobody
+    second = new_lease()
+    assert not second.acquire(b"second")
     assert second.announcement() == b"first"
-    first.close()
+    first.hand_over()
     wait_for(lambda: second.acquire(b"second"))
 
 

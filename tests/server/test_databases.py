@@ -13,6 +13,7 @@ from sqlalchemy import Engine, event, inspect, select
 from knockon.core.errors import InputError, KnockonError
 from knockon.database import DatabaseError, open_sqlite
 from knockon.server.databases import SCHEMAS, copy_to_postgres, file_of, open_in_folder
+from knockon.server.state import RECORDS, STATE_SCHEMA, put_record
 from tests.postgres import shared_postgres
 from tests.server.support import eventually, serving, webhook
 from tests.support import ROOT, run_knockon
@@ -116,6 +117,17 @@ async def test_a_damaged_file_stops_the_start_and_is_left_alone(tmp_path, state,
     with pytest.raises(DatabaseError, match=rf"{path} is damaged.*restore it from a backup"):
         await serving(tmp_path, database=None).__aenter__()
     assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize("kind", ["checkpoint", "scorer"])
+async def test_a_damaged_record_in_a_sound_file_is_explained_too(tmp_path, kind):
+    async with serving(tmp_path, database=None):
+        pass
+    with closing(open_in_folder(tmp_path / "state", STATE_SCHEMA)) as database:
+        body = database.execute(select(RECORDS.c.body).filter_by(kind=kind)).scalar()
+        put_record(database, kind, "latest", body[:30] + b"\xc1" * (len(body) - 30))
+    with pytest.raises(DatabaseError, match=r"server\.db is damaged.*restore it from a backup"):
+        await serving(tmp_path, database=None).__aenter__()
 
 
 async def test_a_copy_overwrites_nothing_and_needs_both_sides_stopped(tmp_path, state):

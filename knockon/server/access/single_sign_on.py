@@ -51,7 +51,7 @@ class OidcSettings(Settings, frozen=True, kw_only=True):
             raise InputError("nobody could log in: give a role to a group in [[oidc.groups]]")
 
 
-class Attempt(Struct, frozen=True):
+class PendingLogin(Struct, frozen=True):
     """What the browser keeps while it is at the provider."""
 
     state: str
@@ -72,13 +72,13 @@ class SingleSignOn:
             raise NotFound("this server has no OpenID Connect provider")
         return self._settings
 
-    async def begin(self) -> tuple[str, Attempt]:
+    async def begin(self) -> tuple[str, PendingLogin]:
         """Where to send the browser, and what it must bring back."""
         scope = " ".join(dict.fromkeys(("openid", *self.settings.scopes)))
         made = await self._ask(self._provider.create_authorization_url, self._callback_url, scope=scope)
-        return made["url"], Attempt(made["state"], made["nonce"], made["code_verifier"])
+        return made["url"], PendingLogin(made["state"], made["nonce"], made["code_verifier"])
 
-    async def finish(self, attempt: Attempt, code: str) -> str:
+    async def finish(self, attempt: PendingLogin, code: str) -> str:
         """Exchange the provider's code for the secret of a session."""
         settings, users = self.settings, self._access.users
         claims = await self._ask(self._claims, attempt, code)
@@ -105,7 +105,7 @@ class SingleSignOn:
             log.warning("[[oidc.groups]] names the project %r, which does not exist", name)
         return role, sorted(named & known)
 
-    def _claims(self, attempt: Attempt, code: str) -> dict[str, Any]:
+    def _claims(self, attempt: PendingLogin, code: str) -> dict[str, Any]:
         provider = self._provider
         token = provider.fetch_access_token(
             self._callback_url, code=code, code_verifier=attempt.code_verifier

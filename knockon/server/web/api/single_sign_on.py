@@ -8,7 +8,7 @@ from aiohttp import web
 from msgspec import Struct
 
 from knockon.core.errors import Forbidden, Gone
-from knockon.server.access.single_sign_on import CALLBACK_PATH, Attempt, SingleSignOn
+from knockon.server.access.single_sign_on import CALLBACK_PATH, PendingLogin, SingleSignOn
 from knockon.server.access.tables import digest
 from knockon.server.web.api.routing import Route
 from knockon.server.web.guard import local_path, set_session_cookie
@@ -51,7 +51,7 @@ async def finish_single_sign_on(
     """Take a browser back from the provider, and set the session cookie."""
     try:
         kept = urlsafe_b64decode(request.cookies.get(_ATTEMPT_COOKIE, ""))
-        attempt, destination = msgspec.json.decode(kept, type=tuple[Attempt, str])
+        attempt, destination = msgspec.json.decode(kept, type=tuple[PendingLogin, str])
     except (ValueError, msgspec.DecodeError):
         attempt = None
     if attempt is None or not hmac.compare_digest(digest(attempt.state), digest(query.state)):
