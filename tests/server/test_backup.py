@@ -40,7 +40,7 @@ async def test_a_backup_of_a_running_node_restores_as_the_manual_says(tmp_path):
     shutil.rmtree(tmp_path / "state")
     shutil.rmtree(tmp_path / "store")
     await shell(restore, tmp_path)
-    async with serving(tmp_path) as api:
+    async with serving(tmp_path, database=None) as api:
         await replace(api, token=member.token).get("hosts/db1")
         for path in ("rules", "requests", "silences", "incidents", "warnings"):
             assert len(await api.items(path)) == 1
@@ -51,7 +51,7 @@ async def test_a_backup_of_a_running_node_restores_as_the_manual_says(tmp_path):
 
 async def test_a_state_of_version_1_opens_whole(tmp_path):
     shutil.copytree(OLD_STATE, tmp_path / "state")
-    async with serving(tmp_path) as api:
+    async with serving(tmp_path, database=None) as api:
         rules = {(rule["written"], rule["record"]["muted"]) for rule in await api.items("rules")}
         assert rules == {(False, False), (True, True)}
         assert [each["state"] for each in await api.items("incidents")] == ["open", "resolved"]

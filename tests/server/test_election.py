@@ -116,18 +116,28 @@ async def test_a_standby_trusts_the_active_servers_own_certificate(tmp_path, dat
 
 async def test_while_postgres_is_away_intake_is_refused_and_then_the_server_recovers(tmp_path, database):
     postgres = shared_postgres()
-    async with one_of_several(tmp_path, "a", database, "ok") as api:
+    async with AsyncExitStack() as stack:
+        watchdog, beats = await stack.enter_async_context(webhook())
+        notify = {
+            "receivers": [{"type": "heartbeat", "name": "watchdog", "url": watchdog["url"], "every": 0.1}]
+        }
+        api = await stack.enter_async_context(one_of_several(tmp_path, "a", database, "ok", notify=notify))
         await api.post("events", [event("db1", "down", lasting=True)])
+        await eventually(lambda: beats)
         await asyncio.to_thread(postgres.stop, crash=True)
         try:
             await api.refused(503, "POST", "events", [event("db2", "down")])
             await asyncio.sleep(1)
             await becomes(api, "failing")
+            beats.clear()
+            await asyncio.sleep(0.5)
             await api.refused(503, "POST", "events", [event("db2", "down")])
+            assert not beats
         finally:
             await asyncio.to_thread(postgres.start)
         await becomes(api, "ok")
         assert [each["hosts"] for each in await api.wait_for_items("incidents")] == [["db1"]]
+        await eventually(lambda: beats)
 
 
 async def test_a_pause_and_a_kill_lose_nothing_and_repeat_no_page_even_if_the_disk_is_gone(

@@ -16,7 +16,7 @@ from knockon.server.web.api.problems import problems
 from knockon.server.web.app import build_app
 from knockon.server.web.clients import ClientAddresses
 from knockon.server.web.guard import CSRF_HEADER, SESSION_COOKIE, need_of, protect
-from tests.server.support import DB_THEN_WEB, linear_model, serving
+from tests.server.support import DB_THEN_WEB, event, linear_model, serving
 
 # The policy, written apart from the routes: reading is a viewer's, changing is an operator's, except these.
 OPEN = {"GET /healthz", "GET /login", "GET /welcome", "GET /static/x", "POST session", "POST session/welcome"}
@@ -106,6 +106,46 @@ async def test_no_page_or_listing_shows_a_member_another_projects_host(tmp_path)
             assert "hidden" not in str(await member.post("query", {"sql": f"FROM {table}"}))
         assert (await member.post("query", {"sql": "SELECT host FROM events"}))["rows"] == [["web1"]]
         await member.refused(404, "GET", "hosts/hidden1")
+
+
+async def test_a_member_by_label_sees_no_label_of_another_team_even_on_her_host_and_in_her_incident(tmp_path):
+    async with serving(tmp_path) as api:
+        theirs = {
+            "labels": {"team": "hidden_team", "mount": "/hidden_mount"},
+            "annotations": {"summary": "hidden_text"},
+        }
+        hers = {"labels": {"team": "pay"}, "lasting": True}
+        await api.post("rules", DB_THEN_WEB | {"antecedent": [{"host": "web1", "event": "hidden_event"}]})
+        await api.post(
+            "events",
+            [
+                event("web1", "hidden_event", ago=9, lasting=True, **theirs),
+                event("hidden_host", "hidden_event", ago=8, lasting=True, **theirs),
+                event("web1", "http_5xx", ago=5, **hers),
+            ],
+        )
+        await api.post("silences", {"duration": "1h", "matchers": ["team=hidden_team"]})
+        await api.wait_for_items("events", 3)
+        (incident,) = await api.wait_for_items("incidents")
+        member = api.member(matchers=["team=pay"])
+        headers = {"Authorization": f"Bearer {member.token}"}
+        patterns = [path for method, path in every_route(api.node) if method == "GET"]
+        paths = {re.sub(r"{\w+}", name, pattern) for pattern in patterns for name in ("web1", incident["id"])}
+        for state in ("open", "resolved"):
+            seen = str(await member.post("query", {"sql": "FROM events"}))
+            for path in (
+                *paths,
+                f"/incidents?state={state}",
+                f"/api/v1/incidents?state={state}",
+                "/warnings",
+            ):
+                async with api.session.get(api.url + path, headers=headers) as answer:
+                    assert answer.status < 500, path
+                    seen += await answer.text()
+                    assert "hidden_" not in seen, (state, path)
+            assert (await member.get(f"incidents/{incident['id']}"))["partial"] and "http_5xx" in seen
+            if state == "open":
+                await api.post(f"incidents/{incident['id']}/resolve")
 
 
 async def test_a_route_that_names_no_role_is_closed_even_to_administrators(tmp_path):
