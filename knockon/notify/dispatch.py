@@ -62,13 +62,17 @@ class _Claim(NamedTuple):
 
 @dataclass(frozen=True)
 class Dispatcher:
-    """Decides as things stand at `now`. `paged_at` says when a receiver heard that an alert is critical."""
+    """Decides as things stand at `now`.
+
+    `unanswered_since` says since when a receiver has known that an alert is critical without acknowledging
+    it. That is infinity once it has, and None if it has yet to be told.
+    """
 
     router: Router
     silences: Silences
     receivers: dict[str, Receiver]
     intervals: frozenset[str]  # the names of those that `now` is inside
-    paged_at: Callable[[str, str], float | None]
+    unanswered_since: Callable[[str, Alert], float | None]
     now: float
 
     def dispatch(self, alert: Alert, warnings: Sequence[Prediction] = ()) -> Dispatch:
@@ -135,17 +139,13 @@ class Dispatcher:
 
     def _escalations(self, alert: Alert, claims: list[_Claim]) -> Iterator[tuple[float, _Claim]]:
         """Each claim that will go to further receivers, and the earliest time at which it may."""
-        if (
-            isinstance(alert, Prediction)
-            or alert.acknowledged_by is not None
-            or alert.resolved_at is not None
-        ):
+        if isinstance(alert, Prediction) or alert.resolved_at is not None:
             return
         for claim in claims:
             if claim.branch.escalate_to and claim.mode is Mode.TOLD and _is_firing(claim.group):
-                times = (self.paged_at(name, alert.id) for name in claim.branch.receivers)
-                paged_at = min((time for time in times if time is not None), default=self.now)
-                yield paged_at + claim.branch.escalate_after, claim
+                times = (self.unanswered_since(name, alert) for name in claim.branch.receivers)
+                since = min(self.now if time is None else time for time in times)
+                yield since + claim.branch.escalate_after, claim
 
     def _add_warning(self, shares: dict[str, ReceiverShare], warning: Prediction, incident: Alert) -> None:
         """A warning is news in its incident's thread, and opens that thread for people who have none yet."""

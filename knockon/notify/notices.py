@@ -21,12 +21,14 @@ class TeamPart(Struct, frozen=True):
     subject: Item
     severity: Severity
     annotations: Labels
+    ended: float | None = None  # when the last of its worst events did
 
 
 class Notice(Struct, frozen=True, kw_only=True):
     id: str
     kind: AlertKind | Literal["summary", "test"]
     state: State = "open"
+    acknowledged_by: str | None = None
     severity: Severity  # of the receiver's own part
     time: float
     subject: Item  # the cause, or what is expected

@@ -239,11 +239,15 @@ class Notifier:
     def _dispatcher(self, now: float) -> Dispatcher:
         receivers = {name: sender.threads.receiver for name, sender in self._senders.items()}
         intervals = frozenset(name for name, contains in self._intervals if contains(now))
-        return Dispatcher(self.router, self.silencer.index, receivers, intervals, self._paged_at, now)
+        return Dispatcher(self.router, self.silencer.index, receivers, intervals, self._unanswered_since, now)
 
-    def _paged_at(self, receiver: str, alert_id: str) -> float | None:
-        thread = self._senders[receiver].threads.open.get(alert_id)
-        return thread.paged_at if thread else None
+    def _unanswered_since(self, receiver: str, alert: Alert) -> float | None:
+        threads, by = self._senders[receiver].threads, getattr(alert, "acknowledged_by", None)
+        if not (thread := threads.open.get(alert.id)):
+            return None if threads.receiver.takes_alerts else math.inf
+        # Threads hear of a new acknowledgement only after the alert has been shared out.
+        answered = by is not None and (by != thread.acknowledged_by or thread.acknowledged == "critical")
+        return math.inf if answered else thread.paged_at
 
     def _dispatch(self, tracked: _Tracked, dispatcher: Dispatcher) -> bool:
         """Bring each receiver's thread up to date with the alert, and say whether any has a share."""

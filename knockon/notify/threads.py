@@ -42,7 +42,8 @@ class Thread(Struct):
     paged_at: float | None = None  # when it was first told as critical
     repeated_at: float | None = None
     repeat_s: float = 0
-    acknowledged: Severity | None = None  # how bad it was when somebody acknowledged it
+    acknowledged_by: str | None = None  # as it last heard
+    acknowledged: Severity | None = None  # the worst that their acknowledgement covers for this receiver
     only_warned: bool = False  # an incident that concerns the receiver only through its warnings
     capped: bool = False  # it had to wait for the rate cap
     folded_into: str | None = None  # the summary that stands for it
@@ -92,18 +93,21 @@ class Threads:
     def hear(self, notice: Notice, share: ReceiverShare, now: float, *, may_be_stale: bool = False) -> None:
         """Take in how an alert stands now. A scorer that is catching up may know less than was told."""
         known = self.open.get(notice.id)
+        if not may_be_stale and notice.kind != "warning":
+            notice = self._caught_up(notice, known)
         if notice.reopened < self._first_unresolved(notice.id):
             return
-        thread = known or Thread(notice, acknowledged="info")
+        thread = known or Thread(notice, acknowledged_by=notice.acknowledged_by)
         if may_be_stale and notice.size < thread.notice.size:
             if notice.state == "resolved":
                 self._resolve(thread, now)
             return
         before = replace(thread) if known else None
+        notice = _honouring_acknowledgement(thread, notice)
         thread.mode, thread.only_warned = share.mode, not share.events and bool(share.warnings)
         repeats = notice.state == "open" and notice.kind != "warning" and self.receiver.takes_repeats
         thread.repeat_s = share.repeat_s if repeats else 0
-        self._take(thread, _honouring_acknowledgement(thread, notice), share.wait_s, now)
+        self._take(thread, notice, share.wait_s, now)
         if thread != before:
             self._keep(thread)
 
@@ -113,7 +117,11 @@ class Threads:
         has_thread = other and (other.told or other.folded_into)
         if old and old.told and not has_thread and survivor.reopened >= self._first_unresolved(survivor.id):
             notice = replace(old.notice, id=survivor.id, reopened=survivor.reopened)
-            self._keep(replace(old, notice=notice, opened_for=old.opened_for or merged_id, started=None))
+            carried = replace(old, notice=notice, opened_for=old.opened_for or merged_id, started=None)
+            carried.acknowledged_by = (
+                survivor.acknowledged_by
+            )  # Whoever that was, they had not seen this one.
+            self._keep(carried)
             self._keep(replace(old, closed=now))
             self.moved.append((merged_id, survivor.id))
 
@@ -151,6 +159,12 @@ class Threads:
         if thread := self.open.get(alert_id):
             return thread.notice.reopened + (thread.notice.state == "resolved")
         return self._closed[alert_id][1] + 1 if alert_id in self._closed else 0
+
+    def _caught_up(self, notice: Notice, known: Thread | None) -> Notice:
+        """A crash can take the scorer back to before an end that was told. What it holds open is news."""
+        if notice.state != "resolved":
+            return replace(notice, reopened=max(notice.reopened, self._first_unresolved(notice.id)))
+        return replace(notice, reopened=max(notice.reopened, known.notice.reopened)) if known else notice
 
     def _take(self, thread: Thread, notice: Notice, wait_s: float, now: float) -> None:
         earlier, thread.notice = thread.notice, notice
@@ -280,14 +294,15 @@ class Threads:
 def _honouring_acknowledgement(thread: Thread, notice: Notice) -> Notice:
     """An acknowledgement covers the receivers that an alert concerned then, and its severity then.
 
-    A new thread starts as acknowledged at `info`, so one that was given before it existed does not count.
+    For the others the alert stays open, until another person acknowledges it.
     """
-    if notice.state == "open":
-        thread.acknowledged = None
-    elif notice.state == "acknowledged":
-        thread.acknowledged = thread.acknowledged or thread.notice.severity
-        if SEVERITIES.index(notice.severity) > SEVERITIES.index(thread.acknowledged):
-            return replace(notice, state="open", lines=[*notice.lines[1:], f"Earlier: {notice.lines[0]}"])
+    if notice.acknowledged_by != thread.acknowledged_by:
+        thread.acknowledged_by = notice.acknowledged_by
+        left_to_owner = thread.mode is Mode.STANDING_BY and not thread.told
+        thread.acknowledged = None if left_to_owner or not notice.acknowledged_by else thread.notice.severity
+    covered = thread.acknowledged or "info"
+    if notice.state == "acknowledged" and SEVERITIES.index(notice.severity) > SEVERITIES.index(covered):
+        return replace(notice, state="open", lines=[*notice.lines[1:], f"Earlier: {notice.lines[0]}"])
     return notice
 
 

@@ -46,9 +46,10 @@ class Wording:
             fields |= {"subject": alert.expected, "labels": alert.expected.labels}
             fields["lines"] += _labels_line(alert.expected.labels)
         state: State = "open" if alert.resolved_at is None else "resolved"
-        if state == "open" and not isinstance(alert, Prediction) and alert.acknowledged_by is not None:
+        acknowledged_by = None if isinstance(alert, Prediction) else alert.acknowledged_by
+        if state == "open" and acknowledged_by is not None:
             state = "acknowledged"
-            fields["lines"].insert(0, f"Acknowledged by {alert.acknowledged_by}.")
+            fields["lines"].insert(0, f"Acknowledged by {acknowledged_by}.")
         if split_by is not None:
             fields["parts"] = _parts(share.events, split_by, getattr(alert, "cause", None))
         fields["title"], fields["lines"] = _clean(fields["title"]), list(map(_clean, fields["lines"]))
@@ -57,6 +58,7 @@ class Wording:
             id=alert.id,
             kind=alert.kind,
             state=state,
+            acknowledged_by=acknowledged_by,
             severity=severity,
             time=alert.time,
             link=self._link,
@@ -250,7 +252,9 @@ def _parts(events: list[Event], split_by: tuple[str, ...], cause: Event | None) 
     parts = []
     for key, group in groups.items():
         lead = _worst([event for event in group if event == cause] + group)
-        parts.append(TeamPart(stable_id(key), _item(lead), lead.severity, lead.annotations))
+        ends = [event.end for event in group if event.severity == lead.severity]
+        ended = None if None in ends else max(filter(None, ends), default=None)
+        parts.append(TeamPart(stable_id(key), _item(lead), lead.severity, lead.annotations, ended))
     return parts
 
 

@@ -95,6 +95,25 @@ async def test_an_incident_is_one_alert_for_each_team_in_it(tmp_path, daemons):
         await eventually(lambda: alertmanager.alerts() == [])
 
 
+async def test_a_teams_alert_that_is_long_over_expires_while_the_incident_goes_on(
+    tmp_path, daemons, monkeypatch
+):
+    alertmanager = Alertmanager(daemons)
+    monkeypatch.setattr(module, "_RESEND_EVERY_S", 0.1)
+    monkeypatch.setattr(module, "_EXPIRES_AFTER_S", 1)
+    db, pay = event("pg-1 Down", team="db"), event("pay-1 Errors", team="pay")
+    lingering = event("pg-1 Slow", "warning", team="db")
+
+    def firing():
+        return sorted(each["labels"]["team"] for each in alertmanager.alerts())
+
+    async with running(tmp_path, alertmanager.receiver) as notifier:
+        notifier.submit([incident(db, pay, lingering)], time.time())
+        await eventually(lambda: firing() == ["db", "pay"])
+        notifier.submit([incident(replace(db, end=time.time() - 400), pay, lingering)], time.time())
+        await eventually(lambda: firing() == ["pay"])
+
+
 async def test_prometheus_pages_through_knockon_and_a_teams_own_routing_tree(tmp_path, daemons):
     async with webhook() as (hook, received):
         tree = {

@@ -115,3 +115,33 @@ def test_what_a_time_interval_mutes_is_told_when_it_ends():
 def test_wrong_routes_name_the_cause(table, message):
     with pytest.raises(InputError, match=message):
         settings(PAGER, **table)
+
+
+def escalating(**options):
+    routes = [{"receivers": [team], "matchers": [f"team={team}"], **options} for team in ("db", "pay")]
+    names = ("db", "pay", "boss")
+    return Desk(*(PAGER | {"name": name} for name in names), routes=routes, repeat_every="10m")
+
+
+def test_a_team_that_joins_an_acknowledged_incident_is_reminded_until_somebody_else_acknowledges():
+    alert = replace(incident(DB, PAY), acknowledged_by="dba")
+    desk = escalating(escalate_to=["boss"]).at(0, incident(DB))
+    desk.at(60, replace(incident(DB), acknowledged_by="dba")).at(100, alert).until(500).restart()
+    desk.at(500, alert).at(1100, replace(alert, acknowledged_by="payer")).until(3000)
+    assert desk.steps("pay") == [(130, "Critical"), (730, "Still open"), (1100, "Acknowledged")]
+    assert desk.steps("boss") == [(1030, "Critical"), (1100, "Acknowledged")]
+    assert [step for _, step in desk.steps("db")] == ["Critical", "Acknowledged", "Updated"]
+
+
+def test_a_merge_into_another_teams_acknowledged_incident_does_not_acknowledge_a_page():
+    theirs, ours = replace(incident(DB), acknowledged_by="dba"), incident(PAY)
+    desk = escalating().at(0, incident(DB), ours).at(60, theirs)
+    desk.at(100, resolved(ours, merged_into=theirs.id), replace(theirs, events=[DB, PAY])).until(700)
+    assert [step for _, step in desk.steps("pay")] == ["Critical", "New suspect", "Still open"]
+
+
+def test_a_new_suspects_owner_is_paged_although_the_old_one_had_acknowledged():
+    alert = replace(incident(DB, PAY), acknowledged_by="dba")
+    desk = teams(owner_only=True).at(0, incident(DB, PAY)).at(60, alert).until(300)
+    assert desk.steps("pay") == []
+    assert desk.at(300, replace(alert, cause=PAY)).until(400).steps("pay") == [(330, "Critical")]

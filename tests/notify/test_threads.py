@@ -234,3 +234,23 @@ def test_a_storm_is_shared_out_a_few_times_and_its_page_is_up_to_date(monkeypatc
         desk.notifier.submit([storm], batch / 200)
     [page] = desk.until(30).messages()
     assert (page.notice.size, len(walks) < 15) == (10_001, True)
+
+
+def test_an_incident_that_a_crash_took_back_to_before_its_end_pages_if_it_is_still_open():
+    alert = incident("a x")
+    desk = Desk().at(0, alert).at(60, resolved(alert)).restart().at(70, alert)
+    desk.notifier.reconcile([alert], 70)
+    desk.at(200, resolved(alert)).at(300, replace(alert, reopened=1)).at(400, resolved(alert))
+    assert [second for second, step in desk.steps() if step == "Critical"] == [30, 100, 330]
+    assert [second for second, step in desk.steps() if step == "Resolved"] == [60, 200, 400]
+
+
+def test_a_merge_that_a_crash_undid_leaves_no_incident_without_its_page():
+    kept, gone = incident("a x", severity="warning"), incident("b y")
+    desk = (
+        Desk().at(0, kept, gone).at(60, resolved(gone, merged_into=kept.id), grown(kept, "b y", "critical"))
+    )
+    desk.restart().notifier.reconcile([kept, gone], 60)
+    desk.at(70, resolved(kept)).until(200)
+    last = desk.messages()[-1]
+    assert (last.step, last.notice.id) == ("opened", gone.id)

@@ -21,6 +21,7 @@ from knockon.notify.receivers.http import HttpReceiver
 _PATH = "/api/v2/alerts"
 _RESEND_EVERY_S = 60
 _EXPIRES_AFTER_S = 300
+_KEPT_AFTER_END_S = 360  # With its expiry that makes ten minutes, so an alert that flaps stays one.
 _ALERTS_A_REQUEST = 200
 _NOT_IN_A_NAME = re.compile(r"^(?=\d)|[^A-Za-z0-9_]")  # Before version 0.27, it refuses a name with any.
 
@@ -48,6 +49,7 @@ class Alertmanager(HttpReceiver, frozen=True, kw_only=True):
 
     async def send(self, channel: Channel, message: Message, handle: str | None) -> str:
         notice, sent, ended = message.notice, _read(handle), []
+        over = _long_over(notice) & sent.keys()
         if not sent or message.step not in ("acknowledged", "resolved"):
             for part in _parts(notice):
                 old = sent.pop(part.key, None) or sent.pop("", None)
@@ -55,11 +57,15 @@ class Alertmanager(HttpReceiver, frozen=True, kw_only=True):
                     ended.append(_alert(notice, part, old.labels, firing=False))
                     old = None
                 sent[part.key] = old or _SentAlert(part.severity, _labels(notice, part))
-        await self._post(channel, ended + _alerts(notice, sent, firing=message.step != "resolved"))
+        await self._post(channel, ended + _alerts(notice, sent, over, firing=message.step != "resolved"))
         return msgspec.json.encode(sent).decode()
 
     async def refresh(self, channel: Channel, firing: list[tuple[Notice, str]]) -> None:
-        alerts = [each for notice, handle in firing for each in _alerts(notice, _read(handle), firing=True)]
+        alerts = [
+            alert
+            for notice, handle in firing
+            for alert in _alerts(notice, _read(handle), _long_over(notice), firing=True)
+        ]
         await self._post(channel, alerts)
 
     async def _post(self, channel: Channel, alerts: list[dict[str, Any]]) -> None:
@@ -95,9 +101,17 @@ def _with_valid_names(pairs: Labels) -> Labels:
     return {_NOT_IN_A_NAME.sub("_", name): value for name, value in pairs.items() if name and value}
 
 
-def _alerts(notice: Notice, sent: dict[str, _SentAlert], firing: bool) -> list[dict[str, Any]]:
+def _long_over(notice: Notice) -> set[str]:
+    """The parts that are left to expire, or Alertmanager would repeat them for as long as the rest lasts."""
+    return {part.key for part in notice.parts if part.ended and part.ended + _KEPT_AFTER_END_S < time.time()}
+
+
+def _alerts(
+    notice: Notice, sent: dict[str, _SentAlert], over: set[str], firing: bool
+) -> list[dict[str, Any]]:
     parts = {part.key: part for part in notice.parts}
-    return [_alert(notice, parts.get(key), each.labels, firing) for key, each in sent.items()]
+    kept = (key for key in sent if not (firing and key in over))
+    return [_alert(notice, parts.get(key), sent[key].labels, firing) for key in kept]
 
 
 def _alert(notice: Notice, part: TeamPart | None, labels: Labels, firing: bool) -> dict[str, Any]:
