@@ -42,7 +42,10 @@ def time_pages(url: str, report: Path) -> Iterator[tuple[str, float, float, floa
             "Rules, searched": "/rules?q=db1",
             "Rules, graph": "/rules?view=graph",
             "a rule": f"/rules/{first('rules')}",
-            **{name: f"/{name.lower()}" for name in ("Requests", "Jobs", "Models", "Receivers", "Explore")},
+            **{
+                name: f"/{name.lower()}"
+                for name in ("Silences", "Requests", "Jobs", "Models", "Receivers", "Explore")
+            },
             "the HTML report": report.as_uri(),
         }
         for name, path in pages.items():

@@ -24,8 +24,8 @@ from knockon.core.wire import encode
 from knockon.miner.simulate import Fleet
 from knockon.server.access.sessions import csrf_token
 from knockon.server.web.guard import CSRF_HEADER, SESSION_COOKIE
-from tests.server.sources.test_remote_write import snappy, written
 from tests.server.support import DB_THEN_WEB, TOKEN, Api, event, linear_model, serving_apart, webhook
+from tests.sources.prometheus.support import snappy, written
 from tests.support import run_knockon
 
 ROUNDS = 5
@@ -35,7 +35,8 @@ PASSWORD = "correct horse battery"
 SQL = {"sql": "SELECT event, count(*) FROM events WHERE time > now() - INTERVAL 1 DAY GROUP BY event"}
 LISTS = """overview incidents incidents?state=resolved&offset=500 warnings absences silences hosts sites
     events events?host=db7&since=14d requests rules rules?q=db1 rule-set schedules storms jobs models
-    query/tables queries session"""
+    query/tables queries session response-times incidents?q=db7 /api/v2/alerts /api/v2/alerts/groups
+    /api/v2/silences /api/v2/status"""
 FLEET_LISTS = "receivers deliveries users tokens projects openapi.json /metrics"
 
 
@@ -77,6 +78,8 @@ async def read(call: Stopwatch) -> None:
         await call(f"GET {path}")
     for things in ("incidents", "rules", "requests"):
         await call(f"GET {things}/{{id}}", id=(await call.api.items(things))[0]["id"])
+    for part in ("events", "metrics", "postmortem"):
+        await call(f"GET incidents/{{id}}/{part}", id=(await call.api.items("incidents"))[0]["id"])
     await call("GET hosts/{name}", name="db7")
     await call("GET hosts/{name}/samples", name="db7")
     await call("POST query", SQL)
@@ -89,16 +92,40 @@ async def watch(call: Stopwatch, name: str) -> None:
     await call("POST events", [event(name, "down")])
     await call("POST alertmanager", alerts(1))
     await call("POST write", series(1))
+    await call("POST /api/v2/alerts", [{"labels": {"alertname": "Slow", "instance": name}}])
+    await correct(call, name)
     for things in ("incidents", "absences"):
         alert = (await call.api.wait_for_items(things, state="open"))[0]
         await call(f"POST {things}/{{id}}/acknowledge", id=alert["id"])
         await call(f"POST {things}/{{id}}/resolve", id=alert["id"])
     await call("DELETE silences/{id}", id=(await call("POST silences", {"duration": "1m"}))["id"])
+    await call("POST silences/preview", {"duration": "1m"})
+    period = {"startsAt": format_time(time.time()), "endsAt": format_time(time.time() + 600)}
+    silence = {
+        "matchers": [{"name": "a", "value": "b", "isRegex": False}],
+        "createdBy": name,
+        "comment": name,
+    }
+    made = await call("POST /api/v2/silences", silence | period)
+    for method in ("GET", "DELETE"):
+        await call(f"{method} /api/v2/silence/{{id}}", id=made["silenceID"])
     await call("POST receivers/{name}/test", name="ops")
     await call("DELETE hosts/{name}", name=name)
     await call.time("GET link", greet(call.api, name))
     await call.api.wait_until("sites", lambda page: not all(site["connected"] for site in page["items"]))
     await call("DELETE sites/{name}", name=name)
+
+
+async def correct(call: Stopwatch, name: str) -> None:
+    await call.api.post(
+        "events", [event(f"{name}-host", kind, labels={"env": name}) for kind in ("full", "slow")]
+    )
+    (incident,) = await call.api.wait_for_items("incidents", matchers=f"env={name}")
+    own = {"id": incident["id"]}
+    parted = await call("POST incidents/{id}/split", {"events": [incident["events"][-1]["id"]]}, **own)
+    await call("POST incidents/{id}/merge", {"incident": parted["id"]}, **own)
+    await call("PUT incidents/{id}/cause", {"name": name}, **own)
+    await call("POST incidents/{id}/notes", {"text": "A note."}, **own)
 
 
 async def greet(api: Api, site: str) -> None:
@@ -112,6 +139,8 @@ async def greet(api: Api, site: str) -> None:
 
 async def change(call: Stopwatch, name: str, rules: bytes) -> None:
     await call("DELETE requests/{id}", id=(await call("POST requests", {"attributes": ["mem"]}))["id"])
+    await call("POST requests/preview", {"attributes": ["mem"]})
+    await call("POST rules/preview", DB_THEN_WEB)
     rule = await call("POST rules", DB_THEN_WEB)
     for route in ("PUT rules/{id}/mute", "DELETE rules/{id}/mute", "DELETE rules/{id}"):
         await call(route, id=rule["id"])
@@ -126,6 +155,7 @@ async def change(call: Stopwatch, name: str, rules: bytes) -> None:
 
 
 async def admit(call: Stopwatch, name: str) -> None:
+    await call("POST projects", {"name": name, "hosts": ["db*"]})
     await call("PUT projects/{name}", {"hosts": ["web*"]}, name=name)
     await call("DELETE projects/{name}", name=name)
     await call("DELETE tokens/{id}", id=(await call("POST tokens", {"name": name}))["id"])
@@ -152,6 +182,7 @@ async def as_a_browser(call: Stopwatch, user: str, route: str, body: object = No
 async def wait_on_others(call: Stopwatch, scene: Scene) -> None:
     await call("POST recall")
     await call("GET backup")
+    await call("POST audit", {"days": 1})
 
     async def command(name: str, *more: object) -> str:
         env = os.environ | {"KNOCKON_TOKEN": TOKEN, "KNOCKON_SERVER": scene.url}

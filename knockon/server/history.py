@@ -3,13 +3,15 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
-from sqlalchemy import ColumnElement, Select, Table, func, select
+from sqlalchemy import ColumnElement, Select, Table, and_, false, func, or_, select, true
 
 from knockon.core.alerts import Alert, AlertKind, Incident, Prediction
 from knockon.core.events import Event, Item
+from knockon.core.matchers import Matchers, parse_matchers
 from knockon.core.wire import encode
 from knockon.database import Database, DatabaseError
 from knockon.server.alert_filter import (
@@ -25,6 +27,7 @@ from knockon.server.state import ALERT_SERIES, ALERTS, State
 
 MAX_ALERTS_KEPT = 200_000  # of each kind
 MAX_EVENTS_KEPT = 1_000_000  # in the incidents that are kept
+_MOST_WORDS = 10
 _READ_AT_ONCE = 2000  # alerts, so that a long read does not hold up a checkpoint
 
 Order = Literal["began", "resolved"]
@@ -117,33 +120,36 @@ class AlertHistory:
         """What `wanted.takes` asks, of the stored alerts."""
         with suppress(DatabaseError):  # A full disk can still be read.
             await self.save()
-        conditions, series = _in_period(ALERTS, kind, wanted), ALERT_SERIES.c
-        within = select(series.id).where(*_in_period(ALERT_SERIES, kind, wanted))
+        conditions = _in_period(ALERTS, kind, wanted)
+        within = select(ALERT_SERIES.c.id).where(*_in_period(ALERT_SERIES, kind, wanted))
         if not wanted.takes_any_subject:
-            # Matchers and globs run here, so SQL first drops the rows that lack a value which they require.
-            values = (each.value for each in wanted.matchers if each.operator == "=")
-            likely = within.where(*(_holds(ALERT_SERIES, word) for word in searchable(*values).split()))
-            likely = likely if wanted.host is None else likely.where(series.host == _stored(wanted.host))
-            conditions.append(ALERTS.c.id.in_(await self._narrow(likely, wanted)))
+            conditions.append(await self._about(within, wanted))
         for word in wanted.words:
             holding = within.where(_holds(ALERT_SERIES, word))
             if wanted.caller.whole_fleet:
                 conditions.append(ALERTS.c.id.in_(holding) | _holds(ALERTS, word))
             else:
-                conditions.append(ALERTS.c.id.in_(await self._narrow(holding, AlertFilter(wanted.caller))))
+                conditions.append(await self._about(holding, AlertFilter(wanted.caller)))
         return conditions
 
-    async def _narrow(self, rows: Select[Any], wanted: AlertFilter) -> Select[Any]:
-        """Only the rows whose series is wanted. Each distinct one is tested once."""
-        by_labels = bool(wanted.matchers or wanted.caller.selectors)
-        column = ALERT_SERIES.c.series if by_labels else ALERT_SERIES.c.host  # There are far fewer hosts.
-        distinct = await self._rows(rows.with_only_columns(column).distinct())
-
-        def passes(text: str) -> bool:
-            return wanted.takes_subject(_subject(text) if by_labels else Item(host=text or None, event=""))
-
-        chosen = await asyncio.to_thread(lambda: [text for (text,) in distinct if passes(text)])
-        return rows.where(await self._state.transact(Database.among, column, chosen))
+    async def _about(self, rows: Select[Any], wanted: AlertFilter) -> ColumnElement[bool]:
+        """That an alert has a wanted series among these rows. Each distinct one is tested once, here."""
+        series, selectors = ALERT_SERIES.c, wanted.caller.selectors
+        if wanted.host is not None:
+            rows = rows.where(series.host == _stored(wanted.host))
+        if not (wanted.matchers or selectors):  # There are far fewer hosts than rows.
+            hosts = await self._rows(rows.with_only_columns(series.host).distinct())
+            own = await asyncio.to_thread(
+                lambda: [host for (host,) in hosts if wanted.caller.sees(host or None)]
+            )
+            return ALERTS.c.id.in_(rows.where(await self._state.transact(Database.among, series.host, own)))
+        rows = rows.where(_may_pass(wanted.matchers))
+        if wanted.caller.hosts == ():
+            rows = rows.where(or_(false(), *(_may_pass(parse_matchers(each.matchers)) for each in selectors)))
+        found = await self._rows(rows.add_columns(series.series))
+        passes = cache(lambda text: wanted.takes_subject(_subject(text)))
+        ids = await asyncio.to_thread(lambda: list({alert_id for alert_id, text in found if passes(text)}))
+        return await self._state.transact(Database.among, ALERTS.c.id, ids)
 
     async def _rows(self, query: Select[Any]) -> list[Any]:
         return await self._state.transact(lambda database: list(database.execute(query)))
@@ -190,6 +196,12 @@ def _stored(host: str | None) -> str:
 
 def _holds(table: Table, word: str) -> ColumnElement[bool]:
     return table.c.words.contains(word, autoescape=True)
+
+
+def _may_pass(matchers: Matchers) -> ColumnElement[bool]:
+    """That a series has each value which the matchers require. It spares most rows the real test."""
+    words = searchable(*(each.value for each in matchers if each.operator == "=")).split()
+    return and_(true(), *(_holds(ALERT_SERIES, word) for word in words[:_MOST_WORDS]))
 
 
 def _in_period(table: Table, kind: str, wanted: AlertFilter) -> Conditions:
