@@ -163,7 +163,7 @@ class Notifier:
         for sender in senders:
             if queued := sender.threads.queued:
                 sender.note_queued(len(queued))
-            sender.threads.changed, sender.threads.queued, sender.threads.moved = {}, [], []
+            sender.threads.mark_saved()
 
     def open_alerts(self) -> list[Alert]:
         return [tracked.alert for tracked in self._tracked.values()]

@@ -154,6 +154,8 @@ class Outbox:
             for threads in all_threads:
                 for old, new in threads.moved:
                     self._move(threads.receiver.name, old, new)
+                for old, new in threads.joined:
+                    self._join(threads.receiver, old, new)
 
     def handles(self, receiver: str) -> dict[str, str]:
         """What the receiver gave back for each thread that is open, by alert."""
@@ -225,10 +227,21 @@ class Outbox:
 
     def _move(self, receiver: str, old: str, new: str) -> None:
         """Give a thread's handle and waiting messages to another alert."""
-        handle = self._db.execute(select(_thread.handle).filter_by(receiver=receiver, alert=old)).scalar()
-        self._db.execute(THREADS.update().filter_by(receiver=receiver, alert=new).values(handle=handle))
+        self._set_handle(receiver, new, self._handle(receiver, old))
         waiting = MESSAGES.update().filter_by(receiver=receiver, alert=old, finished=None)
         self._db.execute(waiting.values(alert=new))
+
+    def _join(self, receiver: Receiver, old: str, new: str) -> None:
+        merged, survivor = self._handle(receiver.name, old), self._handle(receiver.name, new)
+        if merged and survivor:
+            for alert, handle in zip((old, new), receiver.hand_over(merged, survivor), strict=True):
+                self._set_handle(receiver.name, alert, handle)
+
+    def _handle(self, receiver: str, alert: str) -> str | None:
+        return self._db.execute(select(_thread.handle).filter_by(receiver=receiver, alert=alert)).scalar()
+
+    def _set_handle(self, receiver: str, alert: str, handle: str | None) -> None:
+        self._db.execute(THREADS.update().filter_by(receiver=receiver, alert=alert).values(handle=handle))
 
 
 def _of(receiver: str | None, alert: str | None) -> list[ColumnElement[bool]]:

@@ -26,6 +26,7 @@ MAX_IN_SUMMARY = 1000
 """More than this make several summaries."""
 
 _RECHECK_S = 5
+_OVER_AFTER_S = 60  # An incident with nothing else in it would have resolved by then.
 
 
 class Thread(Struct):
@@ -66,7 +67,7 @@ class Thread(Struct):
 
 
 class Threads:
-    """A receiver's threads. `changed`, `queued` and `moved` gather what the outbox has yet to store."""
+    """A receiver's threads. The outbox has yet to store `changed`, `queued`, `moved` and `joined`."""
 
     def __init__(
         self,
@@ -81,6 +82,7 @@ class Threads:
         self.changed: dict[str, Thread] = {}
         self.queued: list[Message] = []
         self.moved: list[tuple[str, str]] = []  # from one incident's id to another's
+        self.joined: list[tuple[str, str]] = []  # likewise, where both had been told
         self._closed = closed  # by alert: when, and how often it had been reopened
         self._starts: dict[str, deque[float]] = defaultdict(deque)  # of recent threads, by lane
         for lane, time in starts:
@@ -104,7 +106,9 @@ class Threads:
             return
         before = replace(thread) if known else None
         notice = _honouring_acknowledgement(thread, notice)
-        thread.mode, thread.only_warned = share.mode, not share.events and bool(share.warnings)
+        if not _ended_while_held(thread, share, now):
+            thread.mode = share.mode
+        thread.only_warned = not share.events and bool(share.warnings)
         repeats = notice.state == "open" and notice.kind != "warning" and self.receiver.takes_repeats
         thread.repeat_s = share.repeat_s if repeats else 0
         self._take(thread, notice, share.wait_s, now)
@@ -124,6 +128,9 @@ class Threads:
             self._keep(carried)
             self._keep(replace(old, closed=now))
             self.moved.append((merged_id, survivor.id))
+        elif old and old.told and other and other.told:
+            self._keep(old)
+            self.joined.append((merged_id, survivor.id))
 
     def close_all_but(self, open_ids: Iterable[str], now: float) -> None:
         for alert_id in self.open.keys() - set(open_ids):
@@ -150,6 +157,9 @@ class Threads:
                 self._start(lane, fresh, may_summarise, now)
         for thread in due:
             self._keep(thread)
+
+    def mark_saved(self) -> None:
+        self.changed, self.queued, self.moved, self.joined = {}, [], [], []
 
     def forget(self, closed_before: float) -> None:
         self._closed = {alert_id: each for alert_id, each in self._closed.items() if each[0] >= closed_before}
@@ -304,6 +314,13 @@ def _honouring_acknowledgement(thread: Thread, notice: Notice) -> Notice:
     if notice.state == "acknowledged" and SEVERITIES.index(notice.severity) > SEVERITIES.index(covered):
         return replace(notice, state="open", lines=[*notice.lines[1:], f"Earlier: {notice.lines[0]}"])
     return notice
+
+
+def _ended_while_held(thread: Thread, share: ReceiverShare, now: float) -> bool:
+    """Then the end of the hold is no reason to page, though other alerts keep the incident open."""
+    if thread.mode is Mode.TOLD or thread.told or thread.folded_into or share.warnings or not share.events:
+        return False
+    return all(event.end is not None and event.end < now - _OVER_AFTER_S for event in share.events)
 
 
 def _note_page(thread: Thread, now: float) -> None:

@@ -114,6 +114,27 @@ async def test_a_teams_alert_that_is_long_over_expires_while_the_incident_goes_o
         await eventually(lambda: firing() == ["pay"])
 
 
+async def test_each_team_keeps_one_alert_when_incidents_that_have_paged_merge(tmp_path, daemons):
+    alertmanager = Alertmanager(daemons)
+    kept = incident(event("pg-1 Down", team="db"))
+    gone = incident(event("pay-1 Errors", team="pay"), event("pg-2 Lag", team="db"))
+    whole = incident(*kept.events, *gone.events)
+
+    def firing():
+        return sorted(
+            (each["labels"]["team"], each["labels"]["knockon_id"]) for each in alertmanager.alerts()
+        )
+
+    async with running(tmp_path, alertmanager.receiver) as notifier:
+        notifier.submit([kept, gone], time.time())
+        await drained(notifier, 2)
+        notifier.submit([replace(gone, resolved_at=1.0, merged_into=kept.id), whole], time.time())
+        await drained(notifier, 4)
+        assert firing() == [("db", kept.id), ("pay", gone.id)]
+        notifier.submit([replace(whole, resolved_at=1.0)], time.time())
+        await eventually(lambda: firing() == [])
+
+
 async def test_prometheus_pages_through_knockon_and_a_teams_own_routing_tree(tmp_path, daemons):
     async with webhook() as (hook, received):
         tree = {

@@ -145,3 +145,20 @@ def test_a_new_suspects_owner_is_paged_although_the_old_one_had_acknowledged():
     desk = teams(owner_only=True).at(0, incident(DB, PAY)).at(60, alert).until(300)
     assert desk.steps("pay") == []
     assert desk.at(300, replace(alert, cause=PAY)).until(400).steps("pay") == [(330, "Critical")]
+
+
+@pytest.mark.parametrize("hold", ["mute", "silence"])
+def test_an_alert_that_ended_while_it_was_held_back_never_pages_though_its_incident_lingers(hold):
+    lingering = event("pg-1 Slow", "warning")
+    muted = {"mute_time_intervals": ["night"]} if hold == "mute" else {}
+    desk = Desk(
+        routes=[{"receivers": ["pager"], **muted}],
+        time_intervals=[{"name": "night", "times": ["00:00-00:10"]}],
+    )
+    if hold == "silence":
+        desk.silence(600, hosts=("pg-1",))
+    over = incident(replace(DB, end=100), lingering)
+    desk.at(0, incident(DB, lingering)).at(100, over).until(700)
+    desk.notifier.silencer.trim(now=1e6)  # Expired silences are forgotten after some days.
+    assert desk.at(700, over).until(800).told() == []
+    assert desk.at(800, incident(*over.events, PAY)).until(900).steps() == [(830, "Critical")]

@@ -50,7 +50,7 @@ class Alertmanager(HttpReceiver, frozen=True, kw_only=True):
     async def send(self, channel: Channel, message: Message, handle: str | None) -> str:
         notice, sent, ended = message.notice, _read(handle), []
         over = _long_over(notice) & sent.keys()
-        if not sent or message.step not in ("acknowledged", "resolved"):
+        if not handle or message.step not in ("acknowledged", "resolved"):
             for part in _parts(notice):
                 old = sent.pop(part.key, None) or sent.pop("", None)
                 if old and part.severity == "critical" != old.severity:  # Routes go by it.
@@ -58,7 +58,12 @@ class Alertmanager(HttpReceiver, frozen=True, kw_only=True):
                     old = None
                 sent[part.key] = old or _SentAlert(part.severity, _labels(notice, part))
         await self._post(channel, ended + _alerts(notice, sent, over, firing=message.step != "resolved"))
-        return msgspec.json.encode(sent).decode()
+        return _write(sent)
+
+    def hand_over(self, merged: str, survivor: str) -> tuple[str, str]:
+        """A team that has an alert only of the merged incident keeps that alert, and is not paged again."""
+        theirs, kept = _read(merged), _read(survivor)
+        return _write({key: theirs[key] for key in theirs if key in kept}), _write(theirs | kept)
 
     async def refresh(self, channel: Channel, firing: list[tuple[Notice, str]]) -> None:
         alerts = [
@@ -77,6 +82,10 @@ class Alertmanager(HttpReceiver, frozen=True, kw_only=True):
 def _read(handle: str | None) -> dict[str, _SentAlert]:
     """By the part's key. The key "" is an alert that was sent whole, which the first part takes over."""
     return msgspec.json.decode(handle, type=dict[str, _SentAlert]) if handle else {}
+
+
+def _write(sent: dict[str, _SentAlert]) -> str:
+    return msgspec.json.encode(sent).decode()
 
 
 def _parts(notice: Notice) -> list[TeamPart]:

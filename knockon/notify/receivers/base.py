@@ -94,5 +94,9 @@ class Receiver(Settings, frozen=True, kw_only=True, tag_field="type", tag=str.lo
         """Deliver, or raise DeliveryError. What this returns is the `handle` of the thread's next message."""
         raise NotImplementedError
 
+    def hand_over(self, merged: str, survivor: str) -> tuple[str, str]:
+        """The handles of two threads once their incidents have merged. The first is then resolved."""
+        return merged, survivor
+
     async def refresh(self, channel: Channel, firing: list[tuple[Notice, str]]) -> None:
         """Called every `refresh_every_s`, with the open threads and their handles."""
