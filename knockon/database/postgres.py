@@ -15,7 +15,7 @@ from knockon.core.errors import InputError
 from knockon.database.connection import Database, DatabaseError
 from knockon.database.schema import Schema, stored_version
 
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "application_name": "knockon",
     "connect_timeout": 3,
     "keepalives_idle": 30,

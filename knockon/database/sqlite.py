@@ -66,7 +66,7 @@ def _migrate(database: Database, schema: Schema, found: int | None) -> None:
 
 def _connect(path: Path | None) -> Database:
     engine = create_engine(
-        URL.create("sqlite", database=path and str(path)),
+        URL.create("sqlite", database=str(path) if path else None),
         poolclass=NullPool,
         isolation_level="AUTOCOMMIT",
         connect_args={"timeout": _LOCK_WAIT_S, "check_same_thread": False},

@@ -104,7 +104,7 @@ class Node:
         self.corrections = AlertActions(self.history, self.scorer, self.pipeline)
         self.lazy_store = LazyStore(settings.store)
         self.metric_evidence = MetricEvidence(self.lazy_store, self.scorer, self.pipeline.publish)
-        self.audits = Audits(settings.store, settings.live.topology and str(settings.live.topology))
+        self.audits = Audits(settings.store, str(settings.live.topology) if settings.live.topology else None)
         self.self_check = SelfCheck(self.problems)
         self.links = SiteLinks(self.fleet, self.pipeline, changes, self._orders)
         self.metrics = ServerMetrics(
