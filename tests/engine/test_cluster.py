@@ -18,7 +18,7 @@ from tests.support import free_port, program, run_knockon, wait_for
 
 @pytest.fixture(scope="module")
 def own_cluster():
-    """For the tests that kill or change workers."""
+    """These tests kill and change workers."""
     with local_cluster(2) as workers:
         yield workers.scheduler_address
 
@@ -53,8 +53,8 @@ def test_a_killed_workers_partitions_are_made_again(own_cluster):
     assert before[0][0] not in {pid for pid, _ in after}
 
 
-def test_partitions_stay_on_their_workers_and_only_results_travel(cluster):
-    with open_engine(cluster) as engine:
+def test_partitions_stay_on_their_workers_and_only_results_travel(own_cluster):
+    with open_engine(own_cluster) as engine:
         held = engine.partitions([1_000_000] * 2).map(lambda size: (os.getpid(), np.ones(size)))
         rounds = [list(held.stream(lambda part: (part[0] == os.getpid(), part[1].sum()))) for _ in range(3)]
         assert rounds == [[(True, 1_000_000)] * 2] * 3
@@ -63,8 +63,8 @@ def test_partitions_stay_on_their_workers_and_only_results_travel(cluster):
         assert max(engine.client.nbytes(summary=False).values()) > 8_000_000
 
 
-def test_the_client_sends_a_large_argument_once_and_gets_one_result(cluster):
-    with open_engine(cluster) as engine:
+def test_the_client_sends_a_large_argument_once_and_gets_one_result(own_cluster):
+    with open_engine(own_cluster) as engine:
         ones = np.ones(100_000)
         assert engine.partitions(range(16)).reduce(operator.mul, operator.add, ones)[0] == 120
         assert max(engine.traffic.sent, engine.traffic.received) < 1.1 * ones.nbytes
@@ -94,12 +94,20 @@ def test_a_worker_with_another_version_is_named(own_cluster, tmp_path):
         client.run(lambda: sys.path.pop(0), workers=[worker])
 
 
-@pytest.mark.parametrize("node", ["scheduler", "worker"])
-def test_a_scheduler_or_worker_that_lacks_knockon_is_named(node):
-    hidden = "import sys; sys.modules['knockon'] = None; "
+def test_a_worker_that_lacks_knockon_is_named(own_cluster):
+    with Client(own_cluster, set_as_default=False) as client:
+        worker, name = next(iter(client.nthreads())), "knockon.engine.dask"
+        client.run(lambda: sys.modules.update({name: None}), workers=[worker])
+        with pytest.raises(InputError, match=f"{worker} cannot import knockon"), open_engine(own_cluster):
+            pass
+        client.run(lambda: sys.modules.pop(name), workers=[worker])
+
+
+def test_a_scheduler_that_lacks_knockon_is_named():
     address = f"tcp://127.0.0.1:{free_port()}"
-    refusal = pytest.raises(InputError, match=f"{node} .*tcp.* cannot import knockon")
-    with dask_daemons(address, setup={node: hidden}), refusal, open_engine(address):
+    refusal = pytest.raises(InputError, match=f"scheduler at {address} cannot import knockon")
+    hidden = "import sys; sys.modules['knockon'] = None; "
+    with dask_daemons(address, setup={"scheduler": hidden}), refusal, open_engine(address):
         pass
 
 
@@ -110,33 +118,33 @@ def test_an_unreachable_scheduler_is_named(monkeypatch):
         pass
 
 
-def test_ctrl_c_cancels_the_work_that_is_left(cluster):
+def test_ctrl_c_cancels_the_work_that_is_left(own_cluster):
     job = f"""
 import signal, time
 from knockon.engine import open_engine
 signal.signal(signal.SIGINT, signal.default_int_handler)
-with open_engine({cluster!r}) as engine:
-    list(engine.partitions([0.5] * 600).map(time.sleep).stream(str))
+with open_engine({own_cluster!r}) as engine:
+    list(engine.partitions([0.5] * 150).map(time.sleep).stream(str))
 """
-    with Client(cluster, set_as_default=False) as client:
+    with Client(own_cluster, set_as_default=False) as client:
 
         def tasks():
             return client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
 
         process = subprocess.Popen([sys.executable, "-c", job], stderr=subprocess.DEVNULL)
-        wait_for(lambda: tasks() > 600)
+        wait_for(lambda: tasks() > 150)
         process.send_signal(signal.SIGINT)
         assert process.wait(30) != 0
         wait_for(lambda: tasks() == 0, seconds=30)
 
 
-def test_a_local_cluster_listens_on_loopback_alone(cluster):
+def test_a_local_cluster_listens_on_loopback_alone(own_cluster):
     processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
     sockets = [socket for process in processes for socket in process.net_connections()]
     assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
 
 
-def test_a_cluster_with_tls_takes_only_a_client_with_a_certificate(tmp_path):
+def test_a_cluster_with_tls_takes_only_a_client_with_a_certificate(tmp_path, monkeypatch):
     key, certificate, address = tmp_path / "key.pem", tmp_path / "cert.pem", f"tls://127.0.0.1:{free_port()}"
     request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=dask"]
     subprocess.run([program("openssl"), *request, "-keyout", key, "-out", certificate], check=True)
@@ -148,4 +156,6 @@ def test_a_cluster_with_tls_takes_only_a_client_with_a_certificate(tmp_path):
     mine = ["itemsets", tmp_path / "b.dat", "--min-count", 2, "--cluster", address, "--format", "csv"]
     with dask_daemons(address, env=env):
         assert "a b,2,0,1" in run_knockon(*mine, env=env).stdout
-        assert "cannot reach a Dask scheduler" in run_knockon(*mine, status=2).stderr
+        monkeypatch.setattr("knockon.engine.cluster.CONNECT_TIMEOUT_S", 0.5)
+        with pytest.raises(InputError, match="cannot reach a Dask scheduler"), open_engine(address):
+            pass

@@ -1,8 +1,11 @@
 """One learner, in one process, on a cluster and across sites."""
 
+import functools
 import os
+import pickle
 from dataclasses import replace
 
+import cloudpickle
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -59,17 +62,48 @@ def two_sites(folder, table):
     )
 
 
+class Sites:
+    """Stands for a cluster's sites in this process. All that would travel is pickled."""
+
+    def __init__(self, values):
+        self.values = values
+
+    def sites(self):
+        return self
+
+    def __len__(self):
+        return len(self.values)
+
+    def map(self, function, *args):
+        function, args = sent((function, args))
+        return Sites([function(value, *args) for value in self.values])
+
+    def stream(self, function, *args):
+        return map(sent, self.map(function, *args).values)
+
+    def reduce(self, function, merge, *args):
+        return functools.reduce(merge, self.stream(function, *args))
+
+
+def sent(value):
+    return pickle.loads(cloudpickle.dumps(value))
+
+
+def federate(stores, learner, **settings):
+    sites = Sites([str(store.location) for store in stores])
+    return trained_on(None, learner, sites, federated=True, **settings)
+
+
 @pytest.fixture
-def federate(cluster):
+def federate_on_dask(cluster):
     """Trains with each of the cluster's workers standing for one site."""
     with open_engine(cluster) as engine:
 
         def train_at(stores, learner, **settings):
             for worker, store in zip(engine.workers(), stores, strict=True):
+                path = str(store.location)
                 engine.client.run(
-                    lambda path: os.environ.update(KNOCKON_SITE_STORE=path),
-                    str(store.location),
-                    workers=[worker],
+                    lambda path: os.environ.update(KNOCKON_SITE_STORE=path), path, workers=[worker]
                 )
             return trained_on(None, learner, cluster, federated=True, **settings)
 
@@ -92,13 +126,13 @@ def assert_same_results(first, second, table):
 
 
 @pytest.mark.parametrize("learner", EXACT)
-def test_sites_that_keep_their_rows_learn_the_model_of_the_pooled_rows(federate, sites, learner):
+def test_sites_that_keep_their_rows_learn_the_model_of_the_pooled_rows(sites, learner):
     pooled = trained_on(samples(2000), learner, target="mode", holdout=0)
     assert_same_results(pooled, federate(sites, learner, target="mode", holdout=0), samples(100, seed=1))
 
 
 @pytest.mark.parametrize("learner", sorted(set(CLASSIFIERS) - set(EXACT)))
-def test_the_other_learners_come_within_a_hundredth_of_pooled_accuracy(federate, sites, learner):
+def test_the_other_learners_come_within_a_hundredth_of_pooled_accuracy(sites, learner):
     fresh, settings = samples(4000, seed=1), {"holdout": 0, "rounds": 25}
     pooled, federated = (
         np.mean(results(trained, fresh)["mode"] == fresh["mode"].to_numpy())
@@ -107,14 +141,14 @@ def test_the_other_learners_come_within_a_hundredth_of_pooled_accuracy(federate,
     assert federated == pytest.approx(pooled, abs=0.01)
 
 
-def test_sites_learn_the_pooled_forecast(federate, tmp_path):
+def test_sites_learn_the_pooled_forecast(tmp_path):
     sites = [failing_disks(tmp_path / str(host), days=3, hosts=[host]) for host in (0, 1)]
     settings = {"event": "disk_fail", "holdout": 0, "rounds": 35}
     pooled = trained_on(failing_disks(tmp_path / "all", days=3, hosts=[0, 1]), "forecast", **settings)
     assert_same_results(pooled, federate(sites, "forecast", **settings), random_inputs(pooled))
 
 
-def test_a_site_does_not_show_the_samples_before_its_few_late_failures(federate, tmp_path):
+def test_a_site_does_not_show_the_samples_before_its_few_late_failures(tmp_path):
     def report(late_failures):
         site = Store(tmp_path / str(late_failures), create=True)
         events = [Event(START_S + 600.0 * step, "db1", "ping") for step in range(200)]
@@ -126,8 +160,10 @@ def test_a_site_does_not_show_the_samples_before_its_few_late_failures(federate,
     assert "held_out_average_precision" in report(5)
 
 
-def test_what_leaves_the_sites_does_not_grow_with_their_rows(federate, sites, tmp_path):
-    few, many = federate(sites, "pca").report, federate(two_sites(tmp_path, samples(40_000)), "pca").report
+def test_what_leaves_the_sites_does_not_grow_with_their_rows(federate_on_dask, sites, tmp_path):
+    trained = federate_on_dask(sites, "pca")
+    assert_same_results(trained_on(samples(2000), "pca"), trained, samples(100, seed=1))
+    few, many = trained.report, federate_on_dask(two_sites(tmp_path, samples(40_000)), "pca").report
     assert many["rows"] == 20 * few["rows"]
     assert many["bytes_from_workers"] < 1.01 * few["bytes_from_workers"]
     assert many["bytes_from_workers"] < samples(40_000).nbytes / 20
@@ -135,7 +171,7 @@ def test_what_leaves_the_sites_does_not_grow_with_their_rows(federate, sites, tm
 
 @pytest.mark.limit("least rows at a federated site")
 @pytest.mark.parametrize(("columns", "least"), [(3, 100), (40, 200)])
-def test_a_site_with_too_few_rows_to_hide_them_takes_no_part(federate, tmp_path, caplog, columns, least):
+def test_a_site_with_too_few_rows_to_hide_them_takes_no_part(tmp_path, caplog, columns, least):
     enough, small = (stored(tmp_path / str(rows), noise(rows, columns)) for rows in (least, least - 1))
     trained = federate([enough, small], "pca", holdout=0)
     assert trained.pmml == trained_on(enough, "pca", holdout=0).pmml
@@ -146,7 +182,7 @@ def test_a_site_with_too_few_rows_to_hide_them_takes_no_part(federate, tmp_path,
 
 @pytest.mark.limit("how far a value lies from the median at a federated site")
 @pytest.mark.parametrize("learner", ["pca", "anomaly", "kmeans"])
-def test_how_far_a_few_outliers_lie_never_leaves_their_site(federate, tmp_path, learner):
+def test_how_far_a_few_outliers_lie_never_leaves_their_site(tmp_path, learner):
     def learnt_with(far, count):
         m0 = noise(300)["m0"].to_numpy().copy()
         m0[:count] = far
@@ -202,7 +238,7 @@ def test_a_column_with_few_real_values_stays_at_its_site_also_in_a_forecast(tmp_
     assert set(found.attributes) == {"heat", "cpu", "m0", "m1", "m2"}
 
 
-def test_a_site_does_not_show_its_few_latest_rows_by_holding_them_out(federate, sites, tmp_path):
+def test_a_site_does_not_show_its_few_latest_rows_by_holding_them_out(sites, tmp_path):
     ended_early = stored(tmp_path, samples(4000, seed=5).filter(pc.field("host") == "web1").slice(0, 320))
     report = federate([sites[0], ended_early], "pca").report
     # The latest 30% of 820 rows begin at minute 287, past which that site has only 33.
@@ -212,7 +248,7 @@ def test_a_site_does_not_show_its_few_latest_rows_by_holding_them_out(federate, 
 @pytest.mark.parametrize("columns", [[], ["time", "host"]])
 def test_a_cluster_learns_what_one_process_learns(cluster, tmp_path, columns):
     pyarrow.parquet.write_table(samples(1000).drop_columns(columns), file := tmp_path / "rows.parquet")
-    here, there = trained_on(file, "logistic"), trained_on(file, "logistic", cluster)
+    here, there = (trained_on(file, "logistic", engine, rounds=8) for engine in (None, cluster))
     assert_same_results(here, there, samples(100, seed=1))
     assert there.report["held_out_log_loss"] == pytest.approx(here.report["held_out_log_loss"], rel=1e-3)
 
@@ -275,7 +311,7 @@ def test_the_one_row_that_a_classifier_gets_wrong_is_not_what_the_site_sends(lea
 
 @pytest.mark.limit("least rows of a cluster, class or kind of event at a federated site")
 @pytest.mark.parametrize("label", [7.0, None])
-def test_a_class_of_four_stays_at_its_site_and_so_does_its_label(federate, sites, tmp_path, label):
+def test_a_class_of_four_stays_at_its_site_and_so_does_its_label(sites, tmp_path, label):
     def learnt_with(count):
         odd = samples(408, seed=5).slice(400, count).drop_columns("mode")
         odd = odd.append_column("mode", pa.array([label] * count, "f8"))

@@ -179,6 +179,13 @@ def _walk(frame: Floats, step: StepData) -> None:
     ends, columns, rows = table.shape[0], table.shape[1], frame.shape[1]
     sums = frame[step.outputs[0] : step.outputs[0] + columns]
     sums[:] = 0
+    if rows == 1 and len(roots) == 1:  # One walk needs no lanes, which take longer to set up than it does.
+        place = np.uint32(roots[0])
+        while place >= ends:
+            place = _advance(frame, nodes, place, 0)  # type: ignore[assignment,arg-type]
+        for column in range(columns):
+            sums[column, 0] += table[place, column]
+        return
     lanes = np.empty((2, _LANES), np.uint32)
     if rows < min(len(roots), 16):  # With too few rows to fill the lanes, trees fill them.
         for row in range(rows):

@@ -11,7 +11,7 @@ from knockon.core.errors import InputError
 from knockon.core.events import Event, Sample
 from knockon.core.times import Duration
 from knockon.engine import ThreadEngine
-from knockon.learn.forecast import examples as examples
+from knockon.learn.forecast import examples
 from knockon.learn.forecast.screening import choose_terms
 from knockon.scoring.models.bindings import ModelBinding
 from knockon.scoring.models.bound import BoundModel

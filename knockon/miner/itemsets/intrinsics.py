@@ -1,9 +1,9 @@
-"""Counting set bits with the processor's own instructions, for use in kernels."""
+"""The processor's own instructions for counting bits and prefetching, for use in kernels."""
 
 from typing import Any
 
 from llvmlite import ir
-from numba import int64, uint64
+from numba import int64, uint64, void
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -28,6 +28,22 @@ def highest_bit(typing: Any, word: Any) -> Any:
         return builder.sub(args[0].type(63), builder.ctlz(args[0], cgutils.true_bit))
 
     return int64(uint64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start to load an element into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = context.make_array(signature.args[0])(context, builder, args[0]).data
+        values = [
+            builder.bitcast(builder.gep(start, [args[1]]), cgutils.voidptr_t),
+            *map(ir.IntType(32), (0, 3, 1)),
+        ]
+        shape = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0"), values)
+
+    return void(array, int64), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
