@@ -28,7 +28,7 @@ from knockon.server.node import Node
 from knockon.server.rulebook import Mined
 from knockon.server.run import run_server
 from knockon.server.runtime import tune_runtime
-from knockon.sources.shapes import EVENTS, iter_events
+from knockon.sources.shapes import EVENTS, as_events, iter_events
 from knockon.store import Store
 from tests.server.support import TOKEN, settings_in
 
@@ -150,5 +150,4 @@ async def keep_busy(node: Node, events: pa.Table, hosts: list[str]) -> None:
 
 def between(events: pa.Table, since: float, until: float) -> pa.Table:
     first, stop = np.searchsorted(events["time"].cast(pa.int64()).to_numpy(), [since * 1e6, until * 1e6])
-    part = events.slice(first, stop - first).select(["time", "host", "event", "severity"])
-    return part.append_column("end", pa.nulls(len(part), EVENTS.field("end").type)).cast(EVENTS)
+    return as_events(events.slice(first, stop - first).select(["time", "host", "event", "severity"]))

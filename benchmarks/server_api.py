@@ -226,7 +226,12 @@ async def time_routes(fleet: Fleet) -> tuple[str, Stopwatch, Stopwatch]:
             for _ in range(SLOW_ROUNDS):
                 await wait_on_others(whole, scene)
             await mine(whole, scene, rules)
-            if left_out := await routes_of(api) - {name.partition("?")[0] for name in whole.times}:
+            needs_a_provider = {"GET /login/oidc", "GET /login/oidc/callback"}
+            if (
+                left_out := await routes_of(api)
+                - needs_a_provider
+                - {name.partition("?")[0] for name in whole.times}
+            ):
                 sys.exit(f"These routes are not timed: {', '.join(sorted(left_out))}")
             return scene.holds, whole, member
 

@@ -1,6 +1,5 @@
 import asyncio
 import gzip
-import io
 import shutil
 import time
 from functools import partial
@@ -8,13 +7,13 @@ from functools import partial
 import distributed
 import numpy as np
 import psutil
-import pyarrow.csv
 import pytest
 from distributed import Client
 
 from knockon.analysis.derive import derive
 from knockon.core.events import Event, Sample
 from knockon.core.wire import Occurrence
+from knockon.render.tables import csv_bytes
 from knockon.server.access import Caller
 from knockon.server.jobs import queue, schedule
 from knockon.server.jobs.tasks import MineTask
@@ -82,12 +81,10 @@ async def test_the_node_learns_rules_by_itself(tmp_path, stored):
 
 
 async def test_an_upload_is_mined_compared_and_put_to_work_and_the_schedule_leaves_it_be(tmp_path):
-    pyarrow.csv.write_csv(events_table(history()).rename_columns({"host": "box"}), csv := io.BytesIO())
+    csv = csv_bytes(events_table(history()).rename_columns({"host": "box"}))
     async with serving(tmp_path) as api:
         await api.call("PUT", "rule-set", {"rules": [DB_THEN_WEB]})
-        job = await api.post(
-            "jobs/upload", gzip.compress(csv.getvalue()), name="../a.csv.gz", host_column="box"
-        )
+        job = await api.post("jobs/upload", gzip.compress(csv), name="../a.csv.gz", host_column="box")
         path = f"jobs/{job['id']}"
         await api.refused(409, "POST", f"{path}/apply")
         assert (await finished(api, job))["report"]["rules"] == 2
@@ -167,7 +164,7 @@ async def test_a_projects_forecast_goes_live_on_its_own_hosts(tmp_path, stored):
         assert not any("noise" in name for name in model["inputs"])
 
 
-async def test_a_large_projects_model_replaces_its_last_one_and_no_other_projects(tmp_path, stored):
+async def test_a_large_projects_model_replaces_its_last_one_and_no_other_projects(tmp_path, instant_jobs):
     hosts = ["web*", *(f"spare-machine-{number}" for number in range(30))]
     long_name = f"forecast timeout on {', '.join(hosts)}"
     async with serving(tmp_path) as api:

@@ -9,8 +9,8 @@ import msgspec
 import pytest
 
 from knockon.server.web.api.table import ROUTES
-from tests.server.sources.test_remote_write import HIGH_LOAD, nested, snappy, written
 from tests.server.support import DB_THEN_WEB, hold_up_jobs, linear_model, serving
+from tests.sources.prometheus.support import HIGH_LOAD, nested, snappy, written
 
 MIB = 2**20
 

@@ -9,8 +9,10 @@ from playwright.sync_api import expect
 
 from knockon.core.events import Event, Sample
 from knockon.render.tables import csv_bytes
+from knockon.server.jobs import queue
 from knockon.sources.shapes import events_table
 from tests.browser import ODD_EVENT, ODD_HOST
+from tests.server.jobs.support import finish_at_once
 from tests.server.support import agent_on, event, linear_model
 
 KERNELS_COMPILE_MS = 240_000
@@ -96,14 +98,8 @@ def test_a_file_is_mined_compared_with_the_live_rules_and_put_to_work(site):
     expect(page.locator("#rules td.sentence")).to_have_text([found])
 
 
-def test_anomaly_and_forecast_models_are_trained_and_go_live_in_one_click(site):
-    chance, now = random.Random(2), time.time()
-    samples = [
-        Sample(now - 10 * ago, ODD_HOST, {"cpu": chance.gauss(40, 5), "mem": chance.gauss(60, 2)})
-        for ago in range(1500)
-    ]
-    site.node.store.append_samples(samples)
-    site.node.store.append_events([Event(each.time, ODD_HOST, each.event) for each in history()])
+def test_anomaly_and_forecast_models_are_trained_and_go_live_in_one_click(site, monkeypatch):
+    monkeypatch.setattr(queue, "carry_out", finish_at_once)
     page = site.visit("/jobs")
     for opener, fields in (("Learn what is normal", {}), ("Forecast an event", {"event": "http_5xx"})):
         page.goto("/jobs")
