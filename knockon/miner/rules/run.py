@@ -24,7 +24,13 @@ from knockon.miner.rules.levels.pool import first_pooled_day, gather_pool
 from knockon.miner.rules.levels.search import search_levels
 from knockon.miner.rules.parameters import EPISODE_GAP, SECOND, Parameters, moment
 from knockon.miner.rules.results.findings import Findings
-from knockon.miner.rules.results.notes import NO_EVENTS, may_be_jobs, unused_topology, why_nothing
+from knockon.miner.rules.results.notes import (
+    NO_EVENTS,
+    may_be_jobs,
+    only_latest_days,
+    unused_topology,
+    why_nothing,
+)
 from knockon.miner.rules.results.ranking import significant
 from knockon.miner.rules.results.storms import group_storms
 from knockon.miner.rules.screen.candidates import Candidates
@@ -72,7 +78,10 @@ class Run:
             links = self._links(catalog, found)
             findings = self._between_series(days, catalog, activity)
             if parameters.by != "host-event":
-                findings.add(self._at_wider_levels(days, catalog, activity, links, findings))
+                since = first_pooled_day(self.periods)
+                if since > self.periods[0].start * SECOND:
+                    found.notes.append(only_latest_days(since))
+                findings.add(self._at_wider_levels(days, since, catalog, activity, links, findings))
         self._report(found, findings, activity, catalog)
         return found
 
@@ -121,6 +130,7 @@ class Run:
     def _at_wider_levels(
         self,
         days: Partitions[DayHandle],
+        since: int,
         catalog: Catalog,
         activity: Activity,
         links: Integers,
@@ -130,7 +140,6 @@ class Run:
         never_effects[between_series.scheduled] = True
         pairs = len(catalog.kind_names) ** 2 * (len(catalog.label_names) + bool(len(links)))
         context = Context(catalog, GroupTimeline(self.parameters, activity, pairs), links, never_effects)
-        since = first_pooled_day([(round(period.start * SECOND), period.rows) for period in self.periods])
         pool = gather_pool(days, since, catalog, self.parameters.window)
         rules = [each.series_rule for each in between_series.rules if each.series_rule]
         return search_levels(pool, self.engine.slots, context, rules, partial(self.progress, "trying levels"))

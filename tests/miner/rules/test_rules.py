@@ -152,3 +152,25 @@ def test_a_simulated_fleets_rules_are_found_and_none_where_none_were_planted(set
     events, truth = simulate(Fleet(seed=11, **settings))
     assert score_rules(knockon.mine(events), truth).f1 >= (0.9 if settings else 0.95)
     assert len(knockon.mine(simulate(Fleet(seed=12, rules=0, **settings)).events).rules) <= 2
+
+
+@pytest.mark.parametrize("window", ["2h", "6h", "24h"])
+@pytest.mark.parametrize("by", ["all", "event"])
+def test_a_window_of_hours_keeps_a_short_lag_between_busy_items(window, by):
+    story = Story()
+    story.follows("a y", story.happens("a x", 700), lag=20, chance=0.3)
+    story.happens("a y", 700)
+    [rule] = story.mine(window=window, by=by).rules
+    assert (rule.antecedent[0].event, rule.consequent.event) == ("x", "y")
+    assert rule.lag_s.p50 == pytest.approx(20, abs=5)
+
+
+def test_a_rules_usual_lag_is_in_the_middle_of_its_histogram_though_most_of_its_cases_are_chance():
+    story = Story()
+    story.follows("b y", story.happens("a x", 500), lag=10, chance=0.15)
+    story.happens("b y", 1500)
+    [rule] = story.mine().rules
+    edges, counts = rule.lag_histogram.edges_s, rule.lag_histogram.counts
+    middle = np.searchsorted(np.cumsum(counts), sum(counts) / 2)
+    assert edges[middle] <= rule.lag_s.p50 <= edges[middle + 1]
+    assert sum(counts) == rule.count

@@ -25,6 +25,7 @@ from knockon.miner.rules.fit.mixture import Component
 from knockon.miner.rules.parameters import SECOND, Times
 
 CLEAR_LEAD = 4.0  # standard deviations between "after" and "before"
+LEAD_RATIO = 2.0  # times as many pairs after as before; folding repeats gives a smaller lead by itself
 FAINT_LEAD = 1.5  # the same, where nearly all pairs share a time stamp
 MAX_LAGS = 1 << 20  # from which a curve is drawn; a long window can hold billions of pairs
 
@@ -163,9 +164,9 @@ def _leads(curve: Curve, effect: Effect, timeline: Timeline) -> bool:
     tie = 0 if effect.tick == SECOND else SECOND
     least, most = max(curve.least, tie + 1), max(curve.most, effect.tick + effect.tick // 2)
     after, before = count_lags(causes, starts, least, most), count_lags(causes, starts, -most, -least)
-    if abs(after - before) > CLEAR_LEAD * math.sqrt(after + before):
-        return after > before
     chance = _chance(causes, effect, timeline) * (most - least)
+    if abs(after - before) > CLEAR_LEAD * math.sqrt(after + before):
+        return after > before and (effect.any_lead or after - chance > LEAD_RATIO * (before - chance))
     ties = count_lags(causes, starts, -tie, tie) if curve.least == 0 else 0
     if ties > 2 * max(after + before - 2 * chance, math.sqrt(chance)):
         if abs(after - before) > FAINT_LEAD * math.sqrt(after + before):

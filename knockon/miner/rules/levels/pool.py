@@ -10,10 +10,11 @@ import numpy as np
 from knockon.engine import Partitions
 from knockon.engine.arrays import Array, Integers, bounds_of, expand
 from knockon.miner.rules.background.episodes import episode_gap
-from knockon.miner.rules.parameters import DAY, Times
+from knockon.miner.rules.parameters import DAY, SECOND, Times
 from knockon.miner.rules.summarise.catalog import Catalog
 from knockon.miner.rules.summarise.days import DayHandle
 from knockon.miner.rules.time_lists import find, sorted_together
+from knockon.store import Period
 
 MAX_POOLED_EVENTS = 20_000_000  # of the latest days
 
@@ -40,10 +41,10 @@ class Pool:
         return np.sort(self.by_series[self.series_bounds[codes][owner] + nth]).astype(np.int64)
 
 
-def first_pooled_day(starts_and_rows: Sequence[tuple[int, int]]) -> int:
+def first_pooled_day(periods: Sequence[Period]) -> int:
     """The start of the first of the latest days that fit in the pool together. One day always fits."""
-    totals = np.cumsum([rows for _, rows in reversed(starts_and_rows)])
-    return starts_and_rows[-max(1, int(totals.searchsorted(MAX_POOLED_EVENTS, "right")))][0]
+    totals = np.cumsum([period.rows for period in reversed(periods)])
+    return round(periods[-max(1, int(totals.searchsorted(MAX_POOLED_EVENTS, "right")))].start * SECOND)
 
 
 def gather_pool(days: Partitions[DayHandle], since: int, catalog: Catalog, window: int) -> Partitions[Pool]:

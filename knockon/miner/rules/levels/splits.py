@@ -69,9 +69,10 @@ def best_split(
         occasions = _occasions(catalog.values[label, pool.series[hit_rows]] + 1, hit_rows, pool.times, span)
         holds = tally.holding(np.bincount(occasions, minlength=len(tally.hits)), least)
         if holds.any() and tally.splits_at(holds, of_cause, picks_groups(values, groups)):
-            evidence = (
-                excess(int(tally.hits[holds].sum()), tally.chance[holds].sum()) - tally.price * holds.sum()
-            )
+            evidence = excess(int(tally.hits[holds].sum()), tally.chance[holds].sum())
+            evidence -= (CASE_PRICE + CASE_EVIDENCE) * holds.sum()
+            # Of labels that pick the same series, the finer says more, and then the one that more series have.
+            evidence += 1e-3 * (tally.price + 1e-3 * catalog.coverage[label])
             if evidence > best[0]:
                 best = evidence, label, (np.flatnonzero(holds) - 1).tolist()
     return best[1:]

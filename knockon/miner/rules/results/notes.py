@@ -2,7 +2,7 @@
 
 from knockon.core.rules import Rule
 from knockon.core.times import format_duration
-from knockon.miner.rules.parameters import SECOND, Parameters
+from knockon.miner.rules.parameters import SECOND, Parameters, moment
 
 NO_EVENTS = "There are no events to mine. If you gave --since or --until, widen them."
 
@@ -30,6 +30,13 @@ def why_nothing(frequent: int, parameters: Parameters, has_topology: bool) -> st
         f"No rules: of the {frequent:,} {things} that start often enough, none follows another within "
         f"{format_duration(parameters.window / SECOND)} more often than load, schedules, storms and chance "
         f"explain. Try a longer --window,{wider} a lower --min-count or a longer history."
+    )
+
+
+def only_latest_days(since: int) -> str:
+    return (
+        f"Rules wider than one series were sought in the latest days only, from {moment(since):%Y-%m-%d}: "
+        "the whole history is too large for that."
     )
 
 

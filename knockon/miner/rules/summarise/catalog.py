@@ -83,6 +83,11 @@ class Catalog:
         return counts
 
     @cached_property
+    def coverage(self) -> list[float]:
+        """For each label, the share of the series that have it."""
+        return [float((values != MISSING).mean()) for values in self.values]
+
+    @cached_property
     def shareable(self) -> list[int]:
         """The labels that `same` may hold. A severity says nothing of where an alert is."""
         return [label for label, name in enumerate(self.label_names) if name != "severity"]

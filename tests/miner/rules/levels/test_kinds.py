@@ -34,6 +34,7 @@ def test_a_topology_shows_what_lands_on_neighbours(story):
     assert said(found) == {"disk_full → io_wait", "disk_full → http_5xx"}
     [rule] = [rule for rule in found.rules if rule.consequent.event == "http_5xx"]
     assert (rule.reach.same_host, rule.reach.neighbour) == pytest.approx((0, 0.8), abs=0.1)
+    assert {(example.host, example.neighbour) for example in rule.examples} <= set(PAIRS)
     assert found.topology == sorted(PAIRS)
 
 
@@ -62,3 +63,14 @@ def test_published_alarms_give_their_published_graph(name, least):
     edges = {(cause.event, rule.consequent.event) for rule in found.rules for cause in rule.antecedent}
     truth = set(map(tuple, csv.reader((folder / "truth.csv").read_text().splitlines()[1:])))
     assert 2 * len(edges & truth) / (len(edges) + len(truth)) >= least
+
+
+@pytest.mark.parametrize("hosts_with_it", [2, 30])
+def test_a_relation_is_one_rule_if_it_holds_on_every_host_and_names_its_hosts_if_it_does_not(hosts_with_it):
+    story = Story()
+    for host in range(30):
+        causes = story.happens(f"db{host} disk_full", 25)
+        story.happens(f"db{host} io_wait", 10)
+        story.follows(f"db{host} io_wait", causes, lag=20, chance=0.8 * (host < hosts_with_it))
+    named = {f"db{host} disk_full → db{host} io_wait" for host in range(2)}
+    assert said(story.mine()) == (named if hosts_with_it == 2 else {"disk_full → io_wait"})
