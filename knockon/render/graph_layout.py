@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import unicodedata
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
@@ -18,8 +19,12 @@ MAX_LABELLED_RULES = 16
 
 # In pixels. Labels are set in a monospaced face, so their width is known here.
 _CELL, _PADDING, _MARGIN, _SPACING = 7.3, 11, 4, 12
-_LABELLED_GAP, _PLAIN_GAP = 104, 64
+_LABELLED_GAP, _PLAIN_GAP = 136, 64
+_LABEL_ROOM = 22  # around a label, that is enough
+_LABEL_SHARES = 0.5, 0.42, 0.58, 0.34, 0.66  # of the way along a hop, in order of preference
 _SWEEPS = 4
+
+_Hop = tuple[float, float, float, float]  # x and y, from and to
 
 
 @dataclass(eq=False)
@@ -44,7 +49,7 @@ class Arrow(NamedTuple):
     rule: Rule
     path: str
     head: str  # empty on the way into an "and"
-    label_at: tuple[float, float] | None
+    label_at: tuple[float, float] | None = None  # the label's middle, which is on the arrow
 
 
 class Drawing(NamedTuple):
@@ -72,9 +77,17 @@ def draw(rules: Mapping[str, Rule], effects: Container[Item]) -> Drawing:
     labelled = len(rules) <= MAX_LABELLED_RULES
     width = _place_across(columns, _LABELLED_GAP if labelled else _PLAIN_GAP)
     height = _place_down(columns)
+    hops = [_hops(edge, route) for edge, route in zip(edges, routes, strict=True)]
     arrows = [
-        _arrow(edge, rules[edge.link], route, labelled) for edge, route in zip(edges, routes, strict=True)
+        _arrow(edge, rules[edge.link], own, edge.source is not route[0])
+        for edge, route, own in zip(edges, routes, hops, strict=True)
     ]
+    if labelled:
+        places = _label_places(hops)
+        arrows = [
+            arrow._replace(label_at=at) if arrow.head else arrow
+            for arrow, at in zip(arrows, places, strict=True)
+        ]
     return Drawing(round(width), round(height), boxes, arrows)
 
 
@@ -98,7 +111,8 @@ def _edges(rules: Mapping[str, Rule], effects: Container[Item]) -> list[_Edge]:
 
 
 def _item_box(item: Item, first: bool) -> Box:
-    lines, cells = zip(*(_fit(name) for name in (item.host, item.event) if name is not None), strict=True)
+    names = item.host, *(f"{label}={value}" for label, value in sorted(item.labels.items())), item.event
+    lines, cells = zip(*(_fit(name) for name in names if name is not None), strict=True)
     return Box(
         item, lines, width=max(6, *cells) * _CELL + 2 * _PADDING, height=14 + 15 * len(lines), first=first
     )
@@ -195,20 +209,42 @@ def _stack(column: list[Box], wishes: Mapping[Box, float]) -> None:
             box.y = packed + moved
 
 
-def _arrow(edge: _Edge, rule: Rule, route: list[Box], labelled: bool) -> Arrow:
-    backward = edge.source is not route[0]
-    drop = 8 if backward else 0  # clear of an arrow the other way between the same boxes
-    hops = [(one.x + one.width, one.y + drop, other.x, other.y + drop) for one, other in pairwise(route)]
+def _hops(edge: _Edge, route: list[Box]) -> list[_Hop]:
+    drop = 0 if edge.source is route[0] else 14  # clear of an arrow the other way between the same boxes
+    return [(one.x + one.width, one.y + drop, other.x, other.y + drop) for one, other in pairwise(route)]
+
+
+def _arrow(edge: _Edge, rule: Rule, hops: list[_Hop], backward: bool) -> Arrow:
     curves = (
         f"{x1:.0f} {y1:.0f}C{(x1 + x2) / 2:.0f} {y1:.0f} {(x1 + x2) / 2:.0f} {y2:.0f} {x2:.0f} {y2:.0f}"
         for x1, y1, x2, y2 in hops
     )
-    path = "M" + "L".join(curves)
-    if edge.target.item is None:
-        return Arrow(edge.link, rule, path, head="", label_at=None)
     x1, y1, x2, y2 = hops[0] if backward else hops[-1]
     head = f"M{x1:.0f} {y1:.0f}l8 -4v8z" if backward else f"M{x2:.0f} {y2:.0f}l-8 -4v8z"
-    # Arrows part at a fork and meet at a join, so the label goes at the end where this one is alone.
-    other_y, own_y = (y2, y1) if len(route[-1].before) > 1 else (y1, y2)
-    label_at = (round((x1 + x2) / 2), round(own_y) + (15 if backward or own_y > other_y + 4 else -7))
-    return Arrow(edge.link, rule, path, head, label_at if labelled else None)
+    return Arrow(edge.link, rule, "M" + "L".join(curves), head if edge.target.item else "")
+
+
+def _label_places(arrows: list[list[_Hop]]) -> list[tuple[float, float]]:
+    """For each arrow, the point on it that is furthest from the other arrows and their labels."""
+    points = [[_point(hop, share) for hop in hops for share in _LABEL_SHARES] for hops in arrows]
+    places: list[tuple[float, float]] = []
+    for own in points:
+        others = [point for theirs in points if theirs is not own for point in theirs]
+
+        def room(point: tuple[float, float], others: list[tuple[float, float]] = others) -> float:
+            # A label is about five times as wide as it is high.
+            from_labels = (max(abs(point[0] - x) / 5, abs(point[1] - y)) for x, y in places)
+            return min(
+                _LABEL_ROOM, *from_labels, *(3 + math.dist(point, other) for other in others), math.inf
+            )
+
+        places.append(max(own, key=room))
+    return [(round(x), round(y)) for x, y in places]
+
+
+def _point(hop: _Hop, share: float) -> tuple[float, float]:
+    """The point that far along a hop's curve."""
+    x1, y1, x2, y2 = hop
+    return x1 + (x2 - x1) * share * (1.5 - 1.5 * share + share**2), y1 + (y2 - y1) * share**2 * (
+        3 - 2 * share
+    )

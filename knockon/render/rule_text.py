@@ -15,6 +15,7 @@ MAX_LINES = 20  # of schedules, and of storms
 
 
 def sentences(found: RuleSet) -> Iterator[str]:
+    """The lines that `knockon mine` prints."""
     if not found.history:
         return
     history = found.history
@@ -35,11 +36,9 @@ def sentences(found: RuleSet) -> Iterator[str]:
 def rule_sentence(rule: Rule, history: History) -> str:
     """As in "db1 io_wait → web3 http_5xx, 82% of 50, after about 45 s"."""
     share = f"{rule.confidence:.0%}" if rule.confidence >= 0.01 else f"{rule.confidence:.2%}"
-    parts = [str(rule), f"{share} of {rule.episodes:,}"]
+    parts = [f"{rule} {level(rule)}".rstrip(), f"{share} of {rule.episodes:,}"]
     if rule.lag_s:
         parts.append(f"after about {format_duration(rule.lag_s.p50)}" if rule.lag_s.p50 else "at once")
-    if rule.reach and rule.reach.neighbour:
-        parts.append("on the host or a neighbour" if rule.reach.same_host else "on a neighbour")
     if rule.lifetime and rule.lifetime.last - rule.lifetime.first < (history.last - history.first) / 2:
         short = rule.lifetime.last - rule.lifetime.first < timedelta(days=3)
         first, last = (
@@ -50,7 +49,26 @@ def rule_sentence(rule: Rule, history: History) -> str:
     return ", ".join(parts)
 
 
+def level(rule: Rule) -> str:
+    """What ties a rule's two sides together, or "" if its items say it all.
+
+    >>> from msgspec.structs import replace
+    >>> rule = Rule(antecedent=(Item(event="a"),), consequent=Item(event="b"), confidence=1)
+    >>> [level(replace(rule, same=same)) for same in (None, ("cluster", "service"), ())]
+    ['on the same host', 'with the same cluster and service', 'anywhere']
+    """
+    if rule.reach and rule.reach.neighbour:
+        return "on the same host or a neighbour" if rule.reach.same_host else "on a neighbour"
+    if rule.shared == ("host",):
+        return "on the same host"
+    if rule.shared:
+        *others, last = rule.shared
+        return f"with the same {', '.join(others)}{' and ' * bool(others)}{last}"
+    return "" if rule.consequent.host or rule.consequent.labels else "anywhere"
+
+
 def rule_table(found: RuleSet) -> pa.Table:
+    """A row for each rule."""
     rules = found.rules
     columns = {
         "antecedent": (pa.string(), [" + ".join(map(str, rule.antecedent)) for rule in rules]),
@@ -68,6 +86,7 @@ def rule_table(found: RuleSet) -> pa.Table:
             name: (pa.timestamp("us", "UTC"), [getattr(rule.lifetime, name) for rule in rules])
             for name in ("first", "last")
         },
+        "same": (pa.string(), [" ".join(rule.shared) for rule in rules]),
     }
     return pa.table({name: pa.array(values, kind) for name, (kind, values) in columns.items()})
 

@@ -7,10 +7,12 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from knockon.core.matchers import labels_of
 from knockon.core.rules import History, Lifetime, Rule
 from knockon.core.times import format_duration
 from knockon.render import figures
 from knockon.render.figures import utc
+from knockon.render.rule_text import level
 
 STATIC = Path(__file__).parent / "static"
 TEMPLATES = Path(__file__).parent / "templates"
@@ -26,6 +28,7 @@ def environment(*more_templates: Path) -> Environment:
         auto_reload=False,
     )
     views.filters.update(duration=format_duration, percent=percent, number=number, plural=plural, time=time)
+    views.filters.update(level=level, labels_of=labels_of)
     views.globals.update(figures=figures)
     return views
 

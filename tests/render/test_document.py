@@ -110,3 +110,22 @@ def test_a_large_group_is_drawn_in_part_and_listed_whole(count):
 def test_a_rule_that_an_operator_wrote_needs_no_measurements():
     written = Rule(antecedent=(Item(event="a"),), consequent=Item(event="b"), confidence=1)
     assert "No lags were measured" in render_report(RuleSet(rules=[written]))
+
+
+def test_a_reader_sees_each_rules_level_and_filters_by_matchers(browser, tmp_path):
+    def labelled(team, same):
+        effect = Item(event="Slow", labels={"team": team})
+        return Rule(antecedent=(Item(event="Full"),), consequent=effect, same=same, confidence=0.5)
+
+    rules = RuleSet(rules=[*pairs(1), labelled("pay", ("cluster", "service")), labelled("'<p>", ())])
+    pay = 'Full → Slow{team="pay"} with the same cluster and service'
+    with opened(browser, tmp_path, rules) as page:
+        for typed, shown in {
+            'team="pay"': [pay],
+            '{team=~"p.*", alertname=Slow}': [pay],
+            "team=~p": [],
+            'slow team!="" team!=pay': ['Full → Slow{team="\'<p>"}'],
+            "host=db0": ["db0 io_wait → web0 5xx"],
+        }.items():
+            page.get_by_label("Filter the rules").fill(typed)
+            expect(page.locator(".rule:visible .sentence")).to_have_text(shown)

@@ -80,3 +80,15 @@ def test_boxes_never_overlap_or_leave_the_picture(chains, limit):
         for one, other in combinations(group.boxes, 2):
             beside = one.x + one.width <= other.x or other.x + other.width <= one.x
             assert beside or abs(one.y - other.y) >= (one.height + other.height) / 2
+
+
+def test_each_label_is_on_its_own_arrow_and_clear_of_the_others_where_arrows_fork_join_and_cross():
+    [drawing] = graph_of("ax", "ay", "bx", "by", "bz").groups
+    boxes = {box.item: box for box in drawing.boxes}
+    for arrow in drawing.arrows:
+        cause, effect = boxes[arrow.rule.antecedent[0]], boxes[arrow.rule.consequent]
+        x, y = arrow.label_at
+        assert cause.x + cause.width < x < effect.x
+        assert min(cause.y, effect.y) - 1 <= y <= max(cause.y, effect.y) + 1
+    for (x, y), (other_x, other_y) in combinations([arrow.label_at for arrow in drawing.arrows], 2):
+        assert abs(y - other_y) >= 10 or abs(x - other_x) >= 70

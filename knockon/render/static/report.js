@@ -2,17 +2,40 @@
 
 const search = document.getElementById("search");
 const rules = [...document.querySelectorAll(".rule")];
-let sentences;
+const MATCHER = /([^\s,{}=!~"]+)\s*(=~|!~|!=|=)\s*(?:"((?:[^"\\]|\\.)*)"?|([^\s,}]*))/g;
+let entries;
 
+// A test of one item's labels, with Alertmanager's meaning: a missing label is empty, and patterns are anchored.
+function matcher([, name, operator, quoted, bare]) {
+  const value = quoted?.replace(/\\(["\\])/g, "$1") ?? bare;
+  let accepts = (text) => text === value;
+  if (operator.includes("~")) {
+    try {
+      const pattern = new RegExp(`^(?:${value})$`);
+      accepts = (text) => pattern.test(text);
+    } catch {
+      return () => true; // it is still being typed
+    }
+  }
+  return (labels) => accepts(Object.hasOwn(labels, name) ? labels[name] : "") !== operator.startsWith("!");
+}
+
+// A rule is shown if its sentence has every word, and one of its items meets every matcher.
 function filterRules() {
-  sentences ??= rules.map((rule) => rule.querySelector(".sentence").textContent.toLowerCase());
-  const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-  rules.forEach((rule, place) => (rule.hidden = !words.every((word) => sentences[place].includes(word))));
+  entries ??= rules
+    .map((rule) => rule.querySelector(".sentence"))
+    .map((sentence) => ({ text: sentence.textContent.toLowerCase(), items: JSON.parse(sentence.dataset.items) }));
+  const tests = [...search.value.matchAll(MATCHER)].map(matcher);
+  const words = search.value.replace(MATCHER, " ").toLowerCase().split(/[\s,{}]+/).filter(Boolean);
+  entries.forEach(({ text, items }, place) => {
+    const found = words.every((word) => text.includes(word));
+    rules[place].hidden = !(found && items.some((labels) => tests.every((test) => test(labels))));
+  });
   for (const block of document.querySelectorAll(".block")) {
     block.hidden = !block.querySelector(".rule:not([hidden])");
   }
   const shown = rules.filter((rule) => !rule.hidden).length;
-  document.getElementById("matches").value = words.length ? `${shown} of ${rules.length}` : "";
+  document.getElementById("matches").value = search.value.trim() ? `${shown} of ${rules.length}` : "";
 }
 
 function openLinkedRule() {

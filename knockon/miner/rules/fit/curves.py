@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knockon.engine.arrays import Floats, Integers
+from knockon.miner.rules.background.episodes import episodes_of
 from knockon.miner.rules.background.timeline import Timeline
 from knockon.miner.rules.fit.lags import (
     above_chance,
@@ -36,6 +37,7 @@ class Antecedent(NamedTuple):
     codes: tuple[int, ...]
     times: Times
     from_neighbours: bool = False
+    kind: int = 0  # with `codes`, it orders two items that nothing else can
 
 
 class Effect(NamedTuple):
@@ -45,6 +47,7 @@ class Effect(NamedTuple):
     tick: int  # of the clock that stamped them
     crowding: float = 1  # for a kind: how much busier a typical other kind is around it
     any_lead: bool = False  # of two that come together, the one that is first more often is the cause
+    kind: int = 0
 
 
 class Steps(NamedTuple):
@@ -105,7 +108,14 @@ def weigh(antecedent: Antecedent, effect: Effect, timeline: Timeline) -> Curve |
     if curve is None or curve.gain < curve.price / 8:
         return None
     curve = _within_lifetime(curve, effect, timeline) or curve
-    return curve if curve.gain > curve.price / 2 and _leads(curve, effect, timeline) else None
+    if curve.gain <= curve.price / 2:
+        return None
+    if _leads(curve, curve.times, effect.unexplained, effect, timeline):
+        return curve
+    # A cause's slow repeats can come after its effect, so ask the first of each too.
+    causes, starts = (episodes_of(times, curve.most) for times in (curve.times, effect.unexplained))
+    is_worth_asking = not effect.any_lead and 0.7 * len(curve.times) < len(causes) < len(curve.times)
+    return curve if is_worth_asking and _leads(curve, causes, starts, effect, timeline) else None
 
 
 def draw_curve(
@@ -158,9 +168,8 @@ def _within_lifetime(curve: Curve, effect: Effect, timeline: Timeline) -> Curve 
     return shorter if shorter and shorter.gain - shorter.price > curve.gain - curve.price else None
 
 
-def _leads(curve: Curve, effect: Effect, timeline: Timeline) -> bool:
+def _leads(curve: Curve, causes: Times, starts: Times, effect: Effect, timeline: Timeline) -> bool:
     """Whether the antecedent comes first, rather than the two just coming together."""
-    causes, starts = curve.times, effect.unexplained
     tie = 0 if effect.tick == SECOND else SECOND
     least, most = max(curve.least, tie + 1), max(curve.most, effect.tick + effect.tick // 2)
     after, before = count_lags(causes, starts, least, most), count_lags(causes, starts, -most, -least)
@@ -172,7 +181,11 @@ def _leads(curve: Curve, effect: Effect, timeline: Timeline) -> bool:
         if abs(after - before) > FAINT_LEAD * math.sqrt(after + before):
             return after > before
         # The clock cannot tell. The rarer of the two says more about the other.
-        return (len(causes), curve.antecedent.codes) < (len(effect.episodes), (effect.code,))
+        return (len(causes), curve.antecedent.kind, curve.antecedent.codes) < (
+            len(effect.episodes),
+            effect.kind,
+            (effect.code,),
+        )
     if effect.any_lead:
         return after > before
     # The curve was drawn where the lead looks best, so ask a wider stretch too.

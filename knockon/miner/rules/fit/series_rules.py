@@ -106,7 +106,10 @@ class _Fitter:
         return self._episodes[code]
 
     def antecedents(self, codes: list[int]) -> list[Antecedent]:
-        return [Antecedent((code,), self.episodes(code).times) for code in codes]
+        return [
+            Antecedent((code,), self.episodes(code).times, kind=int(self.catalog.kinds[code]))
+            for code in codes
+        ]
 
     def follows_a_job(self, on_time: Times, schedule: Schedule, antecedents: list[Antecedent]) -> bool:
         """Whether an antecedent foretells these scheduled starts far more sharply than the clock does."""
@@ -129,7 +132,11 @@ class _Fitter:
             episodes, [antecedent.times for antecedent in antecedents], surges, self.timeline
         )
         effect = Effect(
-            code, self.episodes(code).times, episodes[~within(episodes, storms)], clock_tick(starts)
+            code,
+            self.episodes(code).times,
+            episodes[~within(episodes, storms)],
+            clock_tick(starts),
+            kind=int(self.catalog.kinds[code]),
         )
         for cause in direct_causes(effect, antecedents, self.timeline):
             self._add(cause, code, effect.episodes)

@@ -19,7 +19,6 @@ from knockon.miner.rules.screen.candidates import MAX_CANDIDATES
 from knockon.miner.rules.summarise.catalog import Selector
 
 CHAIN_SHARE = 0.9
-_CODES_A_KIND = 1 << 20
 
 
 class Candidate(NamedTuple):
@@ -32,6 +31,7 @@ class Candidate(NamedTuple):
     timeline: GroupTimeline
     hits: Integers  # the rows of the effects that followed
     confidence: float
+    evidence: float  # nats over chance alone, counting the effect's episodes
     fan_out: float  # hits for each episode of the effect
     series_rule: SeriesRule | None = None  # if the fit between series found it
 
@@ -51,13 +51,13 @@ def weigh_levels(levels: Sequence[Level], crowding: Floats, grouper: Grouper) ->
     for (selector, same), own in by_effect.items():
         effect = effect_of(selector, same, grouper)._replace(crowding=max(crowding[list(same)], default=1))
         # With nothing but hosts and kinds, a lead is all that there is to tell of a shared cause.
-        effect = effect._replace(any_lead=len(grouper.catalog.label_names) == 1)
+        effect = effect._replace(any_lead=not grouper.catalog.has_labels)
         antecedents = [antecedent_of(level, number, grouper) for number, level in enumerate(own)]
         timeline = grouper.timeline_of(same)
         curves = [curve for antecedent in antecedents if (curve := weigh(antecedent, effect, timeline))]
         joint = conjunctions(curves, antecedents, effect, timeline)
         for curve in [*curves, *(each for each in joint if not _is_chain(each, antecedents, effect))]:
-            causes = tuple(own[code % _CODES_A_KIND].cause for code in curve.antecedent.codes)
+            causes = tuple(own[code].cause for code in curve.antecedent.codes)
             yield _candidate(causes, selector, same, curve, grouper)
 
 
@@ -69,7 +69,7 @@ def beats_chance(level: Level, grouper: Grouper) -> bool:
 
 def _is_chain(joint: Curve, antecedents: Sequence[Antecedent], effect: Effect) -> bool:
     """Whether one part of a conjunction nearly always comes after the other, as its effect would."""
-    parts = (antecedents[code % _CODES_A_KIND].times for code in joint.antecedent.codes)
+    parts = (antecedents[code].times for code in joint.antecedent.codes)
     followed = joint.times[has_near(joint.times, effect.unexplained, 0, joint.most)]
     return any(has_near(followed, times, 0, 0).mean() > CHAIN_SHARE for times in parts)
 
@@ -77,7 +77,7 @@ def _is_chain(joint: Curve, antecedents: Sequence[Antecedent], effect: Effect) -
 def weigh_series_rule(rule: SeriesRule, grouper: Grouper) -> Candidate | None:
     """A rule between series, as a rival of the levels."""
     *causes, effect = map(grouper.catalog.selector, rule.codes)
-    antecedent = Antecedent(rule.codes[:-1], antecedent_times(causes, (), grouper))
+    antecedent = Antecedent(rule.codes[:-1], antecedent_times(causes, (), grouper), kind=causes[0].kind)
     curve = weigh(antecedent, effect_of(effect, (), grouper), grouper.timeline)
     if not curve:
         return None
@@ -98,14 +98,14 @@ def antecedent_times(causes: Sequence[Selector], same: Same, grouper: Grouper) -
 def antecedent_of(level: Level, number: int, grouper: Grouper) -> Antecedent:
     times = episodes_of_cause(level.cause, level.same, grouper).times
     times = grouper.on_neighbours(times) if level.on_neighbours else times
-    return Antecedent((level.cause.kind * _CODES_A_KIND + number,), times, level.on_neighbours)
+    return Antecedent((number,), times, level.on_neighbours, level.cause.kind)
 
 
 def effect_of(selector: Selector, same: Same, grouper: Grouper) -> Effect:
     laid = grouper.effects(selector, same)
     times = laid.folded(grouper.pool.gaps[selector.kind]).times
     tick = max(clock_tick(laid.times), clock_tick(grouper.effects(selector, ()).times))
-    return Effect(selector.kind * _CODES_A_KIND, times, times, tick)
+    return Effect(0, times, times, tick, kind=selector.kind)
 
 
 def _priced_timeline(
@@ -124,6 +124,7 @@ def _candidate(
     causes: tuple[Selector, ...], effect: Selector, same: Same, curve: Curve, grouper: Grouper
 ) -> Candidate:
     effects, timeline = grouper.effects(effect, same), _priced_timeline(causes, effect, same, grouper)
+    evidence = curve.gain
     if len(effects.times) > len(curve.steps.effects):
         # So far only the first of the effects that come together has counted.
         every = Effect(0, effects.times, effects.times, curve.steps.tick)
@@ -131,4 +132,4 @@ def _candidate(
     hits = effects.where(has_near(effects.times, curve.times, curve.most, 0))
     confidence = float(has_near(curve.times, effects.times, 0, curve.most).mean())
     fan_out = len(hits.rows) / len(hits.folded(grouper.pool.gaps[effect.kind]).rows)
-    return Candidate(causes, effect, same, curve, timeline, np.sort(hits.rows), confidence, fan_out)
+    return Candidate(causes, effect, same, curve, timeline, np.sort(hits.rows), confidence, evidence, fan_out)

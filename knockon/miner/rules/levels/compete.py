@@ -81,10 +81,13 @@ def compete(kind: int, known: Known, grouper: Grouper) -> tuple[list[Direct], li
     entries = list(chain(*compress(by_cause.values(), select([*whole, *backgrounds], len(rows)))))
     shares = select([*(component for *_, component in entries), *backgrounds], len(rows))
     direct: dict[object, Direct] = {}
+    labelled = grouper.catalog.has_labels
     for (candidate, curve, component), share in zip(entries, shares, strict=False):
         if share and share.weights.sum() >= LEAST_OWN * len(candidate.hits):
             # Effects that come together are not separate evidence.
             earned = (share.surplus + component.price) / candidate.fan_out
+            if labelled:  # the background knows less of how things come and go than the chance did
+                earned = min(earned, candidate.evidence)
             cause = Cause(curve, share._replace(surplus=earned - candidate.timeline.price))
             direct.setdefault(candidate[:3], Direct(candidate, [])).causes.append(cause)
     kept = _most_general(
@@ -109,13 +112,17 @@ def _sort_series_rules(
         for rows in causes:
             hits = hits[has_near(pool.times[hits], pool.times[rows], rule.reach, 0)]
         kinds = sorted(grouper.catalog.kinds[list(rule.codes[:-1])].tolist())
-        share, room = _share_among(hits, contested), len(rivals) < MAX_SERIES_RIVALS
-        if (share >= RESTATED and not room) or any(
-            _restates(kinds, hits, rule.confidence, each) for each in candidates
-        ):
+        share = _share_among(hits, contested)
+        if any(_restates(kinds, hits, rule.confidence, each) for each in candidates):
             restated.append(rule)
-        elif room and share >= CONTESTED and (rival := weigh_series_rule(rule, grouper)):
+        elif (
+            len(rivals) < MAX_SERIES_RIVALS
+            and share >= CONTESTED
+            and (rival := weigh_series_rule(rule, grouper))
+        ):
             rivals.append(rival)
+        elif share >= RESTATED:
+            restated.append(rule)
         else:
             explained.append(hits)
     return restated, rivals, np.unique(np.concatenate(explained))

@@ -46,7 +46,7 @@ class _Refiner:
         self.min_count = grouper.timeline.parameters.min_count
         self.rows = grouper.causes(Selector(kind), ()).rows
         self.least_chance = np.ones(len(self.rows))  # with which a level so far explains each effect
-        self.found: dict[Level, float] = {}  # each with the share of its hits that chance explains
+        self.found: dict[Level, float] = {}  # each with its hits by chance: a narrower level has fewer
         self.tried: set[Selector] = set()
         self.with_same, self.splits = cache(self._with_same), cache(self._splits)
         self.tidied = cache(self._tidied)
@@ -127,7 +127,7 @@ class _Refiner:
                 places = self.rows.searchsorted(effects.laid.rows[effects.hit])
                 chance = effects.chance[effects.hit]
                 self.least_chance[places] = np.minimum(self.least_chance[places], chance)
-                self.found[level] = float(effects.chance.sum()) / max(len(chance), 1e-9)
+                self.found[level] = float(effects.chance.sum())
 
     def _with_same(self, level: Level) -> Level:
         """The level with every label that its hits share."""

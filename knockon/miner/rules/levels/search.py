@@ -55,7 +55,7 @@ def search_levels(
     seeds = [seed for label in context.catalog.shareable for seed in screens[label].seeds]
     if len(context.links):
         seeds += next(pool.stream(_screen_neighbours, context))
-    if len(context.catalog.label_names) > 1:
+    if context.catalog.has_labels:
         for window in screening_windows(context.timeline.parameters.window):
             streams = _shared(pool.map(labelled_items, context, window), slots)
             nominations, items = zip(*streams.stream(_screen_items), strict=True)

@@ -71,7 +71,7 @@ def best_split(
         if holds.any() and tally.splits_at(holds, of_cause, picks_groups(values, groups)):
             evidence = excess(int(tally.hits[holds].sum()), tally.chance[holds].sum())
             evidence -= (CASE_PRICE + CASE_EVIDENCE) * holds.sum()
-            # Of labels that pick the same series, the finer says more, and then the one that more series have.
+            # Of labels that pick the same series, prefer the finer, and then the commoner.
             evidence += 1e-3 * (tally.price + 1e-3 * catalog.coverage[label])
             if evidence > best[0]:
                 best = evidence, label, (np.flatnonzero(holds) - 1).tolist()
@@ -108,9 +108,10 @@ class _Tally(NamedTuple):
         if share == 1 or (cases > few and share > most) or (by_group and not of_cause):
             return False
         surplus = self.hits - self.chance
+        doubt = self.chance[~holds].sum() / math.sqrt(self.chance[~holds].sum() + 1)  # of the surplus outside
         inside = float(surplus[holds].sum())
-        outside = max(0.0, surplus[~holds].sum()) + math.sqrt(self.chance[~holds].sum())
-        if cases > few and outside - 3 * math.sqrt(self.chance[~holds].sum()) > MOST_OUTSIDE * inside:
+        outside = max(0.0, surplus[~holds].sum()) + doubt
+        if cases > few and outside - 3 * doubt > MOST_OUTSIDE * inside:
             return False
         tries = exposure.sum() if of_cause else 1e6 * (inside + outside)  # so many that the hits are Poisson
         contrast = binomial_contrast(

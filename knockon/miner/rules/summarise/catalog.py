@@ -82,6 +82,10 @@ class Catalog:
         counts: list[int] = np.bincount(self.kinds).tolist()
         return counts
 
+    @property
+    def has_labels(self) -> bool:
+        return len(self.label_names) > 1
+
     @cached_property
     def coverage(self) -> list[float]:
         """For each label, the share of the series that have it."""
@@ -143,7 +147,10 @@ class Catalog:
                     by_label = Selector(selector.kind, selector.where[1:]).narrowed(label, value)
                     if np.array_equal(self.select(by_label), codes):
                         return self.item_of(by_label)
-        return self._named(self._needed(Selector(selector.kind), selector.where))
+        hosts = int(HOST in where)
+        return self._named(
+            self._needed(Selector(selector.kind, selector.where[:hosts]), selector.where[hosts:])
+        )
 
     def text(self, label: int, value: int) -> str:
         return str(self.value_names[label][value].as_py())
