@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from knockon.core.events import Labels
@@ -14,7 +15,7 @@ SERVICE_LABELS = ("service", "deployment", "statefulset", "app", "application", 
 MACHINE_LABELS = ("node", "host", "hostname", "hypervisor", "rack", "switch")
 """Their values name something that unlike hosts run on."""
 
-SCOPE_LABELS = ("namespace", "team", *ESTATE_LABELS)
+SCOPE_LABELS = ("team", *ESTATE_LABELS)
 """Their values hold too much to be a cause. The narrowest come first."""
 
 # These say what was measured, or by whom. Any other label may name a thing.
@@ -22,7 +23,14 @@ _NOT_THINGS = (
     "alertname severity priority job instance endpoint prometheus prometheus_replica replica container uid "
     "id mountpoint device fstype cpu mode reason condition status code method le quantile resource"
 )
-_KNOWN = {*_NOT_THINGS.split(), *SERVICE_LABELS, *MACHINE_LABELS, *SCOPE_LABELS, *KUBERNETES_LABELS}
+_KNOWN = {
+    *_NOT_THINGS.split(),
+    *SERVICE_LABELS,
+    *MACHINE_LABELS,
+    *SCOPE_LABELS,
+    "namespace",
+    *KUBERNETES_LABELS,
+}
 _OWN_LABELS = (*SERVICE_LABELS, *KUBERNETES_LABELS, *MACHINE_LABELS, "instance")
 _MOST_OTHER_LABELS = 4
 _EXPORTED = "exported_"
@@ -43,6 +51,18 @@ class Places(NamedTuple):
     machines: tuple[Place, ...]
     others: tuple[Place, ...]  # by labels that are not well known, and may not be things at all
 
+    @property
+    def subject(self) -> str:
+        """Its service or else its host: what stays the same when pods are replaced."""
+        return (self.service or self.host).name
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of its host, its service and its machines."""
+        if self.service is None and not self.machines:
+            return (self.host.name,)
+        return tuple(dict.fromkeys([self.host.name, self.subject, *[place.name for place in self.machines]]))
+
 
 def places_of(host: str, labels: Labels) -> Places:
     """
@@ -54,22 +74,41 @@ def places_of(host: str, labels: Labels) -> Places:
     if not labels:
         return Places(Place(host, "host"), None, (), ())
     labels = subject_labels(labels)
+    own_labels, service_labels, machine_labels, other_labels = _roles(tuple(labels))
     own, service = "host", None
-    for label in _OWN_LABELS:
-        if label in labels and bare_name(labels[label]) == host:
+    for label in own_labels:
+        if (value := labels[label]) == host or (":" in value and bare_name(value) == host):
             own = label
             break
-    for label in SERVICE_LABELS:
-        if label in labels and not _EXPORTER.search(labels[label]):
-            service = Place(labels[label], label)
+    for label in service_labels:
+        if service := _service(labels[label], label):
             break
     if service is None and own == "pod" and (pod := _POD_OF_DEPLOYMENT.fullmatch(host)):
-        service = Place(pod[1], "deployment")
-    machines = [Place(bare_name(labels[label]), label) for label in MACHINE_LABELS if label in labels]
-    others = [Place(labels[label], label) for label in sorted(labels.keys() - _KNOWN)[:_MOST_OTHER_LABELS]]
-    return Places(
-        Place(host, own), service, tuple([each for each in machines if each.name != host]), tuple(others)
+        service = _service(pod[1], "deployment")
+    machines = _places(
+        *[(labels[label], label) for label in machine_labels if bare_name(labels[label]) != host]
     )
+    others = _places(*[(labels[label], label) for label in other_labels]) if other_labels else ()
+    return Places(Place(host, own), service, machines, others)
+
+
+# These are cached to share their results, too: a server may hold the places of very many alerts.
+@lru_cache(maxsize=1024)
+def _roles(names: tuple[str, ...]) -> list[list[str]]:
+    known = (
+        [name for name in role if name in names] for role in (_OWN_LABELS, SERVICE_LABELS, MACHINE_LABELS)
+    )
+    return [*known, sorted(set(names) - _KNOWN)[:_MOST_OTHER_LABELS]]
+
+
+@lru_cache(maxsize=8192)
+def _service(name: str, label: str) -> Place | None:
+    return None if _EXPORTER.search(name) else Place(name, label)
+
+
+@lru_cache(maxsize=8192)
+def _places(*pairs: tuple[str, str]) -> tuple[Place, ...]:
+    return tuple(Place(bare_name(value), label) for value, label in pairs)
 
 
 def subject_labels(labels: Labels) -> Labels:

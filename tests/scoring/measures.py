@@ -181,3 +181,37 @@ def system_purity(incidents, labelled, first_of_other):
     }
     sides = [Counter(is_other[event.key] for event in incident.events) for incident in incidents]
     return sum(max(side.values()) for side in sides) / len(labelled.events)
+
+
+class FleetFigures(NamedTuple):
+    with_their_cause: float  # the share of knock-ons that are in one incident with what brought them
+    strays: float  # of the events in incidents of several items, those that owe nothing to the rest
+
+
+def fleet_figures(simulation, rules, since):
+    """Of a simulated fleet with no labels, replayed from `since` on."""
+    table = simulation.events
+    events = list(iter_events(table.select(["time", "host", "event", "severity"])))
+    parent, origin, storm = (table[name].to_pylist() for name in ("parent", "origin", "storm"))
+    row_of = {event.key: row for row, event in enumerate(events) if event.time >= since}
+    replayed = Labelled([events[row] for row in row_of.values()], [], [], None)
+    groups = [[row_of[event.key] for event in each.events] for each in incidents_of(replayed, rules)]
+    group_of = {row: number for number, group in enumerate(groups) for row in group}
+
+    def family(row):
+        while parent[row] >= 0:
+            row = parent[row]
+        return ("storm", storm[row]) if storm[row] >= 0 else row
+
+    # Both parts of a conjunction are causes, though only the later is its effect's parent.
+    conjunctions = (rule.antecedent for rule in simulation.truth.rules if len(rule.antecedent) > 1)
+    partners = {(item.host, item.event) for antecedent in conjunctions for item in antecedent}
+    strays = members = 0
+    for group in groups:
+        if len({events[row].series for row in group}) > 1:
+            main = Counter(map(family, group)).most_common(1)[0][0]
+            members += len(group)
+            outside = (events[row] for row in group if family(row) != main)
+            strays += sum(not {(each.host, each.event), (None, each.event)} & partners for each in outside)
+    effects = [row for row in group_of if origin[row] == "rule" and parent[row] in group_of]
+    return FleetFigures(fmean(group_of[row] == group_of[parent[row]] for row in effects), strays / members)

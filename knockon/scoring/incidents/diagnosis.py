@@ -30,7 +30,7 @@ class Diagnosis:
         """Rank its suspects as it stands now. Returns its case, unless it is too simple to need one."""
         incident, members = group.incident, group.members
         group.ranked = len(members)
-        if not _is_lone(group) or incident.changes or incident.confirmed or group.extra:
+        if not _is_lone(group) or incident.changes or incident.confirmed or group.extra or self.past.silent:
             return self.describe(incident, [member.profile.places for member in members], group.extra)
         event, profile = incident.events[0], members[0].profile
         name, label = profile.places.host
@@ -53,7 +53,11 @@ class Diagnosis:
             rest = [replace(each, probability=0.0) for each in rank(case) if each.name != incident.confirmed]
             suspects = [as_suspect(case, case.candidate(incident.confirmed), 1.0, why), *rest][:MOST_SUSPECTS]
         else:
-            suspects = rank(case, [ConfirmedBefore(self.past), TellingKinds(self.past), *extra])
+            suspects = rank(
+                case,
+                [ConfirmedBefore(self.past), TellingKinds(self.past), *extra],
+                self.past.silent_causes(case),
+            )
         first = case.candidates[suspects[0].name]
         incident.suspects = tuple(suspects)
         incident.cause = most_telling(case, first) or min(incident.events, key=lambda each: each.began)
@@ -85,7 +89,7 @@ class Diagnosis:
         if case and self.finds_similar and not incident.confirmed:
             self.remember(incident, case)
         if lone:
-            self._habits.learn_alone(group.members[0].profile.names, incident.events[0].event)
+            self._habits.learn_alone(group.members[0].profile.places.names, incident.events[0].event)
         else:
             alerts = {(each.profile.places, each.event.event) for each in group.members}
             weights = {name: each.weight for name, each in case.candidates.items()} if case else {}

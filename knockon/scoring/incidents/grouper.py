@@ -112,7 +112,7 @@ class Grouper:
 
     def _find_corrected(self, new: Member, pairs: dict[Group, Pair]) -> None:
         for name in self.corrections.partners(new):
-            thing = self._incidents.profiles.things.get(("place", name))
+            thing = self._incidents.profiles.things["place"].get(name)
             for each in thing.recent if thing else ():
                 old = each.member
                 if old.group.incident.resolved_at is None and abs(old.onset - new.onset) <= REACH_S:

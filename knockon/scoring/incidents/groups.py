@@ -40,8 +40,6 @@ class Profile(Struct, gc=False):
 
     fingerprint: int
     places: Places
-    subject: str  # its service or else its host: what stays the same when pods are replaced
-    names: tuple[str, ...]  # of its host, service and machines
     estates: Estates
     things: tuple[Thing, ...]  # the last is the whole fleet
     company: tuple[Company, ...]  # of its kind, at the level of each thing

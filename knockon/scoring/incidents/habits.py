@@ -11,7 +11,7 @@ from knockon.core.things import Places
 K = TypeVar("K")
 
 ANY = ""
-"""In place of a thing or a kind. Such a pair counts storms only."""
+"""In place of a kind: such a pair counts the storms in which the thing raised any alert."""
 
 _MOST_PAIRS = 60_000
 _LEAST_STORM_HOSTS = 3
@@ -60,7 +60,7 @@ class Habits(Struct):
             and len({places.host for places, _ in alerts}) >= _LEAST_STORM_HOSTS
         ):
             self.storms += 1
-            pairs.update([pair for name, kind in pairs for pair in ((name, ANY), (ANY, kind))])
+            pairs.update([(name, ANY) for name, _ in pairs])
             for name, weight in weights.items():
                 self.weights[name] = self.weights.get(name, 0.0) + weight
         for kind in {kind for _, kind in alerts}:

@@ -60,9 +60,11 @@ class Incidents:
             incident.pages, group.page_at = 1, now + GROUP_WAIT_S
         if self.changes.all:
             needs = [
-                each for name in profile.names for each in self.profiles.topology.depends_on.get(name, ())
+                each
+                for name in profile.places.names
+                for each in self.profiles.topology.depends_on.get(name, ())
             ]
-            add_changes(incident, self.changes.before(event, (*profile.names, *needs)))
+            add_changes(incident, self.changes.before(event, (*profile.places.names, *needs)))
         return self._enrol(event, profile, group)
 
     def adopt(self, incident: Incident, now: float) -> Group:
@@ -72,7 +74,7 @@ class Incidents:
         for event, profile in zip(incident.events, profiles, strict=True):
             member = self._enrol(event, profile, group)
             group.last_onset = max(group.last_onset, member.onset)
-            self._widen(group, (event.host,), profile.estates, profile.subject)
+            self._widen(group, (event.host,), profile.estates, profile.places.subject)
             if (latest := self.latest.get(profile.fingerprint)) is None or member.onset >= latest.onset:
                 self.latest[profile.fingerprint] = member
         for each in incident.evidence or ():
@@ -195,7 +197,7 @@ class Incidents:
     def note_change(self, change: Event) -> None:
         """A change may be reported after the alerts that it caused."""
         for name in changed_by(change):
-            thing = self.profiles.things.get(("place", name))
+            thing = self.profiles.things["place"].get(name)
             for member in (each.member for each in thing.recent) if thing else ():
                 group = member.group
                 if group.incident.resolved_at is None and may_cause(change, member.event):
@@ -256,7 +258,7 @@ class Incidents:
 
     def _new_group(self, incident: Incident, profile: Profile, now: float) -> Group:
         first = incident.events[0]
-        group = Group(incident, [], now, (first.host,), profile.estates, profile.subject, first.began)
+        group = Group(incident, [], now, (first.host,), profile.estates, profile.places.subject, first.began)
         self.groups[group] = self.touched[group] = None
         return group
 

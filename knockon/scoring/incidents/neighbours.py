@@ -27,7 +27,7 @@ def find_close(
     """
     time, onset, kind, telling = new.event.time, new.onset, new.event.event, []
     for thing, company in zip(new.profile.things, new.profile.company):  # noqa: B905
-        rate, (share, most_s, is_wide, least_surge) = thing.rate, thing.prior
+        rate, (share, most_s, is_wide, _, least_surge) = thing.rate, thing.prior
         rate.count(time)
         burst, quiet_s = rate.burst, rate.quiet_s
         surge = rate.surge(least_surge) if burst > least_surge else 0.0
@@ -78,7 +78,7 @@ def note_presence(new: Member, things: list[Thing]) -> None:
 
 def _pair_on(thing: Thing, strength_s: float, surging: bool, new: Member, pairs: dict[Group, Pair]) -> None:
     onset, estates, is_wide = new.onset, new.profile.estates, thing.prior.is_wide
-    crosses_estates, own_company = not estates or thing.rate.level == "storm", None
+    crosses_estates, own_company = not estates or thing.prior.is_mined, None
     for each in thing.recent:
         lag_s = onset - each.last if onset > each.last else each.first - onset if onset < each.first else 0.0
         if lag_s > REACH_S:
@@ -93,7 +93,10 @@ def _pair_on(thing: Thing, strength_s: float, surging: bool, new: Member, pairs:
         ) or group.incident.resolved_at is not None:
             continue
         own_company = own_company or _company(new, thing)
-        close, company = strength_s * lag_density(lag_s), min(own_company, _company(old, thing))
+        close = strength_s * lag_density(lag_s)
+        if close * own_company < LEAST_CLOSENESS and not surging:
+            continue
+        company = min(own_company, _company(old, thing))
         if surging and company < 1.0:  # It no longer matters that such alerts usually come alone.
             company = 1.0
         if close * company >= (pair.closeness * pair.company if pair else LEAST_CLOSENESS):

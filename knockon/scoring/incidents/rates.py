@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from knockon.core.times import DAY_S
 
-Level = Literal["place", "dependency", "storm", "kind", "scope", "fleet"]
+Level = Literal["place", "dependency", "cause", "storm", "kind", "group", "scope", "fleet"]
 
 BURST_S = 60.0
 """The alerts of one fault mostly begin within about this of one another."""
@@ -27,15 +27,18 @@ class Prior(NamedTuple):
     share: float  # of alerts have another of the same fault on a thing of this level
     quiet_s: float  # the first guess at the time between the thing's alerts, and the most that is believed
     is_wide: bool = False  # whether it holds so much that sharing it says little
+    is_mined: bool = False
     least_surge: float = 4.0  # alerts above the usual
 
 
 PRIORS: dict[Level, Prior] = {
     "place": Prior(0.3, DAY_S / 4),  # a host, a service or a machine
     "dependency": Prior(0.2, DAY_S / 4),  # a thing and all that depends on it
-    "storm": Prior(0.2, DAY_S / 4, least_surge=1.75),  # the items of a mined storm
+    "cause": Prior(0.3, DAY_S / 4, is_mined=True),  # all that mined rules say follows from one alert
+    "storm": Prior(0.2, DAY_S / 4, is_mined=True, least_surge=1.75),  # the items of a mined storm
     "kind": Prior(0.3, 7200),
-    "scope": Prior(0.15, 480, is_wide=True),  # a cluster, a namespace, a team
+    "group": Prior(0.15, 1500, is_wide=True),  # a namespace, or the value of a label that is not well known
+    "scope": Prior(0.15, 480, is_wide=True),  # a team or a cluster
     "fleet": Prior(0.15, 480, is_wide=True),
 }
 

@@ -70,7 +70,8 @@ def save(incidents: Incidents, habits: Habits, grouper: Grouper, past: Past) -> 
                 if each.member.group in numbers
             ],
         )
-        for thing in profiles.things.values()
+        for by_name in profiles.things.values()
+        for thing in by_name.values()
     ]
     changes = list(incidents.changes.all)
     return TrackerState(
@@ -102,7 +103,8 @@ def load(state: TrackerState, incidents: Incidents, habits: Habits, grouper: Gro
     for change in state.changes:
         incidents.changes.add(change)
     things = [Thing(each.rate, PRIORS[each.rate.level], []) for each in state.things]
-    profiles.things = {(thing.rate.level, thing.rate.name): thing for thing in things}
+    for thing in things:
+        profiles.things[thing.rate.level][thing.rate.name] = thing
     profiles.watched_since, profiles.company = state.watched_since, state.company
     groups = [_resume(each, incidents) for each in state.groups]
     for thing, each in zip(things, state.things, strict=True):

@@ -15,6 +15,8 @@ class Systems(Struct):
     sizes: dict[str, int] = {}  # by root
 
     def tie(self, names: Sequence[str]) -> None:
+        if len(set(map(self.parents.get, names))) == 1 and names[0] in self.parents:
+            return
         if len(self.parents) > _MOST_NAMES:
             self.parents, self.sizes = {}, {}
         for name in names:
@@ -24,6 +26,7 @@ class Systems(Struct):
         for root in rest:
             self.parents[root] = largest
             self.sizes[largest] += self.sizes.pop(root)
+        self.parents.update(dict.fromkeys(names, largest))
 
     def of(self, name: str) -> str | None:
         """A name for the system that the thing is in, if it is known to be in one."""

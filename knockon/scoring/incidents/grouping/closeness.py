@@ -17,8 +17,10 @@ PEAK = 2 / (math.pi * BURST_S)
 _SHARED: dict[Level, str] = {
     "place": ", and both are on {}",
     "dependency": ", and the topology links them",
+    "cause": ", and mined rules lead to both from one cause",
     "storm": ", and both belong to a mined storm",
     "kind": ", an alert of the same kind",
+    "group": ", and both are in {}",
     "scope": ", and both are in {}",
     "fleet": "",
 }

@@ -12,7 +12,7 @@ _LOG_ODDS = 1.0
 def log_odds(pair: Pair) -> float:
     if pair.link or not differ(pair.new.group.estates, pair.old.group.estates):
         return 0.0
-    if pair.thing is not None and pair.thing.rate.level == "storm":
+    if pair.thing is not None and pair.thing.prior.is_mined:
         return 0.0
     # A database outside both clusters may bring down what depends on it in each.
     if pair.new.profile.estates and pair.old.profile.estates:

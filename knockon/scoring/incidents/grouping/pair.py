@@ -21,14 +21,15 @@ class Pair(Struct, gc=False):
 
     @property
     def explained(self) -> bool:
-        """Whether more than coincidence joins them: a rule, a mined storm or the topology."""
+        """Whether more than coincidence joins them: what was mined, or the topology."""
         if self.link is not None:
             return True
         if self.thing is None:
             return False
         level, name = self.thing.rate.level, self.thing.rate.name
-        return level == "storm" or (
-            level == "dependency" and (name in self.new.profile.names or name in self.old.profile.names)
+        return self.thing.prior.is_mined or (
+            level == "dependency"
+            and (name in self.new.profile.places.names or name in self.old.profile.places.names)
         )
 
 

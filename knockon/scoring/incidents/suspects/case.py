@@ -10,15 +10,14 @@ from typing import Literal, Protocol
 from knockon.core.alerts import Evidence
 from knockon.core.events import Event, Labels
 from knockon.core.things import Place, Places, Topology, places_of
-from knockon.scoring.incidents.habits import ANY, Habits
+from knockon.scoring.incidents.habits import Habits
 
 Role = Literal["host", "service", "machine", "other", "quiet"]
 """A `quiet` thing has raised no alert: the topology or a change points at it."""
 
 _LEAST_SURPRISE = 0.05
 _MOST_OF_A_KIND = 200
-_OWN_SHARE = 0.7  # of an alert's rarity is its rarity on that thing, and the rest is that of its kind
-_FURTHER_KIND = 0.8  # each counts this much less than the one before, since many measure the same thing
+_FURTHER_KIND = 0.85  # each counts this much less than the one before, since many measure the same thing
 
 
 @dataclass(slots=True, eq=False)
@@ -90,7 +89,7 @@ class Case:
         for event, (host, service, machines, others) in located:
             if event.severity == "change":
                 continue
-            self.subjects.setdefault(host.name, service.name if service else host.name)
+            self.subjects.setdefault(host.name, (service or host).name)
             for place in others:
                 by_other[place].append(event)
             if (host.name, event.event) in seen:
@@ -122,7 +121,7 @@ class Case:
         size = max(len(candidate.hosts) - (name in candidate.hosts), habits.sizes.get(name, 0))
         subject = self.subjects.get(name, name)
         for kind, hosts in candidate.alerts.items():
-            rarity = _OWN_SHARE * self.surprise(name, kind) + (1 - _OWN_SHARE) * self.surprise(ANY, kind)
+            rarity = self.surprise(name, kind)
             coverage = 1.0 if name in hosts else len(hosts) / (size + 0.5)
             share = len(hosts) / self.spread[kind]
             candidate.weights[kind] = rarity * habits.company(subject, kind) * coverage * share**1.5

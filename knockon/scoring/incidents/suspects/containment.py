@@ -1,17 +1,31 @@
-"""A thing that only holds alerting hosts, and has no alert of its own, is a less likely cause."""
+"""Faults strike each level about as often, so one of a few nodes is a likelier cause than one of many pods.
+
+A machine that only holds alerting hosts, and has no alert of its own, is less likely.
+"""
+
+import math
+from collections import Counter
 
 from knockon.scoring.incidents.suspects.case import Candidate, Case, Role
 
-_LOG_ODDS: dict[Role, float] = {"service": 0.0, "machine": -2.0, "other": -3.0}
+_WEIGHT = 0.35
+_WITH_NO_ALERT: dict[Role, float] = {"machine": -2.0, "other": -3.0}
 
 
 def log_odds(case: Case) -> dict[str, float]:
+    alerting = {name: each for name, each in case.candidates.items() if each.alerts}
+    peers = Counter(each.label for each in alerting.values())
+    most = max(peers.values(), default=1)
     return {
-        name: _LOG_ODDS.get(candidate.role, 0.0)
-        for name, candidate in case.candidates.items()
-        if name not in candidate.hosts
+        name: _WITH_NO_ALERT[each.role]
+        if each.role in _WITH_NO_ALERT and name not in each.hosts
+        else _WEIGHT * math.log(most / peers[each.label])
+        for name, each in alerting.items()
     }
 
 
 def sentence(case: Case, candidate: Candidate) -> str:
-    return f"It holds {len(candidate.hosts):,} of the alerting hosts."
+    within = len(candidate.hosts - {candidate.name})
+    return (
+        f"It holds {within:,} of the alerting hosts." if within else "Few things of its level are alerting."
+    )

@@ -1,7 +1,7 @@
 """Past incidents and their causes, found by how alike their alerts are."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from heapq import nlargest
 
@@ -13,6 +13,7 @@ Signature = dict[tuple[str, str], float]
 """An incident's most telling alerts, by thing and kind. Their weights are a vector of length 1."""
 
 _MOST_FEATURES = 24
+_PRIOR_INCIDENTS = 5
 _MOST_KINDS = 200
 _MOST_KEPT = 1000  # of those with a confirmed cause, and as many without
 _LEAST_SIMILAR = 0.2
@@ -34,6 +35,7 @@ class Past:
     def __init__(self) -> None:
         self.confirmed: dict[str, PastIncident] = {}
         self.unconfirmed: dict[str, PastIncident] = {}
+        self.silent = 0  # confirmed causes that raised no alert
         # By kind: the confirmed incidents that showed it, and the sum of their `shares`.
         self.shown: defaultdict[str, float] = defaultdict(float)
         self.on_the_cause: defaultdict[str, float] = defaultdict(float)
@@ -63,7 +65,20 @@ class Past:
         found = [(min(cosine, 1.0), each) for each, cosine in cosines.items() if cosine >= _LEAST_SIMILAR]
         return sorted(found, key=lambda pair: (-pair[0], -pair[1].time))
 
+    def silent_causes(self, case: Case) -> dict[str, float]:
+        """The chance of each thing that has caused incidents among these things without raising an alert."""
+        if not self.silent:
+            return {}
+        near = [
+            each
+            for each in self.confirmed.values()
+            if any(name in case.candidates for name, _ in each.signature)
+        ]
+        counts = Counter(each.cause for each in near if not each.shares)
+        return {name: count / (len(near) + _PRIOR_INCIDENTS) for name, count in counts.items()}
+
     def _count(self, incident: PastIncident, times: int) -> None:
+        self.silent += times * (incident.confirmed and not incident.shares)
         for kind, share in incident.shares.items():
             self.shown[kind] += times
             self.on_the_cause[kind] += times * share

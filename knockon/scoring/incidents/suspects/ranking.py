@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from heapq import nlargest
+from operator import itemgetter
 
 from knockon.core.alerts import Suspect
 from knockon.core.events import Event
@@ -20,8 +21,10 @@ _LEAST_PROBABILITY = 0.005  # of a suspect after the third
 _WORTH_SAYING = 0.3
 
 
-def rank(case: Case, extra: Sequence[SuspectEvidence] = ()) -> list[Suspect]:
-    """The likeliest causes of a case's events.
+def rank(
+    case: Case, extra: Sequence[SuspectEvidence] = (), silent: Mapping[str, float] | None = None
+) -> list[Suspect]:
+    """The likeliest causes of a case's events. `silent` has the chances of causes that raise no alert.
 
     >>> slow = [Event(60, host, "HighLatency") for host in ("web1", "web2", "web3")]
     >>> first = rank(Case([Event(0, "db1", "DiskSaturated"), *slow]))[0]
@@ -33,11 +36,16 @@ def rank(case: Case, extra: Sequence[SuspectEvidence] = ()) -> list[Suspect]:
     for _, odds in said:
         for name, each in odds.items():
             totals[name] += each
-    best = nlargest(MOST_SUSPECTS, sorted(totals), key=totals.__getitem__)
-    whole = math.fsum(math.exp(each - totals[best[0]]) for each in totals.values())
+    highest, silent = max(totals.values(), default=0.0), silent or {}
+    chances = {name: math.exp(total - highest) for name, total in totals.items()}
+    scale = (1 - UNSEEN) / (math.fsum(chances.values()) or 1.0)
+    seen = 1 - sum(silent.values())
+    chances = {
+        name: seen * scale * chances.get(name, 0.0) + (1 - UNSEEN) * silent.get(name, 0.0)
+        for name in sorted({*chances, *silent})
+    }
     suspects = []
-    for place, name in enumerate(best):
-        probability = (1 - UNSEEN) * math.exp(totals[name] - totals[best[0]]) / whole
+    for place, (name, probability) in enumerate(nlargest(MOST_SUSPECTS, chances.items(), key=itemgetter(1))):
         if place >= 3 and probability < _LEAST_PROBABILITY:
             break
         candidate = case.candidate(name)
@@ -45,6 +53,8 @@ def rank(case: Case, extra: Sequence[SuspectEvidence] = ()) -> list[Suspect]:
         why = [
             each.sentence(case, candidate) for each, odds in weighty if odds.get(name, 0.0) > _WORTH_SAYING
         ]
+        if name in silent:
+            why.append("It has caused incidents here without raising an alert.")
         suspects.append(as_suspect(case, candidate, probability, why or ["It is among the alerting things."]))
     return suspects
 
