@@ -12,7 +12,7 @@ class Section(Struct):
     title: str
     note: str = ""
     header: tuple[str, ...] = ()  # the name of a column of numbers begins with #
-    rows: list[tuple[str, ...]] = []
+    rows: Sequence[tuple[str, ...]] = ()
     code: str = ""
 
 

@@ -99,7 +99,7 @@ class _Search:
     def confirm(self, target: int, source: int, labels: list[str]) -> Follower | None:
         rows, sources = self._rows[target], self._rows[source]
         both = np.concatenate([rows, sources])
-        groups, equal = np.zeros(len(self._firings), np.int64), []
+        groups, equal = np.zeros(len(self._firings), np.int64), list[str]()
         for name in labels:
             codes, values = self._labels[name]
             narrower = groups.copy()

@@ -123,7 +123,7 @@ def _offsets_of_day(zone: str, day: int) -> Floats:
     steps = np.arange(day * DAY_S, (day + 1) * DAY_S, STEP_S)
     if (offset := utc_offset(zone, steps[0])) == utc_offset(zone, steps[-1]):
         return np.full(len(steps), offset)
-    return np.array([utc_offset(zone, step) for step in steps])
+    return np.array([utc_offset(zone, step) for step in steps.tolist()])
 
 
 def _off(times: Floats, period: float, phase: float) -> Floats:

@@ -50,13 +50,14 @@ def find_schedules(
     table, scheduled = _find_all(times, bounds, clock_ticks(times, bounds), min_count, evidence)
     cycles = defaultdict(list)
     for row in table[table[:, 1] > 0].tolist():
-        cycles[int(row[0])].append(Cycle(int(row[0]), row[1], row[2], row[3], *map(int, row[4:])))
+        place, kept, ticks, first, last = map(int, (row[0], *row[4:]))
+        cycles[place].append(Cycle(place, row[1], row[2], row[3], kept, ticks, first, last))
     periods = likely_periods(times / SECOND, bounds, ROUND_PERIODS / SECOND)
     for place in np.flatnonzero(periods).tolist():
         runs = slice(bounds[place], bounds[place + 1])
         if not _leave_something_out(cycles[place], times[runs]):
             continue
-        found = find_calendar(times[runs] / SECOND, periods[place])
+        found = find_calendar(times[runs] / SECOND, float(periods[place]))
         loosest = max((each.tolerance for each in cycles[place]), default=math.inf)
         if found and found.tolerance * SECOND <= 2 * loosest:
             first, last = times[runs][found.on_time][[0, -1]].tolist()

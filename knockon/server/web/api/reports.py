@@ -47,13 +47,12 @@ async def download_postmortem(
     events = by_onset(own.events)
     end = own.resolved_at or max(each.end or each.time for each in events)
     found = Explanation(own.time - BEFORE_S, end, list(own.suspects), events, list(own.changes), metrics)
-    # A message's title may tell of other projects' hosts.
-    sent = (
-        await asyncio.to_thread(notifier.deliveries, 1000, 0, None, whole.id) if caller.whole_fleet else None
-    )
-    told = sent and [
-        (each.finished or each.created, each.receiver, f"{each.title} ({each.state})") for each in sent
-    ]
+    told = None
+    if caller.whole_fleet:  # A message's title may tell of other projects' hosts.
+        sent = await asyncio.to_thread(notifier.deliveries, 1000, 0, None, whole.id)
+        told = [
+            (each.finished or each.created, each.receiver, f"{each.title} ({each.state})") for each in sent
+        ]
     page = await asyncio.to_thread(postmortem, found, told)
     headers = {"Content-Disposition": 'attachment; filename="postmortem.html"'}
     return web.Response(body=page.encode(errors="replace"), content_type="text/html", headers=headers)

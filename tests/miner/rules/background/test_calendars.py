@@ -49,6 +49,7 @@ def absences(rules, events):
 def test_a_year_shows_the_days_hours_and_zone_that_a_job_keeps():
     found = mine(365)
     assert not found.rules
+    assert "Europe/Berlin" in found.to_json()
     assert len(found.schedules) == len(JOBS)
     by_host = {each.host: each for each in found.schedules}
     assert (by_host["weekdays"].time_zone, by_host["weekdays"].days) == ("Europe/Berlin", (0, 1, 2, 3, 4))

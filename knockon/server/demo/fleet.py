@@ -34,7 +34,7 @@ _BURN = f"import time\nend = time.time() + {PATIENCE_S}\nwhile time.time() < end
 Calls = list[tuple[float, dict[str, Any]]]
 
 
-class Stage:
+class DemoFleet:
     operator = Caller("the demo", "operator")
 
     def __init__(self, node: Node, folder: Path, calls: Calls) -> None:
@@ -77,8 +77,9 @@ class Stage:
 
 
 @asynccontextmanager
-async def set_stage(folder: Path) -> AsyncIterator[Stage]:
+async def run_fleet(folder: Path, topology: list[tuple[str, str]]) -> AsyncIterator[DemoFleet]:
     calls: Calls = []
+    (folder / "topology.csv").write_text("\n".join(map(",".join, [("name", "depends_on"), *topology])))
 
     async def receive(request: web.BaseRequest) -> web.Response:
         calls.append((time.time(), (await request.json())["data"]))
@@ -94,14 +95,15 @@ async def set_stage(folder: Path) -> AsyncIterator[Stage]:
             "listen": "127.0.0.1:0",
             "mqtt_port": 0,
             "upload_every": 1,
+            "live": {"topology": str(folder / "topology.csv")},
             "notify": {"group_wait": 1, "receivers": [receiver]},
         }
         async with run_server(convert_settings(settings, ServerSettings, "the demo")) as node:
-            stage = Stage(node, folder / "agents", calls)
+            fleet = DemoFleet(node, folder / "agents", calls)
             try:
-                yield stage
+                yield fleet
             finally:
-                await stage.close()
+                await fleet.close()
 
 
 @contextmanager
