@@ -74,7 +74,7 @@ def traffic(folder: str) -> Iterator[tuple[object, ...]]:
             knockon.frequent_itemsets(table, min_support=0.03, cluster=engine)
             after = engine.client.run(worker_totals)
         cpu, shuffled = ([after[worker][at] - before[worker][at] for worker in after] for at in (0, 1))
-        moved = engine.traffic.sent - sent, engine.traffic.received - received, sum(shuffled)
+        moved = engine.traffic.sent - sent, engine.traffic.received - received, sum(shuffled), max(shuffled)
         yield workers, *(count / 1e6 for count in moved), f"{min(cpu):.2f} to {max(cpu):.2f}"
 
 
@@ -87,7 +87,14 @@ PARTS = {
     against_spark: ("Against Spark", ["input", "Spark, s", "on Dask, s", "ratio", "in process, s", "ratio"]),
     traffic: (
         "Traffic",
-        ["workers", "MB to workers", "MB to client", "MB sent by workers", "CPU s a worker"],
+        [
+            "workers",
+            "MB to workers",
+            "MB to client",
+            "MB sent by workers",
+            "by the busiest",
+            "CPU s a worker",
+        ],
     ),
 }
 

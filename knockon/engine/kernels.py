@@ -38,8 +38,13 @@ def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]
 
 
 class _KernelCache(FunctionCache):  # type: ignore[misc]
+    """numba's cache, which is not a public interface.
+
+    With plain `cache=True`, a process's first kernel loads in 0.34 s instead of 0.04 s, because numba
+    first loads its whole compiler and scipy.linalg. That would be paid by every command.
+    """
+
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba would first load its whole compiler and scipy.linalg: 0.2 s that cached code has no use for.
         rtsys.initialize(context)
         try:
             return self._load_overload(signature, context)

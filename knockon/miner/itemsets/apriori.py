@@ -66,13 +66,12 @@ class Apriori:
             itemsets = below.items_of(subsets.take(unknown, 0))
             candidates.put_rows(tallies, unknown, self.transactions.tally(itemsets))
             self.counted += len(unknown)
-        kept = candidates.keep_at_least(self.min_count, subsets, tallies, implied, below.tallies)
-        # A view would keep the memory of every dropped candidate.
-        subsets, tallies, implied = (
-            array[:kept].copy() if 2 * kept < len(array) else array[:kept]
-            for array in (subsets, tallies, implied)
+        last_items = candidates.keep_at_least(
+            self.min_count, subsets, tallies, implied, below.tallies, below.last_items
         )
-        return ItemsetLevel(below, below.last_items.take(subsets[:, -2]), subsets, tallies, implied)
+        arrays = (array[: len(last_items)] for array in (last_items, subsets, tallies, implied))
+        # A view would keep the memory of every dropped candidate.
+        return ItemsetLevel(below, *(map(np.copy, arrays) if 2 * len(last_items) < len(subsets) else arrays))
 
     def _gather(self, batches: Iterator[ItemsetLevel], levels: list[ItemsetLevel]) -> ItemsetLevel:
         used = sum(len(level) * itemset_bytes(level.size) for level in levels)

@@ -223,10 +223,10 @@ def put_rows(tallies: Array, rows: Array, counted: Array) -> None:
 
 @kernel
 def keep_at_least(
-    min_count: int, subsets: Array, tallies: Array, implied: Array, below_tallies: Array
-) -> int:
-    """Move the frequent candidates to the front, noting newly found implied items. Returns their number."""
-    kept = 0
+    min_count: int, subsets: Array, tallies: Array, implied: Array, below_tallies: Array, below_items: Array
+) -> Array:
+    """Move the frequent candidates to the front, noting newly found implied items. Gives their last items."""
+    last_items, kept = np.empty(len(subsets), np.int32), 0
     for row in range(len(subsets)):
         if tallies[row, COUNT] < min_count:
             continue
@@ -240,5 +240,6 @@ def keep_at_least(
                 subsets[kept, drop] = subsets[row, drop]
             for column in range(3):
                 tallies[kept, column] = tallies[row, column]
+        last_items[kept] = below_items[subsets[kept, subsets.shape[1] - 2]]
         kept += 1
-    return kept
+    return last_items[:kept]

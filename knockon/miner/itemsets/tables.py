@@ -15,12 +15,24 @@ from knockon.miner.itemsets.transactions import Transactions
 
 
 def itemset_table(levels: Sequence[ItemsetLevel], transactions: Transactions) -> pa.Table:
-    tallies = _tally_columns([level.tallies for level in levels], transactions)
-    return pa.table({"items": _all_itemsets(levels, transactions), **tallies})
+    """A row for each itemset of each level, with its names in order."""
+    places = np.empty(sum(level.subsets.size for level in levels), np.int32)
+    columns = np.empty((4, sum(map(len, levels)) + 1), np.int64)  # the tallies' three, then the offsets
+    row = start = 0
+    prefixes: Array = np.empty((1, 0), np.int32)
+    for level in levels:
+        names = places[start : start + level.subsets.size].reshape(level.subsets.shape)
+        _insert_names(prefixes, level.subsets, level.last_items, transactions.name_of, names)
+        _fill_columns(level.tallies, start, level.size, columns, row)
+        row, start, prefixes = row + len(level), start + names.size, names
+    columns[3, row] = start
+    return pa.table(
+        {"items": _lists(places, columns[3], transactions), **_tally_columns(columns[:3, :row], transactions)}
+    )
 
 
 def rule_table(rules: Rules, transactions: Transactions) -> pa.Table:
-    count, *lifetime = _tally_columns([rules.tallies], transactions).items()
+    count, *lifetime = _tally_columns(rules.tallies.T, transactions).items()
     columns = [
         ("antecedent", _side(rules.antecedents, transactions)),
         ("consequent", _side(rules.consequents, transactions)),
@@ -55,8 +67,8 @@ def _joined(lists: pa.Array) -> pa.Array:
     return pc.binary_join(pa.LargeListArray.from_arrays(offsets, names.take(items.indices)), " ")
 
 
-def _tally_columns(tallies: Sequence[Array], transactions: Transactions) -> dict[str, pa.Array]:
-    count, first, last = (np.concatenate([part[:, at] for part in tallies]) for at in (COUNT, FIRST, LAST))
+def _tally_columns(columns: Array, transactions: Transactions) -> dict[str, pa.Array]:
+    count, first, last = columns[COUNT], columns[FIRST], columns[LAST]
     if transactions.slot_us is not None:
         first, last = (
             pa.array(slots * transactions.slot_us, pa.timestamp("us", "UTC")) for slots in (first, last)
@@ -75,23 +87,18 @@ def _side(items: Array, transactions: Transactions) -> pa.Array:
     return _lists(places, np.arange(len(items) + 1) * items.shape[1], transactions)
 
 
-def _all_itemsets(levels: Sequence[ItemsetLevel], transactions: Transactions) -> pa.Array:
-    """Each itemset's names in order, made by inserting one into its prefix's."""
-    places = np.empty(sum(level.subsets.size for level in levels), np.int32)
-    offsets = []
-    start = 0
-    prefixes: Array = np.empty((1, 0), np.int32)
-    for level in levels:
-        stop = start + level.subsets.size
-        rows = places[start:stop].reshape(level.subsets.shape)
-        _insert(prefixes, level.subsets, level.last_items, transactions.name_of, rows)
-        offsets.append(np.arange(start, stop, level.size))
-        start, prefixes = stop, rows
-    return _lists(places, np.concatenate([*offsets, [start]]), transactions)
+@kernel
+def _fill_columns(tallies: Array, offset: int, size: int, columns: Array, first_row: int) -> None:
+    for row in range(len(tallies)):
+        at = np.uint64(first_row + row)
+        for column in range(3):
+            columns[column, at] = tallies[row, column]
+        columns[3, at] = offset + row * size
 
 
 @kernel
-def _insert(prefixes: Array, subsets: Array, last_items: Array, name_of: Array, rows: Array) -> None:
+def _insert_names(prefixes: Array, subsets: Array, last_items: Array, name_of: Array, rows: Array) -> None:
+    """Each itemset's names in order, made by inserting one into its prefix's."""
     last = prefixes.shape[1]
     for row in range(len(rows)):
         prefix, carried = subsets[row, last], name_of[np.uint32(last_items[row])]

@@ -2,6 +2,9 @@
 
 A step is a kernel and the arrays that it works from. All such kernels have one signature and are called
 by address, so a model is only data, and a whole model runs in one call.
+
+`_address` and `_call` use numba's own calling convention, which is not a public interface. The public way,
+typed lists of `cfunc`s and of their arrays, costs 156 ns a step against 9 ns; a small model has 40 steps.
 """
 
 import functools
