@@ -30,7 +30,7 @@ CHECKPOINT_EVERY_S = 10
 RECORDS_A_TURN = 500  # so that a backlog leaves the event loop time for everything else
 _LEAST_REST_S, _LONGEST_REST_S = 1, 120  # between checkpoints
 _LONGEST_REST_BEFORE_A_PAGE_S = 5
-_CHECKPOINT_SHARE = 0.05  # of the time goes to them
+_CHECKPOINT_SHARE = 0.05  # of a core goes to them
 _RECONCILE_WITHIN_S = 60
 _TRIM_EVERY_S = 10
 
@@ -160,17 +160,16 @@ class Pipeline:
             await asyncio.sleep(1)
 
     async def _save(self) -> None:
-        clock = asyncio.get_running_loop().time
         while True:
             await wait_at_most(CHECKPOINT_EVERY_S, self._worth_saving)
             self._worth_saving.clear()
-            started = clock()
+            started = time.process_time()  # Waiting for the database is no reason to rest.
             try:
                 await self.checkpoint()
                 self._state_trouble.clear()
             except (KnockonError, OSError) as error:
                 self._state_trouble.report(error)
-            rest_s = (clock() - started) / _CHECKPOINT_SHARE
+            rest_s = (time.process_time() - started) / _CHECKPOINT_SHARE
             await asyncio.sleep(rested_s := min(rest_s, _LONGEST_REST_BEFORE_A_PAGE_S))
             await wait_at_most(min(max(rest_s, _LEAST_REST_S), _LONGEST_REST_S) - rested_s, self._page_waits)
 
