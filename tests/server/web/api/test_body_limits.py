@@ -10,7 +10,8 @@ import pytest
 
 from knockon.server.web.api.table import ROUTES
 from tests.server.support import DB_THEN_WEB, hold_up_jobs, linear_model, serving
-from tests.sources.prometheus.support import HIGH_LOAD, nested, snappy, written
+from tests.server.test_series_watch import HIGH_LOAD
+from tests.sources.prometheus.support import nested, snappy, written
 
 MIB = 2**20
 
