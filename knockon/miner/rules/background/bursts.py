@@ -17,11 +17,15 @@ def find_bursts(
     times: Times, who: Integers, spans: Integers, mean_rate: float, least: int, evidence: float
 ) -> Intervals:
     """The stretches with `least` or more different `who`, and `evidence` nats more than chance gives."""
-    scores, lasts = _score_windows(times, who, spans, mean_rate, least, evidence)
+    scores, lasts = _score_windows(
+        times, who, spans, mean_rate, least, evidence, np.zeros(who.max() + 1, np.bool_)
+    )
     firsts = np.flatnonzero(scores)
     if not len(firsts):
         return NO_INTERVALS
-    return _best_apart(times, firsts[np.argsort(-scores[firsts], kind="stable")], lasts)
+    chosen = np.zeros(len(times), np.bool_)
+    _choose_apart(firsts[np.argsort(-scores[firsts], kind="stable")], lasts, chosen.copy(), chosen)
+    return np.column_stack([times[chosen], times[lasts[chosen]]])
 
 
 def whole_ticks(spans: Integers, tick: int) -> Integers:
@@ -47,42 +51,28 @@ def united(intervals: Integers) -> Intervals:
     return np.column_stack([firsts[np.append(True, apart)], lasts[np.append(apart, True)]])
 
 
-@kernel
 def within(times: Times, intervals: Intervals) -> Flags:
-    inside = np.zeros(len(times), np.bool_)
-    row = 0
-    for at, time in enumerate(times):
-        while row < len(intervals) and intervals[row, 1] < time:
-            row += 1
-        inside[at] = row < len(intervals) and intervals[row, 0] <= time
+    """For each time, whether an interval holds it."""
+    inside: Flags = intervals[:, 0].searchsorted(times, "right") > intervals[:, 1].searchsorted(times)
     return inside
 
 
-@kernel
-def joined(times: Times, intervals: Intervals) -> tuple[Integers, Integers, int]:
-    """The intervals that hold one of the times, the first time in each, and all the intervals' length."""
-    rows, firsts = np.empty(len(intervals), np.int64), np.empty(len(intervals), np.int64)
-    count = at = length = 0
-    for row in range(len(intervals)):
-        length += intervals[row, 1] - intervals[row, 0]
-        while at < len(times) and times[at] < intervals[row, 0]:
-            at += 1
-        if at < len(times) and times[at] <= intervals[row, 1]:
-            rows[count], firsts[count] = row, times[at]
-            count += 1
-    return rows[:count], firsts[:count], length
+def joined(times: Times, intervals: Intervals) -> tuple[Integers, Times]:
+    """The intervals that hold one of the times, and the first time in each."""
+    firsts = times.searchsorted(intervals[:, 0])
+    rows = (firsts < times.searchsorted(intervals[:, 1], "right")).nonzero()[0]
+    return rows, times[firsts[rows]]
 
 
 @kernel
 def _score_windows(
-    times: Times, who: Integers, spans: Integers, mean_rate: float, least: int, evidence: float
+    times: Times, who: Integers, spans: Integers, mean_rate: float, least: int, evidence: float, seen: Flags
 ) -> tuple[Floats, Integers]:
     """For the best window that opens at each time: its evidence (0 if too little), and its last event.
 
     Chance is the busiest of the hour before, the hour after and the whole.
     """
     scores, lasts = np.zeros(len(times)), np.zeros(len(times), np.int64)
-    seen = np.zeros(max(who) + 1, np.bool_)
     for span in spans:
         flank = max(HOUR, 4 * span)
         before = first = past = after = 0
@@ -106,7 +96,7 @@ def _score_windows(
     return scores, lasts
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _evidence(count: int, chance: float, needed: float) -> float:
     """The Poisson likelihood ratio, or 0 if it is less than is needed."""
     if count <= chance or (count - chance) ** 2 < 2 * needed * chance:
@@ -115,7 +105,7 @@ def _evidence(count: int, chance: float, needed: float) -> float:
     return evidence if evidence > needed else 0.0
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _count_distinct(who: Integers, seen: Flags) -> int:
     distinct = 0
     for each in who:
@@ -127,18 +117,13 @@ def _count_distinct(who: Integers, seen: Flags) -> int:
 
 
 @kernel
-def _best_apart(times: Times, best_first: Integers, lasts: Integers) -> Intervals:
-    """Take the windows in turn, skipping any that overlaps one already taken."""
-    taken = np.zeros(len(times), np.bool_)
-    chosen = np.zeros(len(times), np.bool_)
+def _choose_apart(best_first: Integers, lasts: Integers, taken: Flags, chosen: Flags) -> None:
+    """Flag the windows in turn as chosen, skipping any that overlaps the events already taken."""
     for first in best_first:
-        if not (taken[first] or taken[lasts[first]] or sum(taken[first : lasts[first]])):
-            taken[first : lasts[first] + 1] = True
+        at = first
+        while at <= lasts[first] and not taken[at]:
+            at += 1
+        if at > lasts[first]:
             chosen[first] = True
-    bursts = np.empty((sum(chosen), 2), np.int64)
-    row = 0
-    for first in range(len(times)):
-        if chosen[first]:
-            bursts[row, 0], bursts[row, 1] = times[first], times[lasts[first]]
-            row += 1
-    return bursts
+            for at in range(first, lasts[first] + 1):
+                taken[at] = True

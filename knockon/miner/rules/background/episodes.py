@@ -13,14 +13,16 @@ CLOCK_TICKS = tuple(seconds * SECOND for seconds in (300, 120, 60, 30, 20, 15, 1
 
 
 def clock_tick(times: Times) -> int:
+    """`clock_ticks`, of one list."""
     return int(clock_ticks(times, np.array([0, len(times)]))[0])
 
 
 @kernel
 def clock_ticks(times: Times, bounds: Integers) -> Integers:
     """The tick of the clock or poll that stamped each list: what nearly all its gaps are multiples of."""
-    ticks = np.full(len(bounds) - 1, SECOND)
+    ticks = np.empty(len(bounds) - 1, np.int64)
     for place in range(len(ticks)):
+        ticks[place] = SECOND
         for tick in CLOCK_TICKS:
             slack, fitting, others = min(SECOND, tick // 20), 0, 0
             for at in range(bounds[place] + 1, bounds[place + 1]):
@@ -53,6 +55,7 @@ def episode_gap(starts: Times, window: int) -> int:
 
 @kernel
 def episodes_of(starts: Times, gap: int) -> Times:
+    """The starts that come more than `gap` after the one before."""
     episodes = np.empty(len(starts), np.int64)
     count = 0
     for at, start in enumerate(starts):
@@ -61,7 +64,7 @@ def episodes_of(starts: Times, gap: int) -> Times:
     return episodes[:count]
 
 
-@kernel
+@kernel(inline="always")
 def _hazard(starts: Times, least: int, most: int) -> tuple[int, int]:
     """How many gaps ended between these lengths, and how long was spent waiting between them."""
     count = wait = 0

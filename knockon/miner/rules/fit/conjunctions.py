@@ -61,5 +61,5 @@ def _beats(both: Times, alone: Times, effect: Effect, within: int, timeline: Tim
     return (
         joint > single
         and joint - chance > (CLEAR_RATIO if acts_alone else TOGETHER_RATIO) * (single - chance)
-        and binomial_contrast(hits, len(both), lone_hits, len(alone)) > TOGETHER_EVIDENCE
+        and binomial_contrast(*map(float, (hits, len(both), lone_hits, len(alone)))) > TOGETHER_EVIDENCE
     )

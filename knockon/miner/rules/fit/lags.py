@@ -176,7 +176,9 @@ def above_chance(edges: Integers, counts: Integers, chance: float) -> tuple[floa
 @kernel
 def best_run(followed: Flags) -> tuple[int, int, float]:
     """The run of episodes followed most unlike the rest: its first, one past its last, and the evidence."""
-    count, hits = len(followed), sum(followed)
+    count, hits = len(followed), 0
+    for each in followed:
+        hits += each
     best = (0, count, 0.0)
     price = max(hits, 1) / count
     while price < 0.7:
@@ -190,7 +192,9 @@ def best_run(followed: Flags) -> tuple[int, int, float]:
                 opened, run_hits = at + 1, 0
             elif profit > highest:
                 highest, first, past, inside = profit, opened, at + 1, run_hits
-        evidence = binomial_contrast(inside, past - first, hits - inside, count - past + first)
+        evidence = binomial_contrast(
+            float(inside), float(past - first), float(hits - inside), float(count - past + first)
+        )
         if evidence > best[2]:
             best = (first, past, evidence)
     return best
@@ -202,14 +206,14 @@ def binomial_contrast(hits: float, tries: float, other_hits: float, other_tries:
     return _fit(hits, tries) + _fit(other_hits, other_tries) - _fit(hits + other_hits, tries + other_tries)
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _fit(hits: float, tries: float) -> float:
     if hits <= 0 or hits >= tries:
         return 0.0
     return hits * math.log(hits / tries) + (tries - hits) * math.log(1 - hits / tries)
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _seek(times: Times, time: int, start: int) -> int:
     """The first place from `start` on that is not before `time`. It gallops, so near places are cheap."""
     stride = 1

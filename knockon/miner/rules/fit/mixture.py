@@ -64,15 +64,12 @@ def select(components: Sequence[Component], starts: int) -> list[Share | None]:
     sizes, rows, densities, prices, column_prices, breadths = zip(*components, strict=True)
     owners = np.repeat(np.arange(len(components)), list(map(len, sizes)))
     entries = bounds_of(np.concatenate(sizes)), np.concatenate(rows), np.concatenate(densities)
-    design = _Design(
-        *(
-            _thinned(components, starts, *entries)
-            if starts > 2 * BACKGROUND_ROWS
-            else (np.ones(starts), *entries)
-        ),
-        owners,
-        np.concatenate(column_prices),
+    columns = (
+        _thinned(components, starts, *entries)
+        if starts > 2 * BACKGROUND_ROWS
+        else (np.ones(starts), *entries)
     )
+    design = _Design(*columns, owners, np.concatenate(column_prices))
     alive, surpluses, weights = _eliminate(
         design, np.array(prices, np.float64), np.array(breadths, np.float64)
     )
@@ -129,7 +126,7 @@ def _eliminate(design: _Design, prices: Floats, breadths: Floats) -> tuple[Flags
         alive[worst], in_doubt[worst], surpluses[worst] = False, False, 0.0
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _worst(surpluses: Floats, breadths: Floats) -> int:
     worst = 0
     for component in range(len(surpluses)):
@@ -138,7 +135,7 @@ def _worst(surpluses: Floats, breadths: Floats) -> int:
     return worst
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _climb(design: _Design, alive: Flags, weights: Floats, target: float) -> float:
     """Improve the weights in place and return the log-likelihood. Stop early if `target` is out of reach."""
     for column, owner in enumerate(design.owners):
@@ -168,7 +165,7 @@ def _climb(design: _Design, alive: Flags, weights: Floats, target: float) -> flo
     return fit
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _rates(design: _Design, weights: Floats) -> Floats:
     rates = np.zeros(len(design.counts))
     for column, weight in enumerate(weights):
@@ -178,7 +175,7 @@ def _rates(design: _Design, weights: Floats) -> Floats:
     return rates
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _loss_without_refit(design: _Design, weights: Floats, rates: Floats, component: int) -> float:
     own, loss = np.zeros(len(weights)), 0.0
     for column, owner in enumerate(design.owners):
@@ -191,7 +188,7 @@ def _loss_without_refit(design: _Design, weights: Floats, rates: Floats, compone
     return loss
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _with_column_prices(design: _Design, weights: Floats, rates: Floats, prices: Floats) -> Floats:
     due = prices.copy()
     for column, weight in enumerate(weights):

@@ -72,9 +72,10 @@ def scheduled_starts(
 
 def storm_member(code: int, starts: Times, storms: Intervals, timeline: Timeline) -> StormMember | None:
     """The item's part in these storms, if it joined more of them than chance explains."""
-    outbreaks, times, length = joined(starts, storms)
+    outbreaks, times = joined(starts, storms)
     if len(outbreaks) < 2:
         return None
+    length = int((storms[:, 1] - storms[:, 0]).sum())
     elsewhere = len(episodes_of(starts, EPISODE_GAP)) - len(outbreaks) + 1
     # Storms come when the fleet is busy, so chance is taken at one and a half times the mean rate.
     if (
@@ -82,7 +83,7 @@ def storm_member(code: int, starts: Times, storms: Intervals, timeline: Timeline
         < MEMBER_EVIDENCE
     ):
         return None
-    return StormMember(code, times.copy(), storms[outbreaks])
+    return StormMember(code, times, storms[outbreaks])
 
 
 def _cut_day(handle: DayHandle, owned: Sequence[Integers], needed: Sequence[Keys]) -> list[Shard]:

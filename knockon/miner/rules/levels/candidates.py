@@ -62,9 +62,12 @@ def weigh_levels(levels: Sequence[Level], crowding: Floats, grouper: Grouper) ->
 
 
 def beats_chance(level: Level, grouper: Grouper) -> bool:
-    """Whether a level without `same` would be a candidate."""
-    effect = effect_of(level.effect, (), grouper)
-    return weigh(antecedent_of(level, 0, grouper), effect, grouper.timeline) is not None
+    """Whether the level by itself comes near the price of a rule that names so much."""
+    effect = effect_of(level.effect, level.same, grouper)
+    curve = weigh(antecedent_of(level, 0, grouper), effect, grouper.timeline_of(level.same))
+    return bool(
+        curve and curve.gain > _priced_timeline([level.cause], level.effect, level.same, grouper).price / 2
+    )
 
 
 def _is_chain(joint: Curve, antecedents: Sequence[Antecedent], effect: Effect) -> bool:

@@ -60,7 +60,7 @@ class _Refiner:
         is_new = self.least_chance[places] > CLOSER * effects.chance[effects.hit]
         if np.count_nonzero(is_new) < max(self.min_count, NEW_HITS * len(places)):
             return
-        if not seed.same and not beats_chance(seed, self.grouper):
+        if self.catalog.has_labels and not beats_chance(seed, self.grouper):
             return
         if seed.cause.kind == seed.effect.kind:  # a wider item would overlap the other
             self._add([self.with_same(seed)])

@@ -107,7 +107,7 @@ def _rings(
     return bounds, edges
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _counted(bounds: Integers, row: int) -> range:
     return range(bounds[row], bounds[row + 1], (bounds[row + 1] - bounds[row] - 1) // MAX_EPISODES + 1)
 
@@ -159,7 +159,7 @@ def _count(
     counts = np.zeros(len(totals), np.uint32)
     best, touched = np.zeros(len(totals), np.float32), np.empty(len(totals), np.int64)
     for row, item in enumerate(chosen):
-        found = 0
+        found = np.int64(0)  # a literal would have `_judge` compiled twice
         for ring, share in enumerate(shares[row]):
             for episode in _counted(bounds, row):
                 near, far = edges[episode, ring], edges[episode, ring + 1]
@@ -187,7 +187,7 @@ def _add_one(counts: Array, items: Array, at: np.uint64, past: np.uint64) -> Non
         counts[items[rest]] += 1
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _judge(
     counts: Array,
     totals: Integers,
@@ -198,7 +198,7 @@ def _judge(
     found: int,
 ) -> int:
     """Note each surprising count. None is that would not be so even for the rarest item of its block."""
-    least = 2
+    least = np.int64(2)
     for first in range(0, len(counts), BLOCK):
         block, chance = counts[first : first + BLOCK], totals[first] * share
         least = max(least, int(chance))
@@ -219,7 +219,7 @@ def _judge(
     return found
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _surprise(count: int, chance: float, threshold: float) -> float:
     """The Poisson likelihood ratio past the threshold, or 0."""
     if count < 2 or count <= chance or (count - chance) ** 2 < 2 * threshold * chance:
@@ -227,7 +227,7 @@ def _surprise(count: int, chance: float, threshold: float) -> float:
     return max(0.0, count * math.log(count / chance) - count + chance - threshold)
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _offer(partners: Array, scores: Array, partner: int, score: float) -> None:
     """Insert into a row that is in falling order; of equals, the lower number goes first."""
     rank = len(scores)

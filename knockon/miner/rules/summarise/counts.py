@@ -27,7 +27,14 @@ class SeriesCounts(NamedTuple):
     last: Times
 
     def where(self, kept: Flags) -> "SeriesCounts":
-        return SeriesCounts(self.series.filter(kept), *(column[kept] for column in self[1:]))
+        return SeriesCounts(
+            self.series.filter(kept),
+            self.keys[kept],
+            self.kinds[kept],
+            self.totals[kept],
+            self.first[kept],
+            self.last[kept],
+        )
 
     def may_be_held(self, min_count: int) -> Flags:
         """The series that an agent holds back: those only ever `info`, and in too few slots.
