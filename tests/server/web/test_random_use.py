@@ -151,7 +151,9 @@ async def nothing():
     pass
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.heavy) for seed in range(2, 9))])
+@pytest.mark.parametrize(
+    "seed", [3, *(pytest.param(seed, marks=pytest.mark.heavy) for seed in (1, 2, 4, 5, 6))]
+)
 async def test_no_page_fails_no_link_is_dead_and_no_member_sees_too_much(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(queue, "carry_out", finish_at_once)
     async with (

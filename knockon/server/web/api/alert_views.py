@@ -129,7 +129,9 @@ def own_part(incident: Incident, caller: Caller) -> Incident:
 
     suspects = tuple(filter(is_own, incident.suspects))
     evidence = [
-        each for each in incident.evidence or () if all(map(caller.sees_event, (each.event, *each.after)))
+        structs.replace(each, why=())  # It may name an event that has been split off since.
+        for each in incident.evidence or ()
+        if all(map(caller.sees_event, (each.event, *each.after)))
     ]
     leads = suspects[:1] == incident.suspects[:1] and caller.sees_event(incident.cause)
     confirmed = (
@@ -147,7 +149,7 @@ def own_part(incident: Incident, caller: Caller) -> Incident:
         began=first.began,
         suspects=tuple(structs.replace(each, why=()) for each in suspects if leads),
         confirmed=confirmed,
-        evidence=[structs.replace(each, why=()) for each in evidence],
+        evidence=evidence,
         changes=changes,
         affected=(),
         notes=() if hidden_hosts else incident.notes,

@@ -128,8 +128,16 @@ async def test_other_bodies_are_small(tmp_path):
         await taken_up_to_its_size(api, "POST", "users", login.ljust(MIB))
         await taken_up_to_its_size(api, "POST", "session", login.ljust(16 * 1024))
         for route in (route for route in ROUTES if "body" in route.types):
-            path = re.sub(r"{\w+}", "any", route.path) + ("?name=a.csv" if "query" in route.types else "")
+            path = re.sub(r"{\w+}", "any", route.url) + ("?name=a.csv" if "upload" in route.path else "")
             promise = {"Content-Length": str(route.max_bytes + 1), "Connection": "close"}
             assert "limit" in await api.refused(413, route.method, path, b"[", headers=promise)
         larger = {route.path for route in ROUTES if route.max_bytes > MIB}
-        assert larger == {"events", "alertmanager", "write", "rule-set", "jobs/upload", "models/{name}"}
+        assert larger == {
+            "/api/v2/alerts",
+            "events",
+            "alertmanager",
+            "write",
+            "rule-set",
+            "jobs/upload",
+            "models/{name}",
+        }

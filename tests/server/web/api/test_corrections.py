@@ -39,6 +39,8 @@ async def test_a_split_a_cause_and_a_note_outlive_a_restart_and_a_merge_undoes_t
         assert "not all" in await api.refused(400, "POST", f"{path}/split", {"things": ["cart", "pg-1"]})
         parted = await api.post(f"{path}/split", {"things": ["cart"]})
         assert parted["hosts"] == ["cart-0", "cart-1", "cart-2"]
+        assert "pg-1" not in str(await api.member("cart*").get(f"incidents/{parted['id']}"))
+        assert "cart" not in str(await api.member("pg*").get(path))
         await api.call("PUT", f"incidents/{parted['id']}/cause", {"name": "cart-2"})
         await api.post(f"{path}/notes", {"text": "Freed some space."})
     async with serving(tmp_path) as api:
