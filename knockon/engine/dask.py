@@ -88,7 +88,10 @@ class DaskPartitions(Generic[P]):
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def map(self, function: Callable[..., R], *args: Any) -> "DaskPartitions[R]":
+    def map(self, function: Callable[..., R], *args: Any) -> Partitions[R]:
+        return self._map(function, *args)
+
+    def _map(self, function: Callable[..., Any], *args: Any) -> "DaskPartitions[Any]":
         keep, call = _KeptAtSite if self.pinned else _Kept, self.engine.pack((function, args))
         return DaskPartitions(self.engine, list(self._submit(keep, call)), self.homes, self.pinned)
 
@@ -100,15 +103,16 @@ class DaskPartitions(Generic[P]):
         futures: Iterable[Future[Any]] = self._submit(cloudpickle.dumps, call)
         if self._uses_tree(call):
             futures = [self._merge_subtree(list(futures), self.engine.pack(merge), 0, len(self))]
-        return functools.reduce(merge, self._results(futures))
+        results: Iterator[R] = self._results(futures)
+        return functools.reduce(merge, results)
 
     def shuffle(
         self, split: Callable[..., Sequence[Q]], gather: Callable[[list[Q]], R], count: int, *args: Any
     ) -> Partitions[R]:
         if self.pinned:
             raise KnockonError("a shuffle would move data away from its site")
-        cut = self.map(split, *args)
-        columns = [cut.map(getitem, number).inputs for number in range(count)]
+        cut = self._map(split, *args)
+        columns = [cut._map(getitem, number).inputs for number in range(count)]
         return DaskPartitions[list[Q]](self.engine, columns, self.engine.homes(count)).map(gather)
 
     def _submit(self, finish: Callable[[Any], Any], call: bytes) -> Iterator["Future[Any]"]:

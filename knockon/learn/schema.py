@@ -110,15 +110,11 @@ def find_column(wanted: str | None, names: Collection[str]) -> str | None:
     return next((name for name in names if name.lower() == wanted.lower()), None)
 
 
-def matches(name: str, pattern: str) -> bool:
-    return matches_any(name, [pattern])
-
-
 def excluded(patterns: Iterable[str], names: Collection[str]) -> set[str]:
     """The names that the patterns match. A typo is an error, since it could leave a label in."""
     found: set[str] = set()
     for pattern in patterns:
-        matched = {name for name in names if matches(name, pattern)}
+        matched = {name for name in names if matches_any(name, [pattern])}
         if not matched and pattern.lower() not in NEVER_FEATURES:
             if (hint := did_you_mean(pattern, names)).endswith("?"):
                 raise InputError(f"there is no {pattern!r} to exclude; {hint}")

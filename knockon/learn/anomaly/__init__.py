@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from knockon.core.errors import InputError
+from knockon.core.globs import matches_any
 from knockon.core.progress import Progress
 from knockon.engine import Partitions
 from knockon.engine.arrays import Array
@@ -23,7 +24,7 @@ from knockon.learn.document import Document
 from knockon.learn.learner import Report
 from knockon.learn.prepare import NumberedTable
 from knockon.learn.rows import Rows
-from knockon.learn.schema import matches, note_left_out
+from knockon.learn.schema import note_left_out
 from knockon.learn.settings import Training
 from knockon.sources.columns import USUAL_NAMES, find_column, plain
 from knockon.sources.options import ReadOptions
@@ -72,9 +73,7 @@ def refuse_events(tables: Partitions[NumberedTable], options: ReadOptions, train
     names = list(dict.fromkeys(name for part in tables.stream(_column_names) for name in part))
     wanted = [plain(options.columns["event"])] if "event" in options.columns else USUAL_NAMES["event"]
     column = find_column(wanted, names)
-    if column and not any(
-        matches(column, unwanted) for unwanted in (*training.exclude, training.target or "")
-    ):
+    if column and not matches_any(column, [*training.exclude, training.target or ""]):
         raise InputError(
             f"its column {column!r} makes it a file of events, and anomaly learns from samples. "
             f"For events, use `train forecast` or `mine`; if these are samples, --exclude {column!r}"

@@ -17,17 +17,13 @@ def popcount(typing: Any, word: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def lowest_bit(typing: Any, word: Any) -> Any:
-    """The place of the lowest set bit in a word that is not 0."""
+def trailing_zeros(typing: Any, word: Any) -> Any:
     return int64(uint64), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.true_bit)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def highest_bit(typing: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.sub(args[0].type(63), builder.ctlz(args[0], cgutils.true_bit))
-
-    return int64(uint64), generate
+def leading_zeros(typing: Any, word: Any) -> Any:
+    return int64(uint64), lambda context, builder, signature, args: builder.ctlz(args[0], cgutils.true_bit)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -36,12 +32,8 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         start = context.make_array(signature.args[0])(context, builder, args[0]).data
-        values = [
-            builder.bitcast(builder.gep(start, [args[1]]), cgutils.voidptr_t),
-            *map(ir.IntType(32), (0, 3, 1)),
-        ]
-        shape = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0"), values)
+        address = builder.bitcast(builder.gep(start, [args[1]]), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(ir.IntType(32), (0, 3, 1)))
 
     return void(array, int64), generate
 
@@ -56,10 +48,6 @@ def common_bits(typing: Any, left: Any, left_row: Any, right: Any, right_row: An
     step, widened = ir.VectorType(ir.IntType(8), lanes), ir.VectorType(ir.IntType(16), lanes)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def call(name: str, returns: Any, value: Any) -> Any:
-            shape = ir.FunctionType(returns, [value.type])
-            return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), [value])
-
         rows = []
         for at in (0, 2):
             matrix = context.make_array(signature.args[at])(context, builder, args[at])
@@ -69,10 +57,15 @@ def common_bits(typing: Any, left: Any, left_row: Any, right: Any, right_row: An
         sums = cgutils.alloca_once_value(builder, step(None))
         with cgutils.for_range(builder, builder.udiv(words, words.type(STEP_WORDS))) as loop:
             both = builder.and_(*(builder.load(builder.gep(row, [loop.index]), align=8) for row in rows))
-            builder.store(builder.add(builder.load(sums), call(f"llvm.ctpop.v{lanes}i8", step, both)), sums)
-        total = call(
-            f"llvm.vector.reduce.add.v{lanes}i16", widened.element, builder.zext(builder.load(sums), widened)
-        )
+            counts = _call(builder, f"llvm.ctpop.v{lanes}i8", step, both)
+            builder.store(builder.add(builder.load(sums), counts), sums)
+        wide = builder.zext(builder.load(sums), widened)
+        total = _call(builder, f"llvm.vector.reduce.add.v{lanes}i16", widened.element, wide)
         return builder.zext(total, ir.IntType(64))
 
     return int64(left, int64, right, int64), generate
+
+
+def _call(builder: Any, name: str, returns: Any, *values: Any) -> Any:
+    shape = ir.FunctionType(returns, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), values)

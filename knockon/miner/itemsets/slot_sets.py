@@ -13,10 +13,10 @@ from knockon.miner.itemsets.intrinsics import (
     BLOCK_WORDS,
     STEP_WORDS,
     common_bits,
-    highest_bit,
-    lowest_bit,
+    leading_zeros,
     popcount,
     prefetch,
+    trailing_zeros,
 )
 from knockon.miner.itemsets.rows import END_OF_ROW, TransactionRows, invert, set_bits
 
@@ -103,7 +103,7 @@ def _extensions(
                 for position in range(itemsets.shape[1]):
                     active &= bits[column_of[itemsets[row, position]], word]
                 while active:
-                    at = word * 64 + lowest_bit(active)
+                    at = word * 64 + trailing_zeros(active)
                     prefetch(items, own_places[min(at + _ROWS_AHEAD, len(own_places) - 1)])
                     place = uint64(own_places[at])
                     active &= active - uint64(1)
@@ -207,12 +207,12 @@ def _tally(
             while not prefixes[last_item, word] & bits[column, word]:
                 word += 1
             both = prefixes[last_item, word] & bits[column, word]
-            tallies[row, FIRST] = slots[word * 64 + lowest_bit(both)]
+            tallies[row, FIRST] = slots[word * 64 + trailing_zeros(both)]
         word = (len(slots) - 1) >> 6
         while not prefixes[last_item, word] & bits[column, word]:
             word -= 1
         both = prefixes[last_item, word] & bits[column, word]
-        tallies[row, LAST] = slots[word * 64 + highest_bit(both)]
+        tallies[row, LAST] = slots[word * 64 + 63 - leading_zeros(both)]
         tallies[row, COUNT] += count
 
 
