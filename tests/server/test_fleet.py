@@ -147,3 +147,13 @@ async def test_retiring_an_admin_node_ends_its_hosts_events_in_the_store_too(tmp
         await api.wait_until("events", lambda page: page["items"] and page["items"][0]["expired"])
         assert await api.items("hosts") == []
         assert b"it was retired" in await api.get("/hosts/db1")
+
+
+async def test_an_alert_that_is_sent_again_after_its_host_was_retired_fires_again(tmp_path):
+    alerts = [{"labels": {"alertname": "Down", "instance": "db1:9100", "severity": "critical"}}]
+    async with serving(tmp_path) as api:
+        await api.post("/api/v2/alerts", alerts)
+        await api.wait_for_items("incidents")
+        await api.call("DELETE", "hosts/db1")
+        await api.post("/api/v2/alerts", alerts)
+        await api.wait_until("incidents", lambda page: any(each["firing"] for each in page["items"]))

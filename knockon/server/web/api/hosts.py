@@ -147,13 +147,14 @@ async def _retire(
 ) -> None:
     now = time.time()
     active = scorer.active_events(names)
-    pipeline.raise_events(
-        [structs.replace(each, end=max(now, each.time), lasting=False, expired=True) for each in active]
-    )
     for name in names:
         fleet.retire_host(name, now)
         models.live.forget(name)
         pipeline.publish(scorer.retire(name, now))
+    # Only now: the scorer has to find them active, to bring them back if their host still runs.
+    pipeline.raise_events(
+        [structs.replace(each, end=max(now, each.time), lasting=False, expired=True) for each in active]
+    )
     await pipeline.checkpoint()
 
 

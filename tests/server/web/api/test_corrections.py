@@ -2,6 +2,8 @@ import json
 import re
 import time
 
+import pytest
+
 from tests.server.support import event, serving
 
 SHOP = {"team": "shop", "service": "cart"}
@@ -100,3 +102,22 @@ async def test_members_learn_nothing_of_the_rest_from_the_api_a_search_or_sql(tm
 
 def words(answer):
     return re.findall(r"[\w-]+", json.dumps(answer))
+
+
+@pytest.mark.limit("notes on an incident")
+async def test_an_incident_takes_200_notes_of_10000_characters(tmp_path):
+    async with serving(tmp_path) as api:
+        path = await outage(api)
+        (incident,) = api.node.history.open["incident"].values()
+        for _ in range(199):
+            api.node.scorer.add_note(incident, "a note", "ana", time.time())
+        assert "10000" in await api.refused(400, "POST", f"{path}/notes", {"text": "x" * 10_001})
+        await api.post(f"{path}/notes", {"text": "x" * 10_000})
+        assert "200 notes" in await api.refused(409, "POST", f"{path}/notes", {"text": "more"})
+
+
+async def test_the_topology_in_the_settings_counts_as_evidence(tmp_path, file):
+    topology = file("name,depends_on\ncart,pg-1\n")
+    async with serving(tmp_path, live={"topology": str(topology)}) as api:
+        first = (await api.get(await outage(api)))["suspects"][0]
+        assert first["name"] == "pg-1" and "depend" in " ".join(first["why"])
