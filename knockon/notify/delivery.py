@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 
@@ -22,6 +23,7 @@ _LONGEST_RETRY_S = 300  # for one message, which may be at fault itself
 _LONGEST_PAUSE_S = 5  # for the whole receiver, unless it asks for more
 _LONGEST_IDLE_S = 10
 _REFRESH_RETRY_S = 10
+_PROBLEM_AFTER_S = 300  # of failures that may pass
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +37,19 @@ class Sender:
         self.wake = asyncio.Event()
         self.retired = False
         self._failures = 0
+        self._problem_from = math.inf
         self._trouble = Trouble(f"notifying {self.status.name}")
         self._outbox_trouble = Trouble(f"using the outbox for {self.status.name}")
 
     def note_queued(self, count: int) -> None:
         self.status = replace(self.status, waiting=self.status.waiting + count)
         self.wake.set()
+
+    def problem(self) -> str | None:
+        """Why its messages do not arrive, once one has been given up or they have failed for a while."""
+        if self.status.last_error and self._problem_from <= time.time():
+            return f"{self.status.name} is not getting its notifications: {self.status.last_error}"
+        return None
 
     async def run(self) -> None:
         next_refresh = 0.0
@@ -93,12 +102,16 @@ class Sender:
             self._failures += 1
             self.status = replace(self.status, stopped=error.stop)
             attempt = _after_failure(message, count, error)
+            if attempt.state == "failed":
+                self.threads.repeat_soon(message.notice.id, attempt.time)
+            patience_s = 0 if attempt.state == "failed" else _PROBLEM_AFTER_S
+            self._problem_from = min(self._problem_from, attempt.time + patience_s)
             await self._record(message, attempt)
             pauses = error.retry and not (attempt.rest or message.recipients)
             pause_s = back_off(self._failures, 0.1, _LONGEST_PAUSE_S) if pauses else 0
             return max(pause_s, error.wait_s, receiver.spacing_s)
         self._trouble.clear()
-        self._failures = 0
+        self._failures, self._problem_from = 0, math.inf
         await self._record(message, DeliveryAttempt("delivered", time.time(), count, handle=handle))
         return receiver.spacing_s
 

@@ -192,12 +192,13 @@ class Notifier:
         return sorted(self.router.receivers_of(event))
 
     def problems(self) -> list[str]:
-        """Critical alerts that no route takes."""
+        """Receivers that get nothing, and critical alerts that no route takes."""
+        failing = [problem for sender in self._senders.values() if (problem := sender.problem())]
         if not self._unrouted:
-            return []
+            return failing
         (example, _), others = next(reversed(self._unrouted.values())), len(self._unrouted) - 1
         more = f", nor {others:,} more" if others else ""
-        return [f"no route takes the critical alert {example}{more}, so nobody is told"]
+        return [*failing, f"no route takes the critical alert {example}{more}, so nobody is told"]
 
     def status(self) -> list[ReceiverStatus]:
         return [sender.status for sender in self._senders.values()]

@@ -26,6 +26,7 @@ MAX_IN_SUMMARY = 1000
 """More than this make several summaries."""
 
 _RECHECK_S = 5
+_REFUSED_REPEAT_S = 300
 _OVER_AFTER_S = 60  # An incident with nothing else in it would have resolved by then.
 
 
@@ -59,7 +60,7 @@ class Thread(Struct):
 
     @property
     def repeat_at(self) -> float:
-        since = self.repeated_at or self.paged_at
+        since = self.paged_at if self.repeated_at is None else self.repeated_at
         return since + self.repeat_s if self.repeat_s and since is not None else math.inf
 
     def is_due(self, now: float) -> bool:
@@ -131,6 +132,12 @@ class Threads:
         elif old and old.told and other and other.told:
             self._keep(old)
             self.joined.append((merged_id, survivor.id))
+
+    def repeat_soon(self, alert_id: str, now: float) -> None:
+        """The receiver refused a message. Once that is mended, a page must not wait hours for its repeat."""
+        if (thread := self.open.get(alert_id)) and now + _REFUSED_REPEAT_S < thread.repeat_at < math.inf:
+            thread.repeated_at = now + _REFUSED_REPEAT_S - thread.repeat_s
+            self._keep(thread)
 
     def close_all_but(self, open_ids: Iterable[str], now: float) -> None:
         for alert_id in self.open.keys() - set(open_ids):

@@ -1,4 +1,4 @@
-"""Each receiver against a strict local server, and what the courier does when one fails."""
+"""Each receiver against a strict local server, and what the sender does when one fails."""
 
 import asyncio
 import time
@@ -8,6 +8,7 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from knockon.core.errors import InputError, KnockonError
+from knockon.notify.receivers.slack import Slack
 from tests.daemons import eventually
 from tests.notify.desk import event, grown, incident, warning
 from tests.notify.servers import SLACK_TOKEN, drained, running, settings
@@ -49,6 +50,17 @@ async def test_a_failed_webhook_is_tried_again_under_the_same_id_and_its_thread_
         await drained(notifier, 2)
     assert [body["type"] for body in services.accepted] == ["incident.opened", "incident.resolved"]
     assert len({headers["webhook-id"] for _, headers in services.requests[:3]}) == 1
+
+
+async def test_a_refused_page_is_a_problem_and_comes_again_in_five_minutes(tmp_path, services):
+    services.answers = [web.Response(status=400, text="Invalid routing key")]
+    async with running(tmp_path, services.receiver("pagerduty")) as notifier:
+        notifier.submit([incident("a x")], time.time())
+        await drained(notifier, 1)
+        [problem] = notifier.problems()
+        assert problem == "pagerduty is not getting its notifications: HTTP 400 Invalid routing key"
+        [threads] = (sender.threads for sender in notifier._senders.values())
+        assert (len(threads.due(time.time() + 250)), len(threads.due(time.time() + 301))) == (0, 1)
 
 
 @pytest.mark.limit("tries of one message")
@@ -140,12 +152,16 @@ async def test_a_hung_receiver_delays_no_other(tmp_path, services):
 
 
 async def test_slack_gets_text_as_text_within_its_limits_and_waits_as_long_as_it_asks(tmp_path, services):
-    services.answers = [web.Response(status=429, headers={"Retry-After": "2"})]
+    services.answers = [web.Response(status=429, headers={"Retry-After": "0.6"})]
     async with running(tmp_path, services.receiver("slack")) as notifier:
         notifier.submit([incident(f"db1 {NASTY}"), incident("b y")], time.time())
         await drained(notifier, 2)
     (first, _), (second, _), (third, _) = services.requests
-    assert (len(services.accepted), second - first >= 2, third - second >= 1) == (2, True, True)
+    assert (len(services.accepted), second - first >= 0.6, third - second >= Slack.spacing_s) == (
+        2,
+        True,
+        True,
+    )
 
 
 async def test_with_a_bot_token_slack_gets_one_thread(tmp_path, services):

@@ -114,9 +114,10 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, text, message):
 
 
 @pytest.mark.limit("an Alertmanager configuration")
-def test_aliases_that_multiply_without_bound_are_refused(tmp_path):
+def test_aliases_that_multiply_without_bound_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("knockon.notify.from_alertmanager.MAX_NODES", 10_000)
     lines = ["a0: &a0 [x]", *(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]" for n in range(1, 12))]
-    with pytest.raises(InputError, match="1,000,000 values"):
+    with pytest.raises(InputError, match="10,000 values"):
         converted(tmp_path, "\n".join(lines))
 
 
