@@ -81,3 +81,28 @@ def test_memory_stays_flat_while_hosts_come_and_go(monkeypatch):
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert max(sizes[6:]) < 1.5 * max(sizes[:6])
+
+
+def restored(path):
+    story = Story(*RULES)
+    story.scorer.restore((ROOT / "tests/formats" / path).read_bytes())
+    story.second = 120
+    return story, {alert.id: alert for alert in story.scorer.open_alerts() if alert.kind == "incident"}
+
+
+def test_incidents_of_version_1_keep_their_ids_and_acknowledgements_and_still_end():
+    story, incidents = restored("live-snapshot-v1/acknowledged.msgpack")
+    assert {name: (each.title, each.acknowledged_by) for name, each in incidents.items()} == {
+        "315a647d4733a989": ("a x, affecting b", "ana"),
+        "fff2e221a2b8d470": ("db1 disk_full", None),
+    }
+    story.arrives(130, event(0, "c gone", lasting=True), event(0, "db1 disk_full", end=130)).until(700)
+    assert [alert.id for alert in story.scorer.open_alerts()] == ["315a647d4733a989"]
+
+
+def test_a_snapshot_of_version_2_opens_with_what_it_learned():
+    story, incidents = restored("live-snapshot-v2/snapshot.msgpack")
+    [incident] = incidents.values()
+    assert (incident.confirmed, incident.notes[0].text, incident.changes[0].event) == ("dns", "Again.", "Deploy")
+    later = story.at(130, "cart-2 Slow service=cart env=test").scorer.open_alerts()[-1]
+    assert "dns" in [suspect.name for suspect in later.suspects]

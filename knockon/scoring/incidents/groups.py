@@ -79,9 +79,9 @@ class Group(Struct, eq=False, gc=False):
     def release(self) -> None:
         """Let go of the events, which a thing's `recent` might otherwise keep for long."""
         for member in self.members:
-            for thing in member.profile.things:
-                if thing.recent and thing.recent[-1].member is member:
-                    thing.recent.pop()
+            recent = member.profile.things[0].recent  # Its host may never alert again.
+            if recent and recent[-1].member is member:
+                recent.pop()
         self.members = []
         self.incident = _CLOSED
 

@@ -11,6 +11,7 @@ from knockon.scoring.incidents.rates import Company, Level
 
 _MOST_RECENT = 32  # incidents on one thing
 _LEAST_STRENGTH_S = LEAST_CLOSENESS / PEAK  # a thing that is busier than this joins nothing
+_LEAST_WIDE_STRENGTH_S = 3 * _LEAST_STRENGTH_S
 _MOST_COUNTED = 2.5  # alerts of one burst; or a few storms would make a common kind look sociable
 _CHANCE_MEETING = 0.05  # two alerts meet if they are closer than this share of the thing's usual gap
 
@@ -33,7 +34,7 @@ def find_close(
         surge = rate.surge(least_surge) if burst > least_surge else 0.0
         strength_s = quiet_s + quiet_s * surge
         strength_s = share * (strength_s if strength_s < most_s else most_s)
-        if strength_s < _LEAST_STRENGTH_S:
+        if strength_s < (_LEAST_WIDE_STRENGTH_S if is_wide else _LEAST_STRENGTH_S):
             continue
         telling.append(thing)
         if companies is not None and burst <= _MOST_COUNTED:

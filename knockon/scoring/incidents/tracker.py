@@ -22,10 +22,10 @@ from knockon.scoring.update import Update
 
 MAX_NOTES, MAX_NOTE_LENGTH = 100, 10_000  # on one incident
 
-_RANKED_A_SECOND = 3000  # events; ranking may take that much of the scorer's time
+_RANKED_A_SECOND = 2000  # events; ranking may take that much of the scorer's time
 _COST_OF_AN_INCIDENT = 20  # in events, beside its own
-_LARGE = 500  # events: such an incident also rests between two rankings, for as long as it used up
-_MUCH_LARGER = 8  # an incident that has grown this many times is ranked at once
+_LARGE = 1000  # events: such an incident also rests between two rankings, a second for each so many
+_MUCH_LARGER = 8  # a smaller one that has grown this many times is ranked at once
 
 
 class IncidentTracker:
@@ -123,8 +123,8 @@ class IncidentTracker:
         for group in touched:
             size, incident = len(group.members), group.incident
             if size and size != group.ranked and is_shown(incident):
-                self._stale.setdefault(group, now + size / _RANKED_A_SECOND if size >= _LARGE else now)
-                if size == 1 or incident.resolved_at is not None or _MUCH_LARGER * group.ranked <= size:
+                self._stale.setdefault(group, now + size / _LARGE if size >= _LARGE else now)
+                if size == 1 or incident.resolved_at is not None or _MUCH_LARGER * group.ranked <= min(size, _LARGE):
                     self._rank(group)
         for group in list(islice(self._stale, _RANKED_A_SECOND // _COST_OF_AN_INCIDENT)):
             if not group.members:

@@ -1,0 +1,25 @@
+import pytest
+
+from knockon.core.alerts import KnownCause
+from knockon.core.errors import InputError
+from knockon.sources.causes import read_causes
+
+
+def test_causes_are_read_as_a_spreadsheet_saves_them(tmp_path):
+    text = "Cause;Start;End;Kind\r\n db1 ;1970-01-02 00:00;1970-01-02T01:01:00+01:00;disk\r\n;;;\r\n"
+    (path := tmp_path / "causes.csv").write_text(text, encoding="utf-8-sig")
+    assert read_causes(path) == [KnownCause(86400, 86460, "db1")]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("start,cause\n2027-01-01,db1\n", "start, end and cause"),
+        ("start,end,cause\n2027-01-01,soon,db1\n", "line 2: expected two times"),
+        ("start,end,cause\n2027-01-02,2027-01-01,db1\n", "ends before it starts"),
+    ],
+)
+def test_a_file_that_cannot_be_read_says_why(tmp_path, text, said):
+    (path := tmp_path / "causes.csv").write_text(text)
+    with pytest.raises(InputError, match=said):
+        read_causes(path)
