@@ -134,7 +134,7 @@ class Topology:
 
     def __init__(self, pairs: Iterable[tuple[str, str]] = (), directed: bool = False) -> None:
         self.pairs, self.directed = list(pairs), directed
-        needs, needed_by = defaultdict(set), defaultdict(set)
+        needs, needed_by = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
         for pair in self.pairs:
             one, other = map(bare_name, pair)
             if one != other:

@@ -87,7 +87,7 @@ class LiveScorer:
 
     def score(self, events: Iterable[Event], now: float) -> Update:
         """Score starts and ends that have just arrived, in whatever order."""
-        update, starts, others = Update(), [], []
+        update, starts, others = Update(), list[Event](), list[Event]()
         earliest, latest = now - self.rulebook.window_s, now + self.rulebook.window_s
         for event in events:
             (starts if event.end is None and earliest <= event.time <= latest else others).append(event)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from knockon.core.errors import InputError
 from knockon.core.things import Topology
 from knockon.sources.cells import as_names
-from knockon.sources.columns import plain
+from knockon.sources.columns import find_column, plain
 from knockon.sources.files import open_rows
 
 _HEADING = re.compile(
@@ -20,14 +20,16 @@ _HEADING = re.compile(
 def read_topology(path: str | Path) -> Topology:
     """The pairs in the first two columns. A first row that isn't plainly a header counts as a pair.
 
-    It is directed if the second column is headed `depends_on`.
+    It is directed if a column is headed `depends_on`, which is then the second of each pair.
     """
     rows = open_rows(path)
-    names = rows.schema.names[:2]
+    needed = find_column([plain("depends_on")], rows.schema.names)
+    names = [name for name in rows.schema.names if name != needed]
+    names = [*names[:1], needed] if needed else names[:2]
     if len(names) < 2:
         raise InputError(f"{path}: a topology has two columns, a host and its neighbour")
     table = pa.concat_tables(list(rows.batches(names)) or [rows.schema.empty_table().select(names)])
-    pairs, directed = [], plain(names[1]) == plain("depends_on")
+    pairs, directed = [], needed is not None
     if rows.is_delimited and not directed and not all(_HEADING.fullmatch(plain(name)) for name in names):
         pairs.append((names[0], names[1]))
     columns = (as_names(column.combine_chunks()).to_pylist() for column in table.columns)

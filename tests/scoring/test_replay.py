@@ -136,11 +136,19 @@ def test_with_no_rules_it_names_suspects_and_learns_each_cause_only_once_it_is_o
         for host, kind in alerts
     ]
     (tmp_path / "alerts.csv").write_text("\n".join(["time,onset,host,event,severity,env", *rows]))
-    (tmp_path / "topology.csv").write_text("name,depends_on\nweb1,lb\nweb2,lb\n")
+    (tmp_path / "topology.csv").write_text("name,depends_on\nweb1,lb\nweb2,lb\nweb2,db1\n")
     (tmp_path / "causes.csv").write_text("start,end,cause\n2027-01-01 10:00,2027-01-01 10:06,db1\n")
-    result = run_knockon("replay", "alerts.csv", "--topology", "topology.csv", "--causes", "causes.csv", cwd=tmp_path)
+    result = run_knockon(
+        "replay", "alerts.csv", "--topology", "topology.csv", "--causes", "causes.csv", cwd=tmp_path
+    )
     first, second = map(json.loads, result.stdout.splitlines())
-    assert [(line["suspects"][0]["name"], line["pages"]) for line in (first, second)] == [("lb", 1), ("db1", 1)]
+    assert [(line["suspects"][0]["name"], line["pages"]) for line in (first, second)] == [
+        ("lb", 1),
+        ("db1", 1),
+    ]
     assert second["cause"] == {"host": "db1", "event": "Locks", "labels": {"env": "prod"}}
-    assert (first["events"][0]["onset"], first["events"][0]["time"]) == ("2027-01-01T10:00:00Z", "2027-01-01T10:05:00Z")
+    assert (first["events"][0]["onset"], first["events"][0]["time"]) == (
+        "2027-01-01T10:00:00Z",
+        "2027-01-01T10:05:00Z",
+    )
     assert "0% were the first suspect, 100% among three" in result.stderr

@@ -103,6 +103,10 @@ def test_incidents_of_version_1_keep_their_ids_and_acknowledgements_and_still_en
 def test_a_snapshot_of_version_2_opens_with_what_it_learned():
     story, incidents = restored("live-snapshot-v2/snapshot.msgpack")
     [incident] = incidents.values()
-    assert (incident.confirmed, incident.notes[0].text, incident.changes[0].event) == ("dns", "Again.", "Deploy")
+    assert (incident.confirmed, incident.notes[0].text, incident.changes[0].event) == (
+        "dns",
+        "Again.",
+        "Deploy",
+    )
     later = story.at(130, "cart-2 Slow service=cart env=test").scorer.open_alerts()[-1]
     assert "dns" in [suspect.name for suspect in later.suspects]

@@ -54,7 +54,7 @@ class Incidents:
         incident = Incident(event, [event], event.severity, until, began=event.began)
         if event.lasting and event.end is None:
             incident.active = 1
-        profile = self.profiles.of(event, fingerprint)
+        profile = self.profiles.of(event, fingerprint, now)
         group = self._new_group(incident, profile, now)
         if event.severity == "critical":
             incident.pages, group.page_at = 1, now + GROUP_WAIT_S
@@ -69,7 +69,9 @@ class Incidents:
 
     def adopt(self, incident: Incident, now: float) -> Group:
         """Keep track of an incident that was put together elsewhere: by a split, or before a restart."""
-        profiles = [self.profiles.of(event, hash(event.series)) for event in incident.events]
+        profiles = [
+            self.profiles.of(event, hash(event.series), now or event.time) for event in incident.events
+        ]
         group = self._new_group(incident, profiles[0], now)
         for event, profile in zip(incident.events, profiles, strict=True):
             member = self._enrol(event, profile, group)
@@ -232,7 +234,7 @@ class Incidents:
 
     def advance(self, now: float) -> list[Group]:
         """Resolve what is over. Returns the groups that are due to be closed."""
-        closing = {}
+        closing: dict[Group, None] = {}
         for group in self._timers.take_due(now):
             incident = group.incident
             if not group.members or (incident.active and incident.resolved_at is None):

@@ -14,8 +14,9 @@ class MinedSets:
     def __init__(self, mined: RuleSet) -> None:
         self._by_name: defaultdict[tuple[str | None, str], list[tuple[Item, Level, str]]] = defaultdict(list)
         for storm in mined.storms:
+            name = min(map(str, storm.items), default="")
             for item in storm.items:
-                self._add(item, "storm", str(min(storm.items, key=str)))
+                self._add(item, "storm", name)
         for cause, item in _effects(mined):
             self._add(item, "cause", str(cause))
 

@@ -26,7 +26,8 @@ def find_close(
 
     Returns the things that are quiet enough for its presence on them to say something.
     """
-    time, onset, kind, telling = new.event.time, new.onset, new.event.event, []
+    # A host whose clock is fast must not stop the counting for the others.
+    time, onset, kind, telling = min(new.event.time, new.group.opened_at), new.onset, new.event.event, []
     for thing, company in zip(new.profile.things, new.profile.company):  # noqa: B905
         rate, (share, most_s, is_wide, _, least_surge) = thing.rate, thing.prior
         rate.count(time)
@@ -72,7 +73,9 @@ def note_presence(new: Member, things: list[Thing]) -> None:
                 own.first, own.last = min(own.first, each.first), max(own.last, each.last)
                 thing.recent = [other for other in thing.recent if other is not each]
         if own is None:
-            while recent and (len(recent) >= _MOST_RECENT or recent[0].member.group.incident.resolved_at):
+            while recent and (
+                len(recent) >= _MOST_RECENT or recent[0].member.group.incident.resolved_at is not None
+            ):
                 del recent[0]
             recent.append(Presence(onset, onset, new))
 

@@ -36,17 +36,17 @@ class Profiles:
         self._usual_gaps_s = _usual_gaps_s(mined.history)
         self._profiles.clear()
 
-    def of(self, event: Event, fingerprint: int) -> Profile:
+    def of(self, event: Event, fingerprint: int, now: float) -> Profile:
         if (profile := self._profiles.get(fingerprint)) is None:
             if self._room <= 0:
                 self._make_room()
             if len(self._profiles) >= _MOST_PROFILES:
                 self._profiles.clear()
                 self._companies.clear()
-            profile = self._profiles[fingerprint] = self._describe(event, fingerprint)
+            profile = self._profiles[fingerprint] = self._describe(event, fingerprint, min(event.time, now))
         return profile
 
-    def _describe(self, event: Event, fingerprint: int) -> Profile:
+    def _describe(self, event: Event, fingerprint: int, time: float) -> Profile:
         host, kind, labels = event.host, event.event, event.labels
         places = places_of(host, labels)
         # A node's own alerts and its pods' meet on one thing, as do a thing's and its dependants'.
@@ -69,7 +69,7 @@ class Profiles:
             )  # Pods come and go.
             self.systems.tie([*lasting, *needs, *filter(None, map(labels.get, ("cluster", "namespace")))])
         known = self.things
-        things = tuple([known[level].get(name) or self._add(level, name, event.time) for level, name in keys])
+        things = tuple([known[level].get(name) or self._add(level, name, time) for level, name in keys])
         gap_s = self._gaps_s and (self._gaps_s.get((host, kind)) or self._gaps_s.get((None, kind)))
         return Profile(
             fingerprint,

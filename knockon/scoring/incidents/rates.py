@@ -14,6 +14,8 @@ BURST_S = 60.0
 
 _MEMORY_S = 7.0 * DAY_S
 _FIRST_WEIGHT_S = 600.0  # how much watching the first guess at a rate is worth
+_PAUSE_S = 120.0
+_LONGEST_STORM_S = 1200.0
 _UNBIASED = 0.655  # 1 / rate, over the geometric mean of the gap around a random moment
 
 _FIRST_WEIGHT = 4.0  # how many alerts the first guess at a kind's company is worth
@@ -66,10 +68,13 @@ class Rate(Struct, array_like=True, gc=False):
         gap = time - self.last
         if gap > 0.0:
             self.last, watched_s = time, self.watched_s + gap
-            self.quiet_s *= (gap * _UNBIASED / self.quiet_s) ** (gap / watched_s)  # a running geometric mean
-            self.watched_s = watched_s if watched_s < _MEMORY_S else _MEMORY_S
-            if gap > 2 * BURST_S:
+            weight = gap / watched_s
+            if gap > _PAUSE_S:
                 self.episodes += 1
+            elif self.episodes == 1:  # It has never paused: at first that is a storm, and then it is usual.
+                weight *= 0.3 if watched_s < _FIRST_WEIGHT_S + _LONGEST_STORM_S else 6.0
+            self.quiet_s *= (gap * _UNBIASED / self.quiet_s) ** weight  # a running geometric mean
+            self.watched_s = watched_s if watched_s < _MEMORY_S else _MEMORY_S
             self.burst = self.burst * (1.0 - gap / BURST_S) + 1.0 if gap < BURST_S else 1.0
         elif gap > -BURST_S:
             self.burst += 1.0

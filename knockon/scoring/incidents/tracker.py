@@ -124,7 +124,11 @@ class IncidentTracker:
             size, incident = len(group.members), group.incident
             if size and size != group.ranked and is_shown(incident):
                 self._stale.setdefault(group, now + size / _LARGE if size >= _LARGE else now)
-                if size == 1 or incident.resolved_at is not None or _MUCH_LARGER * group.ranked <= min(size, _LARGE):
+                if (
+                    size == 1
+                    or incident.resolved_at is not None
+                    or _MUCH_LARGER * group.ranked <= min(size, _LARGE)
+                ):
                     self._rank(group)
         for group in list(islice(self._stale, _RANKED_A_SECOND // _COST_OF_AN_INCIDENT)):
             if not group.members:
