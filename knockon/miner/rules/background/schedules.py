@@ -127,7 +127,7 @@ def _find_all(
     return table, scheduled
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _best_schedule(times: Times, tick: int, min_count: int, evidence: float, best: Floats) -> bool:
     span, needed = times[-1] - times[0], evidence
     for period in ROUND_PERIODS:
@@ -145,7 +145,7 @@ def _best_schedule(times: Times, tick: int, min_count: int, evidence: float, bes
     return needed > evidence
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _try_period(times: Times, period: float, tick: int, min_count: int, needed: float, best: Floats) -> float:
     """Write this period's cycle to `best` if its evidence passes `needed`; return the higher."""
     phase, reach = _fullest_arc(times, period, min_count)
@@ -157,7 +157,7 @@ def _try_period(times: Times, period: float, tick: int, min_count: int, needed: 
     for time in times:
         offsets[count] = _off(time, period, phase)
         count += abs(offsets[count]) <= reach
-    near = np.sort(offsets[:count])
+    near = _sorted(offsets[:count])
     phase = (phase + near[count // 2]) % period
     tolerance = min(QUARTILE_RANGES * (near[3 * count // 4] - near[count // 4]) + 2 * SECOND, period / 6)
     # On a coarse clock most starts share one stamp, and the rest are a whole tick off.
@@ -186,7 +186,7 @@ def _try_period(times: Times, period: float, tick: int, min_count: int, needed: 
     return max(score, needed)
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _try_loosely(times: Times, period: float, needed: float, best: Floats) -> float:
     """The same for a job whose delay fills much of its period: it has no peak, but comes once in each."""
     across = along = 0.0
@@ -210,7 +210,7 @@ def _try_loosely(times: Times, period: float, needed: float, best: Floats) -> fl
     return score
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _evidence(kept: int, ticks: int, chance: float) -> float:
     """The nats for so many ticks kept, against each being kept by chance."""
     score = kept * math.log(kept / ticks / chance)
@@ -219,7 +219,7 @@ def _evidence(kept: int, ticks: int, chance: float) -> float:
     return score
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _fullest_arc(times: Times, period: float, min_count: int) -> tuple[float, float]:
     """The centre and reach of the most crowded part of the cycle; a reach of 0 if none stands out."""
     sums = np.zeros(2 * PHASE_BINS + 1, np.int32)
@@ -246,7 +246,7 @@ def _fullest_arc(times: Times, period: float, min_count: int) -> tuple[float, fl
     return centre, reach
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _usual_gap(times: Times) -> float:
     """A gap that recurs, measured over ever more cycles so that it does not drift; 0 if there is none."""
     stride = len(times) // 64 + 1
@@ -255,7 +255,7 @@ def _usual_gap(times: Times) -> float:
     for at in range(1, len(times), stride):
         gaps[count] = times[at] - times[at - 1]
         count += gaps[count] > MINUTE
-    gaps = np.sort(gaps[:count])
+    gaps = _sorted(gaps[:count])
     most, period, past = max(3, count // 4), 0.0, 0
     for first in range(count):
         while past < count and gaps[past] < 1.15 * gaps[first]:
@@ -272,11 +272,26 @@ def _usual_gap(times: Times) -> float:
             count += abs(measured[count] - period) * cycles <= 0.12 * period
         if count < 2:
             break
-        period, cycles = np.sort(measured[:count])[count // 2], 2 * cycles
+        period, cycles = _sorted(measured[:count])[count // 2], 2 * cycles
     return period
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
+def _sorted(values: Floats) -> Floats:
+    """Shell sort, in place: numba takes seconds to compile its own."""
+    gap = len(values)
+    while gap > 1:
+        gap = max(1, gap * 2 // 5)
+        for first in range(gap, len(values)):
+            at, value = first, values[first]
+            while at >= gap and values[at - gap] > value:
+                values[at] = values[at - gap]
+                at -= gap
+            values[at] = value
+    return values
+
+
+@kernel(no_cpython_wrapper=True)
 def _off(time: int, period: float, phase: float) -> float:
     """How far a time is from the nearest tick."""
     cycles = (time - phase) / period
