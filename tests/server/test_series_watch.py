@@ -5,9 +5,14 @@ import time
 
 import pytest
 
+from knockon.core.requests import MonitoringRequest
+from knockon.core.thresholds import Firing, Threshold
+from knockon.server.series_watch import FiringSeries, SeriesWatch
+from knockon.sources.prometheus.remote_write import read_series
+from knockon.sources.prometheus.settings import PrometheusSettings
 from knockon.sources.shapes import iter_events
 from knockon.store import Store
-from tests.server.support import linear_model, serving
+from tests.server.support import access_in, linear_model, serving
 from tests.sources.prometheus.support import snappy, written
 
 STALE = struct.unpack("<d", struct.pack("<Q", 0x7FF0000000000002))[0]
@@ -112,3 +117,14 @@ async def test_each_project_keeps_200000_series_and_1000_a_host(tmp_path):
             await api.wait_until(
                 f"hosts/{host}/samples", lambda chart, n=count: len(chart["attributes"]) == n
             )
+
+
+def test_a_threshold_that_fired_before_series_kept_their_labels_ends_as_the_same_event(tmp_path):
+    threshold = Threshold(attribute="node_load1", above=4, severity="critical")
+    saved = {"host": "db1", "metric": "node_load1", "firing": [Firing(threshold, "node_load1", 1000)]}
+    with access_in(tmp_path) as access:
+        watch = SeriesWatch(PrometheusSettings(), access.projects, [FiringSeries(**saved)])
+        assert watch.follow([MonitoringRequest(id="r1", thresholds=(threshold,))], (), 2000) == []
+        recovered = read_series(snappy(written("node_load1", 1, at=2000)), watch.may_want)
+        (end,) = watch.observe(watch.select(recovered, 2000))
+    assert (end.time, end.end, end.labels) == (1000, 2000, {})
