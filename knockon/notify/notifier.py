@@ -15,7 +15,7 @@ from knockon.core.daemon import Trouble
 from knockon.core.events import Event
 from knockon.database import Database, DatabaseError
 from knockon.notify.delivery import Sender
-from knockon.notify.dispatch import Dispatcher, ReceiverShare
+from knockon.notify.dispatch import Dispatcher, Mode, ReceiverShare
 from knockon.notify.notices import one_line
 from knockon.notify.outbox import KEEP_THREADS_S, Delivery, Outbox, ReceiverStatus
 from knockon.notify.settings import NotifySettings
@@ -40,6 +40,7 @@ class _Tracked:
     alert: Alert
     warnings: dict[str, Prediction] = field(default_factory=dict)  # an incident's, by id
     in_an_incident: bool = False  # a warning that people get as a line in its incident's thread
+    held_after_telling: bool = False  # silenced or muted since, so what joins it would be a mere update
     dispatched_as: tuple[object, ...] = ()  # the last time
     size: int = 0  # the work of dispatching it then, in events
     rests_until: float = -math.inf
@@ -169,7 +170,9 @@ class Notifier:
         return [tracked.alert for tracked in self._tracked.values()]
 
     def is_silenced(self, alert_id: str) -> bool:
-        """Whether a silence singles out the alert now."""
+        """Whether a critical alert that joined it could go without a page."""
+        if (tracked := self._tracked.get(alert_id)) and tracked.held_after_telling:
+            return True
         return self.silencer.index.singles_out(alert_id, time.time())
 
     def silences_of(self, alert: Alert, now: float) -> list[Silence]:
@@ -276,6 +279,9 @@ class Notifier:
                 threads.hear(
                     wording.notice(share, receiver.split_labels), share, now, may_be_stale=self._catching_up
                 )
+        held = (name for name, share in dispatch.shares.items() if share.mode is Mode.HELD)
+        threads_held = (self._senders[name].threads.open.get(alert_id) for name in held)
+        tracked.held_after_telling = any(thread and thread.paged_at is not None for thread in threads_held)
         return bool(dispatch.shares)
 
     def _rest_s(self, tracked: _Tracked) -> float:

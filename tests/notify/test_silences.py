@@ -124,3 +124,14 @@ def test_the_index_finds_just_the_silences_that_a_plain_search_does():
             and matches_any(each.host, silence.hosts)
             and matches_any(each.event, silence.events)
         }
+
+
+def test_an_incident_that_paged_and_was_then_silenced_by_its_labels_is_closed_to_unexplained_alerts():
+    paged, never_told = incident(event("a x", team="db")), incident(event("b y", team="db"))
+    desk = Desk().at(0, paged).until(60)
+    assert not desk.notifier.is_silenced(paged.id)
+    desk.silence(200, matchers=("team=db",))
+    desk.at(70, never_told)
+    # What joins the second pages by itself, so maintenance need not break up into many incidents.
+    assert (desk.notifier.is_silenced(paged.id), desk.notifier.is_silenced(never_told.id)) == (True, False)
+    assert not desk.until(210).notifier.is_silenced(paged.id)
