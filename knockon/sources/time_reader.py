@@ -17,6 +17,7 @@ from knockon.sources.options import ReadOptions
 from knockon.sources.spellings import NO_YEAR, DateOrder, find_date_order
 
 _PACKED = r"^(\d\d)(\d\d)(\d\d)(?:[ T_-](\d\d):?(\d\d):?(\d\d.*))$"
+_DAY_IN_DIGITS = r"^(\d\d?)[-/.](\d\d?)\.? "
 _LEAP_YEAR = 2000
 
 
@@ -117,19 +118,23 @@ class TimeReader:
 
     def _months_of_year(self, column: pa.Array) -> np.ndarray:
         """From 0 for January; -1 for a cell that is no time without a year."""
-        days = pc.utf8_slice_codeunits(cells.as_text(column), 0, 20).dictionary_encode()
-        starts = pc.extract_regex(days.dictionary, f"(?P<day>{NO_YEAR})").flatten()[0].dictionary_encode()
-        dates = pc.binary_join_element_wise(starts.dictionary, "00", "")
-        times = cells.as_times(self._dated(dates, np.full(len(dates), _LEAP_YEAR)), UTC, lambda: None)
-        months = pc.subtract(pc.month(times), 1).take(starts.indices).take(days.indices)
-        return np.array(months.fill_null(-1))
+        hours = _hours(cells.as_text(column))
+        dated = self._dated(hours.dictionary, np.full(len(hours.dictionary), _LEAP_YEAR))
+        dated = pc.if_else(pc.match_substring_regex(hours.dictionary, NO_YEAR), dated, None)
+        months = pc.subtract(pc.month(cells.as_times(dated, UTC, lambda: None)), 1)
+        return np.array(months.take(hours.indices).fill_null(-1))
 
     def _dated(self, column: pa.Array, years: np.ndarray) -> pa.Array:
-        text, year = cells.as_text(column), pa.array(years).cast(pa.string())
-        numeric = r"\2-\1 " if self._options.date_order == "dmy" else r"\1-\2 "
-        days = pc.replace_substring_regex(text, r"^(\d\d?)[-/.](\d\d?)\.? ", numeric)
-        lacks_year = pc.match_substring_regex(text, NO_YEAR)
-        return pc.if_else(lacks_year, pc.binary_join_element_wise(year, days, " "), text)
+        """The cells, with a year before each that has none."""
+        text = days = cells.as_text(column)
+        hours = _hours(text)
+        if pc.match_substring_regex(hours.dictionary, _DAY_IN_DIGITS).true_count:
+            month_first = r"\2-\1 " if self._options.date_order == "dmy" else r"\1-\2 "
+            days = pc.replace_substring_regex(text, _DAY_IN_DIGITS, month_first)
+        lacks_year = pc.match_substring_regex(hours.dictionary, NO_YEAR).take(hours.indices)
+        return pc.if_else(
+            lacks_year, pc.binary_join_element_wise(pa.array(years).cast(pa.string()), days, " "), text
+        )
 
     @cached_property
     def _date_order(self) -> DateOrder | None:
@@ -142,6 +147,14 @@ class TimeReader:
                 starts = pc.unique(pc.utf8_slice_codeunits(cells.as_text(column), 0, 11)).drop_null()
                 days |= dict.fromkeys(starts.to_pylist())
         return find_date_order(map(str.strip, days), self._rows.name)
+
+
+def _hours(text: pa.Array) -> pa.Array:
+    """Each time cut to its hour, dictionary-encoded, so that patterns run on few cells."""
+    coded = pc.list_element(pc.split_pattern(text, ":", max_splits=1), 0).dictionary_encode()
+    return pa.DictionaryArray.from_arrays(
+        coded.indices, pc.binary_join_element_wise(coded.dictionary, ":00", "")
+    )
 
 
 def _months(times: pa.Array) -> np.ndarray:

@@ -3,7 +3,7 @@
 import mmap
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from operator import attrgetter
 from typing import Any
 
@@ -26,18 +26,18 @@ _TIMES = [name for names in EVENT_NAMES["time"] for name in names]
 
 def enveloped_rows(file: Unpacked, by_line: bool) -> Unpacked | None:
     """The rows, one a line, if the file's objects only hold lists of them. A broken line stays broken."""
-    try:
-        with file.path.open("rb") as stream:
+    with file.path.open("rb") as stream:
+        try:
             whole = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-        texts = (line for _, line in file.lines()) if by_line else iter(_values(whole))
-        firsts = list(islice(texts, 2))
-        keys = _keys_to_rows(_OBJECT.decode(firsts[0]))
-    except (ValueError, RecursionError, IndexError):  # reading it as plain JSON will say where
-        return None
-    # Several objects may as well be rows that each have a list, unless they are plainly an API's pages.
-    if not keys or (len(firsts) > 1 and keys[-1] not in _PAGED):
-        return None
-    return file.converted(_lines(chain(firsts, texts), keys))
+            texts = filterfalse(bytes.isspace, stream) if by_line else iter(_values(whole))
+            firsts = list(islice(texts, 2))
+            keys = _keys_to_rows(_OBJECT.decode(firsts[0]))
+        except (ValueError, RecursionError, IndexError):  # reading it as plain JSON will say where
+            return None
+        # Several objects may as well be rows that each have a list, unless they are plainly an API's pages.
+        if not keys or (len(firsts) > 1 and keys[-1] not in _PAGED):
+            return None
+        return file.converted(_lines(chain(firsts, texts), keys))
 
 
 def _values(text: mmap.mmap) -> list[Any]:

@@ -4,9 +4,10 @@ import io
 import logging
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial, reduce
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -56,9 +57,9 @@ class LogRows(RowSource):
 
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         lines = matched = 0
-        for rows, filled, _ in self._blocks():
+        for rows, filled, _ in self._blocks(columns):
             lines, matched = lines + filled, matched + len(rows)
-            yield rows.select(columns)
+            yield rows
         if lines and not matched and "line" not in columns:  # a flow, which reads it, may have many logs
             raise InputError(f"{self.name}: no line matches the pattern")
         if matched < lines and not self._has_warned:
@@ -67,40 +68,41 @@ class LogRows(RowSource):
 
     def locate(self, row: int) -> str:
         above = 0
-        for rows, _, is_row in self._blocks():
+        for rows, _, is_row in self._blocks(["line"]):
             if row < len(rows):
                 return f"line {above + pc.indices_nonzero(is_row)[row].as_py() + 1}"
             row, above = row - len(rows), above + len(is_row)
         return super().locate(row)
 
-    def _blocks(self) -> Iterator[tuple[pa.Table, int, pa.Array]]:
+    def _blocks(self, columns: Sequence[str]) -> Iterator[tuple[pa.Table, int, pa.Array]]:
         """For each block of lines: its rows, how many lines are not blank, and which lines are rows."""
         threads = min(8, os.cpu_count() or 1)
         with self._file.path.open("rb") as file, ThreadPoolExecutor(threads) as pool:
             while blocks := [
                 text for _ in range(threads) if (text := file.read(_BLOCK_BYTES) + file.readline())
             ]:
-                yield from pool.map(self._matched, blocks)
+                yield from pool.map(partial(self._matched, columns), blocks)
 
-    def _matched(self, block: bytes) -> tuple[pa.Table, int, pa.Array]:
+    def _matched(self, columns: Sequence[str], block: bytes) -> tuple[pa.Table, int, pa.Array]:
         try:
             text = io.TextIOWrapper(io.BytesIO(block), "utf-8", self._errors).read().replace("\xa0", " ")
         except UnicodeDecodeError:
             raise InputError(f"{self.name}: {NOT_UTF8}") from None
         text = _COLOUR.sub("", text).removesuffix("\n")
         lines = pc.ascii_rtrim_whitespace(pc.split_pattern(pa.array([text]), "\n").flatten())
-        found: dict[str, list[pa.Array]] = {name: [] for name in ("pattern", *self.groups, "line")}
+        found: dict[str, list[pa.Array]] = defaultdict(list, line=[lines])
         left = lines
         for name, pattern in self._patterns.items():
             groups = pc.extract_regex(left, pattern)
-            found["pattern"].append(pc.if_else(groups.is_valid(), name, None))
+            if "pattern" in columns:
+                found["pattern"].append(pc.if_else(groups.is_valid(), name, None))
             for group, cells in zip(groups.type.names, groups.flatten(), strict=True):
-                found[group].append(pc.if_else(pc.equal(cells, ""), None, cells))
+                if cells.null_count < len(cells) or not found[group]:
+                    has_gaps = pc.min(pc.binary_length(cells)).as_py() == 0
+                    found[group].append(pc.if_else(pc.equal(cells, ""), None, cells) if has_gaps else cells)
             left = pc.if_else(groups.is_valid(), None, left)
-        found["line"].append(lines)
-        rows = pa.table(dict(zip(found, map(partial(reduce, pc.coalesce), found.values()), strict=True)))
-        is_row = left.is_null()
-        return rows.filter(is_row), pc.not_equal(pc.ascii_trim_whitespace(lines), "").true_count, is_row
+        rows, is_row = pa.table({name: pc.coalesce(*found[name]) for name in columns}), left.is_null()
+        return rows.filter(is_row) if is_row.false_count else rows, pc.not_equal(lines, "").true_count, is_row
 
 
 def _for_arrow(name: str, pattern: str) -> str:
