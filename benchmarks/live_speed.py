@@ -1,4 +1,4 @@
-"""Rule scoring with 10,000 rules: events a second, and memory as the stream goes on."""
+"""Live scoring with grouping and suspects: events a second, memory, and a storm's cost as it grows."""
 
 import time
 from itertools import islice
@@ -9,6 +9,7 @@ import psutil
 import pyarrow.parquet as pq
 
 from benchmarks._harness import print_table, time_command
+from knockon.core.events import Event
 from knockon.miner.simulate import Fleet, simulate
 from knockon.scoring import LiveScorer
 from knockon.sources.shapes import iter_events
@@ -49,6 +50,31 @@ def rows():
         yield name, len(simulation.truth.rules), len(table), len(table) / seconds, growth, len(table) / whole
 
 
+def storm_rows():
+    """Pods of 500 services on 200 nodes all fail within a minute, and arrive in batches of 64."""
+    for count in (12_500, 25_000, 50_000):
+        events = []
+        for at in range(count):
+            labels = {"pod": f"pod-{at}", "service": f"service-{at % 500}", "node": f"node-{at % 200}"}
+            time_s = 1.8e9 + 60 * at / count
+            events.append(
+                Event(time_s, labels["pod"], f"Kind{at % 19}", "critical", lasting=True, labels=labels)
+            )
+        scorer, seconds = LiveScorer(), []
+        for first in range(0, count, 64):
+            batch, start = events[first : first + 64], time.process_time()
+            scorer.score(batch, batch[-1].time)
+            seconds.append(time.process_time() - start)
+        incidents = scorer.open_alerts()
+        yield (
+            count,
+            len(incidents),
+            sum(each.pages for each in incidents),
+            1e6 * sum(seconds) / count,
+            max(seconds),
+        )
+
+
 def main() -> None:
     header = [
         "fleet",
@@ -59,6 +85,8 @@ def main() -> None:
         "`knockon replay`, a second",
     ]
     print_table("Rule scoring", header, rows())
+    header = ["alerts", "incidents", "pages", "µs an alert", "longest batch, s"]
+    print_table("A storm in one minute", header, storm_rows())
 
 
 if __name__ == "__main__":

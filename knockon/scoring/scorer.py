@@ -282,6 +282,9 @@ class LiveScorer:
                 self.backlog.note_end(event.key)
         elif abs(now - event.time) <= self.rulebook.window_s:
             self._start(event, now, update)
+        elif event.time < now and event.severity == "change":  # A pipeline may report only when it is done.
+            if self.incidents.is_new(event, 0):
+                self.incidents.add(event, 0, (), False, now)
         elif event.time < now:
             self.counts["too_late"] += event.end is None
             self.backlog.add(event, now)

@@ -17,6 +17,7 @@ from knockon.scoring.incidents.suspects.ranking import MOST_SUSPECTS, UNSEEN, as
 from knockon.scoring.incidents.suspects.telling_kinds import TellingKinds
 
 _MOST_SIMILAR = 3
+_USUAL_VICTIM = 0.4  # of storms
 _ALONE = ("Nothing else is alerting with it.",)
 
 
@@ -30,7 +31,12 @@ class Diagnosis:
         """Rank its suspects as it stands now. Returns its case, unless it is too simple to need one."""
         incident, members = group.incident, group.members
         group.ranked = len(members)
-        if not _is_lone(group) or incident.changes or incident.confirmed or group.extra or self.past.silent:
+        more_to_weigh = incident.changes or incident.confirmed or group.extra or self.past.silent
+        if (
+            more_to_weigh
+            or not _is_lone(group)
+            or self._habits.share_of_storms(group.hosts[0]) > _USUAL_VICTIM
+        ):
             return self.describe(incident, [member.profile.places for member in members], group.extra)
         event, profile = incident.events[0], members[0].profile
         name, label = profile.places.host

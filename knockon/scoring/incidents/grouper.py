@@ -1,6 +1,7 @@
 """Putting each new alert with the incidents that likely share its fault."""
 
 from collections.abc import Iterable, Sequence
+from heapq import nlargest
 from operator import attrgetter, itemgetter
 
 from knockon.core.alerts import Evidence
@@ -27,6 +28,8 @@ from knockon.scoring.predictions.links import RuleLink
 
 MOST_EXPLAINED = 200
 """Past this many events, an incident keeps no sentences on why each joined."""
+
+_MOST_SCORED = 8  # of the incidents that are merely close
 
 
 class Grouper:
@@ -79,6 +82,10 @@ class Grouper:
         note_presence(new, telling)
 
     def _join_the_likely(self, pairs: list[Pair], now: float) -> None:
+        if len(pairs) > _MOST_SCORED:  # The rest have their turn with the next alerts.
+            sure = [pair for pair in pairs if pair.thing is None or pair.link]
+            close = (pair for pair in reversed(pairs) if pair.thing and not pair.link)
+            pairs = [*sure, *nlargest(_MOST_SCORED, close, key=lambda pair: pair.closeness * pair.company)]
         scored, joined = [(self._log_odds(pair), pair) for pair in pairs], False
         scored.sort(key=itemgetter(0), reverse=True)
         for odds, pair in scored:

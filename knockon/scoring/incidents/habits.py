@@ -39,6 +39,10 @@ class Habits(Struct):
             return chance
         return (own.in_company + _KIND_WEIGHT * chance) / (own.incidents + _KIND_WEIGHT)
 
+    def share_of_storms(self, name: str) -> float:
+        """In which the thing raised any alert."""
+        return self.times_seen(name, ANY) / (self.storms + 2)
+
     def times_seen(self, name: str, kind: str) -> int:
         return own.incidents if (own := self.pairs.get((name, kind))) else 0
 

@@ -76,10 +76,8 @@ class IncidentTracker:
         """Take a start that is too old or too new for rules. `after` is the id of its last incident."""
         group = self.add(event, hash(event.series), (), False, now)
         if after and group and not group.announced and not group.returned:
-            group.returned, group.incident.fixed_id = (
-                True,
-                stable_id(after, event.time, *event.series.parts()),
-            )
+            group.returned = True
+            group.incident.fixed_id = stable_id(after, event.time, *event.series.parts())
 
     def start_of(self, event: Event) -> Event | None:
         """The start that an end or a copy belongs to, if it is recent or active."""
@@ -124,11 +122,8 @@ class IncidentTracker:
             size, incident = len(group.members), group.incident
             if size and size != group.ranked and is_shown(incident):
                 self._stale.setdefault(group, now + size / _LARGE if size >= _LARGE else now)
-                if (
-                    size == 1
-                    or incident.resolved_at is not None
-                    or _MUCH_LARGER * group.ranked <= min(size, _LARGE)
-                ):
+                has_grown = _MUCH_LARGER * group.ranked <= min(size, _LARGE)
+                if has_grown or incident.resolved_at is not None:
                     self._rank(group)
         for group in list(islice(self._stale, _RANKED_A_SECOND // _COST_OF_AN_INCIDENT)):
             if not group.members:

@@ -2,8 +2,10 @@ import random
 from itertools import permutations
 
 import pytest
+from msgspec.structs import replace
 
 from knockon.core.alerts import rule_id
+from knockon.core.events import Item
 from knockon.core.rules import Lag, Storm
 from tests.scoring.story import START, Story, event, item, names, rule
 
@@ -212,3 +214,23 @@ def test_simultaneous_alerts_that_arrive_one_by_one_are_grouped_alike_in_any_ord
             story.at(0, text, **CRITICAL)
         told.add(frozenset((each.title, each.pages, *names(each)) for each in story.until(5).incidents))
     assert len(told) == 1
+
+
+def test_the_same_alert_all_over_systems_that_share_no_label_is_one_incident():
+    texts = [f"pod{at} Timeouts service=s{at % 200} node=n{at % 40}" for at in range(400)]
+    story = Story().at(0, *texts).skip(9000).at(9000, *texts, **CRITICAL)
+    assert [each.pages for each in story.incidents] == [0, 1]
+
+
+def test_a_cause_and_one_symptom_in_one_namespace_of_a_quiet_fleet_page_once():
+    story = Story().at(0, "pg PgDown namespace=shop team=db", **CRITICAL)
+    [incident] = story.at(6, "web1 Errors namespace=shop team=pay", **CRITICAL).incidents
+    assert (incident.pages, incident.suspects[0].name) == (1, "pg")
+
+
+def test_the_effects_of_one_mined_cause_join_before_it_fires_even_across_clusters():
+    slow = [Item(event="Slow", labels={"service": name}) for name in ("cart", "pay")]
+    rules = [replace(rule("pg Saturated -> Slow"), consequent=each) for each in slow]
+    assert sizes(
+        Story(*rules).at(0, "cart Slow service=cart cluster=eu").at(20, "pay Slow service=pay cluster=us")
+    ) == [2]

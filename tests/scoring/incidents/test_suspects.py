@@ -74,6 +74,8 @@ def test_a_change_alone_is_no_incident_and_just_before_one_is_its_cause():
 def test_a_change_that_is_reported_late_still_becomes_the_cause():
     story = Story().at(100, "web1 Errors").arrives(200, event(40, "web1 Deploy", "change"))
     assert story.incidents[0].cause.event == "Deploy"
+    story = Story().at(1000, "web1 Errors").arrives(1100, event(40, "web1 Deploy", "change", end=1100))
+    assert story.incidents[0].cause.event == "Deploy"
 
 
 def test_an_alert_that_every_storm_has_gives_way_to_a_rare_one():

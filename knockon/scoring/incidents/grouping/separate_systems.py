@@ -1,4 +1,4 @@
-"""The alerts are in two systems that no label and no topology has ever tied together."""
+"""Only timing joins the alerts, and they are in two systems that nothing has ever tied together."""
 
 from typing import NamedTuple
 
@@ -12,9 +12,17 @@ class SeparateSystems(NamedTuple):
     systems: Systems
 
     def log_odds(self, pair: Pair) -> float:
-        if (one := self.systems.of(pair.new.group.system)) is None:
+        system_of = self.systems.of
+        if (one := system_of(pair.new.group.system)) is None or system_of(pair.old.group.system) in (
+            one,
+            None,
+        ):
             return 0.0
-        return 0.0 if self.systems.of(pair.old.group.system) in (one, None) or pair.explained else _LOG_ODDS
+        if pair.thing is None or pair.explained:
+            return 0.0
+        # What the systems' own alerts share, such as a kind, may tie them. A stray member of either may not.
+        own = all(system_of(each.profile.places.subject) for each in (pair.new, pair.old))
+        return 0.0 if own and not pair.thing.prior.is_wide else _LOG_ODDS
 
     def sentence(self, pair: Pair) -> str:
         return "They are in separate systems."

@@ -15,9 +15,10 @@ EVIDENCE: tuple[SuspectEvidence, ...] = (rarity, containment, onset, dependencie
 
 MOST_SUSPECTS = 5
 UNSEEN = 0.1
-"""The chance that the cause is none of the things that the evidence points at."""
+"""The least chance that the cause is none of the things that the evidence points at."""
 
 _LEAST_PROBABILITY = 0.005  # of a suspect after the third
+_IF_THIN = 0.8
 _WORTH_SAYING = 0.3
 
 
@@ -38,7 +39,9 @@ def rank(
             totals[name] += each
     highest, silent = max(totals.values(), default=0.0), silent or {}
     chances = {name: math.exp(total - highest) for name, total in totals.items()}
-    scale = (1 - UNSEEN) / (math.fsum(chances.values()) or 1.0)
+    scale = (1 - _unseen(case, max(totals, key=totals.__getitem__, default=""))) / (
+        math.fsum(chances.values()) or 1.0
+    )
     seen = 1 - sum(silent.values())
     chances = {
         name: seen * scale * chances.get(name, 0.0) + (1 - UNSEEN) * silent.get(name, 0.0)
@@ -57,6 +60,12 @@ def rank(
             why.append("It has caused incidents here without raising an alert.")
         suspects.append(as_suspect(case, candidate, probability, why or ["It is among the alerting things."]))
     return suspects
+
+
+def _unseen(case: Case, first: str) -> float:
+    """With few hosts to compare, a thing that is caught up in most storms is likely a victim again."""
+    thin = min(2 / max(len(case.subjects), 1), 1.0)
+    return UNSEEN + _IF_THIN * thin * case.habits.share_of_storms(first)
 
 
 def as_suspect(case: Case, candidate: Candidate, probability: float, why: Sequence[str]) -> Suspect:
