@@ -6,6 +6,7 @@ TTPM_SECONDS (45), and the ratio is then a lower bound.
 
 import csv
 import json
+import multiprocessing
 import os
 import random
 import subprocess
@@ -15,9 +16,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import mean
 
+import pyarrow.parquet as pq
+
 import knockon
 from benchmarks._harness import KNOCKON, TEST_DATA, run_parts, time_command
-from knockon.miner.simulate import Fleet, score_rules, simulate
+from knockon.miner.simulate import Fleet, score_levels, score_rules, simulate
+from knockon.miner.simulate.estate import Estate, simulate_estate
+from knockon.sources.shapes import events_table
 
 Rows = Iterator[tuple[object, ...]]
 
@@ -43,12 +48,39 @@ def simulated(folder: str) -> Rows:
         for seed in range(first_seed, first_seed + runs):
             for rules in (None, 0):
                 events, truth = simulate(Fleet(seed=seed, rules=rules, **settings))
-                found = knockon.mine(events, by=truth.by, topology=truth.topology or None)
+                found = knockon.mine(events, topology=truth.topology or None)
                 if truth.rules:
                     scores.append(score_rules(found, truth).f1)
                 else:
                     unplanted.append(len(found.rules))
         yield name, f"{runs} from {first_seed}", mean(scores), min(scores), max(unplanted)
+
+
+def estates(folder: str) -> Rows:
+    first_seed = random.randrange(10**6)
+    scores, unplanted = [], []
+    for seed in range(first_seed, first_seed + 20):
+        history = simulate_estate(Estate(seed=seed, held_out_share=0))
+        scores.append(
+            score_levels(knockon.mine(events_table(history.events)), history.truth, history.events).f1
+        )
+        noise = simulate_estate(Estate(seed=seed, outages_per_day=0))
+        unplanted.append(len(knockon.mine(events_table(noise.events)).rules))
+    yield f"20 from {first_seed}", mean(scores), min(scores), max(unplanted)
+
+
+def write_large_estate(path: Path, days: int) -> tuple[int, int]:
+    busy = {"outages_per_day": 100, "noise_per_day": 25_000, "deploys_per_day": 900, "held_out_share": 0}
+    events = simulate_estate(Estate(days=days, services=300, nodes=100, racks=20, **busy)).events
+    pq.write_table(events_table(events), path, row_group_size=1 << 16)
+    return len(events), len({event.series for event in events})
+
+
+def labelled_speed(folder: str) -> Rows:
+    path = Path(folder, "estate.parquet")
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        alerts, series = pool.apply(write_large_estate, (path, 38))
+    yield alerts, series, *time_command("mine", path)
 
 
 def alarms(folder: str) -> Rows:
@@ -89,10 +121,11 @@ def f1(edges: set[tuple[str, str]], data: Path) -> float:
 
 def speed(folder: str) -> Rows:
     for events, hosts, name, by in (
-        ("100,000", 100, "small.csv", "host-event"),
+        ("100,000", 100, "small.csv", "all"),
+        ("1 million", 1000, "medium.csv", "all"),
         ("1 million", 1000, "medium.csv", "host-event"),
         ("1 million", 1000, "medium.csv", "event"),
-        ("10 million", 10_000, "large.csv", "host-event"),
+        ("10 million", 10_000, "large.csv", "all"),
     ):
         path = Path(folder, name)
         if not path.exists():
@@ -106,6 +139,8 @@ def speed(folder: str) -> Rows:
 # `speed` is first, while this process is small: a child's peak memory starts from its parent's.
 PARTS = {
     speed: ("The whole command, from CSV", ["events", "hosts", "--by", "seconds", "peak MiB"]),
+    labelled_speed: ("A large estate, from Parquet", ["alerts", "series", "seconds", "peak MiB"]),
+    estates: ("Simulated estates, by level", ["seeds", "mean F1", "least F1", "most rules in noise"]),
     simulated: (
         "Simulated fleets",
         ["fleet", "seeds", "mean F1", "least F1", "most rules with none planted"],

@@ -14,7 +14,7 @@ from knockon.engine.arrays import Integers, expand
 from knockon.miner.rules.fit.lags import excess
 from knockon.miner.rules.levels.candidates import beats_chance
 from knockon.miner.rules.levels.groups import Grouper, Level, Same
-from knockon.miner.rules.levels.splits import Side, best_split, picks_groups, side_of
+from knockon.miner.rules.levels.splits import Side, best_split, numbered, picks_groups, side_of
 from knockon.miner.rules.screen.pair_counts import ring_spans
 from knockon.miner.rules.summarise.catalog import HOST, MISSING, Selector
 
@@ -27,8 +27,8 @@ MIN_OCCASIONS = 3  # separate times: one outage is no rule, however many pods it
 MIN_HOSTS = 3  # for a rule between kinds that have no labels
 
 
-def find_levels(seeds: Sequence[Level], grouper: Grouper) -> list[Level]:
-    """The levels that the seeds lead to. They are of one pair of kinds, the likeliest first."""
+def find_levels(seeds: Sequence[Level], grouper: Grouper, room: int) -> list[Level]:
+    """Up to `room` levels that the seeds lead to. They are of one pair of kinds, the likeliest first."""
     spans = ring_spans(grouper.timeline.parameters.window)
     evidence = [side_of(seeds[0], False, span, grouper).evidence for span in spans]
     span = max(
@@ -36,8 +36,9 @@ def find_levels(seeds: Sequence[Level], grouper: Grouper) -> list[Level]:
     )
     refiner = _Refiner(grouper, span, seeds[0].effect.kind)
     for seed in seeds:
-        refiner.start_from(seed)
-    return [level for level in refiner.needed() if not refiner.is_between_series(level)]
+        if len(refiner.found) < 2 * room and len(refiner.tried) < room:
+            refiner.start_from(seed)
+    return [level for level in refiner.needed() if not refiner.is_between_series(level)][:room]
 
 
 class _Refiner:
@@ -205,7 +206,7 @@ def _narrowed(level: Level, label: int, value: int, of_cause: bool) -> Level:
 
 
 def _distinct(codes: Integers) -> int:
-    return int(np.count_nonzero(np.bincount(codes + 1)))
+    return len(numbered(codes)[0])
 
 
 def _size(level: Level) -> int:

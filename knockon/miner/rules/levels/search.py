@@ -31,6 +31,8 @@ from knockon.miner.rules.screen.candidates import best_of
 from knockon.miner.rules.screen.pair_counts import Nominations, screening_windows
 from knockon.miner.rules.summarise.catalog import Selector
 
+MAX_LEVELS = 512  # that compete for one kind of effect
+
 T = TypeVar("T")
 
 
@@ -116,7 +118,10 @@ def _refine(
             else:
                 by_cause[seed.cause.kind].append(seed)
         del levels[MAX_CAUSE_KINDS:]
-        levels += (level for of_pair in by_cause.values() for level in find_levels(of_pair, grouper))
+        for of_pair in by_cause.values():
+            # Half of what is left, so that one kind of cause leaves room for the next.
+            if room := (MAX_LEVELS - len(levels)) // 2:
+                levels += find_levels(of_pair, grouper, room)
         found.append((kind, levels))
     return found
 

@@ -13,6 +13,7 @@ from knockon.engine.arrays import Array, Flags, Floats, Integers
 from knockon.miner.rules.fit.lags import binomial_contrast, excess, excesses, has_near
 from knockon.miner.rules.levels.groups import Grouper, Laid, Level
 from knockon.miner.rules.parameters import Times
+from knockon.miner.rules.summarise.catalog import MISSING
 from knockon.miner.rules.time_lists import sorted_together
 
 SPLIT_RATIO = 6.0  # how many times as often a rule must hold inside a split as outside
@@ -51,8 +52,9 @@ def best_split(
     """The label that best tells where the level holds, and its values there; no values if none does."""
     pool, catalog, least = grouper.pool, grouper.catalog, grouper.timeline.parameters.min_count
     series, hit_rows = pool.series[side.laid.rows], np.sort(side.laid.rows[side.hit])
-    codes = np.flatnonzero(episodes := np.bincount(series))
-    totals = episodes[codes], np.bincount(series, side.hit)[codes], np.bincount(series, side.chance)[codes]
+    codes, place = numbered(series)
+    totals = np.bincount(place), np.bincount(place, side.hit), np.bincount(place, side.chance)
+    hit_places = place[side.hit][np.argsort(side.laid.rows[side.hit])]
     groups = grouper.groups_of(level.same)[0][codes]
     settled = {
         *dict(level.cause.where if of_cause else level.effect.where),
@@ -62,11 +64,12 @@ def best_split(
     for label in (
         label for label in range(len(catalog.values)) if label not in settled and len(hit_rows) >= least
     ):
-        values = catalog.values[label, codes] + 1  # 0 is a missing label
+        distinct, values = numbered(np.append(catalog.values[label, codes], MISSING))
+        values = values[:-1]  # 0 is a missing label
         tally = _Tally(*(np.bincount(values, column) for column in totals))
         if not tally.holding(tally.hits, least).any():
             continue
-        occasions = _occasions(catalog.values[label, pool.series[hit_rows]] + 1, hit_rows, pool.times, span)
+        occasions = _occasions(values[hit_places], hit_rows, pool.times, span)
         holds = tally.holding(np.bincount(occasions, minlength=len(tally.hits)), least)
         if holds.any() and tally.splits_at(holds, of_cause, picks_groups(values, groups)):
             evidence = excess(int(tally.hits[holds].sum()), tally.chance[holds].sum())
@@ -74,7 +77,7 @@ def best_split(
             # Of labels that pick the same series, prefer the finer, and then the commoner.
             evidence += 1e-3 * (tally.price + 1e-3 * catalog.coverage[label])
             if evidence > best[0]:
-                best = evidence, label, (np.flatnonzero(holds) - 1).tolist()
+                best = evidence, label, distinct[holds].tolist()
     return best[1:]
 
 
@@ -118,6 +121,14 @@ class _Tally(NamedTuple):
             inside, share * tries, min(outside, (1 - share) * tries), (1 - share) * tries
         )
         return bool(inside / share > SPLIT_RATIO * outside / (1 - share) and contrast > self.price * cases)
+
+
+def numbered(codes: Array) -> tuple[Integers, Integers]:
+    """The distinct codes in order, and each one's place among them: `np.unique`, but quick on many."""
+    if 16 * len(codes) < codes.max(initial=0):
+        return np.unique(codes, return_inverse=True)
+    present = np.bincount(codes + 1) > 0
+    return np.flatnonzero(present) - 1, present.cumsum()[codes + 1] - 1
 
 
 def _occasions(values: Array, rows: Integers, times: Times, span: int) -> Integers:
