@@ -19,9 +19,6 @@ from knockon.server.web.api.alerts import EVENTS_IN_A_LIST, find_alert
 from knockon.server.web.api.routing import Route
 from knockon.server.web.api.views import Name, event_id, things_of
 
-MAX_NOTE_LENGTH = 10_000
-MAX_NOTES = 200  # on one incident
-
 A = TypeVar("A", Incident, Absence)
 
 
@@ -39,7 +36,7 @@ class ConfirmedCause(Settings, frozen=True):
 
 
 class NewNote(Settings, frozen=True):
-    text: Annotated[str, Meta(min_length=1, max_length=MAX_NOTE_LENGTH)]
+    text: str
 
 
 async def acknowledge_incident(
@@ -104,10 +101,7 @@ async def add_note(
 ) -> IncidentView:
     """Add a note to an incident, open or resolved."""
     async with corrections.editing:
-        incident = await _own(history, caller, Incident, id)
-        if len(incident.notes) >= MAX_NOTES:
-            raise Conflict(f"this incident has {MAX_NOTES} notes already")
-        await corrections.add_note(incident, body.text, caller.name)
+        await corrections.add_note(await _own(history, caller, Incident, id), body.text, caller.name)
     return await _view(history, notifier, caller, await find_alert(history, caller, Incident, id))
 
 

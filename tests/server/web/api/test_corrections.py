@@ -2,8 +2,6 @@ import json
 import re
 import time
 
-import pytest
-
 from tests.server.support import event, serving
 
 SHOP = {"team": "shop", "service": "cart"}
@@ -44,6 +42,8 @@ async def test_a_split_a_cause_and_a_note_outlive_a_restart_and_a_merge_undoes_t
         assert "pg-1" not in str(await api.member("cart*").get(f"incidents/{parted['id']}"))
         assert "cart" not in str(await api.member("pg*").get(path))
         await api.call("PUT", f"incidents/{parted['id']}/cause", {"name": "cart-2"})
+        for unfit in (" ", "x" * 100_000):
+            await api.refused(400, "POST", f"{path}/notes", {"text": unfit})
         await api.post(f"{path}/notes", {"text": "Freed some space."})
     async with serving(tmp_path) as api:
         kept = await api.get(path)
@@ -102,18 +102,6 @@ async def test_members_learn_nothing_of_the_rest_from_the_api_a_search_or_sql(tm
 
 def words(answer):
     return re.findall(r"[\w-]+", json.dumps(answer))
-
-
-@pytest.mark.limit("notes on an incident")
-async def test_an_incident_takes_200_notes_of_10000_characters(tmp_path):
-    async with serving(tmp_path) as api:
-        path = await outage(api)
-        (incident,) = api.node.history.open["incident"].values()
-        for _ in range(199):
-            api.node.scorer.add_note(incident, "a note", "ana", time.time())
-        assert "10000" in await api.refused(400, "POST", f"{path}/notes", {"text": "x" * 10_001})
-        await api.post(f"{path}/notes", {"text": "x" * 10_000})
-        assert "200 notes" in await api.refused(409, "POST", f"{path}/notes", {"text": "more"})
 
 
 async def test_the_topology_in_the_settings_counts_as_evidence(tmp_path, file):

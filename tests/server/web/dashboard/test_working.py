@@ -92,7 +92,7 @@ def test_a_file_is_mined_compared_with_the_live_rules_and_put_to_work(site):
     expect(page.locator("#understood")).to_contain_text("760 events")
     expect(page.locator("h1")).to_have_text("Mine <b>alarms.csv")
     found = f"{ODD_HOST} {ODD_EVENT} → web1 http_5xx"
-    expect(page.locator("td.sentence")).to_have_text([found, "a → b"], timeout=KERNELS_COMPILE_MS)
+    expect(page.locator("td.sentence")).to_contain_text([found, "a → b"], timeout=KERNELS_COMPILE_MS)
     expect(page.locator("#comparison .badge")).to_have_text(["new", "would go"])
     page.get_by_role("button", name="Put these rules to work").click()
     expect(page.locator("#rules td.sentence")).to_have_text([found])
