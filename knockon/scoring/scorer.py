@@ -185,7 +185,6 @@ class LiveScorer:
         update = Update()
         self.liveness.retire(host)
         self.schedules.forget(host)
-        self.backlog.forget(host)
         self.predictor.retire(host, now, update)
         for event in self.active_events({host}):
             after = self.incidents.id_of_any([event])
@@ -250,7 +249,7 @@ class LiveScorer:
     def _start(self, event: Event, now: float, update: Update) -> None:
         fingerprint = hash(event.series)
         if not self.incidents.is_new(event, fingerprint):
-            self.counts["repeated"] += 1
+            self._take_copy(event, now)
             return
         self.counts["events"] += 1
         links = self.predictor.observe(event, update)
@@ -267,6 +266,10 @@ class LiveScorer:
         waits = not has_end or any(each.cause_in for each, _ in self.rulebook.patterns.matching(event))
         self.incidents.add(event, fingerprint, links, waits, now)
 
+    def _take_copy(self, event: Event, now: float) -> None:
+        self.counts["repeated"] += 1
+        self.incidents.lifecycle.take_copy(event, now)
+
     def _take_other(self, event: Event, now: float, update: Update) -> None:
         """An end, or a start from outside the window."""
         if self.backlog.dismissed:
@@ -275,7 +278,7 @@ class LiveScorer:
                 return
         if start := self.incidents.start_of(event):
             if event.end is None:
-                self.counts["repeated"] += 1
+                self._take_copy(event, now)
             elif start.end is None:
                 self.incidents.end(event, now)
                 self.predictor.ended(start)

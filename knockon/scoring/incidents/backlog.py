@@ -5,7 +5,7 @@ They came too late to be scored, their incident was resolved by hand, or their h
 
 from msgspec import Struct
 
-from knockon.core.events import Event, EventKey
+from knockon.core.events import SEVERITIES, Event, EventKey
 from knockon.scoring.absences.liveness import Liveness
 
 _ENDS_REMEMBERED = 10_000
@@ -32,7 +32,8 @@ class Backlog:
         if event.end is not None:
             self.note_end(key)
         elif event.lasting and key not in self.ended:
-            self.late.setdefault(key, Parked(event, now + self._grace_s))
+            parked = self.late.setdefault(key, Parked(event, now + self._grace_s))
+            parked.event = max(parked.event, event, key=lambda each: SEVERITIES.index(each.severity))
 
     def park(self, parked: Parked) -> None:
         (self.dismissed if parked.after else self.late)[parked.event.key] = parked
@@ -52,11 +53,6 @@ class Backlog:
         self.ended[key] = None
         if len(self.ended) >= 2 * _ENDS_REMEMBERED:
             self.ended = dict.fromkeys(list(self.ended)[_ENDS_REMEMBERED:])
-
-    def forget(self, host: str) -> None:
-        for waiting in (self.late, self.dismissed):
-            for key in [key for key, parked in waiting.items() if parked.event.host == host]:
-                del waiting[key]
 
     def take_active(self, now: float) -> list[Parked]:
         """The starts whose end would have arrived by now, had there been one."""

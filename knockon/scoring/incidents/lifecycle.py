@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from msgspec.structs import replace
 
 from knockon.core.alerts import Evidence, Incident, stable_id
-from knockon.core.events import SEVERITIES, Event
+from knockon.core.events import SEVERITIES, Event, Severity
 from knockon.scoring.incidents.changes import RecentChanges, add_changes, changed_by, may_cause
 from knockon.scoring.incidents.grouping.repeats import STEADY_S
 from knockon.scoring.incidents.groups import MOST_HOSTS_COUNTED, Estates, Group, Member, Profile
@@ -68,22 +68,17 @@ class Incidents:
         return self._enrol(event, profile, group)
 
     def adopt(self, incident: Incident, now: float) -> Group:
-        """Keep track of an incident that was put together elsewhere: by a split, or before a restart."""
-        profiles = [
-            self.profiles.of(event, hash(event.series), now or event.time) for event in incident.events
-        ]
+        """Keep track of an incident from before a restart."""
+        profiles = [self.profiles.of(each, hash(each.series), now or each.time) for each in incident.events]
         group = self._new_group(incident, profiles[0], now)
         for event, profile in zip(incident.events, profiles, strict=True):
             member = self._enrol(event, profile, group)
-            group.last_onset = max(group.last_onset, member.onset)
-            self._widen(group, (event.host,), profile.estates, profile.places.subject)
             if (latest := self.latest.get(profile.fingerprint)) is None or member.onset >= latest.onset:
                 self.latest[profile.fingerprint] = member
         for each in incident.evidence or ():
             if each.rule and (effect := self.find(each.event)):
                 effect.explained = True
-        self.watch(group)
-        return group
+        return self._settle(group, group.members)
 
     def watch(self, group: Group) -> None:
         """See that it resolves in time."""
@@ -120,12 +115,8 @@ class Incidents:
         group.extra = group.extra or gone.extra
         self.cancel_page(gone, now)
         kept.pages += merged.pages
-        if _RANK[merged.severity] > _RANK[kept.severity]:
-            # Whoever acknowledged it had not seen this.
-            kept.acknowledged_by = kept.acknowledged_at = None
-            kept.severity, group.ranked = merged.severity, 0
-            if kept.severity == "critical":
-                kept.pages, group.page_at = kept.pages + 1, now + GROUP_WAIT_S
+        if merged.severity != kept.severity:
+            self._worsen(group, merged.severity, now)
         group.last_onset = max(group.last_onset, gone.last_onset)
         self._widen(group, gone.hosts, gone.estates, gone.system)
         merged.resolved_at, gone.members = now, []
@@ -146,17 +137,16 @@ class Incidents:
         fresh_id = stable_id(incident.id, now, *parts[1][0].event.key[1].parts())
         fresh = replace(incident, fixed_id=fresh_id, pages=0, reopened=0, acknowledged_by=None, notes=())
         fresh.confirmed = fresh.confirmed_by = fresh.acknowledged_at = None
-        self._forget(group)
         stays, leaves = (
-            self.adopt(_narrowed(each, [member.event for member in part]), now)
+            self._settle(
+                self._new_group(_narrowed(each, [one.event for one in part]), part[0].profile, now), part
+            )
             for each, part in zip((incident, fresh), parts, strict=True)
         )
         stays.announced, stays.page_at, stays.opened_at = group.announced, group.page_at, group.opened_at
         if fresh.severity == "critical":
             fresh.pages, leaves.page_at = 1, now + GROUP_WAIT_S
-        for part, new in zip(parts, (stays, leaves), strict=True):
-            for index, old in enumerate(part):  # Things still point at the old records.
-                old.group, old.index = new, index
+        del self.groups[group]
         group.members = []
         return stays, leaves
 
@@ -221,6 +211,23 @@ class Incidents:
         self.watch(group)
         self.touched[group] = None
 
+    def take_copy(self, copy: Event, now: float) -> None:
+        """A copy of a start changes nothing, unless it is graver."""
+        member = self.find(copy)
+        if member is None or _RANK[copy.severity] <= _RANK[member.event.severity]:
+            return
+        if (group := member.group).incident.resolved_at is None:
+            member.event = group.incident.events[member.index] = replace(member.event, severity=copy.severity)
+            self._worsen(group, copy.severity, now)
+            group.ranked, self.touched[group] = 0, None
+
+    def revive(self, member: Member, start: Event) -> None:
+        """Take back the end of an event in an open incident."""
+        incident = member.group.incident
+        incident.active += member.event.end is not None
+        member.event = incident.events[member.index] = start
+        member.group.ranked, self.touched[member.group] = 0, None
+
     def resolve(self, group: Group, time: float, dismissed: bool = False) -> None:
         """If it is `dismissed`, it does not reopen."""
         group.incident.resolved_at, group.dismissed = time, dismissed
@@ -269,6 +276,24 @@ class Incidents:
         group.members.append(member)
         self.members[event.time, profile.fingerprint] = member
         return member
+
+    def _worsen(self, group: Group, severity: Severity, now: float) -> None:
+        incident = group.incident
+        if _RANK[severity] > _RANK[incident.severity]:
+            incident.acknowledged_by = incident.acknowledged_at = None  # Whoever did so had not seen this.
+            incident.severity, group.ranked = severity, 0
+            if severity == "critical":
+                incident.pages, group.page_at = incident.pages + 1, now + GROUP_WAIT_S
+
+    def _settle(self, group: Group, members: list[Member]) -> Group:
+        """Make these the members of a new group, in the order of its incident's events."""
+        group.members = members
+        for index, member in enumerate(members):
+            member.group, member.index, profile = group, index, member.profile
+            group.last_onset = max(group.last_onset, member.onset)
+            self._widen(group, (member.event.host,), profile.estates, profile.places.subject)
+        self.watch(group)
+        return group
 
     def _widen(self, group: Group, hosts: tuple[str, ...], estates: Estates, system: str) -> None:
         if len(group.hosts) < MOST_HOSTS_COUNTED and hosts != group.hosts:

@@ -74,6 +74,11 @@ class IncidentTracker:
 
     def add_active(self, event: Event, after: str | None, now: float) -> None:
         """Take a start that is too old or too new for rules. `after` is the id of its last incident."""
+        if earlier := self.lifecycle.find(event):
+            if earlier.group.incident.resolved_at is None:
+                self.lifecycle.revive(earlier, event)
+                return
+            earlier.group.dismissed = True  # or the event could be in two open incidents
         group = self.add(event, hash(event.series), (), False, now)
         if after and group and not group.announced and not group.returned:
             group.returned = True

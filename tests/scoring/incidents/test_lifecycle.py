@@ -191,3 +191,15 @@ def test_a_retired_hosts_alerts_end_and_come_back_if_it_still_runs(how):
 def test_a_full_incident_is_followed_by_another(monkeypatch):
     monkeypatch.setattr(lifecycle, "MAX_INCIDENT_EVENTS", 1000)
     assert sizes_in_replay([event(second, "a x") for second in range(1005)]) == [1000, 5]
+
+
+@pytest.mark.parametrize(("first_s", "then_s"), [(0, 10), (0, 2000), (2000, 2005)])
+def test_a_graver_copy_of_a_start_pages(first_s, then_s):
+    story = Story().arrives(first_s, event(0, "a x", lasting=True)).arrives(then_s, event(0, "a x", **DOWN))
+    [incident] = story.until(then_s + 40).incidents
+    assert (incident.severity, incident.cause.severity, incident.pages, len(incident.events)) == (
+        "critical",
+        "critical",
+        1,
+        1,
+    )
