@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from knockon.analysis.audit import audit
+from knockon.core.errors import InputError
 from knockon.core.events import Event
 from knockon.miner.simulate.estate import Estate, simulate_estate
 from knockon.sources.shapes import events_table
@@ -103,3 +104,30 @@ def test_the_command_shows_what_knockon_saves_on_an_estate(tmp_path):
 @pytest.mark.parametrize("events", [[alert(0, "db", "Once", 60)], [Event(START, "db", "NoEnd")]])
 def test_a_single_alert_is_one_page(events):
     assert audited(events).pages.with_knockon == 1
+
+
+def pairs(second_kind="Slow", after=60, **labels):
+    return [
+        alert(10 * HOUR * number + lag, f"n{number}", kind, 900, **labels)
+        for number in range(8)
+        for kind, lag in (("Down", 0), (second_kind, after))
+    ]
+
+
+def test_a_host_can_be_grouped_by_as_instance_and_a_mistyped_label_is_refused():
+    down = [alert(0, host, "Down", 600, team="ops") for host in "abc"]
+    assert audited(down, "instance").pages.grouped == 3
+    with pytest.raises(InputError, match="did you mean 'team'"):
+        audited(down, "taem")
+
+
+def test_an_inhibit_rule_keeps_to_the_host_and_to_what_alertmanager_can_read():
+    [rule] = yaml.safe_load(audited(pairs("Too\tslow", team="ops", größe="xl")).inhibit_rules)[
+        "inhibit_rules"
+    ]
+    assert (rule["target_matchers"], rule["equal"]) == (['alertname="Too\tslow"'], ["instance", "team"])
+
+
+def test_neither_of_two_equals_that_begin_at_once_inhibits_the_other():
+    found = audited(pairs(after=0))
+    assert found.followers and yaml.safe_load(found.inhibit_rules) == {"inhibit_rules": []}

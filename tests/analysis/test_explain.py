@@ -10,6 +10,7 @@ import pytest
 from knockon.analysis.explain import explain
 from knockon.analysis.explain.postmortem import postmortem
 from knockon.analysis.explain.reading import read_around
+from knockon.core.errors import InputError
 from knockon.core.events import Event
 from knockon.core.things import Topology
 from knockon.sources.options import ReadOptions
@@ -101,3 +102,78 @@ def test_nothing_stands_out_in_most_quiet_periods_of_real_servers():
         for at in random.sample(times[300:-20], 8):
             quiet.append(not explain([], samples, at, at + 1800).suspects)
     assert np.mean(quiet) >= 0.9
+
+
+def series(**hosts):
+    """Each host's values as a function of the seconds since the period began. None is no sample."""
+    rows = [
+        (AT + second, host, float(value))
+        for second in range(-3 * 3600, PERIOD, 20)
+        for host, value_at in hosts.items()
+        if (value := value_at(second)) is not None
+    ]
+    times, hosts, values = zip(*rows, strict=True)
+    return pa.table({"time": to_times(times), "host": hosts, "x": values})
+
+
+def steady(second):
+    return Random(second).gauss(100, 5)
+
+
+@pytest.mark.parametrize(
+    ("db", "said"),
+    [
+        (lambda second: steady(second) if second < 600 else None, "stopped coming at 2027-01-01T00:10:00Z"),
+        (lambda second: steady(second) if second < -900 else None, "stopped coming"),
+        (lambda second: steady(second) + 200 * (second > -1800), "went from"),
+        (lambda second: steady(second) + 900 * (600 <= second < 700), "went from"),
+        (lambda second: 10**6 + 2 * second + 3 * max(second - 600, 0), "x a second went from 2 to 5"),
+        (lambda second: second > 600, "went from 0 to 1"),
+    ],
+    ids=["vanishes", "vanished before", "rose before", "brief", "counter", "flag"],
+)
+def test_trouble_of_every_shape_stands_out(db, said):
+    [suspect] = explain([], series(web=steady, db=db), AT, AT + PERIOD).suspects
+    assert suspect.name == "db" and said in suspect.why[0]
+
+
+@pytest.mark.parametrize(
+    "db",
+    [
+        lambda second: None if second % 300 else steady(second),
+        lambda second: 7 * ((second - 600) % 10**5),
+        lambda second: steady(second) + 200 * (-1800 < second < -600),
+    ],
+    ids=["sampled less often", "a counter restarts", "over before the period"],
+)
+def test_what_is_no_trouble_does_not_stand_out(db):
+    assert not explain([], series(web=steady, api=steady, db=db), AT, AT + PERIOD).suspects
+
+
+def test_a_pod_that_goes_where_pods_often_go_is_no_suspect():
+    pods = {
+        f"pod{gone}": lambda second, gone=gone: steady(second) if second < gone else None
+        for gone in range(-9000, PERIOD, 1200)
+    }
+    assert not explain([], series(web=steady, **pods), AT, AT + PERIOD).suspects
+
+
+def test_an_alert_from_before_the_period_counts_while_it_fires_and_a_routine_one_never():
+    routine = [Event(AT + second, "cron", "Busy") for second in range(-86400, PERIOD, 900)]
+    assert not explain(routine, None, AT, AT + PERIOD).suspects
+    earlier = [Event(AT - 900, "nas", "Full", end=AT - 60), Event(AT - 300, "db", "Full", end=AT + 3000)]
+    errors = [Event(AT + 600, f"web{number}", "Errors") for number in range(3)]
+    found = names(explain(sorted(routine + earlier + errors, key=lambda e: e.time), None, AT, AT + PERIOD))
+    assert found[0] == "db" and not {"nas", "cron"} & set(found)
+
+
+def test_a_period_after_the_last_sample_is_an_error_and_not_a_quiet_one(tmp_path):
+    pq.write_table(latencies(), path := tmp_path / "samples.parquet")
+    with pytest.raises(InputError, match="the samples end at 2027-01-01T00:19:00Z"):
+        read_around([str(path)], (), ReadOptions(), AT + 7200, AT + 8400)
+
+
+def test_an_alert_on_the_symptom_does_not_hide_its_cause_and_its_host_may_have_a_port():
+    alerts = [Event(AT + 300, "web", "HighLatency", "critical")]
+    found = explain(alerts, latencies(["web", "db"]), AT, AT + PERIOD, ("web:8080", "latency"))
+    assert names(found) == ["db", "web"]

@@ -1,6 +1,6 @@
 """A history of alerts as arrays, and the spells for which groups of them were firing."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from knockon.core.errors import InputError, did_you_mean
 from knockon.core.events import SEVERITIES
 from knockon.engine.arrays import Flags, Floats, Integers
 from knockon.sources.label_maps import to_columns
@@ -35,8 +36,11 @@ class Firings:
             self.has_end, _seconds(pc.coalesce(events["end"], events["time"])), open_end
         )
         self._columns: dict[str, pa.Array] = to_columns(distinct["labels"].combine_chunks())
+        hosts = distinct["host"].combine_chunks()
+        if not any(pc.any(pc.equal(values, hosts)).as_py() for values in self._columns.values()):
+            self._columns.setdefault("instance", hosts)  # as Alertmanager calls a host
         self.label_names = sorted(self._columns)
-        self._columns.setdefault("host", distinct["host"].combine_chunks())
+        self._columns.setdefault("host", hosts)
         self._columns["alertname"] = distinct["event"].combine_chunks()
 
     def __len__(self) -> int:
@@ -59,8 +63,11 @@ class Firings:
         encoded = self._columns[name].fill_null("").dictionary_encode()
         return encoded.indices.to_numpy().astype(np.int64)[self.series], encoded.dictionary.to_pylist()
 
-    def groups(self, names: Iterable[str]) -> Integers:
+    def groups(self, names: Sequence[str]) -> Integers:
         """A code that alerts share when they agree in all these labels."""
+        known = {*self._columns, "severity"}
+        for name in set(names) - known:
+            raise InputError(f"--group-by: no alert has the label {name!r}; {did_you_mean(name, known)}")
         groups = np.zeros(len(self), np.int64)
         for at, (codes, values) in enumerate(map(self.label, names)):
             groups = np.unique(groups * len(values) + codes, return_inverse=True)[1] if at else codes

@@ -1,6 +1,5 @@
 """Alerts that never fire without another, and the inhibit rules that follow from them."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -10,6 +9,7 @@ from msgspec import Struct
 
 from knockon.analysis.audit.firings import Firings, Spells
 from knockon.core.labels import ESTATE_LABELS
+from knockon.core.matchers import Matcher
 from knockon.engine.arrays import Flags, Integers
 
 LEAST_SPELLS = 5
@@ -52,9 +52,7 @@ def inhibit_rules(found: list[Follower]) -> str:
         if 2 * each.inhibited >= each.firings and source != each.alertname:
             source_of[each.alertname] = each.never_without
             sides = {"source_matchers": each.never_without, "target_matchers": each.alertname}
-            rule = {
-                side: [f"alertname={json.dumps(name, ensure_ascii=False)}"] for side, name in sides.items()
-            }
+            rule = {side: [str(Matcher("alertname", "=", name))] for side, name in sides.items()}
             rules.append(rule | {"equal": each.equal} if each.equal else rule)
     return yaml.safe_dump(
         {"inhibit_rules": rules}, sort_keys=False, allow_unicode=True, default_flow_style=None
@@ -76,10 +74,8 @@ class _Search:
             firings.end - origin,
         )
         self._length = float(self._end.max(initial=0))
-        names = [name for name in firings.label_names if name.isidentifier() and name not in _NOT_EQUAL]
-        self._labels = {name: firings.label(name) for name in names or ["host"]}
-        # Alertmanager calls a host its instance.
-        self._public = {} if names else {"host": "instance"}
+        names = [name for name in firings.label_names if name.isidentifier() and name.isascii()]
+        self._labels = {name: firings.label(name) for name in names if name not in _NOT_EQUAL}
 
     def candidates(self) -> dict[tuple[int, int], list[str]]:
         """The pairs of kinds that pass on a sample, each with the labels under which it does."""
@@ -105,7 +101,7 @@ class _Search:
             narrower = groups.copy()
             narrower[both] = np.unique(groups[both] * len(values) + codes[both], return_inverse=True)[1]
             if self._covered(source, rows, narrower).mean() >= _NEARLY_ALWAYS:
-                groups, equal = narrower, [*equal, self._public.get(name, name)]
+                groups, equal = narrower, [*equal, name]
         firing = self._spells(sources, groups, self._time)
         at_random = np.random.default_rng(0).uniform(0, self._length, len(rows))
         occasions = np.searchsorted(firing.end, self._time[rows] + groups[rows] * firing.span)
@@ -116,9 +112,10 @@ class _Search:
         ):
             return None
         # An inhibited alert must be no graver than the one that stands for it, and must not be its cause.
-        mild = self._firings.severity[rows].max() <= self._firings.severity[sources].min()
-        begun = self._spells(sources, groups, self._onset).cover(groups[rows], self._onset[rows])
-        inhibited = int((begun & firing.cover(groups[rows], self._time[rows])).sum()) if mild else 0
+        graver = self._firings.severity[sources].min() - self._firings.severity[rows].max()
+        lead_s = 0 if graver else 0.001  # Of two equals that begin at once, either may be the cause.
+        begun = self._spells(sources, groups, self._onset).cover(groups[rows], self._onset[rows] - lead_s)
+        inhibited = int((begun & firing.cover(groups[rows], self._time[rows])).sum()) if graver >= 0 else 0
         return Follower(self._names[target], len(rows), self._names[source], equal, inhibited)
 
     def _scopes(self) -> Iterator[tuple[str, Integers]]:

@@ -1,6 +1,8 @@
 """The pages that a history would have sent: through Alertmanager's grouping, and through knockon."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -39,13 +41,14 @@ def knockon_pages(events: pa.Table, severity: Severity, topology: Topology | Non
         events = events.set_column(events.schema.get_field_index("severity"), "severity", raised)
     days = events["time"].cast(pa.int64()).to_numpy() // round(DAY_S * 1e6)
     cuts = np.searchsorted(days, [days[0] + int(share * (days[-1] - days[0] + 1)) for share in _MINED_AFTER])
-    scorer, done = LiveScorer(topology=topology), 0
-    for cut in sorted({*cuts.tolist(), len(events)} - {0}):
-        if done:
-            scorer.set_rules(mine(events.slice(0, done)))
-        for at in range(done, cut, _BATCH_EVENTS):
-            yield from _paged(scorer.replay(iter_events(events.slice(at, min(_BATCH_EVENTS, cut - at)))))
-        done = cut
+    scorer, bounds = LiveScorer(topology=topology), sorted({0, *cuts.tolist(), len(events)})
+    with ThreadPoolExecutor(1) as beside:  # The replay can use only one core.
+        rules = {cut: beside.submit(mine, events.slice(0, cut)) for cut in bounds[1:-1]}
+        for done, cut in pairwise(bounds):
+            if done:
+                scorer.set_rules(rules[done].result())
+            for at in range(done, cut, _BATCH_EVENTS):
+                yield from _paged(scorer.replay(iter_events(events.slice(at, min(_BATCH_EVENTS, cut - at)))))
     scorer.incidents.finish(last := Update())
     yield from _paged(last)
 

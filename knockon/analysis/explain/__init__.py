@@ -1,5 +1,6 @@
 """What broke in a period, from its events and metrics together."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -10,12 +11,17 @@ from knockon.analysis.explain.evidence import metric_evidence, telling_departure
 from knockon.core.alerts import Suspect
 from knockon.core.errors import InputError, did_you_mean
 from knockon.core.events import Event
+from knockon.core.labels import host_of
 from knockon.core.things import Topology
 from knockon.scoring import LiveScorer
 from knockon.scoring.incidents.suspects.case import Case
 from knockon.scoring.incidents.suspects.ranking import rank
 
-CHANGES_BEFORE_S = 3600
+BEFORE_S = 3600
+"""How long before the period a change, or trouble that lasts into it, may have begun."""
+
+_EARLIER_S = (BEFORE_S / 3, BEFORE_S)
+_ROUTINE_SHARE, _LEAST_ROUTINE = 0.25, 5  # of the earlier periods, and their number
 
 
 @dataclass
@@ -23,7 +29,7 @@ class Explanation:
     start: float
     end: float
     suspects: list[Suspect]  # none when nothing stands out
-    events: list[Event]  # that began in the period, by onset
+    events: list[Event]  # that fired in the period or lasted into it, by onset
     changes: list[Event]
     metrics: list[Departure]  # the most telling of each host that has one, the weightiest first
 
@@ -40,28 +46,66 @@ def explain(
 
     `symptom` is the host and attribute in which the trouble was noticed.
     """
-    history = list(events)
+    history, own, changes = list[Event](), list[Event](), list[Event]()
+    for event in events:
+        if event.severity == "change" and start - BEFORE_S <= event.time <= end:
+            changes.append(event)
+        if event.severity != "change" and _is_in(event, start, end):
+            own.append(event)
+        elif event.time < start:
+            history.append(event)
     scorer = LiveScorer(topology=topology)
-    scorer.replay(event for event in history if event.time < start)
-    changes = [
-        each for each in history if each.severity == "change" and start - CHANGES_BEFORE_S <= each.time <= end
-    ]
-    own = [each for each in history if each.severity != "change" and each.began <= end and each.time >= start]
+    scorer.replay(history)
+    noticed, telling = _metrics(samples, start, end, symptom)
+    unusual = _without_routine(own, history, start, end)
+    case = Case(unusual, topology, scorer.incidents.habits, changes)
+    suspects = rank(case, metric_evidence(telling, noticed)) if unusual or telling else []
+    own.sort(key=lambda each: each.began)
+    return Explanation(start, end, suspects, own, changes, list(telling.values()))
+
+
+def _is_in(event: Event, start: float, end: float) -> bool:
+    if event.time >= start:
+        return event.began <= end
+    return event.time >= start - BEFORE_S and (event.lasting if event.end is None else event.end > start)
+
+
+def _without_routine(own: list[Event], history: list[Event], start: float, end: float) -> list[Event]:
+    """An alert that fires in many such periods says nothing by firing in this one."""
+    if not history:
+        return own
+    periods = {(each.host, each.event, (start - each.time) // (end - start)) for each in history}
+    seen = Counter((host, kind) for host, kind, _ in periods)
+    routine = max(_LEAST_ROUTINE, _ROUTINE_SHARE * (start - history[0].time) / (end - start))
+    return [each for each in own if seen[each.host, each.event] < routine]
+
+
+def _metrics(
+    samples: pa.Table | None, start: float, end: float, symptom: tuple[str, str] | None
+) -> tuple[Departure | None, dict[str, Departure]]:
+    """The symptom and the telling metrics. Older trouble shows only against a still older level."""
     moved = list(departures(samples, start, end)) if samples else []
     noticed = _find(moved, *symptom) if symptom else None
     telling = telling_departures(moved, noticed)
-    case = Case(own, topology, scorer.incidents.habits, changes)
-    suspects = rank(case, metric_evidence(telling, noticed)) if own or telling else []
-    own.sort(key=lambda each: each.began)
-    return Explanation(start, end, suspects, own, changes, list(telling.values()))
+    for earlier_s in _EARLIER_S if samples and moved and not telling else ():
+        moved = list(departures(samples, start - earlier_s, end))
+        same = next((each for each in moved if noticed and each.series == noticed.series), None)
+        if (same or not symptom) and (found := telling_departures(moved, same, lasting_into=start)):
+            return same, found
+    return noticed, telling
 
 
 def _find(moved: list[Departure], host: str, attribute: str) -> Departure:
     if not moved:
         raise InputError("--symptom: there are no samples in this period")
+    hosts = {each.host for each in moved}
+    if (
+        host not in hosts and (bare := host_of({"instance": host})) in hosts
+    ):  # Prometheus shows it with a port.
+        host = bare
     if not (own := {each.attribute: each for each in moved if each.host == host}):
-        hosts = sorted({each.host for each in moved})[:1000]
-        raise InputError(f"--symptom: {host!r} has no samples in this period; {did_you_mean(host, hosts)}")
+        hint = did_you_mean(host, sorted(hosts)[:1000])
+        raise InputError(f"--symptom: {host!r} has no samples in this period; {hint}")
     if attribute not in own:
         raise InputError(
             f"--symptom: {host!r} has no {attribute!r} in this period; {did_you_mean(attribute, own)}"

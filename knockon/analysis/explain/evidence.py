@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knockon.analysis.explain.departures import Departure
+from knockon.core.times import format_time
 from knockon.render.templating import number
 from knockon.scoring.incidents.suspects.case import Candidate, Case, SuspectEvidence
 
@@ -17,13 +18,16 @@ _RELATED, _IN_STEP = 0.5, 0.9  # correlations
 # Log odds:
 _FOR_SIZE = 0.7  # for each e-fold
 _FOR_LIKENESS = 4.0
+_IN_PLACE_OF_AN_ALERT = 4.5  # or any alert would outweigh a cause that nobody wrote a rule for
 _FOR_THE_SAME_ATTRIBUTE = 2.0
 _FOR_DEPENDANTS = 3.0  # for each e-fold of them
 _AGAINST_A_DEPENDENCY = 4.0
 _AGAINST_NO_PATH = 3.0
 
 
-def telling_departures(moved: list[Departure], symptom: Departure | None) -> dict[str, Departure]:
+def telling_departures(
+    moved: list[Departure], symptom: Departure | None, lasting_into: float | None = None
+) -> dict[str, Departure]:
     """For each host with a metric that stands out, the one that says most; the weightiest first.
 
     Beside a symptom, only what moves with it counts, and what moves in step with it needs to move less.
@@ -37,6 +41,8 @@ def telling_departures(moved: list[Departure], symptom: Departure | None) -> dic
         return likeness(each, symptom) >= needed
 
     found = [each for each in moved if each.ratio >= least / 2 and tells(each)]
+    if lasting_into is not None:
+        found = [each for each in found if each.lasts_into(lasting_into)]
     telling: dict[str, Departure] = {}
     for each in sorted(found, key=lambda each: (-_weight(each, symptom), each.host, each.attribute)):
         telling.setdefault(each.host, each)
@@ -69,12 +75,17 @@ class _Movement(NamedTuple):
         for name, candidate in case.candidates.items():
             if name not in odds and candidate.hosts:
                 odds[name] = sum(odds.get(host, 0.0) for host in candidate.hosts) / len(candidate.hosts)
+        for host in self.telling:
+            if not (host in case.subjects or (host in case.candidates and case.candidates[host].alerts)):
+                odds[host] += _IN_PLACE_OF_AN_ALERT
         return odds
 
     def sentence(self, case: Case, candidate: Candidate) -> str:
         moved = self.telling.get(candidate.name) or next(_of(self.telling, sorted(candidate.hosts)))
         whose = "Its" if moved.host == candidate.name else f"On {moved.host},"
-        said = f"{whose} {moved.attribute} went from {number(moved.level)} to {number(moved.peak)}"
+        if moved.form == "presence":
+            return f"{whose} {moved.name} stopped coming at {format_time(round(moved.onset))}."
+        said = f"{whose} {moved.name} went from {number(moved.level)} to {number(moved.peak)}"
         if self.symptom and moved is not self.symptom and likeness(moved, self.symptom) >= _IN_STEP:
             said += ", in step with the symptom"
         return f"{said}: {number(round(moved.ratio, 1))} times as far as it usually moves."

@@ -35,7 +35,7 @@ def charts(metrics: Iterable[Departure], start: float) -> list[Sparkline]:
     return [
         Sparkline.of(
             each.host,
-            each.attribute,
+            each.name,
             each.level,
             each.peak,
             each.values.tolist(),
@@ -48,9 +48,7 @@ def charts(metrics: Iterable[Departure], start: float) -> list[Sparkline]:
 def postmortem(found: Explanation, told: Sequence[Told] | None = None) -> str:
     """HTML. `told` is None where there is no record of notifications."""
     moved = (
-        Event(
-            each.onset, each.host, f"{each.attribute} {'rose' if each.peak > each.level else 'fell'}", "info"
-        )
+        Event(each.onset, each.host, f"{each.name} {'rose' if each.peak > each.level else 'fell'}", "info")
         for each in found.metrics[:_MOST_CHARTS]
     )
     timeline = sorted([*found.events, *moved], key=lambda each: each.began)

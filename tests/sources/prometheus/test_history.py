@@ -195,3 +195,8 @@ def test_the_tenant_is_sent_with_every_question(monkeypatch):
     with made_up() as (url, headers):
         alerts(url, since=START, until=START + 60)
     assert {each["X-Scope-OrgID"] for each in headers} == {"pay"}
+
+
+def test_a_query_that_gives_no_series_is_an_error(prometheus):
+    with pytest.raises(InputError, match="'node_lod1' gives no series"):
+        read_samples(prometheus, ["node_lod1"], START, START + 600, 60)
