@@ -44,12 +44,12 @@ _TIERS = {
     "host": (
         _USUAL["host"],
         "machinename computername resource resourcename ci cmdbci configurationitem ne nename networkelement "
-        "managedobject entity entityname asset system target object source ip ipaddress",
+        "parent managedobject entity entityname asset system target object source ip ipaddress",
     ),
     "event": (
         "event eventname alertname alarm alarmname alert",
         "check checkname servicedescription trigger triggername problem rulename alertrule monitor "
-        "monitorname conditionname sensor eventtemplate",
+        "monitorname conditionname sensor eventtemplate signature searchname",
         "eventtype alarmtype alerttype",
         "alarmid alarmcode eventcode eventid alertid",
         "kind type name reason rule probablecause",

@@ -219,6 +219,7 @@ class _Candidates:
     def _kind(self, named: list[tuple[int, str]]) -> str | None:
         if len(named) < 2:
             return named[0][1] if named else None
+        named = [(tier, name) for tier, name in named if self._outlasts_recovery(name)] or named
         good = [(tier, name) for tier, name in named if self._is_good_kind(name, tier)]
         if not good:
             filled = [name for _, name in named if len(self._text(name))] or [named[0][1]]
@@ -228,6 +229,17 @@ class _Candidates:
             if tier == good[0][0] and plain(best) != "event" and ("." in name) == ("." in best):
                 best = self._finer(best, name)
         return best
+
+    def _outlasts_recovery(self, name: str) -> bool:
+        """Whether rows that say OK repeat the problem rows' values, as a kind does and a message does not."""
+        if not self._roles.get("status") or self._roles["status"] not in self._sample.column_names:
+            return True
+        values: dict[bool, set[object]] = {True: set(), False: set()}
+        for status, value in zip(
+            *(self._sample[each].to_pylist() for each in (self._roles["status"], name)), strict=True
+        ):
+            values[status_of(str(status)) == RowStatus.OK].add(value)
+        return not values[True] or bool(values[True] & values[False])
 
     def _is_good_kind(self, name: str, tier: int) -> bool:
         if not len(text := self._text(name)):

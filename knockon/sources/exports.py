@@ -103,6 +103,52 @@ EXPORTS = (
         ),
     ),
     Export(
+        "Nagios's or Icinga's state history",  # from Livestatus or a database, where a state is a number
+        ("host_name", "service_description", "state", "state_time|event_time|time"),
+        {
+            "time": "coalesce({state_time}, {event_time}, {time})",
+            "host": "{host_name}",
+            "event": "coalesce({service_description}, 'HostDown')",
+            "severity": "{state}",
+            "status": "CASE WHEN upper({state}) IN ('0', 'OK', 'UP') THEN 'ok' "
+            "WHEN upper({state_type}) IN ('0', 'SOFT') THEN 'pending' ELSE 'firing' END",
+            "annotations.summary": "coalesce({output}, {plugin_output})",
+        },
+        {"1": "warning", "3": "warning"},
+    ),
+    Export(
+        "Netcool alerts",
+        ("FirstOccurrence", "Node", "Summary", "Severity"),
+        {"time": "{FirstOccurrence}", "host": "{Node}", "event": "{Summary}", "severity": "{Severity}"},
+        {"0": "info", "1": "warning", "2": "warning", "3": "warning", "4": "critical", "5": "critical"},
+        "if needed",
+    ),
+    Export(
+        "Datadog events",
+        ("date_happened", "title", "alert_type"),
+        {
+            "time": "{date_happened}",
+            "host": "{host}",
+            "event": r"regexp_replace({title}, '^(\[[^\]]*\] +)+', '')",
+            "severity": "{alert_type}",
+            "status": "CASE WHEN contains({title}, '[Recovered') THEN 'ok' "
+            r"WHEN regexp_matches({title}, '\[(Re-)?(Triggered|Warn)') THEN 'firing' ELSE 'once' END",
+            "labels": "{tags}",
+        },
+        {"success": "info"},
+        "if needed",
+    ),
+    Export(
+        "Prometheus's active alerts",
+        ("activeAt", "labels.alertname", "state"),
+        {
+            "time": "{activeAt}",
+            "event": "{labels.alertname}",
+            "severity": "{labels.severity}",
+            "status": "CASE {state} WHEN 'pending' THEN 'noted' ELSE 'once' END",
+        },
+    ),
+    Export(
         "PagerDuty incidents",
         ("incident_number", "urgency|service_name|service.summary", "created_on|created_at"),
         {

@@ -87,7 +87,8 @@ class SampleReader:
         name, long = self.rows.name, self._long_form
         if not self._numeric or (self._numeric != self._others and not any(self._holds_numbers.values())):
             raise InputError(
-                f"{name}: no column holds numbers; the columns are {listed(self.rows.schema.names)}"
+                f"{name}: no column holds numbers among {listed(self.rows.schema.names)}; "
+                "if these are events, name their column with --columns event=NAME"
             )
         kept, numeric = long or self._numeric, set(self._numeric)
         host, notes = self._file_as_host, []

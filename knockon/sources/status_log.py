@@ -16,6 +16,7 @@ from knockon.sources.shapes import TIME
 
 
 class RowStatus(IntEnum):
+    ONCE = -1  # an event of its own, which no recovery will end
     FIRING = 0
     PENDING = 1  # not yet a problem; the first such row is its onset
     NOTED = 2  # an acknowledgement or the like
@@ -27,6 +28,7 @@ _WORDS = {
     RowStatus.FIRING: "firing fired problem alarm alerting open opened active raise raised set trigger "
     "triggered retriggered new create created start started begin failed failing failure fail fault "
     "faultstart reopened",
+    RowStatus.ONCE: "once",
     RowStatus.PENDING: "pending soft",
     RowStatus.NOTED: "noted ack acked acknowledge acknowledged acknowledgement acknowledgment unacknowledged "
     "assigned escalated snoozed silenced suppressed comment flappingstart flappingstop downtimestart "
@@ -65,10 +67,11 @@ class StatusLog:
         self._statuses, self._times = statuses[rows], times[rows]
         self._recovers = self._statuses >= RowStatus.OK
         # A spell is a series' rows up to and including a recovery. It holds one event at most.
-        begins = (differs(series[rows]) | np.roll(self._recovers, 1))[: len(rows)]
+        once = self._statuses == RowStatus.ONCE
+        begins = (differs(series[rows]) | np.roll(self._recovers | once, 1) | once)[: len(rows)]
         self._firsts = np.flatnonzero(begins)
         self._lasts = np.append(self._firsts[1:], len(rows))[: len(self._firsts)] - 1
-        firing = np.where(self._statuses == RowStatus.FIRING, np.arange(len(rows)), len(rows))
+        firing = np.where(self._statuses <= RowStatus.FIRING, np.arange(len(rows)), len(rows))
         self._starts = np.minimum.reduceat(firing, self._firsts)
         self._fired = self._starts < len(rows)
 
@@ -76,7 +79,9 @@ class StatusLog:
         """Whether its recoveries end earlier rows, and are no alerts of their own. None if unclear."""
         paired = int((self._fired & self._recovers[self._lasts]).sum())
         alone = int((~self._fired & (self._statuses[self._lasts] == RowStatus.CLOSED)).sum())
-        if not paired or (alone >= _FEW and 3 * paired <= alone):
+        if not paired:  # beside problems, an OK is no event even if it ends none
+            return bool(self._fired.any() and (self._statuses == RowStatus.OK).any())
+        if alone >= _FEW and 3 * paired <= alone:
             return False
         return True if alone < _FEW or 3 * alone <= paired else None
 
@@ -84,7 +89,7 @@ class StatusLog:
         """An event for each spell that fired, with its highest severity."""
         levels, names = ranks(self._records["severity"])
         levels = np.array([SEVERITIES.index(name) for name in names.to_pylist()], np.int8)[levels[self._rows]]
-        levels = np.maximum.reduceat(np.where(self._statuses == RowStatus.FIRING, levels, 0), self._firsts)
+        levels = np.maximum.reduceat(np.where(self._statuses <= RowStatus.FIRING, levels, 0), self._firsts)
         firsts, starts, lasts = (each[self._fired] for each in (self._firsts, self._starts, self._lasts))
         events = self._records.take(self._rows[starts])
         pending = pa.array(self._times[firsts], TIME, mask=self._times[firsts] == self._times[starts])

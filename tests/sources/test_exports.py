@@ -105,6 +105,52 @@ def test_icingas_own_log_gives_its_changes_of_state(file):
     assert events_in(file(log, "icinga2.log")) == [Event(T, "db1", "disk", "critical", T + 1, onset=T - 1)]
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        (
+            "prtg.csv",
+            "Date Time,Type,Status,Message\n1,Ping,Down,Request timed out\n2,Ping,Up,3 msec\n",
+            [("Ping", "critical", 2)],
+        ),
+        (
+            "messages.csv",
+            "time,status,message\n1,Down,timed out\n2,Up,3 msec\n",
+            [("timed out", "critical", None)],
+        ),
+        (
+            "icinga.csv",
+            "host_name,service_description,state,state_type,state_time\na,disk,1,1,1\na,disk,0,1,2\n",
+            [("disk", "warning", 2)],
+        ),
+        ("netcool.csv", "Node,Summary,Severity,FirstOccurrence\na,Link,5,1\n", [("Link", "critical", None)]),
+        (
+            "datadog.jsonl",
+            lines(
+                {"date_happened": 1, "title": "[P1] [Triggered on {host:a}] CPU", "alert_type": "error"},
+                {"date_happened": 2, "title": "[P1] [Recovered on {host:a}] CPU", "alert_type": "success"},
+                {"date_happened": 3, "title": "Deployed", "alert_type": "success"},
+                {"date_happened": 4, "title": "Deployed", "alert_type": "success"},
+            ),
+            [("CPU", "critical", 2), ("Deployed", "info", None), ("Deployed", "info", None)],
+        ),
+        (
+            "prometheus.jsonl",
+            lines(
+                *(
+                    {"activeAt": 1, "labels": {"alertname": word}, "state": word}
+                    for word in ("firing", "pending")
+                )
+            ),
+            [("firing", "warning", None)],
+        ),
+    ],
+    ids=lambda value: value if "." in value else "",
+)
+def test_other_tools_recoveries_and_severities_are_read_as_they_mean_them(file, name, text, expected):
+    assert [(event.event, event.severity, event.end) for event in events_in(file(text, name))] == expected
+
+
 def test_kubernetes_events_of_both_apis_are_about_their_object(file):
     items = [
         {
