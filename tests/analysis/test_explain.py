@@ -177,3 +177,12 @@ def test_an_alert_on_the_symptom_does_not_hide_its_cause_and_its_host_may_have_a
     alerts = [Event(AT + 300, "web", "HighLatency", "critical")]
     found = explain(alerts, latencies(["web", "db"]), AT, AT + PERIOD, ("web:8080", "latency"))
     assert names(found) == ["db", "web"]
+
+
+@pytest.mark.parametrize(
+    ("count", "severity", "is_quiet"), [(1, "warning", True), (1, "critical", False), (6, "warning", False)]
+)
+def test_the_usual_trickle_of_warnings_names_nobody(count, severity, is_quiet):
+    trickle = [Event(AT + second, f"vm{second}", "ClockSkew") for second in range(-86400, 0, 3000)]
+    now = [Event(AT + 60, f"new{number}", "ClockSkew", severity) for number in range(count)]
+    assert (not explain(trickle + now, None, AT, AT + PERIOD).suspects) == is_quiet

@@ -22,6 +22,7 @@ BEFORE_S = 3600
 
 _EARLIER_S = (BEFORE_S / 3, BEFORE_S)
 _ROUTINE_SHARE, _LEAST_ROUTINE = 0.25, 5  # of the earlier periods, and their number
+_COMMON_KIND = 0.1  # alerts a period, on any host
 
 
 @dataclass
@@ -59,7 +60,8 @@ def explain(
     noticed, telling = _metrics(samples, start, end, symptom)
     unusual = _without_routine(own, history, start, end)
     case = Case(unusual, topology, scorer.incidents.habits, changes)
-    suspects = rank(case, metric_evidence(telling, noticed)) if unusual or telling else []
+    is_quiet = not telling and _is_background(unusual, history, start, end)
+    suspects = [] if is_quiet else rank(case, metric_evidence(telling, noticed))
     own.sort(key=lambda each: each.began)
     return Explanation(start, end, suspects, own, changes, list(telling.values()))
 
@@ -78,6 +80,17 @@ def _without_routine(own: list[Event], history: list[Event], start: float, end: 
     seen = Counter((host, kind) for host, kind, _ in periods)
     routine = max(_LEAST_ROUTINE, _ROUTINE_SHARE * (start - history[0].time) / (end - start))
     return [each for each in own if seen[each.host, each.event] < routine]
+
+
+def _is_background(own: list[Event], history: list[Event], start: float, end: float) -> bool:
+    """Whether these are only warnings of common kinds, in about their usual numbers."""
+    periods = (start - history[0].time) / (end - start) if history else 1
+    earlier = Counter(each.event for each in history)
+    for kind, count in Counter(each.event for each in own).items():
+        usual = earlier[kind] / periods
+        if earlier[kind] < _LEAST_ROUTINE or usual < _COMMON_KIND or count > usual + 3 * usual**0.5 + 1:
+            return False
+    return all(each.severity != "critical" for each in own)
 
 
 def _metrics(
