@@ -65,5 +65,7 @@ _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 
 def submitted_key(event: Event) -> str:
     """The same for every copy of a start, or of an end. Its time leads, so new keys share pages on disk."""
-    identity = _encode((event.host, event.event, event.labels, event.end is None))
+    # A start that comes again with another severity is no copy: it may have to page.
+    stage = event.end is None and (event.severity == "warning" or event.severity)
+    identity = _encode((event.host, event.event, event.labels, stage))
     return f"{round(event.time * 1e6):013x}{blake2b(identity, digest_size=12).hexdigest()}"

@@ -42,7 +42,8 @@ def likeliest_cause(
                 odds = live.times_chance(onset - start)
                 if start - before <= pattern.episode_gap_s:
                     odds *= _FROM_A_REPEAT
-                if own.last >= start and own.recent and own.recent[-1].series == event.series:
+                # The effect came since this cause, and no earlier cause accounts for that.
+                if start <= own.last and before < own.last - window_s and _was_latest(event, own):
                     odds *= _SECOND_EFFECT
                 before = start
                 if odds > to_beat and (causes := antecedent(live, pattern, cause, near, window_s)):
@@ -88,3 +89,7 @@ def antecedent(
                 return ()
             found += near
     return tuple(sorted(found, key=lambda each: (each.began, each.host, each.event)))
+
+
+def _was_latest(event: Event, own: Starts) -> bool:
+    return bool(own.recent) and own.recent[-1].series == event.series

@@ -1,7 +1,7 @@
 import pytest
 
 from knockon.store import Store
-from tests.server.support import event, serving
+from tests.server.support import event, eventually, serving
 
 
 async def test_every_spelling_of_one_moment_is_the_same_event(tmp_path):
@@ -85,3 +85,16 @@ async def test_an_event_keeps_its_onset_labels_and_annotations_and_may_leave_its
             ({}, "needs a `host`"),
         ):
             assert cause in await api.refused(400, "POST", "events", [sent | bad])
+
+
+async def test_an_event_that_is_sent_again_as_critical_raises_its_incident(tmp_path):
+    first = event("db1", "disk_full") | {"severity": "warning"}
+    async with serving(tmp_path) as api:
+        await api.post("events", [first])
+        await api.wait_for_items("incidents")
+        assert (await api.post("events", [first | {"severity": "critical"}]))["new"] == 1
+
+        async def is_critical():
+            return [each["severity"] for each in await api.items("incidents")] == ["critical"]
+
+        await eventually(is_critical)
