@@ -16,7 +16,7 @@ from knockon.server.history import AlertHistory
 from knockon.server.jobs.queue import Jobs, JobState
 from knockon.server.models import Models
 from knockon.server.pipeline import Pipeline
-from knockon.server.rulebook import Rulebook
+from knockon.server.rulebook import LiveRules
 from knockon.server.self_check import SelfCheck
 from knockon.server.series_watch import SeriesWatch
 
@@ -26,7 +26,7 @@ class ServerMetrics:
     pipeline: Pipeline
     scorer: LiveScorer
     history: AlertHistory
-    rulebook: Rulebook
+    rulebook: LiveRules
     models: Models
     jobs: Jobs
     series: SeriesWatch

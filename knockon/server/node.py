@@ -34,7 +34,7 @@ from knockon.server.models import Models
 from knockon.server.pipeline import Pipeline
 from knockon.server.recall import Recalls
 from knockon.server.requests import Requests
-from knockon.server.rulebook import Rulebook
+from knockon.server.rulebook import LiveRules
 from knockon.server.self_check import SelfCheck
 from knockon.server.series_watch import SeriesWatch
 from knockon.server.settings import ServerSettings
@@ -81,7 +81,7 @@ class Node:
         if saved.scorer and saved.models:
             self.scorer.restore(saved.scorer)
             live_models.restore(saved.models)
-        self.rulebook = Rulebook(state, self.scorer, projects, changes)
+        self.rulebook = LiveRules(state, self.scorer, projects, changes)
         self.history = AlertHistory(state, self.scorer.open_alerts())
         self.fleet = Inventory(saved.fleet, self.scorer, projects)
         self.requests = Requests(state, projects, changes, time.time())

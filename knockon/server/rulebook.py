@@ -33,7 +33,7 @@ class Mined(Struct, frozen=True):
     chosen: bool = False  # by a person, so scheduled runs leave it
 
 
-class Rulebook:
+class LiveRules:
     def __init__(self, state: State, scorer: LiveScorer, projects: Projects, changes: Changes) -> None:
         self._mined = Records(state, "mined rules", Mined)
         self.written = Records(state, "written rules", Rule)

@@ -10,7 +10,7 @@ from knockon.server.access import Caller
 from knockon.server.fleet import Inventory
 from knockon.server.jobs.queue import Job, Jobs
 from knockon.server.jobs.tasks import MineTask
-from knockon.server.rulebook import Mined, Rulebook
+from knockon.server.rulebook import LiveRules, Mined
 from knockon.server.settings import ServerSettings
 
 FIRST_RUN_AFTER_S = 600
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 async def mine_on_schedule(
-    settings: ServerSettings, jobs: Jobs, fleet: Inventory, rulebook: Rulebook
+    settings: ServerSettings, jobs: Jobs, fleet: Inventory, rulebook: LiveRules
 ) -> None:
     mining = settings.mining
     earlier = [job for job in jobs.records.values() if job.scheduled]
@@ -49,14 +49,14 @@ async def rules_of(jobs: Jobs, job: Job) -> RuleSet:
     return await asyncio.to_thread(read_rules, await jobs.result(job))
 
 
-async def put_rules_to_work(rulebook: Rulebook, jobs: Jobs, job: Job) -> None:
+async def put_rules_to_work(rulebook: LiveRules, jobs: Jobs, job: Job) -> None:
     """Any rules but those of the latest scheduled run count as a person's choice."""
     runs = [each for each in jobs.records.values() if each.scheduled and each.state == "done"]
     rules, chosen = await rules_of(jobs, job), not (runs and runs[-1] is job)
     await rulebook.put_to_work(Mined(rules, "file" if job.upload else "store", time.time(), job.id, chosen))
 
 
-def are_chosen(rulebook: Rulebook, jobs: Jobs) -> bool:
+def are_chosen(rulebook: LiveRules, jobs: Jobs) -> bool:
     """Whether a person chose the live rules, so that only a person replaces them."""
     if (mined := rulebook.mined) is None:
         return False

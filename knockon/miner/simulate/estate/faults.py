@@ -14,7 +14,7 @@ from knockon.miner.simulate.estate.inventory import (
     GATEWAY,
     MOUNT_POINTS,
     QUEUE,
-    Inventory,
+    EstateParts,
     Target,
     rack_of,
 )
@@ -64,7 +64,7 @@ class Condition(NamedTuple):
 class Cascade:
     """The conditions of one fault, as they follow from one another."""
 
-    inventory: Inventory
+    inventory: EstateParts
     random: Random
     start: float
     conditions: list[Condition] = field(default_factory=list)
@@ -207,7 +207,7 @@ HELD_OUT_FAULTS: dict[str, Fault] = {
 """They happen only in the last third of a history. No default is tuned on them."""
 
 
-def planted_rules(inventory: Inventory) -> Iterator[Rule]:
+def planted_rules(inventory: EstateParts) -> Iterator[Rule]:
     """The direct relations of the usual faults. A confidence of 0 says that it is not known in advance."""
 
     def rule(cause: str | Item, effect: str | Item, *same: str) -> Rule:

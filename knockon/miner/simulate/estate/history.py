@@ -20,7 +20,7 @@ from knockon.miner.simulate.estate.faults import (
     Condition,
     planted_rules,
 )
-from knockon.miner.simulate.estate.inventory import CLUSTERS, Estate, Inventory
+from knockon.miner.simulate.estate.inventory import CLUSTERS, Estate, EstateParts
 from knockon.miner.simulate.estate.noise import noise
 from knockon.sources.shapes import to_times
 
@@ -71,7 +71,7 @@ class _Spell(NamedTuple):
 
 def simulate_estate(estate: Estate) -> EstateHistory:
     random = Random(estate.seed)
-    inventory = Inventory(estate, random)
+    inventory = EstateParts(estate, random)
     spells: list[_Spell] = []
     outages: list[Outage] = []
     # Deploys and faults take turns in order of time, since each may replace the pods that the next finds.

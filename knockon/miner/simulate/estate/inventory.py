@@ -57,7 +57,7 @@ class Target(NamedTuple):
     labels: Labels
 
 
-class Inventory:
+class EstateParts:
     def __init__(self, estate: Estate, random: Random) -> None:
         self._random = random
         spare = (f"worker{number}" for number in range(estate.services))

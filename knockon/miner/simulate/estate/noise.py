@@ -7,7 +7,7 @@ from random import Random
 from typing import TypeVar
 
 from knockon.miner.simulate.estate.faults import ALERTING_RULES, Condition
-from knockon.miner.simulate.estate.inventory import CLUSTERS, MOUNT_POINTS, Inventory, Target
+from knockon.miner.simulate.estate.inventory import CLUSTERS, MOUNT_POINTS, EstateParts, Target
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ _NAMES, _SHARES = list(_KINDS), list(accumulate(share for _, share in _KINDS.val
 
 
 def noise(
-    inventory: Inventory, random: Random, time: float, flaps: bool
+    inventory: EstateParts, random: Random, time: float, flaps: bool
 ) -> Iterator[tuple[Condition, float]]:
     """One unrelated condition and when it ends; if it flaps, several on the same target."""
     kind = random.choices(_NAMES, cum_weights=_SHARES)[0]
@@ -40,7 +40,7 @@ def noise(
         time = end + random.uniform(30, 240)
 
 
-def _target(inventory: Inventory, random: Random, kind: str, time: float) -> Target:
+def _target(inventory: EstateParts, random: Random, kind: str, time: float) -> Target:
     def favourite(things: Sequence[T]) -> T:
         rank = random.choices(range(len(things)), cum_weights=_zipf(len(things)))[0]
         return things[(rank + 7 * _NAMES.index(kind)) % len(things)]

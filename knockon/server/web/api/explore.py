@@ -21,7 +21,7 @@ from knockon.server.access import Access, Caller
 from knockon.server.access.projects import Name
 from knockon.server.fleet import Inventory
 from knockon.server.history import AlertHistory
-from knockon.server.rulebook import Rulebook
+from knockon.server.rulebook import LiveRules
 from knockon.server.web.api.history_tables import SHAPES, HistoryTables
 from knockon.server.web.api.paging import Page, Paging, page_of
 from knockon.server.web.api.routing import Route
@@ -64,7 +64,7 @@ async def run_query(
     fleet: Inventory,
     history: AlertHistory,
     notifier: Notifier,
-    rulebook: Rulebook,
+    rulebook: LiveRules,
     caller: Caller,
     body: Query,
 ) -> Result:
@@ -79,7 +79,7 @@ async def download_csv(
     fleet: Inventory,
     history: AlertHistory,
     notifier: Notifier,
-    rulebook: Rulebook,
+    rulebook: LiveRules,
     caller: Caller,
     body: Sql,
 ) -> web.Response:
@@ -124,7 +124,9 @@ async def remove_saved_query(access: Access, caller: Caller, name: str) -> None:
     access.saved_queries.remove(caller.name, name)
 
 
-def _more_tables(history: AlertHistory, notifier: Notifier, rulebook: Rulebook, caller: Caller) -> MoreTables:
+def _more_tables(
+    history: AlertHistory, notifier: Notifier, rulebook: LiveRules, caller: Caller
+) -> MoreTables:
     """The live rules take the place of the store's copy, which lacks the written ones."""
     rules = filter(partial(sees_rule, caller), list(rulebook.rules.values()))
     return HistoryTables(history, notifier, caller).makers() | {"rules": partial(rules_table, rules)}

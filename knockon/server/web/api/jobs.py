@@ -31,7 +31,7 @@ from knockon.server.jobs.tasks import (
     ten_minutes,
 )
 from knockon.server.models import Models
-from knockon.server.rulebook import Rulebook
+from knockon.server.rulebook import LiveRules
 from knockon.server.web.api.models import ModelView, install_model
 from knockon.server.web.api.paging import Page, Paging, page
 from knockon.server.web.api.routing import BodyStream, Route
@@ -161,7 +161,7 @@ async def download_result(jobs: Jobs, caller: Caller, id: str) -> web.FileRespon
 
 
 async def compare_rules(
-    rulebook: Rulebook, jobs: Jobs, caller: Caller, id: str, query: ComparisonQuery
+    rulebook: LiveRules, jobs: Jobs, caller: Caller, id: str, query: ComparisonQuery
 ) -> RuleComparison:
     """Compare a job's rules with the mined ones at work: the new, then those that would go, then the rest."""
     job = await _done(jobs, caller, id)
@@ -184,7 +184,7 @@ async def compare_rules(
 
 
 async def put_to_work(
-    rulebook: Rulebook, models: Models, jobs: Jobs, caller: Caller, id: str, query: Replacing
+    rulebook: LiveRules, models: Models, jobs: Jobs, caller: Caller, id: str, query: Replacing
 ) -> AtWork:
     """Put a job's rules in place of the mined ones, or its model to work on the hosts that it learned from.
 

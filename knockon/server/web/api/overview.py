@@ -13,7 +13,7 @@ from knockon.server.access import Caller
 from knockon.server.alert_filter import AlertFilter
 from knockon.server.fleet import Health, Inventory
 from knockon.server.history import AlertHistory
-from knockon.server.rulebook import Rulebook
+from knockon.server.rulebook import LiveRules
 from knockon.server.self_check import SelfCheck
 from knockon.server.web.api.routing import Route
 from knockon.server.web.api.rules import sees_rule
@@ -32,7 +32,7 @@ class Overview(Struct, kw_only=True):
 
 
 async def get_overview(
-    fleet: Inventory, history: AlertHistory, rulebook: Rulebook, self_check: SelfCheck, caller: Caller
+    fleet: Inventory, history: AlertHistory, rulebook: LiveRules, self_check: SelfCheck, caller: Caller
 ) -> Overview:
     """Count hosts, rules and open alerts."""
     surveyed = (health for _, health in fleet.survey(caller, time.time()))

@@ -21,7 +21,7 @@ from knockon.core.times import DAY_S
 from knockon.scoring import RuleRecord
 from knockon.scoring.predictions.backtest import Backtest, backtest
 from knockon.server.access import Caller
-from knockon.server.rulebook import Mined, Rulebook
+from knockon.server.rulebook import LiveRules, Mined
 from knockon.server.stored import LazyStore
 from knockon.server.web.api.paging import Page, Paging, page, page_of
 from knockon.server.web.api.routing import Route
@@ -59,7 +59,7 @@ class RuleSetView(Struct, kw_only=True):
     notes: list[str]
 
 
-async def list_rules(rulebook: Rulebook, caller: Caller, query: RuleQuery) -> Page[RuleView]:
+async def list_rules(rulebook: LiveRules, caller: Caller, query: RuleQuery) -> Page[RuleView]:
     """List the live rules, strongest first. Each word of `q` must be part of a rule's items."""
     rules, muted, words = rulebook.rules, set(rulebook.muted), query.q.casefold().split()
     matchers = parse_matchers(query.matchers)
@@ -78,21 +78,21 @@ async def list_rules(rulebook: Rulebook, caller: Caller, query: RuleQuery) -> Pa
     return page_of([key for key in chosen if key in rulebook.rules], query, lambda key: _view(rulebook, key))
 
 
-async def get_rule(rulebook: Rulebook, caller: Caller, id: str) -> RuleView:
+async def get_rule(rulebook: LiveRules, caller: Caller, id: str) -> RuleView:
     """Show a rule with its examples and its live record."""
     if id not in rulebook.rules or not sees_rule(caller, rulebook.rules[id]):
         raise not_found("rule", id)
     return _view(rulebook, id)
 
 
-async def write_rule(rulebook: Rulebook, caller: Caller, body: Rule) -> RuleView:
+async def write_rule(rulebook: LiveRules, caller: Caller, body: Rule) -> RuleView:
     """Write a rule. It outlives mining runs, and overrides a mined rule between the same items."""
     _check_written(caller, body)
     await rulebook.write(body)
     return _view(rulebook, rule_id(body))
 
 
-async def preview_rule(rulebook: Rulebook, store: LazyStore, caller: Caller, body: Rule) -> Backtest:
+async def preview_rule(rulebook: LiveRules, store: LazyStore, caller: Caller, body: Rule) -> Backtest:
     """Count how often a rule would have warned in the last 30 days of the store. Nothing is saved."""
     _check_written(caller, body)
     since, rules = time.time() - PREVIEW_DAYS * DAY_S, RuleSet(rules=[], window_s=rulebook.rule_set.window_s)
@@ -107,24 +107,24 @@ async def preview_rule(rulebook: Rulebook, store: LazyStore, caller: Caller, bod
     return await asyncio.to_thread(run)
 
 
-async def delete_rule(rulebook: Rulebook, caller: Caller, id: str) -> None:
+async def delete_rule(rulebook: LiveRules, caller: Caller, id: str) -> None:
     """Delete a written rule."""
     if not (await get_rule(rulebook, caller, id)).written:
         raise Conflict("a mined rule would come back with the next run: mute it instead")
     await rulebook.erase(id)
 
 
-async def mute_rule(rulebook: Rulebook, caller: Caller, id: str) -> None:
+async def mute_rule(rulebook: LiveRules, caller: Caller, id: str) -> None:
     """Mute a rule, also in later mining runs."""
     await rulebook.mute((await get_rule(rulebook, caller, id)).id, caller.name)
 
 
-async def unmute_rule(rulebook: Rulebook, caller: Caller, id: str) -> None:
+async def unmute_rule(rulebook: LiveRules, caller: Caller, id: str) -> None:
     """Put a muted rule back to work."""
     await rulebook.unmute((await get_rule(rulebook, caller, id)).id)
 
 
-async def get_rule_set(rulebook: Rulebook, caller: Caller) -> RuleSetView:
+async def get_rule_set(rulebook: LiveRules, caller: Caller) -> RuleSetView:
     """Show where the mined rules came from."""
     mined, rules = rulebook.mined, rulebook.rule_set
     return RuleSetView(
@@ -138,7 +138,7 @@ async def get_rule_set(rulebook: Rulebook, caller: Caller) -> RuleSetView:
     )
 
 
-async def replace_rules(rulebook: Rulebook, caller: Caller, body: RuleSet) -> RuleSetView:
+async def replace_rules(rulebook: LiveRules, caller: Caller, body: RuleSet) -> RuleSetView:
     """Put a rules file to work, as `knockon mine --format json` prints it. Scheduled runs leave it be."""
     caller.require_whole_fleet()
     check_version(body.version)
@@ -146,7 +146,7 @@ async def replace_rules(rulebook: Rulebook, caller: Caller, body: RuleSet) -> Ru
     return await get_rule_set(rulebook, caller)
 
 
-async def list_schedules(rulebook: Rulebook, caller: Caller, query: Paging) -> Page[Schedule]:
+async def list_schedules(rulebook: LiveRules, caller: Caller, query: Paging) -> Page[Schedule]:
     """List the events that come by the clock."""
     return page(
         [
@@ -158,7 +158,7 @@ async def list_schedules(rulebook: Rulebook, caller: Caller, query: Paging) -> P
     )
 
 
-async def list_storms(rulebook: Rulebook, caller: Caller, query: Paging) -> Page[Storm]:
+async def list_storms(rulebook: LiveRules, caller: Caller, query: Paging) -> Page[Storm]:
     """List the events that start together across the fleet, with no cause among them."""
     storms = (
         structs.replace(storm, items=tuple(item for item in storm.items if caller.sees_event(item)))
@@ -198,7 +198,7 @@ def _items(rule: Rule) -> tuple[Item, ...]:
     return *rule.antecedent, rule.consequent
 
 
-def _view(rulebook: Rulebook, key: str) -> RuleView:
+def _view(rulebook: LiveRules, key: str) -> RuleView:
     return RuleView(key, rulebook.rules[key], key in rulebook.written, rulebook.record(key))
 
 

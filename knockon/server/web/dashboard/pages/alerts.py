@@ -8,7 +8,7 @@ from aiohttp import web
 
 from knockon.core.errors import InputError
 from knockon.server.access import Caller
-from knockon.server.rulebook import Rulebook
+from knockon.server.rulebook import LiveRules
 from knockon.server.web.api import alerts, hosts, notifications, reports
 from knockon.server.web.api.alerts import AlertQuery, SubjectQuery
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
@@ -83,7 +83,7 @@ async def history(visit: Visit) -> Context:
     }
 
 
-async def _live_rules(rulebook: Rulebook, caller: Caller) -> Callable[[str | None], bool]:
+async def _live_rules(rulebook: LiveRules, caller: Caller) -> Callable[[str | None], bool]:
     """A test of whether a rule has a page. An alert outlives the rule that raised it."""
     rules = rulebook.rules
     return lambda key: key is not None and key in rules and sees_rule(caller, rules[key])

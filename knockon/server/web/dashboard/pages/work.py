@@ -6,7 +6,7 @@ from knockon.server.access.saved_queries import MAX_SAVED_QUERIES
 from knockon.server.jobs.queue import Jobs
 from knockon.server.jobs.schedule import are_chosen
 from knockon.server.jobs.tasks import MineTask
-from knockon.server.rulebook import Rulebook
+from knockon.server.rulebook import LiveRules
 from knockon.server.settings import ServerSettings
 from knockon.server.web.api import jobs as jobs_api
 from knockon.server.web.api.explore import list_saved_queries
@@ -25,7 +25,7 @@ async def requests(visit: Visit) -> Context:
     return {"query": query, "requests": await visit.ask(list_requests, query=query)}
 
 
-async def jobs(visit: Visit, settings: ServerSettings, rulebook: Rulebook, all_jobs: Jobs) -> Context:
+async def jobs(visit: Visit, settings: ServerSettings, rulebook: LiveRules, all_jobs: Jobs) -> Context:
     query = visit.query(Paging, limit=25)
     return {
         "query": query,
