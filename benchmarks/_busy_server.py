@@ -24,8 +24,8 @@ from knockon.core.rules import Lag, LagHistogram, Lifetime, RuleSet
 from knockon.core.times import DAY_S
 from knockon.core.wire import Heartbeat
 from knockon.miner.simulate import Fleet, simulate
+from knockon.server.live_rules import Mined
 from knockon.server.node import Node
-from knockon.server.rulebook import Mined
 from knockon.server.run import run_server
 from knockon.server.runtime import tune_runtime
 from knockon.sources.shapes import EVENTS, as_events, iter_events

@@ -14,9 +14,9 @@ from knockon.scoring import LiveScorer
 from knockon.server.fleet import Health, HostRecord, Inventory
 from knockon.server.history import AlertHistory
 from knockon.server.jobs.queue import Jobs, JobState
+from knockon.server.live_rules import LiveRules
 from knockon.server.models import Models
 from knockon.server.pipeline import Pipeline
-from knockon.server.rulebook import LiveRules
 from knockon.server.self_check import SelfCheck
 from knockon.server.series_watch import SeriesWatch
 

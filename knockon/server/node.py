@@ -28,13 +28,13 @@ from knockon.server.history import AlertHistory
 from knockon.server.jobs.queue import Jobs
 from knockon.server.jobs.schedule import mine_on_schedule
 from knockon.server.links import SiteLinks
+from knockon.server.live_rules import LiveRules
 from knockon.server.metric_evidence import MetricEvidence
 from knockon.server.metrics import ServerMetrics
 from knockon.server.models import Models
 from knockon.server.pipeline import Pipeline
 from knockon.server.recall import Recalls
 from knockon.server.requests import Requests
-from knockon.server.rulebook import LiveRules
 from knockon.server.self_check import SelfCheck
 from knockon.server.series_watch import SeriesWatch
 from knockon.server.settings import ServerSettings

@@ -10,7 +10,7 @@ from knockon.server.access import Caller
 from knockon.server.fleet import Inventory
 from knockon.server.jobs.queue import Job, Jobs
 from knockon.server.jobs.tasks import MineTask
-from knockon.server.rulebook import LiveRules, Mined
+from knockon.server.live_rules import LiveRules, Mined
 from knockon.server.settings import ServerSettings
 
 FIRST_RUN_AFTER_S = 600

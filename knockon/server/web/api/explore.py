@@ -21,7 +21,7 @@ from knockon.server.access import Access, Caller
 from knockon.server.access.projects import Name
 from knockon.server.fleet import Inventory
 from knockon.server.history import AlertHistory
-from knockon.server.rulebook import LiveRules
+from knockon.server.live_rules import LiveRules
 from knockon.server.web.api.history_tables import SHAPES, HistoryTables
 from knockon.server.web.api.paging import Page, Paging, page_of
 from knockon.server.web.api.routing import Route

@@ -30,8 +30,8 @@ from knockon.server.jobs.tasks import (
     in_parameters,
     ten_minutes,
 )
+from knockon.server.live_rules import LiveRules
 from knockon.server.models import Models
-from knockon.server.rulebook import LiveRules
 from knockon.server.web.api.models import ModelView, install_model
 from knockon.server.web.api.paging import Page, Paging, page
 from knockon.server.web.api.routing import BodyStream, Route

@@ -13,7 +13,7 @@ from knockon.server.access import Caller
 from knockon.server.alert_filter import AlertFilter
 from knockon.server.fleet import Health, Inventory
 from knockon.server.history import AlertHistory
-from knockon.server.rulebook import LiveRules
+from knockon.server.live_rules import LiveRules
 from knockon.server.self_check import SelfCheck
 from knockon.server.web.api.routing import Route
 from knockon.server.web.api.rules import sees_rule

@@ -21,7 +21,7 @@ from knockon.core.times import DAY_S
 from knockon.scoring import RuleRecord
 from knockon.scoring.predictions.backtest import Backtest, backtest
 from knockon.server.access import Caller
-from knockon.server.rulebook import LiveRules, Mined
+from knockon.server.live_rules import LiveRules, Mined
 from knockon.server.stored import LazyStore
 from knockon.server.web.api.paging import Page, Paging, page, page_of
 from knockon.server.web.api.routing import Route

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from knockon.core.errors import InputError
 from knockon.server.access import Caller
-from knockon.server.rulebook import LiveRules
+from knockon.server.live_rules import LiveRules
 from knockon.server.web.api import alerts, hosts, notifications, reports
 from knockon.server.web.api.alerts import AlertQuery, SubjectQuery
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging

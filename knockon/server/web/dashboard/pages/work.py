@@ -6,7 +6,7 @@ from knockon.server.access.saved_queries import MAX_SAVED_QUERIES
 from knockon.server.jobs.queue import Jobs
 from knockon.server.jobs.schedule import are_chosen
 from knockon.server.jobs.tasks import MineTask
-from knockon.server.rulebook import LiveRules
+from knockon.server.live_rules import LiveRules
 from knockon.server.settings import ServerSettings
 from knockon.server.web.api import jobs as jobs_api
 from knockon.server.web.api.explore import list_saved_queries
