@@ -55,7 +55,7 @@ class TimeLists(NamedTuple):
 
 def join(pieces: Sequence[TimeLists]) -> TimeLists:
     """One list for each key, from pieces that follow each other in time."""
-    keys = np.unique(np.concatenate([piece.keys for piece in pieces]))
+    keys = union([piece.keys for piece in pieces])
     places = [np.searchsorted(keys, piece.keys) for piece in pieces]
     counts = np.zeros(len(keys), np.int64)
     for piece, place in zip(pieces, places, strict=True):
@@ -73,6 +73,13 @@ def join(pieces: Sequence[TimeLists]) -> TimeLists:
     for owner in np.unique(owners[bounds[owners] != falls]):
         times[bounds[owner] : bounds[owner + 1]].sort()
     return TimeLists(keys, bounds, times)
+
+
+def union(arrays: Sequence[Array]) -> Array:
+    """The distinct values in order. On keys, this is several times as fast as `np.unique`."""
+    values = np.sort(np.concatenate(arrays))
+    distinct: Array = values[np.append(True, values[1:] != values[:-1])[: len(values)]]
+    return distinct
 
 
 def find(known: Array, wanted: Array) -> tuple[Integers, Flags]:

@@ -46,7 +46,9 @@ class Effect(NamedTuple):
     unexplained: Times  # the episodes that no schedule or storm accounts for
     tick: int  # of the clock that stamped them
     crowding: float = 1  # for a kind: how much busier a typical other kind is around it
-    any_lead: bool = False  # of two that come together, the one that is first more often is the cause
+    between_kinds: bool = (
+        False  # with no labels: crowding alone sets chance, and any lead gives the direction
+    )
     kind: int = 0
 
 
@@ -114,7 +116,7 @@ def weigh(antecedent: Antecedent, effect: Effect, timeline: Timeline) -> Curve |
         return curve
     # A cause's slow repeats can come after its effect, so ask the first of each too.
     causes, starts = (episodes_of(times, curve.most) for times in (curve.times, effect.unexplained))
-    is_worth_asking = not effect.any_lead and 0.7 * len(curve.times) < len(causes) < len(curve.times)
+    is_worth_asking = not effect.between_kinds and 0.7 * len(curve.times) < len(causes) < len(curve.times)
     return curve if is_worth_asking and _leads(curve, causes, starts, effect, timeline) else None
 
 
@@ -146,6 +148,8 @@ def _chance(causes: Times, effect: Effect, timeline: Timeline) -> float:
     The latter discounts whatever makes both busy for a while, such as a time zone or a host's bad hour.
     """
     window, starts = timeline.parameters.window, effect.unexplained
+    if effect.between_kinds:
+        return effect.crowding * timeline.pair_rate(causes, starts)
     beside = count_lags(causes, starts, -3 * window, -window) + count_lags(causes, starts, window, 3 * window)
     return max(effect.crowding * timeline.pair_rate(causes, starts), (beside - 1) / (4 * window))
 
@@ -175,7 +179,7 @@ def _leads(curve: Curve, causes: Times, starts: Times, effect: Effect, timeline:
     after, before = count_lags(causes, starts, least, most), count_lags(causes, starts, -most, -least)
     chance = _chance(causes, effect, timeline) * (most - least)
     if abs(after - before) > CLEAR_LEAD * math.sqrt(after + before):
-        return after > before and (effect.any_lead or after - chance > LEAD_RATIO * (before - chance))
+        return after > before and (effect.between_kinds or after - chance > LEAD_RATIO * (before - chance))
     ties = count_lags(causes, starts, -tie, tie) if curve.least == 0 else 0
     if ties > 2 * max(after + before - 2 * chance, math.sqrt(chance)):
         if abs(after - before) > FAINT_LEAD * math.sqrt(after + before):
@@ -186,7 +190,7 @@ def _leads(curve: Curve, causes: Times, starts: Times, effect: Effect, timeline:
             effect.kind,
             (effect.code,),
         )
-    if effect.any_lead:
+    if effect.between_kinds:
         return after > before
     # The curve was drawn where the lead looks best, so ask a wider stretch too.
     wider = min(3 * most, timeline.parameters.window)

@@ -51,7 +51,7 @@ def weigh_levels(levels: Sequence[Level], crowding: Floats, grouper: Grouper) ->
     for (selector, same), own in by_effect.items():
         effect = effect_of(selector, same, grouper)._replace(crowding=max(crowding[list(same)], default=1))
         # With nothing but hosts and kinds, a lead is all that there is to tell of a shared cause.
-        effect = effect._replace(any_lead=not grouper.catalog.has_labels)
+        effect = effect._replace(between_kinds=not grouper.catalog.has_labels)
         antecedents = [antecedent_of(level, number, grouper) for number, level in enumerate(own)]
         timeline = grouper.timeline_of(same)
         curves = [curve for antecedent in antecedents if (curve := weigh(antecedent, effect, timeline))]

@@ -51,7 +51,7 @@ def screen_same(label: int, grouper: Grouper) -> SameScreen:
     counts, chance = counts.cumsum(axis=2), pairs[..., None] * spans
     crowding = np.ones(len(totals))
     crowding[kinds] = _crowding((counts[..., -1] + 1) / (chance[..., -1] + 1))
-    chance *= np.maximum(crowding[kinds, None], 1 if timeline.parameters.by == "event" else LEAST_LIFT)
+    chance *= 1 if timeline.parameters.by == "event" else LEAST_LIFT
     scores = excesses(counts * (counts >= timeline.parameters.min_count), chance).max(axis=2, initial=0)
     np.fill_diagonal(scores, 0)
     scores[np.argsort(np.argsort(-scores, axis=0, kind="stable"), axis=0) >= MAX_CAUSE_KINDS] = 0

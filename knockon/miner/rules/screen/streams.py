@@ -10,7 +10,7 @@ from knockon.miner.rules.parameters import DAY, EPISODE_GAP, Keys, Parameters
 from knockon.miner.rules.screen.candidates import together
 from knockon.miner.rules.screen.pair_counts import EpisodeStream, Nominations, nominate
 from knockon.miner.rules.summarise.days import DayHandle
-from knockon.miner.rules.time_lists import find, sorted_together, spaced_out
+from knockon.miner.rules.time_lists import find, sorted_together, spaced_out, union
 
 
 class SpanItems(NamedTuple):
@@ -54,7 +54,7 @@ def deal_day(
 def build_stream(parameters: Parameters, pieces: list[_DayStream | None]) -> _Job:
     days = [piece for piece in pieces if piece]
     among, rare = days[0].scope
-    keys = np.unique(np.concatenate([day.keys for day in days]))
+    keys = union([day.keys for day in days])
     places = [np.searchsorted(keys, day.keys) for day in days]
     totals = np.bincount(np.concatenate(places), np.concatenate([day.totals for day in days])).astype(
         np.int64

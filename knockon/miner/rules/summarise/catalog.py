@@ -44,14 +44,17 @@ class Catalog:
     kind_names: list[str]
     values: Array  # a row for each label
     label_names: list[str]
-    value_names: list[pa.Array]  # for each label, in order
+    value_names: list[pa.Array]  # for each label
     born: Times  # each host's first event
     died: Times
 
     @classmethod
     def of(cls, counts: SeriesCounts) -> "Catalog":
         kinds, kind_names = ranks(counts.series["event"])
-        columns = {"host": ranks(counts.series["host"]), **_label_columns(counts.series["labels"])}
+        columns = {
+            "host": _coded(counts.series["host"].combine_chunks()),
+            **_label_columns(counts.series["labels"]),
+        }
         values, value_names = zip(*columns.values(), strict=True)
         born, died = (
             np.full(len(value_names[HOST]), counts.last.max()),
@@ -188,6 +191,11 @@ class Catalog:
         return bounds_of(np.bincount(self.kinds)), codes, self.values.take(codes, axis=1)
 
 
+def _coded(texts: pa.Array) -> tuple[Array, pa.Array]:
+    coded = texts.dictionary_encode()
+    return coded.indices.to_numpy(), coded.dictionary
+
+
 def _label_columns(labels: pa.ChunkedArray) -> dict[str, tuple[Array, pa.Array]]:
     """For each label, every series' value as a code, and the values' texts."""
     maps = labels.combine_chunks()
@@ -198,7 +206,7 @@ def _label_columns(labels: pa.ChunkedArray) -> dict[str, tuple[Array, pa.Array]]
     columns = {}
     for code in np.sort(np.argsort(-np.bincount(label), kind="stable")[:MAX_LABELS]).tolist():
         pairs, values = np.flatnonzero(label == code), np.full(len(maps), MISSING, np.int32)
-        values[series[pairs]], texts = ranks(pa.chunked_array([maps.items.take(pairs)]))
+        values[series[pairs]], texts = _coded(maps.items.take(pairs))
         columns[names[code].as_py()] = values, texts
     columns.pop("host", None)  # in a rule, that name stands for the event's host
     return columns

@@ -55,7 +55,7 @@ def test_a_simulated_fleet_by_kind_gives_its_planted_rules(rules):
     assert score_rules(knockon.mine(events, by="event", topology=truth.topology), truth).f1 >= 0.95
 
 
-@pytest.mark.parametrize("name, least", [("wireless-18", 0.6), ("simulated-30", 0.98)])
+@pytest.mark.parametrize("name, least", [("wireless-18", 0.62), ("simulated-30", 0.98)])
 def test_published_alarms_give_their_published_graph(name, least):
     folder = outside_data(f"alarms/{name}")
     topology = folder / "topology.csv" if name == "simulated-30" else None
