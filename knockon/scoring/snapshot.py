@@ -10,7 +10,7 @@ from knockon.core.alerts import Absence, Incident
 from knockon.core.errors import InputError
 from knockon.core.events import Event, EventKey, Series, Severity
 from knockon.scoring.absences.liveness import LivenessState
-from knockon.scoring.absences.schedules import Job
+from knockon.scoring.absences.schedules import ScheduledJob
 from knockon.scoring.incidents.backlog import Parked
 from knockon.scoring.incidents.grouping.repeats import STEADY_S
 from knockon.scoring.incidents.state import SavedGroup, TrackerState
@@ -22,7 +22,7 @@ SNAPSHOT_VERSION = 2
 T = TypeVar("T")
 
 
-class _Versioned(Struct):
+class _SnapshotHeader(Struct):
     version: int
 
 
@@ -32,7 +32,7 @@ class _Common(Struct, kw_only=True):
     absences: list[Absence]
     records: dict[str, Record]
     severities: dict[str, Severity]
-    jobs: list[Job]
+    jobs: list[ScheduledJob]
     parked: list[Parked]
     fleet: LivenessState
 
@@ -49,7 +49,7 @@ class _Version1(_Common, kw_only=True):
 
 
 def read_snapshot(saved: bytes) -> Snapshot:
-    if decode_snapshot(saved, _Versioned).version > 1:
+    if decode_snapshot(saved, _SnapshotHeader).version > 1:
         return decode_snapshot(saved, Snapshot)
     old = decode_snapshot(saved, _Version1)
     for incident in old.incidents:
@@ -72,7 +72,7 @@ def read_snapshot(saved: bytes) -> Snapshot:
 
 def decode_snapshot(saved: bytes, shape: type[T]) -> T:
     try:
-        if (version := msgspec.msgpack.decode(saved, type=_Versioned).version) > SNAPSHOT_VERSION:
+        if (version := msgspec.msgpack.decode(saved, type=_SnapshotHeader).version) > SNAPSHOT_VERSION:
             raise InputError(f"live scoring's snapshot has version {version}, which needs a newer knockon")
         return msgspec.msgpack.decode(saved, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

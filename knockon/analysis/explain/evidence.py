@@ -9,7 +9,7 @@ import numpy as np
 from knockon.analysis.explain.departures import Departure
 from knockon.core.times import format_time
 from knockon.render.templating import number
-from knockon.scoring.incidents.suspects.case import Candidate, Case, SuspectEvidence
+from knockon.scoring.incidents.suspects.case import Case, PossibleCause, SuspectEvidence
 
 _STANDS_OUT = 3.0  # times its usual movement, for one series; more series are held to more
 _FOR_EACH_TENFOLD = 0.5
@@ -80,7 +80,7 @@ class _Movement(NamedTuple):
                 odds[host] += _IN_PLACE_OF_AN_ALERT
         return odds
 
-    def sentence(self, case: Case, candidate: Candidate) -> str:
+    def sentence(self, case: Case, candidate: PossibleCause) -> str:
         moved = self.telling.get(candidate.name) or next(_of(self.telling, sorted(candidate.hosts)))
         whose = "Its" if moved.host == candidate.name else f"On {moved.host},"
         if moved.form == "presence":
@@ -109,7 +109,7 @@ class _Propagation(NamedTuple):
                 odds[host] -= _AGAINST_NO_PATH
         return odds
 
-    def sentence(self, case: Case, candidate: Candidate) -> str:
+    def sentence(self, case: Case, candidate: PossibleCause) -> str:
         count = len(case.topology.all_dependants(candidate.name) & self.telling.keys())
         return f"Metrics moved too on {count:,} of the things that depend on it."
 

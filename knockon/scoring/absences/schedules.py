@@ -16,7 +16,7 @@ from knockon.scoring.update import Update
 _MOST_ABSENCES = 3  # with only stray runs between them; after that, the job has left its schedule
 
 
-class Job(Struct, gc=False):
+class ScheduledJob(Struct, gc=False):
     item: Item
     last: float | None = None
     deadline: float | None = None  # None while it is missing, or not known to be running
@@ -26,14 +26,14 @@ class Job(Struct, gc=False):
 
 class Schedules:
     def __init__(self, grace_s: float, liveness: Liveness, absences: Absences) -> None:
-        self.jobs: dict[Item, Job] = {}
-        self.by_kind: dict[str, dict[str | None, list[Job]]] = {}  # then by host
+        self.jobs: dict[Item, ScheduledJob] = {}
+        self.by_kind: dict[str, dict[str | None, list[ScheduledJob]]] = {}  # then by host
         self._timetables: dict[Item, list[Timetable]] = {}
         self._grace_s = float(grace_s)
         self._liveness = liveness
         self._absences = absences
-        self._deadlines: Timers[Job] = Timers()
-        self._unseen: list[Job] = []
+        self._deadlines: Timers[ScheduledJob] = Timers()
+        self._unseen: list[ScheduledJob] = []
 
     def replace(self, rules: RuleSet) -> None:
         timetables = defaultdict(list)
@@ -43,12 +43,12 @@ class Schedules:
             timetables[Item(host=schedule.host, event=schedule.event, labels=schedule.labels)].append(
                 Timetable(schedule, rules.history)
             )
-        self.jobs = {item: self.jobs.get(item) or Job(item) for item in timetables}
+        self.jobs = {item: self.jobs.get(item) or ScheduledJob(item) for item in timetables}
         self._timetables, self._unseen, self.by_kind = dict(timetables), list(self.jobs.values()), {}
         for item, job in self.jobs.items():
             self.by_kind.setdefault(item.event, {}).setdefault(item.host, []).append(job)
 
-    def resume(self, job: Job) -> None:
+    def resume(self, job: ScheduledJob) -> None:
         self.jobs[job.item] = job
         self._expect(job, job.deadline)
 
@@ -70,14 +70,16 @@ class Schedules:
     def advance(self, now: float, update: Update) -> None:
         while self._unseen:
             job = self._unseen.pop()
-            if job == Job(job.item):  # One that had already stopped when watching began is missed as well.
+            if job == ScheduledJob(
+                job.item
+            ):  # One that had already stopped when watching began is missed as well.
                 running = (each for each in self._timetables[job.item] if now >= each.running_from)
                 self._expect(job, min((each.deadline_after(now) for each in running), default=None))
         for job in self._deadlines.take_due(now):
             if job.deadline is not None and now >= job.deadline + self._grace_s:
                 self._miss(job, job.deadline, now, update)
 
-    def _miss(self, job: Job, deadline: float, now: float, update: Update) -> None:
+    def _miss(self, job: ScheduledJob, deadline: float, now: float, update: Update) -> None:
         if self.jobs.get(job.item) is not job or job.item not in self._timetables:
             return  # Its schedule is no longer among the rules.
         if not self._liveness.hears(job.item.host, now):
@@ -88,7 +90,7 @@ class Schedules:
         self._absences.raise_once(job.item, "schedule", summary, deadline, update)
         job.deadline, job.absences = None, job.absences + 1
 
-    def _note_run(self, job: Job, time: float) -> None:
+    def _note_run(self, job: ScheduledJob, time: float) -> None:
         deadlines = []
         for timetable in self._timetables[job.item]:
             punctual, running = timetable.punctual_by(time, job.zones), time >= timetable.running_from
@@ -101,7 +103,7 @@ class Schedules:
         job.last = time
         self._expect(job, min(deadlines, default=None))
 
-    def _expect(self, job: Job, deadline: float | None) -> None:
+    def _expect(self, job: ScheduledJob, deadline: float | None) -> None:
         job.deadline = deadline
         if deadline is not None:
             self._deadlines.add(deadline + self._grace_s, job)

@@ -86,20 +86,26 @@ class Diagnosis:
 
     def learn(self, group: Group, case: Case | None = None) -> None:
         """Take a group that is about to be closed, and its case if that is at hand."""
-        incident, lone = group.incident, _is_lone(group)
-        in_company = not lone and is_shown(incident)
-        if case is None and (in_company or (self.finds_similar and incident.severity == "critical")):
-            case = Case(
-                incident.events, None, self._habits, places=[each.profile.places for each in group.members]
-            )
-        if case and self.finds_similar and not incident.confirmed:
-            self.remember(incident, case)
-        if lone:
-            self._habits.learn_alone(group.members[0].profile.places.names, incident.events[0].event)
-        else:
+        incident, first = group.incident, group.members[0]
+        recalled = self.finds_similar and not incident.confirmed
+        if _is_lone(group):
+            if recalled and incident.severity == "critical":
+                host, kind = first.event.host, first.event.event
+                self.past.add(
+                    [
+                        PastIncident(
+                            incident.id, incident.time, incident.title, host, False, {(host, kind): 1.0}
+                        )
+                    ]
+                )
+            self._habits.learn_alone(first.profile.places.names, first.event.event)
+        elif is_shown(incident):
+            places = [each.profile.places for each in group.members]
+            case = case or Case(incident.events, None, self._habits, places=places)
+            if recalled:
+                self.remember(incident, case)
             alerts = {(each.profile.places, each.event.event) for each in group.members}
-            weights = {name: each.weight for name, each in case.candidates.items()} if case else {}
-            self._habits.learn(alerts, in_company, weights)
+            self._habits.learn(alerts, {name: each.weight for name, each in case.candidates.items()})
 
     def _similar(self, incident: Incident, alerts: Signature) -> tuple[SimilarIncident, ...]:
         found = [pair for pair in self.past.similar(alerts)[: _MOST_SIMILAR + 1] if pair[1].id != incident.id]

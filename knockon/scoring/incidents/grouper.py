@@ -32,7 +32,7 @@ MOST_EXPLAINED = 200
 _MOST_SCORED = 8  # of the incidents that are merely close
 
 
-class Grouper:
+class AlertGrouper:
     def __init__(self, incidents: Incidents) -> None:
         self.corrections, self.seen_together, self.hidden_pages = Corrections(), SeenTogether(), HiddenPages()
         self.explains = True  # whether to keep sentences
@@ -106,14 +106,17 @@ class Grouper:
     def _join(self, pair: Pair, now: float) -> None:
         one, other = pair.new.group, pair.old.group
         why: tuple[str, ...] = ()
-        if self.explains and len(one.members) + len(other.members) <= MOST_EXPLAINED:
+        says_itself = (
+            pair.repeat or pair.link
+        )  # A rule is recorded with its events, and a repeat needs no word.
+        if self.explains and not says_itself and len(one.members) + len(other.members) <= MOST_EXPLAINED:
             scored = sorted(((each.log_odds(pair), each) for each in self._evidence), key=itemgetter(0))
             why = tuple(
                 each.sentence(pair) for odds, each in reversed(scored) if odds > 0.5 or each is scored[-1][1]
             )
         group = self._incidents.merge(one, other, now)
         group.explained, incident = one.explained or other.explained or pair.explained, group.incident
-        if why and pair.link is None:
+        if why:
             incident.evidence = incident.evidence or []
             incident.evidence.append(Evidence(pair.new.event, why=why))
 

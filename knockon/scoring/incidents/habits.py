@@ -46,9 +46,7 @@ class Habits(Struct):
     def times_seen(self, name: str, kind: str) -> int:
         return own.incidents if (own := self.pairs.get((name, kind))) else 0
 
-    def learn(
-        self, alerts: Collection[tuple[Places, str]], in_company: bool, weights: Mapping[str, float]
-    ) -> None:
+    def learn(self, alerts: Collection[tuple[Places, str]], weights: Mapping[str, float]) -> None:
         """Take a closed incident: the places and kind of each distinct alert, and each thing's weight."""
         pairs, hosts = set(), defaultdict(set)
         for (host, service, machines, _), kind in alerts:
@@ -68,9 +66,9 @@ class Habits(Struct):
             for name, weight in weights.items():
                 self.weights[name] = self.weights.get(name, 0.0) + weight
         for kind in {kind for _, kind in alerts}:
-            _count(self.kinds, kind, in_company)
+            _count(self.kinds, kind, True)
         for pair in pairs:
-            _count(self.pairs, pair, in_company)
+            _count(self.pairs, pair, True)
         if len(self.pairs) > _MOST_PAIRS:
             self._forget_the_rarest()
 

@@ -15,7 +15,7 @@ from knockon.scoring.incidents.systems import Systems
 MOST_THINGS = 100_000
 """Past this many, the half that alerted longest ago is forgotten."""
 
-_MOST_PROFILES = 30_000  # that are kept to be used again
+_MOST_PROFILES = 120_000  # that are kept to be used again
 _MOST_DEPENDENCIES = 16  # of one thing
 
 
@@ -43,7 +43,10 @@ class Profiles:
             if len(self._profiles) >= _MOST_PROFILES:
                 self._profiles.clear()
                 self._companies.clear()
-            profile = self._profiles[fingerprint] = self._describe(event, fingerprint, min(event.time, now))
+            recurs = event.host in self.things["place"]  # Most pods alert once and are gone.
+            profile = self._describe(event, fingerprint, min(event.time, now))
+            if recurs:
+                self._profiles[fingerprint] = profile
         return profile
 
     def _describe(self, event: Event, fingerprint: int, time: float) -> Profile:

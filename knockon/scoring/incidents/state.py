@@ -4,7 +4,7 @@ from msgspec import Struct, field
 
 from knockon.core.alerts import Incident
 from knockon.core.events import Event
-from knockon.scoring.incidents.grouper import Grouper
+from knockon.scoring.incidents.grouper import AlertGrouper
 from knockon.scoring.incidents.grouping.corrections import Corrections
 from knockon.scoring.incidents.grouping.seen_together import SeenTogether
 from knockon.scoring.incidents.groups import Group, Presence, Thing, is_shown
@@ -44,7 +44,7 @@ class TrackerState(Struct):
     past: list[PastIncident] = []
 
 
-def save(incidents: Incidents, habits: Habits, grouper: Grouper, past: Past) -> TrackerState:
+def save(incidents: Incidents, habits: Habits, grouper: AlertGrouper, past: Past) -> TrackerState:
     # An event that came back after a resolve is in two, and the open one must be restored last.
     in_order = sorted(incidents.groups, key=lambda group: group.incident.resolved_at is None)
     profiles, numbers = incidents.profiles, {group: number for number, group in enumerate(in_order)}
@@ -88,7 +88,9 @@ def save(incidents: Incidents, habits: Habits, grouper: Grouper, past: Past) -> 
     )
 
 
-def load(state: TrackerState, incidents: Incidents, habits: Habits, grouper: Grouper, past: Past) -> None:
+def load(
+    state: TrackerState, incidents: Incidents, habits: Habits, grouper: AlertGrouper, past: Past
+) -> None:
     """Fill new, empty parts."""
     profiles = incidents.profiles
     for own, saved in (

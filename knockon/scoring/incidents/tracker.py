@@ -10,7 +10,7 @@ from knockon.core.names import MAX_NAME_LENGTH
 from knockon.core.rules import RuleSet
 from knockon.core.things import Topology
 from knockon.scoring.incidents.diagnosis import Diagnosis
-from knockon.scoring.incidents.grouper import Grouper
+from knockon.scoring.incidents.grouper import AlertGrouper
 from knockon.scoring.incidents.groups import Group, is_shown
 from knockon.scoring.incidents.habits import Habits
 from knockon.scoring.incidents.lifecycle import HOLD_DOWN_S, Incidents
@@ -32,7 +32,7 @@ class IncidentTracker:
     def __init__(self) -> None:
         self.profiles, self.habits = Profiles(), Habits()
         self.lifecycle = Incidents(self.profiles)
-        self.grouper = Grouper(self.lifecycle)
+        self.grouper = AlertGrouper(self.lifecycle)
         self.diagnosis = Diagnosis(self.profiles, self.habits)
         self._stale: dict[Group, float] = {}  # and when each is to be ranked
         self._replaying = False

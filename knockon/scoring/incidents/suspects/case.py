@@ -21,7 +21,7 @@ _FURTHER_KIND = 0.85  # each counts this much less than the one before, since ma
 
 
 @dataclass(slots=True, eq=False)
-class Candidate:
+class PossibleCause:
     """A thing that may be the cause."""
 
     name: str
@@ -58,7 +58,7 @@ class Case:
         self.topology, self.habits = topology or Topology(), habits or Habits()
         self.changes = [*changes, *(each for each in events if each.severity == "change")]
         self.links = [each for each in links if each.rule]
-        self.candidates: dict[str, Candidate] = {}
+        self.candidates: dict[str, PossibleCause] = {}
         self.subjects: dict[str, str] = {}  # each host's service, or the host itself
         self.spread: Counter[str] = Counter()  # the hosts that show each kind
         located = zip(events, places or (places_of(each.host, each.labels) for each in events), strict=True)
@@ -66,10 +66,10 @@ class Case:
         for candidate in self.candidates.values():
             self._weigh(candidate)
 
-    def candidate(self, name: str, label: str = "host", role: Role = "quiet") -> Candidate:
+    def candidate(self, name: str, label: str = "host", role: Role = "quiet") -> PossibleCause:
         """Made when it is first asked for."""
         if (found := self.candidates.get(name)) is None:
-            found = self.candidates[name] = Candidate(name, label, role)
+            found = self.candidates[name] = PossibleCause(name, label, role)
         return found
 
     def surprise(self, name: str, kind: str) -> float:
@@ -78,7 +78,7 @@ class Case:
         return max(math.log((self.habits.storms + 2) / (seen + 1)), _LEAST_SURPRISE)
 
     @cached_property
-    def by_onset(self) -> list[Candidate]:
+    def by_onset(self) -> list[PossibleCause]:
         """The alerting hosts, the earliest first."""
         found = map(self.candidates.get, self.subjects)
         return [each for each in found if each and each.first]
@@ -115,7 +115,7 @@ class Case:
                 for event in events:
                     _add(self.candidate(*place, "other"), event)
 
-    def _weigh(self, candidate: Candidate) -> None:
+    def _weigh(self, candidate: PossibleCause) -> None:
         """Rarity over spread. A thing with hosts in it counts as far as all of them show the alert."""
         name, habits = candidate.name, self.habits
         size = max(len(candidate.hosts) - (name in candidate.hosts), habits.sizes.get(name, 0))
@@ -129,7 +129,7 @@ class Case:
         candidate.weight = sum([weight * _FURTHER_KIND**place for place, weight in enumerate(heaviest_first)])
 
 
-def _add(candidate: Candidate, event: Event) -> None:
+def _add(candidate: PossibleCause, event: Event) -> None:
     candidate.alerts.setdefault(event.event, {}).setdefault(event.host, event)
     candidate.hosts.add(event.host)
     candidate.first = candidate.first or event
@@ -139,5 +139,5 @@ class SuspectEvidence(Protocol):
     def log_odds(self, case: Case) -> dict[str, float]:
         """For each thing of which this kind has something to say, by name. It may name a new, quiet one."""
 
-    def sentence(self, case: Case, candidate: Candidate) -> str:
+    def sentence(self, case: Case, candidate: PossibleCause) -> str:
         """Why, for a thing whose log odds are above 0."""

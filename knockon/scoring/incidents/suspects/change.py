@@ -4,7 +4,7 @@ from knockon.core.events import Event
 from knockon.core.things import places_of
 from knockon.core.times import format_duration
 from knockon.scoring.incidents.changes import may_cause
-from knockon.scoring.incidents.suspects.case import Candidate, Case
+from knockon.scoring.incidents.suspects.case import Case, PossibleCause
 
 _WEIGHT = 5.0
 _HALF_S = 600.0  # a change this long before counts half
@@ -19,7 +19,7 @@ def log_odds(case: Case) -> dict[str, float]:
     return {name: each for name, each in odds.items() if each}
 
 
-def sentence(case: Case, candidate: Candidate) -> str:
+def sentence(case: Case, candidate: PossibleCause) -> str:
     change = likeliest(case, candidate)
     assert change is not None
     lead_s = _lead_s(case, change)
@@ -27,7 +27,7 @@ def sentence(case: Case, candidate: Candidate) -> str:
     return f"{change.event} came {when} the first alert."
 
 
-def likeliest(case: Case, candidate: Candidate) -> Event | None:
+def likeliest(case: Case, candidate: PossibleCause) -> Event | None:
     """The change to the thing that best fits the alerts, if any does."""
     own = [each for each in case.changes if target(case, each) == candidate.name and _weigh(case, each)]
     return max(own, key=lambda each: _weigh(case, each), default=None)

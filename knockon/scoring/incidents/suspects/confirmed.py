@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
-from knockon.scoring.incidents.suspects.case import Candidate, Case
+from knockon.scoring.incidents.suspects.case import Case, PossibleCause
 from knockon.scoring.incidents.suspects.past import Past, signature
 
 _FOR_A_SIMILAR_INCIDENT = 3.0
@@ -25,7 +25,7 @@ class ConfirmedBefore(NamedTuple):
             odds[name] = odds.get(name, 0.0) + _FOR_A_SIMILAR_INCIDENT * similarity
         return odds
 
-    def sentence(self, case: Case, candidate: Candidate) -> str:
+    def sentence(self, case: Case, candidate: PossibleCause) -> str:
         if candidate.name in self._similarities(case):
             return "It was confirmed as the cause of a similar incident."
         return "It was confirmed as the cause of an earlier incident."

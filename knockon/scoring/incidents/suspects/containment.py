@@ -6,7 +6,7 @@ A machine that only holds alerting hosts, and has no alert of its own, is less l
 import math
 from collections import Counter
 
-from knockon.scoring.incidents.suspects.case import Candidate, Case, Role
+from knockon.scoring.incidents.suspects.case import Case, PossibleCause, Role
 
 _WEIGHT = 0.35
 _WITH_NO_ALERT: dict[Role, float] = {"machine": -2.0, "other": -3.0}
@@ -24,7 +24,7 @@ def log_odds(case: Case) -> dict[str, float]:
     }
 
 
-def sentence(case: Case, candidate: Candidate) -> str:
+def sentence(case: Case, candidate: PossibleCause) -> str:
     within = len(candidate.hosts - {candidate.name})
     return (
         f"It holds {within:,} of the alerting hosts." if within else "Few things of its level are alerting."

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 
 from knockon.scoring.incidents.habits import ANY
-from knockon.scoring.incidents.suspects.case import Candidate, Case
+from knockon.scoring.incidents.suspects.case import Case, PossibleCause
 
 _FOR_DEPENDANTS = 3.0
 _AGAINST_DEPENDENCY = 2.0
@@ -34,7 +34,7 @@ def log_odds(case: Case) -> dict[str, float]:
     return odds
 
 
-def sentence(case: Case, candidate: Candidate) -> str:
+def sentence(case: Case, candidate: PossibleCause) -> str:
     topology, name = case.topology, candidate.name
     known = name if name in topology.dependants else case.subjects.get(name, name)
     count = len(topology.all_dependants(known) & case.candidates.keys())

@@ -1,7 +1,7 @@
 """Its alerts began clearly before the rest."""
 
 from knockon.core.times import format_duration
-from knockon.scoring.incidents.suspects.case import Candidate, Case
+from knockon.scoring.incidents.suspects.case import Case, PossibleCause
 
 _WEIGHT = 2.0
 _CLEAR_LEAD_S = 15.0  # one evaluation of an alerting rule
@@ -16,10 +16,10 @@ def log_odds(case: Case) -> dict[str, float]:
     return {name: _WEIGHT * trust * lead_s / (lead_s + _CLEAR_LEAD_S) for name, lead_s in leads_s.items()}
 
 
-def sentence(case: Case, candidate: Candidate) -> str:
+def sentence(case: Case, candidate: PossibleCause) -> str:
     return f"Its alerts began {format_duration(_lead_s(case, candidate))} before the rest."
 
 
-def _lead_s(case: Case, candidate: Candidate) -> float:
+def _lead_s(case: Case, candidate: PossibleCause) -> float:
     rest = next((each.first for each in case.by_onset if each.name not in candidate.hosts), None)
     return max(rest.began - candidate.first.began, 0.0) if rest and candidate.first else 0.0

@@ -9,7 +9,7 @@ from operator import itemgetter
 from knockon.core.alerts import Suspect
 from knockon.core.events import Event
 from knockon.scoring.incidents.suspects import change, containment, dependencies, onset, rarity, rules
-from knockon.scoring.incidents.suspects.case import Candidate, Case, SuspectEvidence
+from knockon.scoring.incidents.suspects.case import Case, PossibleCause, SuspectEvidence
 
 EVIDENCE: tuple[SuspectEvidence, ...] = (rarity, containment, onset, dependencies, change, rules)
 
@@ -68,13 +68,13 @@ def _unseen(case: Case, first: str) -> float:
     return UNSEEN + _IF_THIN * thin * case.habits.share_of_storms(first)
 
 
-def as_suspect(case: Case, candidate: Candidate, probability: float, why: Sequence[str]) -> Suspect:
+def as_suspect(case: Case, candidate: PossibleCause, probability: float, why: Sequence[str]) -> Suspect:
     level = "change" if change.likeliest(case, candidate) else candidate.label
     hosts = tuple(sorted(candidate.hosts))
     return Suspect(candidate.name, candidate.labels, round(probability, 3), tuple(why), level, hosts)
 
 
-def most_telling(case: Case, candidate: Candidate) -> Event | None:
+def most_telling(case: Case, candidate: PossibleCause) -> Event | None:
     """What points most at a thing: a change to it, the root of a chain of rules, or a rare alert."""
     if found := change.likeliest(case, candidate):
         return found

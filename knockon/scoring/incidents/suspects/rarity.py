@@ -3,7 +3,7 @@
 import math
 
 from knockon.core.alerts import in_words
-from knockon.scoring.incidents.suspects.case import Candidate, Case
+from knockon.scoring.incidents.suspects.case import Case, PossibleCause
 
 _WEIGHT = 2.5
 _FLOOR = 0.05  # of the weightiest thing's weight counts for nothing, either way
@@ -22,7 +22,7 @@ def _restlessness(case: Case, name: str) -> float:
     return math.sqrt(1 + case.habits.weights.get(name, 0.0) / (case.habits.storms + 2))
 
 
-def sentence(case: Case, candidate: Candidate) -> str:
+def sentence(case: Case, candidate: PossibleCause) -> str:
     kinds = sorted(candidate.weights, key=lambda kind: -candidate.weights[kind])
     kind, more = kinds[0], len(kinds) - 3
     within, everywhere = len(candidate.alerts[kind]), case.spread[kind]

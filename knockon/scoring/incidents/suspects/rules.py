@@ -1,7 +1,7 @@
 """Mined rules lead from its alerts to the others, and none leads to them."""
 
 from knockon.core.events import Event
-from knockon.scoring.incidents.suspects.case import Candidate, Case
+from knockon.scoring.incidents.suspects.case import Case, PossibleCause
 
 _FOR_A_ROOT = 3.0
 _AGAINST_AN_EFFECT = 3.0
@@ -21,7 +21,7 @@ def log_odds(case: Case) -> dict[str, float]:
     return odds
 
 
-def sentence(case: Case, candidate: Candidate) -> str:
+def sentence(case: Case, candidate: PossibleCause) -> str:
     own = (each for each in roots(case) if each.host in (candidate.name, *candidate.hosts))
     root = next(own)
     effect = next(link.event for link in case.links if root in link.after)

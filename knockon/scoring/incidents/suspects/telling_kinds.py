@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from knockon.scoring.incidents.suspects.case import Candidate, Case
+from knockon.scoring.incidents.suspects.case import Case, PossibleCause
 from knockon.scoring.incidents.suspects.past import Past
 
 _WEIGHT = 2.0
@@ -24,7 +24,7 @@ class TellingKinds(NamedTuple):
                 odds[name] = _WEIGHT * math.log(lifted / total)
         return odds
 
-    def sentence(self, case: Case, candidate: Candidate) -> str:
+    def sentence(self, case: Case, candidate: PossibleCause) -> str:
         kind = max(candidate.weights, key=lambda kind: candidate.weights[kind] * self._lift(kind))
         return f"In incidents whose cause was confirmed, {kind} has pointed at the cause."
 
