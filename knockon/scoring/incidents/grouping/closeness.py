@@ -39,7 +39,9 @@ def log_odds(pair: Pair) -> float:
 def sentence(pair: Pair) -> str:
     other, lag_s = pair.old.event, pair.new.onset - pair.old.onset
     when = (
-        f"{format_duration(abs(lag_s))} {'after' if lag_s > 0 else 'before'}" if abs(lag_s) >= 1 else "with"
+        f"{format_duration(abs(lag_s))} {'after' if lag_s > 0 else 'before'}"
+        if abs(lag_s) >= 1
+        else "at the same time as"
     )
     shared = _SHARED[pair.thing.rate.level].format(pair.thing.rate.name) if pair.thing else ""
     return f"It began {when} {other.host} {other.event}{shared}."

@@ -33,9 +33,7 @@ def sentence(case: Case, candidate: PossibleCause) -> str:
         where += " and nowhere else" if within == everywhere else f", and on {everywhere - within:,} more"
     seen = case.habits.times_seen(candidate.name, kind)
     before = (
-        f"it was in {seen:,} earlier incident{'s' * (seen > 1)}"
-        if seen
-        else "it has not been seen here before"
+        f"it was in {seen:,} earlier incident{'s' * (seen > 1)}" if seen else "it was in no earlier incident"
     )
     rest = [*kinds[1:3], f"{more} more"] if more > 0 else kinds[1:]
     return f"{kind} fired {where}; {before}." + (f" It also shows {in_words(rest)}." if rest else "")
