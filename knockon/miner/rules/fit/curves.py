@@ -1,4 +1,4 @@
-"""One antecedent against one effect, before any rival is heard: its lag curve, lifetime and direction."""
+"""One antecedent against one effect, with no rivals yet: its lag curve, lifetime and direction."""
 
 import math
 from dataclasses import dataclass
@@ -100,7 +100,7 @@ def steps_between(causes: Times, effect: Effect, least: int, most: int) -> Steps
 
 
 def weigh(antecedent: Antecedent, effect: Effect, timeline: Timeline) -> Curve | None:
-    """The antecedent's curve, if it is worth a hearing."""
+    """The antecedent's curve, if it beats chance and the antecedent comes first."""
     if (
         surprise(antecedent.times, effect.unexplained, timeline.parameters.window, timeline.duration)
         < timeline.price / 4

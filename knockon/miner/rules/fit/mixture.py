@@ -63,13 +63,16 @@ def select(components: Sequence[Component], starts: int) -> list[Share | None]:
     """Each component's share, or None if it was dropped. Of two that tell one story, the worse goes."""
     sizes, rows, densities, prices, column_prices, breadths = zip(*components, strict=True)
     owners = np.repeat(np.arange(len(components)), list(map(len, sizes)))
-    entries = bounds_of(np.concatenate(sizes)), np.concatenate(rows), np.concatenate(densities)
-    columns = (
-        _thinned(components, starts, *entries)
-        if starts > 2 * BACKGROUND_ROWS
-        else (np.ones(starts), *entries)
+    design = _Design(
+        np.ones(starts),
+        bounds_of(np.concatenate(sizes)),
+        np.concatenate(rows),
+        np.concatenate(densities),
+        owners,
+        np.concatenate(column_prices),
     )
-    design = _Design(*columns, owners, np.concatenate(column_prices))
+    if starts > 2 * BACKGROUND_ROWS:
+        design = _thinned(design, components)
     alive, surpluses, weights = _eliminate(
         design, np.array(prices, np.float64), np.array(breadths, np.float64)
     )
@@ -79,18 +82,21 @@ def select(components: Sequence[Component], starts: int) -> list[Share | None]:
     ]
 
 
-def _thinned(
-    components: Sequence[Component], starts: int, bounds: Integers, rows: Integers, densities: Floats
-) -> tuple[Floats, Integers, Integers, Floats]:
+def _thinned(design: _Design, components: Sequence[Component]) -> _Design:
     """The same columns, with an even sample standing for the starts that only the background reaches."""
-    counts = np.zeros(starts)
+    counts = np.zeros(len(design.counts))
     for component in components:
         counts[component.rows if component.price else []] = 1
     others = np.flatnonzero(counts == 0)
     sample = others[:: len(others) // BACKGROUND_ROWS + 1]
     counts[sample] = len(others) / max(1, len(sample))
-    kept = (counts > 0)[rows]
-    return counts[counts > 0], bounds_of(kept)[bounds], bounds_of(counts > 0)[rows[kept]], densities[kept]
+    kept = (counts > 0)[design.rows]
+    return design._replace(
+        counts=counts[counts > 0],
+        bounds=bounds_of(kept)[design.bounds],
+        rows=bounds_of(counts > 0)[design.rows[kept]],
+        densities=design.densities[kept],
+    )
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""An effect that comes like clockwork, always just after something else that does.
+"""A periodic effect that always comes just after something else that is periodic.
 
 Times alone cannot tell that from two jobs set a moment apart, which any fleet has, so there both are only
 schedules. In a history of a few items, one such coincidence is the less likely story.

@@ -8,17 +8,17 @@ from knockon.engine.arrays import Integers
 from knockon.miner.rules.fit.lags import first_lags
 from knockon.miner.rules.levels.candidates import antecedent_times
 from knockon.miner.rules.levels.compete import Direct
-from knockon.miner.rules.levels.groups import Grouper
+from knockon.miner.rules.levels.groups import GroupedPool
 from knockon.miner.rules.parameters import Times
 from knockon.miner.rules.results.findings import Finding, Outcomes, describe, held_between
 from knockon.miner.rules.summarise.catalog import HOST
 
 
-def describe_level(direct: Direct, grouper: Grouper) -> Finding | None:
+def describe_level(direct: Direct, grouped: GroupedPool) -> Finding | None:
     """None if too few of its episodes were followed."""
     (causes, effect, same, _, timeline, *_), parts = direct
-    catalog, window = grouper.catalog, timeline.parameters.window
-    times, effects = antecedent_times(causes, same, grouper), grouper.effects(effect, same)
+    catalog, window = grouped.catalog, timeline.parameters.window
+    times, effects = antecedent_times(causes, same, grouped), grouped.effects(effect, same)
     begins, ends = held_between(parts, timeline)
     holding = (begins <= timeline.clock(times)) & (timeline.clock(times) <= ends)
     soonest, landed = np.full(len(times), window + 1), times // timeline.length
@@ -26,7 +26,7 @@ def describe_level(direct: Direct, grouper: Grouper) -> Finding | None:
     for on_neighbours in sorted({part.curve.antecedent.from_neighbours for part in parts}):
         followed = tried = 0
         for copies, original in (
-            grouper.to_neighbours(times) if on_neighbours else [(times, np.arange(len(times)))]
+            grouped.to_neighbours(times) if on_neighbours else [(times, np.arange(len(times)))]
         ):
             order = np.argsort(copies, kind="stable")
             copies, origin = copies[order], original[order]
@@ -36,7 +36,7 @@ def describe_level(direct: Direct, grouper: Grouper) -> Finding | None:
             landed[origin[first]] = copies[first] // timeline.length
             followed += int(np.count_nonzero((lags >= 0) & holding[origin]))
             tried += int(np.count_nonzero(holding[origin]))
-            rate += timeline.pair_rate(copies, effects.folded(grouper.pool.gaps[effect.kind]).times) / len(
+            rate += timeline.pair_rate(copies, effects.folded(grouped.pool.gaps[effect.kind]).times) / len(
                 times
             )
         reach[on_neighbours] = round(followed / max(1, tried), 4)
@@ -44,9 +44,9 @@ def describe_level(direct: Direct, grouper: Grouper) -> Finding | None:
     def hosts_at(place: int) -> tuple[str, str | None]:
         rows = (
             _rows_at(times[place], laid.times, laid.rows)
-            for laid in (grouper.causes(c, same) for c in causes)
+            for laid in (grouped.causes(c, same) for c in causes)
         )
-        host = int(catalog.values[HOST, grouper.pool.series[np.concatenate(list(rows))[0]]])
+        host = int(catalog.values[HOST, grouped.pool.series[np.concatenate(list(rows))[0]]])
         elsewhere = reach[True] and landed[place] != host
         return catalog.text(HOST, host), catalog.text(HOST, int(landed[place])) if elsewhere else None
 

@@ -18,7 +18,7 @@ from knockon.engine.arrays import Flags, Floats, Integers, bounds_of, expand
 from knockon.miner.rules.background.timeline import Timeline
 from knockon.miner.rules.levels.pool import Pool
 from knockon.miner.rules.parameters import HOUR, MINUTE, Times
-from knockon.miner.rules.summarise.catalog import HOST, MISSING, Catalog, Selector
+from knockon.miner.rules.summarise.catalog import HOST, MISSING, Catalog, ItemSelector
 from knockon.miner.rules.time_lists import sorted_together
 
 MAX_NEIGHBOUR_STARTS = 200_000_000  # each episode counts once for each neighbour of its host
@@ -32,8 +32,8 @@ Same = tuple[int, ...]  # labels, in order
 class Level(NamedTuple):
     """A rule in codes: its two items, and the labels that they must share."""
 
-    cause: Selector
-    effect: Selector
+    cause: ItemSelector
+    effect: ItemSelector
     same: Same = ()
     on_neighbours: bool = False  # the effect is on a neighbour of the cause's host
 
@@ -96,7 +96,7 @@ class Context(NamedTuple):
     never_effects: Flags  # for each series: it is a change, or keeps a schedule
 
 
-class Grouper:
+class GroupedPool:
     """Lays items out in groups, and remembers the latest layouts."""
 
     def __init__(self, pool: Pool, context: Context) -> None:
@@ -134,7 +134,7 @@ class Grouper:
             self.timeline, durations=np.clip(last - first, MINUTE, activity.duration)[:-1].astype(np.float64)
         )
 
-    def _causes(self, selector: Selector, same: Same) -> Laid:
+    def _causes(self, selector: ItemSelector, same: Same) -> Laid:
         """The item's episodes, except those that lack one of the labels."""
         rows = self._rows(selector)
         groups = self.groups_of(same)[0][self.pool.series[rows]]
@@ -142,13 +142,13 @@ class Grouper:
             groups, rows = sorted_together(groups[groups != MISSING], rows[groups != MISSING])
         return Laid(rows, groups, self.timeline.place(self.pool.times[rows], groups))
 
-    def _effects(self, selector: Selector, same: Same) -> Laid:
+    def _effects(self, selector: ItemSelector, same: Same) -> Laid:
         """Those of the item's episodes that a rule may explain."""
         laid = self.causes(selector, same)
         barred = self.never_effects[self.pool.series[laid.rows]]
         return laid.where(~barred) if barred.any() else laid
 
-    def targets(self, causes: Times, effect: Selector, same: Same) -> int:
+    def targets(self, causes: Times, effect: ItemSelector, same: Same) -> int:
         """How many series of the effect the causes could land on, in all. Each has at least one."""
         codes = self.catalog.select(effect)
         groups = self.groups_of(same)[0][codes]

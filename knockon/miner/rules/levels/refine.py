@@ -1,40 +1,37 @@
 """From the seeds of a pair of kinds to the levels at which the one is followed by the other.
 
-A level gains a `same` label if its hits share it, and is split where `splits` says so. It is kept if it holds
-outside the narrower levels.
+A level gains the labels that `same_labels` finds, and is split where `splits` says so. It is kept if it
+holds outside the narrower levels.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
-from knockon.core.labels import ESTATE_LABELS
-from knockon.engine.arrays import Integers, expand
 from knockon.miner.rules.fit.lags import excess
 from knockon.miner.rules.levels.candidates import beats_chance
-from knockon.miner.rules.levels.groups import Grouper, Level, Same
-from knockon.miner.rules.levels.splits import Side, best_split, numbered, picks_groups, side_of
+from knockon.miner.rules.levels.groups import GroupedPool, Level
+from knockon.miner.rules.levels.same_labels import tidied, with_same
+from knockon.miner.rules.levels.splits import best_split, count_distinct, picks_groups, side_of
 from knockon.miner.rules.screen.pair_counts import ring_spans
-from knockon.miner.rules.summarise.catalog import HOST, MISSING, Selector
+from knockon.miner.rules.summarise.catalog import MISSING, ItemSelector
 
 CLOSER = 1.25  # times less likely by chance, from which a seed explains a hit better
 NEW_HITS = 0.3  # of a seed's hits, that it must explain better than the levels found so far
 NEARLY_BEST = 0.8  # of the evidence, for which a longer span of lags is preferred: it misses fewer hits
-NEARLY_ALL = 0.95
-SAMPLED_HITS = 200
 MIN_OCCASIONS = 3  # separate times: one outage is no rule, however many pods it took
 MIN_HOSTS = 3  # for a rule between kinds that have no labels
 
 
-def find_levels(seeds: Sequence[Level], grouper: Grouper, room: int) -> list[Level]:
+def find_levels(seeds: Sequence[Level], grouped: GroupedPool, room: int) -> list[Level]:
     """Up to `room` levels that the seeds lead to. They are of one pair of kinds, the likeliest first."""
-    spans = ring_spans(grouper.timeline.parameters.window)
-    evidence = [side_of(seeds[0], False, span, grouper).evidence for span in spans]
+    spans = ring_spans(grouped.timeline.parameters.window)
+    evidence = [side_of(seeds[0], False, span, grouped).evidence for span in spans]
     span = max(
         span for span, nats in zip(spans, evidence, strict=True) if nats >= NEARLY_BEST * max(evidence)
     )
-    refiner = _Refiner(grouper, span, seeds[0].effect.kind)
+    refiner = _Refiner(grouped, span, seeds[0].effect.kind)
     for seed in seeds:
         if len(refiner.found) < 2 * room and len(refiner.tried) < room:
             refiner.start_from(seed)
@@ -42,46 +39,46 @@ def find_levels(seeds: Sequence[Level], grouper: Grouper, room: int) -> list[Lev
 
 
 class _Refiner:
-    def __init__(self, grouper: Grouper, span: int, kind: int) -> None:
-        self.grouper, self.catalog, self.span = grouper, grouper.catalog, span
-        self.min_count = grouper.timeline.parameters.min_count
-        self.rows = grouper.causes(Selector(kind), ()).rows
+    def __init__(self, grouped: GroupedPool, span: int, kind: int) -> None:
+        self.grouped, self.catalog, self.span = grouped, grouped.catalog, span
+        self.min_count = grouped.timeline.parameters.min_count
+        self.rows = grouped.causes(ItemSelector(kind), ()).rows
         self.least_chance = np.ones(len(self.rows))  # with which a level so far explains each effect
         self.found: dict[Level, float] = {}  # each with its hits by chance: a narrower level has fewer
-        self.tried: set[Selector] = set()
-        self.with_same, self.splits = cache(self._with_same), cache(self._splits)
-        self.tidied = cache(self._tidied)
+        self.tried: set[ItemSelector] = set()
+        self.with_same = cache(partial(with_same, span=span, grouped=grouped))
+        self.tidied, self.splits = cache(partial(tidied, grouped=grouped)), cache(self._splits)
 
     def start_from(self, seed: Level) -> None:
         """Narrow the effect for this cause, and then the cause for that effect."""
         if not seed.same and (seed.cause in self.tried or self.is_between_series(seed)):
             return
-        effects = side_of(seed, False, self.span, self.grouper)
+        effects = side_of(seed, False, self.span, self.grouped)
         places = self.rows.searchsorted(effects.laid.rows[effects.hit])
         is_new = self.least_chance[places] > CLOSER * effects.chance[effects.hit]
         if np.count_nonzero(is_new) < max(self.min_count, NEW_HITS * len(places)):
             return
-        if self.catalog.has_labels and not beats_chance(seed, self.grouper):
+        if self.catalog.has_labels and not beats_chance(seed, self.grouped):
             return
         if seed.cause.kind == seed.effect.kind:  # a wider item would overlap the other
             self._add([self.with_same(seed)])
             return
         if not seed.same:
             self.tried.add(seed.cause)
-        start = seed._replace(effect=Selector(seed.effect.kind))
+        start = seed._replace(effect=ItemSelector(seed.effect.kind))
         if seed.same and self._hits(self.with_same(start)) < self._hits(start):
             self._add([start])
         for narrowed in self.splits(self.with_same(start), False):
-            widened = self.with_same(narrowed._replace(cause=Selector(seed.cause.kind)))
+            widened = self.with_same(narrowed._replace(cause=ItemSelector(seed.cause.kind)))
             widened = self.with_same(self._in_all_groups(widened))
             for level in self.splits(widened, True):
                 self._add(self.splits(level, False) if level != widened else [level])
 
     def needed(self) -> Iterator[Level]:
         """From the narrowest up, the levels that hold outside those before them."""
-        covered, timeline = np.zeros(len(self.rows), np.bool_), self.grouper.timeline
+        covered, timeline = np.zeros(len(self.rows), np.bool_), self.grouped.timeline
         for level in sorted(self.found, key=lambda level: (self.found[level], _size(level), level)):
-            effects = side_of(level, False, self.span, self.grouper)
+            effects = side_of(level, False, self.span, self.grouped)
             places = self.rows.searchsorted(effects.laid.rows)
             rest = ~covered[places]
             hits = effects.laid.where(rest & effects.hit)
@@ -94,105 +91,46 @@ class _Refiner:
                 and evidence > timeline.price / (4 if rest.all() else 1)
             ):
                 reach = min(4 * self.span, timeline.parameters.window)
-                covered[places[side_of(level, False, reach, self.grouper).hit]] = True
+                covered[places[side_of(level, False, reach, self.grouped).hit]] = True
                 yield level
 
     def is_between_series(self, level: Level) -> bool:
         """Whether the level is one that the fit between series has judged already."""
         sides = [self.catalog.select(selector) for selector in (level.cause, level.effect)]
         if all((self.catalog.values[1:, codes] == MISSING).all() for codes in sides):
-            effects = side_of(level, False, self.span, self.grouper)
-            return not level.same or _distinct(effects.laid.groups[effects.hit]) < MIN_HOSTS
-        kinds = (self.catalog.select(Selector(side.kind)) for side in (level.cause, level.effect))
+            effects = side_of(level, False, self.span, self.grouped)
+            return not level.same or count_distinct(effects.laid.groups[effects.hit]) < MIN_HOSTS
+        kinds = (self.catalog.select(ItemSelector(side.kind)) for side in (level.cause, level.effect))
         return all(len(codes) == 1 for codes in sides) and all(len(codes) > 1 for codes in kinds)
 
     def _in_all_groups(self, level: Level) -> Level:
         """Without the effect's labels that merely pick groups: the cause's side says where a rule holds."""
-        codes = self.catalog.select(Selector(level.effect.kind))
-        groups = self.grouper.groups_of(level.same)[0][codes]
+        codes = self.catalog.select(ItemSelector(level.effect.kind))
+        groups = self.grouped.groups_of(level.same)[0][codes]
         codes, groups = codes[groups != MISSING], groups[groups != MISSING]
         where = (
             pair
             for pair in level.effect.where
             if not picks_groups(self.catalog.values[pair[0], codes], groups)
         )
-        return level._replace(effect=Selector(level.effect.kind, tuple(where)))
+        return level._replace(effect=ItemSelector(level.effect.kind, tuple(where)))
 
     def _hits(self, level: Level) -> int:
-        return int(np.count_nonzero(side_of(level, False, self.span, self.grouper).hit))
+        return int(np.count_nonzero(side_of(level, False, self.span, self.grouped).hit))
 
     def _add(self, levels: Iterable[Level]) -> None:
         for level in map(self.tidied, levels):
             if level not in self.found:
-                effects = side_of(level, False, self.span, self.grouper)
+                effects = side_of(level, False, self.span, self.grouped)
                 places = self.rows.searchsorted(effects.laid.rows[effects.hit])
                 chance = effects.chance[effects.hit]
                 self.least_chance[places] = np.minimum(self.least_chance[places], chance)
                 self.found[level] = float(effects.chance.sum())
 
-    def _with_same(self, level: Level) -> Level:
-        """The level with every label that its hits share."""
-        effects = side_of(level, False, self.span, self.grouper)
-        for label in self._shared_labels(level, effects):
-            closer = level._replace(same=tuple(sorted((*level.same, label))))
-            side = side_of(closer, False, self.span, self.grouper)
-            if side.evidence >= effects.evidence or side.hit.sum() >= NEARLY_ALL * effects.hit.sum():
-                level, effects = closer, side
-        return self.tidied(level)
-
-    def _shared_labels(self, level: Level, effects: Side) -> list[int]:
-        """The labels that are worth trying: in a sample, many hits share them with a cause just before."""
-        causes, series = self.grouper.causes(level.cause, level.same), self.grouper.pool.series
-        hits = np.flatnonzero(effects.hit)
-        real_share = 1 - effects.chance.sum() / max(1, len(hits))
-        hits = hits[:: len(hits) // SAMPLED_HITS + 1]
-        past = causes.times.searchsorted(effects.laid.times[hits], "right")
-        first = np.maximum(
-            causes.times.searchsorted(effects.laid.times[hits] - self.span), past - SAMPLED_HITS
-        )
-        hit, nth = expand(past - first)
-        before, after = (
-            self.catalog.values[:, series[rows]]
-            for rows in (causes.rows[first[hit] + nth], effects.laid.rows[hits[hit]])
-        )
-        shared = (before == after) & (after != MISSING)
-        return [
-            label
-            for label in self.catalog.shareable
-            if label not in level.same
-            and 2 * _distinct(hit[shared[label]]) > max(real_share, 0.2) * len(hits)
-        ]
-
-    def _tidied(self, level: Level) -> Level:
-        """Without the `same` labels that the others imply. The host and coarse labels go first."""
-        if not level.same:
-            return level
-        codes = np.concatenate([self.catalog.select(side) for side in (level.cause, level.effect)])
-        whole = self.grouper.groups_of(level.same)[0][codes]
-        same, groups = level.same, _distinct(whole)
-        for label in sorted(level.same, key=self._worth):
-            rest = tuple(other for other in same if other != label)
-            # Two bare kinds that were only seen on one host stay tied to it, for when there is a second.
-            ties_host = (
-                not (rest or level.cause.where or level.effect.where)
-                and _distinct(self.catalog.values[HOST, codes]) == 1
-            )
-            if not ties_host and self._groups(rest, codes, whole) == groups:
-                same = rest
-        return level._replace(same=same)
-
-    def _groups(self, same: Same, codes: Integers, whole: Integers) -> int:
-        groups = self.grouper.groups_of(same)[0][codes]
-        return _distinct(groups) if np.array_equal(groups == MISSING, whole == MISSING) else 0
-
-    def _worth(self, label: int) -> tuple[bool, bool, int]:
-        name = self.catalog.label_names[label]
-        return label != HOST, name in ESTATE_LABELS, len(self.catalog.value_names[label])
-
     def _splits(self, level: Level, of_cause: bool) -> list[Level]:
         """The level, and its special cases on one side if it holds only in those."""
-        side = side_of(level, of_cause, self.span, self.grouper)
-        label, values = best_split(level, side, of_cause, self.span, self.grouper)
+        side = side_of(level, of_cause, self.span, self.grouped)
+        label, values = best_split(level, side, of_cause, self.span, self.grouped)
         parts = (_narrowed(level, label, value, of_cause) for value in values)
         return [level, *(each for part in parts for each in self.splits(part, of_cause))]
 
@@ -203,10 +141,6 @@ def _narrowed(level: Level, label: int, value: int, of_cause: bool) -> Level:
     if label in level.same:
         return Level(cause, effect, tuple(other for other in level.same if other != label))
     return level._replace(cause=cause) if of_cause else level._replace(effect=effect)
-
-
-def _distinct(codes: Integers) -> int:
-    return len(numbered(codes)[0])
 
 
 def _size(level: Level) -> int:

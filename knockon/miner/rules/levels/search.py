@@ -9,9 +9,10 @@ import numpy as np
 
 from knockon.engine import Partitions
 from knockon.engine.arrays import Integers
-from knockon.miner.rules.levels.compete import Known, compete
+from knockon.miner.rules.levels.compete import compete
+from knockon.miner.rules.levels.components import Known
 from knockon.miner.rules.levels.describe import describe_level
-from knockon.miner.rules.levels.groups import Context, Grouper, Level
+from knockon.miner.rules.levels.groups import Context, GroupedPool, Level
 from knockon.miner.rules.levels.pool import Pool
 from knockon.miner.rules.levels.refine import find_levels
 from knockon.miner.rules.levels.seeds import (
@@ -29,14 +30,14 @@ from knockon.miner.rules.parameters import EPISODE_GAP
 from knockon.miner.rules.results.findings import Findings, SeriesRule
 from knockon.miner.rules.screen.candidates import best_of
 from knockon.miner.rules.screen.pair_counts import Nominations, screening_windows
-from knockon.miner.rules.summarise.catalog import Selector
+from knockon.miner.rules.summarise.catalog import ItemSelector
 
 MAX_LEVELS = 512  # that compete for one kind of effect
 
 T = TypeVar("T")
 
 
-class _Share(NamedTuple, Generic[T]):
+class _WorkerCopy(NamedTuple, Generic[T]):
     """A worker's copy of something, and its part of any list of tasks."""
 
     whole: T
@@ -76,25 +77,25 @@ def search_levels(
     return findings
 
 
-def _shared(single: Partitions[T], slots: int) -> Partitions[_Share[T]]:
+def _shared(single: Partitions[T], slots: int) -> Partitions[_WorkerCopy[T]]:
     return single.shuffle(_to_each_slot, itemgetter(0), slots, slots)
 
 
-def _to_each_slot(whole: T, slots: int) -> list[_Share[T]]:
-    return [_Share(whole, slice(slot, None, slots)) for slot in range(slots)]
+def _to_each_slot(whole: T, slots: int) -> list[_WorkerCopy[T]]:
+    return [_WorkerCopy(whole, slice(slot, None, slots)) for slot in range(slots)]
 
 
-def _screen_labels(share: _Share[Pool], context: Context) -> list[tuple[int, SameScreen]]:
-    grouper = Grouper(share.whole, context)
+def _screen_labels(share: _WorkerCopy[Pool], context: Context) -> list[tuple[int, SameScreen]]:
+    grouped = GroupedPool(share.whole, context)
     labels = range(len(context.catalog.label_names))[share.part]
-    return [(label, screen_same(label, grouper)) for label in labels]
+    return [(label, screen_same(label, grouped)) for label in labels]
 
 
 def _screen_neighbours(pool: Pool, context: Context) -> list[Seed]:
-    return list(screen_neighbours(Grouper(pool, context)))
+    return list(screen_neighbours(GroupedPool(pool, context)))
 
 
-def _screen_items(share: _Share[LabelledItems]) -> tuple[Nominations, Integers]:
+def _screen_items(share: _WorkerCopy[LabelledItems]) -> tuple[Nominations, Integers]:
     return screen_items(*share)
 
 
@@ -107,9 +108,9 @@ def _by_effect(seeds: list[Seed]) -> list[tuple[int, list[Level]]]:
 
 
 def _refine(
-    share: _Share[Pool], seeds: Sequence[tuple[int, list[Level]]], context: Context
+    share: _WorkerCopy[Pool], seeds: Sequence[tuple[int, list[Level]]], context: Context
 ) -> list[tuple[int, list[Level]]]:
-    grouper, found = Grouper(share.whole, context), []
+    grouped, found = GroupedPool(share.whole, context), []
     for kind, own in seeds[share.part]:
         levels, by_cause = [], defaultdict(list)
         for seed in own:
@@ -121,21 +122,21 @@ def _refine(
         for of_pair in by_cause.values():
             # Half of what is left, so that one kind of cause leaves room for the next.
             if room := (MAX_LEVELS - len(levels)) // 2:
-                levels += find_levels(of_pair, grouper, room)
+                levels += find_levels(of_pair, grouped, room)
         found.append((kind, levels))
     return found
 
 
-def _fit(share: _Share[Pool], known: Known, context: Context) -> Findings:
-    grouper, findings, catalog = Grouper(share.whole, context), Findings(), context.catalog
+def _fit(share: _WorkerCopy[Pool], known: Known, context: Context) -> Findings:
+    grouped, findings, catalog = GroupedPool(share.whole, context), Findings(), context.catalog
     largest_first = sorted(known.levels, key=lambda kind: (-catalog.series_of_kind[kind], kind))
     for kind in largest_first[share.part]:
-        direct, beaten = compete(kind, known, grouper)
+        direct, beaten = compete(kind, known, grouped)
         findings.replaced += beaten
         for each in direct:
-            if finding := describe_level(each, grouper):
+            if finding := describe_level(each, grouped):
                 findings.rules.append(finding)
                 for selector in (*each.candidate.causes, each.candidate.effect):
                     if (gap := share.whole.gaps[selector.kind]) > EPISODE_GAP:
-                        findings.add_flapping(catalog.item_of(Selector(selector.kind)), gap)
+                        findings.add_flapping(catalog.item_of(ItemSelector(selector.kind)), gap)
     return findings

@@ -9,11 +9,11 @@ import numpy as np
 from knockon.engine.arrays import Array, Floats, Integers, bounds_of
 from knockon.engine.kernels import kernel
 from knockon.miner.rules.fit.lags import excesses, surprise
-from knockon.miner.rules.levels.groups import Context, Grouper, Level
+from knockon.miner.rules.levels.groups import Context, GroupedPool, Level
 from knockon.miner.rules.levels.pool import Pool
 from knockon.miner.rules.parameters import EPISODE_GAP, Times
 from knockon.miner.rules.screen.pair_counts import EpisodeStream, Nominations, nominate, ring_spans
-from knockon.miner.rules.summarise.catalog import HOST, MISSING, Catalog, Selector
+from knockon.miner.rules.summarise.catalog import HOST, MISSING, Catalog, ItemSelector
 from knockon.miner.rules.time_lists import sorted_together, spaced_out
 
 MAX_KINDS = 1024  # the commonest
@@ -33,9 +33,9 @@ class SameScreen(NamedTuple):
     crowding: Floats  # for each kind, how far above chance even unrelated kinds come before it
 
 
-def screen_same(label: int, grouper: Grouper) -> SameScreen:
+def screen_same(label: int, grouped: GroupedPool) -> SameScreen:
     """The pairs of kinds that follow each other among the series that share a value of this label."""
-    pool, catalog, timeline = grouper.pool, grouper.catalog, grouper.timeline_of((label,))
+    pool, catalog, timeline = grouped.pool, grouped.catalog, grouped.timeline_of((label,))
     totals = np.bincount(catalog.kinds, np.diff(pool.series_bounds) * (catalog.values[label] != MISSING))
     kinds = np.argsort(-totals, kind="stable")[:MAX_KINDS]
     kinds = kinds[totals[kinds] >= timeline.parameters.min_count]
@@ -56,7 +56,7 @@ def screen_same(label: int, grouper: Grouper) -> SameScreen:
     np.fill_diagonal(scores, 0)
     scores[np.argsort(np.argsort(-scores, axis=0, kind="stable"), axis=0) >= MAX_CAUSE_KINDS] = 0
     seeds = [
-        Seed(Level(Selector(int(kinds[a])), Selector(int(kinds[b])), (label,)), float(scores[a, b]))
+        Seed(Level(ItemSelector(int(kinds[a])), ItemSelector(int(kinds[b])), (label,)), float(scores[a, b]))
         for a, b in zip(*np.nonzero(scores > timeline.price / 2), strict=True)
     ]
     return SameScreen(seeds, crowding)
@@ -113,17 +113,17 @@ def _count_kind_pairs(
             found = 0
 
 
-def screen_neighbours(grouper: Grouper) -> Iterator[Seed]:
+def screen_neighbours(grouped: GroupedPool) -> Iterator[Seed]:
     """The pairs of kinds that follow each other from a host to its neighbours.
 
     A kind that follows itself makes no rule, but it may be the true explanation.
     """
-    timeline, hosts = grouper.timeline, len(grouper.catalog.value_names[HOST])
-    totals = np.bincount(grouper.catalog.kinds, grouper.catalog.episodes)
-    kinds = [Selector(kind) for kind in np.argsort(-totals, kind="stable")[:MAX_KINDS].tolist()]
-    effects = [grouper.effects(kind, (HOST,)).times for kind in kinds]
+    timeline, hosts = grouped.timeline, len(grouped.catalog.value_names[HOST])
+    totals = np.bincount(grouped.catalog.kinds, grouped.catalog.episodes)
+    kinds = [ItemSelector(kind) for kind in np.argsort(-totals, kind="stable")[:MAX_KINDS].tolist()]
+    effects = [grouped.effects(kind, (HOST,)).times for kind in kinds]
     for cause in kinds:
-        copies = grouper.on_neighbours(grouper.causes(cause, (HOST,)).times)
+        copies = grouped.on_neighbours(grouped.causes(cause, (HOST,)).times)
         for effect, times in zip(kinds, effects, strict=True):
             score = surprise(copies, times, timeline.parameters.window, timeline.duration * hosts)
             if score > timeline.price / 4:
@@ -195,7 +195,8 @@ def screen_items(labelled: LabelledItems, part: slice) -> tuple[Nominations, Int
 
 def item_seeds(nominations: Nominations, items: Integers) -> Iterator[Seed]:
     selectors = [
-        Selector(kind, () if label == MISSING else ((label, value),)) for kind, label, value in items.tolist()
+        ItemSelector(kind, () if label == MISSING else ((label, value),))
+        for kind, label, value in items.tolist()
     ]
     for cause, effect, score in zip(*(column.tolist() for column in nominations), strict=True):
         yield Seed(Level(selectors[cause], selectors[effect]), score)

@@ -11,7 +11,7 @@ import numpy as np
 
 from knockon.engine.arrays import Array, Flags, Floats, Integers
 from knockon.miner.rules.fit.lags import binomial_contrast, excess, excesses, has_near
-from knockon.miner.rules.levels.groups import Grouper, Laid, Level
+from knockon.miner.rules.levels.groups import GroupedPool, Laid, Level
 from knockon.miner.rules.parameters import Times
 from knockon.miner.rules.summarise.catalog import MISSING
 from knockon.miner.rules.time_lists import sorted_together
@@ -37,25 +37,25 @@ class Side(NamedTuple):
         return excess(int(np.count_nonzero(self.hit)), float(self.chance.sum()))
 
 
-def side_of(level: Level, of_cause: bool, span: int, grouper: Grouper) -> Side:
+def side_of(level: Level, of_cause: bool, span: int, grouped: GroupedPool) -> Side:
     """A cause's partner is an effect within `span` after it, and an effect's is a cause before it."""
-    causes, effects = grouper.causes(level.cause, level.same), grouper.effects(level.effect, level.same)
+    causes, effects = grouped.causes(level.cause, level.same), grouped.effects(level.effect, level.same)
     own, others, before, after = (causes, effects, 0, span) if of_cause else (effects, causes, span, 0)
-    durations = grouper.timeline_of(level.same).durations
+    durations = grouped.timeline_of(level.same).durations
     chances = -np.expm1(-span * np.bincount(others.groups, minlength=len(durations)) / durations)
     return Side(own, has_near(own.times, others.times, before, after), chances[own.groups])
 
 
 def best_split(
-    level: Level, side: Side, of_cause: bool, span: int, grouper: Grouper
+    level: Level, side: Side, of_cause: bool, span: int, grouped: GroupedPool
 ) -> tuple[int, list[int]]:
     """The label that best tells where the level holds, and its values there; no values if none does."""
-    pool, catalog, least = grouper.pool, grouper.catalog, grouper.timeline.parameters.min_count
+    pool, catalog, least = grouped.pool, grouped.catalog, grouped.timeline.parameters.min_count
     series, hit_rows = pool.series[side.laid.rows], np.sort(side.laid.rows[side.hit])
     codes, place = numbered(series)
     totals = np.bincount(place), np.bincount(place, side.hit), np.bincount(place, side.chance)
     hit_places = place[side.hit][np.argsort(side.laid.rows[side.hit])]
-    groups = grouper.groups_of(level.same)[0][codes]
+    groups = grouped.groups_of(level.same)[0][codes]
     settled = {
         *dict(level.cause.where if of_cause else level.effect.where),
         *(() if of_cause else level.same),
@@ -129,6 +129,10 @@ def numbered(codes: Array) -> tuple[Integers, Integers]:
         return np.unique(codes, return_inverse=True)
     present = np.bincount(codes + 1) > 0
     return np.flatnonzero(present) - 1, present.cumsum()[codes + 1] - 1
+
+
+def count_distinct(codes: Array) -> int:
+    return len(numbered(codes)[0])
 
 
 def _occasions(values: Array, rows: Integers, times: Times, span: int) -> Integers:

@@ -1,4 +1,4 @@
-"""From the pairs that the screen nominates to a short list of antecedents for each effect."""
+"""From the pairs that the screen nominates to a short list of candidate causes for each effect."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ COMPANIONS = 2
 
 
 class Candidates(NamedTuple):
-    """The codes of effect i's antecedents are `causes[bounds[i] : bounds[i + 1]]`, the likeliest first."""
+    """The codes of effect i's candidates are `causes[bounds[i] : bounds[i + 1]]`, the likeliest first."""
 
     bounds: Integers
     causes: Integers
@@ -30,7 +30,7 @@ class Candidates(NamedTuple):
         return causes
 
     def with_companions(self) -> "Candidates":
-        """Add what comes before each likeliest antecedent: the fainter half of a conjunction may be there."""
+        """Add what comes before each likeliest cause: the fainter half of a conjunction may be there."""
         counts = np.diff(self.bounds)
         effects = np.flatnonzero(counts)
         likeliest = self.causes[self.bounds[effects]]

@@ -159,7 +159,7 @@ def _count(
     counts = np.zeros(len(totals), np.uint32)
     best, touched = np.zeros(len(totals), np.float32), np.empty(len(totals), np.int64)
     for row, item in enumerate(chosen):
-        found = np.int64(0)  # a literal would have `_judge` compiled twice
+        found = row - row  # a literal 0 would have `_judge` compiled twice
         for ring, share in enumerate(shares[row]):
             for episode in _counted(bounds, row):
                 near, far = edges[episode, ring], edges[episode, ring + 1]
@@ -198,7 +198,7 @@ def _judge(
     found: int,
 ) -> int:
     """Note each surprising count. None is that would not be so even for the rarest item of its block."""
-    least = np.int64(2)
+    least = 2
     for first in range(0, len(counts), BLOCK):
         block, chance = counts[first : first + BLOCK], totals[first] * share
         least = max(least, int(chance))

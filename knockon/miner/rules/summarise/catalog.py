@@ -23,14 +23,14 @@ SHORT_LIFE_SHARE = 0.25  # of the history
 LONG_LIFE = 3 * DAY
 
 
-class Selector(NamedTuple):
+class ItemSelector(NamedTuple):
     """An item in codes: the series of one kind that have certain values."""
 
     kind: int
     where: tuple[tuple[int, int], ...] = ()  # labels and their values, in order
 
-    def narrowed(self, label: int, value: int) -> "Selector":
-        return Selector(self.kind, tuple(sorted({*self.where, (label, value)})))
+    def narrowed(self, label: int, value: int) -> "ItemSelector":
+        return ItemSelector(self.kind, tuple(sorted({*self.where, (label, value)})))
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class Catalog:
         short: Flags = labelled & (self.died - self.born < self.least_life)[self.values[HOST]]
         return short
 
-    def select(self, selector: Selector) -> Integers:
+    def select(self, selector: ItemSelector) -> Integers:
         """The codes of the selector's series."""
         bounds, by_kind, values = self._by_kind
         own = slice(bounds[selector.kind], bounds[selector.kind + 1])
@@ -130,32 +130,35 @@ class Catalog:
         codes: Integers = by_kind[own][kept]
         return codes
 
-    def selector(self, code: int) -> Selector:
+    def selector(self, code: int) -> ItemSelector:
         """The selector of one series alone."""
-        return Selector(int(self.kinds[code]), tuple(enumerate(self.values[:, code].tolist())))
+        return ItemSelector(int(self.kinds[code]), tuple(enumerate(self.values[:, code].tolist())))
 
     def item(self, code: int) -> Item:
         """A series by its host, and those of its labels that tell it from the host's others of its kind."""
         kind, where = self.selector(code)
-        needed = self._needed(Selector(kind, where[:1]), (pair for pair in where[1:] if pair[1] != MISSING))
+        needed = self._needed(
+            ItemSelector(kind, where[:1]), (pair for pair in where[1:] if pair[1] != MISSING)
+        )
         return self._named(needed)
 
-    def item_of(self, selector: Selector) -> Item:
+    def item_of(self, selector: ItemSelector) -> Item:
         """A selector by the fewest of its labels. A host that is a label's value goes by that label."""
         where = dict(selector.where)
         if HOST in where:
             codes, host = self.select(selector), self.text(HOST, where[HOST])
             for label, value in enumerate(self.values[:, codes[0]].tolist()):
                 if label != HOST and value != MISSING and self.text(label, value) == host:
-                    by_label = Selector(selector.kind, selector.where[1:]).narrowed(label, value)
+                    by_label = ItemSelector(selector.kind, selector.where[1:]).narrowed(label, value)
                     if np.array_equal(self.select(by_label), codes):
                         return self.item_of(by_label)
         hosts = int(HOST in where)
         return self._named(
-            self._needed(Selector(selector.kind, selector.where[:hosts]), selector.where[hosts:])
+            self._needed(ItemSelector(selector.kind, selector.where[:hosts]), selector.where[hosts:])
         )
 
     def text(self, label: int, value: int) -> str:
+        """A label's value as it was written."""
         return str(self.value_names[label][value].as_py())
 
     def severity(self, codes: int | Integers) -> Severity:
@@ -167,7 +170,7 @@ class Catalog:
         """The mean time from onset to firing of these series."""
         return float(round(self.totals[codes, HOLDS].sum() / self.starts[codes].sum() / SECOND))
 
-    def _needed(self, base: Selector, where: Iterable[tuple[int, int]]) -> Selector:
+    def _needed(self, base: ItemSelector, where: Iterable[tuple[int, int]]) -> ItemSelector:
         """`base`, narrowed by only those of the values that the others do not imply."""
         kept = sorted(where, key=lambda pair: (len(self.value_names[pair[0]]), -pair[0]))
         if not kept:
@@ -179,9 +182,9 @@ class Catalog:
             others = [flags for other, flags in matches.items() if other != pair]
             if np.count_nonzero(np.all([np.ones(values.shape[1], np.bool_), *others], axis=0)) == selected:
                 del matches[pair]
-        return Selector(base.kind, tuple(sorted([*base.where, *matches])))
+        return ItemSelector(base.kind, tuple(sorted([*base.where, *matches])))
 
-    def _named(self, selector: Selector) -> Item:
+    def _named(self, selector: ItemSelector) -> Item:
         labels = {self.label_names[label]: self.text(label, value) for label, value in selector.where}
         return Item(host=labels.pop("host", None), event=self.kind_names[selector.kind], labels=labels)
 

@@ -170,3 +170,16 @@ def test_any_number_of_threads_and_a_cluster_give_the_same_rules(cluster):
     with open_engine(cluster) as engine:
         assert knockon.mine(events, cluster=engine) == alone == knockon.mine(events, cluster=ThreadEngine(5))
     assert len(alone.rules) > 10
+
+
+@pytest.mark.parametrize("severity", ["change", "info", "critical"])
+@pytest.mark.parametrize("by", ["all", "event"])
+@pytest.mark.parametrize("count", [1, 12])
+def test_a_tiny_or_odd_history_gives_a_note_and_no_error(severity, by, count):
+    labels = [{"host": "other", "empty": ""}, {}, {"é": "\n"}]
+    events = [
+        Event(START + 5 * n, "h", "a", severity, onset=START - 400 * DAY * (n % 2), labels=labels[n % 3])
+        for n in range(count)
+    ]
+    found = knockon.mine(events_table(events), by=by)
+    assert (found.rules, len(found.notes)) == ([], 1)
