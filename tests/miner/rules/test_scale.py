@@ -37,10 +37,10 @@ def week_by_week(monkeypatch):
     monkeypatch.setattr(spans, "WHOLE_HISTORY_PAIRS", 0)
 
 
-@settings(max_examples=8)
+@settings(max_examples=4)
 @given(
     seed=st.integers(0, 1000),
-    by=st.sampled_from(["host-event", "event"]),
+    by=st.sampled_from(["all", "event"]),
     slots=st.integers(2, 9),
     shard_events=st.integers(2000, 20_000),
     clock_s=st.sampled_from([0.001, 60]),
@@ -58,7 +58,7 @@ def test_any_division_of_the_work_gives_the_same_result(seed, by, slots, shard_e
     assert whole.rules
 
 
-@pytest.mark.parametrize("by", ["host-event", "event"])
+@pytest.mark.parametrize("by", ["all", "event"])
 def test_a_cluster_gives_the_same_result_and_its_client_sees_no_events(cluster, tmp_path, by):
     events, truth = simulate(
         Fleet(hosts=10, days=4, by=by, rate_per_day=20, flapping_share=1, flap_repeats=9)

@@ -70,7 +70,7 @@ class _Refiner:
             self._add([start])
         for narrowed in self.splits(self.with_same(start), False):
             widened = self.with_same(narrowed._replace(cause=ItemSelector(seed.cause.kind)))
-            widened = self.with_same(self._in_all_groups(widened))
+            widened = self._without_fixed(self.with_same(self._in_all_groups(widened)))
             for level in self.splits(widened, True):
                 self._add(self.splits(level, False) if level != widened else [level])
 
@@ -114,6 +114,12 @@ class _Refiner:
             if not picks_groups(self.catalog.values[pair[0], codes], groups)
         )
         return level._replace(effect=ItemSelector(level.effect.kind, tuple(where)))
+
+    def _without_fixed(self, level: Level) -> Level:
+        """Without the `same` labels whose value the effect's own labels fix: those would just pick causes."""
+        values = self.catalog.values[:, self.catalog.select(level.effect)]
+        varying = tuple(label for label in level.same if np.ptp(values[label]))
+        return level._replace(same=varying) if level.effect.where else level
 
     def _hits(self, level: Level) -> int:
         return int(np.count_nonzero(side_of(level, False, self.span, self.grouped).hit))

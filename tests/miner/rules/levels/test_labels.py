@@ -165,7 +165,9 @@ def test_the_simulated_estates_rules_are_found_at_their_levels_and_its_noise_giv
 
 
 def test_any_number_of_threads_and_a_cluster_give_the_same_rules(cluster):
-    events = events_table(simulate_estate(Estate(seed=2, days=7, outages_per_day=12)).events)
+    events = events_table(
+        simulate_estate(Estate(seed=2, days=4, outages_per_day=20, noise_per_day=100)).events
+    )
     alone = knockon.mine(events, cluster=ThreadEngine(1))
     with open_engine(cluster) as engine:
         assert knockon.mine(events, cluster=engine) == alone == knockon.mine(events, cluster=ThreadEngine(5))
