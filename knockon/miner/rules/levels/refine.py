@@ -5,7 +5,7 @@ holds outside the narrower levels.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
@@ -46,6 +46,7 @@ class _Refiner:
         self.least_chance = np.ones(len(self.rows))  # with which a level so far explains each effect
         self.found: dict[Level, float] = {}  # each with its hits by chance: a narrower level has fewer
         self.tried: set[ItemSelector] = set()
+        self.select = lru_cache(1024)(self.catalog.select)
         self.with_same = cache(partial(with_same, span=span, grouped=grouped))
         self.tidied, self.splits = cache(partial(tidied, grouped=grouped)), cache(self._splits)
 
@@ -96,16 +97,16 @@ class _Refiner:
 
     def is_between_series(self, level: Level) -> bool:
         """Whether the level is one that the fit between series has judged already."""
-        sides = [self.catalog.select(selector) for selector in (level.cause, level.effect)]
+        sides = [self.select(selector) for selector in (level.cause, level.effect)]
         if all((self.catalog.values[1:, codes] == MISSING).all() for codes in sides):
             effects = side_of(level, False, self.span, self.grouped)
             return not level.same or count_distinct(effects.laid.groups[effects.hit]) < MIN_HOSTS
-        kinds = (self.catalog.select(ItemSelector(side.kind)) for side in (level.cause, level.effect))
-        return all(len(codes) == 1 for codes in sides) and all(len(codes) > 1 for codes in kinds)
+        kinds = (self.catalog.series_of_kind[side.kind] for side in (level.cause, level.effect))
+        return all(len(codes) == 1 for codes in sides) and min(kinds) > 1
 
     def _in_all_groups(self, level: Level) -> Level:
         """Without the effect's labels that merely pick groups: the cause's side says where a rule holds."""
-        codes = self.catalog.select(ItemSelector(level.effect.kind))
+        codes = self.select(ItemSelector(level.effect.kind))
         groups = self.grouped.groups_of(level.same)[0][codes]
         codes, groups = codes[groups != MISSING], groups[groups != MISSING]
         where = (
@@ -117,7 +118,7 @@ class _Refiner:
 
     def _without_fixed(self, level: Level) -> Level:
         """Without the `same` labels whose value the effect's own labels fix: those would just pick causes."""
-        values = self.catalog.values[:, self.catalog.select(level.effect)]
+        values = self.catalog.values[:, self.select(level.effect)]
         varying = tuple(label for label in level.same if np.ptp(values[label]))
         return level._replace(same=varying) if level.effect.where else level
 

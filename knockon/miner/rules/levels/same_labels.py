@@ -71,4 +71,6 @@ def _groups(same: Same, codes: Integers, whole: Integers, grouped: GroupedPool) 
 
 def _worth(label: int, grouped: GroupedPool) -> tuple[bool, bool, int]:
     name = grouped.catalog.label_names[label]
+    if label == HOST and len(grouped.links):  # so that it is one rule with its reach to neighbours
+        return True, True, len(grouped.catalog.keys) + 1
     return label != HOST, name in ESTATE_LABELS, len(grouped.catalog.value_names[label])

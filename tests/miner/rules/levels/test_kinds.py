@@ -38,6 +38,18 @@ def test_a_topology_shows_what_lands_on_neighbours(story):
     assert found.topology == sorted(PAIRS)
 
 
+def test_a_labelled_rule_that_lands_on_its_host_and_on_neighbours_is_one_rule(story):
+    for db, web in PAIRS:
+        causes = story.happens(f"{db} fan_stopped", 3)
+        for host in (db, web):
+            story.follows(f"{host} too_hot", causes, lag=30)
+    table = story.table()
+    found = knockon.mine(table.append_column("instance", table["host"]), topology=PAIRS, effect="too_hot")
+    [rule] = found.rules
+    assert rule.same == ("host",)
+    assert (rule.reach.same_host, rule.reach.neighbour) == pytest.approx((0.8, 0.8), abs=0.15)
+
+
 def test_a_topology_of_other_hosts_is_an_error(story):
     with pytest.raises(knockon.InputError, match=r"db0\.example\.org"):
         story.mine(by="event", topology=[("db0.example.org", "web0.example.org")])
