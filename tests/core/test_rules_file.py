@@ -2,6 +2,7 @@ import pytest
 
 from knockon.core.errors import InputError
 from knockon.core.rules import read_rules
+from tests.support import ROOT
 
 RULE = '{"antecedent": [{"host": "db", "event": "io"}], "consequent": {"event": "slow"}, "confidence": %s}'
 
@@ -40,3 +41,9 @@ def test_a_bad_rules_file_is_named_with_its_fault(tmp_path, text, message):
 def test_a_rule_between_bare_kinds_holds_on_one_host_unless_it_says_otherwise(tmp_path, sides, shared):
     (tmp_path / "rules.json").write_text(f'{{"version": 1, "rules": [{{{sides}, "confidence": 1}}]}}')
     assert read_rules(tmp_path / "rules.json").rules[0].shared == shared
+
+
+def test_a_version_2_file_keeps_its_levels():
+    [rule] = read_rules(ROOT / "tests/formats/rules-v2/rules.json").rules
+    assert (rule.consequent.event, rule.hold_s) == ("FilesystemAlmostFull", 120)
+    assert rule.shared == ("instance", "mountpoint")
