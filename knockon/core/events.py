@@ -76,6 +76,11 @@ class Event(Struct, frozen=True, omit_defaults=True, gc=False):
         return Series.of(self.host, self.event, self.labels)
 
     @property
+    def fingerprint(self) -> int:
+        """Stands for its series within one process, and costs far less to make and to keep."""
+        return hash((self.host, self.event, frozenset(self.labels.items()) if self.labels else None))
+
+    @property
     def key(self) -> EventKey:
         return self.time, self.series
 

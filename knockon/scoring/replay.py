@@ -6,7 +6,6 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from itertools import groupby
 from operator import attrgetter
 
 import msgspec
@@ -25,7 +24,6 @@ from knockon.scoring.update import Update
 _BATCH_EVENTS = 2000
 _LAST_TIME = datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC).timestamp()
 
-_time = attrgetter("time")
 _onset = attrgetter("began", "time")
 _moment = datetime.fromtimestamp
 
@@ -84,11 +82,13 @@ def replay(
 def _batches(events: Iterable[Event], pending: PendingCauses) -> Iterator[list[Event]]:
     """Events of one moment stay together. Batches are short while a cause waits to be learned."""
     batch: list[Event] = []
-    for time, moment in groupby(events, _time):
-        batch += moment
-        if len(batch) >= _BATCH_EVENTS or time > pending.due:
+    time = -math.inf
+    for event in events:
+        if event.time != time and (len(batch) >= _BATCH_EVENTS or time > pending.due) and batch:
             yield batch
             batch = []
+        batch.append(event)
+        time = event.time
     if batch:
         yield batch
 
@@ -166,7 +166,7 @@ def _line(alert: Alert) -> _WarningLine | _IncidentLine | _AbsenceLine:
         suspects = [
             _SuspectLine(each.name, each.labels, each.probability, each.why) for each in alert.suspects
         ]
-        changes = _starts(alert.changes)
+        changes = _starts(alert.changes) if alert.changes else []
         return _IncidentLine(
             starts[0].onset,
             alert.title,

@@ -31,6 +31,7 @@ RETURN_AFTER_S = 300.0
 """An alert that has not ended this long after its incident was resolved by hand opens another."""
 
 _time = attrgetter("time")
+_order = attrgetter("time", "began", "host", "event")
 
 
 class LiveScorer:
@@ -247,23 +248,24 @@ class LiveScorer:
             self.set_rules(rulebook.mined, rulebook.written.values(), rulebook.muted)
 
     def _start(self, event: Event, now: float, update: Update) -> None:
-        fingerprint = hash(event.series)
+        fingerprint = event.fingerprint
         if not self.incidents.is_new(event, fingerprint):
             self._take_copy(event, now)
             return
         self.counts["events"] += 1
-        links = self.predictor.observe(event, update)
+        matches = self.predictor.rulebook.patterns.matching(event, fingerprint)
+        links = self.predictor.observe(event, matches, update)
         if event.event in self.schedules.by_kind:
             self.schedules.observe(event, update)
         if self.absences.open:
             self.absences.observe(event, update)
         if self.liveness.state.retired:
             self.liveness.state.retired.pop(event.host, None)
-        if event.severity == "info" and not (event.lasting or self.rulebook.patterns.matching(event)):
+        if event.severity == "info" and not (event.lasting or matches):
             return  # Nothing could make an incident of it.
         # One that has an end need only stay open for what a rule says may still follow from it.
         has_end = event.lasting or event.end is not None
-        waits = not has_end or any(each.cause_in for each, _ in self.rulebook.patterns.matching(event))
+        waits = not has_end or any(each.cause_in for each, _ in matches)
         self.incidents.add(event, fingerprint, links, waits, now)
 
     def _take_copy(self, event: Event, now: float) -> None:
@@ -322,18 +324,11 @@ class LiveScorer:
         return update
 
 
-def _order(event: Event) -> tuple[object, ...]:
-    return event.time, event.began, event.host, event.event
-
-
 def _in_order(starts: list[Event]) -> list[Event]:
     """An order that does not depend on how they arrived."""
     if len(starts) < 2:
         return starts
-    ordered: list[Event] = []
-    for _, tied in groupby(sorted(starts, key=_order), _order):
-        first = len(ordered)
-        ordered += tied
-        if len(ordered) - first > 1:
-            ordered[first:] = sorted(ordered[first:], key=lambda event: event.series.parts())
-    return ordered
+    by_order = dict(zip(map(_order, starts), starts, strict=True))
+    if len(by_order) == len(starts):
+        return [by_order[key] for key in sorted(by_order)]
+    return sorted(starts, key=lambda event: (_order(event), sorted(event.labels.items())))

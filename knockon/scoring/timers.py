@@ -24,9 +24,9 @@ class Timers(Generic[T]):
 
     def add(self, time: float, entry: T) -> None:
         step = time // STEP_S
-        try:
+        if step in self._entries:
             self._entries[step].append(entry)
-        except KeyError:
+        else:
             self._entries[step] = [entry]
             heappush(self._steps, step)
 

@@ -12,6 +12,7 @@ from knockon.core.events import Event
 from knockon.core.things import Places
 from knockon.scoring.incidents.rates import Company, Prior, Rate
 from knockon.scoring.incidents.suspects.case import SuspectEvidence
+from knockon.scoring.incidents.suspects.past import Signature
 
 Estates = frozenset[tuple[str, str]]
 """Labels such as `cluster`, with their values. A group may have several values of one."""
@@ -40,6 +41,8 @@ class Profile(Struct, gc=False):
 
     fingerprint: int
     places: Places
+    names: tuple[str, ...]  # of its places
+    subject: str
     estates: Estates
     things: tuple[Thing, ...]  # the last is the whole fleet
     company: tuple[Company, ...]  # of its kind, at the level of each thing
@@ -59,6 +62,14 @@ class Member(Struct, eq=False, gc=False):
     explained: bool = False  # by a rule
 
 
+class Lesson(Struct, array_like=True, gc=False):
+    """What is to be learned from an incident when it closes."""
+
+    events: int  # how many it had
+    signature: Signature
+    weights: dict[str, float]  # how much each thing's alerts pointed at it
+
+
 class Group(Struct, eq=False, gc=False):
     incident: Incident
     members: list[Member]
@@ -67,6 +78,7 @@ class Group(Struct, eq=False, gc=False):
     estates: Estates
     system: str  # the name of one of its things, which is in a known system if any is
     last_onset: float
+    lone: bool = True  # whether it is one kind of alert on one host, however often that fired
     page_at: float | None = None  # when a default receiver opens its thread
     explained: bool = False  # whether a rule or the topology leads from one of its alerts to another
     announced: bool = False  # whether an update has carried it
@@ -75,6 +87,7 @@ class Group(Struct, eq=False, gc=False):
     dismissed: bool = False  # whether it was resolved by hand
     extra: Sequence[SuspectEvidence] = ()  # from outside the alerts, such as metrics
     closes_at: float = 0.0  # once it is resolved: until when it may reopen
+    lesson: Lesson | None = None  # from its last ranking
 
     def release(self) -> None:
         """Let go of the events, which a thing's `recent` might otherwise keep for long."""
@@ -82,7 +95,7 @@ class Group(Struct, eq=False, gc=False):
             recent = member.profile.things[0].recent  # Its host may never alert again.
             if recent and recent[-1].member is member:
                 recent.pop()
-        self.members = []
+        self.members, self.lesson = [], None
         self.incident = _CLOSED
 
 

@@ -43,7 +43,7 @@ class Incidents:
         return (group for group in self.groups if group.incident.resolved_at is None)
 
     def find(self, event: Event) -> Member | None:
-        return self.members.get((event.time, hash(event.series)))
+        return self.members.get((event.time, event.fingerprint))
 
     def group_of(self, incident: Incident) -> Group | None:
         member = self.find(incident.events[0])
@@ -51,28 +51,27 @@ class Incidents:
 
     def open(self, event: Event, fingerprint: int, until: float, now: float) -> Member:
         """Give a start an incident of its own. Call `watch` once it has had its chance to merge."""
-        incident = Incident(event, [event], event.severity, until, began=event.began)
+        incident = Incident(event, [event], event.severity, until)
+        incident.began = onset = event.began
         if event.lasting and event.end is None:
             incident.active = 1
         profile = self.profiles.of(event, fingerprint, now)
-        group = self._new_group(incident, profile, now)
+        group = self._new_group(incident, profile, onset, now)
         if event.severity == "critical":
             incident.pages, group.page_at = 1, now + GROUP_WAIT_S
         if self.changes.all:
             needs = [
-                each
-                for name in profile.places.names
-                for each in self.profiles.topology.depends_on.get(name, ())
+                each for name in profile.names for each in self.profiles.topology.depends_on.get(name, ())
             ]
-            add_changes(incident, self.changes.before(event, (*profile.places.names, *needs)))
-        return self._enrol(event, profile, group)
+            add_changes(incident, self.changes.before(event, (*profile.names, *needs)))
+        return self._enrol(event, onset, profile, group)
 
     def adopt(self, incident: Incident, now: float) -> Group:
         """Keep track of an incident from before a restart."""
-        profiles = [self.profiles.of(each, hash(each.series), now or each.time) for each in incident.events]
-        group = self._new_group(incident, profiles[0], now)
+        profiles = [self.profiles.of(each, each.fingerprint, now or each.time) for each in incident.events]
+        group = self._new_group(incident, profiles[0], incident.events[0].began, now)
         for event, profile in zip(incident.events, profiles, strict=True):
-            member = self._enrol(event, profile, group)
+            member = self._enrol(event, event.began, profile, group)
             if (latest := self.latest.get(profile.fingerprint)) is None or member.onset >= latest.onset:
                 self.latest[profile.fingerprint] = member
         for each in incident.evidence or ():
@@ -102,7 +101,9 @@ class Incidents:
         kept.events += merged.events
         kept.active += merged.active
         kept.flapping |= merged.flapping
-        kept.open_until, kept.began = max(kept.open_until, merged.open_until), min(kept.time, merged.time)
+        if merged.open_until > kept.open_until:
+            kept.open_until = merged.open_until
+        kept.began = min(kept.time, merged.time)
         if merged.evidence:
             kept.evidence = kept.evidence or []
             kept.evidence += merged.evidence
@@ -117,7 +118,9 @@ class Incidents:
         kept.pages += merged.pages
         if merged.severity != kept.severity:
             self._worsen(group, merged.severity, now)
-        group.last_onset = max(group.last_onset, gone.last_onset)
+        if gone.last_onset > group.last_onset:
+            group.last_onset = gone.last_onset
+        group.lone = group.lone and gone.lone and _are_alike(kept.events[0], merged.events[0])
         self._widen(group, gone.hosts, gone.estates, gone.system)
         merged.resolved_at, gone.members = now, []
         if gone.announced:
@@ -139,7 +142,10 @@ class Incidents:
         fresh.confirmed = fresh.confirmed_by = fresh.acknowledged_at = None
         stays, leaves = (
             self._settle(
-                self._new_group(_narrowed(each, [one.event for one in part]), part[0].profile, now), part
+                self._new_group(
+                    _narrowed(each, [one.event for one in part]), part[0].profile, part[0].onset, now
+                ),
+                part,
             )
             for each, part in zip((incident, fresh), parts, strict=True)
         )
@@ -177,14 +183,18 @@ class Incidents:
         effect = self.find(link.effect)
         if effect is None or (incident := effect.group.incident).resolved_at is not None:
             return
-        changes = [cause for cause in link.causes if cause.severity == "change"]
-        causes = (self.find(cause) for cause in link.causes if cause.severity != "change")
-        if all(cause and cause.group is effect.group for cause in causes):
-            effect.explained = True
-            incident.evidence = incident.evidence or []
-            incident.evidence.append(Evidence(link.effect, link.causes, link.rule, link.confidence))
+        changes = []
+        for cause in link.causes:
+            if cause.severity == "change":
+                changes.append(cause)
+            elif (member := self.find(cause)) is None or member.group is not effect.group:
+                return
+        effect.explained = True
+        incident.evidence = incident.evidence or []
+        incident.evidence.append(Evidence(link.effect, link.causes, link.rule, link.confidence))
+        if changes:
             add_changes(incident, changes)
-            self.touched[effect.group] = None
+        self.touched[effect.group] = None
 
     def note_change(self, change: Event) -> None:
         """A change may be reported after the alerts that it caused."""
@@ -265,14 +275,14 @@ class Incidents:
         self._forget(group)
         group.release()
 
-    def _new_group(self, incident: Incident, profile: Profile, now: float) -> Group:
-        first = incident.events[0]
-        group = Group(incident, [], now, (first.host,), profile.estates, profile.places.subject, first.began)
+    def _new_group(self, incident: Incident, profile: Profile, onset: float, now: float) -> Group:
+        """`profile` and `onset` are those of its first event."""
+        group = Group(incident, [], now, (incident.events[0].host,), profile.estates, profile.subject, onset)
         self.groups[group] = self.touched[group] = None
         return group
 
-    def _enrol(self, event: Event, profile: Profile, group: Group) -> Member:
-        member = Member(event, event.began, profile, group, len(group.members))
+    def _enrol(self, event: Event, onset: float, profile: Profile, group: Group) -> Member:
+        member = Member(event, onset, profile, group, len(group.members))
         group.members.append(member)
         self.members[event.time, profile.fingerprint] = member
         return member
@@ -291,14 +301,15 @@ class Incidents:
         for index, member in enumerate(members):
             member.group, member.index, profile = group, index, member.profile
             group.last_onset = max(group.last_onset, member.onset)
-            self._widen(group, (member.event.host,), profile.estates, profile.places.subject)
+            group.lone = group.lone and _are_alike(member.event, members[0].event)
+            self._widen(group, (member.event.host,), profile.estates, profile.subject)
         self.watch(group)
         return group
 
     def _widen(self, group: Group, hosts: tuple[str, ...], estates: Estates, system: str) -> None:
         if len(group.hosts) < MOST_HOSTS_COUNTED and hosts != group.hosts:
             group.hosts = tuple(dict.fromkeys((*group.hosts, *hosts)))[:MOST_HOSTS_COUNTED]
-        if not estates <= group.estates:
+        if estates is not group.estates and not estates <= group.estates:
             group.estates |= estates
         systems = self.profiles.systems
         if system in systems.parents and systems.of(group.system) is None and systems.of(system):
@@ -318,6 +329,10 @@ def _standing(group: Group, now: float) -> tuple[bool, bool, bool, int]:
     known, critical = group.announced or group.opened_at < now, group.incident.severity == "critical"
     paged = critical and (group.page_at is None or group.page_at <= now)
     return paged, known and critical, known, len(group.members)
+
+
+def _are_alike(one: Event, other: Event) -> bool:
+    return one.host == other.host and one.event == other.event
 
 
 def _steady_at(event: Event, end: float) -> float:

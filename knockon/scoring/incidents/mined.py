@@ -19,9 +19,10 @@ class MinedSets:
                 self._add(item, "storm", name)
         for cause, item in _effects(mined):
             self._add(item, "cause", str(cause))
+        self.kinds = {kind for _, kind in self._by_name}
 
     def of(self, event: Event) -> Iterator[tuple[Level, str]]:
-        for host in (event.host, None) if self._by_name else ():
+        for host in (event.host, None):
             for item, level, name in self._by_name.get((host, event.event), ()):
                 if item.labels.items() <= event.labels.items():
                     yield level, name

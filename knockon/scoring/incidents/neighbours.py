@@ -29,12 +29,12 @@ def find_close(
     # A host whose clock is fast must not stop the counting for the others.
     time, onset, kind, telling = min(new.event.time, new.group.opened_at), new.onset, new.event.event, []
     for thing, company in zip(new.profile.things, new.profile.company):  # noqa: B905
-        rate, (share, most_s, is_wide, _, least_surge) = thing.rate, thing.prior
+        rate, prior = thing.rate, thing.prior
         rate.count(time)
-        burst, quiet_s = rate.burst, rate.quiet_s
-        surge = rate.surge(least_surge) if burst > least_surge else 0.0
+        burst, quiet_s, is_wide = rate.burst, rate.quiet_s, prior.is_wide
+        surge = rate.surge(prior.least_surge) if burst > prior.least_surge else 0.0
         strength_s = quiet_s + quiet_s * surge
-        strength_s = share * (strength_s if strength_s < most_s else most_s)
+        strength_s = prior.share * (strength_s if strength_s < prior.quiet_s else prior.quiet_s)
         if strength_s < (_LEAST_WIDE_STRENGTH_S if is_wide else _LEAST_STRENGTH_S):
             continue
         telling.append(thing)
@@ -55,9 +55,10 @@ def find_close(
 def note_presence(new: Member, things: list[Thing]) -> None:
     """Its incident's spans on each thing become one, as far as they are in its estate and within reach."""
     group, estates, onset = new.group, new.profile.estates, new.onset
+    has_others = len(group.members) > 1
     for thing in things:
         recent, own = thing.recent, None
-        for each in recent if len(group.members) > 1 else ():
+        for each in recent if has_others else ():
             member = each.member
             if member.group is not group or member.profile.estates is not estates:
                 continue
@@ -100,9 +101,8 @@ def _pair_on(thing: Thing, strength_s: float, surging: bool, new: Member, pairs:
         close = strength_s * lag_density(lag_s)
         if close * own_company < LEAST_CLOSENESS and not surging:
             continue
-        company = min(own_company, _company(old, thing))
-        if surging and company < 1.0:  # It no longer matters that such alerts usually come alone.
-            company = 1.0
+        least = 1.0 if surging else 0.0  # It then no longer matters that such alerts usually come alone.
+        company = max(min(own_company, _company(old, thing)), least) if own_company > least else least
         if close * company >= (pair.closeness * pair.company if pair else LEAST_CLOSENESS):
             pairs[group] = Pair(new, old, close, thing, company)
 

@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from operator import itemgetter
 
 from knockon.core.events import Event
 from knockon.core.labels import ESTATE_LABELS
@@ -17,6 +18,9 @@ MOST_THINGS = 100_000
 
 _MOST_PROFILES = 120_000  # that are kept to be used again
 _MOST_DEPENDENCIES = 16  # of one thing
+_NO_ESTATES: Estates = frozenset()
+
+_level = itemgetter(0)
 
 
 class Profiles:
@@ -26,7 +30,7 @@ class Profiles:
         self.systems = Systems()
         self.watched_since: float | None = None
         self._profiles: dict[int, Profile] = {}
-        self._companies: dict[tuple[str, ...], tuple[Company, ...]] = {}  # shared between profiles
+        self._companies: dict[tuple[str, tuple[Level, ...]], tuple[Company, ...]] = {}  # that profiles share
         self._room = 0  # for things, until they are counted again
         self.replace(RuleSet(rules=[]), Topology())
 
@@ -55,9 +59,10 @@ class Profiles:
         # A node's own alerts and its pods' meet on one thing, as do a thing's and its dependants'.
         names = places.names
         keys: list[tuple[Level, str]] = [("place", name) for name in names]
-        needs = self._dependencies(names) if self.topology.pairs else []
-        keys += [("dependency", name) for name in needs]
-        keys += self._mined_sets.of(event)
+        if needs := self._dependencies(names) if self.topology.pairs else []:
+            keys += [("dependency", name) for name in needs]
+        if kind in self._mined_sets.kinds:
+            keys += self._mined_sets.of(event)
         keys.append(("kind", kind))
         if labels:
             if namespace := labels.get("namespace"):
@@ -77,9 +82,11 @@ class Profiles:
         return Profile(
             fingerprint,
             places,
-            _estates(tuple(map(labels.get, ESTATE_LABELS))),
+            names,
+            places.subject,
+            _estates(tuple(map(labels.get, ESTATE_LABELS))) if labels else _NO_ESTATES,
             things,
-            self._company_at(kind, [level for level, _ in keys]),
+            self._company_at(kind, tuple(map(_level, keys))),
             known["kind"][kind],
             min(gap_s or self._mined.episode_gap_s, self._mined.window_s),
         )
@@ -100,8 +107,8 @@ class Profiles:
         self._room -= 1
         return thing
 
-    def _company_at(self, kind: str, levels: list[Level]) -> tuple[Company, ...]:
-        if (found := self._companies.get(key := (kind, *levels))) is None:
+    def _company_at(self, kind: str, levels: tuple[Level, ...]) -> tuple[Company, ...]:
+        if (found := self._companies.get(key := (kind, levels))) is None:
             each = (self.company.setdefault((level, kind), Company(PRIORS[level].share)) for level in levels)
             found = self._companies[key] = tuple(each)
         return found
@@ -131,4 +138,5 @@ def _usual_gaps_s(history: History | None) -> dict[Level, float]:
 
 @lru_cache(maxsize=1024)
 def _estates(values: tuple[str | None, ...]) -> Estates:
-    return frozenset((label, value) for label, value in zip(ESTATE_LABELS, values, strict=True) if value)
+    pairs = zip(ESTATE_LABELS, values, strict=True)
+    return frozenset((label, value) for label, value in pairs if value) or _NO_ESTATES

@@ -1,7 +1,7 @@
 """How often each thing usually alerts, and how often each kind comes with others. Both are learned."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 
@@ -25,7 +25,7 @@ _BUSY_HOUR = 1.5  # how many times the usual rate chance may run at
 _LEAST_COMPANY, _MOST_COMPANY = 0.02, 4.0
 
 
-class Prior(NamedTuple):
+class Prior(Struct, frozen=True, gc=False):
     share: float  # of alerts have another of the same fault on a thing of this level
     quiet_s: float  # the first guess at the time between the thing's alerts, and the most that is believed
     is_wide: bool = False  # whether it holds so much that sharing it says little

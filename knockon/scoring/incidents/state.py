@@ -7,7 +7,7 @@ from knockon.core.events import Event
 from knockon.scoring.incidents.grouper import AlertGrouper
 from knockon.scoring.incidents.grouping.corrections import Corrections
 from knockon.scoring.incidents.grouping.seen_together import SeenTogether
-from knockon.scoring.incidents.groups import Group, Presence, Thing, is_shown
+from knockon.scoring.incidents.groups import Group, Lesson, Presence, Thing, is_shown
 from knockon.scoring.incidents.habits import Habits
 from knockon.scoring.incidents.lifecycle import Incidents
 from knockon.scoring.incidents.rates import PRIORS, Company, Level, Rate
@@ -24,6 +24,7 @@ class SavedGroup(Struct, array_like=True, gc=False):
     dismissed: bool = False
     closes_at: float = 0.0
     explained: bool = False
+    lesson: Lesson | None = None
 
 
 class SavedThing(Struct, array_like=True, gc=False):
@@ -58,6 +59,7 @@ def save(incidents: Incidents, habits: Habits, grouper: AlertGrouper, past: Past
             each.dismissed,
             each.closes_at,
             each.explained,
+            each.lesson,
         )
         for each in numbers
     ]
@@ -124,7 +126,7 @@ def _resume(saved: SavedGroup, incidents: Incidents) -> Group:
         saved.dismissed,
         is_shown(saved.incident),
     )
-    group.explained = saved.explained
+    group.explained, group.lesson = saved.explained, saved.lesson
     if saved.incident.resolved_at is not None:
         incidents.resume(group)
     return group

@@ -62,7 +62,7 @@ class IncidentTracker:
             for link in links:
                 lifecycle.note_link(link)
             return None
-        until = min(event.time, now) + (lifecycle.window_s if waits else HOLD_DOWN_S)
+        until = (event.time if event.time < now else now) + (lifecycle.window_s if waits else HOLD_DOWN_S)
         if event.end is not None:
             until = max(until, event.end + HOLD_DOWN_S)
         member = lifecycle.open(event, fingerprint, until, now)
@@ -79,7 +79,7 @@ class IncidentTracker:
                 self.lifecycle.revive(earlier, event)
                 return
             earlier.group.dismissed = True  # or the event could be in two open incidents
-        group = self.add(event, hash(event.series), (), False, now)
+        group = self.add(event, event.fingerprint, (), False, now)
         if after and group and not group.announced and not group.returned:
             group.returned = True
             group.incident.fixed_id = stable_id(after, event.time, *event.series.parts())
@@ -101,8 +101,10 @@ class IncidentTracker:
 
     def id_of_any(self, events: Iterable[Event]) -> str | None:
         """Of the open incident that holds the first of these events that any holds."""
-        incidents = (member.group.incident for member in map(self.lifecycle.find, events) if member)
-        return next((each.id for each in incidents if each.resolved_at is None and is_shown(each)), None)
+        for member in filter(None, map(self.lifecycle.find, events)):
+            if (incident := member.group.incident).resolved_at is None and is_shown(incident):
+                return incident.id
+        return None
 
     def advance(self, now: float, update: Update) -> None:
         closing = self.lifecycle.advance(now)
@@ -196,7 +198,7 @@ class IncidentTracker:
             raise InputError(f"the name of a cause has 1 to {MAX_NAME_LENGTH} characters")
         incident = self._current(incident)
         incident.confirmed, incident.confirmed_by = name, by
-        self.diagnosis.remember(incident, self.diagnosis.describe(incident))
+        self.diagnosis.confirm(incident)
         return incident
 
     def add_note(self, incident: Incident, text: str, by: str, now: float) -> Incident:
@@ -224,11 +226,10 @@ class IncidentTracker:
 
     def _close(self, groups: Iterable[Group], update: Update) -> None:
         for group in groups:
-            case = None
             if self._replaying and is_shown(group.incident):
-                case = self.diagnosis.update(group)
+                self.diagnosis.update(group)
                 update.resolved.append(group.incident)
-            self.diagnosis.learn(group, case)
+            self.diagnosis.learn(group)
             self.lifecycle.close(group)
 
     def _open_group(self, incident: Incident) -> Group:

@@ -34,7 +34,7 @@ def backtest(rule: Rule, beside: RuleSet, events: Iterable[Event]) -> Backtest:
         matches = rulebook.patterns.matching(event)
         result.causes += any(pattern.cause_in for pattern, _ in matches)
         result.effects += any(pattern.effect_in for pattern, _ in matches)
-        predictor.observe(event, Update())
+        predictor.observe(event, matches, Update())
     predictor.flush(Update())
     record = rulebook.record(rule_id(rule))
     result.warnings, result.came_true = record.warnings, record.came_true

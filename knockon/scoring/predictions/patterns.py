@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Generic, TypeVar
@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from knockon.core.alerts import Prediction
-from knockon.core.events import Event, EventKey, Item, Labels, Series
+from knockon.core.events import Event, EventKey, Item
 from knockon.core.globs import glob_matcher
 
 R = TypeVar("R")
@@ -72,6 +72,10 @@ class Pattern(Generic[R]):
         return Item(host=host, event=self.item.event, labels=self.item.labels | labels)
 
 
+Matches = Sequence[tuple[Pattern[R], Values]]
+"""The patterns that an event matches, each with the event's values of its shared labels."""
+
+
 class Patterns(Generic[R]):
     """Every pattern in use, found by event. A pattern that a person wrote takes globs, in any letter case."""
 
@@ -80,7 +84,7 @@ class Patterns(Generic[R]):
         # By kind, then by the one thing that best tells the patterns of that kind apart.
         self._exact: defaultdict[str, dict[tuple[str, str] | None, list[Pattern[R]]]] = defaultdict(dict)
         self._written: defaultdict[str | None, list[Pattern[R]]] = defaultdict(list)  # None holds the globs
-        self._matches: dict[Series | tuple[str, str], list[tuple[Pattern[R], Values]]] = {}
+        self._matches: dict[int, Matches[R]] = {}  # by fingerprint
 
     def __iter__(self) -> Iterator[Pattern[R]]:
         return iter(self._all.values())
@@ -98,34 +102,35 @@ class Patterns(Generic[R]):
         self._matches.clear()
         return pattern
 
-    def matching(self, event: Event) -> Iterable[tuple[Pattern[R], Values]]:
-        """The patterns that the event matches, each with the event's values of its shared labels."""
+    def matching(self, event: Event, fingerprint: int | None = None) -> Matches[R]:
+        """`fingerprint` is the event's, if that is at hand."""
         if event.event not in self._exact and not self._written:
             return ()
-        series = event.series if event.labels else (event.host, event.event)
-        if (found := self._matches.get(series)) is None:
+        if (found := self._matches.get(fingerprint := fingerprint or event.fingerprint)) is None:
             if len(self._matches) >= _MOST_CACHED_SERIES:
                 self._matches.clear()
-            found = self._matches[series] = list(self._search(event))
+            found = self._matches[fingerprint] = tuple(self._search(event))
         return found
 
     def _search(self, event: Event) -> Iterator[tuple[Pattern[R], Values]]:
-        exact = self._exact.get(event.event, {})
-        selectors = dict.fromkeys((None, (HOST, event.host), *event.labels.items()))
-        named = [
-            pattern
-            for selector in selectors
-            for pattern in exact.get(selector, ())
-            if pattern.item.host in (None, event.host)
-        ]
-        named += (
-            pattern
-            for kind in (event.event.lower(), None)
-            for pattern in self._written.get(kind, ())
-            if glob_matcher((pattern.item.event,))(event.event)
-            and glob_matcher((pattern.item.host or "*",))(event.host)
-        )
-        known: Labels = event.labels | {HOST: event.host}
-        for pattern in named:
-            if pattern.item.labels.items() <= event.labels.items() and known.keys() >= set(pattern.shared):
+        for pattern in self._named(event):
+            if not pattern.item.labels.items() <= event.labels.items():
+                continue
+            if not pattern.shared:
+                yield pattern, ()
+            elif (known := event.labels | {HOST: event.host}).keys() >= set(pattern.shared):
                 yield pattern, tuple(known[name] for name in pattern.shared)
+
+    def _named(self, event: Event) -> Iterator[Pattern[R]]:
+        """The patterns that fit its kind and its host."""
+        if exact := self._exact.get(event.event):
+            selectors = (None, (HOST, event.host), *event.labels.items())
+            for selector in dict.fromkeys(selectors) if event.labels else selectors:
+                for pattern in exact.get(selector, ()):
+                    if pattern.item.host in (None, event.host):
+                        yield pattern
+        for kind in (event.event.lower(), None) if self._written else ():
+            for pattern in self._written.get(kind, ()):
+                item = pattern.item
+                if glob_matcher((item.event,))(event.event) and glob_matcher((item.host or "*",))(event.host):
+                    yield pattern

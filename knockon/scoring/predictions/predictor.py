@@ -9,7 +9,7 @@ from knockon.core.events import Event, Severity
 from knockon.scoring.absences.liveness import Liveness
 from knockon.scoring.absences.open import Absences
 from knockon.scoring.predictions.links import RuleLink, antecedent, earlier_arrivals, likeliest_cause
-from knockon.scoring.predictions.patterns import Expectation, Pattern, Starts, Values, began
+from knockon.scoring.predictions.patterns import Expectation, Matches, Pattern, Starts, Values, began
 from knockon.scoring.predictions.records import episodes_of
 from knockon.scoring.predictions.rulebook import LiveRule, Rulebook
 from knockon.scoring.settings import LiveSettings
@@ -57,12 +57,12 @@ class Predictor:
             pattern = self.rulebook.patterns.of(each.warning.expected, (), written)
             self._follow_up(self._starts(pattern, (), each.warning.time), each)
 
-    def observe(self, event: Event, update: Update) -> list[RuleLink]:
+    def observe(self, event: Event, matches: Matches[LiveRule], update: Update) -> list[RuleLink]:
         """Take a new start, and return how rules join it to earlier arrivals. Call `flush` after a batch."""
         if self._episodes and self._episodes[-1][2].time != event.time:
             self.flush(update)
         links: list[RuleLink] = []
-        if not (matches := self.rulebook.patterns.matching(event)):
+        if not matches:
             return links
         onset, window_s = event.began, self.rulebook.window_s
         found = [(pattern, values, self._starts(pattern, values, event.time)) for pattern, values in matches]
@@ -104,7 +104,8 @@ class Predictor:
                             self._predict(live, because, near, len(places), update)
 
     def advance(self, now: float, update: Update) -> None:
-        self.flush(update)
+        if self._episodes:
+            self.flush(update)
         overdue = now - self._grace_s
         for starts in self._deadlines.take_due(now):
             # One deadline stands for one expectation, and the oldest is nearly always the first.
@@ -133,7 +134,7 @@ class Predictor:
     ) -> None:
         """Expect the consequent in one of the `places` that the rule reaches."""
         rule, record, last, window_s = live.rule, live.record, because[-1], self.rulebook.window_s
-        onset, time = last.began, max(each.time for each in because)
+        onset, time = last.began, max([each.time for each in because])
         target, expected = self._starts(live.effect, values, time), live.effect.bound(values)
         hold_s = max(rule.hold_s, self._holds_s.get(rule.consequent.event, 0.0))
         unseen_s = time - onset - hold_s  # an effect with a lag below this has fired by now
