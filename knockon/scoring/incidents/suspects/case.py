@@ -3,9 +3,10 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from operator import attrgetter
 from typing import Literal, Protocol
+
+from msgspec import Struct
 
 from knockon.core.alerts import Evidence
 from knockon.core.events import Event, Labels
@@ -15,22 +16,24 @@ from knockon.scoring.incidents.habits import Habits
 Role = Literal["host", "service", "machine", "other", "quiet"]
 """A `quiet` thing has raised no alert: the topology or a change points at it."""
 
+_NO_TOPOLOGY = Topology()
 _LEAST_SURPRISE = 0.05
 _MOST_OF_A_KIND = 200
 _FURTHER_KIND = 0.85  # each counts this much less than the one before, since many measure the same thing
 
+_began = attrgetter("began")
 
-@dataclass(slots=True, eq=False)
-class PossibleCause:
+
+class PossibleCause(Struct, eq=False, gc=False):
     """A thing that may be the cause."""
 
     name: str
     label: str
     role: Role
-    alerts: dict[str, dict[str, Event]] = field(default_factory=dict)  # the first of each kind, by host
-    hosts: set[str] = field(default_factory=set)
+    alerts: dict[str, dict[str, Event]] = {}  # the first of each kind, by host
+    hosts: set[str] = set()
     first: Event | None = None  # by onset
-    weights: dict[str, float] = field(default_factory=dict)  # how much each kind of its alerts points at it
+    weights: dict[str, float] = {}  # how much each kind of its alerts points at it
     weight: float = 0.0  # and all together
 
     @property
@@ -55,16 +58,22 @@ class Case:
     ) -> None:
         """`links` say which events a rule explains. `places` are those of the events, if they are at hand."""
         events = list(events)
-        self.topology, self.habits = topology or Topology(), habits or Habits()
-        self.changes = [*changes, *(each for each in events if each.severity == "change")]
+        self.topology, self.habits = topology or _NO_TOPOLOGY, habits or Habits()
+        self.changes = [*changes, *[each for each in events if each.severity == "change"]]
         self.links = [each for each in links if each.rule]
+        self.effects = {(link.event.host, link.event.event) for link in self.links}  # by host and kind
+        causes = [each for link in self.links for each in link.after]
+        roots = {each: None for each in causes if (each.host, each.event) not in self.effects}
+        self.roots = sorted(roots, key=_began)  # they explain others, and nothing explains them
         self.candidates: dict[str, PossibleCause] = {}
         self.subjects: dict[str, str] = {}  # each host's service, or the host itself
-        self.spread: Counter[str] = Counter()  # the hosts that show each kind
+        self.spread: dict[str, int] = {}  # the hosts that show each kind
         located = zip(events, places or (places_of(each.host, each.labels) for each in events), strict=True)
         self._arrange(sorted(located, key=lambda pair: (pair[0].began, pair[0].host, pair[0].event)))
         for candidate in self.candidates.values():
             self._weigh(candidate)
+        found = map(self.candidates.get, self.subjects)
+        self.by_onset = [each for each in found if each and each.first]  # the alerting hosts
 
     def candidate(self, name: str, label: str = "host", role: Role = "quiet") -> PossibleCause:
         """Made when it is first asked for."""
@@ -76,12 +85,6 @@ class Case:
         """How rare such an alert is for the thing, in nats: next to nothing if every storm has it."""
         seen = self.habits.times_seen(name, kind)
         return max(math.log((self.habits.storms + 2) / (seen + 1)), _LEAST_SURPRISE)
-
-    @cached_property
-    def by_onset(self) -> list[PossibleCause]:
-        """The alerting hosts, the earliest first."""
-        found = map(self.candidates.get, self.subjects)
-        return [each for each in found if each and each.first]
 
     def _arrange(self, located: Iterable[tuple[Event, Places]]) -> None:
         seen: set[tuple[str, str]] = set()
@@ -95,15 +98,16 @@ class Case:
             if (host.name, event.event) in seen:
                 continue
             seen.add((host.name, event.event))
-            self.spread[event.event] += 1
+            spread = self.spread[event.event] = self.spread.get(event.event, 0) + 1
             # One of very many with the same alert is no suspect, unless something else singles it out.
-            if self.spread[event.event] <= _MOST_OF_A_KIND or host.name in self.candidates:
+            if spread <= _MOST_OF_A_KIND or host.name in self.candidates:
                 _add(self.candidate(host.name, host.label, "host"), event)
             if service and service.name != host.name:
                 _add(self.candidate(*service, "service"), event)
             for machine in machines:
                 _add(self.candidate(*machine, "machine"), event)
-        self._arrange_others(by_other)
+        if by_other:
+            self._arrange_others(by_other)
 
     def _arrange_others(self, by_place: dict[Place, list[Event]]) -> None:
         """An unknown label names a thing if its values hold several hosts each, and no host has two."""

@@ -4,7 +4,6 @@ A machine that only holds alerting hosts, and has no alert of its own, is less l
 """
 
 import math
-from collections import Counter
 
 from knockon.scoring.incidents.suspects.case import Case, PossibleCause, Role
 
@@ -14,7 +13,9 @@ _WITH_NO_ALERT: dict[Role, float] = {"machine": -2.0, "other": -3.0}
 
 def log_odds(case: Case) -> dict[str, float]:
     alerting = {name: each for name, each in case.candidates.items() if each.alerts}
-    peers = Counter(each.label for each in alerting.values())
+    peers: dict[str, int] = {}
+    for each in alerting.values():
+        peers[each.label] = peers.get(each.label, 0) + 1
     most = max(peers.values(), default=1)
     return {
         name: _WITH_NO_ALERT[each.role]

@@ -32,7 +32,7 @@ def rank(
     >>> first.name, first.why[1]
     ('db1', 'Its alerts began 60 s before the rest.')
     """
-    said = [(evidence, evidence.log_odds(case)) for evidence in (*EVIDENCE, *extra)]
+    said = [(evidence, odds) for evidence in (*EVIDENCE, *extra) if (odds := evidence.log_odds(case))]
     totals: defaultdict[str, float] = defaultdict(float)
     for _, odds in said:
         for name, each in odds.items():
@@ -52,10 +52,8 @@ def rank(
         if place >= 3 and probability < _LEAST_PROBABILITY:
             break
         candidate = case.candidate(name)
-        weighty = sorted(said, key=lambda pair: -pair[1].get(name, 0.0))
-        why = [
-            each.sentence(case, candidate) for each, odds in weighty if odds.get(name, 0.0) > _WORTH_SAYING
-        ]
+        weighty = [(odds[name], each) for each, odds in said if odds.get(name, 0.0) > _WORTH_SAYING]
+        why = [each.sentence(case, candidate) for _, each in sorted(weighty, key=itemgetter(0), reverse=True)]
         if name in silent:
             why.append("It has caused incidents here without raising an alert.")
         suspects.append(as_suspect(case, candidate, probability, why or ["It is among the alerting things."]))
@@ -69,16 +67,16 @@ def _unseen(case: Case, first: str) -> float:
 
 
 def as_suspect(case: Case, candidate: PossibleCause, probability: float, why: Sequence[str]) -> Suspect:
-    level = "change" if change.likeliest(case, candidate) else candidate.label
+    level = "change" if case.changes and change.likeliest(case, candidate) else candidate.label
     hosts = tuple(sorted(candidate.hosts))
     return Suspect(candidate.name, candidate.labels, round(probability, 3), tuple(why), level, hosts)
 
 
 def most_telling(case: Case, candidate: PossibleCause) -> Event | None:
     """What points most at a thing: a change to it, the root of a chain of rules, or a rare alert."""
-    if found := change.likeliest(case, candidate):
+    if case.changes and (found := change.likeliest(case, candidate)):
         return found
-    for root in rules.roots(case):
+    for root in case.roots:
         if root.host in candidate.hosts and root.severity != "change":
             return candidate.alerts.get(root.event, {}).get(root.host)
     if not candidate.weights:
