@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -50,3 +51,8 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_is_what_the_code_gives_today():
+    generator = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
+    assert generator["PAGE"].read_text() == generator["reference"](), "run: python docs/make_reference.py"

@@ -29,12 +29,12 @@ class Trigger(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def from_json(cls, text: str) -> "Trigger":
         try:
-            if (version := msgspec.json.decode(text, type=_Versioned).version) > TRIGGER_VERSION:
+            if (version := msgspec.json.decode(text, type=_TriggerHeader).version) > TRIGGER_VERSION:
                 raise InputError(f"the model's trigger has version {version}, which needs a newer knockon")
             return msgspec.json.decode(text, type=cls)
         except msgspec.DecodeError as error:
             raise InputError(f"the model's trigger is damaged: {error}") from error
 
 
-class _Versioned(msgspec.Struct):
+class _TriggerHeader(msgspec.Struct):
     version: int
