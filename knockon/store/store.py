@@ -35,11 +35,11 @@ _MARKER = "knockon.json"
 _RULES = "rules.json"
 
 
-class _Versioned(msgspec.Struct):
+class _StoreMarker(msgspec.Struct):
     version: int
 
 
-_NEWEST = msgspec.json.encode(_Versioned(STORE_VERSION))
+_NEWEST = msgspec.json.encode(_StoreMarker(STORE_VERSION))
 
 
 class Store:
@@ -197,7 +197,7 @@ class Store:
         if (document := self.files.read(name)) is None:
             return None
         try:
-            version = msgspec.json.decode(document, type=_Versioned).version
+            version = msgspec.json.decode(document, type=_StoreMarker).version
         except msgspec.DecodeError as error:
             raise InputError(f"{self.location}/{name} is damaged: {error}") from error
         if version > newest:
