@@ -18,6 +18,7 @@ from knockon.scoring.incidents.grouping import (
 from knockon.scoring.incidents.grouping.closeness import REACH_S
 from knockon.scoring.incidents.grouping.corrections import Corrections
 from knockon.scoring.incidents.grouping.hidden_pages import HiddenPages
+from knockon.scoring.incidents.grouping.paged_together import PagedTogether
 from knockon.scoring.incidents.grouping.pair import GroupingEvidence, Pair
 from knockon.scoring.incidents.grouping.seen_together import SeenTogether
 from knockon.scoring.incidents.grouping.separate_systems import SeparateSystems
@@ -35,6 +36,7 @@ _MOST_SCORED = 8  # of the incidents that are merely close
 class AlertGrouper:
     def __init__(self, incidents: Incidents) -> None:
         self.corrections, self.seen_together, self.hidden_pages = Corrections(), SeenTogether(), HiddenPages()
+        self.paged_together = PagedTogether()
         self.explains = True  # whether to keep sentences
         self._incidents = incidents
         self._evidence: Sequence[GroupingEvidence] = (
@@ -49,6 +51,7 @@ class AlertGrouper:
             SeparateSystems(incidents.profiles.systems),
             self.hidden_pages,
             self.seen_together,
+            self.paged_together,
             self.corrections,
         )
         self._scorers = [each.log_odds for each in self._evidence]
@@ -71,6 +74,8 @@ class AlertGrouper:
             telling = find_close(new, pairs, None if links or repeat else self._incidents.profiles.company)
             if repeat:
                 pairs[repeat.old.group] = repeat
+        if new.event.severity == "critical" and not repeat:
+            self._find_usual(new, pairs)
         if self.corrections.together:
             self._find_corrected(new, pairs)
         if links:
@@ -119,6 +124,11 @@ class AlertGrouper:
         if why:
             incident.evidence = incident.evidence or []
             incident.evidence.append(Evidence(pair.new.event, why=why))
+
+    def _find_usual(self, new: Member, pairs: dict[Group, Pair]) -> None:
+        for old in self.paged_together.learn(new, self._incidents.profiles.things["kind"]):
+            if old.group.incident.resolved_at is None:
+                pairs.setdefault(old.group, Pair(new, old, 0.0)).usual = True
 
     def _find_corrected(self, new: Member, pairs: dict[Group, Pair]) -> None:
         for name in self.corrections.partners(new):

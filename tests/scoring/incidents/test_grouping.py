@@ -15,6 +15,42 @@ RACK = [f"vm{number} InstanceDown" for number in range(24)]
 CRITICAL = {"severity": "critical", "lasting": True}
 
 
+def _days(story, days, *alerts):
+    """Each alert is a second of the day and its text. Returns how many incidents each day had."""
+    counts = []
+    for day in days:
+        before = len(story.skip(day * 86400).incidents)
+        for second, text in alerts:
+            story.at(day * 86400 + second, text, severity="critical", end=day * 86400 + 400)
+        counts.append(len(story.incidents) - before)
+    return counts
+
+
+def test_critical_alerts_that_keep_beginning_together_become_one_incident_across_clusters():
+    alerts = (0, "redis Evicting"), (150, "cart Errors cluster=eu"), (170, "cart Errors cluster=us")
+    assert _days(Story(), range(1, 5), *alerts) == [3, 3, 1, 1]
+
+
+def test_a_storm_does_not_take_a_critical_alert_that_is_known_to_come_without_it():
+    story, storm = Story(), [(0, text) for text in RACK]
+    _days(story, range(1, 7), *storm)
+    _days(story, range(7, 13), (0, "redis Evicting"))
+    assert _days(story, [13], *storm, (10, "redis Evicting")) == [2]
+
+
+def test_two_critical_alerts_of_one_namespace_are_one_incident_on_a_fresh_server():
+    story = Story().at(0, "db DbDown namespace=shop", onset=-60, **CRITICAL)
+    assert len(story.at(6, "web Errors namespace=shop", onset=-114, **CRITICAL).incidents) == 1
+
+
+@pytest.mark.parametrize(("changed", "incidents"), [("cart", 2), ("mail", 1)])
+def test_a_deploy_during_an_outage_pages_for_what_it_breaks(changed, incidents):
+    story = (
+        Story().at(0, "web Errors", "api Errors", **CRITICAL).at(20, f"{changed} Deploy", severity="change")
+    )
+    assert len(story.at(60, "cart Errors", **CRITICAL).incidents) == incidents
+
+
 def test_a_chain_is_one_incident_with_its_first_cause_and_evidence():
     [incident] = Story(*CHAIN).at(0, "a x").at(40, "b y").at(90, "c z", severity="critical").incidents
     assert (incident.cause, incident.severity) == (event(0, "a x"), "critical")

@@ -14,6 +14,8 @@ LEAST_CLOSENESS = 0.05
 
 PEAK = 2 / (math.pi * BURST_S)
 
+_LEAST_IF_USUAL = 0.6
+
 _SHARED: dict[Level, str] = {
     "place": ", and both are on {}",
     "dependency": ", and the topology links them",
@@ -33,7 +35,8 @@ def lag_density(lag_s: float) -> float:
 
 def log_odds(pair: Pair) -> float:
     # What a rule or a repeat joins has its own measure of time, so distance does not count against it.
-    return math.log(max(pair.closeness, 1.0 if pair.link or pair.repeat else LEAST_CLOSENESS))
+    least = 1.0 if pair.link or pair.repeat else _LEAST_IF_USUAL if pair.usual else LEAST_CLOSENESS
+    return math.log(max(pair.closeness, least))
 
 
 def sentence(pair: Pair) -> str:

@@ -1,4 +1,4 @@
-"""Alerts that differ in a label such as `cluster` or `env` join only on mined evidence."""
+"""Alerts that differ in a label such as `cluster` or `env` join only on mined or learned evidence."""
 
 import math
 from functools import lru_cache
@@ -10,7 +10,7 @@ _LOG_ODDS = 1.0
 
 
 def log_odds(pair: Pair) -> float:
-    if pair.link or not differ(pair.new.group.estates, pair.old.group.estates):
+    if pair.link or pair.usual or not differ(pair.new.group.estates, pair.old.group.estates):
         return 0.0
     if pair.thing is not None and pair.thing.prior.is_mined:
         return 0.0

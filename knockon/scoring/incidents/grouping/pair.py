@@ -18,6 +18,20 @@ class Pair(Struct, gc=False):
     company: float = 1.0  # how much more often than most alerts the lonelier of the two has company there
     link: RuleLink | None = None
     repeat: bool = False  # whether the new alert is one of the other incident's, come again
+    usual: bool = False  # whether both are critical, and of kinds that usually begin together
+
+    @property
+    def only_timing(self) -> bool:
+        """Whether they share no more than something wide, such as a namespace or the fleet."""
+        return self.thing is not None and self.thing.prior.is_wide
+
+    @property
+    def same_place(self) -> bool:
+        return self.thing is not None and self.thing.rate.level == "place"
+
+    @property
+    def both_page(self) -> bool:
+        return self.new.group.incident.severity == self.old.group.incident.severity == "critical"
 
     @property
     def explained(self) -> bool:

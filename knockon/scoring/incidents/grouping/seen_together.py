@@ -26,8 +26,7 @@ class SeenTogether(Struct):
 
     def learn(self, pair: Pair) -> None:
         onset = pair.new.onset
-        same_place = pair.thing is not None and pair.thing.rate.level == "place"
-        if pair.repeat or (abs(onset - pair.old.onset) > _NEAR_S and not same_place):
+        if pair.repeat or (abs(onset - pair.old.onset) > _NEAR_S and not pair.same_place):
             return
         if (known := self.meetings.get(kinds := _kinds(pair))) is None:
             if len(self.meetings) >= _MOST_PAIRS:
@@ -42,16 +41,18 @@ class SeenTogether(Struct):
         if pair.repeat:
             return 0.0
         before = self._count(pair)
-        both_page = pair.new.group.incident.severity == pair.old.group.incident.severity == "critical"
-        if not (before or both_page) or pair.explained:
+        if not before or pair.explained:
+            return 0.0
+        only_timing = pair.thing is None or pair.only_timing
+        if only_timing and pair.both_page:  # `PagedTogether` judges those.
             return 0.0
         one, other = pair.new.profile.kind.rate, pair.old.profile.kind.rate
         rarer, commoner = (one, other) if one.episodes < other.episodes else (other, one)
         by_chance = rarer.episodes * -math.expm1(-2 * _NEAR_S / commoner.quiet_s)
-        if both_page and one is not other:  # Each is well known to come without the other.
-            by_chance += _SELDOM * (rarer.episodes - 1)
+        if only_timing and "critical" in (pair.new.group.incident.severity, pair.old.group.incident.severity):
+            by_chance += _SELDOM * rarer.episodes
         odds = math.log((before + _PRIOR) / (by_chance + _PRIOR))
-        return min(max(odds, -_MOST_LOG_ODDS if both_page else 0.0), _MOST_LOG_ODDS)
+        return min(max(odds, 0.0), _MOST_LOG_ODDS)
 
     def sentence(self, pair: Pair) -> str:
         count = self._count(pair)

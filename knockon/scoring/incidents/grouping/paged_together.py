@@ -1,0 +1,104 @@
+"""Critical alerts of these kinds usually begin together, or are well known to come without each other."""
+
+import math
+from collections.abc import Mapping
+from typing import TypeVar
+
+from msgspec import Struct
+
+from knockon.scoring.incidents.grouping.pair import Pair
+from knockon.scoring.incidents.groups import Group, Member, Thing
+
+K = TypeVar("K")
+
+_NEAR_S = 240.0  # two onsets this close are a meeting
+_EPISODE_S = 600.0  # alerts of one kind, or meetings of two, closer than this count once
+_SELDOM = 0.25  # of the rarer kind's episodes: fewer meetings than this count against
+_PRIOR = 0.5  # meetings
+_WEIGHT = 3.0
+_MOST_LOG_ODDS = 4.0
+_LEAST_USUAL = 2  # meetings
+_MOST_RECENT = 6  # kinds
+_MOST_LOOKED_AT = 32  # of an incident's alerts
+_MOST_COUNTS = 20_000
+
+
+class Episodes(Struct, array_like=True, gc=False):
+    count: int
+    last: float
+
+    def before(self, onset: float) -> int:
+        """Not counting the one that is under way."""
+        return self.count - (onset - self.last <= _EPISODE_S)
+
+
+class PagedTogether(Struct):
+    """A kind counts apart in each estate. Meetings count however the alerts were grouped."""
+
+    kinds: dict[str, Episodes] = {}
+    meetings: dict[tuple[str, str], Episodes] = {}
+    recent: dict[str, str] = {}  # the latest of `kinds`, each with its name alone
+
+    def learn(self, new: Member, things: Mapping[str, Thing]) -> list[Member]:
+        """Count a critical alert. Returns the alerts near it, found in `things`, that it usually has."""
+        own, onset, usual = _kind(new), new.onset, []
+        if len(self.kinds) + len(self.meetings) > _MOST_COUNTS:
+            self.kinds, self.meetings, self.recent = {}, {}, {}
+        _count(self.kinds, own, onset)
+        self.recent.pop(own, None)
+        for other, name in self.recent.items():
+            if abs(onset - self.kinds[other].last) > _NEAR_S:
+                continue
+            met = _count(self.meetings, _both(own, other), onset).before(onset)
+            thing = things.get(name)
+            if met >= _LEAST_USUAL and thing and self._odds(own, new.profile.kind, other, thing, onset) > 0:
+                near = [each.member for each in thing.recent if abs(onset - each.member.onset) <= _NEAR_S]
+                usual += [old for old in near if _kind(old) == other]
+        self.recent[own] = new.event.event
+        if len(self.recent) > _MOST_RECENT:
+            del self.recent[next(iter(self.recent))]
+        return usual
+
+    def log_odds(self, pair: Pair) -> float:
+        """The two incidents count by their most closely related kinds."""
+        if not (pair.usual or (pair.both_page and pair.only_timing)) or pair.link:
+            return 0.0
+        theirs, onset = _kinds(pair.old.group).items(), pair.new.onset
+        odds = [self._odds(*one, *other, onset) for one in _kinds(pair.new.group).items() for other in theirs]
+        return max(odds, default=0.0)
+
+    def sentence(self, pair: Pair) -> str:
+        how_often = "often" if self.log_odds(pair) > 0 else "seldom"
+        return f"Critical alerts of these kinds {how_often} begin together."
+
+    def _odds(self, one: str, its: Thing, other: str, theirs: Thing, onset: float) -> float:
+        if one == other or one not in self.kinds or other not in self.kinds:
+            return 0.0
+        met = known.before(onset) if (known := self.meetings.get(_both(one, other))) else 0
+        episodes = max(min(self.kinds[one].before(onset), self.kinds[other].before(onset)), met)
+        by_chance = -math.expm1(-2 * _NEAR_S / min(its.rate.quiet_s, theirs.rate.quiet_s))
+        odds = _WEIGHT * math.log((met + _PRIOR) / ((_SELDOM + by_chance) * episodes + _PRIOR))
+        return min(max(odds, -_MOST_LOG_ODDS), _MOST_LOG_ODDS)
+
+
+def _count(counts: dict[K, Episodes], key: K, onset: float) -> Episodes:
+    if (known := counts.get(key)) is None:
+        known = counts[key] = Episodes(1, onset)
+    elif onset > known.last:
+        known.count += onset - known.last > _EPISODE_S
+        known.last = onset
+    return known
+
+
+def _kind(member: Member) -> str:
+    kind, estates = member.event.event, member.profile.estates
+    return " ".join([kind, *sorted([value for _, value in estates])]) if estates else kind
+
+
+def _kinds(group: Group) -> dict[str, Thing]:
+    members = group.members[:_MOST_LOOKED_AT]
+    return {_kind(each): each.profile.kind for each in members if each.event.severity == "critical"}
+
+
+def _both(one: str, other: str) -> tuple[str, str]:
+    return (one, other) if one < other else (other, one)
