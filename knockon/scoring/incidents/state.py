@@ -6,6 +6,7 @@ from knockon.core.alerts import Incident
 from knockon.core.events import Event
 from knockon.scoring.incidents.grouper import AlertGrouper
 from knockon.scoring.incidents.grouping.corrections import Corrections
+from knockon.scoring.incidents.grouping.paged_together import PagedTogether
 from knockon.scoring.incidents.grouping.seen_together import SeenTogether
 from knockon.scoring.incidents.groups import Group, Lesson, Presence, Thing, is_shown
 from knockon.scoring.incidents.habits import Habits
@@ -43,6 +44,7 @@ class TrackerState(Struct):
     corrections: Corrections = field(default_factory=Corrections)
     seen_together: SeenTogether = field(default_factory=SeenTogether)
     past: list[PastIncident] = []
+    paged_together: PagedTogether = field(default_factory=PagedTogether)
 
 
 def save(incidents: Incidents, habits: Habits, grouper: AlertGrouper, past: Past) -> TrackerState:
@@ -87,6 +89,7 @@ def save(incidents: Incidents, habits: Habits, grouper: AlertGrouper, past: Past
         grouper.corrections,
         grouper.seen_together,
         past.all(),
+        grouper.paged_together,
     )
 
 
@@ -100,6 +103,7 @@ def load(
         (habits, state.habits),
         (grouper.corrections, state.corrections),
         (grouper.seen_together, state.seen_together),
+        (grouper.paged_together, state.paged_together),
     ):
         for name in own.__struct_fields__:
             setattr(own, name, getattr(saved, name))
@@ -112,9 +116,9 @@ def load(
     profiles.watched_since, profiles.company = state.watched_since, state.company
     groups = [_resume(each, incidents) for each in state.groups]
     for thing, each in zip(things, state.things, strict=True):
-        thing.recent = [
-            Presence(first, last, groups[at].members[index]) for first, last, at, index in each.recent
-        ]
+        for first, last, at, index in each.recent:
+            member = groups[at].members[index]
+            thing.recent.append(Presence(first, last, member, member.profile.estates))
     incidents.touched.clear()
 
 
