@@ -59,9 +59,11 @@ class Places(NamedTuple):
     @property
     def names(self) -> tuple[str, ...]:
         """Of its host, its service and its machines."""
-        if self.service is None and not self.machines:
-            return (self.host.name,)
-        return tuple(dict.fromkeys([self.host.name, self.subject, *[place.name for place in self.machines]]))
+        names: tuple[str, ...] = (self.host.name,)
+        for place in (self.service, *self.machines):
+            if place and place.name not in names:
+                names += (place.name,)
+        return names
 
 
 def places_of(host: str, labels: Labels) -> Places:
@@ -72,7 +74,7 @@ def places_of(host: str, labels: Labels) -> Places:
     (Place(name='pg-1', label='instance'), None)
     """
     if not labels:
-        return Places(Place(host, "host"), None, (), ())
+        return _host_alone(host)
     labels = subject_labels(labels)
     own_labels, service_labels, machine_labels, other_labels = _roles(tuple(labels))
     own, service = "host", None
@@ -93,6 +95,11 @@ def places_of(host: str, labels: Labels) -> Places:
 
 
 # These are cached to share their results, too: a server may hold the places of very many alerts.
+@lru_cache(maxsize=32_768)
+def _host_alone(host: str) -> Places:
+    return Places(Place(host, "host"), None, (), ())
+
+
 @lru_cache(maxsize=1024)
 def _roles(names: tuple[str, ...]) -> list[list[str]]:
     known = (

@@ -26,6 +26,7 @@ class Presence(Struct, eq=False, gc=False):
     first: float
     last: float
     member: "Member"
+    estates: Estates  # of all those alerts
 
 
 class Thing(Struct, eq=False, gc=False):

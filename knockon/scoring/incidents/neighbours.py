@@ -48,7 +48,7 @@ def find_close(
         # The items of a mined storm go together only while it is under way.
         sociable = is_wide or (strength_s * company.factor >= _LEAST_STRENGTH_S and rate.level != "storm")
         if thing.recent and (surge or sociable):
-            _pair_on(thing, strength_s, surge > 0.0, new, pairs)
+            _pair_on(thing, strength_s, surge > 0.0, company.factor, new, pairs)
     return telling
 
 
@@ -59,8 +59,7 @@ def note_presence(new: Member, things: list[Thing]) -> None:
     for thing in things:
         recent, own = thing.recent, None
         for each in recent if has_others else ():
-            member = each.member
-            if member.group is not group or member.profile.estates is not estates:
+            if each.estates is not estates or each.member.group is not group:
                 continue
             if not each.first - REACH_S <= onset <= each.last + REACH_S:
                 continue
@@ -78,32 +77,33 @@ def note_presence(new: Member, things: list[Thing]) -> None:
                 len(recent) >= _MOST_RECENT or recent[0].member.group.incident.resolved_at is not None
             ):
                 del recent[0]
-            recent.append(Presence(onset, onset, new))
+            recent.append(Presence(onset, onset, new, estates))
 
 
-def _pair_on(thing: Thing, strength_s: float, surging: bool, new: Member, pairs: dict[Group, Pair]) -> None:
-    onset, estates, is_wide = new.onset, new.profile.estates, thing.prior.is_wide
-    crosses_estates, own_company = not estates or thing.prior.is_mined, None
+def _pair_on(
+    thing: Thing, strength_s: float, surging: bool, own_company: float, new: Member, pairs: dict[Group, Pair]
+) -> None:
+    onset, estates, prior = new.onset, new.profile.estates, thing.prior
+    crosses_estates = not estates or prior.is_mined
     for each in thing.recent:
-        lag_s = onset - each.last if onset > each.last else each.first - onset if onset < each.first else 0.0
-        if lag_s > REACH_S:
+        if not (crosses_estates or each.estates is estates) and differ(estates, each.estates):
             continue
         old = each.member
-        theirs, group = old.profile.estates, old.group
-        if not (crosses_estates or theirs is estates) and differ(estates, theirs):
+        pair = pairs.get(group := old.group)
+        if pair and prior.is_wide and pair.closeness >= strength_s * PEAK:
             continue
-        pair = pairs.get(group)
-        if (
-            pair and is_wide and pair.closeness >= strength_s * PEAK
-        ) or group.incident.resolved_at is not None:
+        lag_s = onset - each.last if onset > each.last else each.first - onset if onset < each.first else 0.0
+        if lag_s > REACH_S or group.incident.resolved_at is not None:
             continue
-        own_company = own_company or _company(new, thing)
-        close = strength_s * lag_density(lag_s)
-        if close * own_company < LEAST_CLOSENESS and not surging:
-            continue
+        company = _company(new, thing) if prior.is_wide else own_company
         least = 1.0 if surging else 0.0  # It then no longer matters that such alerts usually come alone.
-        company = max(min(own_company, _company(old, thing)), least) if own_company > least else least
-        if close * company >= (pair.closeness * pair.company if pair else LEAST_CLOSENESS):
+        close = strength_s * lag_density(lag_s)
+        to_beat = pair.closeness * pair.company if pair else LEAST_CLOSENESS
+        if company <= least:
+            company = least
+        elif close * company >= to_beat:  # The other alert's company can only lower it.
+            company = max(min(company, _company(old, thing)), least)
+        if close * company >= to_beat:
             pairs[group] = Pair(new, old, close, thing, company)
 
 

@@ -30,9 +30,10 @@ class Systems(Struct):
 
     def of(self, name: str) -> str | None:
         """A name for the system that the thing is in, if it is known to be in one."""
-        if name not in self.parents:
+        if (root := self.parents.get(name)) is None:
             return None
-        root = self._root(name)
+        if root not in self.sizes:
+            root = self._root(root)
         return root if self.sizes[root] >= _LEAST_SIZE else None
 
     def _root(self, name: str) -> str:
