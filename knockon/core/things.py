@@ -74,7 +74,7 @@ def places_of(host: str, labels: Labels) -> Places:
     (Place(name='pg-1', label='instance'), None)
     """
     if not labels:
-        return _host_alone(host)
+        return Places(Place(host, "host"), None, (), ())
     labels = subject_labels(labels)
     own_labels, service_labels, machine_labels, other_labels = _roles(tuple(labels))
     own, service = "host", None
@@ -95,11 +95,6 @@ def places_of(host: str, labels: Labels) -> Places:
 
 
 # These are cached to share their results, too: a server may hold the places of very many alerts.
-@lru_cache(maxsize=32_768)
-def _host_alone(host: str) -> Places:
-    return Places(Place(host, "host"), None, (), ())
-
-
 @lru_cache(maxsize=1024)
 def _roles(names: tuple[str, ...]) -> list[list[str]]:
     known = (
