@@ -278,11 +278,11 @@ class LiveScorer:
             self.backlog.end_dismissed(event)
             if event.key in self.backlog.dismissed:
                 return
-        if start := self.incidents.start_of(event):
+        if member := self.incidents.lifecycle.find(event):
             if event.end is None:
                 self._take_copy(event, now)
-            elif start.end is None:
-                self.incidents.end(event, now)
+            elif (start := member.event).end is None:
+                self.incidents.lifecycle.end(member, event.end, now, event.expired)
                 self.predictor.ended(start)
                 self.backlog.note_end(event.key)
         elif abs(now - event.time) <= self.rulebook.window_s:

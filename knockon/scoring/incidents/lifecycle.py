@@ -43,6 +43,7 @@ class Incidents:
         return (group for group in self.groups if group.incident.resolved_at is None)
 
     def find(self, event: Event) -> Member | None:
+        """The start that this is, or is an end or a copy of, if it is recent or active."""
         return self.members.get((event.time, event.fingerprint))
 
     def group_of(self, incident: Incident) -> Group | None:

@@ -84,14 +84,6 @@ class IncidentTracker:
             group.returned = True
             group.incident.fixed_id = stable_id(after, event.time, *event.series.parts())
 
-    def start_of(self, event: Event) -> Event | None:
-        """The start that an end or a copy belongs to, if it is recent or active."""
-        return member.event if (member := self.lifecycle.find(event)) else None
-
-    def end(self, event: Event, now: float) -> None:
-        if (member := self.lifecycle.find(event)) and event.end is not None:
-            self.lifecycle.end(member, event.end, now, event.expired)
-
     def recent_events(self) -> Iterator[Event]:
         yield from self.lifecycle.changes.all
         yield from (member.event for member in self.lifecycle.members.values())

@@ -5,7 +5,6 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from operator import attrgetter
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -23,8 +22,6 @@ HOST = "host"
 
 _MOST_CACHED_SERIES = 100_000
 
-began = attrgetter("began")
-
 
 class Expectation(Struct, gc=False):
     """A prediction that waits for its outcome. One too unlikely to be told still feeds its rule's record."""
@@ -40,16 +37,27 @@ class Starts:
     """The recent events that match one pattern and have the same shared values."""
 
     recent: list[Event] = field(default_factory=list)  # by onset
+    onsets: list[float] = field(default_factory=list)  # of those
     last: float = -math.inf  # the latest onset
     firing_until: float = -math.inf  # the latest end that is known
     firing: set[EventKey] | None = None  # those that wait for their end
     expected: list[Expectation] | None = None
 
+    def add(self, event: Event, onset: float) -> None:
+        at = bisect_right(self.onsets, onset)
+        self.recent.insert(at, event)
+        self.onsets.insert(at, onset)
+        if onset > self.last:
+            self.last = onset
+
+    def forget(self, before: float) -> None:
+        if count := bisect_left(self.onsets, before):
+            del self.recent[:count], self.onsets[:count]
+
     def between(self, first: float, last: float, most: int) -> list[Event]:
         """The latest events with onsets from `first` to `last`, both included."""
-        recent = self.recent
-        end = len(recent) if self.last <= last else bisect_right(recent, last, key=began)
-        return recent[bisect_left(recent, first, max(end - most, 0), end, key=began) : end]
+        start, end = bisect_left(self.onsets, first), bisect_right(self.onsets, last)
+        return self.recent[start if end - start <= most else end - most : end]
 
 
 @dataclass(slots=True, eq=False)

@@ -1,6 +1,5 @@
 """Applying rules to the stream: predict each consequent, and mark afterwards whether it came."""
 
-from bisect import bisect_left, insort
 from collections import deque
 from collections.abc import Iterable, Iterator
 
@@ -9,7 +8,7 @@ from knockon.core.events import Event, Severity
 from knockon.scoring.absences.liveness import Liveness
 from knockon.scoring.absences.open import Absences
 from knockon.scoring.predictions.links import RuleLink, antecedent, earlier_arrivals, likeliest_cause
-from knockon.scoring.predictions.patterns import Expectation, Matches, Pattern, Starts, Values, began
+from knockon.scoring.predictions.patterns import Expectation, Matches, Pattern, Starts, Values
 from knockon.scoring.predictions.records import episodes_of
 from knockon.scoring.predictions.rulebook import LiveRule, Rulebook
 from knockon.scoring.settings import LiveSettings
@@ -41,7 +40,7 @@ class Predictor:
         pending = self.expectations()
         self.rulebook, self._deadlines, self._remembered = rulebook, Timers(), deque()
         if rulebook.rules:
-            for event in sorted(events, key=began):
+            for event in sorted(events, key=lambda event: event.began):
                 for pattern, values in rulebook.patterns.matching(event):
                     self._remember(pattern, self._starts(pattern, values, event.time), event)
         self.resume(pending)
@@ -224,12 +223,7 @@ class Predictor:
         return starts
 
     def _remember(self, pattern: Pattern[LiveRule], starts: Starts, event: Event) -> None:
-        onset = event.began
-        if onset >= starts.last:
-            starts.last = onset
-            starts.recent.append(event)
-        else:
-            insort(starts.recent, event, key=began)
+        starts.add(event, onset := event.began)
         if event.time - onset > self._longest_hold_s:
             self._longest_hold_s = min(event.time - onset, _LONGEST_HOLD_S)
         if event.end is not None:
@@ -247,7 +241,7 @@ class Predictor:
             if starts.last < before and not (starts.expected or starts.firing or starts.firing_until > now):
                 del pattern.starts[values]
             else:
-                del starts.recent[: bisect_left(starts.recent, before, key=began)]
+                starts.forget(before)
                 remembered.append((now, pattern, values))
 
 
