@@ -36,8 +36,13 @@ def holds(new, old):
     return new == old
 
 
-@pytest.mark.parametrize("moved_to_postgres", [False, True])
-async def test_a_state_of_version_1_opens_whole(tmp_path, state, monkeypatch, moved_to_postgres):
+@pytest.mark.parametrize(
+    ("saved", "moved_to_postgres"),
+    [(OLD / "state", False), (OLD / "state", True), (OLD.with_name("server-state-v2"), False)],
+    ids=["version 1", "version 1 on PostgreSQL", "the same in version 2"],
+)
+async def test_a_saved_state_opens_whole(tmp_path, monkeypatch, saved, moved_to_postgres):
+    state = shutil.copytree(saved, tmp_path / "state")
     database = shared_postgres().new_database() if moved_to_postgres else None
     if database:
         await asyncio.to_thread(run_knockon, "database", "copy", "--state", state, "--database", database)

@@ -142,7 +142,7 @@ async def test_an_alert_that_is_resent_after_its_incident_was_resolved_by_hand_o
 
 async def test_a_journal_of_version_2_opens_with_the_alerts_that_were_firing(tmp_path):
     shutil.copytree(ROOT / "tests/formats/journal-v2", tmp_path / "state/admin")
-    async with serving(tmp_path) as api:
+    async with serving(tmp_path, database=None) as api:
         (firing,) = await api.get(ALERTS)
         assert (firing["labels"]["env"], firing["endsAt"]) == ("prod", "2100-01-01T00:00:00Z")
         assert (await api.post("events", [{"time": 2, "host": "web1", "event": "submitted"}]))["new"] == 0
