@@ -31,6 +31,8 @@ MOST_EXPLAINED = 200
 """Past this many events, an incident keeps no sentences on why each joined."""
 
 _MOST_SCORED = 8  # of the incidents that are merely close
+_LONGEST_WARNING_S = 3600.0
+_STILL_FIRING = 1.5  # the closeness of such a warning, however long ago it began
 
 
 class AlertGrouper:
@@ -71,11 +73,15 @@ class AlertGrouper:
         in_a_storm = repeat and not repeat.old.group.incident.flapping and len(repeat.old.group.hosts) > 1
         # `info` events are a fleet's ordinary work, so only a rule joins one to anything else.
         if (in_a_storm or not repeat) and new.event.severity != "info":
-            telling = find_close(new, pairs, None if links or repeat else self._incidents.profiles.company)
+            # Rules on labelled alerts also fire in faults that they never saw, so those keep their company.
+            counts = not repeat and (new.event.labels or not links)
+            telling = find_close(new, pairs, self._incidents.profiles.company if counts else None)
             if repeat:
                 pairs[repeat.old.group] = repeat
         if new.event.severity == "critical" and not repeat:
             self._find_usual(new, pairs)
+            if not pairs:
+                self._find_forewarning(new, pairs)
         if self.corrections.together:
             self._find_corrected(new, pairs)
         if links:
@@ -120,7 +126,9 @@ class AlertGrouper:
                 each.sentence(pair) for odds, each in reversed(scored) if odds > 0.5 or each is scored[-1][1]
             )
         group = self._incidents.merge(one, other, now)
-        group.explained, incident = one.explained or other.explained or pair.explained, group.incident
+        # That one alert of a service follows another says nothing of why the service failed.
+        explained = pair.explained and pair.new.profile.subject != pair.old.profile.subject
+        group.explained, incident = one.explained or other.explained or explained, group.incident
         if why:
             incident.evidence = incident.evidence or []
             incident.evidence.append(Evidence(pair.new.event, why=why))
@@ -129,6 +137,20 @@ class AlertGrouper:
         for old in self.paged_together.learn(new, self._incidents.profiles.things["kind"]):
             if old.group.incident.resolved_at is None:
                 pairs.setdefault(old.group, Pair(new, old, 0.0)).usual = True
+
+    def _find_forewarning(self, new: Member, pairs: dict[Group, Pair]) -> None:
+        """A slow fault, such as a filling disk, warns on its host long before it is critical there."""
+        host = new.profile.things[0]
+        for each in host.recent:
+            old, group = each.member, each.member.group
+            if (
+                group.incident.severity == "warning"
+                and group.hosts == new.group.hosts
+                and group.incident.resolved_at is None
+                and (old.event.lasting if old.event.end is None else old.event.end > new.onset)
+                and REACH_S < new.onset - each.last <= _LONGEST_WARNING_S
+            ):
+                pairs.setdefault(group, Pair(new, old, _STILL_FIRING, host))
 
     def _find_corrected(self, new: Member, pairs: dict[Group, Pair]) -> None:
         for name in self.corrections.partners(new):

@@ -51,6 +51,12 @@ def test_a_deploy_during_an_outage_pages_for_what_it_breaks(changed, incidents):
     assert len(story.at(60, "cart Errors", **CRITICAL).incidents) == incidents
 
 
+@pytest.mark.parametrize(("end", "incidents"), [(3000, 1), (300, 2)])
+def test_a_critical_alert_joins_its_hosts_warning_for_as_long_as_that_fires(end, incidents):
+    story = Story().at(0, "vm1 DiskFilling", end=end).at(1500, "vm1 DiskFull", **CRITICAL)
+    assert len(story.incidents) == incidents
+
+
 def test_a_chain_is_one_incident_with_its_first_cause_and_evidence():
     [incident] = Story(*CHAIN).at(0, "a x").at(40, "b y").at(90, "c z", severity="critical").incidents
     assert (incident.cause, incident.severity) == (event(0, "a x"), "critical")

@@ -1,7 +1,7 @@
 from knockon.core.things import Topology
 from knockon.scoring.incidents.suspects.case import Case
 from knockon.scoring.incidents.suspects.ranking import rank
-from tests.scoring.story import Story, event
+from tests.scoring.story import Story, event, rule
 
 PODS = [f"cart-{number} CrashLooping service=cart pod=cart-{number} node=n{number}" for number in range(3)]
 SLOW = [f"web{number} Slow" for number in range(6)]
@@ -53,6 +53,19 @@ def test_of_a_chain_that_all_alerts_the_bottom_is_the_suspect():
 def test_a_dependency_that_raised_no_alert_can_be_a_suspect():
     users = Topology([(f"web{number}", "dns") for number in range(6)], directed=True)
     assert ranked(*SLOW, topology=users)[0].name == "dns"
+
+
+def test_what_a_great_many_alerting_hosts_depend_on_comes_before_the_rack_that_they_are_in():
+    hosts = [f"vm{number}" for number in range(5000)]
+    uplinks = Topology([(host, "sw1") for host in hosts], directed=True)
+    for own in ([], ["sw1 Down"]):
+        first = ranked(*(f"{host} Down rack=r1" for host in hosts), *own, topology=uplinks)[0]
+        assert (first.name, first.probability > 0.5) == ("sw1", True)
+
+
+def test_a_rule_between_two_alerts_of_one_victim_does_not_make_it_the_cause():
+    story = Story(rule("web0 Slow -> web0 Errors")).at(0, "db Locks", "db Disk", *SLOW).at(45, "web0 Errors")
+    assert story.until(60).incidents[0].suspects[0].name == "db"
 
 
 def test_when_nothing_sets_one_host_apart_the_title_says_so():

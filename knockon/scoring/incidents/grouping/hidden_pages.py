@@ -9,7 +9,7 @@ from knockon.scoring.incidents.grouping.pair import Pair
 from knockon.scoring.incidents.groups import Group
 
 _LOG_ODDS = -0.2  # where both are critical, and nothing but their timing joins them
-_IF_EXPLAINED = -2.0  # or where one side already has its own explanation
+_IF_EXPLAINED = -1.0  # or where one side already has its own explanation
 _IF_CHANGED = -8.0  # or where a change explains the new one alone
 _IN_A_GROUP = 0.7  # critical alerts are too rare for two in one namespace to be likely by chance
 

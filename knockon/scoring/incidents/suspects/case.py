@@ -126,6 +126,8 @@ class Case:
         subject = self.subjects.get(name, name)
         for kind, hosts in candidate.alerts.items():
             rarity = self.surprise(name, kind)
+            if subject != name:  # A new pod has no past, but its service has.
+                rarity = (rarity + self.surprise(subject, kind)) / 2
             coverage = 1.0 if name in hosts else len(hosts) / (size + 0.5)
             share = len(hosts) / self.spread[kind]
             candidate.weights[kind] = rarity * habits.company(subject, kind) * coverage * share**1.5

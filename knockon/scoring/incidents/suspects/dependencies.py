@@ -7,6 +7,8 @@ from knockon.scoring.incidents.habits import ANY
 from knockon.scoring.incidents.suspects.case import Case, PossibleCause
 
 _FOR_DEPENDANTS = 3.0
+_FOR_A_CROWD = 2.5  # times the log of how many times _FEW depend on it directly
+_FEW = 4
 _AGAINST_DEPENDENCY = 2.0
 
 
@@ -30,7 +32,9 @@ def log_odds(case: Case) -> dict[str, float]:
         needs = [each for each in topology.depends_on.get(known, ()) if each in weights]
         below = max((weights[each] * news[each] for each in needs), default=0.0)
         against = below / (below + weights.get(known, 0.0)) if below else 0.0
-        odds[name] = _FOR_DEPENDANTS * above / total - _AGAINST_DEPENDENCY * against
+        # The more things fail at once on top of it, the less likely that each failed by itself.
+        crowd = math.log(max(shared[known] / _FEW, 1.0))
+        odds[name] = (_FOR_DEPENDANTS + _FOR_A_CROWD * crowd) * above / total - _AGAINST_DEPENDENCY * against
     return odds
 
 

@@ -1,5 +1,6 @@
-"""Mined rules lead from its alerts to the others, and none leads to them."""
+"""Mined rules lead from its alerts to those of other things, and none leads to them."""
 
+from knockon.core.events import Event
 from knockon.scoring.incidents.suspects.case import Case, PossibleCause
 
 _FOR_A_ROOT = 3.0
@@ -14,10 +15,21 @@ def log_odds(case: Case) -> dict[str, float]:
             (host, kind) in effects for kind, hosts in candidate.alerts.items() for host in hosts
         ):
             odds[name] = -_AGAINST_AN_EFFECT
+    # That one alert of a victim follows another makes it no likelier a cause.
+    leading = {
+        subject
+        for link in case.links
+        for cause in link.after
+        if (subject := _subject(case, cause)) != _subject(case, link.event)
+    }
     for root in case.roots:
-        for name in (root.host, case.subjects.get(root.host, root.host)):
-            odds[name] = _FOR_A_ROOT
+        subject = _subject(case, root)
+        odds[root.host] = odds[subject] = _FOR_A_ROOT if subject in leading else 0.0
     return odds
+
+
+def _subject(case: Case, event: Event) -> str:
+    return case.subjects.get(event.host, event.host)
 
 
 def sentence(case: Case, candidate: PossibleCause) -> str:
