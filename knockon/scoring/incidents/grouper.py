@@ -14,6 +14,7 @@ from knockon.scoring.incidents.grouping import (
     rules,
     same_kind,
     size,
+    still_firing,
 )
 from knockon.scoring.incidents.grouping.closeness import REACH_S
 from knockon.scoring.incidents.grouping.corrections import Corrections
@@ -31,8 +32,6 @@ MOST_EXPLAINED = 200
 """Past this many events, an incident keeps no sentences on why each joined."""
 
 _MOST_SCORED = 8  # of the incidents that are merely close
-_LONGEST_WARNING_S = 3600.0
-_STILL_FIRING = 1.5  # the closeness of such a warning, however long ago it began
 
 
 class AlertGrouper:
@@ -81,7 +80,9 @@ class AlertGrouper:
         if new.event.severity == "critical" and not repeat:
             self._find_usual(new, pairs)
             if not pairs:
-                self._find_forewarning(new, pairs)
+                still_firing.find_forewarning(new, pairs)
+        elif new.profile.places.service and new.event.severity == "warning" and not repeat:
+            still_firing.find_outage(new, pairs)
         if self.corrections.together:
             self._find_corrected(new, pairs)
         if links:
@@ -137,20 +138,6 @@ class AlertGrouper:
         for old in self.paged_together.learn(new, self._incidents.profiles.things["kind"]):
             if old.group.incident.resolved_at is None:
                 pairs.setdefault(old.group, Pair(new, old, 0.0)).usual = True
-
-    def _find_forewarning(self, new: Member, pairs: dict[Group, Pair]) -> None:
-        """A slow fault, such as a filling disk, warns on its host long before it is critical there."""
-        host = new.profile.things[0]
-        for each in host.recent:
-            old, group = each.member, each.member.group
-            if (
-                group.incident.severity == "warning"
-                and group.hosts == new.group.hosts
-                and group.incident.resolved_at is None
-                and (old.event.lasting if old.event.end is None else old.event.end > new.onset)
-                and REACH_S < new.onset - each.last <= _LONGEST_WARNING_S
-            ):
-                pairs.setdefault(group, Pair(new, old, _STILL_FIRING, host))
 
     def _find_corrected(self, new: Member, pairs: dict[Group, Pair]) -> None:
         for name in self.corrections.partners(new):

@@ -21,7 +21,7 @@ def _days(story, days, *alerts):
     for day in days:
         before = len(story.skip(day * 86400).incidents)
         for second, text in alerts:
-            story.at(day * 86400 + second, text, severity="critical", end=day * 86400 + 400)
+            story.at(day * 86400 + second, text, severity="critical", end=day * 86400 + 900)
         counts.append(len(story.incidents) - before)
     return counts
 
@@ -55,6 +55,19 @@ def test_a_deploy_during_an_outage_pages_for_what_it_breaks(changed, incidents):
 def test_a_critical_alert_joins_its_hosts_warning_for_as_long_as_that_fires(end, incidents):
     story = Story().at(0, "vm1 DiskFilling", end=end).at(1500, "vm1 DiskFull", **CRITICAL)
     assert len(story.incidents) == incidents
+
+
+@pytest.mark.parametrize(
+    ("labels", "onset", "incidents"), [("", None, 1), ("", 880, 2), ("env=test", None, 2)]
+)
+def test_a_warning_that_may_have_been_held_joins_its_services_outage(labels, onset, incidents):
+    story = Story().at(0, "cart Errors service=cart env=prod", **CRITICAL)
+    story.at(900, f"cart-1 CrashLooping service=cart {labels}", onset=onset, lasting=True)
+    assert len(story.incidents) == incidents
+
+
+def test_a_cause_that_always_fires_ten_minutes_after_its_symptom_comes_to_join_it():
+    assert _days(Story(), range(1, 5), (0, "web Errors"), (600, "db Connections")) == [2, 2, 1, 1]
 
 
 def test_a_chain_is_one_incident_with_its_first_cause_and_evidence():

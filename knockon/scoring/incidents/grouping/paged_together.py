@@ -12,6 +12,7 @@ from knockon.scoring.incidents.groups import Group, Member, Thing
 K = TypeVar("K")
 
 _NEAR_S = 240.0  # two onsets this close are a meeting
+_NEAR_IF_HELD_S = 720.0  # or this close, for an alert that does not say how long it was held
 _EPISODE_S = 600.0  # alerts of one kind, or meetings of two, closer than this count once
 _SELDOM = 0.25  # of the rarer kind's episodes: fewer meetings than this count against
 _PRIOR = 0.5  # meetings
@@ -41,18 +42,18 @@ class PagedTogether(Struct):
 
     def learn(self, new: Member, things: Mapping[str, Thing]) -> list[Member]:
         """Count a critical alert. Returns the alerts near it, found in `things`, that it usually has."""
-        own, onset, usual = _kind(new), new.onset, []
+        own, onset, near_s, usual = _kind(new), new.onset, _near_s(new), []
         if len(self.kinds) + len(self.meetings) > _MOST_COUNTS:
             self.kinds, self.meetings, self.recent = {}, {}, {}
         _count(self.kinds, own, onset)
         self.recent.pop(own, None)
         for other, name in self.recent.items():
-            if abs(onset - self.kinds[other].last) > _NEAR_S:
+            if abs(onset - self.kinds[other].last) > near_s:
                 continue
             met = _count(self.meetings, _both(own, other), onset).before(onset)
             thing = things.get(name)
-            if met >= _LEAST_USUAL and thing and self._odds(own, new.profile.kind, other, thing, onset) > 0:
-                near = [each.member for each in thing.recent if abs(onset - each.member.onset) <= _NEAR_S]
+            if met >= _LEAST_USUAL and thing and self._odds(own, new.profile.kind, other, thing, new) > 0:
+                near = [each.member for each in thing.recent if abs(onset - each.member.onset) <= near_s]
                 usual += [old for old in near if _kind(old) == other]
         self.recent[own] = new.event.event
         if len(self.recent) > _MOST_RECENT:
@@ -63,20 +64,21 @@ class PagedTogether(Struct):
         """The two incidents count by their most closely related kinds."""
         if not (pair.usual or (pair.both_page and pair.only_timing)) or pair.link:
             return 0.0
-        theirs, onset = _kinds(pair.old.group).items(), pair.new.onset
-        odds = [self._odds(*one, *other, onset) for one in _kinds(pair.new.group).items() for other in theirs]
+        theirs, new = _kinds(pair.old.group).items(), pair.new
+        odds = [self._odds(*one, *other, new) for one in _kinds(new.group).items() for other in theirs]
         return max(odds, default=0.0)
 
     def sentence(self, pair: Pair) -> str:
         how_often = "often" if self.log_odds(pair) > 0 else "seldom"
         return f"Critical alerts of these kinds {how_often} begin together."
 
-    def _odds(self, one: str, its: Thing, other: str, theirs: Thing, onset: float) -> float:
+    def _odds(self, one: str, its: Thing, other: str, theirs: Thing, new: Member) -> float:
         if one == other or one not in self.kinds or other not in self.kinds:
             return 0.0
+        onset = new.onset
         met = known.before(onset) if (known := self.meetings.get(_both(one, other))) else 0
         episodes = max(min(self.kinds[one].before(onset), self.kinds[other].before(onset)), met)
-        by_chance = -math.expm1(-2 * _NEAR_S / min(its.rate.quiet_s, theirs.rate.quiet_s))
+        by_chance = -math.expm1(-2 * _near_s(new) / min(its.rate.quiet_s, theirs.rate.quiet_s))
         odds = _WEIGHT * math.log((met + _PRIOR) / ((_SELDOM + by_chance) * episodes + _PRIOR))
         return min(max(odds, -_MOST_LOG_ODDS), _MOST_LOG_ODDS)
 
@@ -88,6 +90,11 @@ def _count(counts: dict[K, Episodes], key: K, onset: float) -> Episodes:
         known.count += onset - known.last > _EPISODE_S
         known.last = onset
     return known
+
+
+def _near_s(member: Member) -> float:
+    event = member.event
+    return _NEAR_IF_HELD_S if event.onset is None and (event.lasting or event.end) else _NEAR_S
 
 
 def _kind(member: Member) -> str:
