@@ -56,6 +56,8 @@ class AlertGrouper:
             self.corrections,
         )
         self._scorers = [each.log_odds for each in self._evidence]
+        # A third of alerts may be repeats, and nothing else bears on one.
+        self._of_a_repeat = [size.log_odds, rules.log_odds, repeats.log_odds, self.hidden_pages.log_odds]
 
     def assign(self, new: Member, links: Sequence[RuleLink], now: float) -> None:
         """Merge a new alert's own incident with each for which the evidence adds up, the likeliest first."""
@@ -111,7 +113,7 @@ class AlertGrouper:
 
     def _log_odds(self, pair: Pair) -> float:
         total = 0.0
-        for score in self._scorers:
+        for score in self._of_a_repeat if pair.repeat else self._scorers:
             total += score(pair)
         return total
 

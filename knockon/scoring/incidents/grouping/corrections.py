@@ -33,7 +33,7 @@ class Corrections(Struct):
         return (name for (name, _), together in self.together.get(_likeness(member), {}).items() if together)
 
     def log_odds(self, pair: Pair) -> float:
-        if not self.together or pair.repeat:
+        if not self.together:
             return 0.0
         together = self.together.get(_likeness(pair.new), {}).get(_likeness(pair.old))
         return 0.0 if together is None else _LOG_ODDS if together else -2 * _LOG_ODDS

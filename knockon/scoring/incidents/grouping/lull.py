@@ -9,13 +9,7 @@ _FADE_S = 15.0  # of further silence take 1 from the log odds
 
 def log_odds(pair: Pair) -> float:
     group, event = pair.old.group, pair.old.event
-    if (
-        len(group.members) < _LEAST_STORM
-        or event.lasting
-        or event.end is not None
-        or pair.link
-        or pair.repeat
-    ):
+    if len(group.members) < _LEAST_STORM or event.lasting or event.end is not None or pair.link:
         return 0.0
     return min(BURST_S - (pair.new.onset - group.last_onset), 0.0) / _FADE_S
 

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TypeVar
 
 from msgspec import Struct
 
 from knockon.scoring.incidents.grouping.pair import Pair
-from knockon.scoring.incidents.groups import Group, Member, Thing
+from knockon.scoring.incidents.groups import Estates, Group, Member, Thing
 
 K = TypeVar("K")
 
@@ -42,6 +43,8 @@ class PagedTogether(Struct):
 
     def learn(self, new: Member, things: Mapping[str, Thing]) -> list[Member]:
         """Count a critical alert. Returns the alerts near it, found in `things`, that it usually has."""
+        if new.profile.kind.rate.quiet_s < _NEAR_S:  # It meets everything by chance.
+            return []
         own, onset, near_s, usual = _kind(new), new.onset, _near_s(new), []
         if len(self.kinds) + len(self.meetings) > _MOST_COUNTS:
             self.kinds, self.meetings, self.recent = {}, {}, {}
@@ -98,8 +101,12 @@ def _near_s(member: Member) -> float:
 
 
 def _kind(member: Member) -> str:
-    kind, estates = member.event.event, member.profile.estates
-    return " ".join([kind, *sorted([value for _, value in estates])]) if estates else kind
+    return _in_estates(member.event.event, member.profile.estates)
+
+
+@lru_cache(maxsize=4096)
+def _in_estates(kind: str, estates: Estates) -> str:
+    return " ".join([kind, *sorted(value for _, value in estates)])
 
 
 def _kinds(group: Group) -> dict[str, Thing]:

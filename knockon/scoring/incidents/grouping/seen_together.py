@@ -38,8 +38,6 @@ class SeenTogether(Struct):
             known.last = onset
 
     def log_odds(self, pair: Pair) -> float:
-        if pair.repeat:
-            return 0.0
         before = self._count(pair)
         if not before or pair.explained:
             return 0.0
