@@ -77,7 +77,14 @@ class Event(Struct, frozen=True, omit_defaults=True, gc=False):
 
     @property
     def fingerprint(self) -> int:
-        """Stands for its series within one process, and costs far less to make and to keep."""
+        """Stands for its series within one process, and costs far less to make and to keep.
+
+        >>> first = Event(0, "db1", "disk_full", labels={"env": "prod", "mount": "/"})
+        >>> for labels in ({"mount": "/", "env": "prod"}, {"mount": "/var", "env": "prod"}):
+        ...     print(Event(60, "db1", "disk_full", labels=labels).fingerprint == first.fingerprint)
+        True
+        False
+        """
         return hash((self.host, self.event, frozenset(self.labels.items()) if self.labels else None))
 
     @property

@@ -33,9 +33,10 @@ class Diagnosis:
         more_to_weigh = incident.changes or incident.confirmed or group.extra or self.past.silent
         if more_to_weigh or not group.lone or self._habits.share_of_storms(group.hosts[0]) > _USUAL_VICTIM:
             case = self.describe(incident, [member.profile.places for member in members], group.extra)
-            group.lesson = self._lesson(group, case)
+            lesson = self._lesson(group, case)
+            group.lesson = None if group.lone else lesson
             if self.finds_similar:
-                incident.similar = self._similar(incident, group.lesson.signature)
+                incident.similar = self._similar(incident, lesson.signature)
             return True
         event, profile = incident.events[0], members[0].profile
         if not profile.alone:

@@ -67,7 +67,8 @@ class Profiles:
         if labels:
             if namespace := labels.get("namespace"):
                 keys.append(("group", f"namespace {namespace}"))
-            keys += [("group", f"{place.label} {place.name}") for place in places.others]
+            for name, label in places.others:
+                keys.append(("group", f"{label} {name}"))
             if scope := next(filter(labels.get, SCOPE_LABELS), None):
                 keys.append(("scope", f"{scope} {labels[scope]}"))
         keys.append(("fleet", ""))

@@ -117,6 +117,8 @@ class IncidentTracker:
         """Put each incident that has changed in the update, ranked again unless that would cost too much."""
         self._credit = min(self._credit + abs(now - self._now) * _RANKED_A_SECOND, _RANKED_A_SECOND)
         self._now, touched = now, self.lifecycle.touched
+        if not (touched or self._stale):
+            return
         for group in touched:
             size, incident = len(group.members), group.incident
             if size and size != group.ranked and is_shown(incident):

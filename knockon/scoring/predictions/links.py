@@ -59,10 +59,11 @@ def earlier_arrivals(
     for near in live.other_side(values):
         starts = live.effect.starts.get(near)
         if starts and starts.last >= onset and (causes := antecedent(live, pattern, event, values, window_s)):
-            explained = {event.series}
+            explained = {event.fingerprint}
             for effect in starts.between(onset, onset + window_s, _MOST_EFFECTS):
-                if effect.series not in explained and (odds := live.times_chance(effect.began - onset)) > 1:
-                    explained.add(effect.series)
+                series = effect.fingerprint
+                if series not in explained and (odds := live.times_chance(effect.began - onset)) > 1:
+                    explained.add(series)
                     yield RuleLink(causes, effect, live.id, live.rule.confidence, math.log(odds))
 
 
@@ -92,4 +93,4 @@ def antecedent(
 
 
 def _was_latest(event: Event, own: Starts) -> bool:
-    return bool(own.recent) and own.recent[-1].series == event.series
+    return bool(own.recent) and own.recent[-1].fingerprint == event.fingerprint

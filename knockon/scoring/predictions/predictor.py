@@ -19,6 +19,7 @@ CERTAIN_CONFIDENCE, CERTAIN_EPISODES = 0.99, 30
 """A rule this sure, over this many episodes, may raise an absence when its consequent does not follow."""
 
 _LEAST_WATCHED = 0.1  # a mined rule less likely than this joins events, but is not followed up
+_FORGET_EVERY_S = 60.0
 _LONGEST_HOLD_S = 6 * 3600  # past this, an event is taken to be too late to explain others
 
 
@@ -27,7 +28,7 @@ class Predictor:
         self.rulebook = Rulebook()
         self.severities: dict[str, Severity] = {}  # of consequents as last seen, for rules that state none
         self._holds_s: dict[str, float] = {}  # likewise
-        self._longest_hold_s = 0.0
+        self._longest_hold_s = self._forgot_at = 0.0
         self._settings, self._grace_s = settings, float(settings.grace)
         self._liveness, self._absences = liveness, absences
         self._deadlines: Timers[Starts] = Timers()
@@ -114,7 +115,8 @@ class Predictor:
                     heard = self._liveness.hears(expectation.warning.expected.host, now)
                     self._settle(expectation, "missed" if heard else "unknown", by, update)
                     break
-        self._forget(now)
+        if abs(now - self._forgot_at) >= _FORGET_EVERY_S:
+            self._forget(now)
 
     def retire(self, host: str, now: float, update: Update) -> None:
         """Nothing more is expected of this host."""
@@ -233,6 +235,7 @@ class Predictor:
             starts.firing.add(event.key)
 
     def _forget(self, now: float) -> None:
+        self._forgot_at = now
         # An event that is one window late looks one more window back.
         before, remembered = now - 2 * (self.rulebook.window_s + self._longest_hold_s), self._remembered
         while remembered and remembered[0][0] < before:
