@@ -70,6 +70,12 @@ def test_a_cause_that_always_fires_ten_minutes_after_its_symptom_comes_to_join_i
     assert _days(Story(), range(1, 5), (0, "web Errors"), (600, "db Connections")) == [2, 2, 1, 1]
 
 
+def test_a_usual_cause_that_begins_after_its_usual_symptom_pages_by_itself():
+    story = Story()
+    assert _days(story, range(1, 5), (0, "redis Evicting"), (150, "cart Errors"))[-1] == 1
+    assert _days(story, [5], (0, "cart Errors"), (60, "redis Evicting")) == [2]
+
+
 def test_a_chain_is_one_incident_with_its_first_cause_and_evidence():
     [incident] = Story(*CHAIN).at(0, "a x").at(40, "b y").at(90, "c z", severity="critical").incidents
     assert (incident.cause, incident.severity) == (event(0, "a x"), "critical")

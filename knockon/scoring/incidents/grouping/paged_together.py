@@ -20,6 +20,8 @@ _PRIOR = 0.5  # meetings
 _WEIGHT = 3.0
 _MOST_LOG_ODDS = 4.0
 _LEAST_USUAL = 2  # meetings
+_CLEAR_LEAD_S = 45.0
+_LEAST_LEAD = 0.25  # of the usual one
 _MOST_RECENT = 6  # kinds
 _MOST_LOOKED_AT = 32  # of an incident's alerts
 _MOST_COUNTS = 20_000
@@ -28,6 +30,8 @@ _MOST_COUNTS = 20_000
 class Episodes(Struct, array_like=True, gc=False):
     count: int
     last: float
+    first: float = 0.0  # of a kind: when its latest episode began
+    lead_s: float = 0.0  # of a meeting: the sum, over episodes, of how far the first kind was ahead
 
     def before(self, onset: float) -> int:
         """Not counting the one that is under way."""
@@ -53,7 +57,8 @@ class PagedTogether(Struct):
         for other, name in self.recent.items():
             if abs(onset - self.kinds[other].last) > near_s:
                 continue
-            met = _count(self.meetings, _both(own, other), onset).before(onset)
+            both = _both(own, other)
+            met = _count(self.meetings, both, onset, self._lead_s(both)).before(onset)
             thing = things.get(name)
             if met >= _LEAST_USUAL and thing and self._odds(own, new.profile.kind, other, thing, new) > 0:
                 near = [each.member for each in thing.recent if abs(onset - each.member.onset) <= near_s]
@@ -79,18 +84,26 @@ class PagedTogether(Struct):
         if one == other or one not in self.kinds or other not in self.kinds:
             return 0.0
         onset = new.onset
-        met = known.before(onset) if (known := self.meetings.get(_both(one, other))) else 0
+        known = self.meetings.get(both := _both(one, other))
+        met = known.before(onset) if known else 0
         episodes = max(min(self.kinds[one].before(onset), self.kinds[other].before(onset)), met)
         by_chance = -math.expm1(-2 * _near_s(new) / min(its.rate.quiet_s, theirs.rate.quiet_s))
         odds = _WEIGHT * math.log((met + _PRIOR) / ((_SELDOM + by_chance) * episodes + _PRIOR))
+        usual_s = known.lead_s / known.count if known else 0.0
+        if abs(usual_s) > _CLEAR_LEAD_S and self._lead_s(both) / usual_s < _LEAST_LEAD:
+            odds = min(odds, 0.0)  # One is usually well ahead, and this time it is not.
         return min(max(odds, -_MOST_LOG_ODDS), _MOST_LOG_ODDS)
 
+    def _lead_s(self, both: tuple[str, str]) -> float:
+        return self.kinds[both[1]].first - self.kinds[both[0]].first
 
-def _count(counts: dict[K, Episodes], key: K, onset: float) -> Episodes:
+
+def _count(counts: dict[K, Episodes], key: K, onset: float, lead_s: float = 0.0) -> Episodes:
     if (known := counts.get(key)) is None:
-        known = counts[key] = Episodes(1, onset)
+        known = counts[key] = Episodes(1, onset, onset, lead_s)
     elif onset > known.last:
-        known.count += onset - known.last > _EPISODE_S
+        if onset - known.last > _EPISODE_S:
+            known.count, known.first, known.lead_s = known.count + 1, onset, known.lead_s + lead_s
         known.last = onset
     return known
 

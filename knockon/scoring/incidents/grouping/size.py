@@ -7,6 +7,7 @@ from knockon.scoring.incidents.rates import BURST_S
 
 _CHANCE_HOSTS = 0.6
 _AT_ONCE_S = 30.0
+_FOR_A_WARNING = 0.5
 
 
 def log_odds(pair: Pair) -> float:
@@ -17,12 +18,17 @@ def log_odds(pair: Pair) -> float:
     one, other = len(pair.new.group.hosts), len(pair.old.group.hosts)
     if one == other or pair.link:
         return 0.0
-    if pair.only_timing and pair.both_page:  # Then it must be early enough to be the storm's cause.
-        small, large = (pair.new, pair.old) if one < other else (pair.old, pair.new)
-        if small.group.incident.time > large.group.incident.time + _AT_ONCE_S:
-            return 0.0
+    weight = 1.0
+    if pair.only_timing:
+        small, large = pair.new.group.incident, pair.old.group.incident
+        if one > other:
+            small, large = large, small
+        if large.severity == "critical":  # It could hide a fault, so it draws in only what may be its cause.
+            if small.time > large.time + _AT_ONCE_S:
+                return 0.0
+            weight = 1.0 if small.severity == "critical" else _FOR_A_WARNING
     anyway = BURST_S / pair.new.profile.things[-1].rate.quiet_s
-    return math.log(max((max(one, other) - _CHANCE_HOSTS) / (min(one, other) + anyway), 1.0))
+    return weight * math.log(max((max(one, other) - _CHANCE_HOSTS) / (min(one, other) + anyway), 1.0))
 
 
 def sentence(pair: Pair) -> str:
