@@ -25,7 +25,7 @@ def find_outage(new: Member, pairs: dict[Group, Pair]) -> None:
     event = new.event
     if event.onset is not None or not (event.lasting or event.end):
         return
-    service = new.profile.things[new.profile.names.index(new.profile.subject)]
+    service = new.profile.things[new.profile.places.names.index(new.profile.subject)]
     for each in service.recent:
         old, group = each.member, each.member.group
         if group.incident.severity == "critical" and 0 <= new.onset - each.last <= _LONGEST_HOLD_S:
