@@ -60,6 +60,8 @@ class Places(NamedTuple):
     def names(self) -> tuple[str, ...]:
         """Of its host, its service and its machines."""
         names: tuple[str, ...] = (self.host.name,)
+        if self.service is None and not self.machines:
+            return names
         for place in (self.service, *self.machines):
             if place and place.name not in names:
                 names += (place.name,)

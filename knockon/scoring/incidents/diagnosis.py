@@ -90,7 +90,7 @@ class Diagnosis:
             host, kind = first.event.host, first.event.event
             if self.finds_similar and incident.severity == "critical":
                 self._remember(incident, host, {(host, kind): 1.0})
-            self._habits.learn_alone(first.profile.names, kind)
+            self._habits.learn_alone(first.profile.places.names, kind)
         elif is_shown(incident):
             if (lesson := group.lesson) is None or lesson.events != len(group.members):
                 places = [each.profile.places for each in group.members]

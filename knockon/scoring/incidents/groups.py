@@ -42,8 +42,7 @@ class Profile(Struct, gc=False):
 
     fingerprint: int
     places: Places
-    names: tuple[str, ...]  # of its places
-    subject: str
+    subject: str  # of its places
     estates: Estates
     things: tuple[Thing, ...]  # the last is the whole fleet
     company: tuple[Company, ...]  # of its kind, at the level of each thing

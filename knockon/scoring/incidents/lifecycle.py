@@ -62,9 +62,11 @@ class Incidents:
             incident.pages, group.page_at = 1, now + GROUP_WAIT_S
         if self.changes.all:
             needs = [
-                each for name in profile.names for each in self.profiles.topology.depends_on.get(name, ())
+                each
+                for name in profile.places.names
+                for each in self.profiles.topology.depends_on.get(name, ())
             ]
-            add_changes(incident, self.changes.before(event, (*profile.names, *needs)))
+            add_changes(incident, self.changes.before(event, (*profile.places.names, *needs)))
         return self._enrol(event, onset, profile, group)
 
     def adopt(self, incident: Incident, now: float) -> Group:

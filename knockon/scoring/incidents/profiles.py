@@ -83,7 +83,6 @@ class Profiles:
         return Profile(
             fingerprint,
             places,
-            names,
             places.subject,
             _estates(tuple(map(labels.get, ESTATE_LABELS))) if labels else _NO_ESTATES,
             things,
