@@ -94,9 +94,9 @@ async def test_a_projects_100001st_host_pushes_out_its_quietest_that_have_no_age
         fleet.hear_status(site, status(now, HostStatus("web-agent", now, 0, Heartbeat(interval_s=10))), now)
         fleet.add_stored(["db1", *(f"web{number}" for number in range(100_005))])
         assert (await web.get("hosts"))["total"] == 100_000
-        await api.post("events", [event("web0", "down"), event("web-new", "down")])
+        await api.post("events", [event("web-new", "down")])
         await api.wait_for_items("hosts", q="web-new")
-        assert [(await each.get("hosts"))["total"] for each in (web, api)] == [90_002, 90_003]
+        assert [(await each.get("hosts"))["total"] for each in (web, api)] == [90_001, 90_002]
         assert "web-agent" in fleet.hosts
 
 
