@@ -56,9 +56,6 @@ class Caller(Struct, frozen=True, dict=True):
         """
         return self.hosts is None or (host is not None and self._sees(host))
 
-    def sees_all(self, hosts: Iterable[str | None]) -> bool:
-        return self.hosts is None or all(map(self.sees, hosts))
-
     def sees_event(self, subject: Event | Item) -> bool:
         """Whether the caller may see an event or a rule's item, with its host, labels and annotations."""
         return self.sees(subject.host) or any(each.matches(subject) for each in self.selectors)
