@@ -2,7 +2,6 @@
 
 import csv
 import re
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import click
 
 from knockon.core.errors import InputError
 from knockon.core.rules import RuleSet
+from knockon.core.times import format_time
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -61,7 +61,10 @@ def command(
         history = simulate_estate(Estate(days=fleet["days"], seed=fleet["seed"]))
         _write_truth(truth, history.truth)
         _write_rows(topology, [("name", "depends_on"), *history.topology])
-        outages = ((_iso(start), _iso(end), cause, kind) for start, end, cause, kind in history.outages)
+        outages = (
+            (format_time(int(start)), format_time(int(end)), cause, kind)
+            for start, end, cause, kind in history.outages
+        )
         _write_rows(causes, [("start", "end", "cause", "kind"), *outages])
         write_events([history.table().drop_columns([] if parents else ["outage", "parent"])], out)
         return
@@ -97,7 +100,3 @@ def _write_rows(path: Path | None, rows: list[tuple[str, ...]]) -> None:
     if path:
         with path.open("w", newline="") as file:
             csv.writer(file, lineterminator="\n").writerows(rows)
-
-
-def _iso(time: float) -> str:
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"

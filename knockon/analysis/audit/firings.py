@@ -17,7 +17,7 @@ from knockon.sources.merge import series_codes
 UNENDED_S = 300
 """How long an alert with no end is taken to fire: Alertmanager's `resolve_timeout`."""
 
-WARNING, CRITICAL = SEVERITIES.index("warning"), SEVERITIES.index("critical")
+WARNING = SEVERITIES.index("warning")
 
 
 class Firings:

@@ -18,6 +18,7 @@ from knockon.core.matchers import labels_of, parse_matchers
 from knockon.core.names import MAX_NAME_LENGTH, check_event_name
 from knockon.core.rules import By, History, Rule, RuleSet, Schedule, Storm, check_version
 from knockon.core.times import DAY_S
+from knockon.render.graph import items_of
 from knockon.scoring import RuleRecord
 from knockon.scoring.predictions.backtest import Backtest, backtest
 from knockon.server.access import Caller
@@ -68,8 +69,8 @@ async def list_rules(rulebook: LiveRules, caller: Caller, query: RuleQuery) -> P
         text = str(rule).casefold() if words else ""
         return (
             query.muted in (None, key in muted)
-            and (query.host is None or any(item.host == query.host for item in _items(rule)))
-            and (not matchers or any(matchers.matches(labels_of(item)) for item in _items(rule)))
+            and (query.host is None or any(item.host == query.host for item in items_of(rule)))
+            and (not matchers or any(matchers.matches(labels_of(item)) for item in items_of(rule)))
             and all(word in text for word in words)
             and sees_rule(caller, rule)
         )
@@ -96,7 +97,7 @@ async def preview_rule(rulebook: LiveRules, store: LazyStore, caller: Caller, bo
     """Count how often a rule would have warned in the last 30 days of the store. Nothing is saved."""
     _check_written(caller, body)
     since, rules = time.time() - PREVIEW_DAYS * DAY_S, RuleSet(rules=[], window_s=rulebook.rule_set.window_s)
-    kinds = glob_matcher(tuple(item.event for item in _items(body)))
+    kinds = glob_matcher(tuple(item.event for item in items_of(body)))
 
     def run() -> Backtest:
         events = store.opened.events(since)
@@ -171,31 +172,27 @@ def sees_rule(caller: Caller, rule: Rule) -> bool:
     """A written rule's host may be a glob, and then the caller must see all that it could match."""
     return caller.whole_fleet or all(
         caller.sees_event(structs.replace(item, host=None)) or (item.host and caller.covers((item.host,)))
-        for item in _items(rule)
+        for item in items_of(rule)
     )
 
 
 def _check_written(caller: Caller, rule: Rule) -> None:
     # Agents are told the items that rules name.
-    longest = max(len(name or "") for item in _items(rule) for name in (item.host, item.event))
+    longest = max(len(name or "") for item in items_of(rule) for name in (item.host, item.event))
     if len(rule.antecedent) > MAX_WRITTEN_ITEMS or longest > MAX_NAME_LENGTH:
         raise InputError(
             f"a written rule has up to {MAX_WRITTEN_ITEMS} items in its antecedent,"
             f" and names of up to {MAX_NAME_LENGTH} characters"
         )
-    for item in _items(rule):
+    for item in items_of(rule):
         check_event_name(item.event)
         check_labels(item.labels | dict.fromkeys(rule.same or (), ""))
     if not rule.confidence:
         raise InputError("a rule with a confidence of 0 would never warn")
-    if "alertname" in {*(rule.same or ()), *(name for item in _items(rule) for name in item.labels)}:
+    if "alertname" in {*(rule.same or ()), *(name for item in items_of(rule) for name in item.labels)}:
         raise InputError("`alertname` is an item's `event`, and is none of its labels")
     if not sees_rule(caller, rule):
         raise Forbidden("this rule reaches beyond your projects: give each item a host or labels of yours")
-
-
-def _items(rule: Rule) -> tuple[Item, ...]:
-    return *rule.antecedent, rule.consequent
 
 
 def _view(rulebook: LiveRules, key: str) -> RuleView:
