@@ -10,7 +10,7 @@ from msgspec import structs
 from knockon.agent.node import Agent
 from knockon.agent.settings import AgentSettings
 from knockon.core.daemon import run_until_signalled
-from tests.daemons import Daemon, Daemons
+from testbed.daemons import Daemon, Daemons
 
 
 def start_agents(daemons: Daemons, states: Path, broker: str, hosts: list[str]) -> Daemon:

@@ -30,7 +30,7 @@ from knockon.server.run import run_server
 from knockon.server.runtime import tune_runtime
 from knockon.sources.shapes import EVENTS, as_events, iter_events
 from knockon.store import Store
-from tests.server.support import TOKEN, settings_in
+from testbed.server import TOKEN, settings_in
 
 DAYS = 14
 LARGE = Fleet(hosts=1000, kinds=16, days=DAYS + 0.02, rules=5000, rate_per_day=20, seed=11)

@@ -10,9 +10,9 @@ from benchmarks._agents import allow_many_open_files, start_agents
 from benchmarks._harness import print_table
 from knockon.agent.emit import emit
 from knockon.core.wire import Occurrence
-from tests.daemons import stored_records
-from tests.fleet import Fleet, Site
-from tests.support import wait_for
+from testbed.daemons import stored_records
+from testbed.fleet import Fleet, Site
+from testbed.support import wait_for
 
 AGENTS = 1000
 BACKLOG_EACH = 2000

@@ -21,8 +21,8 @@ from knockon.agent.spool import Spool
 from knockon.agent.spool_file import open_spool
 from knockon.core.times import format_time
 from knockon.core.wire import UP, Batch, Occurrence, Parcel, Reading, encode
-from tests.fleet import Fleet, fetch
-from tests.support import free_port, program, wait_for
+from testbed.fleet import Fleet, fetch
+from testbed.support import free_port, program, wait_for
 
 SECONDS = 40
 SAMPLES = 100_000

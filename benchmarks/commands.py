@@ -12,8 +12,8 @@ from pyarrow import csv
 
 from benchmarks._harness import run_parts, time_command
 from knockon.miner import simulate
-from tests.daemons import Daemons, is_listening
-from tests.support import free_port, wait_for
+from testbed.daemons import Daemons, is_listening
+from testbed.support import free_port, wait_for
 
 FLOW = """source = { store = "store", read = "samples" }
 step = [{ derive.load = "(a0 + a1) / 2" }, { thresholds = [{ attribute = "load", above = 2 }] }]

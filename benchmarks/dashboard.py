@@ -10,7 +10,7 @@ from playwright.sync_api import Page, sync_playwright
 from benchmarks._busy_server import LARGE, busy_server
 from benchmarks._harness import print_table
 from knockon.render.report import write_report
-from tests.server.support import TOKEN
+from testbed.server import TOKEN
 
 LOADS = 5
 

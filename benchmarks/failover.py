@@ -23,10 +23,10 @@ import aiohttp
 
 from benchmarks._harness import print_table
 from knockon.core.daemon import race
-from tests.daemons import Daemons, stored_records
-from tests.postgres import Postgres
-from tests.server.support import TOKEN, eventually, webhook
-from tests.support import free_port
+from testbed.daemons import Daemons, stored_records
+from testbed.postgres import Postgres
+from testbed.server import TOKEN, eventually, webhook
+from testbed.support import free_port
 
 PAGES_A_SECOND = 5
 OTHER_EVENTS_A_PAGE = 40

@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks._harness import print_table
 from knockon.core.alerts import Incident
 from knockon.core.events import Event
-from tests.server.support import Api, serving
+from testbed.server import Api, serving
 
 INCIDENTS = 100_000
 STORM = 5000

@@ -12,8 +12,8 @@ from knockon.miner.simulate import Fleet, simulate
 from knockon.miner.simulate.estate import HELD_OUT_FAULTS, Estate, simulate_estate
 from knockon.sources.shapes import events_table, iter_events
 from knockon.store import read_events
-from tests.scoring import measures
-from tests.scoring.measures import Labelled, figures, grouped_by_label, incidents_of, outcomes
+from testbed import measures
+from testbed.measures import Labelled, figures, grouped_by_label, incidents_of, outcomes
 
 SEEDS = (11, 12, 13, 14)  # none was used to choose a default
 DAYS = 28

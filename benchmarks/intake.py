@@ -17,9 +17,9 @@ import psutil
 
 from benchmarks._harness import print_table
 from knockon.core.times import format_time
-from tests.daemons import Daemons
-from tests.server.support import TOKEN, serving_apart, wait_until_up, webhook
-from tests.support import free_port, program
+from testbed.daemons import Daemons
+from testbed.server import TOKEN, serving_apart, wait_until_up, webhook
+from testbed.support import free_port, program
 
 FIRING = int(sys.argv[1]) if sys.argv[1:] else 50_000
 BATCH, RESENDS = 64, 3

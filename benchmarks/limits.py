@@ -15,7 +15,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks._harness import print_table
-from tests.limits import stated_limits, trials
+from testbed.limits import stated_limits, trials
 
 CAP_MIB = 3072
 CAP_S = 180

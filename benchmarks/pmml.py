@@ -28,7 +28,7 @@ from xgboost import XGBClassifier
 import knockon
 from benchmarks._harness import TEST_DATA, best_seconds, print_table, time_command
 from knockon.engine.threads import usable_cores
-from tests.pmml.jpmml import Jpmml, start_jpmml
+from testbed.jpmml import Jpmml, start_jpmml
 
 FIELDS, TRAINING_ROWS, BATCH_ROWS, SINGLE_ROWS = 20, 2_000, 100_000, 500
 JVM_SECONDS = 3  # for each model, most of it warming up

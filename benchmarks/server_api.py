@@ -24,9 +24,9 @@ from knockon.core.wire import encode
 from knockon.miner.simulate import Fleet
 from knockon.server.access.sessions import csrf_token
 from knockon.server.web.guard import CSRF_HEADER, SESSION_COOKIE
-from tests.server.support import DB_THEN_WEB, TOKEN, Api, event, linear_model, serving_apart, webhook
-from tests.sources.prometheus.support import snappy, written
-from tests.support import run_knockon
+from testbed.prometheus import snappy, written
+from testbed.server import DB_THEN_WEB, TOKEN, Api, event, linear_model, serving_apart, webhook
+from testbed.support import run_knockon
 
 ROUNDS = 5
 SLOW_ROUNDS = 2  # of what waits for an upload or starts a process

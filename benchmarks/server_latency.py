@@ -16,8 +16,8 @@ import psutil
 from benchmarks._harness import print_table
 from knockon.agent.node import Agent
 from knockon.core.wire import Occurrence
-from tests.daemons import Daemons
-from tests.server.support import TOKEN, Api, agent_on, eventually, serving_apart, webhook
+from testbed.daemons import Daemons
+from testbed.server import TOKEN, Api, agent_on, eventually, serving_apart, webhook
 
 PROBE, HOSTS = "probe", [f"host{number}" for number in range(10)]
 KINDS = RULES = 10_000

@@ -19,8 +19,8 @@ from benchmarks._harness import print_table
 from knockon.agent.emit import emit
 from knockon.core.times import parse_duration
 from knockon.core.wire import Occurrence
-from tests.daemons import Daemon, stored_records
-from tests.fleet import Fleet
+from testbed.daemons import Daemon, stored_records
+from testbed.fleet import Fleet
 
 GROUPS, GROUP_SIZE = 10, 20
 EVENTS_A_SECOND = 20

@@ -11,7 +11,7 @@ import click
 import pytest
 
 from knockon.cli import main
-from tests.support import ROOT
+from testbed.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from knockon.core.mqtt import MqttConnection, MqttError, MqttSettings
-from tests.daemons import Daemons, is_listening
-from tests.support import ROOT, free_port, program, wait_for
+from testbed.daemons import Daemons, is_listening
+from testbed.support import ROOT, free_port, program, wait_for
 
 
 @pytest.fixture

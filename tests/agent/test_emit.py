@@ -12,9 +12,9 @@ from knockon.agent.event_lines import Line, read_lines, to_event
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.labels import MAX_LABELS
 from knockon.core.wire import Occurrence
+from testbed.server import TOKEN, serving
+from testbed.support import KNOCKON, ROOT, run_knockon
 from tests.agent.support import drain, open_spool
-from tests.server.support import TOKEN, serving
-from tests.support import KNOCKON, ROOT, run_knockon
 
 
 def read(text):

@@ -17,9 +17,9 @@ from knockon.core.settings import convert_settings
 from knockon.core.thresholds import Threshold
 from knockon.core.wire import Assignment, Occurrence
 from knockon.store import Store
+from testbed.daemons import eventually
+from testbed.support import ROOT, run_knockon
 from tests.aggregator.support import client_of, open_site
-from tests.daemons import eventually
-from tests.support import ROOT, run_knockon
 
 
 @pytest.fixture

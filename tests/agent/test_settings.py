@@ -8,8 +8,8 @@ from knockon.agent.thresholds import own_thresholds
 from knockon.core.errors import InputError
 from knockon.core.settings import convert_settings, load_settings
 from knockon.core.thresholds import Threshold
-from tests.daemons import Daemons
-from tests.support import ROOT, free_port, run_knockon, wait_for
+from testbed.daemons import Daemons
+from testbed.support import ROOT, free_port, run_knockon, wait_for
 
 SAMPLE = ROOT / "configs" / "agent.toml"
 

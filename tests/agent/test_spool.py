@@ -10,9 +10,9 @@ from knockon.agent.emit import emit
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.thresholds import Firing, Threshold
 from knockon.core.wire import Occurrence, Reading, encode
+from testbed.daemons import leave_free
+from testbed.support import ROOT, run_knockon
 from tests.agent.support import drain, open_spool
-from tests.daemons import leave_free
-from tests.support import ROOT, run_knockon
 
 
 def events(count, start=0):

@@ -2,8 +2,8 @@
 
 import sys
 
+from testbed.daemons import Daemons, eventually
 from tests.aggregator.support import open_site
-from tests.daemons import Daemons, eventually
 
 AS_ON_WINDOWS = """
 import asyncio, fcntl, os, shutil, signal, ssl, subprocess, sys, uuid

@@ -14,7 +14,7 @@ from knockon.aggregator.settings import AdminSettings
 from knockon.core import wire
 from knockon.core.link import Entries
 from knockon.database import open_sqlite
-from tests.daemons import eventually, running
+from testbed.daemons import eventually, running
 
 
 class Site:

@@ -14,9 +14,9 @@ from knockon.core import wire
 from knockon.core.mqtt import MqttSettings
 from knockon.core.requests import MonitoringRequest, Orders
 from knockon.core.settings import load_settings
+from testbed.daemons import Daemons, eventually, is_listening
+from testbed.support import ROOT, free_port, program, wait_for
 from tests.aggregator.support import open_site
-from tests.daemons import Daemons, eventually, is_listening
-from tests.support import ROOT, free_port, program, wait_for
 
 CONFIGS = ROOT / "configs"
 

@@ -13,9 +13,9 @@ import pytest
 
 from knockon.agent.emit import emit
 from knockon.core.wire import Occurrence
-from tests.daemons import stored_records
-from tests.fleet import Fleet, fetch
-from tests.support import KNOCKON, wait_for
+from testbed.daemons import stored_records
+from testbed.fleet import Fleet, fetch
+from testbed.support import KNOCKON, wait_for
 
 QUICK_AGENT = """
 interval = "200ms"

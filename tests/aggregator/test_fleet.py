@@ -3,9 +3,9 @@ import subprocess
 from knockon.agent.emit import emit
 from knockon.core.wire import Occurrence
 from knockon.store import Store
-from tests.daemons import stored_records
-from tests.fleet import Fleet, fetch
-from tests.support import program, wait_for
+from testbed.daemons import stored_records
+from testbed.fleet import Fleet, fetch
+from testbed.support import program, wait_for
 
 
 def test_two_admin_nodes_with_a_broker_each_share_one_super_node_and_one_store(tmp_path):

@@ -11,9 +11,9 @@ from knockon.core import wire
 from knockon.core.errors import InputError
 from knockon.core.events import Event
 from knockon.database.lease import Lease
+from testbed.daemons import leave_free
+from testbed.postgres import shared_postgres
 from tests.aggregator.support import batch, journal_in
-from tests.daemons import leave_free
-from tests.postgres import shared_postgres
 
 
 @pytest.fixture

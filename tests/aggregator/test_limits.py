@@ -16,8 +16,8 @@ from knockon.core.link import MAX_LINK_MESSAGE_BYTES, Status
 from knockon.core.requests import MonitoringRequest, Orders
 from knockon.core.thresholds import Threshold
 from knockon.store import Store
+from testbed.daemons import Daemons, eventually, stored_records
 from tests.aggregator.support import admin_settings, batch, client_of, deliver, open_site
-from tests.daemons import Daemons, eventually, stored_records
 
 MIB = 2**20
 

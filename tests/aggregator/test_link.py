@@ -12,9 +12,9 @@ from knockon.core.errors import InputError
 from knockon.core.events import Event
 from knockon.core.link import LINK_PATH, Entries, Position, decode_upward
 from knockon.core.wire import encode
+from testbed.daemons import eventually
+from testbed.support import free_port
 from tests.aggregator.support import admin_settings, open_site
-from tests.daemons import eventually
-from tests.support import free_port
 
 
 @asynccontextmanager

@@ -13,9 +13,9 @@ from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Event, Sample
 from knockon.sources.shapes import iter_events
 from knockon.store import Store, StoreError
+from testbed.daemons import eventually, stored_records
+from testbed.support import ROOT
 from tests.aggregator.support import admin_settings, batch, client_of, deliver, open_site
-from tests.daemons import eventually, stored_records
-from tests.support import ROOT
 
 
 async def test_a_batch_sent_again_is_stored_once_even_across_a_restart(tmp_path):

@@ -10,7 +10,7 @@ from knockon.core.events import Event
 from knockon.miner.simulate.estate import Estate, simulate_estate
 from knockon.sources.shapes import events_table
 from knockon.store import read_events
-from tests.support import program, run_knockon
+from testbed.support import program, run_knockon
 
 START, HOUR = 1798761600, 3600
 

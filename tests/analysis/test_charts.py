@@ -7,7 +7,7 @@ import pytest
 from knockon.analysis import charts
 from knockon.analysis.charts import CHART_KINDS, chart_figure
 from knockon.core.errors import InputError
-from tests.support import run_knockon
+from testbed.support import run_knockon
 
 
 def test_a_long_series_is_thinned_and_keeps_its_spike():

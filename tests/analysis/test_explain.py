@@ -17,7 +17,7 @@ from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import to_seconds, to_times
 from knockon.sources.topology import read_topology
 from knockon.store import read_samples
-from tests.support import outside_data, run_knockon
+from testbed.support import outside_data, run_knockon
 
 AT, PERIOD = 1798761600, 1200
 CALLS = Topology([("web", "api"), ("api", "db"), ("api", "cache")], directed=True)

@@ -21,7 +21,7 @@ from knockon.core.times import Duration
 from knockon.sources.merge import merge_events
 from knockon.sources.shapes import events_table, iter_events, samples_table
 from knockon.store import Store, read_events
-from tests.support import ROOT, outside_data, run_knockon
+from testbed.support import ROOT, outside_data, run_knockon
 
 EXAMPLES = ROOT / "configs" / "flows"
 FROM_STORE = 'source = { store = "store", read = "samples" }\n'

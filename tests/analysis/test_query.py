@@ -9,7 +9,7 @@ from knockon.analysis.derive import derive, drop_attribute, list_attributes, set
 from knockon.analysis.query import query
 from knockon.core.errors import InputError
 from knockon.core.events import Sample
-from tests.support import run_knockon
+from testbed.support import run_knockon
 
 CHANGE = "cpu - lag(cpu) OVER (PARTITION BY host ORDER BY time)"
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support import run_knockon
+from testbed.support import run_knockon
 
 HEAVY = {"aiohttp", "duckdb", "numba", "numpy", "pyarrow", "rich"}
 

@@ -1,6 +1,6 @@
 import re
 
-from tests.support import run_knockon
+from testbed.support import run_knockon
 
 
 def test_the_demo_detects_mines_warns_and_groups(tmp_path):

@@ -8,8 +8,8 @@ from aiohttp.test_utils import RawTestServer
 
 from knockon.cli.doctor import _likeliest_role
 from knockon.core.settings import read_toml
-from tests.server.support import serving
-from tests.support import ROOT, free_port, run_knockon
+from testbed.server import serving
+from testbed.support import ROOT, free_port, run_knockon
 
 
 def doctor(*args, status=0):

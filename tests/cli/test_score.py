@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 
 from knockon.cli import main
+from testbed.support import KNOCKON
 from tests.pmml.documents import apply, expression_document, field
-from tests.support import KNOCKON
 
 FIELDS = [field("cpu"), field("rack", "string")]
 

@@ -10,8 +10,8 @@ from click.testing import CliRunner
 from knockon import load_model
 from knockon.cli import main
 from knockon.learn import learner_names
+from testbed.support import ROOT, run_knockon
 from tests.learn.fleets import modes
-from tests.support import ROOT, run_knockon
 
 
 @pytest.fixture

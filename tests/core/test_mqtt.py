@@ -5,7 +5,7 @@ import pytest
 import trustme
 
 from knockon.core import mqtt
-from tests.daemons import Daemons, eventually
+from testbed.daemons import Daemons, eventually
 
 
 async def test_a_broker_that_never_answers_is_hung_up_on_and_tried_again(monkeypatch):

@@ -2,7 +2,7 @@ import pytest
 
 from knockon.core.errors import InputError
 from knockon.core.rules import read_rules
-from tests.support import ROOT
+from testbed.support import ROOT
 
 RULE = '{"antecedent": [{"host": "db", "event": "io"}], "consequent": {"event": "slow"}, "confidence": %s}'
 

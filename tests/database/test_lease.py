@@ -9,8 +9,8 @@ from sqlalchemy.exc import IntegrityError
 from knockon.database import DatabaseError, Schema, Serial, open_sqlite
 from knockon.database.copying import copy_tables
 from knockon.database.lease import Lease
-from tests.postgres import shared_postgres
-from tests.support import wait_for
+from testbed.postgres import shared_postgres
+from testbed.support import wait_for
 
 NOTES = Table("notes", MetaData(), Column("number", Serial, primary_key=True), Column("text", Text))
 SCHEMA = Schema("notes", NOTES.metadata, Path())

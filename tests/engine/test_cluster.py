@@ -13,7 +13,7 @@ from distributed import Client
 from knockon.core.errors import InputError, KnockonError
 from knockon.engine import open_engine
 from knockon.engine.cluster import local_cluster
-from tests.support import free_port, program, run_knockon, wait_for
+from testbed.support import free_port, program, run_knockon, wait_for
 
 
 @pytest.fixture(scope="module")

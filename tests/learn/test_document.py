@@ -10,9 +10,9 @@ from jpmml_evaluator.py4j import Py4JBackend
 
 from knockon.core.errors import InputError
 from knockon.learn import Trained
+from testbed.support import program
 from tests.learn.fleets import LEARNERS, modes, results, trained_on
 from tests.learn.forecast.fleets import failing_disks, random_inputs
-from tests.support import program
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -14,7 +14,7 @@ from aiohttp import web
 from knockon.core.settings import convert_settings
 from knockon.database import open_sqlite
 from knockon.notify import OUTBOX_SCHEMA, Notifier, NotifySettings
-from tests.daemons import eventually
+from testbed.daemons import eventually
 
 SECRET = "whsec_" + "c2VjcmV0" * 5
 ROUTING_KEY = "0123456789abcdef" * 2

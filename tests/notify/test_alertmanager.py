@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from knockon.core.alerts import ORIGIN, ORIGIN_LABEL
 from knockon.core.events import Event
 from knockon.notify.receivers import alertmanager as module
-from tests.daemons import Daemons, eventually
+from testbed.daemons import Daemons, eventually
+from testbed.server import serving, webhook
+from testbed.support import free_port, program, wait_for
 from tests.notify.desk import event, grown, incident
 from tests.notify.servers import drained, running
-from tests.server.support import serving, webhook
-from tests.support import free_port, program, wait_for
 
 
 @pytest.fixture

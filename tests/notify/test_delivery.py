@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from knockon.core.errors import InputError, KnockonError
 from knockon.notify.receivers.slack import Slack
-from tests.daemons import eventually
+from testbed.daemons import eventually
+from testbed.support import free_port, run_knockon
 from tests.notify.desk import event, grown, incident, warning
 from tests.notify.servers import SLACK_TOKEN, drained, running, settings
-from tests.support import free_port, run_knockon
 
 NASTY = "<!channel> &amp; *x* \r\nBcc: a@b.test \x1b[31m 数据库 " + "&" * 2000
 

@@ -10,9 +10,9 @@ from aiosmtpd.smtp import AuthResult
 from msgspec.structs import replace
 
 from knockon.core.errors import KnockonError
+from testbed.support import free_port
 from tests.notify.desk import incident
 from tests.notify.servers import drained, running
-from tests.support import free_port
 
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data")
 

@@ -10,7 +10,7 @@ from knockon.core.settings import convert_settings
 from knockon.notify import NotifySettings
 from knockon.notify.from_alertmanager import Conversion
 from knockon.notify.listing import event_with, who_hears
-from tests.support import program, run_knockon
+from testbed.support import program, run_knockon
 
 CONFIG = """
 global:

@@ -5,8 +5,8 @@ import json
 import random
 import signal
 
+from testbed.server import event, eventually, serving_apart, wait_until_up
 from tests.notify.servers import SECRET
-from tests.server.support import event, eventually, serving_apart, wait_until_up
 
 
 def config(services, *routes):

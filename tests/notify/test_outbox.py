@@ -12,11 +12,11 @@ from knockon.database import DatabaseError, open_sqlite
 from knockon.database.lease import Lease
 from knockon.notify import OUTBOX_SCHEMA
 from knockon.notify.receivers import Slack
-from tests.daemons import eventually
+from testbed.daemons import eventually
+from testbed.postgres import shared_postgres
+from testbed.support import ROOT
 from tests.notify.desk import Desk, event, grown, incident, resolved
 from tests.notify.servers import SLACK_TOKEN, drained, running
-from tests.postgres import shared_postgres
-from tests.support import ROOT
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

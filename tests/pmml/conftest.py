@@ -1,7 +1,7 @@
 import pytest
 
-from tests.pmml.jpmml import start_jpmml
-from tests.support import program
+from testbed.jpmml import start_jpmml
+from testbed.support import program
 
 
 @pytest.fixture(scope="session")

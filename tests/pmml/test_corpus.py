@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from knockon import load_model
-from tests.support import TEST_DATA, outside_data
+from testbed.support import TEST_DATA, outside_data
 
 CASES = sorted(path.parent.name for path in TEST_DATA.glob("pmml/*/model.pmml")) or ["absent"]
 

@@ -10,10 +10,10 @@ import pytest
 
 from knockon import InputError, load_model
 from knockon.pmml.reading.datatypes import DATA_TYPES
+from testbed.support import outside_data
 from tests.pmml.documents import expression_document, outcome
 from tests.pmml.expression_cases import CELLS, EXPRESSIONS, TYPED, rows_of
 from tests.pmml.test_corpus import CASES, as_table, read_rows
-from tests.support import outside_data
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from knockon.core.events import Item
 from knockon.core.rules import Lag, LagHistogram, Lifetime, Rule, RuleSet, Schedule, Storm
 from knockon.render.report import MAX_DETAILED_RULES, render_report, write_report
-from tests.browser import ODD_EVENT, ODD_HOST, chromium, scrolls_sideways, watched_page
+from testbed.browser import ODD_EVENT, ODD_HOST, chromium, scrolls_sideways, watched_page
 
 ODD = Item(host=ODD_HOST, event=ODD_EVENT)
 FORTNIGHT = Lifetime(datetime(2027, 1, 1, 20, tzinfo=UTC), datetime(2027, 1, 15, tzinfo=UTC))

@@ -4,9 +4,9 @@ import pytest
 
 from knockon.miner.simulate import Fleet, simulate
 from knockon.miner.simulate.estate import Estate, simulate_estate
-from tests.scoring import measures
-from tests.scoring.measures import figures, incidents_of, outcomes
-from tests.support import outside_data
+from testbed import measures
+from testbed.measures import figures, incidents_of, outcomes
+from testbed.support import outside_data
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from knockon.core.errors import InputError
 from knockon.core.events import Event
 from knockon.core.rules import RuleSet, read_rules
 from knockon.scoring.replay import Summary, json_lines, replay
-from tests.support import run_knockon
+from testbed.support import run_knockon
 
 RULES = {
     "version": 1,

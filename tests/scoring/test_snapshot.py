@@ -11,8 +11,8 @@ from knockon.core.rules import RuleSet, Schedule
 from knockon.scoring import LiveScorer
 from knockon.scoring.incidents import habits, profiles
 from knockon.scoring.predictions import patterns
+from testbed.support import ROOT
 from tests.scoring.story import Story, event, rule
-from tests.support import ROOT
 
 RULES = rule("a x -> b y"), rule("b y -> c z"), rule("a x + c z -> d w"), rule("c z -> e v", 1.0)
 JOB = Schedule(host="a", event="x", period_s=900)

@@ -3,7 +3,7 @@ import pytest
 from knockon import load_model
 from knockon.core.errors import InputError
 from knockon.scoring.models.trigger import Trigger
-from tests.support import ROOT
+from testbed.support import ROOT
 
 
 def test_a_model_trained_by_version_1_still_says_when_to_alert_and_why():

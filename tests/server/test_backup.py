@@ -5,8 +5,8 @@ import shutil
 import subprocess
 from dataclasses import replace
 
-from tests.server.support import DB_THEN_WEB, event, linear_model, serving
-from tests.support import ROOT, program
+from testbed.server import DB_THEN_WEB, event, linear_model, serving
+from testbed.support import ROOT, program
 
 OLD_STATE = ROOT / "tests" / "formats" / "server-v1"
 

@@ -14,9 +14,9 @@ from knockon.core.errors import InputError, KnockonError
 from knockon.database import DatabaseError, open_sqlite
 from knockon.server.databases import SCHEMAS, copy_to_postgres, file_of, open_in_folder
 from knockon.server.state import RECORDS, STATE_SCHEMA, put_record
-from tests.postgres import shared_postgres
-from tests.server.support import eventually, serving, webhook
-from tests.support import ROOT, run_knockon
+from testbed.postgres import shared_postgres
+from testbed.server import eventually, serving, webhook
+from testbed.support import ROOT, run_knockon
 
 OLD = ROOT / "tests" / "formats" / "server-state-v1"
 EXPECTED = json.loads((OLD / "expected.json").read_text())

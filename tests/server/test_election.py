@@ -17,10 +17,10 @@ from msgspec.structs import replace
 from knockon.aggregator.daemon import run_admin
 from knockon.core.errors import InputError
 from knockon.server.run import serve
-from tests.daemons import Daemons, stored_records
-from tests.postgres import shared_postgres
-from tests.server.support import TOKEN, Api, event, eventually, settings_in, webhook
-from tests.support import free_port, run_knockon
+from testbed.daemons import Daemons, stored_records
+from testbed.postgres import shared_postgres
+from testbed.server import TOKEN, Api, event, eventually, settings_in, webhook
+from testbed.support import free_port, run_knockon
 
 
 async def role_of(api):

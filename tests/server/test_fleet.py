@@ -9,7 +9,7 @@ from knockon.core.wire import Gap, Heartbeat, Occurrence
 from knockon.scoring import LiveScorer
 from knockon.server.fleet import Inventory, Registry
 from knockon.store import Store
-from tests.server.support import DB_THEN_WEB, access_in, agent_on, event, serving
+from testbed.server import DB_THEN_WEB, access_in, agent_on, event, serving
 
 
 def status(now, *hosts, listening_since=0.1):

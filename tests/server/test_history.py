@@ -18,8 +18,8 @@ from knockon.server.alert_filter import AlertFilter
 from knockon.server.history import AlertHistory
 from knockon.sources.shapes import iter_events
 from knockon.store import read_events
-from tests.server.support import state_in
-from tests.support import ROOT
+from testbed.server import state_in
+from testbed.support import ROOT
 
 ADMIN = Caller("root", "administrator")
 ALL = AlertFilter(ADMIN)

@@ -13,8 +13,8 @@ from knockon.core.link import MAX_LINK_MESSAGE_BYTES, Entries, Hello, Position, 
 from knockon.core.rules import Rule
 from knockon.core.settings import convert_settings
 from knockon.core.wire import Occurrence, encode
-from tests.server.support import DB_THEN_WEB, TOKEN, agent_on, serving, skip_ahead
-from tests.support import free_port
+from testbed.server import DB_THEN_WEB, TOKEN, agent_on, serving, skip_ahead
+from testbed.support import free_port
 
 QUIET = Status(time=1, hosts=[], listening_since=1, caught_up=True, upload_lag_s=0, refused=0, problems=[])
 

@@ -4,7 +4,7 @@ import pytest
 
 from knockon.core.events import Sample
 from knockon.server import models
-from tests.server.support import linear_model, serving
+from testbed.server import linear_model, serving
 
 OVERLOAD = {"above": 90, "event": "overload", "severity": "critical"}
 

@@ -2,8 +2,8 @@ import os
 import subprocess
 import sys
 
-from tests.server.support import event, serving
-from tests.support import ROOT
+from testbed.server import event, serving
+from testbed.support import ROOT
 
 IDLE_SERVER = """
 import asyncio, pathlib, sys

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from knockon.database import DatabaseError
-from tests.server.support import event, eventually, serving, webhook
+from testbed.server import event, eventually, serving, webhook
 
 
 @pytest.mark.parametrize("saving_fails", [False, True])

@@ -7,8 +7,8 @@ import pytest
 
 from knockon.core.events import Sample
 from knockon.core.requests import MonitoringRequest
-from tests.server.support import TOKEN, agent_on, serving
-from tests.support import free_port, run_knockon
+from testbed.server import TOKEN, agent_on, serving
+from testbed.support import free_port, run_knockon
 
 BUSY = {"attributes": ["mem"], "interval": "100ms", "thresholds": [{"attribute": "mem", "above": 0}]}
 

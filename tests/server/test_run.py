@@ -13,7 +13,7 @@ from knockon.core.errors import InputError, KnockonError
 from knockon.core.settings import convert_settings, load_settings
 from knockon.server.settings import ServerSettings
 from knockon.store import Store
-from tests.server.support import (
+from testbed.server import (
     DB_THEN_WEB,
     event,
     eventually,
@@ -21,7 +21,7 @@ from tests.server.support import (
     serving_apart,
     webhook,
 )
-from tests.support import ROOT, program, run_knockon
+from testbed.support import ROOT, program, run_knockon
 
 EXAMPLE = ROOT / "configs" / "server.toml"
 

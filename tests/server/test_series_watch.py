@@ -12,8 +12,8 @@ from knockon.sources.prometheus.remote_write import read_series
 from knockon.sources.prometheus.settings import PrometheusSettings
 from knockon.sources.shapes import iter_events
 from knockon.store import Store
-from tests.server.support import access_in, linear_model, serving
-from tests.sources.prometheus.support import snappy, written
+from testbed.prometheus import snappy, written
+from testbed.server import access_in, linear_model, serving
 
 STALE = struct.unpack("<d", struct.pack("<Q", 0x7FF0000000000002))[0]
 HIGH_LOAD = {"thresholds": [{"attribute": "node_load1", "above": 4, "severity": "critical"}]}

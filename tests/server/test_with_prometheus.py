@@ -11,10 +11,10 @@ import pytest
 from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import iter_events
 from knockon.store import Store, read_events
-from tests.daemons import Daemons
-from tests.server.support import TOKEN, event, serving, wait_until_up, webhook
-from tests.sources.prometheus.support import snappy, written
-from tests.support import free_port, program
+from testbed.daemons import Daemons
+from testbed.prometheus import snappy, written
+from testbed.server import TOKEN, event, serving, wait_until_up, webhook
+from testbed.support import free_port, program
 
 AUTHORIZATION = {"authorization": {"credentials": TOKEN}}
 

@@ -12,8 +12,8 @@ from knockon.core.events import Event
 from knockon.sources.label_maps import LABELS
 from knockon.sources.options import ReadOptions
 from knockon.store import import_source, read_events, source_kind
+from testbed.support import outside_data
 from tests.sources.support import events_in
-from tests.support import outside_data
 
 T = 1794276663
 

@@ -8,8 +8,8 @@ import pytest
 from knockon.core.errors import InputError
 from knockon.core.events import Event
 from knockon.store import import_source, open_events
+from testbed.support import run_knockon
 from tests.sources.support import events_in
-from tests.support import run_knockon
 
 EXPORTS = Path(__file__).with_name("exports")
 T = 1794276663  # 2026-11-10T02:11:03Z

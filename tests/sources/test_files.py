@@ -20,8 +20,8 @@ from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import iter_events, iter_samples
 from knockon.sources.topology import read_topology
 from knockon.store import read_events, read_numbers, read_samples, source_kind, stream_rows
+from testbed.support import outside_data
 from tests.sources.support import events_in
-from tests.support import outside_data
 
 CLEAN = "time,host,event\n2027-01-02T03:04:05Z,007,café\n2027-01-14T13:04:06Z,web3,5\n"
 FIRST, SECOND = 1798859045, 1799931846

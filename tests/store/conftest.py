@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support import free_port, wait_for
+from testbed.support import free_port, wait_for
 
 
 @pytest.fixture(scope="module")

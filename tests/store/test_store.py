@@ -36,10 +36,10 @@ from knockon.store.location import Location
 from knockon.store.records import FilterReport
 from knockon.store.retention import Retention
 from knockon.store.table import ROW_GROUP_ROWS
+from testbed.daemons import eventually
+from testbed.support import ROOT, run_knockon
 from tests.aggregator.support import open_site
-from tests.daemons import eventually
 from tests.sources.support import RECORDS
-from tests.support import ROOT, run_knockon
 
 DAY = 86400
 

@@ -27,7 +27,7 @@ from knockon.agent.settings import (
     PluginSettings,
 )
 from knockon.core.errors import InputError
-from tests.support import program, wait_for
+from testbed.support import program, wait_for
 
 
 def shell(script, **more):

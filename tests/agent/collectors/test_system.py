@@ -16,7 +16,7 @@ from knockon.agent.collectors.memory import Memory
 from knockon.agent.collectors.network import Network
 from knockon.agent.collectors.processes import Processes
 from knockon.agent.settings import AgentSettings, ProcessSettings
-from tests.support import program, wait_for
+from testbed.support import program, wait_for
 
 GIB = 2**30
 

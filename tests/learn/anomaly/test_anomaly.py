@@ -8,8 +8,8 @@ from sklearn.metrics import average_precision_score
 from knockon import load_model
 from knockon.core.errors import InputError
 from knockon.scoring.models.trigger import Trigger
+from testbed.support import outside_data
 from tests.learn.fleets import results, times, trained_on
-from tests.support import outside_data
 
 
 def servers(rows, seed, hosts=("web1", "web2"), missing=0.0):

@@ -19,9 +19,9 @@ from knockon.scoring.models.features import Feature, FeatureStream
 from knockon.scoring.models.history import Histories, feature_rows
 from knockon.scoring.models.trigger import Trigger
 from knockon.sources.shapes import events_table, iter_events, iter_samples
+from testbed.support import run_knockon
 from tests.learn.fleets import START_S, results, times, trained_on
 from tests.learn.forecast.fleets import failing_disks
-from tests.support import run_knockon
 
 
 @pytest.fixture(scope="module")

@@ -17,8 +17,8 @@ from knockon.core.events import Event
 from knockon.engine import ThreadEngine, open_engine
 from knockon.miner.itemsets import open_search
 from knockon.sources.shapes import events_table
+from testbed.support import outside_data, run_knockon
 from tests.miner.itemsets import naive
-from tests.support import outside_data, run_knockon
 
 FORMS = ["bitsets", "joined", "proposed"]
 

@@ -10,8 +10,8 @@ from click.testing import CliRunner
 import knockon
 from knockon.cli import main
 from knockon.core.rules import read_rules
+from testbed.support import run_knockon
 from tests.miner.rules.stories import Story
-from tests.support import run_knockon
 
 
 @pytest.fixture(scope="module")

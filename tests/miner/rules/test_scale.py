@@ -20,8 +20,8 @@ from knockon.miner.rules.screen import spans
 from knockon.miner.rules.summarise import summary_cache
 from knockon.miner.simulate import Fleet, score_rules, simulate
 from knockon.store import Store, event_periods, import_source
+from testbed.support import ROOT
 from tests.miner.rules.stories import DAY, START
-from tests.support import ROOT
 
 PARAMETERS = Parameters(10 * MINUTE, "all", 5)
 

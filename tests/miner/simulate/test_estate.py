@@ -8,7 +8,7 @@ from knockon.core.events import Item
 from knockon.core.rules import RuleSet, read_rules
 from knockon.miner.simulate import score_levels
 from knockon.miner.simulate.estate import HELD_OUT_FAULTS, USUAL_FAULTS, Estate, simulate_estate
-from tests.support import run_knockon
+from testbed.support import run_knockon
 
 ESTATE = Estate(days=15, outages_per_day=12)
 

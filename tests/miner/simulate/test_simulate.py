@@ -10,7 +10,7 @@ import knockon
 from knockon.cli import main
 from knockon.core.rules import read_rules
 from knockon.miner.simulate import Fleet, history, paper, paper_table, score_rules, simulate
-from tests.support import KNOCKON
+from testbed.support import KNOCKON
 
 
 def test_the_same_seed_gives_the_same_fleet():

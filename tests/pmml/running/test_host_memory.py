@@ -10,8 +10,8 @@ import pytest
 from scipy.stats import norm
 
 from knockon import InputError, load_model
+from testbed.support import ROOT
 from tests.pmml.documents import apply, expression_model, field, same
-from tests.support import ROOT
 
 HIDDEN_MARKOV = ROOT / "tests" / "formats" / "hidden-markov-v1" / "model.pmml"
 AGGREGATES = {

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from knockon.core.errors import Conflict, Forbidden
 from knockon.core.events import Event
 from knockon.server.access import Caller
-from tests.server.support import access_in
+from testbed.server import access_in
 
 
 def member_of(*patterns):

@@ -7,8 +7,8 @@ from knockon.core.errors import Conflict, Gone, InputError, Refusal
 from knockon.core.times import DAY_S
 from knockon.server.access import Caller
 from knockon.server.access.passwords import hash_password
-from tests.server.support import access_in
-from tests.support import ROOT
+from testbed.server import access_in
+from testbed.support import ROOT
 
 PASSWORD = "correct horse café"
 

@@ -2,8 +2,8 @@ import aiohttp
 import pytest
 from joserfc.jwk import ECKey
 
+from testbed.server import serving
 from tests.server.access.provider import CLIENT_ID, CLIENT_SECRET, local_provider
-from tests.server.support import serving
 
 GROUPS = [
     {"name": "sre", "role": "administrator"},

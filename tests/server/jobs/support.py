@@ -1,6 +1,6 @@
 from knockon.core.rules import RuleSet
 from knockon.server.jobs.tasks import MODEL_FILE, RULES_FILE, Finished, MineTask
-from tests.support import ROOT
+from testbed.support import ROOT
 
 TRAINED = ROOT / "tests" / "formats" / "trained-model-v1" / "anomaly.pmml"
 

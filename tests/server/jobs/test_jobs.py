@@ -20,8 +20,7 @@ from knockon.server.jobs.tasks import MineTask
 from knockon.server.recall import Recalls
 from knockon.sources.shapes import events_table
 from knockon.store import Store
-from tests.server.jobs.support import TRAINED, finish_at_once
-from tests.server.support import (
+from testbed.server import (
     DB_THEN_WEB,
     agent_on,
     eventually,
@@ -30,6 +29,7 @@ from tests.server.support import (
     serving,
     serving_apart,
 )
+from tests.server.jobs.support import TRAINED, finish_at_once
 
 PAIRS = {("db1", "db2"), ("web1", "web2")}
 

@@ -9,10 +9,10 @@ from playwright.sync_api import expect
 
 from knockon.core.settings import load_settings
 from knockon.server.settings import ServerSettings
-from tests.browser import chromium, watched_page
-from tests.daemons import Daemons, is_listening
-from tests.server.support import TOKEN, Api, event, eventually, serving
-from tests.support import ROOT, free_port, program
+from testbed.browser import chromium, watched_page
+from testbed.daemons import Daemons, is_listening
+from testbed.server import TOKEN, Api, event, eventually, serving
+from testbed.support import ROOT, free_port, program
 
 SAMPLES = ROOT / "configs" / "failover"
 LOGIN = {"name": "ana", "password": "correct horse battery"}

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.server.support import serving
+from testbed.server import serving
 
 ANA = {"name": "ana", "password": "correct horse battery"}
 

@@ -16,7 +16,7 @@ from knockon.server.web.api.problems import problems
 from knockon.server.web.app import build_app
 from knockon.server.web.clients import ClientAddresses
 from knockon.server.web.guard import CSRF_HEADER, SESSION_COOKIE, need_of, protect
-from tests.server.support import DB_THEN_WEB, event, linear_model, serving
+from testbed.server import DB_THEN_WEB, event, linear_model, serving
 
 # The policy, written apart from the routes: reading is a viewer's, changing is an operator's, except these.
 OPEN = {"GET /healthz", "GET /login", "GET /welcome", "GET /static/x", "POST session", "POST session/welcome"}

@@ -12,9 +12,9 @@ import pytest
 from knockon.server.jobs import queue
 from knockon.server.web.api.table import ROUTES
 from knockon.server.web.dashboard.site import PAGES
-from tests.browser import ODD_EVENT, ODD_HOST
+from testbed.browser import ODD_EVENT, ODD_HOST
+from testbed.server import DB_THEN_WEB, event, linear_model, serving, webhook
 from tests.server.jobs.support import finish_at_once
-from tests.server.support import DB_THEN_WEB, event, linear_model, serving, webhook
 
 SECRET = "hush"  # in every name, label and annotation that the members may not see
 PLACES = {

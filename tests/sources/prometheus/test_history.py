@@ -13,8 +13,8 @@ from knockon.sources.options import ReadOptions
 from knockon.sources.prometheus.samples import read_samples
 from knockon.sources.shapes import iter_events
 from knockon.store import read_events
-from tests.sources.prometheus.support import answering
-from tests.support import free_port, program, run_knockon, wait_for
+from testbed.prometheus import answering
+from testbed.support import free_port, program, run_knockon, wait_for
 
 START = time.time() // 3600 * 3600 - 3 * 86400
 

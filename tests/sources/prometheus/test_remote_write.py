@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from knockon.core.errors import InputError
 from knockon.sources.prometheus.remote_write import read_series
-from tests.sources.prometheus.support import nested, snappy, time_series, written
+from testbed.prometheus import nested, snappy, time_series, written
 
 LABELS = st.dictionaries(st.text(max_size=5), st.text(max_size=200), max_size=3)
 POINTS = st.lists(st.tuples(st.integers(0, 2**53), st.floats(allow_nan=False)), max_size=3)

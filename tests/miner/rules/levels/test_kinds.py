@@ -5,8 +5,8 @@ import pytest
 import knockon
 from knockon.miner.rules.levels import groups
 from knockon.miner.simulate import Fleet, score_rules, simulate
+from testbed.support import outside_data
 from tests.miner.rules.stories import Story, said
-from tests.support import outside_data
 
 PAIRS = [(f"db{number}", f"web{number}") for number in range(30)]
 

@@ -9,9 +9,9 @@ from knockon.core.times import format_time
 from knockon.server import alert_intake
 from knockon.sources.shapes import iter_events
 from knockon.store import Store
-from tests.server.support import eventually, serving
-from tests.sources.prometheus.support import answering
-from tests.support import ROOT
+from testbed.prometheus import answering
+from testbed.server import eventually, serving
+from testbed.support import ROOT
 
 ALERTS = "/api/v2/alerts"
 START = round(time.time())

@@ -7,7 +7,7 @@ from knockon.core.alerts import Absence
 from knockon.core.events import Item
 from knockon.notify import Silence
 from knockon.scoring import Update
-from tests.server.support import DB_THEN_WEB, event, eventually, serving, webhook
+from testbed.server import DB_THEN_WEB, event, eventually, serving, webhook
 
 
 async def outage(api):

@@ -9,9 +9,9 @@ import msgspec
 import pytest
 
 from knockon.server.web.api.table import ROUTES
-from tests.server.support import DB_THEN_WEB, hold_up_jobs, linear_model, serving
+from testbed.prometheus import nested, snappy, written
+from testbed.server import DB_THEN_WEB, hold_up_jobs, linear_model, serving
 from tests.server.test_series_watch import HIGH_LOAD
-from tests.sources.prometheus.support import nested, snappy, written
 
 MIB = 2**20
 

@@ -2,7 +2,7 @@ import json
 import re
 import time
 
-from tests.server.support import event, serving
+from testbed.server import event, serving
 
 SHOP = {"team": "shop", "service": "cart"}
 

@@ -1,7 +1,7 @@
 import pytest
 
 from knockon.store import Store
-from tests.server.support import event, eventually, serving
+from testbed.server import event, eventually, serving
 
 
 async def test_every_spelling_of_one_moment_is_the_same_event(tmp_path):

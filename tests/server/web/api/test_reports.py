@@ -5,7 +5,7 @@ import numpy as np
 from knockon.core.events import Event, Sample
 from knockon.sources.shapes import events_table, samples_table
 from knockon.store import import_source
-from tests.server.support import event, serving
+from testbed.server import event, serving
 
 
 def store_latencies(api, now):

@@ -8,7 +8,7 @@ from knockon.core.events import Event
 from knockon.core.rules import Rule
 from knockon.sources.shapes import events_table
 from knockon.store import import_source
-from tests.server.support import DB_THEN_WEB, event, serving
+from testbed.server import DB_THEN_WEB, event, serving
 
 MAIL = DB_THEN_WEB | {"consequent": {"host": "mail1", "event": "queue_long"}}
 

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from knockon.core.events import Event
-from tests.server.support import event, eventually, serving, webhook
-from tests.support import program
+from testbed.server import event, eventually, serving, webhook
+from testbed.support import program
 
 
 def later(hours):

@@ -4,7 +4,7 @@ import pytest
 
 from knockon.analysis.derive import derive
 from knockon.core.events import Event, Sample
-from tests.server.support import event, serving
+from testbed.server import event, serving
 
 
 async def test_events_come_newest_first_a_page_at_a_time(tmp_path):

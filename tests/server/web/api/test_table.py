@@ -2,7 +2,7 @@ import pytest
 from openapi_spec_validator import validate
 
 from knockon.server.web.api.table import ROUTES
-from tests.server.support import serving
+from testbed.server import serving
 
 
 async def test_the_openapi_document_is_valid_and_describes_every_route(tmp_path):

@@ -8,8 +8,8 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from knockon.server.web.guard import SESSION_COOKIE
-from tests.browser import chromium, watched_page
-from tests.server.support import serving, webhook
+from testbed.browser import chromium, watched_page
+from testbed.server import serving, webhook
 
 
 class Site:

@@ -5,8 +5,8 @@ import time
 import pytest
 
 from knockon.core.wire import Occurrence
-from tests.daemons import Daemons
-from tests.server.support import agent_on, eventually, serving
+from testbed.daemons import Daemons
+from testbed.server import agent_on, eventually, serving
 from tests.store.conftest import location, s3_endpoint  # noqa: F401
 
 

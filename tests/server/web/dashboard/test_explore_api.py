@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.server.support import DB_THEN_WEB, event, eventually, serving, webhook
+from testbed.server import DB_THEN_WEB, event, eventually, serving, webhook
 
 
 @pytest.mark.limit("rows that Explore answers", "rows in a CSV download")

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from knockon.core.events import Sample
-from tests.server.support import event, serving
+from testbed.server import event, serving
 
 
 @pytest.mark.limit("hosts on the fleet map; charts on a host's page")

@@ -1,4 +1,4 @@
-from tests.server.support import event, serving
+from testbed.server import event, serving
 
 
 async def test_now_is_shown_beside_silences_that_belong_to_no_open_incident(tmp_path):

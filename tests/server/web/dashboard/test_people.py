@@ -2,9 +2,9 @@
 
 from playwright.sync_api import expect
 
-from tests.browser import ODD_EVENT, ODD_HOST
-from tests.server.support import event
-from tests.support import run_knockon
+from testbed.browser import ODD_EVENT, ODD_HOST
+from testbed.server import event
+from testbed.support import run_knockon
 
 PASSWORD = "correct horse battery"
 ODD_NAME = '<b>"Zoë"/李'

@@ -2,8 +2,8 @@ import pytest
 from playwright.sync_api import expect
 
 from knockon.server.web.dashboard.pages.notifications import SilenceForm, read_form
-from tests.browser import ODD_HOST, scrolls_sideways
-from tests.server.support import event
+from testbed.browser import ODD_HOST, scrolls_sideways
+from testbed.server import event
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack
 from playwright.sync_api import expect
 
 from knockon.core.events import Event, Sample
-from tests.browser import ODD_EVENT, ODD_HOST, scrolls_sideways
-from tests.server.support import agent_on, event, eventually
+from testbed.browser import ODD_EVENT, ODD_HOST, scrolls_sideways
+from testbed.server import agent_on, event, eventually
 
 ODD = f"{ODD_HOST} {ODD_EVENT}"
 PHONE = {"viewport": {"width": 375, "height": 700}}

@@ -11,9 +11,9 @@ from knockon.core.events import Event, Sample
 from knockon.render.tables import csv_bytes
 from knockon.server.jobs import queue
 from knockon.sources.shapes import events_table
-from tests.browser import ODD_EVENT, ODD_HOST
+from testbed.browser import ODD_EVENT, ODD_HOST
+from testbed.server import agent_on, event, linear_model
 from tests.server.jobs.support import finish_at_once
-from tests.server.support import agent_on, event, linear_model
 
 KERNELS_COMPILE_MS = 240_000
 

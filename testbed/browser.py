@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support import program
+from testbed.support import program
 
 expect.set_options(timeout=60_000)
 

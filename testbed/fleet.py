@@ -5,8 +5,8 @@ import os
 from contextlib import suppress
 from urllib.request import Request, urlopen
 
-from tests.daemons import Daemons
-from tests.support import free_port
+from testbed.daemons import Daemons
+from testbed.support import free_port
 
 TOKEN = "a-token-for-this-fleet-only"
 

@@ -21,9 +21,9 @@ from knockon.server.node import Node
 from knockon.server.run import run_server
 from knockon.server.settings import ServerSettings
 from knockon.server.state import STATE_SCHEMA, State
-from tests.daemons import Daemons, running
-from tests.postgres import shared_postgres
-from tests.support import free_port
+from testbed.daemons import Daemons, running
+from testbed.postgres import shared_postgres
+from testbed.support import free_port
 
 TOKEN = "an-administrator's-token"
 WEBHOOK_SECRET = "whsec_" + "A" * 44

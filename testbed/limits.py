@@ -4,7 +4,7 @@ import ast
 import re
 from collections import defaultdict
 
-from tests.support import ROOT
+from testbed.support import ROOT
 
 
 def stated_limits():

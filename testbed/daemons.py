@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import ExitStack, asynccontextmanager, suppress
 from types import SimpleNamespace
 
-from tests.support import KNOCKON, free_port, program, wait_for
+from testbed.support import KNOCKON, free_port, program, wait_for
 
 
 class Daemon:

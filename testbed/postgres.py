@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 import psycopg
 
-from tests.support import free_port, program, wait_for
+from testbed.support import free_port, program, wait_for
 
 
 class Postgres:
