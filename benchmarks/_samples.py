@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from knockon.reading.importing import import_source
 from knockon.sources.shapes import TIME
-from knockon.store import Store, import_source
+from knockon.store import Store
 
 START, INTERVAL_S, HOSTS = 1798761600, 60, 1000
 ATTRIBUTES = ["cpu", "mem", *(f"metric_{number}" for number in range(36))]

@@ -95,7 +95,7 @@ def memory_over_many_samples(fleet: Fleet) -> None:
 def bytes_saved_by_the_filter(fleet: Fleet) -> None:
     from knockon.miner.simulate import Fleet as Simulated
     from knockon.miner.simulate import simulate
-    from knockon.store import read_events
+    from knockon.reading import read_events
 
     sources = {"simulated, 100 hosts, 14 days": simulate(Simulated(hosts=100, days=14, seed=7)).events}
     for path in sorted(TEST_DATA.glob("alarms/*/alarms.csv")):

@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 from benchmarks._harness import TEST_DATA, run_parts, time_command
 from knockon.analysis.explain import explain
 from knockon.miner.simulate.estate import Estate, simulate_estate
+from knockon.reading import read_samples
 from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import to_seconds, to_times
 from knockon.sources.topology import read_topology
-from knockon.store import read_samples
 
 START = 1798761600
 
@@ -46,7 +46,7 @@ def quiet(_):
         answers = []
         for path in sorted((TEST_DATA / "metrics").glob("*.test.parquet")):
             samples = read_samples(path)
-            times, anomaly = np.array(to_seconds(samples["time"])), samples["anomaly"].to_numpy()
+            times, anomaly = to_seconds(samples["time"]), samples["anomaly"].to_numpy()
             for at in random.sample(list(times[(times > times[0] + 86400) & (times < times[-1] - 3600)]), 30):
                 if not anomaly[(times > at - 3600) & (times <= at + 60 * minutes)].any():
                     answers.append(

@@ -14,9 +14,9 @@ from sklearn.metrics import average_precision_score
 from benchmarks._harness import TEST_DATA, print_table
 from knockon import load_model
 from knockon.learn import Training, train
+from knockon.reading import read_events
 from knockon.scoring.models.features import MAX_WINDOW_S, Feature
 from knockon.scoring.models.history import Histories, HostValues, seconds
-from knockon.store import read_events
 
 WITHIN_S = 600.0
 Moments = tuple[Histories, HostValues]

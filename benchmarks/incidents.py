@@ -10,8 +10,8 @@ from benchmarks._harness import TEST_DATA, run_parts
 from knockon.core.times import DAY_S
 from knockon.miner.simulate import Fleet, simulate
 from knockon.miner.simulate.estate import HELD_OUT_FAULTS, Estate, simulate_estate
+from knockon.reading import read_events
 from knockon.sources.shapes import events_table, iter_events
-from knockon.store import read_events
 from testbed import measures
 from testbed.measures import Labelled, figures, grouped_by_label, incidents_of, outcomes
 

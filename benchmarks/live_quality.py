@@ -12,9 +12,9 @@ from knockon.core.alerts import Absence, Prediction
 from knockon.core.times import DAY_S
 from knockon.miner.simulate import Fleet, simulate
 from knockon.miner.simulate.estate import Estate, simulate_estate
+from knockon.reading import read_events
 from knockon.scoring.replay import Summary, replay
 from knockon.sources.shapes import as_events, events_table, iter_events
-from knockon.store import read_events
 
 FLEETS = {
     "100 hosts": Fleet(seed=101),

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 from benchmarks._harness import print_table, time_command
 from knockon.core.events import Event
 from knockon.miner.simulate import Fleet, simulate
+from knockon.reading import read_events
 from knockon.scoring import LiveScorer
 from knockon.sources.shapes import iter_events
-from knockon.store import read_events
 
 FLEETS = {
     "10,000 hosts, a rule each": Fleet(hosts=10_000, rules=10_000, days=1, seed=201),

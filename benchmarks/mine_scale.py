@@ -14,7 +14,8 @@ from knockon.core.times import DAY_S
 from knockon.engine import open_engine
 from knockon.engine.cluster import local_cluster
 from knockon.miner.simulate import Fleet, plan_fleet, stretches
-from knockon.store import Store, import_source
+from knockon.reading.importing import import_source
+from knockon.store import Store
 
 Rows = Iterator[tuple[object, ...]]
 

@@ -17,8 +17,9 @@ from benchmarks._samples import HOSTS, INTERVAL_S, START, sample_store
 from knockon.analysis.sandbox import Sandbox
 from knockon.core.events import Event
 from knockon.core.times import DAY_S
+from knockon.reading import read_events
 from knockon.sources.duck import connect
-from knockon.store import Store, read_events
+from knockon.store import Store
 
 FORMS = {
     "epoch.csv": "epoch(moment)::BIGINT",

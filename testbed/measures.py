@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from knockon.core.alerts import Incident, KnownCause
 from knockon.core.things import Topology
+from knockon.reading import read_events
 from knockon.scoring.replay import Summary, replay
 from knockon.sources.causes import read_causes
 from knockon.sources.shapes import iter_events
 from knockon.sources.topology import read_topology
-from knockon.store import read_events
 
 NOISE = -1
 

@@ -11,11 +11,11 @@ from knockon.analysis.rules_table import rules_table
 from knockon.analysis.scope import TABLES, Visible, visible_events
 from knockon.analysis.syntax import Syntax, sql_errors
 from knockon.core.errors import InputError
+from knockon.reading import Source, read_events_or_samples
 from knockon.sources.duck import connect, session
 from knockon.sources.merge import merge_events
 from knockon.sources.options import ReadOptions
-from knockon.store import Source, Store
-from knockon.store.reading import read_events_or_samples
+from knockon.store import Store
 from knockon.store.records import attribute_names
 from knockon.store.snapshot import among
 from knockon.store.views import View

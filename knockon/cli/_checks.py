@@ -82,7 +82,8 @@ def _embedded_broker(port: int) -> str:
 
 
 def _store(address: str) -> str:
-    from knockon.store import Store, is_store
+    from knockon.reading import is_store
+    from knockon.store import Store
 
     if not address:
         raise KnockonError("none is set: give --store")

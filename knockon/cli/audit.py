@@ -42,10 +42,10 @@ def command(
     from knockon.analysis.audit import audit
     from knockon.analysis.audit.sections import lead, sections
     from knockon.cli._output import print_rows
+    from knockon.reading import read_events
     from knockon.render.documents import document_html
     from knockon.render.tables import terminal_safe
     from knockon.sources.topology import read_topology
-    from knockon.store import read_events
 
     topology = read_topology(topology_file) if topology_file else None
     gc.disable()  # as for `replay`

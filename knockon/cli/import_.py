@@ -6,8 +6,8 @@ from knockon.cli._progress import show_progress
 from knockon.cli._source import source_options
 
 if TYPE_CHECKING:
+    from knockon.reading import Kind
     from knockon.sources.options import ReadOptions
-    from knockon.store.reading import Kind
 
 
 @click.command("import")
@@ -29,7 +29,7 @@ def command(source: str, store: str, site: str, kind: "Kind | None", read_option
     SOURCE is a CSV, JSON, Parquet or Excel file, a log, another store, or a Prometheus URL. Samples have
     a time, a host and a column for each attribute. Importing the same rows again adds nothing.
     """
-    from knockon.store import import_source
+    from knockon.reading.importing import import_source
 
     with show_progress() as progress:
         imported = import_source(source, store, read_options, site, kind, progress)

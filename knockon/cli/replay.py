@@ -32,12 +32,12 @@ def command(
     Prints incidents, warnings and absences as JSON lines, then a summary on standard error.
     """
     from knockon.core.rules import read_rules
+    from knockon.reading import read_events
     from knockon.scoring.replay import Summary, json_lines, replay
     from knockon.scoring.settings import LiveSettings
     from knockon.sources.causes import read_causes
     from knockon.sources.shapes import iter_events
     from knockon.sources.topology import read_topology
-    from knockon.store import read_events
 
     rules = read_rules(rules_file) if rules_file else None
     topology = read_topology(topology_file) if topology_file else None

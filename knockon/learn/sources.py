@@ -4,12 +4,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from knockon import store
 from knockon.engine import Engine, Partitions, ThreadEngine
 from knockon.learn.prepare import NumberedTable
 from knockon.learn.schema import find_column
 from knockon.learn.settings import Training
 from knockon.learn.site_privacy import read_sites, shareable
+from knockon.reading import number_parts, read_numbers
 from knockon.sources.options import ReadOptions
 
 MIN_PART_ROWS = 20_000
@@ -28,10 +28,8 @@ def read_tables(
         return read_sites(engine, _read_site, options, text, supervised)
     in_process = isinstance(engine, ThreadEngine)
     if sequential or not in_process:
-        return engine.partitions(enumerate(store.number_parts(source, engine.slots, options, text))).map(
-            _read
-        )
-    table = store.read_numbers(source, options, text)  # slices of one reading cost nothing
+        return engine.partitions(enumerate(number_parts(source, engine.slots, options, text))).map(_read)
+    table = read_numbers(source, options, text)  # slices of one reading cost nothing
     rows = max(-(-len(table) // engine.slots), MIN_PART_ROWS)
     firsts = range(0, max(len(table), 1), rows)
     return engine.partitions(
@@ -47,6 +45,6 @@ def _read(numbered: tuple[int, Any]) -> NumberedTable:
 def _read_site(
     path: str, options: ReadOptions | None, text: tuple[str, ...], supervised: bool
 ) -> NumberedTable:
-    table = store.read_numbers(path, options, text)
+    table = read_numbers(path, options, text)
     shared = shareable(table, find_column(text[0], table.column_names) if supervised else None)
     return NumberedTable(pa.table({}) if shared is None else shared, 0)

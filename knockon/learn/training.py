@@ -7,7 +7,6 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from knockon import store
 from knockon.core.errors import InputError
 from knockon.core.progress import Progress, no_progress
 from knockon.engine import Engine, ThreadEngine, open_engine
@@ -18,6 +17,7 @@ from knockon.learn.learner import Learner, Report
 from knockon.learn.registry import check_training, load_learner
 from knockon.learn.settings import Training
 from knockon.learn.sources import read_tables
+from knockon.reading import is_store
 from knockon.sources.options import ReadOptions
 
 
@@ -74,7 +74,7 @@ def _run(
         return train_forecast(source, options, training, engine, progress)
     if name == "anomaly":
         tables = read_tables(source, options, training, engine, sequential=True)
-        if not training.federated and not store.is_store(source):
+        if not training.federated and not is_store(source):
             refuse_events(tables, options or ReadOptions(), training)
         return train_anomaly(tables, training, progress)
     learner = load_learner(name)(training)

@@ -10,7 +10,6 @@ from knockon.core.errors import InputError
 from knockon.sources.cells import as_names, as_times
 from knockon.sources.columns import find_column
 from knockon.sources.files import open_rows
-from knockon.sources.shapes import to_seconds
 
 _COLUMNS = ("start", "end", "cause")
 
@@ -32,7 +31,7 @@ def read_causes(path: str | Path, zone: tzinfo = UTC) -> list[KnownCause]:
             raise InputError(
                 f"{path}, {rows.locate(row)}: expected two times, such as 2027-01-31 14:00, and a name"
             )
-        [start], [end] = to_seconds(starts[row : row + 1]), to_seconds(ends[row : row + 1])
+        start, end = starts[row].value / 1e6, ends[row].value / 1e6
         if end < start:
             raise InputError(f"{path}, {rows.locate(row)}: the fault ends before it starts")
         causes.append(KnownCause(start, end, name))

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.core.events import Event, Sample
+from knockon.core.times import DAY_S
 from knockon.sources.label_maps import LABELS, from_dicts, has_labels, no_labels, to_dicts
 
 TIME = pa.timestamp("us", "UTC")
@@ -37,10 +38,15 @@ def to_times(seconds: Sequence[float | None]) -> pa.Array:
     return pc.round(pc.multiply(pa.array(seconds, pa.float64()), 1e6)).cast(pa.int64()).cast(TIME)
 
 
-def to_seconds(times: pa.Array | pa.ChunkedArray) -> list[float]:
-    micros = times.cast(TIME).cast(pa.int64()).cast(pa.float64(), safe=False)
-    seconds: list[float] = pc.divide(micros, 1e6).to_pylist()
-    return seconds
+def to_seconds(times: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Seconds since the epoch, with NaN for a null."""
+    return np.asarray(times.cast(TIME).cast(pa.int64())) / 1e6
+
+
+def to_days(times: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """The number of each time's UTC day."""
+    days: np.ndarray = np.asarray(times.cast(pa.int64())) // (DAY_S * 10**6)
+    return days
 
 
 def within(since: float | None, until: float | None) -> pc.Expression:
@@ -59,7 +65,7 @@ def in_period(table: pa.Table, since: float | None, until: float | None) -> pa.T
 
 def time_span(table: pa.Table) -> list[float]:
     """The first and the last `time`; nothing for an empty table."""
-    return to_seconds(pa.array(pc.min_max(table["time"]).values())) if len(table) else []
+    return list(to_seconds(pa.array(pc.min_max(table["time"]).values())).tolist()) if len(table) else []
 
 
 def gathered(chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -138,7 +144,8 @@ def _values(column: pa.Array) -> Iterable[Any]:
     if column.type == pa.bool_() and not column.true_count:
         return repeat(False, len(column))
     if pa.types.is_timestamp(column.type):
-        return to_seconds(column)
+        seconds = to_seconds(column)
+        return list((np.where(np.isnan(seconds), None, seconds) if column.null_count else seconds).tolist())
     coded = column.dictionary_encode()  # so that rows share their names
     values: list[Any] = np.array(coded.dictionary.to_pylist(), object)[coded.indices.to_numpy()].tolist()
     return values
@@ -147,5 +154,6 @@ def _values(column: pa.Array) -> Iterable[Any]:
 def iter_samples(table: pa.Table) -> Iterator[Sample]:
     for batch in table.to_batches(1 << 12):
         rows = batch.drop_columns(SAMPLE_KEYS.names).to_pylist()
-        for time, host, row in zip(to_seconds(batch["time"]), batch["host"].to_pylist(), rows, strict=True):
+        times, hosts = to_seconds(batch["time"]).tolist(), batch["host"].to_pylist()
+        for time, host, row in zip(times, hosts, rows, strict=True):
             yield Sample(time, host, {name: value for name, value in row.items() if value is not None})

@@ -1,7 +1,5 @@
-"""The Delta tables, and the reading of them.
+"""The Delta tables. `store` has a `table` for each kind of record, and `views` shows them to DuckDB.
 
-`store` is the shared store, with a `table` for each kind of record. `views` shows it to DuckDB, `parts` cuts
-it up for workers, `importing` fills it, and `reading` reads a store or any other SOURCE.
 The names in __init__.pyi load on first use, so that a command pays only for what it needs.
 """
 

@@ -1,17 +1,2 @@
-from .importing import Imported as Imported
-from .importing import import_source as import_source
 from .location import StoreError as StoreError
-from .reading import Part as Part
-from .reading import Period as Period
-from .reading import Source as Source
-from .reading import event_periods as event_periods
-from .reading import is_store as is_store
-from .reading import number_parts as number_parts
-from .reading import open_events as open_events
-from .reading import open_samples as open_samples
-from .reading import read_events as read_events
-from .reading import read_numbers as read_numbers
-from .reading import read_samples as read_samples
-from .reading import source_kind as source_kind
-from .reading import stream_rows as stream_rows
 from .store import Store as Store

@@ -14,7 +14,7 @@ from knockon.core.errors import InputError
 from knockon.core.events import SEVERITIES
 from knockon.core.times import DAY_S
 from knockon.sources.label_maps import LABELS, to_json
-from knockon.sources.shapes import EVENTS, MAX_ATTRIBUTES, SAMPLE_KEYS, TIME, as_events, to_times
+from knockon.sources.shapes import EVENTS, MAX_ATTRIBUTES, SAMPLE_KEYS, TIME, as_events, to_days, to_times
 from knockon.store.table import BOOKKEEPING
 
 STORED_EVENTS = pa.schema(field.with_type(pa.string()) if field.type == LABELS else field for field in EVENTS)
@@ -50,7 +50,7 @@ class Arrival:
         events = _checked(events, ["time", "host", "event", "severity"])
         if unknown := set(pc.unique(events["severity"]).to_pylist()) - set(SEVERITIES):
             raise InputError(f"{min(unknown)!r} is not a severity")
-        return self._stamped(events, events["time"].cast(pa.int64()).to_numpy() // (DAY_S * 10**6))
+        return self._stamped(events, to_days(events["time"]))
 
     def samples(self, samples: pa.Table) -> pa.Table:
         """Partitioned by the hour of their arrival, which is how they expire."""

@@ -31,7 +31,7 @@ class DataFile(NamedTuple):
         paths = [f"{folder}/{unquote(path)}" for path in actions["path"].to_pylist()]
         plain = ("size_bytes", "num_records", "partition._imported", "partition._period")
         spans = (
-            zip(to_seconds(actions[f"min.{name}"]), to_seconds(actions[f"max.{name}"]), strict=True)
+            zip(*(to_seconds(actions[f"{bound}.{name}"]).tolist() for bound in ("min", "max")), strict=True)
             for name in ("time", "_arrived")
         )
         files = map(cls, paths, *(actions[name].to_pylist() for name in plain), *spans)

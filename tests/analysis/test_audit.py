@@ -8,8 +8,8 @@ from knockon.analysis.audit import audit
 from knockon.core.errors import InputError
 from knockon.core.events import Event
 from knockon.miner.simulate.estate import Estate, simulate_estate
+from knockon.reading import read_events
 from knockon.sources.shapes import events_table
-from knockon.store import read_events
 from testbed.support import program, run_knockon
 
 START, HOUR = 1798761600, 3600

@@ -13,10 +13,10 @@ from knockon.analysis.explain.reading import read_around
 from knockon.core.errors import InputError
 from knockon.core.events import Event
 from knockon.core.things import Topology
+from knockon.reading import read_samples
 from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import to_seconds, to_times
 from knockon.sources.topology import read_topology
-from knockon.store import read_samples
 from testbed.support import outside_data, run_knockon
 
 AT, PERIOD = 1798761600, 1200
@@ -98,7 +98,7 @@ def test_most_real_faults_have_their_cause_first():
 def test_nothing_stands_out_in_most_quiet_periods_of_real_servers():
     random, quiet = Random(1), []
     for path in sorted(outside_data("metrics").glob("omi-*.train.parquet")):
-        times = to_seconds((samples := read_samples(path))["time"])
+        times = to_seconds((samples := read_samples(path))["time"]).tolist()
         for at in random.sample(times[300:-20], 8):
             quiet.append(not explain([], samples, at, at + 1800).suspects)
     assert np.mean(quiet) >= 0.9

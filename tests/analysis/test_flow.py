@@ -18,9 +18,10 @@ from knockon.core.events import Event, Sample
 from knockon.core.rules import read_rules
 from knockon.core.thresholds import Detector, Threshold
 from knockon.core.times import Duration
+from knockon.reading import read_events
 from knockon.sources.merge import merge_events
 from knockon.sources.shapes import events_table, iter_events, samples_table
-from knockon.store import Store, read_events
+from knockon.store import Store
 from testbed.support import ROOT, outside_data, run_knockon
 
 EXAMPLES = ROOT / "configs" / "flows"

@@ -11,13 +11,13 @@ from knockon.core.events import Event, Item
 from knockon.core.matchers import parse_matchers
 from knockon.core.selectors import Selector
 from knockon.miner.simulate import Fleet, simulate
+from knockon.reading import read_events
 from knockon.scoring import LiveScorer
 from knockon.server import history as module
 from knockon.server.access import Caller
 from knockon.server.alert_filter import AlertFilter
 from knockon.server.history import AlertHistory
 from knockon.sources.shapes import iter_events
-from knockon.store import read_events
 from testbed.server import state_in
 from testbed.support import ROOT
 

@@ -8,9 +8,10 @@ from urllib.parse import quote
 
 import pytest
 
+from knockon.reading import read_events
 from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import iter_events
-from knockon.store import Store, read_events
+from knockon.store import Store
 from testbed.daemons import Daemons
 from testbed.prometheus import snappy, written
 from testbed.server import TOKEN, event, serving, wait_until_up, webhook

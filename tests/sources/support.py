@@ -1,9 +1,9 @@
 from hypothesis import strategies as st
 
 from knockon.core.events import SEVERITIES, Event
+from knockon.reading import read_events
 from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import iter_events
-from knockon.store import read_events
 
 _LABELS = st.dictionaries(st.sampled_from(["env", "a.b"]), st.sampled_from(["prod", 'é "x"']))
 

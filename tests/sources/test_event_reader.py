@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from knockon.core.errors import InputError
 from knockon.core.events import Event
+from knockon.reading import read_events, source_kind
+from knockon.reading.importing import import_source
 from knockon.sources.label_maps import LABELS
 from knockon.sources.options import ReadOptions
-from knockon.store import import_source, read_events, source_kind
 from testbed.support import outside_data
 from tests.sources.support import events_in
 

@@ -7,7 +7,8 @@ import pytest
 
 from knockon.core.errors import InputError
 from knockon.core.events import Event
-from knockon.store import import_source, open_events
+from knockon.reading import open_events
+from knockon.reading.importing import import_source
 from testbed.support import run_knockon
 from tests.sources.support import events_in
 

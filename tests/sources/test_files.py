@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 
 from knockon.core.errors import InputError
 from knockon.core.events import Event, Sample
+from knockon.reading import read_events, read_numbers, read_samples, source_kind, stream_rows
 from knockon.sources.files import open_rows
 from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import iter_events, iter_samples
 from knockon.sources.topology import read_topology
-from knockon.store import read_events, read_numbers, read_samples, source_kind, stream_rows
 from testbed.support import outside_data
 from tests.sources.support import events_in
 

@@ -7,9 +7,11 @@ import pytest
 from knockon.analysis.query import query
 from knockon.core.errors import InputError
 from knockon.core.events import Sample
+from knockon.reading import read_events, read_samples, stream_rows
+from knockon.reading.importing import import_source
 from knockon.sources.files.unpack import Unpacked
 from knockon.sources.options import ReadOptions
-from knockon.store import Store, import_source, read_events, read_samples, stream_rows
+from knockon.store import Store
 from tests.sources.support import events_in
 
 MIB = 1 << 20

@@ -18,19 +18,13 @@ from knockon.analysis.query import query
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Event, Item, Sample
 from knockon.core.rules import Rule, RuleSet
+from knockon.reading import event_periods, number_parts, read_events, read_numbers
+from knockon.reading.importing import import_source
 from knockon.sources import shapes
 from knockon.sources.merge import merge_events
 from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import TIME, events_table, iter_events, iter_samples, samples_table
-from knockon.store import (
-    Store,
-    StoreError,
-    event_periods,
-    import_source,
-    number_parts,
-    read_events,
-    read_numbers,
-)
+from knockon.store import Store, StoreError
 from knockon.store import table as table_module
 from knockon.store.location import Location
 from knockon.store.records import FilterReport

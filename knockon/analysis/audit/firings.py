@@ -13,6 +13,7 @@ from knockon.core.events import SEVERITIES
 from knockon.engine.arrays import Flags, Floats, Integers
 from knockon.sources.label_maps import to_columns
 from knockon.sources.merge import series_codes
+from knockon.sources.shapes import to_seconds
 
 UNENDED_S = 300
 """How long an alert with no end is taken to fire: Alertmanager's `resolve_timeout`."""
@@ -25,16 +26,14 @@ class Firings:
 
     def __init__(self, events: pa.Table) -> None:
         events = events.filter(pc.is_in(events["severity"], pa.array(SEVERITIES[WARNING:])))
-        self.time = _seconds(events["time"])
-        self.onset = _seconds(pc.coalesce(events["onset"], events["time"]))
+        self.time = to_seconds(events["time"])
+        self.onset = to_seconds(pc.coalesce(events["onset"], events["time"]))
         self.has_end: Flags = events["end"].is_valid().to_numpy()
         self.severity: Integers = pc.index_in(events["severity"], pa.array(SEVERITIES)).to_numpy()
         self.series, distinct = series_codes(events)
         still = events["lasting"].fill_null(False).to_numpy()
         open_end = np.where(still, self.time.max(initial=0), self.time) + UNENDED_S
-        self.end: Floats = np.where(
-            self.has_end, _seconds(pc.coalesce(events["end"], events["time"])), open_end
-        )
+        self.end: Floats = np.where(self.has_end, to_seconds(events["end"]), open_end)
         self._columns: dict[str, pa.Array] = to_columns(distinct["labels"].combine_chunks())
         hosts = distinct["host"].combine_chunks()
         if not any(pc.any(pc.equal(values, hosts)).as_py() for values in self._columns.values()):
@@ -100,8 +99,3 @@ class Spells:
         latest = np.searchsorted(self.start, at, "right") - 1
         covered: Flags = (latest >= 0) & (self.end[latest] >= at)
         return covered
-
-
-def _seconds(times: pa.ChunkedArray) -> Floats:
-    seconds: Floats = times.cast(pa.int64()).to_numpy() / 1e6
-    return seconds

@@ -12,10 +12,9 @@ from knockon.analysis.audit.firings import Firings, Spells
 from knockon.core.alerts import Incident
 from knockon.core.events import Event, Severity
 from knockon.core.things import Topology
-from knockon.core.times import DAY_S
 from knockon.engine.arrays import Integers
 from knockon.scoring import LiveScorer, Update
-from knockon.sources.shapes import iter_events
+from knockon.sources.shapes import iter_events, to_days
 
 GROUP_WAIT_S = 30
 
@@ -39,7 +38,7 @@ def knockon_pages(events: pa.Table, severity: Severity, topology: Topology | Non
     if severity != "critical":
         raised = pc.if_else(pc.equal(events["severity"], severity), "critical", events["severity"])
         events = events.set_column(events.schema.get_field_index("severity"), "severity", raised)
-    days = events["time"].cast(pa.int64()).to_numpy() // round(DAY_S * 1e6)
+    days = to_days(events["time"])
     cuts = np.searchsorted(days, [days[0] + int(share * (days[-1] - days[0] + 1)) for share in _MINED_AFTER])
     scorer, bounds = LiveScorer(topology=topology), sorted({0, *cuts.tolist(), len(events)})
     with ThreadPoolExecutor(1) as beside:  # The replay can use only one core.

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from knockon.core.times import DAY_S
 from knockon.engine.arrays import Flags, Floats, Integers
+from knockon.sources.shapes import to_seconds
 
 BASELINE_S = DAY_S
 """How far back the usual movement of a metric is measured."""
@@ -64,7 +65,7 @@ def step_for(start: float, end: float) -> float:
 
 def departures(samples: pa.Table, start: float, end: float) -> Iterator[Departure]:
     """One for each series that has samples both before the period and in it."""
-    seconds = samples["time"].cast(pa.int64()).to_numpy() / 1e6
+    seconds = to_seconds(samples["time"])
     hosts = pc.dictionary_encode(samples["host"]).combine_chunks()
     names, host_of = hosts.dictionary.to_pylist(), hosts.indices.to_numpy()
     step = max(_interval(seconds, host_of), step_for(start, end))

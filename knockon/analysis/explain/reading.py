@@ -12,11 +12,10 @@ from knockon.analysis.explain.departures import BASELINE_S, step_for
 from knockon.core.errors import InputError
 from knockon.core.events import Event
 from knockon.core.times import DAY_S, format_time
+from knockon.reading import is_prometheus, is_store, read_events, read_samples, source_kind
 from knockon.sources.options import ReadOptions
 from knockon.sources.prometheus import samples as prometheus
 from knockon.sources.shapes import iter_events
-from knockon.store import is_store, read_events, read_samples, source_kind
-from knockon.store.reading import is_prometheus
 
 _USUAL_ALERTS_S = 7 * DAY_S
 _LONGEST_HOLD_S = 3600  # an alert that began in the period may fire this long after it

@@ -13,10 +13,11 @@ from knockon.analysis.flow.spec import Mine, Sink
 from knockon.core.errors import InputError
 from knockon.core.progress import Progress
 from knockon.core.settings import convert_settings
+from knockon.reading import read_events, read_samples, source_kind
+from knockon.reading.importing import import_source
 from knockon.render.tables import ENCODINGS, terminal_safe
 from knockon.sources.files.rows import BATCH_ROWS
 from knockon.sources.topology import read_topology
-from knockon.store import import_source, read_events, read_samples, source_kind
 
 _ROW_FILES = (".csv", ".jsonl", ".json", ".parquet")
 

@@ -17,14 +17,14 @@ import pyarrow.parquet as pq
 
 from knockon.analysis.flow.spec import Source
 from knockon.core.errors import InputError
+from knockon.reading import is_prometheus, open_events, open_samples, read_events
 from knockon.sources import cells
 from knockon.sources.duck import literal
 from knockon.sources.files.log import LogRows
 from knockon.sources.files.unpack import Unpacked
 from knockon.sources.sample_reader import SampleReader
 from knockon.sources.shapes import TIME
-from knockon.store import Store, read_events
-from knockon.store.reading import is_prometheus, open_events, open_samples
+from knockon.store import Store
 from knockon.store.records import stored_events
 from knockon.store.views import View, chosen, merged_events
 

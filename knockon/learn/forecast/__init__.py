@@ -4,7 +4,6 @@ import logging
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from knockon import store
 from knockon.core.errors import InputError, did_you_mean
 from knockon.core.progress import Progress
 from knockon.core.times import format_duration
@@ -27,6 +26,7 @@ from knockon.learn.learner import Report
 from knockon.learn.rows import add
 from knockon.learn.schema import excluded, find_column, plain_label
 from knockon.learn.settings import Training
+from knockon.reading import Source
 from knockon.scoring.models.history import Histories
 from knockon.sources.options import ReadOptions
 
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 
 def train_forecast(
-    source: store.Source,
+    source: Source,
     options: ReadOptions | None,
     training: Training,
     engine: Engine,

@@ -7,14 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from knockon import store
 from knockon.engine import Engine, Partitions
 from knockon.engine.arrays import Floats
 from knockon.learn.settings import Training
 from knockon.learn.site_privacy import MIN_GROUP_ROWS, MIN_SITE_ROWS, read_sites, shareable, without_rare
+from knockon.reading import Source, is_store, read_events, read_samples
 from knockon.scoring.models.features import ANY_EVENT
 from knockon.scoring.models.history import Histories
 from knockon.sources.options import ReadOptions
+from knockon.store import Store
 
 
 class FleetCounts(NamedTuple):
@@ -24,15 +25,15 @@ class FleetCounts(NamedTuple):
 
 
 def read_fleet(
-    source: store.Source, options: ReadOptions | None, training: Training, engine: Engine
+    source: Source, options: ReadOptions | None, training: Training, engine: Engine
 ) -> Partitions[Histories]:
     if training.federated:
         return read_sites(engine, _read_site, options, str(training.event))
-    events = store.read_events(source, options)
+    events = read_events(source, options)
     hosts = set(events["host"].unique().to_pylist())
-    if not store.is_store(source):
+    if not is_store(source):
         return engine.partitions(_of(events, run) for run in _share_out(hosts, engine)).map(Histories.of)
-    opened = source if isinstance(source, store.Store) else store.Store(source)
+    opened = source if isinstance(source, Store) else Store(source)
     runs = _share_out(hosts | set(opened.sites()), engine)
     span = (options or ReadOptions()).span
     return engine.partitions((_of(events, run), run) for run in runs).map(_read_stored, opened, span)
@@ -75,14 +76,14 @@ def _is_on(table: pa.Table, hosts: pa.Array) -> pa.Array:
 
 
 def _read_stored(
-    share: tuple[pa.Table, list[str]], opened: store.Store, span: tuple[float | None, float | None]
+    share: tuple[pa.Table, list[str]], opened: Store, span: tuple[float | None, float | None]
 ) -> Histories:
     events, hosts = share
     return Histories.of(events, opened.samples(*span, hosts))
 
 
 def _read_site(path: str, options: ReadOptions | None, event: str) -> Histories:
-    events = store.read_events(path, options)
+    events = read_events(path, options)
     # Without their events, the hosts of a withheld kind would teach that its signs lead to nothing.
     affected = events["host"].filter(
         pc.equal(pc.utf8_lower(events["event"].cast(pa.string())), event.lower())
@@ -91,7 +92,7 @@ def _read_site(path: str, options: ReadOptions | None, event: str) -> Histories:
     events = without_rare(events.filter(pc.invert(_is_on(events, withheld))), "event")
     if len(events) < MIN_SITE_ROWS:
         return Histories.of(None)
-    if not store.is_store(path):
+    if not is_store(path):
         return Histories.of(events)
-    samples = store.read_samples(path, options)
+    samples = read_samples(path, options)
     return Histories.of(events, shareable(samples.filter(pc.invert(_is_on(samples, withheld)))))

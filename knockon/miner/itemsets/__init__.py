@@ -16,7 +16,6 @@ from typing import Any, get_args
 import numpy as np
 import pyarrow as pa
 
-from knockon import store
 from knockon.core.errors import InputError
 from knockon.core.progress import Progress, no_progress
 from knockon.core.rules import By
@@ -30,6 +29,7 @@ from knockon.miner.itemsets.events import event_transactions
 from knockon.miner.itemsets.rules import ConfidenceOver, RuleFinder, Rules
 from knockon.miner.itemsets.tables import itemset_table, rule_table
 from knockon.miner.itemsets.transactions import MinCount
+from knockon.reading import event_periods
 from knockon.sources.options import ReadOptions
 
 __all__ = ["association_rules", "frequent_itemsets", "read_baskets"]
@@ -109,7 +109,7 @@ def open_search(
         if is_basket_file(source):
             source = read_baskets(source, budget, read_options.encoding if read_options else None)
         if isinstance(source, str | Path | pa.Table):
-            periods = store.event_periods(source, read_options)
+            periods = event_periods(source, read_options)
             transactions = event_transactions(periods, minimum, parse_duration(slot), by, budget, engine)
         else:
             transactions = basket_transactions(source, minimum, engine)

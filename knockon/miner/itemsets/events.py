@@ -22,7 +22,7 @@ from knockon.miner.itemsets.transactions import (
     index_rows,
     keep_frequent,
 )
-from knockon.store import Period
+from knockon.reading import Period
 
 _NO_TOTALS = pa.schema(
     {"name": pa.string(), "slots": pa.float64(), "first": pa.int64(), "last": pa.int64()}

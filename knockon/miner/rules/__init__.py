@@ -17,9 +17,9 @@ from knockon.engine import Engine, open_engine
 from knockon.miner.rules.parameters import SECOND, Parameters
 from knockon.miner.rules.run import Run
 from knockon.miner.rules.summarise.held import what_is_held
+from knockon.reading import Source, event_periods
 from knockon.sources.options import ReadOptions
 from knockon.sources.topology import read_topology
-from knockon.store import Source, event_periods
 
 __all__ = ["mine"]
 

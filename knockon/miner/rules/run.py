@@ -39,7 +39,7 @@ from knockon.miner.rules.summarise import summary_cache
 from knockon.miner.rules.summarise.catalog import HOST, Catalog
 from knockon.miner.rules.summarise.counts import add_up, count_day
 from knockon.miner.rules.summarise.days import DayHandle, file_name, open_day
-from knockon.store import Period
+from knockon.reading import Period
 
 HELD_EVENTS = 40_000_000  # past this, one process keeps its days on disk
 

@@ -9,10 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.engine.arrays import Array, Flags, Floats, Integers
+from knockon.reading import (
+    Source,
+    is_store,
+    open_events,
+    open_samples,
+    read_events,
+    read_samples,
+    source_kind,
+)
 from knockon.scoring.models.features import ANY_EVENT, Feature, is_windowed
 from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import events_table
-from knockon.store import Source, is_store, open_events, open_samples, read_events, read_samples, source_kind
 
 
 class HostValues(NamedTuple):

@@ -17,13 +17,13 @@ from knockon.pmml.model import Model
 from knockon.pmml.running.batch import row_hosts, row_times
 from knockon.pmml.running.columns import distinct
 from knockon.pmml.running.names import match_columns
+from knockon.reading import is_store, stream_rows
 from knockon.scoring.models.history import feature_rows, lacks_features
 from knockon.sources.cells import with_decimal_points
 from knockon.sources.columns import find_roles
 from knockon.sources.files import open_rows
 from knockon.sources.files.rows import RowSource, no_rows
 from knockon.sources.options import ReadOptions
-from knockon.store import is_store, stream_rows
 
 _SORT_MEMORY = "256MB"
 _ROW, _TIME = "knockon row", "knockon time"

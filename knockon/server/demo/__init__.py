@@ -17,6 +17,7 @@ from knockon.core.times import DAY_S
 from knockon.miner.simulate import Fleet, score_rules, simulate
 from knockon.miner.simulate.estate import Estate, EstateHistory, simulate_estate
 from knockon.miner.simulate.estate.inventory import DATABASE
+from knockon.reading import read_events
 from knockon.render.report import write_report
 from knockon.render.rule_text import rule_sentence, sentences
 from knockon.render.templating import plural
@@ -24,7 +25,6 @@ from knockon.server.demo.fleet import DemoFleet, busy_cores, run_fleet, until
 from knockon.server.jobs.schedule import put_rules_to_work
 from knockon.server.jobs.tasks import MineTask
 from knockon.sources.shapes import iter_events
-from knockon.store import read_events
 
 HOSTS, RULES, PAST_DAYS, FUTURE_DAYS = 20, 8, 14, 2
 LAGS_S = (3, 45)  # short, so that a knock-on can be waited for

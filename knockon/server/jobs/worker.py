@@ -18,6 +18,7 @@ from knockon.learn import train
 from knockon.miner.rules import mine
 from knockon.miner.rules.parameters import SECOND, Parameters
 from knockon.miner.rules.summarise.held import what_is_held
+from knockon.reading import open_events
 from knockon.server.jobs.tasks import (
     MODEL_FILE,
     RULES_FILE,
@@ -34,7 +35,7 @@ from knockon.server.jobs.tasks import (
 )
 from knockon.server.stored import own_samples
 from knockon.sources.options import ReadOptions
-from knockon.store import Store, open_events
+from knockon.store import Store
 
 _STEP_EVERY_S = 0.25
 

@@ -10,7 +10,7 @@ import knockon
 from knockon.engine import ThreadEngine
 from knockon.miner.rules.parameters import MINUTE, Parameters
 from knockon.miner.rules.run import Run
-from knockon.store import Period
+from knockon.reading import Period
 from tests.miner.rules.stories import DAY, START, Story, said
 
 

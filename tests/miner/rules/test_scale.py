@@ -19,7 +19,9 @@ from knockon.miner.rules.parameters import MINUTE, Parameters
 from knockon.miner.rules.screen import spans
 from knockon.miner.rules.summarise import summary_cache
 from knockon.miner.simulate import Fleet, score_rules, simulate
-from knockon.store import Store, event_periods, import_source
+from knockon.reading import event_periods
+from knockon.reading.importing import import_source
+from knockon.store import Store
 from testbed.support import ROOT
 from tests.miner.rules.stories import DAY, START
 

@@ -9,10 +9,10 @@ import pytest
 import knockon
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Event
+from knockon.reading import read_events
 from knockon.sources.options import ReadOptions
 from knockon.sources.prometheus.samples import read_samples
 from knockon.sources.shapes import iter_events
-from knockon.store import read_events
 from testbed.prometheus import answering
 from testbed.support import free_port, program, run_knockon, wait_for
 

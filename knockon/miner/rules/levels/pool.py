@@ -14,7 +14,7 @@ from knockon.miner.rules.parameters import DAY, SECOND, Times
 from knockon.miner.rules.summarise.catalog import Catalog
 from knockon.miner.rules.summarise.days import DayHandle
 from knockon.miner.rules.time_lists import find, sorted_together
-from knockon.store import Period
+from knockon.reading import Period
 
 MAX_POOLED_EVENTS = 20_000_000  # of the latest days
 

@@ -21,7 +21,7 @@ from knockon.miner.rules.screen.streams import SpanItems, build_stream, deal_day
 from knockon.miner.rules.summarise import summary_cache
 from knockon.miner.rules.summarise.catalog import Catalog
 from knockon.miner.rules.summarise.days import DayHandle
-from knockon.store import Period
+from knockon.reading import Period
 
 SPAN_EVENTS = 32_000_000  # in memory at once
 WHOLE_HISTORY_PAIRS = 1e9  # less work than this is not worth dividing into weeks

@@ -13,10 +13,10 @@ from knockon.engine.arrays import Integers, bounds_of, expand
 from knockon.miner.rules.parameters import DAY, SECOND, Keys
 from knockon.miner.rules.summarise import summary_cache
 from knockon.miner.rules.time_lists import TimeLists, sorted_together
+from knockon.reading import Period
 from knockon.sources.label_maps import label_counts
 from knockon.sources.merge import series_codes
 from knockon.sources.shapes import as_events
-from knockon.store import Period
 
 MAX_HOLD = 7 * DAY  # an earlier onset counts as this long before the alert fired
 

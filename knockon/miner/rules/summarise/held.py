@@ -3,8 +3,9 @@
 import time
 
 from knockon.miner.rules.parameters import FILTER_SLOT, SECOND, Parameters
+from knockon.reading import Source, event_periods, is_store
 from knockon.sources.options import ReadOptions
-from knockon.store import Source, Store, event_periods, is_store
+from knockon.store import Store
 from knockon.store.records import FilterReport
 
 

@@ -4,7 +4,8 @@ import knockon
 from knockon.agent.filter import is_worth_sending
 from knockon.agent.settings import FilterSettings
 from knockon.core.wire import Occurrence
-from knockon.store import Store, import_source
+from knockon.reading.importing import import_source
+from knockon.store import Store
 from knockon.store.records import FilterReport
 from tests.miner.rules.stories import DAY, START, Story, said
 

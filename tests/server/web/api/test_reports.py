@@ -3,8 +3,8 @@ import time
 import numpy as np
 
 from knockon.core.events import Event, Sample
+from knockon.reading.importing import import_source
 from knockon.sources.shapes import events_table, samples_table
-from knockon.store import import_source
 from testbed.server import event, serving
 
 

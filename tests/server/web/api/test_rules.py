@@ -6,8 +6,8 @@ import pytest
 from knockon.core.alerts import rule_id
 from knockon.core.events import Event
 from knockon.core.rules import Rule
+from knockon.reading.importing import import_source
 from knockon.sources.shapes import events_table
-from knockon.store import import_source
 from testbed.server import DB_THEN_WEB, event, serving
 
 MAIL = DB_THEN_WEB | {"consequent": {"host": "mail1", "event": "queue_long"}}

@@ -8,14 +8,7 @@ from itertools import chain
 import pyarrow as pa
 
 from knockon.core.progress import Progress, no_progress
-from knockon.sources.columns import refuse_case_twins
-from knockon.sources.event_reader import EventReader
-from knockon.sources.files import open_rows
-from knockon.sources.options import ReadOptions
-from knockon.sources.sample_reader import SampleReader
-from knockon.sources.shapes import gathered
-from knockon.store.duplicates import new_events, new_samples
-from knockon.store.reading import (
+from knockon.reading import (
     Kind,
     Source,
     is_prometheus,
@@ -23,6 +16,13 @@ from knockon.store.reading import (
     read_events,
     read_samples,
 )
+from knockon.reading.duplicates import new_events, new_samples
+from knockon.sources.columns import refuse_case_twins
+from knockon.sources.event_reader import EventReader
+from knockon.sources.files import open_rows
+from knockon.sources.options import ReadOptions
+from knockon.sources.sample_reader import SampleReader
+from knockon.sources.shapes import gathered
 from knockon.store.records import Arrival, fit_attributes, stored_events
 from knockon.store.store import Store
 

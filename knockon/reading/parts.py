@@ -20,7 +20,7 @@ from knockon.sources.files.rows import RowSource
 from knockon.sources.merge import merge_events
 from knockon.sources.options import ReadOptions
 from knockon.sources.sample_reader import SampleReader
-from knockon.sources.shapes import as_events, time_span
+from knockon.sources.shapes import as_events, time_span, to_days
 
 _ROWS_THAT_FIT = 20_000_000
 _REREADS_TOLERATED = 1.5
@@ -70,7 +70,7 @@ def file_periods(reader: EventReader) -> list[Period]:
 def table_periods(events: pa.Table) -> Iterator[Period]:
     """The days of a table that is in order of time."""
     events = as_events(events.drop_columns("annotations"))
-    days = _days(events)
+    days = to_days(events["time"])
     edges = [0, *(np.flatnonzero(np.diff(days)) + 1).tolist(), len(days)] if len(days) else []
     for first, last in pairwise(edges):
         table = events.slice(first, last - first)
@@ -107,7 +107,7 @@ def _parquet_periods(reader: EventReader, parquet: ParquetRows) -> list[Period]:
     for group in parquet.groups:
         for chunk in _narrowed(reader, parquet.only([group]), reader.options.span).times():
             times += time_span(chunk)
-            for counted in pc.value_counts(pa.array(_days(chunk))).to_pylist():
+            for counted in pc.value_counts(pa.array(to_days(chunk["time"]))).to_pylist():
                 rows[counted["values"]] += counted["counts"]
                 groups[counted["values"]].add(group)
     rows_read = sum(parquet.group_rows[group] for day in groups.values() for group in day)
@@ -140,11 +140,6 @@ def _digest(table: pa.Table) -> str:
     for batch in table.combine_chunks().to_batches():
         digest.update(batch.serialize())
     return digest.hexdigest()
-
-
-def _days(events: pa.Table) -> np.ndarray:
-    days: np.ndarray = events["time"].cast(pa.int64()).to_numpy() // (DAY_S * 10**6)
-    return days
 
 
 def _shared_parquet(rows: RowSource) -> ParquetRows | None:

@@ -7,9 +7,9 @@ from functools import partial
 
 import pyarrow as pa
 
+from knockon.reading.parts import Part, Period, day_period, day_span, deal_hosts, rows_by_host
 from knockon.sources.merge import merge_events
 from knockon.sources.options import ReadOptions
-from knockon.sources.parts import Part, Period, day_period, day_span, deal_hosts, rows_by_host
 from knockon.sources.shapes import EVENTS
 from knockon.store.snapshot import DataFile, TableSnapshot
 from knockon.store.store import Store

@@ -1,4 +1,4 @@
-"""Reads a SOURCE: a store here, and anything else by way of `knockon.sources`."""
+"""Reads a SOURCE, whichever kind it is: a store, a Prometheus URL, a file or a table."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -7,14 +7,14 @@ from typing import Literal, TypeAlias
 
 import pyarrow as pa
 
+from knockon.reading.parts import Part, Period, file_parts, file_periods, table_periods
+from knockon.reading.store_parts import store_parts, store_periods
 from knockon.sources.cells import with_decimal_points
 from knockon.sources.event_reader import EventReader
 from knockon.sources.files import open_rows
 from knockon.sources.options import ReadOptions
-from knockon.sources.parts import Part, Period, file_parts, file_periods, table_periods
 from knockon.sources.sample_reader import SampleReader
-from knockon.store.parts import store_parts, store_periods
-from knockon.store.store import Store
+from knockon.store import Store
 
 __all__ = ["Part", "Period"]  # besides its own
 
