@@ -1,18 +1,8 @@
 import os
-import sys
 from functools import partial
 from pathlib import Path
 
 import click
-
-
-class _NoPandas:
-    """Wherever pandas is installed, pyarrow loads it: 30 MiB that a server never uses."""
-
-    @staticmethod
-    def find_spec(name: str, *where: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name=name)
 
 
 @click.command()
@@ -44,7 +34,9 @@ def command(config: Path | None, **options: str | int | None) -> None:
     It embeds an admin node and a broker. KNOCKON_TOKEN, if set, is an administrator's API token.
     SIGHUP reloads the notification settings.
     """
-    sys.meta_path.insert(0, _NoPandas)
+    from knockon.server.runtime import prepare_process
+
+    prepare_process()
     from knockon.cli._daemon import settings_from
     from knockon.core.daemon import run_until_signalled
     from knockon.server.run import serve
