@@ -9,7 +9,7 @@ from knockon.engine.kernels import kernel
 from knockon.pmml.compiling.conversions import numeric
 from knockon.pmml.compiling.program import Value
 from knockon.pmml.compiling.scope import Scope
-from knockon.pmml.reading.datatypes import MISSING, SYMBOLIC
+from knockon.pmml.reading.datatypes import ABSENT, MISSING, SYMBOLIC
 from knockon.pmml.reading.document import Element
 from knockon.pmml.running.host_memory import MAX_MEMORY
 from knockon.pmml.running.interpreter import StepData, step_kernel
@@ -36,20 +36,15 @@ def lag(element: Element, scope: Scope) -> Value:
             element.refuse(f"needs an input field as its <BlockIndicator>, not {name!r}")
         scope.dictionary.read_unlisted(name, element)
     memory.holds_text |= value.data_type in SYMBOLIC
-    line, start = memory.reserve(program, rows + 1, blocks, element)
-    result = program.add(_lag, [value, line], integers=[start, rows, aggregate])[0]
+    step, totals = (_lag_total, 3) if aggregate in (_SUM, _AVG) else (_lag, 0)
+    line, start = memory.reserve(program, 1 + totals + rows, blocks, element)
+    result = program.add(step, [value, line], integers=[start, rows, aggregate])[0]
     return result.like(value) if aggregate == _NONE else result
 
 
 @kernel(forceinline=True)
 def _aggregate(kind: int, values: Floats, scratch: Floats) -> float:
     """Of the values that are not missing."""
-    if kind in (_SUM, _AVG) and len(values):  # Mostly none is missing, and this loop is far quicker.
-        result = -0.0
-        for place in range(len(values)):
-            result += values[place]
-        if result == result:
-            return result / len(values) if kind == _AVG else result
     count, result = 0, 0.0
     for value in values:
         if value != value:
@@ -75,7 +70,7 @@ def _aggregate(kind: int, values: Floats, scratch: Floats) -> float:
         for value in scratch[:count]:
             squares += (value - result / count) ** 2
         return math.sqrt(squares / (count - 1))
-    return result / count if kind == _AVG else result
+    return result
 
 
 @step_kernel
@@ -96,3 +91,31 @@ def _lag(frame: Floats, step: StepData) -> None:
             results[row] = _aggregate(aggregate, ring[: min(seen, size)], scratch)
         ring[seen % size] = values[row]
         memory[start] = seen + 1
+
+
+@step_kernel
+def _lag_total(frame: Floats, step: StepData) -> None:
+    """As `_lag`, for a sum or a mean, in a time that does not grow with the ring.
+
+    Each time that the ring comes round, its values are replaced by the sum of those after them. The total is
+    such a `tail` plus the `head` of newer values. Nothing is subtracted, so a huge value leaves no trace.
+    The line of memory holds the count of rows, the head, the tail, the count of known values, and the ring.
+    """
+    values, lines, results = frame[step.inputs[0]], frame[step.inputs[1]], frame[step.outputs[0]]
+    start, size, is_mean = step.integers[0], step.integers[1], step.integers[2] == _AVG
+    for row in range(len(values)):
+        memory = step.memory[int(lines[row]), start:]
+        seen, head, tail, known, ring = int(memory[0]), memory[1], memory[2], memory[3], memory[4:]
+        results[row] = (tail + head) / (known if is_mean else 1) if known > 0 else MISSING
+        place = seen % size
+        if seen and place == 0:
+            head = tail = known = 0.0
+            for at in range(size - 1, -1, -1):
+                if ring[at] != ABSENT:
+                    ring[at], tail, known = tail, tail + ring[at], known + 1
+        if seen >= size and ring[place] != ABSENT:
+            tail, known = ring[place], known - 1
+        ring[place] = ABSENT
+        if values[row] == values[row]:
+            ring[place], head, known = values[row], head + values[row], known + 1
+        memory[0], memory[1], memory[2], memory[3] = seen + 1, head, tail, known

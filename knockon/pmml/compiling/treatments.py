@@ -11,13 +11,9 @@ from knockon.engine.arrays import Floats
 from knockon.pmml.compiling.conversions import whole_range
 from knockon.pmml.compiling.operations import Span, just_above, pieces, points
 from knockon.pmml.compiling.program import Program, Value
-from knockon.pmml.reading.datatypes import MISSING, SYMBOLIC, encode, single
+from knockon.pmml.reading.datatypes import ABSENT, MISSING, SYMBOLIC, UNREADABLE, encode, single
 from knockon.pmml.reading.document import Element
 from knockon.pmml.running.interpreter import StepData, step_kernel
-
-# In an input, NaN is a value that a field may declare missing, or else an invalid one. So a missing cell,
-# and one that is not of the field's type, are marked by numbers that no data holds.
-ABSENT, UNREADABLE = -5e-324, -1e-323
 
 _VALID, _INVALID, _MISSING = range(3)
 _REJECT, _AS_IS, _AS_MISSING, _REPLACE = range(4)

@@ -12,6 +12,10 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 MISSING = math.nan
+# In an input, NaN is a value that a field may declare missing, or else an invalid one. So a missing cell,
+# and one that is not of the field's type, are marked by numbers that no data holds.
+ABSENT, UNREADABLE = -5e-324, -1e-323
+
 DAY = 86_400
 NUMERIC = ("boolean", "integer", "float", "double")  # Each can hold the ones before it.
 SYMBOLIC = ("string", "list")

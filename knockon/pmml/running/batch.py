@@ -14,8 +14,7 @@ import pyarrow.compute as pc
 from knockon.core.errors import InputError
 from knockon.engine import ThreadEngine
 from knockon.engine.arrays import Floats
-from knockon.pmml.compiling.treatments import ABSENT
-from knockon.pmml.reading.datatypes import Symbols
+from knockon.pmml.reading.datatypes import ABSENT, Symbols
 from knockon.pmml.running.columns import distinct, read_column, write_column
 from knockon.pmml.running.host_memory import HostMemory
 from knockon.pmml.running.linked import LinkedModel

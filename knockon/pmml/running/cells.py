@@ -6,8 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from knockon.pmml.compiling.treatments import ABSENT, UNREADABLE
-from knockon.pmml.reading.datatypes import Decoder, Symbols, decoder, to_number, to_text
+from knockon.pmml.reading.datatypes import ABSENT, UNREADABLE, Decoder, Symbols, decoder, to_number, to_text
 from knockon.pmml.reading.dictionary import Input
 
 Reader = Callable[[Any, Symbols], float]

@@ -73,6 +73,14 @@ def test_lag_looks_back_over_the_same_hosts_rows_in_time_order(aggregate):
         assert same([result["result"] for result in results], expected)
 
 
+@pytest.mark.parametrize("wild", [[1e300], [math.inf], [math.inf, -math.inf]])
+@pytest.mark.parametrize("before", range(4))
+def test_a_wild_value_leaves_no_trace_in_a_mean_once_it_has_passed(wild, before):
+    model = expression_model('<Lag field="cpu" n="3" aggregate="avg"/>', [field("cpu")])
+    results = model.predict_batch({"cpu": [5.0] * before + wild + [1, None, 2, 6, 0]})["result"]
+    assert results[-2:].to_pylist() == [1.5, 4]
+
+
 def test_the_threads_of_a_long_batch_keep_each_hosts_rows_in_turn_and_its_texts_apart():
     earlier_mean = '<Lag field="cpu" n="3" aggregate="avg"/>'
     model, rows = expression_model(apply("concat", earlier_mean, "cpu"), [field("cpu")]), samples(20_000)
