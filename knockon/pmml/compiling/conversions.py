@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from knockon.pmml.compiling.operations import look_up, pick, where
+from knockon.pmml.compiling.operations import any_missing, look_up, pick, where
 from knockon.pmml.compiling.program import Program, Value
 from knockon.pmml.reading.datatypes import DATA_TYPES, DAY, NUMERIC, TEMPORAL, encode, to_number, year_start
 from knockon.pmml.reading.document import Element
@@ -115,8 +115,7 @@ def call_on_known(function: Callable[..., Any], arguments: Sequence[Value], data
 
 def undefined(result: Value, arguments: Sequence[Value]) -> Value:
     """1 where the result is missing though no argument is."""
-    lacking = [argument.is_missing() for argument in arguments]
-    return result.is_missing() > lacking[0].apply(Op.MAX, *lacking[1:])
+    return result.is_missing() > any_missing(arguments)
 
 
 def _fits(value: Value, data_type: str) -> bool:

@@ -80,7 +80,7 @@ def interpolate(value: Value, points: list[tuple[float, float]], element: Elemen
 def norm_discrete(element: Element, scope: Scope) -> Value:
     element.choice("method", ("indicator",), "indicator")
     value = scope.field(element["field"], element)
-    wanted = scope.program.encode(element["value"], value.data_type, element)
+    wanted = value.encode(element["value"], element)
     return look_up(value, {wanted: 1}, 0, element.number("mapMissingTo", MISSING))
 
 
@@ -100,7 +100,7 @@ def map_values(element: Element, scope: Scope) -> Value:
     found, numbers = scope.program.constant(0), [0.0] * len(rows)
     for pair, column in zip(pairs, columns, strict=True):
         value = scope.field(pair["field"], pair)
-        cells = [scope.program.encode(row[column], value.data_type, element) for row in rows]
+        cells = [value.encode(row[column], element) for row in rows]
         places = {cell: float(place) for place, cell in reversed(list(enumerate(cells)))}
         keys = [number * (len(rows) + 1) + places[cell] for number, cell in zip(numbers, cells, strict=True)]
         firsts = {key: float(place) for place, key in reversed(list(enumerate(keys)))}

@@ -16,7 +16,7 @@ from knockon.pmml.compiling.conversions import (
     undefined,
     written_type,
 )
-from knockon.pmml.compiling.operations import look_up, median, where
+from knockon.pmml.compiling.operations import any_missing, look_up, median, where
 from knockon.pmml.compiling.program import Value
 from knockon.pmml.compiling.scope import Scope
 from knockon.pmml.reading.datatypes import DAY, NUMERIC, year_start
@@ -43,7 +43,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "normalPDF": lambda x, mean, deviation: _FORMULAS["stdNormalPDF"]((x - mean) / deviation) / deviation,
     "normalIDF": lambda p, mean, deviation: _FORMULAS["stdNormalIDF"](p) * deviation + mean,
 }
-_AGGREGATES = {"sum": Op.ADD, "avg": Op.ADD, "product": Op.MULTIPLY, "min": Op.MIN, "max": Op.MAX}
+_AGGREGATES = ("sum", "avg", "product", "min", "max", "median")
 _COMPARISONS: dict[str, Callable[[Value, Value], Value]] = {
     "equal": lambda left, right: left.equals(right),
     "notEqual": lambda left, right: 1 - left.equals(right),
@@ -65,7 +65,7 @@ def apply_function(apply: Element, arguments: Sequence[Element], scope: Scope) -
     if name == "if":
         result, values = _if(apply, arguments, scope)
     else:
-        values = [scope.evaluate(argument, scope) for argument in arguments]
+        values = [scope.evaluate(argument) for argument in arguments]
         if name in scope.dictionary.functions:
             result = _defined(scope.dictionary.functions[name], values, apply, scope)
         else:
@@ -76,16 +76,14 @@ def apply_function(apply: Element, arguments: Sequence[Element], scope: Scope) -
     if "defaultValue" in apply.attributes:
         result = _replace(result, result.is_missing(), apply, "defaultValue")
     if values and "mapMissingTo" in apply.attributes:
-        lacking = [value.is_missing() for value in values]
-        result = _replace(result, lacking[0].apply(Op.MAX, *lacking[1:]), apply, "mapMissingTo")
+        result = _replace(result, any_missing(values), apply, "mapMissingTo")
     return result
 
 
 def ranks(values: Sequence[Value], source: Element) -> list[Value]:
     """Numbers that compare as the values do: the places in its order, for an ordinal field."""
-    program, data_type = values[0].program, values[0].data_type
     if order := next((value.order for value in values if value.order), None):
-        places = {program.encode(text, data_type, source): float(place) for place, text in enumerate(order)}
+        places = {values[0].encode(text, source): float(place) for place, text in enumerate(order)}
         return [look_up(value, places) for value in values]
     return list(values)
 
@@ -110,11 +108,11 @@ def _expect(apply: Element, arguments: Sequence[object], least: int, most: int |
 
 def _if(apply: Element, arguments: Sequence[Element], scope: Scope) -> tuple[Value, list[Value]]:
     _expect(apply, arguments, 2, 3)
-    condition = convert(scope.evaluate(arguments[0], scope), "boolean", apply)
+    condition = convert(scope.evaluate(arguments[0]), "boolean", apply)
     branches = []
     for branch, taken in zip(arguments[1:], (condition, 1 - condition), strict=False):
         with scope.program.only_when(taken):
-            branches.append(scope.evaluate(branch, scope))
+            branches.append(scope.evaluate(branch))
     otherwise = branches[1] if len(branches) > 1 else scope.program.missing(branches[0].data_type)
     result = pick_typed(condition, [otherwise, branches[0]], apply)
     return result, [result if len(branches) > 1 else where(condition, result, 0)]
@@ -128,11 +126,11 @@ def _defined(function: Element, values: Sequence[Value], apply: Element, scope: 
     body.values = {
         entry["name"]: as_declared(value, entry) for entry, value in zip(parameters, values, strict=True)
     }
-    return as_declared(scope.evaluate(function, body), function)
+    return body.declared(function)
 
 
 def _built_in(name: str, values: Sequence[Value], apply: Element) -> Value:
-    if name in _SIMPLE or name in _FORMULAS or name in _AGGREGATES or name == "median":
+    if name in _SIMPLE or name in _FORMULAS or name in _AGGREGATES:
         return _arithmetic(name, [numeric(value, apply) for value in values], apply)
     if name in texts.FUNCTIONS:
         function = texts.FUNCTIONS[name]
@@ -153,16 +151,26 @@ def _arithmetic(name: str, values: Sequence[Value], apply: Element) -> Value:
     elif name in _FORMULAS:
         _expect(apply, values, _FORMULAS[name].__code__.co_argcount)
         result = _FORMULAS[name](*values)
-    elif name == "median":
-        result = median(values)
     else:
-        result, known = values[0].program.aggregate(_AGGREGATES[name], values)
-        result = result / known if name == "avg" else where(known > 0, result)
+        result = _aggregate(name, values)
     if name in _GIVE_INTEGERS or (name in _KEEP_THEIR_TYPE and data_type == "integer" and name != "pow"):
         whole = result.apply(Op.TRUNCATE) if name == "/" else result
         # No integer is infinite; this makes such a result missing.
         return (whole + whole * 0).typed("integer")
     return convert(result, "float", apply) if name in _KEEP_THEIR_TYPE and data_type == "float" else result
+
+
+def _aggregate(name: str, values: Sequence[Value]) -> Value:
+    """Of the values that are not missing."""
+    program = values[0].program
+    if name in ("min", "max"):
+        return program.calculate(Op.MIN_KNOWN if name == "min" else Op.MAX_KNOWN, *values)
+    if name == "median":
+        return median(values)
+    summed, known = program.sum_known(values)
+    if name == "product":
+        return where(known > 0, program.calculate(Op.MULTIPLY, *(value.otherwise(1) for value in values)))
+    return summed / known if name == "avg" else summed
 
 
 def _logic(name: str, values: Sequence[Value], apply: Element) -> Value:

@@ -15,7 +15,7 @@ from knockon.pmml.running.interpreter import StepData, step_kernel
 
 Span = tuple[float, float, float]  # From the first number, up to but without the second, the third holds.
 
-_FEW_RANKS = 16  # Up to here, a pass over the values for each rank is quicker than sorting them.
+_FEW_RANKS = 32  # Up to here, a pass over the values for each rank is quicker than sorting them.
 
 
 def just_above(number: float) -> float:
@@ -72,8 +72,22 @@ def where(condition: Value, then: Operand, otherwise: Operand = MISSING) -> Valu
 
 def ranked(values: Sequence[Value], rank: int = 1, lowest: bool = False) -> Value:
     """The index of the value of this rank, the earlier first among equals. Missing if any value is."""
-    step = _rank_by_sorting if _FEW_RANKS < rank <= len(values) else _rank
-    return values[0].program.add(step, values, numbers=[1 if lowest else -1], integers=[rank])[0]
+    program, sign = values[0].program, 1 if lowest else -1
+
+    def by_sorting(*scores: float) -> int | None:
+        return (
+            None if None in scores else sorted(range(len(scores)), key=lambda at: sign * scores[at])[rank - 1]
+        )
+
+    if rank > _FEW_RANKS:
+        return program.call(by_sorting, values, "double")
+    return program.add(_rank, values, numbers=[sign], integers=[rank])[0]
+
+
+def any_missing(values: Sequence[Value]) -> Value:
+    """1 where any of the values is missing."""
+    unsure = [value for value in values if value.literal is None] or values
+    return unsure[0].apply(Op.MAX, *unsure[1:]).is_missing()
 
 
 def total(values: Sequence[Value]) -> Value:
@@ -148,17 +162,6 @@ def _rank(frame: Floats, step: StepData) -> None:
                     best, best_score = index, score
             last, last_score = best, best_score
         results[row] = last if known else MISSING
-
-
-@step_kernel
-def _rank_by_sorting(frame: Floats, step: StepData) -> None:
-    """As `_rank`, for high ranks. It is kept apart because numba takes over a second to compile a sort."""
-    scores, results = np.empty(len(step.inputs)), frame[step.outputs[0]]
-    for row in range(len(results)):
-        for index in range(len(scores)):
-            scores[index] = step.numbers[0] * frame[step.inputs[index], row]
-        order = np.argsort(scores, kind="mergesort")
-        results[row] = MISSING if np.isnan(scores).any() else order[step.integers[0] - 1]
 
 
 @kernel

@@ -76,7 +76,7 @@ def _feature(output: Element, prediction: ModelResult, target: TargetField, scop
                 output.refuse(f"names {output['value']!r}, which that segment does not give")
             return segment_outputs[output["value"]]
     if feature in ("transformedValue", "decision"):
-        return scope.evaluate(computed or output, scope)
+        return scope.evaluate(computed or output)
     if feature in prediction.features:
         return prediction.features[feature](output)
     if feature == "predictedValue" and prediction.probabilities and rank_of(output) > 1:
@@ -100,5 +100,5 @@ def _residual(output: Element, prediction: ModelResult, target: TargetField, sco
         return numeric(actual, output) - numeric(prediction.value, output)
     probability = by_category(prediction.probabilities, output, prediction.value, target)
     if "value" in output.attributes:
-        return actual.equals(scope.program.encode(output["value"], actual.data_type, output)) - probability
+        return actual.equals(actual.encode(output["value"], output)) - probability
     return actual.equals(convert(prediction.value, actual.data_type, output)) - probability

@@ -63,18 +63,17 @@ class Predicates:
 
     def _ordered(self, value: Value, predicate: Element) -> tuple[int, float]:
         """The slot to compare, and the constant to compare it with."""
-        program = value.program
         if value.order:
-            order = [program.encode(text, value.data_type, predicate) for text in value.order]
-            if (limit := program.encode(predicate["value"], value.data_type, predicate)) in order:
+            order = [value.encode(text, predicate) for text in value.order]
+            if (limit := value.encode(predicate["value"], predicate)) in order:
                 return ranks([value], predicate)[0].slot, order.index(limit)
         value = numeric(value, predicate)
-        return value.slot, program.encode(predicate["value"], value.data_type, predicate)
+        return value.slot, value.encode(predicate["value"], predicate)
 
     def _is_in(
         self, value: Value, members: Sequence[str], source: Element, true: int, false: int, unknown: int
     ) -> int:
-        numbers = {value.program.encode(member, value.data_type, source) for member in members}
+        numbers = {value.encode(member, source) for member in members}
         edges: list[float] = []
         for number in sorted(number for number in numbers if not math.isnan(number)):
             past = number + 1 if value.data_type in ("string", "boolean") else just_above(number)
@@ -91,7 +90,7 @@ class Predicates:
         rest, marked = {"and": (true, unknown), "or": (false, unknown), "xor": (false, true)}.get(
             operator, (unknown, unknown)
         )
-        for part in reversed(predicate.all(*PREDICATES) or [predicate.one(*PREDICATES)]):
+        for part in reversed(predicate.some(*PREDICATES)):
             if operator == "and":
                 ways = (rest, false, marked), (marked, false, marked)
             elif operator == "or":

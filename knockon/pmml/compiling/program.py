@@ -1,6 +1,5 @@
 """A program being built. Arithmetic on its values adds steps to it, so a model reads like its formulas."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,15 +10,13 @@ from numpy.typing import ArrayLike
 
 from knockon.pmml.reading.datatypes import MISSING, Symbols, decoder, encode
 from knockon.pmml.reading.document import Element, ModelError
-from knockon.pmml.running.arithmetic import Op, aggregate_known, calculate
+from knockon.pmml.running.arithmetic import Op, calculate, sum_known
 from knockon.pmml.running.executable import Executable, PythonCall
 from knockon.pmml.running.interpreter import Instruction, StepKernel
 
 MAX_SLOTS = 1_000_000
 MAX_NESTING = 150
 MAX_NUMBERS = 250_000_000
-
-_NEUTRAL = {Op.ADD: 0.0, Op.MULTIPLY: 1.0, Op.MIN: math.inf, Op.MAX: -math.inf}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +40,10 @@ class Value:
 
     def like(self, other: "Value") -> "Value":
         return replace(other, slot=self.slot, literal=None, choices=())
+
+    def encode(self, text: str | None, source: Element) -> float:
+        """A value of this one's type, as it is written in the model file."""
+        return self.program.encode(text, self.data_type, source)
 
     def apply(self, op: Op, *others: "Operand") -> "Value":
         return self.program.calculate(op, self, *others)
@@ -189,12 +190,11 @@ class Program:
                         self._multiples[result.slot] = value, factor
         return self._calculated[key]
 
-    def aggregate(self, op: Op, values: Sequence[Value]) -> tuple[Value, Value]:
-        """The sum, product, least or greatest of the values that are not missing, and their number."""
+    def sum_known(self, values: Sequence[Value]) -> list[Value]:
+        """The sum of the values that are not missing, and their number."""
         # The step does its own multiplying by constants, so that a long weighted sum is one step.
         terms, factors = zip(*(self._multiples.get(value.slot, (value, 1)) for value in values), strict=True)
-        result, count = self.add(aggregate_known, terms, 2, numbers=[_NEUTRAL[op], *factors], integers=[op])
-        return result, count
+        return self.add(sum_known, terms, 2, numbers=factors)
 
     def call(self, function: Callable[..., Any], arguments: Sequence[Value], data_type: str) -> Value:
         """A step in Python, for texts and lists. Its result is missing where `function` fails."""

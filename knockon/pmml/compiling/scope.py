@@ -46,7 +46,7 @@ class TargetField:
 class Scope:
     dictionary: Dictionary
     program: Program
-    evaluate: Callable[[Element, "Scope"], Value]  # compiles the expression within an element
+    compile_expression: Callable[[Element, "Scope"], Value]
     parent: "Scope | None" = None
     targets: Sequence[TargetField] = (TargetField(),)
     single: bool = False  # whether the model works in 32 bits
@@ -63,7 +63,7 @@ class Scope:
         return next((target for target in self.targets if target.name == name), TargetField())
 
     def inner(self) -> "Scope":
-        return Scope(self.dictionary, self.program, self.evaluate, self, self.targets, self.single)
+        return Scope(self.dictionary, self.program, self.compile_expression, self, self.targets, self.single)
 
     def define(self, containers: Iterable[Element]) -> None:
         """Derived fields are compiled when first used, so an unused one costs nothing and refuses nothing."""
@@ -96,6 +96,14 @@ class Scope:
             source.refuse(f"needs the field {name!r}, which the table of instances lacks")
         return self.dictionary.read_unlisted(name, source)
 
+    def evaluate(self, element: Element) -> Value:
+        """The value of an expression, or of the one within an element."""
+        return self.compile_expression(element, self)
+
+    def declared(self, element: Element) -> Value:
+        """The value of a derived field or a function, in the type that it declares."""
+        return as_declared(self.evaluate(element), element)
+
     def number(self, name: str, source: Element) -> Value:
         return numeric(self.field(name, source), source)
 
@@ -111,7 +119,7 @@ class Scope:
     ) -> Floats:
         """Work out fields now, for rows in the model file. `known` gives types and columns by name."""
         program = Program(len(known), self.program.symbols)
-        scope = Scope(self.dictionary, program, self.evaluate)
+        scope = Scope(self.dictionary, program, self.compile_expression)
         scope.values = {
             name: Value(program, slot, kind) for slot, (name, (kind, _)) in enumerate(known.items())
         }
@@ -137,7 +145,7 @@ class Scope:
             definition.read = True
             definition.all("Interval")
             with self.program.checks_set_aside() as checks:
-                value = as_declared(self.evaluate(definition, self), definition)
+                value = self.declared(definition)
             compiled = self._compiled[name] = value, checks
         self.program.check(*compiled[1])
         return compiled[0]

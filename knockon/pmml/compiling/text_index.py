@@ -22,7 +22,7 @@ def text_index(element: Element, scope: Scope) -> Value:
     tolerance = element.count("maxLevenshteinDistance", 0)
     ignore_case = not element.flag("isCaseSensitive")
     text = convert(scope.field(element["textField"], element), "string", element)
-    term = convert(scope.evaluate(element.one("Constant", "FieldRef", "Apply"), scope), "string", element)
+    term = convert(scope.evaluate(element.one("Constant", "FieldRef", "Apply")), "string", element)
     if "list" in (text.data_type, term.data_type):
         element.refuse("cannot be applied to a list")
     split = _splitter(element)

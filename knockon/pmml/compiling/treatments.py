@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -88,10 +87,7 @@ def treat(
         _treat, values, len(values) + 1, table=[edges, statuses], numbers=rules.view(np.float64)
     )
     program.check(fault)
-    return [
-        replace(value, slot=new.slot, literal=None, choices=())
-        for value, new in zip(values, treated, strict=True)
-    ]
+    return [new.like(value) for new, value in zip(treated, values, strict=True)]
 
 
 def _domain(value: Value, data_field: Element) -> tuple[list[Span], int]:
@@ -114,13 +110,9 @@ def _replacements(value: Value, field: Element) -> tuple[float, ...]:
     program, name = value.program, field["name"]
     field.adopt_extension_attributes()
     on_invalid = field.option("invalidValueTreatment", _ON_INVALID, "returnInvalid")
-    if on_invalid == _REPLACE or (on_invalid == _AS_IS and "invalidValueReplacement" in field.attributes):
-        on_invalid, replacement = (
-            _REPLACE,
-            program.encode(field["invalidValueReplacement"], value.data_type, field),
-        )
-    else:
-        replacement = MISSING
+    if on_invalid == _AS_IS and "invalidValueReplacement" in field.attributes:
+        on_invalid = _REPLACE
+    replacement = value.encode(field["invalidValueReplacement"] if on_invalid == _REPLACE else None, field)
     required = (field.get("missingValueTreatment") or "").endswith("returnInvalid")
     low, high = field.number("lowValue", -math.inf), field.number("highValue", math.inf)
     return (
@@ -130,7 +122,7 @@ def _replacements(value: Value, field: Element) -> tuple[float, ...]:
             f"is not a valid value of the {value.data_type} field {name!r}{_ADVICE.get(value.data_type, '')}",
             name,
         ),
-        program.encode(field.get("missingValueReplacement"), value.data_type, field),
+        value.encode(field.get("missingValueReplacement"), field),
         program.new_fault(f"the field {name!r} must not be missing") if required else MISSING,
         _AS_IS if value.data_type in SYMBOLIC else field.option("outliers", _ON_OUTLIER, "asIs"),
         *((single(low), single(high)) if value.data_type == "float" else (low, high)),

@@ -56,7 +56,4 @@ def _centre(cluster: Element, values: list[Value]) -> list[float]:
     items = cluster.one("Array").items()
     if len(items) != len(values):
         cluster.refuse(f"has {len(items)} coordinates where {len(values)} are needed")
-    return [
-        value.program.encode(item, value.data_type, cluster)
-        for item, value in zip(items, values, strict=True)
-    ]
+    return [value.encode(item, cluster) for item, value in zip(items, values, strict=True)]

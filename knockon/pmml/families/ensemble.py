@@ -173,7 +173,7 @@ def _weighted_total(answers: Sequence[Value], weights: Sequence[Value]) -> Value
 
 
 def _highest(values: Sequence[Value]) -> Value:
-    return values[0].program.calculate(Op.MAX, *(value.otherwise(-math.inf) for value in values))
+    return values[0].program.calculate(Op.MAX_KNOWN, *values, -math.inf)
 
 
 def _from_deciding_members(

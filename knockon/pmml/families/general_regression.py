@@ -121,20 +121,15 @@ class _DesignMatrix:
                 cell.refuse(f"names {name!r}, which is neither a factor nor a covariate")
             return self._scope.number(name, cell) ** cell.number("value")
         value, factor = self._scope.field(name, cell), self._factors[name]
-
-        def code(element: Element) -> float:
-            return value.program.encode(element["value"], value.data_type, element)
-
+        level = value.encode(cell["value"], cell)
         if not (matrix := factor.find("Matrix")):
-            return look_up(value, {code(cell): 1}, default=0)
-        levels = [
-            code(level)
-            for level in factor.within("Categories", "Category") or self._scope.dictionary.categories(name)
-        ]
+            return look_up(value, {level: 1}, default=0)
+        listed = factor.within("Categories", "Category") or self._scope.dictionary.categories(name)
+        levels = [value.encode(entry["value"], entry) for entry in listed]
         contrasts = read_matrix(matrix, len(levels))
-        if code(cell) not in levels:
+        if level not in levels:
             cell.refuse(f"names a category of {name!r} that has no contrast")
-        return look_up(value, dict(zip(levels, contrasts[:, levels.index(code(cell))].tolist(), strict=True)))
+        return look_up(value, dict(zip(levels, contrasts[:, levels.index(level)].tolist(), strict=True)))
 
 
 def _variable_or_value(model: Element, name: str, default: float, scope: Scope) -> Operand:
@@ -168,9 +163,7 @@ def _baseline_hazard(model: Element, scope: Scope) -> Value:
     if not (variable := model.get("baselineStrataVariable")):
         return _hazard_at(time, tables)
     stratum, strata = scope.field(variable, model), tables.some("BaselineStratum")
-    places = {
-        scope.program.encode(entry["value"], stratum.data_type, entry): at for at, entry in enumerate(strata)
-    }
+    places = {stratum.encode(entry["value"], entry): at for at, entry in enumerate(strata)}
     return pick(look_up(stratum, places), [_hazard_at(time, entry) for entry in strata])
 
 

@@ -3,7 +3,7 @@
 import math
 
 from knockon.pmml.compiling.compiler import family
-from knockon.pmml.compiling.conversions import as_declared, call_on_known, numeric
+from knockon.pmml.compiling.conversions import call_on_known, numeric
 from knockon.pmml.compiling.operations import element_at, look_up, total
 from knockon.pmml.compiling.prediction import ModelResult, classify, softmax
 from knockon.pmml.compiling.program import Value
@@ -23,11 +23,7 @@ def compile_naive_bayes(model: Element, scope: Scope) -> ModelResult:
     # Before PMML 4.2 had continuous inputs, R's package wrote them in an Extension.
     for entry in inputs.all("BayesInput") + inputs.within("Extension", "BayesInput"):
         derived = entry.find("DerivedField")
-        value = (
-            as_declared(scope.evaluate(derived, scope), derived)
-            if derived
-            else scope.field(entry["fieldName"], entry)
-        )
+        value = scope.declared(derived) if derived else scope.field(entry["fieldName"], entry)
         if statistics := entry.within("TargetValueStats", "TargetValueStat"):
             found = {
                 scope.target.label(one["value"]): _density(numeric(value, entry), one) for one in statistics
@@ -54,7 +50,7 @@ def _frequencies(
 ) -> dict[str, Value]:
     """A missing value, and one that was never counted, say nothing about the class."""
     pairs = entry.all("PairCounts")
-    places = {scope.program.encode(pair["value"], value.data_type, pair): at for at, pair in enumerate(pairs)}
+    places = {value.encode(pair["value"], pair): at for at, pair in enumerate(pairs)}
     index, counts = look_up(value, places, len(pairs), len(pairs)), [_counts(pair, scope) for pair in pairs]
     found = {}
     for label in labels:

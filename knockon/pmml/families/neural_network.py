@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from knockon.pmml.compiling.compiler import family
-from knockon.pmml.compiling.conversions import as_declared, numeric
+from knockon.pmml.compiling.conversions import numeric
 from knockon.pmml.compiling.expressions import interpolate, linear_norms
 from knockon.pmml.compiling.operations import total, weighted_sums
 from knockon.pmml.compiling.prediction import (
@@ -49,7 +49,7 @@ def compile_neural_network(model: Element, scope: Scope) -> Predictions:
     signals: dict[str, Value] = {}
     for entry in model.one("NeuralInputs").some("NeuralInput"):
         derived = entry.one("DerivedField")
-        signals[entry["id"]] = numeric(as_declared(scope.evaluate(derived, scope), derived), entry)
+        signals[entry["id"]] = numeric(scope.declared(derived), entry)
     for layer in model.some("NeuralLayer"):
         neurons = layer.some("Neuron")
         settings = Element(layer.tag, model.attributes | layer.attributes, layer.line)

@@ -59,7 +59,7 @@ def _score(table: Element, scope: Scope) -> Value:
         value = scope.field(name, predictors[0])
         coefficients: dict[float, float] = {}
         for predictor in predictors:
-            category = scope.program.encode(predictor["value"], value.data_type, predictor)
+            category = value.encode(predictor["value"], predictor)
             coefficients[category] = coefficients.get(category, 0) + predictor.number("coefficient")
         terms.append((look_up(value, coefficients, default=0, missing=0), 1))
     for term in table.all("PredictorTerm"):

@@ -23,11 +23,9 @@ def compile_scorecard(model: Element, scope: Scope) -> ModelResult:
 
     def reason_code(output: Element) -> Value:
         codes, rank = reasons(), rank_of(output)
-        if rank > len(codes):
-            return scope.program.missing("string")
-        index = ranked(list(codes.values()), rank)
-        # A characteristic on the good side of its baseline is no reason.
-        return text_at(where(pick(index, list(codes.values())) < 0, math.nan, index), list(codes))
+        # A characteristic on the good side of its baseline is no reason, so enough blanks rank before it.
+        blanks = [scope.program.constant(math.nextafter(0, -1))] * rank
+        return text_at(ranked([*codes.values(), *blanks], rank), list(codes))
 
     return ModelResult(score, features={"reasonCode": reason_code})
 
@@ -41,7 +39,7 @@ def _score(characteristic: Element, scope: Scope) -> tuple[Value, Value]:
     for place, attribute in enumerate(attributes):
         if formula := attribute.find("ComplexPartialScore"):
             with scope.program.only_when(index.equals(place)):
-                points.append(numeric(scope.evaluate(formula, scope), formula))
+                points.append(numeric(scope.evaluate(formula), formula))
         else:
             points.append(attribute.number("partialScore"))
     fixed = [entry for entry in points if not isinstance(entry, Value)]

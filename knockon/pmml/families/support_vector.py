@@ -74,11 +74,8 @@ def _alternate(machine: Element) -> str | None:
 
 def _decisions(model: Element, machines: Sequence[Element], scope: Scope) -> list[Value]:
     dictionary, shape = model.one("VectorDictionary"), model.one(*_KERNELS)
-    fields = dictionary.one("VectorFields")
-    inputs = [
-        _input(entry, scope)
-        for entry in fields.all("FieldRef", "CategoricalPredictor") or [fields.one("FieldRef")]
-    ]
+    fields = dictionary.one("VectorFields").some("FieldRef", "CategoricalPredictor")
+    inputs = [_input(entry, scope) for entry in fields]
     instances = dictionary.all("VectorInstance")
     vectors, columns = zeros(len(inputs), len(instances), dictionary), {}
     for column, instance in enumerate(instances):
@@ -103,9 +100,9 @@ def _decisions(model: Element, machines: Sequence[Element], scope: Scope) -> lis
 
 def _input(entry: Element, scope: Scope) -> Value:
     if entry.tag == "FieldRef":
-        return numeric(scope.evaluate(entry, scope), entry)
+        return numeric(scope.evaluate(entry), entry)
     value = scope.field(predictor_field(entry), entry)
-    return look_up(value, {scope.program.encode(entry["value"], value.data_type, entry): 1}, default=0)
+    return look_up(value, {value.encode(entry["value"], entry): 1}, default=0)
 
 
 def _coefficients(machine: Element, count: int) -> list[float]:

@@ -73,8 +73,9 @@ class Element:
             )
         return found
 
-    def some(self, tag: str) -> list["Element"]:
-        return self.all(tag) or [self.one(tag)]
+    def some(self, *tags: str) -> list["Element"]:
+        """As `all`, but there must be one."""
+        return self.all(*tags) or [self.one(*tags)]
 
     def set_aside(self) -> None:
         """Accept whatever this element holds, read or not."""

@@ -29,6 +29,8 @@ class Op(IntEnum):
     LESS = auto()
     ONLY_IF = auto()  # the first, or missing where the second is 0
     FIRST_KNOWN = auto()
+    MIN_KNOWN = auto()
+    MAX_KNOWN = auto()
     # Of one number.
     IS_MISSING = auto()
     SINGLE = auto()  # rounds to 32 bits
@@ -61,6 +63,8 @@ class Op(IntEnum):
 @kernel(forceinline=True)
 def _of_two(op: int, left: float, right: float) -> float:
     if op == Op.FIRST_KNOWN: return right if left != left else left
+    if op == Op.MIN_KNOWN: return right if (left != left) | (right < left) else left
+    if op == Op.MAX_KNOWN: return right if (left != left) | (right > left) else left
     if op == Op.ADD: return left + right
     if op == Op.SUBTRACT: return left - right
     if op == Op.MULTIPLY: return left * right
@@ -122,18 +126,16 @@ def calculate(frame: Floats, step: StepData) -> None:
 
 
 @step_kernel
-def aggregate_known(frame: Floats, step: StepData) -> None:
-    """Fold the terms that are not missing, and count them. A term is an input times its factor.
-
-    integers: the operation. numbers: what changes nothing under it, then the factors.
-    """
-    op, neutral = step.integers[0], step.numbers[0]
-    result, count = frame[step.outputs[0]], frame[step.outputs[1]]
-    result[:] = -0.0 if op == Op.ADD else neutral  # A sum of nothing but -0 is -0.
-    count[:] = 0
+def sum_known(frame: Floats, step: StepData) -> None:
+    """numbers: each input's factor. outputs: the sum of the products that are not missing, and how many."""
+    sums, counts = frame[step.outputs[0]], frame[step.outputs[1]]
+    sums[:] = -0.0  # A sum of nothing but -0 is -0.
+    counts[:] = 0
     for index in range(len(step.inputs)):
-        values, factor = frame[step.inputs[index]], step.numbers[1 + index]
-        for row in range(len(result)):
+        values, factor = frame[step.inputs[index]], step.numbers[index]
+        for row in range(len(sums)):
             term = values[row] * factor
-            count[row] += term == term
-            result[row] = _of_two(op, result[row], term if term == term else neutral)
+            counts[row] += term == term
+            sums[row] += term if term == term else 0.0
+    for row in range(len(sums)):
+        sums[row] = sums[row] if counts[row] else math.nan
