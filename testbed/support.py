@@ -1,7 +1,9 @@
 """What tests of several packages share."""
 
+import gc
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -9,6 +11,9 @@ import time
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from knockon.cli import main
 
 ROOT = Path(__file__).parent.parent
 TEST_DATA = Path(os.environ.get("KNOCKON_TEST_DATA", ROOT.parent / "shared" / "data"))
@@ -33,6 +38,19 @@ def run_knockon(*args, status=0, **options):
     """Run a command as a user would, and check its exit status."""
     result = subprocess.run([*KNOCKON, *map(str, args)], capture_output=True, text=True, **options)
     assert result.returncode == status, result.stderr
+    return result
+
+
+def call_knockon(*args, status=0, input=None):
+    """`run_knockon` in this process, which is far quicker. What the command logs goes to `caplog`."""
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    try:
+        result = CliRunner().invoke(main, list(map(str, args)), input, catch_exceptions=False)
+    finally:  # Commands take the process for their own.
+        gc.enable()
+        if signal.getsignal(signal.SIGTERM) != on_sigterm:
+            signal.signal(signal.SIGTERM, on_sigterm)
+    assert result.exit_code == status, result.output
     return result
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -11,9 +12,12 @@ import click
 import pytest
 
 from knockon.cli import main
-from testbed.support import ROOT
+from testbed.support import ROOT, call_knockon
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PLAIN_COMMAND = re.compile(  # its arguments, which need no shell, and the file that takes its output
+    r"""^knockon ((?:[\w ,.:/=-]|'[^'\n]*'|"[^"$`\n]*")+)(?:> ([\w.]+) *)?(?:#.*)?$""", re.MULTILINE
+)
 
 
 def blocks(page, language):
@@ -24,12 +28,24 @@ def each_page(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-@each_page([page for page in PAGES if blocks(page, "sh")])
-def test_the_commands_of_a_page_run_in_order_in_an_empty_folder(page, tmp_path):
+def run_in_shell(script):
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    script = ["bash", "-eo", "pipefail", "-c", "".join(blocks(page, "sh"))]
-    result = subprocess.run(script, cwd=tmp_path, env=env, capture_output=True, text=True)
+    command = ["bash", "-eo", "pipefail", "-c", script]
+    result = subprocess.run(command, env=env, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+
+
+@each_page([page for page in PAGES if blocks(page, "sh")])
+def test_the_commands_of_a_page_run_in_order_in_an_empty_folder(page, tmp_path, monkeypatch):
+    """Plain knockon commands run in this process, which loads the libraries once. bash runs the rest."""
+    monkeypatch.chdir(tmp_path)
+    *steps, rest = PLAIN_COMMAND.split("".join(blocks(page, "sh")).replace("\\\n", ""))
+    for script, arguments, output in zip(steps[::3], steps[1::3], steps[2::3], strict=True):
+        run_in_shell(script)
+        printed = call_knockon(*shlex.split(arguments)).stdout_bytes
+        if output:
+            Path(output).write_bytes(printed)
+    run_in_shell(rest)
 
 
 @each_page(PAGES)
