@@ -4,10 +4,14 @@ import json
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
+    ARRAY,
+    JSON,
     ColumnElement,
     Connection,
     CursorResult,
@@ -15,11 +19,12 @@ from sqlalchemy import (
     Table,
     Text,
     any_,
+    bindparam,
     func,
     literal,
     select,
+    true,
 )
-from sqlalchemy.dialects import postgresql, sqlite
 
 from knockon.core.errors import KnockonError
 
@@ -100,9 +105,14 @@ class Database:
             finally:
                 self._in_transaction = False
 
-    def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
+    def insert(self, table: Table) -> Any:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
-        return (sqlite.insert if self._is_sqlite else postgresql.insert)(table)
+        return _dialect(self._is_sqlite).insert(table)
+
+    def add_keys(self, table: Table, keys: Sequence[str], **values: Any) -> Sequence[str]:
+        """Insert a row with these values for each text key that the table lacks, and give those keys."""
+        statement = _adding_keys(self._is_sqlite, table, *values)
+        return self.execute(statement, {"keys": json.dumps(keys), **values}).scalars().all()
 
     def upsert(self, table: Table, rows: Values | Sequence[Values]) -> None:
         """Insert rows. Where a primary key is taken, set that row's given columns instead."""
@@ -121,7 +131,7 @@ class Database:
         """`column.in_(texts)` for any number of texts: both databases limit a statement's parameters."""
         if self._is_sqlite:
             return column.in_(select(func.json_each(json.dumps(texts)).table_valued("value")))
-        return column == any_(literal(list(texts), postgresql.ARRAY(Text)))
+        return column == any_(literal(list(texts), ARRAY(Text)))
 
     def close(self) -> None:
         with self._lock, suppress(DatabaseError):
@@ -140,3 +150,19 @@ class Database:
         if self._is_sqlite:
             with suppress(DatabaseError):  # After a checkpoint, the log reuses the disk that it has.
                 self.connection.exec_driver_sql("PRAGMA wal_checkpoint").close()
+
+
+def _dialect(is_sqlite: bool) -> Any:
+    """Only the one in use is loaded: PostgreSQL's takes 3 MiB."""
+    return import_module(f"sqlalchemy.dialects.{'sqlite' if is_sqlite else 'postgresql'}")
+
+
+@cache  # Building a statement costs more than running it.
+def _adding_keys(is_sqlite: bool, table: Table, *names: str) -> Any:
+    (key,) = table.primary_key
+    given = bindparam("keys", type_=Text)
+    keys = func.json_each(given) if is_sqlite else func.json_array_elements_text(given.cast(JSON))
+    values = (bindparam(name, type_=table.c[name].type) for name in names)
+    rows = select(keys.table_valued("value").c.value, *values).where(true())  # SQLite needs a WHERE here.
+    insert = _dialect(is_sqlite).insert(table).from_select([key.name, *names], rows)
+    return insert.on_conflict_do_nothing().returning(key)

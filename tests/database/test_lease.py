@@ -3,7 +3,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
-from sqlalchemy import Column, MetaData, Table, Text, select, text
+from sqlalchemy import Column, Double, MetaData, Table, Text, select, text
 from sqlalchemy.exc import IntegrityError
 
 from knockon.database import DatabaseError, Schema, Serial, open_sqlite
@@ -103,3 +103,14 @@ def test_copied_rows_keep_their_numbers_and_new_ones_come_after(database):
             assert each.execute(select(NOTES.c.number).where(each.among(NOTES.c.text, ["é", "x"]))).all() == [
                 (2,)
             ]
+
+
+@pytest.mark.parametrize("on_postgres", [True, False])
+def test_adding_keys_gives_those_that_were_new_and_leaves_the_others_alone(new_lease, on_postgres):
+    table = Table("keys", MetaData(), Column("key", Text, primary_key=True), Column("seen", Double))
+    schema, lease = Schema("keys", table.metadata, Path()), new_lease()
+    assert lease.acquire(b"")
+    with closing(lease.open(schema) if on_postgres else open_sqlite(None, schema)) as database:
+        assert sorted(database.add_keys(table, ["a", 'é"'], seen=1.5)) == ["a", 'é"']
+        assert database.add_keys(table, ["a", "b"], seen=2.5) == ["b"]
+        assert dict(database.execute(select(table)).all()) == {"a": 1.5, 'é"': 1.5, "b": 2.5}
