@@ -2,9 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from knockon.core.events import Labels
 from knockon.core.labels import ESTATE_LABELS, KUBERNETES_LABELS, bare_name, is_exporters_pod
@@ -19,12 +22,13 @@ SCOPE_LABELS = ("team", *ESTATE_LABELS)
 """Their values hold too much to be a cause. The narrowest come first."""
 
 # These say what was measured, or by whom. Any other label may name a thing.
-_NOT_THINGS = (
-    "alertname severity priority job instance endpoint prometheus prometheus_replica replica container uid "
-    "id mountpoint device fstype cpu mode reason condition status code method le quantile resource"
-)
+_NOT_THINGS = {
+    *("alertname", "severity", "priority", "job", "instance", "endpoint", "prometheus", "prometheus_replica"),
+    *("replica", "container", "uid", "id", "mountpoint", "device", "fstype", "cpu", "mode", "reason"),
+    *("condition", "status", "code", "method", "le", "quantile", "resource"),
+}
 _KNOWN = {
-    *_NOT_THINGS.split(),
+    *_NOT_THINGS,
     *SERVICE_LABELS,
     *MACHINE_LABELS,
     *SCOPE_LABELS,
@@ -45,38 +49,28 @@ class Place(NamedTuple):
     label: str
 
 
-class Places(NamedTuple):
-    host: Place  # its label is "host" if none names it
+class Places(Struct, eq=False, gc=False):
+    """The things that an event is in."""
+
+    host: str
+    label: str  # that names the host, or "host" if none does
+    subject: str  # its service or else its host: what stays the same when pods are replaced
+    names: tuple[str, ...]  # of its host, its service and its machines
     service: Place | None  # which may be the host itself
     machines: tuple[Place, ...]
     others: tuple[Place, ...]  # by labels that are not well known, and may not be things at all
 
-    @property
-    def subject(self) -> str:
-        """Its service or else its host: what stays the same when pods are replaced."""
-        return (self.service or self.host).name
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """Of its host, its service and its machines."""
-        names: tuple[str, ...] = (self.host.name,)
-        if self.service is None and not self.machines:
-            return names
-        for place in (self.service, *self.machines):
-            if place and place.name not in names:
-                names += (place.name,)
-        return names
-
 
 def places_of(host: str, labels: Labels) -> Places:
     """
-    >>> places_of("cart-5d8f7c9b4d-x2x7z", {"pod": "cart-5d8f7c9b4d-x2x7z", "node": "n1"})[1:3]
-    (Place(name='cart', label='deployment'), (Place(name='n1', label='node'),))
-    >>> places_of("pg-1", {"instance": "pg-1:9100", "service": "node-exporter"})[:2]
-    (Place(name='pg-1', label='instance'), None)
+    >>> places_of("cart-5d8f7c9b4d-x2x7z", {"pod": "cart-5d8f7c9b4d-x2x7z", "node": "n1"}).names
+    ('cart-5d8f7c9b4d-x2x7z', 'cart', 'n1')
+    >>> database = places_of("pg-1", {"instance": "pg-1:9100", "service": "node-exporter"})
+    >>> database.label, database.service
+    ('instance', None)
     """
     if not labels:
-        return Places(Place(host, "host"), None, (), ())
+        return Places(host, "host", host, (host,), None, (), ())
     labels = subject_labels(labels)
     own_labels, service_labels, machine_labels, other_labels = _roles(tuple(labels))
     own, service = "host", None
@@ -93,7 +87,16 @@ def places_of(host: str, labels: Labels) -> Places:
         *[(labels[label], label) for label in machine_labels if bare_name(labels[label]) != host]
     )
     others = _places(*[(labels[label], label) for label in other_labels]) if other_labels else ()
-    return Places(Place(host, own), service, machines, others)
+    subject = service.name if service else host
+    names = tuple(dict.fromkeys([host, subject, *[each.name for each in machines]]))
+    return Places(host, own, subject, names, service, machines, others)
+
+
+@lru_cache(maxsize=1024)
+def placing_values(names: tuple[str, ...]) -> Callable[[Labels], object]:
+    """For labels of these names, what picks the values that `places_of` and the scopes depend on."""
+    placing = [name for name in names if name not in _NOT_THINGS or name in ("job", "instance")]
+    return itemgetter(*placing) if placing else len
 
 
 # These are cached to share their results, too: a server may hold the places of very many alerts.
@@ -121,7 +124,7 @@ def subject_labels(labels: Labels) -> Labels:
     if not dropped and all(labels.values()):
         return labels
     kept = {name: value for name, value in labels.items() if value and name not in dropped}
-    for name in [name for name in kept if name.startswith(_EXPORTED)]:
+    for name in [name for name in kept if dropped and name.startswith(_EXPORTED)]:
         kept[name.removeprefix(_EXPORTED)] = kept.pop(name)
     return kept
 

@@ -60,7 +60,7 @@ class LiveScorer:
 
     @property
     def topology(self) -> Topology:
-        return self.incidents.profiles.topology
+        return self.incidents.locations.topology
 
     @property
     def is_silenced(self) -> Callable[[str], bool]:

@@ -9,7 +9,7 @@ from knockon.core.alerts import rule_id
 from knockon.core.errors import InputError
 from knockon.core.rules import RuleSet, Schedule
 from knockon.scoring import LiveScorer
-from knockon.scoring.incidents import habits, profiles
+from knockon.scoring.incidents import habits, locations
 from knockon.scoring.predictions import patterns
 from testbed.support import ROOT
 from tests.scoring.story import Story, event, rule
@@ -68,7 +68,7 @@ def test_a_snapshot_of_version_1_opens_whole():
 
 def test_memory_stays_flat_while_hosts_come_and_go(monkeypatch):
     for module, limit in (
-        (profiles, "MOST_THINGS"),
+        (locations, "MOST_THINGS"),
         (habits, "_MOST_PAIRS"),
         (patterns, "_MOST_CACHED_SERIES"),
     ):

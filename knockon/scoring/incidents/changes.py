@@ -43,8 +43,7 @@ class RecentChanges:
 
 def changed_by(change: Event) -> set[str]:
     """The names of its host and its service."""
-    service = places_of(change.host, change.labels).service
-    return {change.host, service.name} if service else {change.host}
+    return {change.host, places_of(change.host, change.labels).subject}
 
 
 def may_cause(change: Event, alert: Event) -> bool:

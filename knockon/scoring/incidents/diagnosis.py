@@ -8,7 +8,7 @@ from knockon.core.alerts import Incident, SimilarIncident, Suspect
 from knockon.core.things import Places
 from knockon.scoring.incidents.groups import Group, Lesson, is_shown
 from knockon.scoring.incidents.habits import Habits
-from knockon.scoring.incidents.profiles import Profiles
+from knockon.scoring.incidents.locations import Locations
 from knockon.scoring.incidents.suspects.case import Case, SuspectEvidence
 from knockon.scoring.incidents.suspects.confirmed import ConfirmedBefore
 from knockon.scoring.incidents.suspects.past import Past, PastIncident, Signature, shares_of, signature
@@ -21,10 +21,10 @@ _ALONE = ("Nothing else is alerting with it.",)
 
 
 class Diagnosis:
-    def __init__(self, profiles: Profiles, habits: Habits) -> None:
+    def __init__(self, locations: Locations, habits: Habits) -> None:
         self.past = Past()
         self.finds_similar = True
-        self._profiles, self._habits = profiles, habits
+        self._locations, self._habits = locations, habits
 
     def update(self, group: Group) -> bool:
         """Rank its suspects as it stands now. False if it was too simple to need weighing."""
@@ -32,27 +32,30 @@ class Diagnosis:
         group.ranked = len(members)
         more_to_weigh = incident.changes or incident.confirmed or group.extra or self.past.silent
         if more_to_weigh or not group.lone or self._habits.share_of_storms(group.hosts[0]) > _USUAL_VICTIM:
-            case = self.describe(incident, [member.profile.places for member in members], group.extra)
+            case = self.describe(incident, [member.location for member in members], group.extra)
             lesson = self._lesson(group, case)
             group.lesson = None if group.lone else lesson
             if self.finds_similar:
                 incident.similar = self._similar(incident, lesson.signature)
             return True
-        event, profile = incident.events[0], members[0].profile
-        if not profile.alone:
-            name, label = profile.places.host
+        event, location = incident.events[0], members[0].location
+        if not location.alone:
+            name, label = location.host, location.label
             labels = {label: event.labels[label]} if label in event.labels else {}
-            profile.alone = (Suspect(name, labels, 1 - UNSEEN, _ALONE, label, (name,)),)
-        incident.cause, incident.suspects, incident.affected = event, profile.alone, ()
+            location.alone = (Suspect(name, labels, 1 - UNSEEN, _ALONE, label, (name,)),)
+        incident.cause, incident.suspects, incident.affected = event, location.alone, ()
         if self.finds_similar:
             incident.similar = self._similar(incident, {(event.host, event.event): 1.0})
         return False
 
     def describe(
-        self, incident: Incident, places: list[Places] | None = None, extra: Sequence[SuspectEvidence] = ()
+        self,
+        incident: Incident,
+        places: Sequence[Places] | None = None,
+        extra: Sequence[SuspectEvidence] = (),
     ) -> Case:
         """Set its suspects, its cause and what is affected."""
-        topology, links = self._profiles.topology, incident.evidence or ()
+        topology, links = self._locations.topology, incident.evidence or ()
         case = Case(incident.events, topology, self._habits, incident.changes, links, places)
         if incident.confirmed:
             why = [f"{incident.confirmed_by} confirmed it as the cause."]
@@ -90,14 +93,14 @@ class Diagnosis:
             host, kind = first.event.host, first.event.event
             if self.finds_similar and incident.severity == "critical":
                 self._remember(incident, host, {(host, kind): 1.0})
-            self._habits.learn_alone(first.profile.places.names, kind)
+            self._habits.learn_alone(first.location.names, kind)
         elif is_shown(incident):
             if (lesson := group.lesson) is None or lesson.events != len(group.members):
-                places = [each.profile.places for each in group.members]
+                places = [each.location for each in group.members]
                 lesson = self._lesson(group, Case(incident.events, None, self._habits, places=places))
             if self.finds_similar:
                 self._remember(incident, incident.suspects[0].name, lesson.signature)
-            alerts = {(each.profile.places, each.event.event) for each in group.members}
+            alerts = {(each.location, each.event.event) for each in group.members}
             self._habits.learn(alerts, lesson.weights)
 
     def _lesson(self, group: Group, case: Case) -> Lesson:

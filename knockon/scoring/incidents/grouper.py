@@ -49,7 +49,7 @@ class AlertGrouper:
             rules,
             repeats,
             estates,
-            SeparateSystems(incidents.profiles.systems),
+            SeparateSystems(incidents.locations.systems),
             self.hidden_pages,
             self.seen_together,
             self.paged_together,
@@ -76,14 +76,14 @@ class AlertGrouper:
         if (in_a_storm or not repeat) and new.event.severity != "info":
             # Rules on labelled alerts also fire in faults that they never saw, so those keep their company.
             counts = not repeat and (new.event.labels or not links)
-            telling = find_close(new, pairs, self._incidents.profiles.company if counts else None)
+            telling = find_close(new, pairs, self._incidents.locations.company if counts else None)
             if repeat:
                 pairs[repeat.old.group] = repeat
         if new.event.severity == "critical" and not repeat:
             self._find_usual(new, pairs)
             if not pairs:
                 still_firing.find_forewarning(new, pairs)
-        elif new.profile.places.service and new.event.severity == "warning" and not repeat:
+        elif new.location.service and new.event.severity == "warning" and not repeat:
             still_firing.find_outage(new, pairs)
         if self.corrections.together:
             self._find_corrected(new, pairs)
@@ -130,20 +130,20 @@ class AlertGrouper:
             )
         group = self._incidents.merge(one, other, now)
         # That one alert of a service follows another says nothing of why the service failed.
-        explained = pair.explained and pair.new.profile.subject != pair.old.profile.subject
+        explained = pair.explained and pair.new.location.subject != pair.old.location.subject
         group.explained, incident = one.explained or other.explained or explained, group.incident
         if why:
             incident.evidence = incident.evidence or []
             incident.evidence.append(Evidence(pair.new.event, why=why))
 
     def _find_usual(self, new: Member, pairs: dict[Group, Pair]) -> None:
-        for old in self.paged_together.learn(new, self._incidents.profiles.things["kind"]):
+        for old in self.paged_together.learn(new, self._incidents.locations.things["kind"]):
             if old.group.incident.resolved_at is None:
                 pairs.setdefault(old.group, Pair(new, old, 0.0)).usual = True
 
     def _find_corrected(self, new: Member, pairs: dict[Group, Pair]) -> None:
         for name in self.corrections.partners(new):
-            thing = self._incidents.profiles.things["place"].get(name)
+            thing = self._incidents.locations.things["place"].get(name)
             for each in thing.recent if thing else ():
                 old = each.member
                 if old.group.incident.resolved_at is None and abs(old.onset - new.onset) <= REACH_S:
@@ -151,10 +151,10 @@ class AlertGrouper:
 
     def _find_repeat(self, new: Member, links: Sequence[RuleLink]) -> Pair | None:
         latest, event = self._incidents.latest, new.event
-        old = latest.get(new.profile.fingerprint)
+        old = latest.get(new.fingerprint)
         if old is None or new.onset >= old.onset:
-            latest[new.profile.fingerprint] = new
-        if old is None or not repeats.is_repeat(new, old):
+            latest[new.fingerprint] = new
+        if old is None or not repeats.is_repeat(new, old, self._incidents.locations.episode_gap_s):
             return None
         # An event with no end is a fresh effect or a repeat: taking it for both would join two faults.
         for link in () if event.lasting or event.end else links:

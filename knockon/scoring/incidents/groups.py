@@ -1,6 +1,6 @@
 """The scorer's working record of an incident and of each event in it.
 
-These refer to one another and are hidden from the garbage collector, so `Group.release` breaks the cycles.
+These refer to one another and are hidden from the garbage collector, so closing a group breaks the cycles.
 """
 
 from collections.abc import Sequence
@@ -29,34 +29,33 @@ class Presence(Struct, eq=False, gc=False):
     estates: Estates  # of all those alerts
 
 
-class Thing(Struct, eq=False, gc=False):
+class Thing(Rate, eq=False, kw_only=True):
     """Anything that two alerts can have in common, with the incidents that touched it lately."""
 
-    rate: Rate
     prior: Prior
     recent: list[Presence]
 
 
-class Profile(Struct, gc=False):
-    """What follows from a series, worked out once."""
+class Location(Places, eq=False):
+    """Where alerts with the same host and much the same labels are, whatever their kind."""
 
-    fingerprint: int
-    places: Places
-    subject: str  # of its places
     estates: Estates
-    things: tuple[Thing, ...]  # the last is the whole fleet
-    company: tuple[Company, ...]  # of its kind, at the level of each thing
-    kind: Thing  # one of `things`
-    episode_gap_s: float
-    alone: tuple[
-        Suspect, ...
-    ] = ()  # the suspects of an incident with no other alert, once there has been one
+    narrow: tuple[Thing, ...]  # its places, in the order of `names`, and their dependencies
+    wide: tuple[Thing, ...]  # the last is the whole fleet
+    companies: dict[str, tuple[Company, ...]]  # by kind; shared by all with things of the same levels
+    alone: tuple[Suspect, ...] = ()  # the suspects of an incident with no other alert, once there was one
 
 
 class Member(Struct, eq=False, gc=False):
+    """An alert in an incident."""
+
     event: Event
     onset: float
-    profile: Profile
+    fingerprint: int
+    location: Location
+    kind: Thing
+    things: tuple[Thing, ...]  # its location's, its kind and what was mined of it
+    company: tuple[Company, ...]  # of its kind, at the level of each thing
     group: "Group"
     index: int = 0  # in its incident's events
     explained: bool = False  # by a rule
@@ -88,18 +87,6 @@ class Group(Struct, eq=False, gc=False):
     extra: Sequence[SuspectEvidence] = ()  # from outside the alerts, such as metrics
     closes_at: float = 0.0  # once it is resolved: until when it may reopen
     lesson: Lesson | None = None  # from its last ranking
-
-    def release(self) -> None:
-        """Let go of the events, which a thing's `recent` might otherwise keep for long."""
-        for member in self.members:
-            recent = member.profile.things[0].recent  # Its host may never alert again.
-            if recent and recent[-1].member is member:
-                recent.pop()
-        self.members, self.lesson = [], None
-        self.incident = _CLOSED
-
-
-_CLOSED = Incident(Event(0, "", ""), [], "info", 0, resolved_at=0)
 
 
 def is_shown(incident: Incident) -> bool:

@@ -49,18 +49,14 @@ class Habits(Struct):
     def learn(self, alerts: Collection[tuple[Places, str]], weights: Mapping[str, float]) -> None:
         """Take a closed incident: the places and kind of each distinct alert, and each thing's weight."""
         pairs, hosts = set(), defaultdict(set)
-        for (host, service, machines, _), kind in alerts:
-            pairs.add((host.name, kind))
-            for place in (service, *machines) if service else machines:
-                pairs.add((place.name, kind))
-                if place.name != host.name:
-                    hosts[place.name].add(host.name)
+        for places, kind in alerts:
+            for name in places.names:
+                pairs.add((name, kind))
+                if name != places.host:
+                    hosts[name].add(places.host)
         for name, within in hosts.items():
             self.sizes[name] = max(self.sizes.get(name, 0), len(within))
-        if (
-            len(alerts) >= _LEAST_STORM_HOSTS
-            and len({places.host for places, _ in alerts}) >= _LEAST_STORM_HOSTS
-        ):
+        if len({places.host for places, _ in alerts}) >= _LEAST_STORM_HOSTS:
             self.storms += 1
             pairs.update([(name, ANY) for name, _ in pairs])
             for name, weight in weights.items():

@@ -11,8 +11,8 @@ from knockon.core.alerts import Evidence, Incident, stable_id
 from knockon.core.events import SEVERITIES, Event, Severity
 from knockon.scoring.incidents.changes import RecentChanges, add_changes, changed_by, may_cause
 from knockon.scoring.incidents.grouping.repeats import STEADY_S
-from knockon.scoring.incidents.groups import MOST_HOSTS_COUNTED, Estates, Group, Member, Profile
-from knockon.scoring.incidents.profiles import Profiles
+from knockon.scoring.incidents.groups import MOST_HOSTS_COUNTED, Estates, Group, Member
+from knockon.scoring.incidents.locations import Locations
 from knockon.scoring.predictions.links import RuleLink
 from knockon.scoring.timers import Timers
 
@@ -26,11 +26,12 @@ GROUP_WAIT_S = 30.0
 """How long a default receiver waits before it pages."""
 
 _RANK = {severity: rank for rank, severity in enumerate(SEVERITIES)}
+_CLOSED = Incident(Event(0, "", ""), [], "info", 0, resolved_at=0)
 
 
 class Incidents:
-    def __init__(self, profiles: Profiles) -> None:
-        self.profiles, self.changes = profiles, RecentChanges()
+    def __init__(self, locations: Locations) -> None:
+        self.locations, self.changes = locations, RecentChanges()
         self.groups: dict[Group, None] = {}  # all that are not closed
         self.members: dict[tuple[float, int], Member] = {}  # of those, by time and the series' fingerprint
         self.latest: dict[int, Member] = {}  # of each series
@@ -53,37 +54,40 @@ class Incidents:
     def open(self, event: Event, fingerprint: int, until: float, now: float) -> Member:
         """Give a start an incident of its own. Call `watch` once it has had its chance to merge."""
         incident = Incident(event, [event], event.severity, until)
-        incident.began = onset = event.began
+        incident.began = onset = event.time if event.onset is None else event.onset
         if event.lasting and event.end is None:
             incident.active = 1
-        profile = self.profiles.of(event, fingerprint, now)
-        group = self._new_group(incident, profile, onset, now)
+        location = self.locations.of(event, now)
+        group = Group(incident, [], now, (event.host,), location.estates, location.subject, onset)
         if event.severity == "critical":
             incident.pages, group.page_at = 1, now + GROUP_WAIT_S
         if self.changes.all:
-            needs = [
-                each
-                for name in profile.places.names
-                for each in self.profiles.topology.depends_on.get(name, ())
-            ]
-            add_changes(incident, self.changes.before(event, (*profile.places.names, *needs)))
-        return self._enrol(event, onset, profile, group)
+            depends_on = self.locations.topology.depends_on
+            needs = (
+                [each for name in location.names for each in depends_on.get(name, ())] if depends_on else ()
+            )
+            if changes := self.changes.before(event, (*location.names, *needs)):
+                add_changes(incident, changes)
+        member = self.members[event.time, fingerprint] = self.locations.member(
+            event, onset, fingerprint, location, group, now
+        )
+        group.members.append(member)
+        return member
 
     def adopt(self, incident: Incident, now: float) -> Group:
         """Keep track of an incident from before a restart."""
-        profiles = [self.profiles.of(each, each.fingerprint, now or each.time) for each in incident.events]
-        group = self._new_group(incident, profiles[0], incident.events[0].began, now)
-        for event, profile in zip(incident.events, profiles, strict=True):
-            member = self._enrol(event, event.began, profile, group)
-            if (latest := self.latest.get(profile.fingerprint)) is None or member.onset >= latest.onset:
-                self.latest[profile.fingerprint] = member
+        members = [self.open(each, each.fingerprint, 0.0, now or each.time) for each in incident.events]
+        for member in members:
+            if (latest := self.latest.get(member.fingerprint)) is None or member.onset >= latest.onset:
+                self.latest[member.fingerprint] = member
         for each in incident.evidence or ():
             if each.rule and (effect := self.find(each.event)):
                 effect.explained = True
-        return self._settle(group, group.members)
+        return self._gather(incident, members, now)
 
     def watch(self, group: Group) -> None:
-        """See that it resolves in time."""
+        """See that it is published, and resolves in time."""
+        self.groups[group] = self.touched[group] = None
         if not group.incident.active:
             self._timers.add(group.incident.open_until, group)
 
@@ -92,7 +96,7 @@ class Incidents:
 
     def merge(self, one: Group, other: Group, now: float) -> Group:
         """The one that people are likelier to have heard of goes on."""
-        if _standing(one, now) > _standing(other, now):
+        if one in self.groups and _standing(one, now) > _standing(other, now):
             return self.merge_into(one, other, now)
         return self.merge_into(other, one, now)
 
@@ -106,7 +110,8 @@ class Incidents:
         kept.flapping |= merged.flapping
         if merged.open_until > kept.open_until:
             kept.open_until = merged.open_until
-        kept.began = min(kept.time, merged.time)
+        if (merged.began or 0.0) < (kept.began or 0.0):
+            kept.began = merged.began
         if merged.evidence:
             kept.evidence = kept.evidence or []
             kept.evidence += merged.evidence
@@ -116,8 +121,10 @@ class Incidents:
             kept.notes = tuple(sorted((*kept.notes, *merged.notes), key=lambda note: note.time))
         if merged.confirmed and not kept.confirmed:
             kept.confirmed, kept.confirmed_by, group.ranked = merged.confirmed, merged.confirmed_by, 0
-        group.extra = group.extra or gone.extra
-        self.cancel_page(gone, now)
+        if gone.extra and not group.extra:
+            group.extra = gone.extra
+        if gone.page_at is not None:
+            self.cancel_page(gone, now)
         kept.pages += merged.pages
         if merged.severity != kept.severity:
             self._worsen(group, merged.severity, now)
@@ -129,7 +136,7 @@ class Incidents:
         if gone.announced:
             merged.merged_into = kept.id
             self.touched[gone] = None
-        del self.groups[gone]
+        self.groups.pop(gone, None)
         self.touched[group] = None
         return group
 
@@ -144,12 +151,7 @@ class Incidents:
         fresh = replace(incident, fixed_id=fresh_id, pages=0, reopened=0, acknowledged_by=None, notes=())
         fresh.confirmed = fresh.confirmed_by = fresh.acknowledged_at = None
         stays, leaves = (
-            self._settle(
-                self._new_group(
-                    _narrowed(each, [one.event for one in part]), part[0].profile, part[0].onset, now
-                ),
-                part,
-            )
+            self._gather(_narrowed(each, [one.event for one in part]), part, now)
             for each, part in zip((incident, fresh), parts, strict=True)
         )
         stays.announced, stays.page_at, stays.opened_at = group.announced, group.page_at, group.opened_at
@@ -202,7 +204,7 @@ class Incidents:
     def note_change(self, change: Event) -> None:
         """A change may be reported after the alerts that it caused."""
         for name in changed_by(change):
-            thing = self.profiles.things["place"].get(name)
+            thing = self.locations.things["place"].get(name)
             for member in (each.member for each in thing.recent) if thing else ():
                 group = member.group
                 if group.incident.resolved_at is None and may_cause(change, member.event):
@@ -222,7 +224,6 @@ class Incidents:
         until = _steady_at(start, end) if incident.flapping else end + HOLD_DOWN_S
         incident.open_until = max(incident.open_until, until)
         self.watch(group)
-        self.touched[group] = None
 
     def take_copy(self, copy: Event, now: float) -> None:
         """A copy of a start changes nothing, unless it is graver."""
@@ -244,8 +245,7 @@ class Incidents:
     def resolve(self, group: Group, time: float, dismissed: bool = False) -> None:
         """If it is `dismissed`, it does not reopen."""
         group.incident.resolved_at, group.dismissed = time, dismissed
-        events = group.incident.events
-        holds_s = [each.time - each.began for each in events if dismissed or each.end is not None]
+        holds_s = [each.event.time - each.onset for each in group.members if dismissed or each.event.end]
         # An alert that is back within STEADY_S fires only after its hold. Late copies must be known, too.
         group.closes_at = time + max(STEADY_S + max(holds_s), self.window_s) if holds_s else time
         self.touched[group] = None
@@ -275,20 +275,17 @@ class Incidents:
         self._timers.add(group.closes_at, group)
 
     def close(self, group: Group) -> None:
-        self._forget(group)
-        group.release()
-
-    def _new_group(self, incident: Incident, profile: Profile, onset: float, now: float) -> Group:
-        """`profile` and `onset` are those of its first event."""
-        group = Group(incident, [], now, (incident.events[0].host,), profile.estates, profile.subject, onset)
-        self.groups[group] = self.touched[group] = None
-        return group
-
-    def _enrol(self, event: Event, onset: float, profile: Profile, group: Group) -> Member:
-        member = Member(event, onset, profile, group, len(group.members))
-        group.members.append(member)
-        self.members[event.time, profile.fingerprint] = member
-        return member
+        """Forget it, and let go of its events, which a thing's `recent` might otherwise keep for long."""
+        del self.groups[group]
+        for member in group.members:
+            fingerprint, recent = member.fingerprint, member.things[0].recent
+            if (known := self.members.pop(key := (member.event.time, fingerprint), member)) is not member:
+                self.members[key] = known
+            if self.latest.get(fingerprint) is member:
+                del self.latest[fingerprint]
+            if recent and recent[-1].member is member:  # Its host may never alert again.
+                recent.pop()
+        group.members, group.lesson, group.incident = [], None, _CLOSED
 
     def _worsen(self, group: Group, severity: Severity, now: float) -> None:
         incident = group.incident
@@ -298,14 +295,15 @@ class Incidents:
             if severity == "critical":
                 incident.pages, group.page_at = incident.pages + 1, now + GROUP_WAIT_S
 
-    def _settle(self, group: Group, members: list[Member]) -> Group:
-        """Make these the members of a new group, in the order of its incident's events."""
-        group.members = members
+    def _gather(self, incident: Incident, members: list[Member], now: float) -> Group:
+        """A new group of these members, which are in the order of the incident's events."""
+        first = members[0]
+        group = Group(incident, members, now, (), first.location.estates, first.location.subject, first.onset)
         for index, member in enumerate(members):
-            member.group, member.index, profile = group, index, member.profile
+            member.group, member.index, location = group, index, member.location
             group.last_onset = max(group.last_onset, member.onset)
-            group.lone = group.lone and _are_alike(member.event, members[0].event)
-            self._widen(group, (member.event.host,), profile.estates, profile.subject)
+            group.lone = group.lone and _are_alike(member.event, first.event)
+            self._widen(group, (member.event.host,), location.estates, location.subject)
         self.watch(group)
         return group
 
@@ -314,18 +312,14 @@ class Incidents:
             group.hosts = tuple(dict.fromkeys((*group.hosts, *hosts)))[:MOST_HOSTS_COUNTED]
         if estates is not group.estates and not estates <= group.estates:
             group.estates |= estates
-        systems = self.profiles.systems
-        if system in systems.parents and systems.of(group.system) is None and systems.of(system):
+        systems = self.locations.systems
+        if (
+            system != group.system
+            and system in systems.parents
+            and systems.of(group.system) is None
+            and systems.of(system)
+        ):
             group.system = system
-
-    def _forget(self, group: Group) -> None:
-        del self.groups[group]
-        for member in group.members:
-            fingerprint = member.profile.fingerprint
-            if self.members.get(key := (member.event.time, fingerprint)) is member:
-                del self.members[key]
-            if self.latest.get(fingerprint) is member:
-                del self.latest[fingerprint]
 
 
 def _standing(group: Group, now: float) -> tuple[bool, bool, bool, int]:

@@ -21,11 +21,10 @@ class MinedSets:
             self._add(item, "cause", str(cause))
         self.kinds = {kind for _, kind in self._by_name}
 
-    def of(self, event: Event) -> Iterator[tuple[Level, str]]:
-        for host in (event.host, None):
-            for item, level, name in self._by_name.get((host, event.event), ()):
-                if item.labels.items() <= event.labels.items():
-                    yield level, name
+    def of(self, event: Event) -> list[tuple[Level, str]]:
+        """The level and the name of each set that the event is in."""
+        named = self._by_name.get((event.host, event.event), []) + self._by_name.get((None, event.event), [])
+        return [(level, name) for item, level, name in named if item.labels.items() <= event.labels.items()]
 
     def _add(self, item: Item, level: Level, name: str) -> None:
         self._by_name[item.host, item.event].append((item, level, name))

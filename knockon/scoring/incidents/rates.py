@@ -58,13 +58,8 @@ class Rate(Struct, array_like=True, gc=False):
     last_onset: float = -math.inf  # of the last one that no rule explained
     last_kind: str = ""
 
-    @classmethod
-    def first_seen(cls, level: Level, name: str, time: float, watched_s: float, guess_s: float) -> "Rate":
-        """`guess_s` is the usual gap of such things, as far as it is known."""
-        quiet_s = max(min(watched_s, _MEMORY_S), min(guess_s, PRIORS[level].quiet_s))
-        return cls(level, name, time, min(max(watched_s, _FIRST_WEIGHT_S), _MEMORY_S), quiet_s)
-
-    def count(self, time: float) -> None:
+    def count(self, time: float, least_surge: float) -> float:
+        """Take an alert. Returns by how many alerts the thing is now past what chance explains, or 0."""
         gap = time - self.last
         if gap > 0.0:
             self.last, watched_s = time, self.watched_s + gap
@@ -75,15 +70,23 @@ class Rate(Struct, array_like=True, gc=False):
                 weight *= 0.3 if watched_s < _FIRST_WEIGHT_S + _LONGEST_STORM_S else 6.0
             self.quiet_s *= (gap * _UNBIASED / self.quiet_s) ** weight  # a running geometric mean
             self.watched_s = watched_s if watched_s < _MEMORY_S else _MEMORY_S
-            self.burst = self.burst * (1.0 - gap / BURST_S) + 1.0 if gap < BURST_S else 1.0
+            if gap >= BURST_S:
+                self.burst = 1.0
+                return 0.0
+            self.burst = self.burst * (1.0 - gap / BURST_S) + 1.0
         elif gap > -BURST_S:
             self.burst += 1.0
-
-    def surge(self, least: float) -> float:
-        """By how many alerts the thing is now past what chance explains, or 0."""
         usual = BURST_S / self.quiet_s
-        surge = self.burst - least - 2.0 * usual - 4.0 * math.sqrt(usual)
+        surge = self.burst - least_surge - 2.0 * usual
+        if surge > 0.0:
+            surge -= 4.0 * math.sqrt(usual)
         return surge if surge > 0.0 else 0.0
+
+
+def first_guess(level: Level, watched_s: float, guess_s: float) -> tuple[float, float]:
+    """`watched_s` and `quiet_s` of a new thing. `guess_s` is the usual gap of such things, if it is known."""
+    quiet_s = max(min(watched_s, _MEMORY_S), min(guess_s, PRIORS[level].quiet_s))
+    return min(max(watched_s, _FIRST_WEIGHT_S), _MEMORY_S), quiet_s
 
 
 class Company(Struct, array_like=True, gc=False):
@@ -109,7 +112,9 @@ class Company(Struct, array_like=True, gc=False):
         """Only now and then, so that a burst is judged by what came before it, whatever its order."""
         self.update_at = time + _UPDATE_EVERY_S
         excess = self.met - _BUSY_HOUR * self.by_chance - math.sqrt(self.by_chance)
-        factor = (_FIRST_WEIGHT + max(excess, 0.0) / self.share) / (_FIRST_WEIGHT + self.alerts)
-        self.factor = min(max(factor, _LEAST_COMPANY), _MOST_COMPANY)
+        factor = (_FIRST_WEIGHT + (excess / self.share if excess > 0.0 else 0.0)) / (
+            _FIRST_WEIGHT + self.alerts
+        )
+        self.factor = _LEAST_COMPANY if factor < _LEAST_COMPANY else min(factor, _MOST_COMPANY)
         if self.alerts >= _MEMORY:
             self.alerts, self.met, self.by_chance = self.alerts / 2, self.met / 2, self.by_chance / 2

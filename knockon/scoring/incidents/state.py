@@ -1,6 +1,7 @@
 """The incidents and all that was learned from past ones, as the snapshot holds them."""
 
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from knockon.core.alerts import Incident
 from knockon.core.events import Event
@@ -50,7 +51,7 @@ class TrackerState(Struct):
 def save(incidents: Incidents, habits: Habits, grouper: AlertGrouper, past: Past) -> TrackerState:
     # An event that came back after a resolve is in two, and the open one must be restored last.
     in_order = sorted(incidents.groups, key=lambda group: group.incident.resolved_at is None)
-    profiles, numbers = incidents.profiles, {group: number for number, group in enumerate(in_order)}
+    locations, numbers = incidents.locations, {group: number for number, group in enumerate(in_order)}
     groups = [
         SavedGroup(
             each.incident,
@@ -67,24 +68,24 @@ def save(incidents: Incidents, habits: Habits, grouper: AlertGrouper, past: Past
     ]
     things = [
         SavedThing(
-            thing.rate,
+            Rate(*astuple(thing)[: len(Rate.__struct_fields__)]),
             [
                 (each.first, each.last, numbers[each.member.group], each.member.index)
                 for each in thing.recent
                 if each.member.group in numbers
             ],
         )
-        for by_name in profiles.things.values()
+        for by_name in locations.things.values()
         for thing in by_name.values()
     ]
     changes = list(incidents.changes.all)
     return TrackerState(
         groups,
         things,
-        profiles.company,
+        locations.company,
         changes,
-        profiles.watched_since,
-        profiles.systems,
+        locations.watched_since,
+        locations.systems,
         habits,
         grouper.corrections,
         grouper.seen_together,
@@ -97,9 +98,9 @@ def load(
     state: TrackerState, incidents: Incidents, habits: Habits, grouper: AlertGrouper, past: Past
 ) -> None:
     """Fill new, empty parts."""
-    profiles = incidents.profiles
+    locations = incidents.locations
     for own, saved in (
-        (profiles.systems, state.systems),
+        (locations.systems, state.systems),
         (habits, state.habits),
         (grouper.corrections, state.corrections),
         (grouper.seen_together, state.seen_together),
@@ -110,15 +111,15 @@ def load(
     past.add(state.past)
     for change in state.changes:
         incidents.changes.add(change)
-    things = [Thing(each.rate, PRIORS[each.rate.level], []) for each in state.things]
+    things = [Thing(*astuple(each.rate), prior=PRIORS[each.rate.level], recent=[]) for each in state.things]
     for thing in things:
-        profiles.things[thing.rate.level][thing.rate.name] = thing
-    profiles.watched_since, profiles.company = state.watched_since, state.company
+        locations.things[thing.level][thing.name] = thing
+    locations.watched_since, locations.company = state.watched_since, state.company
     groups = [_resume(each, incidents) for each in state.groups]
     for thing, each in zip(things, state.things, strict=True):
         for first, last, at, index in each.recent:
             member = groups[at].members[index]
-            thing.recent.append(Presence(first, last, member, member.profile.estates))
+            thing.recent.append(Presence(first, last, member, member.location.estates))
     incidents.touched.clear()
 
 

@@ -14,7 +14,7 @@ from knockon.scoring.incidents.grouper import AlertGrouper
 from knockon.scoring.incidents.groups import Group, is_shown
 from knockon.scoring.incidents.habits import Habits
 from knockon.scoring.incidents.lifecycle import HOLD_DOWN_S, Incidents
-from knockon.scoring.incidents.profiles import Profiles
+from knockon.scoring.incidents.locations import Locations
 from knockon.scoring.incidents.state import TrackerState, load, save
 from knockon.scoring.incidents.suspects.case import SuspectEvidence
 from knockon.scoring.predictions.links import RuleLink
@@ -30,17 +30,17 @@ _MUCH_LARGER = 8  # a smaller one that has grown this many times is ranked at on
 
 class IncidentTracker:
     def __init__(self) -> None:
-        self.profiles, self.habits = Profiles(), Habits()
-        self.lifecycle = Incidents(self.profiles)
+        self.locations, self.habits = Locations(), Habits()
+        self.lifecycle = Incidents(self.locations)
         self.grouper = AlertGrouper(self.lifecycle)
-        self.diagnosis = Diagnosis(self.profiles, self.habits)
+        self.diagnosis = Diagnosis(self.locations, self.habits)
         self._stale: dict[Group, float] = {}  # and when each is to be ranked
         self._replaying = False
         self._now = 0.0
         self._credit = 0.0  # how many events may be ranked now
 
     def replace(self, mined: RuleSet, topology: Topology) -> None:
-        self.profiles.replace(mined, topology)
+        self.locations.replace(mined, topology)
         self.lifecycle.window_s = float(mined.window_s)
 
     def start_replay(self) -> None:

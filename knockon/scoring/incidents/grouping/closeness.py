@@ -46,5 +46,5 @@ def sentence(pair: Pair) -> str:
         if abs(lag_s) >= 1
         else "at the same time as"
     )
-    shared = _SHARED[pair.thing.rate.level].format(pair.thing.rate.name) if pair.thing else ""
+    shared = _SHARED[pair.thing.level].format(pair.thing.name) if pair.thing else ""
     return f"It began {when} {other.host} {other.event}{shared}."

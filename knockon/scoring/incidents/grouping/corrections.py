@@ -43,4 +43,4 @@ class Corrections(Struct):
 
 
 def _likeness(member: Member) -> Likeness:
-    return member.profile.places.subject, member.event.event
+    return member.location.subject, member.event.event

@@ -31,7 +31,7 @@ class HiddenPages:
             return 0.0
         if one.explained or other.explained:
             return _IF_EXPLAINED
-        return (_IN_A_GROUP if pair.thing.rate.level == "group" else _LOG_ODDS) * (critical == 2)
+        return (_IN_A_GROUP if pair.thing.level == "group" else _LOG_ODDS) * (critical == 2)
 
     def sentence(self, pair: Pair) -> str:
         if self.log_odds(pair) > 0:

@@ -47,7 +47,7 @@ class PagedTogether(Struct):
 
     def learn(self, new: Member, things: Mapping[str, Thing]) -> list[Member]:
         """Count a critical alert. Returns the alerts near it, found in `things`, that it usually has."""
-        if new.profile.kind.rate.quiet_s < _NEAR_S:  # It meets everything by chance.
+        if new.kind.quiet_s < _NEAR_S:  # It meets everything by chance.
             return []
         own, onset, near_s, usual = _kind(new), new.onset, _near_s(new), []
         if len(self.kinds) + len(self.meetings) > _MOST_COUNTS:
@@ -60,7 +60,7 @@ class PagedTogether(Struct):
             both = _both(own, other)
             met = _count(self.meetings, both, onset, self._lead_s(both)).before(onset)
             thing = things.get(name)
-            if met >= _LEAST_USUAL and thing and self._odds(own, new.profile.kind, other, thing, new) > 0:
+            if met >= _LEAST_USUAL and thing and self._odds(own, new.kind, other, thing, new) > 0:
                 near = [each.member for each in thing.recent if abs(onset - each.member.onset) <= near_s]
                 usual += [old for old in near if _kind(old) == other]
         self.recent[own] = new.event.event
@@ -87,7 +87,7 @@ class PagedTogether(Struct):
         known = self.meetings.get(both := _both(one, other))
         met = known.before(onset) if known else 0
         episodes = max(min(self.kinds[one].before(onset), self.kinds[other].before(onset)), met)
-        by_chance = -math.expm1(-2 * _near_s(new) / min(its.rate.quiet_s, theirs.rate.quiet_s))
+        by_chance = -math.expm1(-2 * _near_s(new) / min(its.quiet_s, theirs.quiet_s))
         odds = _WEIGHT * math.log((met + _PRIOR) / ((_SELDOM + by_chance) * episodes + _PRIOR))
         usual_s = known.lead_s / known.count if known else 0.0
         if abs(usual_s) > _CLEAR_LEAD_S and self._lead_s(both) / usual_s < _LEAST_LEAD:
@@ -114,7 +114,7 @@ def _near_s(member: Member) -> float:
 
 
 def _kind(member: Member) -> str:
-    return _in_estates(member.event.event, member.profile.estates)
+    return _in_estates(member.event.event, member.location.estates)
 
 
 @lru_cache(maxsize=4096)
@@ -124,7 +124,7 @@ def _in_estates(kind: str, estates: Estates) -> str:
 
 def _kinds(group: Group) -> dict[str, Thing]:
     members = group.members[:_MOST_LOOKED_AT]
-    return {_kind(each): each.profile.kind for each in members if each.event.severity == "critical"}
+    return {_kind(each): each.kind for each in members if each.event.severity == "critical"}
 
 
 def _both(one: str, other: str) -> tuple[str, str]:

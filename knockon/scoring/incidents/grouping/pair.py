@@ -15,19 +15,15 @@ class Pair(Struct, gc=False):
     old: Member
     closeness: float  # how many times better than chance their onsets are explained by one fault
     thing: Thing | None = None  # what they have in common, that gives that closeness
+    only_timing: bool = False  # whether that is something wide, such as a namespace or the fleet
     company: float = 1.0  # how much more often than most alerts the lonelier of the two has company there
     link: RuleLink | None = None
     repeat: bool = False  # whether the new alert is one of the other incident's, come again
     usual: bool = False  # whether both are critical, and of kinds that usually begin together
 
     @property
-    def only_timing(self) -> bool:
-        """Whether they share no more than something wide, such as a namespace or the fleet."""
-        return self.thing is not None and self.thing.prior.is_wide
-
-    @property
     def same_place(self) -> bool:
-        return self.thing is not None and self.thing.rate.level == "place"
+        return self.thing is not None and self.thing.level == "place"
 
     @property
     def both_page(self) -> bool:
@@ -40,10 +36,9 @@ class Pair(Struct, gc=False):
             return True
         if self.thing is None:
             return False
-        level, name = self.thing.rate.level, self.thing.rate.name
+        level, name = self.thing.level, self.thing.name
         return self.thing.prior.is_mined or (
-            level == "dependency"
-            and (name in self.new.profile.places.names or name in self.old.profile.places.names)
+            level == "dependency" and (name in self.new.location.names or name in self.old.location.names)
         )
 
 

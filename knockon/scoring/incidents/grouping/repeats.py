@@ -1,5 +1,8 @@
 """The same alert has come again before it was steady."""
 
+from collections.abc import Callable
+
+from knockon.core.events import Event
 from knockon.scoring.incidents.grouping.pair import Pair
 from knockon.scoring.incidents.groups import Member
 
@@ -12,7 +15,7 @@ AGAINST_A_CAUSE = 3.0
 _LOG_ODDS = 6.0
 
 
-def is_repeat(new: Member, old: Member) -> bool:
+def is_repeat(new: Member, old: Member, episode_gap_s: Callable[[Event], float]) -> bool:
     """`old` is the latest start of the same series."""
     event = old.event
     if event.end is not None:
@@ -21,8 +24,8 @@ def is_repeat(new: Member, old: Member) -> bool:
         return True
     # With no end to go by, it is a repeat if it is quick, or if it keeps the pace of the last two.
     before = old.group.members[max(old.index - 1, 0)]
-    pace_s = old.onset - before.onset if before.profile.fingerprint == old.profile.fingerprint else 0.0
-    return abs(new.onset - old.onset) <= max(old.profile.episode_gap_s, min(1.25 * pace_s, STEADY_S))
+    pace_s = old.onset - before.onset if before.fingerprint == old.fingerprint else 0.0
+    return abs(new.onset - old.onset) <= max(episode_gap_s(event), min(1.25 * pace_s, STEADY_S))
 
 
 def log_odds(pair: Pair) -> float:

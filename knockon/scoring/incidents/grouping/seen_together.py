@@ -44,7 +44,7 @@ class SeenTogether(Struct):
         only_timing = pair.thing is None or pair.only_timing
         if only_timing and pair.both_page:  # `PagedTogether` judges those.
             return 0.0
-        one, other = pair.new.profile.kind.rate, pair.old.profile.kind.rate
+        one, other = pair.new.kind, pair.old.kind
         rarer, commoner = (one, other) if one.episodes < other.episodes else (other, one)
         by_chance = rarer.episodes * -math.expm1(-2 * _NEAR_S / commoner.quiet_s)
         if only_timing and "critical" in (pair.new.group.incident.severity, pair.old.group.incident.severity):

@@ -21,7 +21,7 @@ class SeparateSystems(NamedTuple):
         if pair.thing is None or pair.explained:
             return 0.0
         # What the systems' own alerts share, such as a kind, may tie them. A stray member of either may not.
-        own = all(system_of(each.profile.places.subject) for each in (pair.new, pair.old))
+        own = all(system_of(each.location.subject) for each in (pair.new, pair.old))
         return 0.0 if own and not pair.thing.prior.is_wide else _LOG_ODDS
 
     def sentence(self, pair: Pair) -> str:

@@ -27,7 +27,7 @@ def log_odds(pair: Pair) -> float:
             if small.time > large.time + _AT_ONCE_S:
                 return 0.0
             weight = 1.0 if small.severity == "critical" else _FOR_A_WARNING
-    anyway = BURST_S / pair.new.profile.things[-1].rate.quiet_s
+    anyway = BURST_S / pair.new.things[-1].quiet_s
     return weight * math.log(max((max(one, other) - _CHANCE_HOSTS) / (min(one, other) + anyway), 1.0))
 
 

@@ -1,7 +1,7 @@
 """An alert that still fires in the same place is close, though it began long before."""
 
 from knockon.scoring.incidents.grouping.closeness import REACH_S
-from knockon.scoring.incidents.grouping.estates import differ
+from knockon.scoring.incidents.grouping.estates import separate_from
 from knockon.scoring.incidents.grouping.pair import Pair
 from knockon.scoring.incidents.groups import Group, Member
 
@@ -12,7 +12,7 @@ _LONGEST_HOLD_S = 1200.0
 
 def find_forewarning(new: Member, pairs: dict[Group, Pair]) -> None:
     """Of a critical alert: a slow fault, such as a filling disk, warns on its host first."""
-    host = new.profile.things[0]
+    host = new.things[0]
     for each in host.recent:
         group = each.member.group
         alone = group.incident.severity == "warning" and group.hosts == new.group.hosts
@@ -25,7 +25,7 @@ def find_outage(new: Member, pairs: dict[Group, Pair]) -> None:
     event = new.event
     if event.onset is not None or not (event.lasting or event.end):
         return
-    service = new.profile.things[new.profile.places.names.index(new.profile.subject)]
+    service = new.things[new.location.names.index(new.location.subject)]
     for each in service.recent:
         old, group = each.member, each.member.group
         if group.incident.severity == "critical" and 0 <= new.onset - each.last <= _LONGEST_HOLD_S:
@@ -39,4 +39,4 @@ def _fires(old: Member, new: Member) -> bool:
     event = old.event
     active = event.lasting if event.end is None else event.end > new.onset
     is_open = old.group.incident.resolved_at is None
-    return active and is_open and not differ(old.profile.estates, new.profile.estates)
+    return active and is_open and not separate_from(new.location.estates)[old.location.estates]

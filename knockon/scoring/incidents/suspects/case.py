@@ -89,23 +89,24 @@ class Case:
     def _arrange(self, located: Iterable[tuple[Event, Places]]) -> None:
         seen: set[tuple[str, str]] = set()
         by_other: defaultdict[Place, list[Event]] = defaultdict(list)
-        for event, (host, service, machines, others) in located:
+        for event, places in located:
             if event.severity == "change":
                 continue
-            self.subjects.setdefault(host.name, (service or host).name)
-            for place in others:
+            host = places.host
+            self.subjects.setdefault(host, places.subject)
+            for place in places.others:
                 by_other[place].append(event)
-            if (host.name, event.event) in seen:
+            if (host, event.event) in seen:
                 continue
-            seen.add((host.name, event.event))
+            seen.add((host, event.event))
             spread = self.spread[event.event] = self.spread.get(event.event, 0) + 1
             # One of very many with the same alert is no suspect, unless something else singles it out.
-            if spread <= _MOST_OF_A_KIND or host.name in self.candidates:
-                _add(self.candidate(host.name, host.label, "host"), event)
-            if service and service.name != host.name:
-                _add(self.candidate(*service, "service"), event)
-            for machine in machines:
-                _add(self.candidate(*machine, "machine"), event)
+            if spread <= _MOST_OF_A_KIND or host in self.candidates:
+                _add(self.candidate(host, places.label, "host"), event)
+            if places.service and places.subject != host:
+                _add(self.candidate(places.subject, places.service.label, "service"), event)
+            for name, label in places.machines:
+                _add(self.candidate(name, label, "machine"), event)
         if by_other:
             self._arrange_others(by_other)
 

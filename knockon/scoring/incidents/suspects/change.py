@@ -35,8 +35,7 @@ def likeliest(case: Case, candidate: PossibleCause) -> Event | None:
 
 def target(case: Case, change: Event) -> str:
     """What was changed: its host if that alerts, or else its service."""
-    service = places_of(change.host, change.labels).service
-    return service.name if service and change.host not in case.subjects else change.host
+    return change.host if change.host in case.subjects else places_of(change.host, change.labels).subject
 
 
 def _first_alert(case: Case, change: Event) -> Event | None:
