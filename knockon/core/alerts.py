@@ -95,6 +95,7 @@ class Note(Struct, frozen=True, gc=False):
     time: float
     by: str
     text: str
+    projects: tuple[str, ...] | None = None  # after a split, only these may read it: they saw the whole
 
 
 class SimilarIncident(Struct, frozen=True, gc=False):
@@ -165,9 +166,11 @@ class Incident(Struct, tag_field="kind", tag="incident", omit_defaults=True, gc=
         title = f"{self.suspects[0].name if self.suspects else self.cause.host} {self.cause.event}"
         if self.unsure:
             title = f"Cause unclear, perhaps {title}"
-        if len(names := self.affected) > 3:
+        if not (names := self.affected):
+            return title
+        if len(names) > 3:
             names = (*names[:2], f"{len(names) - 2:,} more")
-        return f"{title}, affecting {in_words(names)}" if names else title
+        return f"{title}, affecting {in_words(names)}"
 
 
 def in_words(names: Sequence[str]) -> str:
@@ -175,7 +178,7 @@ def in_words(names: Sequence[str]) -> str:
     >>> in_words(["a"]), in_words(["a", "b", "c"])
     ('a', 'a, b and c')
     """
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 class Absence(Struct, tag_field="kind", tag="absence", gc=False):

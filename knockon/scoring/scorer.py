@@ -1,7 +1,6 @@
 """The live scorer. It does no I/O and reads no clock, so a replay and the super node run the same code."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import groupby
 from operator import attrgetter
@@ -19,6 +18,7 @@ from knockon.scoring.absences.schedules import Schedules
 from knockon.scoring.incidents.backlog import Backlog, Parked
 from knockon.scoring.incidents.suspects.case import SuspectEvidence
 from knockon.scoring.incidents.tracker import IncidentTracker
+from knockon.scoring.predictions.links import RuleLink
 from knockon.scoring.predictions.predictor import Predictor
 from knockon.scoring.predictions.records import RuleRecord
 from knockon.scoring.predictions.rulebook import Rulebook
@@ -43,7 +43,7 @@ class LiveScorer:
     ) -> None:
         """Without a topology, it uses the one that the rules were mined with."""
         settings = settings or LiveSettings()
-        self.counts: Counter[str] = Counter()
+        self.counts: dict[str, int] = {"events": 0, "repeated": 0, "too_late": 0}
         self.absences = Absences(settings.expect)
         self.liveness = Liveness(settings, self.absences)
         self.schedules = Schedules(settings.grace, self.liveness, self.absences)
@@ -178,6 +178,12 @@ class LiveScorer:
     def add_note(self, incident: Incident, text: str, by: str, now: float) -> Update:
         return Update(changed=[self.incidents.add_note(incident, text, by, now)])
 
+    def annotate(self, event: Event) -> bool:
+        """Give the start that has this event's key its annotations. False if it is in no incident."""
+        if member := self.incidents.lifecycle.find(event):
+            self.incidents.lifecycle.revise(member, replace(member.event, annotations=event.annotations))
+        return member is not None
+
     def retire(self, host: str, now: float) -> Update:
         """The host is gone for good: its active events end, and nothing more is expected of it.
 
@@ -253,20 +259,20 @@ class LiveScorer:
             self._take_copy(event, now)
             return
         self.counts["events"] += 1
-        matches = self.predictor.rulebook.patterns.matching(event, fingerprint)
-        links = self.predictor.observe(event, matches, update)
+        # One that has an end need only stay open for what a rule says may still follow from it.
+        waits = not event.lasting and event.end is None
+        links: Sequence[RuleLink] = ()
+        if matches := self.predictor.rulebook.patterns.matching(event, fingerprint):
+            links = self.predictor.observe(event, matches, update)
+            waits = waits or any(each.cause_in for each, _ in matches)
         if event.event in self.schedules.by_kind:
             self.schedules.observe(event, update)
         if self.absences.open:
             self.absences.observe(event, update)
         if self.liveness.state.retired:
             self.liveness.state.retired.pop(event.host, None)
-        if event.severity == "info" and not (event.lasting or matches):
-            return  # Nothing could make an incident of it.
-        # One that has an end need only stay open for what a rule says may still follow from it.
-        has_end = event.lasting or event.end is not None
-        waits = not has_end or any(each.cause_in for each, _ in matches)
-        self.incidents.add(event, fingerprint, links, waits, now)
+        if event.severity != "info" or event.lasting or matches:  # or nothing could make an incident of it
+            self.incidents.add(event, fingerprint, links, waits, now)
 
     def _take_copy(self, event: Event, now: float) -> None:
         self.counts["repeated"] += 1
@@ -310,7 +316,7 @@ class LiveScorer:
             self.incidents.add_active(each.event, each.after, now)
 
     def _advance(self, now: float, update: Update) -> None:
-        self._next_step = (now // STEP_S + 1) * STEP_S
+        self._next_step = (now // STEP_S + 1.0) * STEP_S
         self.predictor.advance(now, update)
         self.incidents.advance(now, update)
         self.schedules.advance(now, update)

@@ -1,6 +1,6 @@
 """A queue of deadlines, in the order in which they fall due."""
 
-from collections.abc import Iterator
+import math
 from heapq import heappop, heappush
 from typing import Generic, TypeVar
 
@@ -18,9 +18,7 @@ class Timers(Generic[T]):
     def __init__(self) -> None:
         self._entries: dict[float, list[T]] = {}
         self._steps: list[float] = []
-
-    def __iter__(self) -> Iterator[T]:
-        return (entry for entries in self._entries.values() for entry in entries)
+        self.due = math.inf  # before this, there is nothing to take
 
     def add(self, time: float, entry: T) -> None:
         step = time // STEP_S
@@ -29,11 +27,12 @@ class Timers(Generic[T]):
         else:
             self._entries[step] = [entry]
             heappush(self._steps, step)
+            self.due = (self._steps[0] + 1.0) * STEP_S
 
     def take_due(self, now: float) -> list[T]:
         """The entries of the steps that are over, earliest first."""
         due: list[T] = []
-        steps, current = self._steps, now // STEP_S
-        while steps and steps[0] < current:
-            due += self._entries.pop(heappop(steps))
+        while self.due <= now:
+            due += self._entries.pop(heappop(self._steps))
+            self.due = (self._steps[0] + 1.0) * STEP_S if self._steps else math.inf
         return due

@@ -60,9 +60,8 @@ class Schedules:
     def observe(self, event: Event, update: Update) -> None:
         by_host = self.by_kind.get(event.event, {})
         for job in (*by_host.get(event.host, ()), *by_host.get(None, ())):
-            if job.item.labels.items() <= event.labels.items() and (
-                job.last is None or event.began > job.last
-            ):
+            is_later = job.last is None or event.began > job.last
+            if is_later and job.item.labels.items() <= event.labels.items():
                 if job.deadline is None or job.absences:
                     self._absences.came(job.item, event.time, update)
                 self._note_run(job, event.began)
@@ -70,12 +69,11 @@ class Schedules:
     def advance(self, now: float, update: Update) -> None:
         while self._unseen:
             job = self._unseen.pop()
-            if job == ScheduledJob(
-                job.item
-            ):  # One that had already stopped when watching began is missed as well.
+            # One that had already stopped when watching began is missed as well.
+            if job == ScheduledJob(job.item):
                 running = (each for each in self._timetables[job.item] if now >= each.running_from)
                 self._expect(job, min((each.deadline_after(now) for each in running), default=None))
-        for job in self._deadlines.take_due(now):
+        for job in self._deadlines.take_due(now) if now >= self._deadlines.due else ():
             if job.deadline is not None and now >= job.deadline + self._grace_s:
                 self._miss(job, job.deadline, now, update)
 

@@ -73,7 +73,7 @@ class Diagnosis:
                 subject = case.subjects[event.host]
                 suffering[subject] = suffering.get(subject, 0) + (10 if event.severity == "critical" else 1)
         suffering.pop(first.name, None)
-        incident.affected = tuple(sorted(suffering, key=lambda name: (-suffering[name], name)))
+        incident.affected = tuple(sorted(sorted(suffering), key=suffering.__getitem__, reverse=True))
         return case
 
     def confirm(self, incident: Incident) -> None:

@@ -61,30 +61,30 @@ class AlertGrouper:
 
     def assign(self, new: Member, links: Sequence[RuleLink], now: float) -> None:
         """Merge a new alert's own incident with each for which the evidence adds up, the likeliest first."""
+        event = new.event
         pairs: dict[Group, Pair] = {}
-        telling: list[Thing] = []
+        telling: Sequence[Thing] = ()
         if links:
             links = self._best(new, links)
         if repeat := self._find_repeat(new, links):
             # What repeats is always near something, and would chain one fault to the next.
-            pairs[repeat.old.group] = repeat
-            links = [
-                link for link in links if link.effect is not new.event or new.event.lasting or new.event.end
-            ]
-        in_a_storm = repeat and not repeat.old.group.incident.flapping and len(repeat.old.group.hosts) > 1
-        # `info` events are a fleet's ordinary work, so only a rule joins one to anything else.
-        if (in_a_storm or not repeat) and new.event.severity != "info":
+            group = repeat.old.group
+            pairs[group] = repeat
+            if len(group.hosts) > 1 and not group.incident.flapping and event.severity != "info":
+                telling = find_close(new, pairs, None)  # It is in a storm.
+                pairs[group] = repeat
+            if links and not (event.lasting or event.end):
+                links = [link for link in links if link.effect is not event]
+        elif event.severity != "info":  # Those are a fleet's ordinary work, so only a rule joins one.
             # Rules on labelled alerts also fire in faults that they never saw, so those keep their company.
-            counts = not repeat and (new.event.labels or not links)
+            counts = event.labels or not links
             telling = find_close(new, pairs, self._incidents.locations.company if counts else None)
-            if repeat:
-                pairs[repeat.old.group] = repeat
-        if new.event.severity == "critical" and not repeat:
-            self._find_usual(new, pairs)
-            if not pairs:
-                still_firing.find_forewarning(new, pairs)
-        elif new.location.service and new.event.severity == "warning" and not repeat:
-            still_firing.find_outage(new, pairs)
+            if event.severity == "critical":
+                self._find_usual(new, pairs)
+                if not pairs:
+                    still_firing.find_forewarning(new, pairs)
+            elif new.location.service:
+                still_firing.find_outage(new, pairs)
         if self.corrections.together:
             self._find_corrected(new, pairs)
         if links:
@@ -93,23 +93,28 @@ class AlertGrouper:
             self._join_the_likely(list(pairs.values()), now)
         for link in links:
             self._incidents.note_link(link)
-        note_presence(new, telling)
+        if telling:
+            note_presence(new, telling)
 
     def _join_the_likely(self, pairs: list[Pair], now: float) -> None:
         if len(pairs) > _MOST_SCORED:  # The rest have their turn with the next alerts.
             sure = [pair for pair in pairs if pair.thing is None or pair.link]
             close = (pair for pair in reversed(pairs) if pair.thing and not pair.link)
             pairs = [*sure, *nlargest(_MOST_SCORED, close, key=lambda pair: pair.closeness * pair.company)]
-        scored, joined = [(self._log_odds(pair), pair) for pair in pairs], False
-        scored.sort(key=itemgetter(0), reverse=True)
+        scored, joined = [], False
+        for pair in pairs:
+            scored.append((self._log_odds(pair), pair))
+        if len(scored) > 1:
+            scored.sort(key=itemgetter(0), reverse=True)
         for odds, pair in scored:
-            # After a merge, the new alert's side is another and must be judged again.
-            can_merge = self._incidents.can_merge(pair.new.group, pair.old.group)
-            if can_merge and (self._log_odds(pair) if joined else odds) > 0:
+            if joined:  # The new alert's side is now another, and must be judged again.
+                odds = self._log_odds(pair)
+            if odds > 0.0 and self._incidents.can_merge(pair.new.group, pair.old.group):
                 self._join(pair, now)
                 joined = True
         for pair in pairs:
-            self.seen_together.learn(pair)
+            if not pair.repeat:
+                self.seen_together.learn(pair)
 
     def _log_odds(self, pair: Pair) -> float:
         total = 0.0
@@ -119,22 +124,23 @@ class AlertGrouper:
 
     def _join(self, pair: Pair, now: float) -> None:
         one, other = pair.new.group, pair.old.group
-        why: tuple[str, ...] = ()
-        says_itself = (
-            pair.repeat or pair.link
-        )  # A rule is recorded with its events, and a repeat needs no word.
-        if self.explains and not says_itself and len(one.members) + len(other.members) <= MOST_EXPLAINED:
-            scored = sorted(((each.log_odds(pair), each) for each in self._evidence), key=itemgetter(0))
-            why = tuple(
-                each.sentence(pair) for odds, each in reversed(scored) if odds > 0.5 or each is scored[-1][1]
-            )
+        # A rule is recorded with its events, and a repeat needs no word.
+        needs_words = self.explains and not (pair.repeat or pair.link)
+        why = (
+            self._why(pair) if needs_words and len(one.members) + len(other.members) <= MOST_EXPLAINED else ()
+        )
         group = self._incidents.merge(one, other, now)
         # That one alert of a service follows another says nothing of why the service failed.
-        explained = pair.explained and pair.new.location.subject != pair.old.location.subject
-        group.explained, incident = one.explained or other.explained or explained, group.incident
+        is_across = pair.new.location.subject != pair.old.location.subject
+        group.explained = one.explained or other.explained or (is_across and pair.explained)
         if why:
-            incident.evidence = incident.evidence or []
-            incident.evidence.append(Evidence(pair.new.event, why=why))
+            group.incident.evidence = group.incident.evidence or []
+            group.incident.evidence.append(Evidence(pair.new.event, why=why))
+
+    def _why(self, pair: Pair) -> tuple[str, ...]:
+        """The sentences of the weightiest evidence."""
+        scored = sorted([(each.log_odds(pair), each) for each in self._evidence], key=itemgetter(0))[::-1]
+        return tuple([each.sentence(pair) for odds, each in scored if odds > 0.5 or each is scored[0][1]])
 
     def _find_usual(self, new: Member, pairs: dict[Group, Pair]) -> None:
         for old in self.paged_together.learn(new, self._incidents.locations.things["kind"]):

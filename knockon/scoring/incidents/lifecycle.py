@@ -107,7 +107,8 @@ class Incidents:
         group.members += gone.members
         kept.events += merged.events
         kept.active += merged.active
-        kept.flapping |= merged.flapping
+        if merged.flapping:
+            kept.flapping = True
         if merged.open_until > kept.open_until:
             kept.open_until = merged.open_until
         if (merged.began or 0.0) < (kept.began or 0.0):
@@ -130,7 +131,10 @@ class Incidents:
             self._worsen(group, merged.severity, now)
         if gone.last_onset > group.last_onset:
             group.last_onset = gone.last_onset
-        group.lone = group.lone and gone.lone and _are_alike(kept.events[0], merged.events[0])
+        if group.lone:
+            group.lone = (
+                gone.lone and group.members[0].kind is gone.members[0].kind and group.hosts == gone.hosts
+            )
         self._widen(group, gone.hosts, gone.estates, gone.system)
         merged.resolved_at, gone.members = now, []
         if gone.announced:
@@ -211,14 +215,19 @@ class Incidents:
                     add_changes(group.incident, [change])
                     group.ranked, self.touched[group] = 0, None
 
+    def revise(self, member: Member, event: Event) -> None:
+        """Put a later version of its event in its place. A resolved incident stays as it was told."""
+        old, member.event, incident = member.event, event, member.group.incident
+        if incident.resolved_at is None:
+            incident.events[member.index] = event
+            if incident.cause is old or incident.cause == old:
+                incident.cause = event
+
     def end(self, member: Member, end: float, now: float, expired: bool = False) -> None:
         group, incident, start = member.group, member.group.incident, member.event
-        member.event = replace(start, end=end, expired=expired)
+        self.revise(member, replace(start, end=end, expired=expired))
         if incident.resolved_at is not None:
             return
-        incident.events[member.index] = member.event
-        if incident.cause is start or incident.cause == start:
-            incident.cause = member.event
         incident.active -= start.lasting
         end = min(end, now)
         until = _steady_at(start, end) if incident.flapping else end + HOLD_DOWN_S
@@ -231,15 +240,14 @@ class Incidents:
         if member is None or _RANK[copy.severity] <= _RANK[member.event.severity]:
             return
         if (group := member.group).incident.resolved_at is None:
-            member.event = group.incident.events[member.index] = replace(member.event, severity=copy.severity)
+            self.revise(member, replace(member.event, severity=copy.severity))
             self._worsen(group, copy.severity, now)
             group.ranked, self.touched[group] = 0, None
 
     def revive(self, member: Member, start: Event) -> None:
         """Take back the end of an event in an open incident."""
-        incident = member.group.incident
-        incident.active += member.event.end is not None
-        member.event = incident.events[member.index] = start
+        member.group.incident.active += member.event.end is not None
+        self.revise(member, start)
         member.group.ranked, self.touched[member.group] = 0, None
 
     def resolve(self, group: Group, time: float, dismissed: bool = False) -> None:
@@ -254,6 +262,10 @@ class Incidents:
 
     def advance(self, now: float) -> list[Group]:
         """Resolve what is over. Returns the groups that are due to be closed."""
+        if self.changes.all:
+            self.changes.forget(now)
+        if now < self._timers.due:
+            return []
         closing: dict[Group, None] = {}
         for group in self._timers.take_due(now):
             incident = group.incident
@@ -266,8 +278,6 @@ class Incidents:
                 self.resolve(group, incident.open_until)
             if group.closes_at < now:
                 closing[group] = None
-        if self.changes.all:
-            self.changes.forget(now)
         return list(closing)
 
     def resume(self, group: Group) -> None:
@@ -302,14 +312,15 @@ class Incidents:
         for index, member in enumerate(members):
             member.group, member.index, location = group, index, member.location
             group.last_onset = max(group.last_onset, member.onset)
-            group.lone = group.lone and _are_alike(member.event, first.event)
+            group.lone = group.lone and member.kind is first.kind and location.host == first.location.host
             self._widen(group, (member.event.host,), location.estates, location.subject)
         self.watch(group)
         return group
 
     def _widen(self, group: Group, hosts: tuple[str, ...], estates: Estates, system: str) -> None:
-        if len(group.hosts) < MOST_HOSTS_COUNTED and hosts != group.hosts:
-            group.hosts = tuple(dict.fromkeys((*group.hosts, *hosts)))[:MOST_HOSTS_COUNTED]
+        for host in hosts:
+            if len(group.hosts) < MOST_HOSTS_COUNTED and host not in group.hosts:
+                group.hosts += (host,)
         if estates is not group.estates and not estates <= group.estates:
             group.estates |= estates
         systems = self.locations.systems
@@ -326,10 +337,6 @@ def _standing(group: Group, now: float) -> tuple[bool, bool, bool, int]:
     known, critical = group.announced or group.opened_at < now, group.incident.severity == "critical"
     paged = critical and (group.page_at is None or group.page_at <= now)
     return paged, known and critical, known, len(group.members)
-
-
-def _are_alike(one: Event, other: Event) -> bool:
-    return one.host == other.host and one.event == other.event
 
 
 def _steady_at(event: Event, end: float) -> float:

@@ -39,6 +39,7 @@ class Locations:
     def replace(self, mined: RuleSet, topology: Topology) -> None:
         self.topology, self._mined, self._mined_sets = topology, mined, MinedSets(mined)
         self._gaps_s = {(each.host, each.event): each.episode_gap_s for each in mined.flapping}
+        self._episode_gap_s = float(min(mined.episode_gap_s, mined.window_s))
         self._usual_gaps_s = _usual_gaps_s(mined.history)
         self._known.clear()
 
@@ -75,7 +76,7 @@ class Locations:
         """An event with no end that comes again within this is a repeat."""
         gaps_s = self._gaps_s
         own_s = gaps_s and (gaps_s.get((event.host, event.event)) or gaps_s.get((None, event.event)))
-        return min(own_s or self._mined.episode_gap_s, self._mined.window_s)
+        return min(own_s, self._mined.window_s) if own_s else self._episode_gap_s
 
     def _locate(self, host: str, labels: Labels, time: float) -> Location:
         places = places_of(host, labels)
@@ -96,7 +97,8 @@ class Locations:
             self.systems.tie([*(names[1:] if is_pod else names), *needs, *scopes])
         estates = _estates(tuple(map(labels.get, ESTATE_LABELS))) if labels else _NO_ESTATES
         companies = self._companies.setdefault(tuple(map(_level, narrow + wide)), {})
-        return Location(*astuple(places), estates, tuple(narrow), tuple(wide), companies)
+        fields = (*astuple(places), estates, tuple(narrow), tuple(wide), companies)
+        return Location(*fields)
 
     def _dependencies(self, names: tuple[str, ...]) -> list[str]:
         """What these things depend on, and those of them that others depend on."""

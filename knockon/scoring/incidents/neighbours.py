@@ -3,6 +3,7 @@
 Every alert passes through these loops once for each of its things, so they are written for speed.
 """
 
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 
 from knockon.scoring.incidents.grouping.closeness import LEAST_CLOSENESS, PEAK, REACH_S, lag_density
@@ -18,7 +19,7 @@ _MOST_COUNTED = 2.5  # alerts of one burst; or a few storms would make a common 
 _CHANCE_MEETING = 0.05  # two alerts meet if they are closer than this share of the thing's usual gap
 _NO_ESTATES: Estates = frozenset()
 
-_factor = attrgetter("factor")
+_factor: Callable[[Company], float] = attrgetter("factor")
 
 
 def find_close(
@@ -60,7 +61,7 @@ def find_close(
     return telling
 
 
-def note_presence(new: Member, things: list[Thing]) -> None:
+def note_presence(new: Member, things: Iterable[Thing]) -> None:
     """Its incident's spans on each thing become one, as far as they are in its estate and within reach."""
     group, estates, onset = new.group, new.location.estates, new.onset
     has_others = len(group.members) > 1
@@ -81,11 +82,9 @@ def note_presence(new: Member, things: list[Thing]) -> None:
                 own.first, own.last = min(own.first, each.first), max(own.last, each.last)
                 thing.recent = [other for other in thing.recent if other is not each]
         if own is None:
-            while recent and (
-                len(recent) >= _MOST_RECENT or recent[0].member.group.incident.resolved_at is not None
-            ):
-                del recent[0]
             recent.append(Presence(onset, onset, new, estates))
+            while recent[0].member.group.incident.resolved_at is not None or len(recent) > _MOST_RECENT:
+                del recent[0]
 
 
 def _pair_on(

@@ -38,10 +38,10 @@ PRIORS: dict[Level, Prior] = {
     "dependency": Prior(0.2, DAY_S / 4),  # a thing and all that depends on it
     "cause": Prior(0.3, DAY_S / 4, is_mined=True),  # all that mined rules say follows from one alert
     "storm": Prior(0.2, DAY_S / 4, is_mined=True, least_surge=1.75),  # the items of a mined storm
-    "kind": Prior(0.3, 7200),
-    "group": Prior(0.15, 1500, is_wide=True),  # a namespace, or the value of a label that is not well known
-    "scope": Prior(0.15, 480, is_wide=True),  # a team or a cluster
-    "fleet": Prior(0.15, 480, is_wide=True),
+    "kind": Prior(0.3, 7200.0),
+    "group": Prior(0.15, 1500.0, is_wide=True),  # a namespace, or the value of a label that is not well known
+    "scope": Prior(0.15, 480.0, is_wide=True),  # a team or a cluster
+    "fleet": Prior(0.15, 480.0, is_wide=True),
 }
 
 

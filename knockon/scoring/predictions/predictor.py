@@ -62,11 +62,9 @@ class Predictor:
         if self._episodes and self._episodes[-1][2].time != event.time:
             self.flush(update)
         links: list[RuleLink] = []
-        if not matches:
-            return links
         onset, window_s = event.began, self.rulebook.window_s
-        found = [(pattern, values, self._starts(pattern, values, event.time)) for pattern, values in matches]
-        for pattern, values, starts in found:
+        for pattern, values in matches:
+            starts = pattern.starts.get(values) or self._starts(pattern, values, event.time)
             if starts.expected:
                 self._came(starts, event, update)
             if pattern.effect_in:
@@ -82,8 +80,8 @@ class Predictor:
                 self._episodes.append((pattern, values, event))
                 for live in pattern.cause_in:
                     links += earlier_arrivals(live, pattern, event, values, window_s)
-        for pattern, _, starts in found:
-            self._remember(pattern, starts, event)
+        for pattern, values in matches:
+            self._remember(pattern, pattern.starts[values], event)
         return links
 
     def ended(self, event: Event) -> None:
@@ -106,16 +104,15 @@ class Predictor:
     def advance(self, now: float, update: Update) -> None:
         if self._episodes:
             self.flush(update)
-        overdue = now - self._grace_s
-        for starts in self._deadlines.take_due(now):
+        for starts in self._deadlines.take_due(now) if now >= self._deadlines.due else ():
             # One deadline stands for one expectation, and the oldest is nearly always the first.
             for index, expectation in enumerate(waiting := starts.expected or []):
-                if (by := expectation.warning.by) <= overdue:
+                if (by := expectation.warning.by) <= now - self._grace_s:
                     del waiting[index]
                     heard = self._liveness.hears(expectation.warning.expected.host, now)
                     self._settle(expectation, "missed" if heard else "unknown", by, update)
                     break
-        if abs(now - self._forgot_at) >= _FORGET_EVERY_S:
+        if self._remembered and abs(now - self._forgot_at) >= _FORGET_EVERY_S:
             self._forget(now)
 
     def retire(self, host: str, now: float, update: Update) -> None:

@@ -36,7 +36,7 @@ def lag_density(lag_s: float) -> float:
 def log_odds(pair: Pair) -> float:
     # What a rule joins has its own measure of time, so distance does not count against it.
     least = 1.0 if pair.link else _LEAST_IF_USUAL if pair.usual else LEAST_CLOSENESS
-    return math.log(max(pair.closeness, least))
+    return math.log(pair.closeness if pair.closeness > least else least)
 
 
 def sentence(pair: Pair) -> str:

@@ -12,7 +12,8 @@ _MOST_KEPT = 256  # estates
 
 
 def log_odds(pair: Pair) -> float:
-    if pair.link or pair.usual or not separate_from(pair.new.group.estates)[pair.old.group.estates]:
+    one, other = pair.new.group.estates, pair.old.group.estates
+    if one is other or pair.link or pair.usual or not separate_from(one)[other]:
         return 0.0
     if pair.thing is not None and pair.thing.prior.is_mined:
         return 0.0

@@ -23,9 +23,11 @@ def is_repeat(new: Member, old: Member, episode_gap_s: Callable[[Event], float])
     if event.lasting:
         return True
     # With no end to go by, it is a repeat if it is quick, or if it keeps the pace of the last two.
-    before = old.group.members[max(old.index - 1, 0)]
-    pace_s = old.onset - before.onset if before.fingerprint == old.fingerprint else 0.0
-    return abs(new.onset - old.onset) <= max(episode_gap_s(event), min(1.25 * pace_s, STEADY_S))
+    lag_s = abs(new.onset - old.onset)
+    if lag_s <= episode_gap_s(event):
+        return True
+    before = old.group.members[old.index and old.index - 1]
+    return before.fingerprint == old.fingerprint and lag_s <= min(1.25 * (old.onset - before.onset), STEADY_S)
 
 
 def log_odds(pair: Pair) -> float:

@@ -26,7 +26,7 @@ class SeenTogether(Struct):
 
     def learn(self, pair: Pair) -> None:
         onset = pair.new.onset
-        if pair.repeat or (abs(onset - pair.old.onset) > _NEAR_S and not pair.same_place):
+        if not (-_NEAR_S <= onset - pair.old.onset <= _NEAR_S or pair.same_place):
             return
         if (known := self.meetings.get(kinds := _kinds(pair))) is None:
             if len(self.meetings) >= _MOST_PAIRS:

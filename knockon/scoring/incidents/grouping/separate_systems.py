@@ -13,16 +13,13 @@ class SeparateSystems(NamedTuple):
 
     def log_odds(self, pair: Pair) -> float:
         system_of = self.systems.of
-        if (one := system_of(pair.new.group.system)) is None or system_of(pair.old.group.system) in (
-            one,
-            None,
-        ):
+        if pair.thing is None or (one := system_of(pair.new.group.system)) is None:
             return 0.0
-        if pair.thing is None or pair.explained:
+        if system_of(pair.old.group.system) in (one, None) or pair.explained:
             return 0.0
         # What the systems' own alerts share, such as a kind, may tie them. A stray member of either may not.
         own = all(system_of(each.location.subject) for each in (pair.new, pair.old))
-        return 0.0 if own and not pair.thing.prior.is_wide else _LOG_ODDS
+        return 0.0 if own and not pair.only_timing else _LOG_ODDS
 
     def sentence(self, pair: Pair) -> str:
         return "They are in separate systems."

@@ -28,7 +28,9 @@ def log_odds(pair: Pair) -> float:
                 return 0.0
             weight = 1.0 if small.severity == "critical" else _FOR_A_WARNING
     anyway = BURST_S / pair.new.things[-1].quiet_s
-    return weight * math.log(max((max(one, other) - _CHANCE_HOSTS) / (min(one, other) + anyway), 1.0))
+    fewer, more = (one, other) if one < other else (other, one)
+    ratio = (more - _CHANCE_HOSTS) / (fewer + anyway)
+    return weight * math.log(ratio) if ratio > 1.0 else 0.0
 
 
 def sentence(pair: Pair) -> str:

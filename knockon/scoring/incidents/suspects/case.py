@@ -1,8 +1,9 @@
 """An incident's alerts, arranged by the things that they are in, for each kind of evidence to judge."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import count
 from operator import attrgetter
 from typing import Literal, Protocol
 
@@ -21,7 +22,7 @@ _LEAST_SURPRISE = 0.05
 _MOST_OF_A_KIND = 200
 _FURTHER_KIND = 0.85  # each counts this much less than the one before, since many measure the same thing
 
-_began = attrgetter("began")
+_began, _host, _kind = attrgetter("began"), attrgetter("host"), attrgetter("event")
 
 
 class PossibleCause(Struct, eq=False, gc=False):
@@ -40,7 +41,7 @@ class PossibleCause(Struct, eq=False, gc=False):
     def labels(self) -> Labels:
         """The label that picks it out, as its alerts have it."""
         labels = self.first.labels if self.first else {}
-        for name in (f"exported_{self.label}", self.label):
+        for name in (f"exported_{self.label}", self.label) if labels else ():
             if name in labels:
                 return {name: labels[name]}
         return {}
@@ -49,64 +50,69 @@ class PossibleCause(Struct, eq=False, gc=False):
 class Case:
     def __init__(
         self,
-        events: Iterable[Event],
+        events: Sequence[Event],
         topology: Topology | None = None,
         habits: Habits | None = None,
         changes: Sequence[Event] = (),
         links: Iterable[Evidence] = (),
-        places: Iterable[Places] | None = None,
+        places: Sequence[Places] | None = None,
     ) -> None:
         """`links` say which events a rule explains. `places` are those of the events, if they are at hand."""
-        events = list(events)
         self.topology, self.habits = topology or _NO_TOPOLOGY, habits or Habits()
-        self.changes = [*changes, *[each for each in events if each.severity == "change"]]
+        self.changes = list(changes)
         self.links = [each for each in links if each.rule]
         self.effects = {(link.event.host, link.event.event) for link in self.links}  # by host and kind
-        causes = [each for link in self.links for each in link.after]
-        roots = {each: None for each in causes if (each.host, each.event) not in self.effects}
-        self.roots = sorted(roots, key=_began)  # they explain others, and nothing explains them
+        roots = [
+            each for link in self.links for each in link.after if (each.host, each.event) not in self.effects
+        ]
+        # They explain others, and nothing explains them.
+        self.roots = sorted(dict.fromkeys(roots), key=_began) if len(roots) > 1 else roots
         self.candidates: dict[str, PossibleCause] = {}
         self.subjects: dict[str, str] = {}  # each host's service, or the host itself
         self.spread: dict[str, int] = {}  # the hosts that show each kind
-        located = zip(events, places or (places_of(each.host, each.labels) for each in events), strict=True)
-        self._arrange(sorted(located, key=lambda pair: (pair[0].began, pair[0].host, pair[0].event)))
+        places = places or [places_of(each.host, each.labels) for each in events]
+        self._arrange(events, places)
         for candidate in self.candidates.values():
             self._weigh(candidate)
         found = map(self.candidates.get, self.subjects)
-        self.by_onset = [each for each in found if each and each.first]  # the alerting hosts
+        self.by_onset = [each for each in found if each]  # the alerting hosts
 
-    def candidate(self, name: str, label: str = "host", role: Role = "quiet") -> PossibleCause:
+    def candidate(self, name: str) -> PossibleCause:
         """Made when it is first asked for."""
         if (found := self.candidates.get(name)) is None:
-            found = self.candidates[name] = PossibleCause(name, label, role)
+            found = self.candidates[name] = PossibleCause(name, "host", "quiet")
         return found
 
     def surprise(self, name: str, kind: str) -> float:
         """How rare such an alert is for the thing, in nats: next to nothing if every storm has it."""
         seen = self.habits.times_seen(name, kind)
-        return max(math.log((self.habits.storms + 2) / (seen + 1)), _LEAST_SURPRISE)
+        nats = math.log((self.habits.storms + 2) / (seen + 1))
+        return nats if nats > _LEAST_SURPRISE else _LEAST_SURPRISE
 
-    def _arrange(self, located: Iterable[tuple[Event, Places]]) -> None:
+    def _arrange(self, events: Sequence[Event], located: Sequence[Places]) -> None:
         seen: set[tuple[str, str]] = set()
-        by_other: defaultdict[Place, list[Event]] = defaultdict(list)
-        for event, places in located:
+        by_other: dict[Place, list[Event]] = {}
+        for _, host, kind, at in sorted(
+            zip(map(_began, events), map(_host, events), map(_kind, events), count())
+        ):
+            event, places = events[at], located[at]
             if event.severity == "change":
+                self.changes.append(event)
                 continue
-            host = places.host
-            self.subjects.setdefault(host, places.subject)
             for place in places.others:
-                by_other[place].append(event)
-            if (host, event.event) in seen:
+                by_other.setdefault(place, []).append(event)
+            if (host, kind) in seen:
                 continue
-            seen.add((host, event.event))
-            spread = self.spread[event.event] = self.spread.get(event.event, 0) + 1
+            seen.add((host, kind))
+            self.subjects.setdefault(host, places.subject)
+            spread = self.spread[kind] = self.spread.get(kind, 0) + 1
             # One of very many with the same alert is no suspect, unless something else singles it out.
             if spread <= _MOST_OF_A_KIND or host in self.candidates:
-                _add(self.candidate(host, places.label, "host"), event)
+                self._add(event, host, places.label, "host")
             if places.service and places.subject != host:
-                _add(self.candidate(places.subject, places.service.label, "service"), event)
+                self._add(event, places.subject, places.service.label, "service")
             for name, label in places.machines:
-                _add(self.candidate(name, label, "machine"), event)
+                self._add(event, name, label, "machine")
         if by_other:
             self._arrange_others(by_other)
 
@@ -114,32 +120,36 @@ class Case:
         """An unknown label names a thing if its values hold several hosts each, and no host has two."""
         hosts = {place: {event.host for event in events} for place, events in by_place.items()}
         values = Counter((place.label, host) for place in hosts for host in hosts[place])
-        varying = {label for (label, _), count in values.items() if count > 1}
+        varying = {label for (label, _), times in values.items() if times > 1}
         for place, events in by_place.items():
             if len(hosts[place]) > 1 and place.label not in varying and place.name not in self.candidates:
                 for event in events:
-                    _add(self.candidate(*place, "other"), event)
+                    self._add(event, *place, "other")
+
+    def _add(self, event: Event, name: str, label: str, role: Role) -> None:
+        if (found := self.candidates.get(name)) is None:
+            self.candidates[name] = PossibleCause(
+                name, label, role, {event.event: {event.host: event}}, {event.host}, event
+            )
+        else:
+            found.alerts.setdefault(event.event, {}).setdefault(event.host, event)
+            found.hosts.add(event.host)
 
     def _weigh(self, candidate: PossibleCause) -> None:
         """Rarity over spread. A thing with hosts in it counts as far as all of them show the alert."""
-        name, habits = candidate.name, self.habits
-        size = max(len(candidate.hosts) - (name in candidate.hosts), habits.sizes.get(name, 0))
+        name, habits, weights = candidate.name, self.habits, candidate.weights
         subject = self.subjects.get(name, name)
         for kind, hosts in candidate.alerts.items():
-            rarity = self.surprise(name, kind)
+            weight = self.surprise(name, kind)
             if subject != name:  # A new pod has no past, but its service has.
-                rarity = (rarity + self.surprise(subject, kind)) / 2
-            coverage = 1.0 if name in hosts else len(hosts) / (size + 0.5)
-            share = len(hosts) / self.spread[kind]
-            candidate.weights[kind] = rarity * habits.company(subject, kind) * coverage * share**1.5
-        heaviest_first = sorted(candidate.weights.values(), reverse=True)
-        candidate.weight = sum([weight * _FURTHER_KIND**place for place, weight in enumerate(heaviest_first)])
-
-
-def _add(candidate: PossibleCause, event: Event) -> None:
-    candidate.alerts.setdefault(event.event, {}).setdefault(event.host, event)
-    candidate.hosts.add(event.host)
-    candidate.first = candidate.first or event
+                weight = (weight + self.surprise(subject, kind)) / 2.0
+            weight *= habits.company(subject, kind)
+            if name not in hosts:
+                size = max(len(candidate.hosts) - (name in candidate.hosts), habits.sizes.get(name, 0))
+                weight *= len(hosts) / (size + 0.5)
+            weights[kind] = weight * (len(hosts) / self.spread[kind]) ** 1.5
+        for weight in sorted(weights.values()):
+            candidate.weight = weight + _FURTHER_KIND * candidate.weight
 
 
 class SuspectEvidence(Protocol):

@@ -14,9 +14,9 @@ _AFTER_THE_FIRST_ALERT = 0.3  # how much one counts that may be an attempt at a 
 def log_odds(case: Case) -> dict[str, float]:
     odds: dict[str, float] = {}
     for change in case.changes:
-        name = target(case, change)
-        odds[name] = max(odds.get(name, 0.0), _weigh(case, change))
-    return {name: each for name, each in odds.items() if each}
+        if (weight := _weigh(case, change)) > odds.get(name := target(case, change), 0.0):
+            odds[name] = weight
+    return odds
 
 
 def sentence(case: Case, candidate: PossibleCause) -> str:

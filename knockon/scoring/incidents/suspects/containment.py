@@ -12,17 +12,18 @@ _WITH_NO_ALERT: dict[Role, float] = {"machine": -2.0, "other": -3.0}
 
 
 def log_odds(case: Case) -> dict[str, float]:
-    alerting = {name: each for name, each in case.candidates.items() if each.alerts}
+    odds: dict[str, float] = {}
     peers: dict[str, int] = {}
-    for each in alerting.values():
-        peers[each.label] = peers.get(each.label, 0) + 1
-    most = max(peers.values(), default=1)
-    return {
-        name: _WITH_NO_ALERT[each.role]
-        if each.role in _WITH_NO_ALERT and name not in each.hosts
-        else _WEIGHT * math.log(most / peers[each.label])
-        for name, each in alerting.items()
-    }
+    for each in case.candidates.values():
+        if each.alerts:
+            peers[each.label] = peers.get(each.label, 0) + 1
+    most = max(peers.values()) if peers else 1
+    for name, each in case.candidates.items():
+        if each.role in _WITH_NO_ALERT and name not in each.hosts:
+            odds[name] = _WITH_NO_ALERT[each.role]
+        elif each.alerts and peers[each.label] < most:
+            odds[name] = _WEIGHT * math.log(most / peers[each.label])
+    return odds
 
 
 def sentence(case: Case, candidate: PossibleCause) -> str:

@@ -12,8 +12,12 @@ def log_odds(case: Case) -> dict[str, float]:
         return {}
     # What often fires alone may just have happened to fire first.
     trust = min(2 * case.habits.company(case.subjects[first.host], first.event), 1.0)
-    leads_s = {name: _lead_s(case, each) for name, each in case.candidates.items() if each.first is first}
-    return {name: _WEIGHT * trust * lead_s / (lead_s + _CLEAR_LEAD_S) for name, lead_s in leads_s.items()}
+    odds = {}
+    for name, each in case.candidates.items():
+        if each.first is first:
+            lead_s = _lead_s(case, each)
+            odds[name] = _WEIGHT * trust * lead_s / (lead_s + _CLEAR_LEAD_S)
+    return odds
 
 
 def sentence(case: Case, candidate: PossibleCause) -> str:
@@ -21,5 +25,7 @@ def sentence(case: Case, candidate: PossibleCause) -> str:
 
 
 def _lead_s(case: Case, candidate: PossibleCause) -> float:
-    rest = next((each.first for each in case.by_onset if each.name not in candidate.hosts), None)
-    return max(rest.began - candidate.first.began, 0.0) if rest and candidate.first else 0.0
+    for each in case.by_onset:
+        if each.name not in candidate.hosts and each.first and candidate.first:
+            return max(each.first.began - candidate.first.began, 0.0)
+    return 0.0

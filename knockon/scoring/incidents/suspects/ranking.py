@@ -1,9 +1,7 @@
 """Adding up the evidence on each thing, and turning it into probabilities."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from heapq import nlargest
 from operator import itemgetter
 
 from knockon.core.alerts import Suspect
@@ -21,6 +19,8 @@ _LEAST_PROBABILITY = 0.005  # of a suspect after the third
 _IF_THIN = 0.8
 _WORTH_SAYING = 0.3
 
+_first, _second = itemgetter(0), itemgetter(1)
+
 
 def rank(
     case: Case, extra: Sequence[SuspectEvidence] = (), silent: Mapping[str, float] | None = None
@@ -32,38 +32,45 @@ def rank(
     >>> first.name, first.why[1]
     ('db1', 'Its alerts began 60 s before the rest.')
     """
-    said = [(evidence, odds) for evidence in (*EVIDENCE, *extra) if (odds := evidence.log_odds(case))]
-    totals: defaultdict[str, float] = defaultdict(float)
-    for _, odds in said:
-        for name, each in odds.items():
-            totals[name] += each
-    highest, silent = max(totals.values(), default=0.0), silent or {}
-    chances = {name: math.exp(total - highest) for name, total in totals.items()}
-    scale = (1 - _unseen(case, max(totals, key=totals.__getitem__, default=""))) / (
-        math.fsum(chances.values()) or 1.0
-    )
-    seen = 1 - sum(silent.values())
-    chances = {
-        name: seen * scale * chances.get(name, 0.0) + (1 - UNSEEN) * silent.get(name, 0.0)
-        for name in sorted({*chances, *silent})
-    }
-    suspects = []
-    for place, (name, probability) in enumerate(nlargest(MOST_SUSPECTS, chances.items(), key=itemgetter(1))):
-        if place >= 3 and probability < _LEAST_PROBABILITY:
+    totals: dict[str, float] = {}
+    said = []
+    for evidence in (*EVIDENCE, *extra):
+        if odds := evidence.log_odds(case):
+            said.append((evidence, odds))
+            for name, each in odds.items():
+                totals[name] = totals.get(name, 0.0) + each
+    suspects: list[Suspect] = []
+    by_name = sorted(_chances(case, totals, silent).items())
+    for name, probability in sorted(by_name, key=_second, reverse=True)[:MOST_SUSPECTS]:
+        if len(suspects) >= 3 and probability < _LEAST_PROBABILITY:
             break
         candidate = case.candidate(name)
-        weighty = [(odds[name], each) for each, odds in said if odds.get(name, 0.0) > _WORTH_SAYING]
-        why = [each.sentence(case, candidate) for _, each in sorted(weighty, key=itemgetter(0), reverse=True)]
-        if name in silent:
+        weighty = [
+            (odds[name], each.sentence(case, candidate))
+            for each, odds in said
+            if odds.get(name, 0.0) > _WORTH_SAYING
+        ]
+        why = list(map(_second, sorted(weighty, key=_first, reverse=True) if len(weighty) > 1 else weighty))
+        if silent and name in silent:
             why.append("It has caused incidents here without raising an alert.")
         suspects.append(as_suspect(case, candidate, probability, why or ["It is among the alerting things."]))
     return suspects
 
 
-def _unseen(case: Case, first: str) -> float:
-    """With few hosts to compare, a thing that is caught up in most storms is likely a victim again."""
-    thin = min(2 / max(len(case.subjects), 1), 1.0)
-    return UNSEEN + _IF_THIN * thin * case.habits.share_of_storms(first)
+def _chances(case: Case, totals: dict[str, float], silent: Mapping[str, float] | None) -> dict[str, float]:
+    """From log odds. Some is left for a cause that nothing points at."""
+    chances = {}
+    if totals:
+        first, highest = max(totals.items(), key=_second)
+        # With few hosts to compare, a thing that is caught up in most storms is likely a victim again.
+        thin = 2 / len(case.subjects) if len(case.subjects) > 2 else 1.0
+        seen = 1.0 - UNSEEN - _IF_THIN * thin * case.habits.share_of_storms(first)
+        ratios = [math.exp(total - highest) for total in totals.values()]
+        scale = seen / math.fsum(ratios) * (1.0 - sum(silent.values()) if silent else 1.0)
+        chances = dict(zip(totals, map(scale.__mul__, ratios), strict=True))
+    for name, chance in silent.items() if silent else ():
+        chances[name] = chances.get(name, 0.0) + (1 - UNSEEN) * chance
+    return chances
 
 
 def as_suspect(case: Case, candidate: PossibleCause, probability: float, why: Sequence[str]) -> Suspect:
@@ -79,8 +86,8 @@ def most_telling(case: Case, candidate: PossibleCause) -> Event | None:
     for root in case.roots:
         if root.host in candidate.hosts and root.severity != "change":
             return candidate.alerts.get(root.event, {}).get(root.host)
-    if not candidate.weights:
-        return None
+    if len(candidate.weights) < 2 and len(candidate.hosts) < 2:
+        return candidate.first
     heaviest = max(candidate.weights.values())
     own = [kind for kind, hosts in candidate.alerts.items() if candidate.name in hosts]
     # Kinds are in order of onset, and of two that weigh much the same the earlier says more.

@@ -23,7 +23,7 @@ def _restlessness(case: Case, name: str) -> float:
 
 
 def sentence(case: Case, candidate: PossibleCause) -> str:
-    kinds = sorted(candidate.weights, key=lambda kind: -candidate.weights[kind])
+    kinds = sorted(candidate.weights, key=candidate.weights.__getitem__, reverse=True)
     kind, more = kinds[0], len(kinds) - 3
     within, everywhere = len(candidate.alerts[kind]), case.spread[kind]
     if candidate.name in candidate.alerts[kind] and within == 1:

@@ -9,8 +9,9 @@ _AGAINST_AN_EFFECT = 3.0
 
 def log_odds(case: Case) -> dict[str, float]:
     odds: dict[str, float] = {}
-    effects = case.effects
-    for name, candidate in case.candidates.items() if effects else ():
+    if not (effects := case.effects):
+        return odds
+    for name, candidate in case.candidates.items():
         if candidate.alerts and all(
             (host, kind) in effects for kind, hosts in candidate.alerts.items() for host in hosts
         ):
