@@ -12,7 +12,7 @@ from knockon.core.events import Event, EventKey, Series, Severity
 from knockon.scoring.absences.liveness import LivenessState
 from knockon.scoring.absences.schedules import ScheduledJob
 from knockon.scoring.incidents.backlog import Parked
-from knockon.scoring.incidents.grouping.repeats import STEADY_S
+from knockon.scoring.incidents.flapping import STEADY_S
 from knockon.scoring.incidents.state import SavedGroup, TrackerState
 from knockon.scoring.predictions.patterns import Expectation
 from knockon.scoring.predictions.records import Record

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from knockon.core.alerts import Evidence, Incident, stable_id
 from knockon.core.events import SEVERITIES, Event, Severity
 from knockon.scoring.incidents.changes import RecentChanges, add_changes, changed_by, may_cause
-from knockon.scoring.incidents.grouping.repeats import STEADY_S
+from knockon.scoring.incidents.flapping import STEADY_S, Flappers, steady_at
 from knockon.scoring.incidents.groups import MOST_HOSTS_COUNTED, Estates, Group, Member
 from knockon.scoring.incidents.locations import Locations
 from knockon.scoring.predictions.links import RuleLink
@@ -32,6 +32,7 @@ _CLOSED = Incident(Event(0, "", ""), [], "info", 0, resolved_at=0)
 class Incidents:
     def __init__(self, locations: Locations) -> None:
         self.locations, self.changes = locations, RecentChanges()
+        self.flappers = Flappers()
         self.groups: dict[Group, None] = {}  # all that are not closed
         self.members: dict[tuple[float, int], Member] = {}  # of those, by time and the series' fingerprint
         self.latest: dict[int, Member] = {}  # of each series
@@ -72,6 +73,8 @@ class Incidents:
             event, onset, fingerprint, location, group, now
         )
         group.members.append(member)
+        if event.end is not None:
+            self._hold(member, event.end)
         return member
 
     def adopt(self, incident: Incident, now: float) -> Group:
@@ -183,8 +186,10 @@ class Incidents:
             incident.pages += incident.severity == "critical"
         if flaps:
             incident.flapping = True
+            if new.event.severity == "critical":
+                self.flappers.note(new)
             if new.event.end is not None:
-                incident.open_until = max(incident.open_until, _steady_at(new.event, new.event.end))
+                incident.open_until = max(incident.open_until, steady_at(new.event, new.event.end))
         return True
 
     def note_link(self, link: RuleLink) -> None:
@@ -229,9 +234,7 @@ class Incidents:
         if incident.resolved_at is not None:
             return
         incident.active -= start.lasting
-        end = min(end, now)
-        until = _steady_at(start, end) if incident.flapping else end + HOLD_DOWN_S
-        incident.open_until = max(incident.open_until, until)
+        self._hold(member, min(end, now))
         self.watch(group)
 
     def take_copy(self, copy: Event, now: float) -> None:
@@ -297,6 +300,13 @@ class Incidents:
                 recent.pop()
         group.members, group.lesson, group.incident = [], None, _CLOSED
 
+    def _hold(self, member: Member, end: float) -> None:
+        """Keep its incident open for a while after its end, and longer if it may well be back."""
+        incident = member.group.incident
+        flaps = incident.flapping or self.flappers.knows(member)
+        if (until := steady_at(member.event, end) if flaps else end + HOLD_DOWN_S) > incident.open_until:
+            incident.open_until = until
+
     def _worsen(self, group: Group, severity: Severity, now: float) -> None:
         incident = group.incident
         if _RANK[severity] > _RANK[incident.severity]:
@@ -337,10 +347,6 @@ def _standing(group: Group, now: float) -> tuple[bool, bool, bool, int]:
     known, critical = group.announced or group.opened_at < now, group.incident.severity == "critical"
     paged = critical and (group.page_at is None or group.page_at <= now)
     return paged, known and critical, known, len(group.members)
-
-
-def _steady_at(event: Event, end: float) -> float:
-    return end + STEADY_S + event.time - event.began
 
 
 def _narrowed(incident: Incident, events: list[Event]) -> Incident:

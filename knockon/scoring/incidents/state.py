@@ -5,6 +5,7 @@ from msgspec.structs import astuple
 
 from knockon.core.alerts import Incident
 from knockon.core.events import Event
+from knockon.scoring.incidents.flapping import Flappers
 from knockon.scoring.incidents.grouper import AlertGrouper
 from knockon.scoring.incidents.grouping.corrections import Corrections
 from knockon.scoring.incidents.grouping.paged_together import PagedTogether
@@ -46,6 +47,7 @@ class TrackerState(Struct):
     seen_together: SeenTogether = field(default_factory=SeenTogether)
     past: list[PastIncident] = []
     paged_together: PagedTogether = field(default_factory=PagedTogether)
+    flappers: Flappers = field(default_factory=Flappers)
 
 
 def save(incidents: Incidents, habits: Habits, grouper: AlertGrouper, past: Past) -> TrackerState:
@@ -91,6 +93,7 @@ def save(incidents: Incidents, habits: Habits, grouper: AlertGrouper, past: Past
         grouper.seen_together,
         past.all(),
         grouper.paged_together,
+        incidents.flappers,
     )
 
 
@@ -105,6 +108,7 @@ def load(
         (grouper.corrections, state.corrections),
         (grouper.seen_together, state.seen_together),
         (grouper.paged_together, state.paged_together),
+        (incidents.flappers, state.flappers),
     ):
         for name in own.__struct_fields__:
             setattr(own, name, getattr(saved, name))

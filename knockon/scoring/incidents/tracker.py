@@ -63,8 +63,6 @@ class IncidentTracker:
                 lifecycle.note_link(link)
             return None
         until = (event.time if event.time < now else now) + (lifecycle.window_s if waits else HOLD_DOWN_S)
-        if event.end is not None:
-            until = max(until, event.end + HOLD_DOWN_S)
         member = lifecycle.open(event, fingerprint, until, now)
         own = member.group
         self.grouper.assign(member, links, now)

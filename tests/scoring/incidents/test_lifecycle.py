@@ -141,6 +141,20 @@ def test_an_alert_that_flaps_is_one_incident_until_it_has_been_steady(period_s):
     assert sizes_in_replay([event(second, "a x", end=second + 60) for second in starts]) == [len(starts)]
 
 
+@pytest.mark.parametrize(("days", "pages"), [(1, 1), (31, 2)])
+def test_an_alert_that_flapped_lately_pages_once_when_it_flaps_again(days, pages):
+    spells = [day * 86400 + second for day in (0, days) for second in (0, 300, 600)]
+    events = [event(second, "a x", "critical", end=second + 60) for second in spells]
+    assert [alert.pages for batch in replay(events, None, Summary()) for alert in batch] == [2, pages]
+
+
+def test_that_an_alert_flaps_is_known_after_a_restart():
+    story = Story()
+    for second in (0, 300, 3000, 3300):
+        story.at(second, "a x", **DOWN).arrives(second + 60, event(second, "a x", end=second + 60)).restart()
+    assert [each.pages for each in story.until(5000).incidents] == [2, 1]
+
+
 def test_an_event_with_no_end_that_keeps_its_pace_is_one_incident():
     assert sizes_in_replay([event(second, "a x") for second in range(0, 18000, 180)]) == [100]
 

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 
 from knockon.core.events import Event
+from knockon.scoring.incidents.flapping import STEADY_S
 from knockon.scoring.incidents.grouping.pair import Pair
 from knockon.scoring.incidents.groups import Member
-
-STEADY_S = 600.0
-"""An alert that is back sooner than this after its end is flapping."""
 
 AGAINST_A_CAUSE = 3.0
 """The log odds above which a rule explains an event better than its own last start does."""
