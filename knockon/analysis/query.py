@@ -60,16 +60,16 @@ def define_tables(
     """Define those of `TABLES` that a statement may use, as each costs a look at the store."""
     used = syntax.words & set(TABLES) or set(TABLES)
     hosts = visible.hosts if visible else None
+    named = syntax.words | syntax.columns if syntax.names_its_columns else None
     if "events" in used:
         snapshot = store.tables["events"].snapshot()
-        View(database, snapshot, visible and visible_events(snapshot, visible), sealed).events()
+        View(database, snapshot, visible and visible_events(snapshot, visible), sealed).events(named)
     if "samples" in used:
         snapshot, derived = (
             store.tables["samples"].snapshot(),
             visible.derived if visible else store.derived.all(),
         )
         sampled = visible.sampled if visible else attribute_names(snapshot.schema)
-        named = syntax.words | syntax.columns if syntax.names_its_columns else None
         # Binding takes time for each column. An unknown name needs them all, to be offered the nearest.
         known = {*map(str.lower, sampled), "time", "host", "site", *syntax.aliases, *syntax.tables}
         if named and syntax.columns <= known and not named & {each.name.lower() for each in derived}:

@@ -1,7 +1,6 @@
 """What a project's member may see in SQL. Even an attribute's name can reveal another host."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -96,7 +95,7 @@ class _SampledAttributes:
             wanted = [name for name in names if name not in self._found]
             if wanted and file.path not in self._searched:
                 with store.files.failures("read"):
-                    dataset = replace(snapshot, files=[file]).dataset()
+                    dataset = snapshot.only([file]).dataset()
                     scan = dataset.scanner(wanted, among(self._hosts), _BATCH_ROWS, batch_readahead=1)
                     for batch in scan.to_batches():
                         self._found.update(name for name in wanted if batch[name].null_count < len(batch))

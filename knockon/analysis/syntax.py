@@ -75,7 +75,7 @@ class Syntax:
         whole = any(node["column_names"][-1].lower() in rows for node in self.find("COLUMN_REF"))
         renamed = any(node.get("column_name_alias") for node in self.find("BASE_TABLE"))
         implied = self.words & {"natural", "using", "pivot", "unpivot", "describe", "summarize", "show"}
-        unnamed = self.find("STAR") or self.find("POSITIONAL_REFERENCE")
+        unnamed = self.find("STAR") or self.find("POSITIONAL_REFERENCE") or self.find("TABLE_FUNCTION")
         return not (self.error or whole or renamed or implied or unnamed)
 
 

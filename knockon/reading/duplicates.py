@@ -80,7 +80,8 @@ def _not_stored(
     def same(field: pa.Field) -> str:
         ours = f"{table}.{identifier(field.name)}"
         theirs = f"stored.{identifier(field.name)}" if field.name in stored.schema.names else "NULL"
-        return f"{ours} IS NOT DISTINCT FROM ({theirs}{' IS TRUE' * (field.type == pa.bool_())})"
+        flag = " IS TRUE" * (field.type == pa.bool_())  # false is also stored as null
+        return f"({ours}{flag}) IS NOT DISTINCT FROM ({theirs}{flag})"
 
     rows = database.sql(f"FROM {table} ANTI JOIN stored ON {' AND '.join(map(same, shape))}")
     return rows.to_arrow_table().cast(shape)

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
@@ -30,7 +29,7 @@ def store_periods(snapshot: TableSnapshot, options: ReadOptions) -> Iterator[Per
         rows = sum(file.rows for file in files)
         # Records are only added or expired, and compaction changes neither their count nor their arrival.
         arrived = min(file.arrived[0] for file in files), max(file.arrived[1] for file in files)
-        read = partial(_read_stored, replace(snapshot, files=files), *span)
+        read = partial(_read_stored, snapshot.only(files), *span)
         if span[0] < span[1]:
             yield day_period(day, rows, (snapshot.location.address, span, rows, arrived), read)
 
@@ -47,7 +46,7 @@ def _attributes_in_use(
     unused = {name for name in names if name in snapshot.schema.names}
     shares: Counter[str] = Counter()
     for file in snapshot.files:
-        table = replace(snapshot, files=[file]).read(["host", *unused], *options.span)
+        table = snapshot.only([file]).read(["host", *unused], *options.span)
         unused = {name for name in unused if table[name].null_count == len(table)}
         shares += rows_by_host([table])
     return [name for name in names if name not in unused], shares

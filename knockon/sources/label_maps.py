@@ -19,6 +19,7 @@ from knockon.sources.ordering import differs, ranks
 LABELS = pa.map_(pa.string(), pa.string())
 
 _CHUNK_ROWS = 1 << 18
+_encode = msgspec.json.Encoder(order="sorted").encode
 _decode = msgspec.json.Decoder(Labels).decode
 _PAIR = re.compile(
     r"""(?:^|,)[\s\[{"']*(\w[\w./ -]{0,200}?)["']? ?[:=] ?(?:"([^"]*)"|'([^']*)'|([^,"\]}]*))"""
@@ -61,12 +62,17 @@ def to_dicts(maps: pa.Array | pa.ChunkedArray) -> list[Labels]:
     return list(map(_dicts(distinct).__getitem__, codes.tolist()))
 
 
+def json_texts(labels: Sequence[Labels]) -> pa.Array:
+    """Each dict as JSON, with its names in order, or null if it is empty."""
+    if not any(labels):
+        return pa.nulls(len(labels), pa.string())
+    return pa.array([_encode(each) if each else None for each in labels], pa.string())
+
+
 def to_json(maps: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    if not has_labels(maps):
-        return pa.nulls(len(maps), pa.string())
+    """`json_texts` of a column of maps."""
     codes, distinct = label_codes(maps)
-    texts = [msgspec.json.encode(labels) if labels else None for labels in _dicts(distinct)]
-    return take(pa.array(texts, pa.string()), codes)
+    return take(json_texts(_dicts(distinct)), codes)
 
 
 def take(values: pa.Array | pa.ChunkedArray, codes: np.ndarray) -> pa.Array | pa.ChunkedArray:

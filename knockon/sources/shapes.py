@@ -1,9 +1,8 @@
 """Events and samples as Arrow tables."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import repeat
-from operator import attrgetter
-from typing import Any
+from itertools import chain, islice, repeat
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +10,7 @@ import pyarrow.compute as pc
 
 from knockon.core.events import Event, Sample
 from knockon.core.times import DAY_S
-from knockon.sources.label_maps import LABELS, from_dicts, has_labels, no_labels, to_dicts
+from knockon.sources.label_maps import LABELS, from_dicts, has_labels, json_texts, no_labels, to_dicts
 
 TIME = pa.timestamp("us", "UTC")
 EVENTS = pa.schema(
@@ -32,6 +31,8 @@ EVENTS = pa.schema(
 SAMPLE_KEYS = pa.schema([("time", TIME), ("host", pa.string())])
 MAX_ATTRIBUTES = 2000
 GATHERED_BYTES = 128 << 20
+
+_EVENTS_AT_ONCE = 8192  # from a generator, no more are held as objects
 
 
 def to_times(seconds: Sequence[float | None]) -> pa.Array:
@@ -79,18 +80,35 @@ def gathered(chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:
     yield pa.concat_tables(waiting)
 
 
-def events_table(events: Iterable[Event]) -> pa.Table:
-    """A row for each record, in their order."""
-    records = list(events)
-    columns = [_column(list(map(attrgetter(field.name), records)), field.type) for field in EVENTS]
-    return pa.table(columns, schema=EVENTS)
+def events_table(events: Iterable[Event], shape: pa.Schema = EVENTS) -> pa.Table:
+    """A row for each record, in their order. Where `shape` has text in place of a map, that is JSON."""
+    events, batches = iter(events), []
+    while records := list(islice(events, _EVENTS_AT_ONCE)):
+        columns = (  # three times as quick as attrgetter
+            [each.time for each in records],
+            [each.host for each in records],
+            [each.event for each in records],
+            [each.severity for each in records],
+            [each.end for each in records],
+            [each.onset for each in records],
+            [each.labels for each in records],
+            [each.annotations for each in records],
+            [each.lasting for each in records],
+            [each.expired for each in records],
+        )
+        batches.append(pa.record_batch(list(map(_column, columns, shape.types)), shape))
+    return pa.Table.from_batches(batches, shape).combine_chunks() if batches else shape.empty_table()
 
 
-def _column(values: list[Any], kind: pa.DataType) -> pa.Array:
-    if kind == LABELS:
-        return from_dicts(values)
+def _column(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    if isinstance(values[0], dict):
+        return from_dicts(values) if kind == LABELS else json_texts(values)
     # Most events leave most fields at their defaults.
-    if values and (values[0] is None or values[0] is False) and values.count(values[0]) == len(values):
+    if (
+        (values[0] is None or kind != TIME)
+        and values[0] is values[-1]
+        and values.count(values[0]) == len(values)
+    ):
         return pa.repeat(pa.scalar(values[0], kind), len(values))
     return to_times(values) if kind == TIME else pa.array(values, kind)
 
@@ -100,13 +118,10 @@ def as_events(table: pa.Table) -> pa.Table:
     columns = {}
     for name, kind in zip(EVENTS.names, EVENTS.types, strict=True):
         if name in table.column_names:
-            columns[name] = table[name].fill_null(False) if kind == pa.bool_() else table[name]
-        elif kind == LABELS:
-            columns[name] = no_labels(len(table))
-        elif kind == pa.bool_():
-            columns[name] = pa.nulls(len(table), kind).is_valid()
+            column = table[name]
         else:
-            columns[name] = pa.nulls(len(table), kind)
+            column = no_labels(len(table)) if kind == LABELS else pa.nulls(len(table), kind)
+        columns[name] = column.fill_null(False) if kind == pa.bool_() else column
     return pa.table(columns)
 
 
@@ -127,13 +142,16 @@ def samples_table(samples: Iterable[Sample]) -> pa.Table:
 
 def iter_events(table: pa.Table) -> Iterator[Event]:
     """An event for each row. Those with equal labels or annotations share the dict."""
-    for batch in as_events(table).to_batches(1 << 16):
-        time, host, event, severity, end, onset, labels, annotations, lasting, expired = map(
-            _values, batch.columns
-        )
-        yield from map(
-            Event, time, host, event, severity, end, lasting, repeat(""), onset, labels, annotations, expired
-        )
+    return chain.from_iterable(map(_events_in, as_events(table).to_batches(1 << 16)))
+
+
+def _events_in(batch: pa.RecordBatch) -> Iterator[Event]:
+    time, host, event, severity, end, onset, labels, annotations, lasting, expired = map(
+        _values, batch.columns
+    )
+    return map(
+        Event, time, host, event, severity, end, lasting, repeat(""), onset, labels, annotations, expired
+    )
 
 
 def _values(column: pa.Array) -> Iterable[Any]:
@@ -145,10 +163,11 @@ def _values(column: pa.Array) -> Iterable[Any]:
         return repeat(False, len(column))
     if pa.types.is_timestamp(column.type):
         seconds = to_seconds(column)
-        return list((np.where(np.isnan(seconds), None, seconds) if column.null_count else seconds).tolist())
-    coded = column.dictionary_encode()  # so that rows share their names
-    values: list[Any] = np.array(coded.dictionary.to_pylist(), object)[coded.indices.to_numpy()].tolist()
-    return values
+        values = np.where(np.isnan(seconds), None, seconds) if column.null_count else seconds
+    else:
+        coded = column.dictionary_encode()  # so that rows share their names
+        values = np.array(coded.dictionary.to_pylist(), object)[coded.indices.to_numpy()]
+    return cast(list[Any], values.tolist())
 
 
 def iter_samples(table: pa.Table) -> Iterator[Sample]:

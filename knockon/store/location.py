@@ -68,6 +68,7 @@ class Location:
                 stream.write(content)
             self.sync(draft)
             self.filesystem.move(self.path(draft), self.path(name))
+            self.sync(name)
 
     def delete(self, name: str) -> None:
         with self.failures("write to"):
@@ -86,9 +87,8 @@ class Location:
     def sync(self, *names: str) -> None:
         """Make files and their folders outlast a power cut, as S3 does by itself."""
         if self.is_local:
-            files = [Path(self.root, name) for name in names]
-            for path in (*files, *{file.parent for file in files}):
-                descriptor = os.open(path, os.O_RDONLY)
+            for path in (*names, *{folder for name in names for folder in Path(name).parents}):
+                descriptor = os.open(Path(self.root, path), os.O_RDONLY)
                 try:
                     os.fsync(descriptor)
                 finally:

@@ -2,7 +2,7 @@
 
 import logging
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -11,10 +11,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
-from knockon.core.events import SEVERITIES
+from knockon.core.events import SEVERITIES, Event
 from knockon.core.times import DAY_S
 from knockon.sources.label_maps import LABELS, to_json
-from knockon.sources.shapes import EVENTS, MAX_ATTRIBUTES, SAMPLE_KEYS, TIME, as_events, to_days, to_times
+from knockon.sources.shapes import (
+    EVENTS,
+    MAX_ATTRIBUTES,
+    SAMPLE_KEYS,
+    TIME,
+    as_events,
+    events_table,
+    to_days,
+    to_times,
+)
 from knockon.store.table import BOOKKEEPING
 
 STORED_EVENTS = pa.schema(field.with_type(pa.string()) if field.type == LABELS else field for field in EVENTS)
@@ -73,13 +82,18 @@ class Arrival:
         return pa.table([*table.columns, *columns], names=table.column_names + BOOKKEEPING.names)
 
 
-def stored_events(events: pa.Table) -> pa.Table:
-    """Events as `STORED_EVENTS`, with labels and annotations as JSON text. `merge_events` reads it back."""
-    events = as_events(events)
-    columns = [
-        to_json(events[field.name]) if field.type == LABELS else events[field.name] for field in EVENTS
-    ]
-    return pa.table(columns, names=EVENTS.names).cast(STORED_EVENTS)
+def stored_events(events: Iterable[Event] | pa.Table) -> pa.Table:
+    """Events as `STORED_EVENTS`, which `merge_events` reads back. Labels and annotations are JSON text."""
+    if isinstance(events, pa.Table):
+        columns = (
+            to_json(each) if pa.types.is_map(each.type) else each for each in as_events(events).columns
+        )
+        table = pa.table(list(columns), names=EVENTS.names).cast(STORED_EVENTS)
+    else:
+        table = events_table(events, STORED_EVENTS)
+    # With null for false, a file's statistics show that no record in it has a flag.
+    columns = (pc.if_else(each, each, None) if each.type == pa.bool_() else each for each in table.columns)
+    return pa.table(list(columns), schema=STORED_EVENTS)
 
 
 def attribute_names(schema: pa.Schema) -> list[str]:

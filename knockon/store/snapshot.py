@@ -12,6 +12,9 @@ import pyarrow.compute as pc
 from knockon.sources.shapes import to_seconds, to_times, within
 from knockon.store.location import Location
 
+OPTIONAL_COLUMNS = ("onset", "labels", "annotations", "lasting", "expired")
+"""Of events. Many fleets leave these empty, and a query is quicker if it knows that."""
+
 _STATISTICS_STEP_S = 0.001  # Delta rounds the times in its statistics down to this
 
 
@@ -44,6 +47,10 @@ class TableSnapshot:
     version: int
     schema: pa.Schema
     files: list[DataFile]
+    empty_columns: frozenset[str]  # those of `OPTIONAL_COLUMNS` that are known to be null in every file
+
+    def only(self, files: list[DataFile]) -> "TableSnapshot":
+        return replace(self, files=files)
 
     def between(self, since: float | None, until: float | None) -> "TableSnapshot":
         """Only the files that may hold such times."""
@@ -53,7 +60,7 @@ class TableSnapshot:
             if (since is None or file.times[1] + _STATISTICS_STEP_S >= since)
             and (until is None or file.times[0] < until + _STATISTICS_STEP_S)
         ]
-        return replace(self, files=files)
+        return self.only(files)
 
     def dataset(self) -> Any:
         """An Arrow dataset that skips a file, unopened, when a filter on `time` rules it out."""

@@ -1,8 +1,7 @@
 """The shared store, which several nodes write and read at once."""
 
 import time
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -12,7 +11,7 @@ from knockon.core.errors import InputError, did_you_mean
 from knockon.core.events import Event, Sample
 from knockon.core.rules import RULES_VERSION, RuleSet
 from knockon.sources.merge import merge_events
-from knockon.sources.shapes import EVENTS, SAMPLE_KEYS, events_table, samples_table
+from knockon.sources.shapes import EVENTS, SAMPLE_KEYS, samples_table
 from knockon.store.attributes import Attributes
 from knockon.store.location import Location, StoreError
 from knockon.store.records import (
@@ -63,13 +62,12 @@ class Store:
         return Store, (self.location,)
 
     def append_events(
-        self, events: Sequence[Event] | pa.Table, site: str = "", transaction: Transaction | None = None
+        self, events: Iterable[Event] | pa.Table, site: str = "", transaction: Transaction | None = None
     ) -> bool:
         """Like the other appends, it gives False and stores nothing if the transaction is stale."""
-        if not len(events):
+        if not len(table := stored_events(events)):
             return True
-        table = events if isinstance(events, pa.Table) else events_table(events)
-        records = Arrival(site, time.time()).events(stored_events(table))
+        records = Arrival(site, time.time()).events(table)
         return self.writable("events").append(lambda _: [records], transaction)
 
     def append_samples(
@@ -93,12 +91,14 @@ class Store:
 
     def committed(self, table: str, writer: str) -> int | None:
         """The version of a writer's last transaction in a table."""
-        self._marker()
         return self.tables[table].committed(writer)
 
     def writable(self, table: str) -> Table:
         """A table to append to. This upgrades a store of version 1, which reading alone never changes."""
-        if self._marker() != _NEWEST:
+        # Where a mount has gone, deltalake would start a log in the bare folder and report success.
+        if (marker := self._read_versioned(_MARKER, STORE_VERSION)) is None:
+            raise StoreError(f"the store at {self.location} is no longer there")
+        if marker != _NEWEST:
             # The marker keeps older programs out. The next append's own commit adds the new columns,
             # which read as null until then, so the store is whole wherever the upgrade stops.
             self.files.write(_MARKER, _NEWEST)
@@ -149,7 +149,7 @@ class Store:
         for file, snapshot in sorted(files, key=lambda pair: pair[0].arrived[1]):
             # A file never changes, so each is read once.
             if (found := self._sites_in_file.get(file.path)) is None:
-                found = _latest(replace(snapshot, files=[file]).read(["host", "site", "_arrived"]), "site")
+                found = _latest(snapshot.only([file]).read(["host", "site", "_arrived"]), "site")
             known[file.path] = found
             sites |= {host: site or sites.get(host, "") for host, site in found.items()}
         self._sites_in_file = known
@@ -186,12 +186,6 @@ class Store:
         taken = {attribute.name.lower() for attribute in derived}
         sampled = [name for name in attribute_names(snapshot.schema) if name.lower() not in taken]
         return sampled, [attribute.name for attribute in derived if attribute.numeric]
-
-    def _marker(self) -> bytes:
-        # Where a mount has gone, deltalake would start a log in the bare folder and report success.
-        if (marker := self._read_versioned(_MARKER, STORE_VERSION)) is None:
-            raise StoreError(f"the store at {self.location} is no longer there")
-        return marker
 
     def _read_versioned(self, name: str, newest: int) -> bytes | None:
         if (document := self.files.read(name)) is None:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, count
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -16,7 +17,7 @@ import pyarrow as pa
 from knockon.core.times import DAY_S
 from knockon.sources.shapes import TIME, time_span
 from knockon.store.location import Location
-from knockon.store.snapshot import DataFile, TableSnapshot
+from knockon.store.snapshot import OPTIONAL_COLUMNS, DataFile, TableSnapshot
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
@@ -38,7 +39,6 @@ PARTITIONS = pa.schema([("_imported", pa.bool_()), ("_period", pa.int32())])
 BOOKKEEPING = pa.schema([("site", pa.string()), ("_arrived", TIME), *PARTITIONS])
 
 _PROPERTIES = {
-    "delta.dataSkippingStatsColumns": "time,_arrived",
     "delta.checkpointInterval": "25",
     "delta.deletedFileRetentionDuration": "interval 6 hours",  # how long a reader may keep a snapshot
 }
@@ -54,16 +54,19 @@ class Table:
         self._locks = {"read": threading.Lock(), "write": threading.Lock()}
         self._handles: dict[str, DeltaTable] = {}
         self._latest: TableSnapshot | None = None
+        self._transactions: dict[tuple[int, str], int | None] = {}  # by the table's version and the writer
 
     def create(self) -> None:
         from deltalake import DeltaTable
 
         uri, options = self._uri, self._location.delta_options
+        counted = [name for name in ("time", "_arrived", *OPTIONAL_COLUMNS) if name in self._columns.names]
+        properties = _PROPERTIES | {"delta.dataSkippingStatsColumns": ",".join(counted)}
         with self._location.failures("create"):
             self._location.make_folder(self._name)
             try:
                 DeltaTable.create(
-                    uri, self._columns, "ignore", PARTITIONS.names, None, None, _PROPERTIES, options
+                    uri, self._columns, "ignore", PARTITIONS.names, None, None, properties, options
                 )
             except Exception:
                 if not DeltaTable.is_deltatable(uri, options):  # else another node was quicker
@@ -78,7 +81,13 @@ class Table:
 
     def committed(self, writer: str) -> int | None:
         with self._locks["write"], self._location.failures("read"):
-            return self._current("write").transaction_version(writer)
+            return self._committed(self._current("write"), writer)
+
+    def _committed(self, delta: "DeltaTable", writer: str) -> int | None:
+        """The last answer is kept, since deltalake reads every commit since the checkpoint to find it."""
+        if (key := (delta.version(), writer)) not in self._transactions:
+            self._transactions = {key: delta.transaction_version(writer)}
+        return self._transactions[key]
 
     def append(
         self, records: Callable[[pa.Schema], Iterable[pa.Table]], transaction: Transaction | None
@@ -91,11 +100,14 @@ class Table:
         def commit(delta: "DeltaTable") -> bool:
             if transaction:
                 # Delta records a transaction's version, but would not refuse a repeat.
-                done = delta.transaction_version(transaction[0])
+                done = self._committed(delta, transaction[0])
                 is_repeat = done is not None and done >= transaction[1]
                 if is_repeat or transaction[2:] not in ((), (done or 0,)):
                     return False
+            version = delta.version()
             _write(delta, iter(records(_schema(delta))), transaction)
+            if transaction and delta.version() == version + 1:  # no other writer came between
+                self._transactions = {(version + 1, transaction[0]): transaction[1]}
             return True
 
         return self._change(commit)
@@ -160,7 +172,7 @@ class Table:
         versions = {file: int(file.base_name[:20]) for file in files if file.base_name[:20].isdecimal()}
         newest = max(versions.values()) - LOG_KEPT_COMMITS
         checkpoints = [
-            (version, file.base_name)
+            version
             for file, version in versions.items()
             if file.base_name.endswith(".checkpoint.parquet")
             and version <= newest
@@ -168,8 +180,7 @@ class Table:
         ]
         if not checkpoints:
             return
-        first_kept, name = max(checkpoints)
-        self._location.sync(f"{self._name}/_delta_log/{name}")
+        first_kept = max(checkpoints)
         for file in sorted(versions, key=versions.__getitem__):
             if versions[file] < first_kept:
                 with suppress(FileNotFoundError):  # another node was quicker
@@ -200,13 +211,14 @@ class Table:
 
     def _sync(self, versions: range) -> None:
         """deltalake leaves local files in the page cache, and a writer is about to forget what they hold."""
+        log = f"{self._name}/_delta_log"
         for version in versions if self._location.is_local else ():
-            commit = f"{self._name}/_delta_log/{version:020}.json"
+            commit, checkpoint = f"{log}/{version:020}.json", f"{log}/{version:020}.checkpoint.parquet"
             actions = map(json.loads, (self._location.read(commit) or b"").splitlines())
-            added = (
-                f"{self._name}/{unquote(action['add']['path'])}" for action in actions if "add" in action
-            )
-            self._location.sync(*added, commit)
+            names = [f"{self._name}/{unquote(each['add']['path'])}" for each in actions if "add" in each]
+            if Path(self._location.path(checkpoint)).exists():
+                names += [checkpoint, f"{log}/_last_checkpoint"]
+            self._location.sync(*names, commit)
 
     @property
     def _uri(self) -> str:
@@ -227,12 +239,18 @@ class Table:
         return delta
 
     def _snapshot(self, delta: "DeltaTable") -> TableSnapshot:
-        actions = pa.table(delta.get_add_actions(flatten=True))
+        actions, written = pa.table(delta.get_add_actions(flatten=True)), _schema(delta)
         files = DataFile.listed(actions, self._location.path(self._name))
         # Columns that a later version added read as null.
-        fields = {field.name: field for field in (*_schema(delta), *self._columns)}
+        fields = {field.name: field for field in (*written, *self._columns)}
         stored = pa.schema([field for name, field in fields.items() if name not in PARTITIONS.names])
-        return TableSnapshot(self._location, delta.version(), stored, files)
+        empty = set(OPTIONAL_COLUMNS) - set(written.names)
+        for name in OPTIONAL_COLUMNS:
+            if (nulls := f"null_count.{name}") in actions.column_names and actions[nulls] == actions[
+                "num_records"
+            ]:
+                empty.add(name)
+        return TableSnapshot(self._location, delta.version(), stored, files, frozenset(empty))
 
 
 def _write(delta: "DeltaTable", tables: Iterator[pa.Table], transaction: Transaction | None) -> None:

@@ -24,6 +24,18 @@ _SQL_TYPES = {
     pa.int64(): "BIGINT",
     pa.bool_(): "BOOLEAN",
 }
+_MAP = "MAP(VARCHAR, VARCHAR)"
+_ANNOTATIONS = """coalesce(max(annotations) FILTER ("end" NOTNULL), max(annotations), '{}')"""
+_RECOVERED = """coalesce(max("end") FILTER (expired IS NOT TRUE), '-infinity')"""
+# For each optional column: its value for an event's records, and its value if they have none.
+_MERGED = {
+    "onset": ("min(onset)", "NULL::TIMESTAMPTZ"),
+    # As a subquery, it is parsed once for each distinct text, and not for each row.
+    "labels": (f"(SELECT coalesce(records.labels, '{{}}')::JSON::{_MAP})", f"MAP {{}}::{_MAP}"),
+    "annotations": (f"{_ANNOTATIONS}::JSON::{_MAP}", f"MAP {{}}::{_MAP}"),
+    "lasting": ("bool_or(lasting) IS TRUE", "false"),
+    "expired": (f'(max("end") FILTER (expired) > {_RECOVERED}) IS TRUE', "false"),
+}
 
 
 class View:
@@ -47,10 +59,10 @@ class View:
         self._suffix = suffix
         self._direct = snapshot.location.is_local and only is None and not sealed
 
-    def events(self) -> None:
-        """`events`, with one row for each time and series."""
-        records = self._records("_events", self._snapshot)
-        self._view("events", merged_events(records, ", max(site) AS site"))
+    def events(self, wanted: Collection[str] | None = None) -> None:
+        """`events`, with one row for each time and series. A column that is not `wanted` may be blank."""
+        records, empty = self._records("_events", self._snapshot), self._snapshot.empty_columns
+        self._view("events", merged_events(records, empty, wanted, with_site=True))
 
     def samples(
         self,
@@ -127,22 +139,18 @@ class View:
         self._database.execute(f"CREATE OR REPLACE TEMP VIEW {name}{self._suffix} AS {query}")
 
 
-def merged_events(records: str, more_columns: str = "") -> str:
-    """`merge_events` as a query over rows of `STORED_EVENTS`."""
+def merged_events(
+    records: str, empty: Collection[str] = (), wanted: Collection[str] | None = None, with_site: bool = False
+) -> str:
+    """`merge_events` as a query over rows of `STORED_EVENTS`, in which the `empty` columns are null."""
+    optional = ", ".join(
+        f"{blank if name in empty or (wanted is not None and name not in wanted) else merged} AS {name}"
+        for name, (merged, blank) in _MERGED.items()
+    )
     return f"""SELECT time, host, event,
   {list(SEVERITIES)}[max(list_position({list(SEVERITIES)}, severity))] AS severity,
-  max("end") AS "end"{more_columns},
-  min(onset) AS onset,
-  {_as_map("labels")} AS labels,
-  {_as_map('coalesce(max(annotations) FILTER ("end" NOTNULL), max(annotations))')} AS annotations,
-  bool_or(lasting) IS TRUE AS lasting,
-  (max("end") FILTER (expired) > coalesce(max("end") FILTER (expired IS NOT TRUE), '-infinity')) IS TRUE
-    AS expired
-FROM {records} records GROUP BY time, host, event, records.labels"""
-
-
-def _as_map(json: str) -> str:
-    return f"CASE WHEN {json} IS NULL THEN MAP {{}} ELSE ({json})::JSON::MAP(VARCHAR, VARCHAR) END"
+  max("end") AS "end", {"max(site) AS site, " * with_site}{optional}
+FROM {records} records GROUP BY time, host, event{", records.labels" * ("labels" not in empty)}"""
 
 
 def sample_batches(

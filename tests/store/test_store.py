@@ -27,8 +27,9 @@ from knockon.sources.shapes import TIME, events_table, iter_events, iter_samples
 from knockon.store import Store, StoreError
 from knockon.store import table as table_module
 from knockon.store.location import Location
-from knockon.store.records import FilterReport
+from knockon.store.records import FilterReport, stored_events
 from knockon.store.retention import Retention
+from knockon.store.snapshot import OPTIONAL_COLUMNS
 from knockon.store.table import ROW_GROUP_ROWS
 from testbed.daemons import eventually
 from testbed.support import ROOT, run_knockon
@@ -382,3 +383,18 @@ def test_a_node_that_slept_past_the_logs_memory_catches_up(store, tmp_path):
         commit.unlink()
     store.append_events([Event(99, "a", "x")])
     assert len(store.events()) == len(other.events()) == 28
+
+
+def test_sql_sees_optional_columns_as_soon_as_one_record_has_them(store):
+    sql = "SELECT labels, annotations, epoch(onset), lasting FROM events ORDER BY time"
+    store.append_events(iter([Event(1, "a", "x")]))
+    assert store.tables["events"].snapshot().empty_columns == set(OPTIONAL_COLUMNS)
+    assert query(sql, store).fetchall() == [({}, {}, None, False)]
+    store.append_events([LABELLED, replace(LABELLED, labels={"pod": "cart-2"})])
+    assert ({"pod": "cart-1"}, {"summary": "é"}, 30, True) in query(sql, store).fetchall()
+    assert query("SELECT count(*) FROM events", store).fetchall() == [(3,)]
+
+
+def test_labels_are_stored_alike_from_objects_and_from_a_table():
+    events = [Event(0, "a", "x", end=0, labels={"é": '"', "b": "", "Z": "\n"}), LABELLED]
+    assert stored_events(events) == stored_events(events_table(events))
