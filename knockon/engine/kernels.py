@@ -28,7 +28,9 @@ def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]
     """
     if function is None:
         return functools.partial(kernel, **options)
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    compiled = numba.njit(**{"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options)(
+        function
+    )
     try:
         # For a read-only install, numba turns to the user's cache folder by itself.
         compiled._cache = _KernelCache(function)
