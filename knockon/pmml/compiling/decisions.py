@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from knockon.engine.arrays import Floats, Integers
 from knockon.engine.kernels import kernel
 from knockon.pmml.compiling.program import Program, Value
-from knockon.pmml.running.interpreter import StepData, step_kernel
+from knockon.pmml.running.interpreter import StepData, records, step_kernel
 from knockon.pmml.running.tree_sweep import LEAST_ROWS, plan_sweep, sweep
 
 T = TypeVar("T")
@@ -19,6 +19,7 @@ Lanes = NDArray[np.uint32]
 
 # `next` is where a row goes whose value is below the threshold, at or above it, and missing.
 _NODE = np.dtype([("threshold", np.float64), ("slot", np.uint32), ("next", np.uint32, 3)])
+_NODE_NUMBERS = _NODE.itemsize // 8
 # Walks that advance together. Their loads overlap, and no branch depends on the data.
 _LANES = 128
 
@@ -175,17 +176,18 @@ def _walk(frame: Floats, step: StepData) -> None:
     """
     if 0 <= step.integers[1] <= frame.shape[1]:
         return
-    nodes, single, roots, table = step.numbers.view(_NODE), step.integers[0], step.integers[2:], step.table
+    nodes = records(step.numbers, _NODE, len(step.numbers) // _NODE_NUMBERS)
+    single, roots, table = step.integers[0], step.integers[2:], step.table
     ends, columns, rows = table.shape[0], table.shape[1], frame.shape[1]
     sums = frame[step.outputs[0] : step.outputs[0] + columns]
-    sums[:] = 0
     if rows == 1 and len(roots) == 1:  # One walk needs no lanes, which take longer to set up than it does.
         place = np.uint32(roots[0])
         while place >= ends:
             place = _advance(frame, nodes, place, 0)  # type: ignore[assignment,arg-type]
         for column in range(columns):
-            sums[column, 0] += table[place, column]
+            sums[column, 0] = table[place, column]
         return
+    sums[:] = 0
     lanes = np.empty((2, _LANES), np.uint32)
     if rows < min(len(roots), 16):  # With too few rows to fill the lanes, trees fill them.
         for row in range(rows):

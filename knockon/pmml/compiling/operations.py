@@ -75,9 +75,9 @@ def ranked(values: Sequence[Value], rank: int = 1, lowest: bool = False) -> Valu
     program, sign = values[0].program, 1 if lowest else -1
 
     def by_sorting(*scores: float) -> int | None:
-        return (
-            None if None in scores else sorted(range(len(scores)), key=lambda at: sign * scores[at])[rank - 1]
-        )
+        if None in scores:
+            return None
+        return sorted(range(len(scores)), key=lambda at: sign * scores[at])[rank - 1]
 
     if rank > _FEW_RANKS:
         return program.call(by_sorting, values, "double")
@@ -86,8 +86,7 @@ def ranked(values: Sequence[Value], rank: int = 1, lowest: bool = False) -> Valu
 
 def any_missing(values: Sequence[Value]) -> Value:
     """1 where any of the values is missing."""
-    unsure = [value for value in values if value.literal is None] or values
-    return unsure[0].apply(Op.MAX, *unsure[1:]).is_missing()
+    return values[0].apply(Op.MAX, *values[1:]).is_missing()
 
 
 def total(values: Sequence[Value]) -> Value:

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from knockon.pmml.reading.datatypes import MISSING, Symbols, decoder, encode
@@ -150,25 +149,16 @@ class Program:
         kernel: StepKernel,
         inputs: Sequence[Operand],
         outputs: int | list[Value] = 1,
-        *,
-        table: ArrayLike = ((),),
-        numbers: ArrayLike = (),
-        integers: ArrayLike = (),
+        **arrays: ArrayLike,
     ) -> list[Value]:
-        """Add a step, and give its results: so many new values, in adjacent slots, or those given."""
-        table = np.ascontiguousarray(table, np.float64)
+        """Add a step, and give its results: so many new values, in adjacent slots, or those given.
+
+        `arrays` are its `table`, `numbers` and `integers`.
+        """
         results = [self.new_value() for _ in range(outputs)] if isinstance(outputs, int) else outputs
-        self._steps.append(
-            Instruction(
-                kernel,
-                np.array([self.constant(value).slot for value in inputs], np.int64),
-                np.array([value.slot for value in results], np.int64),
-                table,
-                np.ascontiguousarray(numbers, np.float64),
-                np.ascontiguousarray(integers, np.int64),
-            )
-        )
-        self._numbers += table.size
+        slots = [self.constant(value).slot for value in inputs]
+        self._steps.append(step := Instruction(kernel, slots, [value.slot for value in results], **arrays))
+        self._numbers += step.table.size
         if self._numbers > MAX_NUMBERS:
             raise ModelError(f"the model's tables hold more than {MAX_NUMBERS:,} numbers")
         return results

@@ -12,7 +12,7 @@ from knockon.pmml.compiling.operations import Span, just_above, pieces, points
 from knockon.pmml.compiling.program import Program, Value
 from knockon.pmml.reading.datatypes import ABSENT, MISSING, SYMBOLIC, UNREADABLE, encode, single
 from knockon.pmml.reading.document import Element
-from knockon.pmml.running.interpreter import StepData, step_kernel
+from knockon.pmml.running.interpreter import StepData, records, step_kernel
 
 _VALID, _INVALID, _MISSING = range(3)
 _REJECT, _AS_IS, _AS_MISSING, _REPLACE = range(4)
@@ -137,7 +137,7 @@ def _treat(frame: Floats, step: StepData) -> None:
     """
     faults, starts, statuses = frame[step.outputs[-1]], step.table[0], step.table[1]
     faults[:] = MISSING
-    every_rule = step.numbers.view(_RULES)
+    every_rule = records(step.numbers, _RULES, len(step.inputs))
     for index in range(len(step.inputs) - 1, -1, -1):
         rules, values, results = every_rule[index], frame[step.inputs[index]], frame[step.outputs[index]]
         first, rounds = int(rules.first_piece), rules.single != 0

@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from knockon.pmml.compiling.compiler import family
@@ -16,15 +16,15 @@ from knockon.pmml.reading.document import Element
 
 _MEASURES = ("support", "confidence", "lift", "leverage", "affinity")
 _FEATURES = ("antecedent", "consequent", "rule", "ruleId", *_MEASURES)
-# Whether a rule counts for a basket that lacks its consequent, and for one that holds it.
-_ALGORITHMS = {
-    "recommendation": (True, True),
-    "exclusiveRecommendation": (True, False),
-    "ruleAssociation": (False, True),
+# From the rules whose consequent a basket lacks, to those that may fire.
+_ALGORITHMS: dict[str, Callable[[int], int]] = {
+    "recommendation": lambda lacking: -1,
+    "exclusiveRecommendation": operator.pos,
+    "ruleAssociation": operator.invert,
 }
 _PRESENT, _ABSENT = ("T", "true", "1", "1.0"), ("F", "false", "0", "0.0")
 
-Selector = Callable[[Sequence[object]], Iterator[int]]  # the rules that a row's cells fire, best first
+Selector = Callable[[Sequence[object], int], list[int]]  # the best rules that a row's cells fire, so many
 
 
 @family("AssociationModel")
@@ -64,6 +64,7 @@ class _AssociationRules:
             for item in self._items.values()
             if item.attributes.keys() >= {"field", "category"}
         }
+        self._basket = functools.lru_cache(1)(self._new_basket)  # Each of a row's selectors asks for it.
         self._selector = functools.cache(self._new_selector)
         self._index = functools.cache(self._new_index)
 
@@ -72,7 +73,7 @@ class _AssociationRules:
         facts = [self._fact(name, rule, number) for number, rule in enumerate(self._rules, 1)]
         if output.flag("isMultiValued") or rank == 0:
             listed = self._program.call(
-                lambda *cells: [facts[at] for at in islice(select(cells), rank or None)], self._cells, "list"
+                lambda *cells: [facts[at] for at in select(cells, rank or len(facts))], self._cells, "list"
             )
             return listed.as_list(
                 "double" if name in _MEASURES else "string" if name.startswith("rule") else "list"
@@ -98,36 +99,37 @@ class _AssociationRules:
         return tuple(self._itemsets[rule[name]])
 
     def _new_index(self, select: Selector, rank: int) -> Value:
-        return self._program.call(
-            lambda *cells: next(islice(select(cells), rank - 1, None), None), self._cells, "double"
-        )
+        def index(*cells: object) -> int | None:
+            return best[-1] if len(best := select(cells, rank)) == rank else None
+
+        return self._program.call(index, self._cells, "double")
 
     def _new_selector(self, algorithm: str, basis: str, descending: bool) -> Selector:
         order = sorted(
             range(len(self._rules)), key=lambda at: self._rules[at].number(basis), reverse=descending
         )
-        # For each item, the rules that have it on each side. Bit 0 is the best rule.
-        users: dict[int, list[int]] = {}
+        # For each item, a bit for each rule that has it: the best first, antecedents before consequents.
+        users, count = dict.fromkeys(self._numbers.values(), 0), len(order)
         for place, at in enumerate(order):
             for side, items in enumerate(self._sides[at]):
                 for item in items:
-                    users.setdefault(item, [0, 0])[side] |= 1 << place
-        every_rule, (if_lacking, if_held) = (1 << len(order)) - 1, _ALGORITHMS[algorithm]
+                    users[item] |= 1 << place + side * count
+        every_item, every_rule, may_fire = set(users), (1 << count) - 1, _ALGORITHMS[algorithm]
 
-        def select(cells: Sequence[object]) -> Iterator[int]:
-            unmet = lacking = 0
-            for item in users.keys() - self._basket(cells):
-                given, then = users[item]
-                unmet, lacking = unmet | given, lacking | then
-            fired = every_rule & ~unmet & (lacking * if_lacking | ~lacking * if_held)
-            while fired:
-                best = fired & -fired
-                yield order[best.bit_length() - 1]
-                fired ^= best
+        def select(cells: Sequence[object], most: int) -> list[int]:
+            unmet = 0
+            for item in every_item.difference(self._basket(cells)):
+                unmet |= users[item]
+            fired = every_rule & ~unmet & may_fire(unmet >> count)
+            best: list[int] = []
+            while fired and len(best) < most:
+                best.append(order[(fired & -fired).bit_length() - 1])
+                fired &= fired - 1
+            return best
 
         return select
 
-    def _basket(self, cells: Sequence[object]) -> Iterable[int | None]:
+    def _new_basket(self, cells: Sequence[object]) -> list[int | None]:
         """A cell is a list of items, a flag for the item named as its field, or the category of an item."""
         names: list[str] = []
         for field, cell in zip(self._fields, cells, strict=True):
@@ -139,7 +141,7 @@ class _AssociationRules:
                     f"{field}={text}",
                     *([field] if text in _PRESENT else [] if text in _ABSENT else [text]),
                 ]
-        return map(self._numbers.get, names)
+        return list(map(self._numbers.get, names))
 
     def _item(self, reference: Element) -> str:
         if reference["itemRef"] not in self._items:

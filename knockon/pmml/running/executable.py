@@ -1,7 +1,7 @@
 """A finished program: the steps that its results need, ready to run on one row or many."""
 
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -25,21 +25,21 @@ class PythonCall:
 
     def run(self, frame: Floats, symbols: Symbols) -> None:
         if frame.shape[1] == 1:
-            frame[self.outputs[0], 0] = self._result([frame.item(slot) for slot in self.inputs], symbols)
+            frame[self.outputs[0], 0] = self._result(map(frame.item, self.inputs), symbols)
             return
         arguments = frame[self.inputs].view(np.int64)  # as bits, so that NaN equals NaN
         changes = np.append(True, (arguments[:, 1:] != arguments[:, :-1]).any(axis=0))
         keys = np.ascontiguousarray(arguments.T[changes]).view(f"V{8 * len(self.inputs)}").ravel().tolist()
-        results = {key: self._result(array("d", key).tolist(), symbols) for key in dict.fromkeys(keys)}
+        results = {key: self._result(iter(array("d", key)), symbols) for key in dict.fromkeys(keys)}
         found = np.fromiter(map(results.__getitem__, keys), np.float64, len(keys))
         frame[self.outputs[0]] = found[np.cumsum(changes) - 1]
 
-    def _result(self, numbers: list[float], symbols: Symbols) -> float:
+    def _result(self, numbers: Iterator[float], symbols: Symbols) -> float:
         try:
-            arguments = [
-                None if number != number else decode(symbols, number)
-                for number, decode in zip(numbers, self.decoders, strict=True)
-            ]
+            arguments = []
+            for decode in self.decoders:
+                number = next(numbers)
+                arguments.append(decode(symbols, number) if number == number else None)
             return encode(self.function(*arguments), self.output_type, symbols)
         except (ValueError, ArithmeticError, IndexError, TimeoutError):
             return MISSING

@@ -9,12 +9,12 @@ typed lists of `cfunc`s and of their arrays, costs 156 ns a step against 9 ns; a
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import carray, types
 from numba.extending import intrinsic
+from numpy.typing import ArrayLike
 
 from knockon.engine.arrays import Floats, Integers
 from knockon.engine.kernels import kernel
@@ -43,14 +43,22 @@ def step_kernel(function: StepKernel) -> StepKernel:
     return kernel(no_cpython_wrapper=True)(function)
 
 
-@dataclass(frozen=True)
 class Instruction:
-    kernel: StepKernel
-    inputs: Integers
-    outputs: Integers
-    table: Floats
-    numbers: Floats
-    integers: Integers
+    """A step: its kernel, and the arrays of its `StepData`."""
+
+    def __init__(
+        self,
+        kernel: StepKernel,
+        inputs: ArrayLike = (),
+        outputs: ArrayLike = (),
+        table: ArrayLike = ((),),
+        numbers: ArrayLike = (),
+        integers: ArrayLike = (),
+    ) -> None:
+        self.kernel = kernel
+        self.inputs, self.outputs = np.array(inputs, np.int64), np.array(outputs, np.int64)
+        self.table, self.numbers = (np.ascontiguousarray(part, np.float64) for part in (table, numbers))
+        self.integers = np.array(integers, np.int64)
 
     def words(self) -> list[int]:
         """The kernel's address, then the address and shape of each array."""
@@ -64,14 +72,14 @@ class Routine:
     """Instructions that run in one call."""
 
     def __init__(self, instructions: Sequence[Instruction]) -> None:
-        self._instructions = instructions  # They own the arrays that the code points to.
+        self.instructions = instructions  # They own the arrays that the code points to.
         self._code = np.array([instruction.words() for instruction in instructions], np.int64)
 
     def run(self, frame: Floats, memory: Floats) -> None:
         _run(self._code, frame, memory)
 
     def bound_to(self, frame: Floats) -> Callable[[], None]:
-        """A quicker call for one frame and no memory."""
+        """A quicker call for one frame and no memory. It keeps the GIL, so steps may use Python objects."""
         places = np.array([self._code.ctypes.data, *self._code.shape, frame.ctypes.data, *frame.shape])
         # Called directly, the compiled function spares numba's search for one that fits the arguments.
         compiled: Any = _run_at
@@ -80,7 +88,7 @@ class Routine:
         return call
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Routine, (self._instructions,)  # A copy needs addresses of its own.
+        return Routine, (self.instructions,)  # A copy needs addresses of its own.
 
 
 @functools.cache
@@ -113,6 +121,12 @@ def _call(typing_context: Any, address: Any, frame: Any, step: Any) -> Any:
     return types.none(address, _MATRIX, _STEP), generate
 
 
+@kernel(inline="always")
+def records(numbers: Floats, dtype: Any, count: int) -> Any:
+    """`numbers.view(dtype)` without its checks, which take longer than a small step does."""
+    return carray(_pointer(numbers.ctypes.data), count, dtype)
+
+
 @kernel
 def _run(code: Integers, frame: Floats, memory: Floats) -> None:
     """`code` has a line of `Instruction.words` for each step."""
@@ -131,7 +145,7 @@ def _run(code: Integers, frame: Floats, memory: Floats) -> None:
         _call(code[line, 0], bare_frame, step)
 
 
-@kernel
+@kernel(nogil=False)
 def _run_at(address: int) -> None:
     """`_run` by the address of its arrays' addresses and shapes, which is quicker to pass."""
     code, steps, words, frame, slots, rows = carray(_pointer(address), 6, np.int64)

@@ -1,6 +1,7 @@
 """How callers' rows and tables reach a model."""
 
 import copy
+import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
@@ -14,7 +15,7 @@ from hypothesis import strategies as st
 
 from knockon import InputError
 from knockon.pmml.families.support_vector import _exp
-from tests.pmml.documents import apply, expression_model, field, outcome, ref
+from tests.pmml.documents import apply, constant, expression_model, field, outcome, ref
 
 PAIR = [field("cpu"), field("mem")]
 
@@ -99,6 +100,31 @@ def adder():
 def test_a_number_is_read_alike_beside_a_text_and_beside_a_number(text):
     model = expression_model(ref("mem"), PAIR)
     assert repr(outcome(model, {"cpu": "1", "mem": text})) == repr(outcome(model, {"cpu": 1, "mem": text}))
+
+
+@pytest.mark.parametrize(
+    "cells", [("a", "a"), ("a", "b"), ("known", "b"), ("known", "known"), (7, "7"), ("\ud800", None)]
+)
+def test_texts_that_the_model_never_saw_are_told_apart_and_given_back(cells):
+    fields, row = [field("s", "string"), field("t", "string")], dict(zip("st", cells, strict=True))
+    known = apply("equal", "s", constant("known"))
+    model = expression_model(apply("if", known, 2, apply("if", apply("equal", "s", "t"), 1, 0)), fields)
+    expected = 2 if row["s"] == "known" else None if None in cells else str(row["s"]) == row["t"]
+    assert model.predict(row)["result"] == expected
+    assert expression_model(ref("s"), fields).predict(row)["result"] == str(row["s"])
+
+
+@pytest.mark.parametrize("cell", [1.5, -1.0, "1.5", "0", "-0", "abc", None, [1]])
+@pytest.mark.parametrize("data_type", ["double", "integer", "string"])
+def test_scoring_a_row_neither_keeps_nor_frees_any_object(cell, data_type):
+    model, row = echo(data_type), {"v": cell}
+
+    def counts():
+        for _ in range(300):
+            outcome(model, row)
+        return np.array([sys.getallocatedblocks(), sys.getrefcount(cell), sys.getrefcount(type(cell))])
+
+    assert np.abs(counts() - counts()).max() < 100
 
 
 def test_a_fields_name_may_be_any_text():
