@@ -91,6 +91,10 @@ class Written(NamedTuple):
     after: int  # the position before them
     entries: list[tuple[Entry, Sequence[Any]]]
 
+    @property
+    def size(self) -> int:
+        return sum(len(entry.body) for entry, _ in self.entries)
+
 
 class Journal:
     """Numbered entries in a database. Blocking, and for one thread at a time.

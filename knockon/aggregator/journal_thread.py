@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -12,6 +13,7 @@ from knockon.core.daemon import Trouble
 T = TypeVar("T")
 
 _QUIET_S = 2
+_RECENT_BYTES = 4 * 2**20
 
 
 class JournalThread:
@@ -20,7 +22,7 @@ class JournalThread:
         self.trouble = Trouble("journal")
         self.working_since = time.time()
         self.watchers: set[asyncio.Event] = set()  # each is set whenever entries are added
-        self.latest = Written(journal.last_position, [])  # for a follower that has had all before it
+        self.recent: deque[Written] = deque(maxlen=256)  # for a follower that keeps up to take
         self._failed = 0.0
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="journal")
 
@@ -44,7 +46,9 @@ class JournalThread:
             self.trouble.report(error)
             raise
         if written.entries:
-            self.latest = written
+            self.recent.append(written)
+            if not self.watchers or sum(each.size for each in self.recent) > _RECENT_BYTES:
+                self.recent.clear()
             self._works()
             for watcher in self.watchers:
                 watcher.set()

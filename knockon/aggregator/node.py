@@ -11,7 +11,7 @@ from typing import NoReturn, Self
 from knockon.aggregator.agent_listener import AgentListener
 from knockon.aggregator.broker import embedded_broker
 from knockon.aggregator.host_registry import HostRegistry
-from knockon.aggregator.intake import Journaled, accept_submitted
+from knockon.aggregator.intake import accept_submitted
 from knockon.aggregator.journal import Journal, JournalError
 from knockon.aggregator.journal_tables import JOURNAL_SCHEMA
 from knockon.aggregator.journal_thread import JournalThread
@@ -30,6 +30,7 @@ from knockon.database import Database, open_sqlite
 
 KEEP_FOR_SUPER_NODE_S = 86400
 _STATUS_EVERY_S = 1
+_GATHER_S = 0.05  # after entries: a storm's small batches cost a third less when they are scored together
 _LAST_UPLOAD_S = 20
 _FORGET_EVERY_S = 600
 
@@ -106,7 +107,7 @@ class AdminNode:
             journal.log_firing(log, replace)
 
         await self._journal.write(write)
-        self._listener.count(Journaled(len(events), 0, 0, {}))
+        self._listener.accepted["events"] += len(events)
 
     def count_alerts(self, resent: int, refused: int) -> None:
         self._listener.accepted["repeats"] += resent
@@ -118,12 +119,12 @@ class AdminNode:
     async def follow(self, position: int) -> AsyncGenerator[Entries | Status, None]:
         """Each entry after `position` as soon as it is journaled, and a status every second."""
         position = min(position, self._journal.journal.last_position)
-        news, hosts, status_due = asyncio.Event(), HostUpdates(), 0.0
-        self._journal.watchers.add(news)
+        added, hosts, status_due = asyncio.Event(), HostUpdates(), 0.0
+        self._journal.watchers.add(added)
         try:
             while True:
-                news.clear()
-                if position < self._journal.journal.last_position:
+                added.clear()
+                if was_behind := position < self._journal.journal.last_position:
                     entries = await next_entries(self._journal, position)
                     position = entries.position
                     yield entries
@@ -133,10 +134,12 @@ class AdminNode:
                     parts = hosts.since_last_time(self._registry.hosts)
                     for part in parts:
                         yield self._status(part, caught_up and part is parts[-1])
-                if caught_up:
-                    await wait_at_most(status_due - time.monotonic(), news)
+                if caught_up and was_behind:
+                    await asyncio.sleep(_GATHER_S)
+                elif caught_up:
+                    await wait_at_most(status_due - time.monotonic(), added)
         finally:
-            self._journal.watchers.discard(news)
+            self._journal.watchers.discard(added)
 
     def confirm(self, position: int) -> None:
         self._confirmed = min(position, self._journal.journal.last_position)

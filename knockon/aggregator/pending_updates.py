@@ -15,10 +15,17 @@ _HOSTS_BYTES = 16 * 2**20
 
 
 async def next_entries(journal: JournalThread, after: int) -> Entries:
-    """The journal's next stretch. A follower that keeps up gets it from memory, with no read or decoding."""
-    before, written = journal.latest
-    if before == after and 0 < sum(len(entry.body) for entry, _ in written) <= _ENTRIES_BYTES:
-        return _message(written, written[-1][0].position)
+    """The journal's next stretch. A follower that keeps up gets the very rows that were written.
+
+    That saves reading them, and in the super node a second copy of each firing alert's labels.
+    """
+    recent, taken, size = journal.recent, [], 0
+    while recent and recent[0].after <= after and size < _ENTRIES_BYTES:
+        if (written := recent.popleft()).after == after:
+            taken += written.entries
+            after, size = taken[-1][0].position, size + written.size
+    if taken:
+        return _message(taken, after)
     entries, position = await journal.call(lambda it: it.read(after, ("events", "samples"), _ENTRIES_BYTES))
     return _message([(entry, entry.rows()) for entry in entries], position)
 
