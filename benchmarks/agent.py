@@ -31,7 +31,7 @@ SAME_READINGS = ("cpu", "meminfo", "loadavg", "pressure", "diskstats", "filesyst
 # The command itself, but for the floor on its interval: it runs as at 1 s, a thousand times faster.
 FLAT_OUT = """
 import knockon.core.requests; knockon.core.requests.MIN_INTERVAL_S = 0
-import knockon.agent.pace; knockon.agent.pace._EARLY_S = 0
+import knockon.agent.ticker; knockon.agent.ticker._EARLY_S = 0
 from knockon.cli import main; main()
 """
 

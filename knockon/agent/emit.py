@@ -6,7 +6,7 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
-from knockon.agent import doorbell
+from knockon.agent import wakeup
 from knockon.agent.spool_file import (
     DEFAULT_SPOOL_MIB,
     SPOOL_FILE,
@@ -14,8 +14,8 @@ from knockon.agent.spool_file import (
     open_spool,
     read_note,
     shrink_to,
+    transaction,
 )
-from knockon.core.database import transaction
 from knockon.core.errors import KnockonError
 from knockon.core.events import Labels
 from knockon.core.wire import Occurrence, encode
@@ -30,7 +30,7 @@ def emit(state: Path, events: Iterable[Occurrence]) -> None:
     try:
         with closing(open_spool(path)) as db:
             cap_bytes = read_note(db, "cap", int, DEFAULT_SPOOL_MIB * 2**20)
-            if read_note(db, "labels", Labels, None) is None and doorbell.ring(state):
+            if read_note(db, "labels", Labels, None) is None and wakeup.wake_agent(state):
                 events = map(_readable_by_version_1, events)
             rows = _encode_rows(iter(events), cap_bytes)  # before taking the lock, since input can be slow
             with transaction(db):
@@ -38,7 +38,7 @@ def emit(state: Path, events: Iterable[Occurrence]) -> None:
                 shrink_to(db, cap_bytes)
     except (sqlite3.Error, SpoolFull) as error:
         raise KnockonError(f"{path}: nothing was accepted: {error}") from error
-    doorbell.ring(state)
+    wakeup.wake_agent(state)
 
 
 def _readable_by_version_1(event: Occurrence) -> Occurrence:

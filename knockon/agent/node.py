@@ -9,12 +9,12 @@ from typing import NoReturn
 
 from msgspec import structs
 
-from knockon.agent import doorbell
+from knockon.agent import wakeup
 from knockon.agent.collectors import Collectors, disks
-from knockon.agent.pace import Feed, Pace
 from knockon.agent.settings import AgentSettings
 from knockon.agent.spool import Spool
 from knockon.agent.thresholds import own_thresholds, warn_of_idle_thresholds
+from knockon.agent.ticker import Feed, Ticker
 from knockon.agent.uplink import Uplink
 from knockon.core.daemon import race
 from knockon.core.events import Event
@@ -43,16 +43,16 @@ class Agent:
             self._resources = resources.pop_all()
         self._start = time.monotonic()
         attributes = ("*",) if settings.samples == "all" else ()
-        self._own_feed = Feed(attributes, Pace(settings.interval, self._start))
+        self._own_feed = Feed(attributes, Ticker(settings.interval, self._start))
         self._requested: dict[MonitoringRequest, Feed] = {}
         self._samples_taken = 0
         self._unspooled: list[Reading] = []
         self._wake_up = asyncio.Event()
-        self._doorbell = asyncio.Event()
+        self._emitted = asyncio.Event()
 
     async def run(self, stop: asyncio.Event) -> None:
         log.info(f"agent {self._settings.host} is sending to {self._settings.broker}")
-        with self._resources, doorbell.listen(self._settings.state, self._doorbell.set):
+        with self._resources, wakeup.listen(self._settings.state, self._emitted.set):
             self._follow_requests()
             if disks.root_is_an_image():  # It is not watched, so an event from before could never recover.
                 self._spool_events(self._detector.end(disks.ROOT_ATTRIBUTES, time.time()))
@@ -71,22 +71,22 @@ class Agent:
 
     async def _keep_time(self) -> NoReturn:
         """One loop for all that is periodic, since waking up is much of what an agent costs."""
-        sending = Pace(self._settings.send_every, self._start)
-        beating = Pace(self._settings.heartbeat, self._start)
+        sending = Ticker(self._settings.send_every, self._start)
+        beating = Ticker(self._settings.heartbeat, self._start)
         while True:
             now = time.monotonic()
             if not all(request.is_active(time.time()) for request in self._requested):
                 self._follow_requests()
             self._wake_up.clear()
-            if due := [feed for feed in self._feeds() if feed.pace.take(now)]:
+            if due := [feed for feed in self._feeds() if feed.ticker.take(now)]:
                 await self._sample(due, now)
             if sending.take(now):
                 self._spool_samples()
             if beating.take(now):
-                self._doorbell.set()  # in case an `emit` was killed before it rang
+                self._emitted.set()  # in case an `emit` was killed before it could wake the agent
                 self._uplink.beat()
-            paces = [beating, *(feed.pace for feed in self._feeds())]
-            waits = [pace.due - time.monotonic() for pace in paces]
+            tickers = [beating, *(feed.ticker for feed in self._feeds())]
+            waits = [ticker.due - time.monotonic() for ticker in tickers]
             waits += [request.until - time.time() for request in self._requested if request.until]
             alarm = asyncio.get_running_loop().call_later(min(waits), self._wake_up.set)
             await self._wake_up.wait()
@@ -121,8 +121,8 @@ class Agent:
 
     async def _take_emitted(self) -> NoReturn:
         while True:
-            await self._doorbell.wait()
-            self._doorbell.clear()
+            await self._emitted.wait()
+            self._emitted.clear()
             while self._spool.take_inbox():
                 self._uplink.wake()
                 await asyncio.sleep(0)
@@ -141,7 +141,7 @@ class Agent:
     def _follow_requests(self) -> None:
         now = time.time()
         self._requested = {
-            request: Feed(request.attributes, self._pace(request))
+            request: Feed(request.attributes, self._ticker(request))
             for request in self._spool.assignment.requests
             if request.is_active(now)
         }
@@ -150,9 +150,9 @@ class Agent:
         self._wake_up.set()
         self._uplink.beat()
 
-    def _pace(self, request: MonitoringRequest) -> Pace:
+    def _ticker(self, request: MonitoringRequest) -> Ticker:
         """It starts by the agent's next sample, and in step with it, so that no rate spans a mere moment."""
         interval = request.interval or self._settings.interval
-        first = Pace(min(interval, self._settings.interval), self._start)
+        first = Ticker(min(interval, self._settings.interval), self._start)
         first.take(time.monotonic())
-        return Pace(interval, first.due)
+        return Ticker(interval, first.due)

@@ -3,7 +3,7 @@
 import socket
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta, field
 
@@ -80,14 +80,7 @@ class AgentSettings(Settings, frozen=True, kw_only=True):
     heartbeat: Duration = Duration(10)
     samples: Literal["all", "requested", "none"] = "all"
     spool_mib: Annotated[int, Meta(ge=1)] = DEFAULT_SPOOL_MIB
-    collectors: tuple[SystemCollector, ...] = (
-        "cpu",
-        "memory",
-        "load",
-        "pressure",
-        "disks",
-        "network",
-    )
+    collectors: tuple[SystemCollector, ...] = get_args(SystemCollector)
     default_thresholds: bool = True
     mqtt: MqttSettings = MqttSettings()
     filter: FilterSettings = FilterSettings()

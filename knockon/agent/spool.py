@@ -22,13 +22,14 @@ from knockon.agent.spool_file import (
     read_gap,
     read_note,
     shrink_to,
+    transaction,
     widen_gap,
     write_note,
 )
 from knockon.core.daemon import Trouble
-from knockon.core.database import keep_disk_free, transaction
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Labels
+from knockon.core.folders import free_bytes
 from knockon.core.globs import glob_matcher
 from knockon.core.labels import check_labels
 from knockon.core.thresholds import Firing
@@ -106,7 +107,8 @@ class Spool:
 
     def add_samples(self, samples: Sequence[Reading]) -> None:
         def add() -> None:
-            keep_disk_free(self._path, _SPARE_DISK_BYTES)
+            if free_bytes(self._path) < _SPARE_DISK_BYTES:
+                raise SpoolFull(f"its disk is full: under {_SPARE_DISK_BYTES >> 20} MiB is free")
             self._queue.add("samples", samples)
 
         if not self._add(add, durably=False):

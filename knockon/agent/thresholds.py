@@ -13,36 +13,26 @@ from knockon.core.times import Duration
 
 log = logging.getLogger(__name__)
 
-
-def _above(
-    attribute: str, event: str, level: float, recovery: float, hold: float, kind: Severity
-) -> Threshold:
-    return Threshold(
-        attribute=attribute,
-        event=event,
-        above=level,
-        recover_below=recovery,
-        hold=Duration(hold),
-        severity=kind,
-    )
-
-
 # `info` is quick and common, which is what learning needs. `critical` is what would wake someone.
-DEFAULT_THRESHOLDS = (
-    _above("cpu", "cpu_high", 85, 70, 10, "info"),
-    _above("cpu_iowait", "io_wait", 20, 10, 10, "info"),
-    _above("cpu_steal", "cpu_stolen", 10, 5, 10, "info"),
-    _above("load_per_cpu", "load_high", 2, 1.5, 10, "info"),
-    _above("mem", "mem_high", 85, 80, 10, "info"),
-    _above("swap", "swap_high", 50, 40, 10, "info"),
-    _above("pressure_*", "{attribute}_high", 25, 10, 10, "info"),
-    _above("disk_busy", "disk_busy", 90, 70, 10, "info"),
-    _above("disk_used_*", "{attribute}_high", 85, 80, 0, "info"),
-    _above("net_errors", "net_errors", 1, 0.1, 0, "info"),
-    _above("cpu", "cpu_saturated", 98, 90, 900, "critical"),
-    _above("mem", "mem_exhausted", 97, 92, 60, "critical"),
-    _above("disk_used_*", "{attribute}_full", 97, 94, 0, "critical"),
-    _above("disk_inodes_*", "{attribute}_full", 97, 94, 0, "critical"),
+_DEFAULTS: tuple[tuple[str, str, float, float, float, Severity], ...] = (
+    ("cpu", "cpu_high", 85, 70, 10, "info"),
+    ("cpu_iowait", "io_wait", 20, 10, 10, "info"),
+    ("cpu_steal", "cpu_stolen", 10, 5, 10, "info"),
+    ("load_per_cpu", "load_high", 2, 1.5, 10, "info"),
+    ("mem", "mem_high", 85, 80, 10, "info"),
+    ("swap", "swap_high", 50, 40, 10, "info"),
+    ("pressure_*", "{attribute}_high", 25, 10, 10, "info"),
+    ("disk_busy", "disk_busy", 90, 70, 10, "info"),
+    ("disk_used_*", "{attribute}_high", 85, 80, 0, "info"),
+    ("net_errors", "net_errors", 1, 0.1, 0, "info"),
+    ("cpu", "cpu_saturated", 98, 90, 900, "critical"),
+    ("mem", "mem_exhausted", 97, 92, 60, "critical"),
+    ("disk_used_*", "{attribute}_full", 97, 94, 0, "critical"),
+    ("disk_inodes_*", "{attribute}_full", 97, 94, 0, "critical"),
+)
+DEFAULT_THRESHOLDS = tuple(
+    Threshold(attribute=name, event=event, above=high, recover_below=low, hold=Duration(hold), severity=kind)
+    for name, event, high, low, hold, kind in _DEFAULTS
 )
 
 

@@ -15,8 +15,8 @@ from knockon.core.daemon import Trouble, back_off, race, wait_at_most
 from knockon.core.mqtt import MqttClient, MqttConnection
 from knockon.core.thresholds import Detector
 
-_FIRST_PATIENCE_S = 4
-_LONGEST_PATIENCE_S = 30
+_FIRST_TIMEOUT_S = 4
+_LONGEST_TIMEOUT_S = 30
 _GOODBYE_S = 3
 _THRESHOLDS_BYTES = 2**20
 _NOTHING_TOLD = wire.Heartbeat(interval_s=0)
@@ -77,7 +77,7 @@ class Uplink:
 
     async def _converse(self, client: MqttClient) -> None:
         await client.subscribe(wire.DOWN + self._settings.host, wire.EVERYONE)
-        self._report_in()
+        self._resend_all()
         await race(self._send(client), self._listen(client))
 
     async def _send(self, client: MqttClient) -> NoReturn:
@@ -91,7 +91,7 @@ class Uplink:
             self._answered.clear()
             # Mosquitto acknowledges a publish that its ACL denies, so only the admin node's word counts.
             await client.publish(wire.UP + self._settings.host, wire.encode(parcel))
-            if await wait_at_most(back_off(failures, _FIRST_PATIENCE_S, _LONGEST_PATIENCE_S), self._answered):
+            if await wait_at_most(back_off(failures, _FIRST_TIMEOUT_S, _LONGEST_TIMEOUT_S), self._answered):
                 failures = 0
             else:
                 failures += 1
@@ -111,13 +111,13 @@ class Uplink:
                 continue
             match answer:
                 case wire.Ack():
-                    self._settle(answer)
+                    self._take_ack(answer)
                 case wire.Assignment():
                     self._assign(answer)
                 case wire.RollCall():
-                    self._report_in()
+                    self._resend_all()
 
-    def _report_in(self) -> None:
+    def _resend_all(self) -> None:
         """Whoever listens now may know nothing of this host, and never saw the parcel under way."""
         self._told = _NOTHING_TOLD
         self._unanswered.clear()
@@ -154,7 +154,7 @@ class Uplink:
             thresholds=thresholds if len(wire.encode(thresholds)) <= _THRESHOLDS_BYTES else None,
         )
 
-    def _settle(self, ack: wire.Ack) -> None:
+    def _take_ack(self, ack: wire.Ack) -> None:
         if not (sent := next((each for each in self._unanswered if each.id == ack.parcel), None)):
             return
         for reason in ack.refused:

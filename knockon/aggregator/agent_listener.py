@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from knockon.aggregator.host_registry import HostRegistry
 from knockon.aggregator.intake import Journaled, accept_parcels
-from knockon.aggregator.journal import Journal, JournalError
+from knockon.aggregator.journal import Journal
 from knockon.aggregator.journal_thread import JournalThread
 from knockon.core import wire
 from knockon.core.daemon import race
@@ -17,6 +17,7 @@ from knockon.core.errors import InputError, KnockonError
 from knockon.core.link import HostStatus
 from knockon.core.mqtt import MqttClient
 from knockon.core.names import check_host_name
+from knockon.database import DatabaseError
 
 MAX_WAITING_BYTES = 256 * 2**20
 _COMMIT_BYTES = 2**19
@@ -117,7 +118,7 @@ class AgentListener:
             parcels, changed = self._next_parcels(), dict(self._changed_hosts)
             try:
                 accepted = await self._journal.write(partial(_record, parcels, list(changed.values())))
-            except JournalError:
+            except DatabaseError:
                 await asyncio.sleep(_RETRY_S)  # Unacknowledged, it all stays in the agents' spools too.
                 continue
             self.count(accepted)

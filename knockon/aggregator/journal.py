@@ -2,7 +2,6 @@
 
 import math
 import secrets
-import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,9 +18,8 @@ from knockon.aggregator.journal_tables import (
     SUBMITTED,
     submitted_key,
 )
-from knockon.core.database import keep_disk_free
-from knockon.core.errors import KnockonError
 from knockon.core.events import Event, Sample
+from knockon.core.folders import free_bytes
 from knockon.core.link import HostStatus
 from knockon.core.requests import Orders
 from knockon.core.times import DAY_S
@@ -43,7 +41,7 @@ _DECODERS: dict[Kind, Decoder[list[Any]]] = {
     "heartbeats": Decoder(list[HostStatus]),
 }
 _SUBMITTED_ROW_BYTES = 60
-_SPARE_DISK_BYTES = 64 * 2**20
+_SPARE_DISK_BYTES = 64 * 2**20  # Deleting takes room too.
 _KEYS_AT_ONCE = 1000
 _READ_AT_ONCE = 5000
 _TRIM_AT_ONCE = 500
@@ -71,10 +69,6 @@ _BODIES = (
 )
 
 
-class JournalError(KnockonError):
-    """Nothing of what was to be written is accepted."""
-
-
 class Entry(NamedTuple):
     position: int
     kind: Kind
@@ -97,7 +91,7 @@ class Written(NamedTuple):
 
 
 class Journal:
-    """Numbered entries in a database. Blocking, and for one thread at a time.
+    """Numbered entries in a database. Blocking, and for one thread at a time. Raises DatabaseError.
 
     A journal restored from a backup must not reuse the numbers that it handed out since. So positions follow
     the clock, and the store knows each entry under the random name of the run that wrote it.
@@ -108,7 +102,7 @@ class Journal:
         self._cap_bytes = cap_bytes
         self._run = secrets.token_hex(16)
         self.require_active = database.require_active
-        with _explained(), database.transaction():
+        with database.transaction():
             if not database.execute(select(HEADER.c.id)).all():
                 database.execute(HEADER.insert().values(id=secrets.token_hex(16), trimmed=0))
             self.id, trimmed = database.execute(select(*HEADER.c["id", "trimmed"])).one()
@@ -123,7 +117,7 @@ class Journal:
         size = self.size
         self._written = written = Written(self.last_position, [])
         try:
-            with _explained(), self._db.transaction():
+            with self._db.transaction():
                 yield written
         except BaseException:
             self.size = size
@@ -194,8 +188,7 @@ class Journal:
             self.size += len(body)
 
     def firing_log(self) -> list[bytes]:
-        with _explained():
-            return list(self._db.execute(select(FIRING.c.body).order_by(FIRING.c.position)).scalars())
+        return list(self._db.execute(select(FIRING.c.body).order_by(FIRING.c.position)).scalars())
 
     def note_hosts(self, statuses: Sequence[HostStatus]) -> None:
         """Remember which hosts stopped cleanly. Those that run report again after a restart."""
@@ -207,9 +200,7 @@ class Journal:
             self._db.execute(STOPPED.delete().where(self._db.among(STOPPED.c.host, running)))
 
     def stopped_hosts(self) -> list[HostStatus]:
-        with _explained():
-            saved = self._db.execute(select(STOPPED.c.status)).scalars().all()
-        return list(map(Decoder[HostStatus](HostStatus), saved))
+        return list(map(Decoder(HostStatus), self._db.execute(select(STOPPED.c.status)).scalars()))
 
     def orders(self) -> Orders | None:
         return (saved := self._value(HEADER.c.orders)) and Decoder[Orders](Orders)(saved)
@@ -220,19 +211,17 @@ class Journal:
     def read(self, after: int, kinds: Sequence[Kind], most_bytes: int) -> tuple[list[Entry], int]:
         """The next entries of these kinds, and the position up to which that is all of them."""
         wanted = {"after": after, "kinds": kinds}
-        with _explained():
-            sizes = self._db.execute(_SIZES, wanted).all()
-            last = sizes[-1].position if len(sizes) == _READ_AT_ONCE else self.last_position
-            for position, size in sizes:
-                if (most_bytes := most_bytes - size) <= 0:
-                    last = position
-                    break
-            rows = self._db.execute(_BODIES, wanted | {"last": last}).all() if sizes else []
+        sizes = self._db.execute(_SIZES, wanted).all()
+        last = sizes[-1].position if len(sizes) == _READ_AT_ONCE else self.last_position
+        for position, size in sizes:
+            if (most_bytes := most_bytes - size) <= 0:
+                last = position
+                break
+        rows = self._db.execute(_BODIES, wanted | {"last": last}).all() if sizes else []
         return [Entry(*row) for row in rows], last
 
     def oldest_arrival(self) -> float | None:
-        with _explained():
-            return self._db.execute(select(ENTRIES.c.arrived).order_by(ENTRIES.c.position).limit(1)).scalar()
+        return self._db.execute(select(ENTRIES.c.arrived).order_by(ENTRIES.c.position).limit(1)).scalar()
 
     def trim(self, uploaded: int, confirmed: int, keep_s: float) -> bool:
         """Delete some uploaded entries, and say whether there may be more.
@@ -245,9 +234,8 @@ class Journal:
         query = select(position, ENTRIES.c.arrived, func.length(ENTRIES.c.body)).where(position <= uploaded)
         last = size = freed = 0
         with self.writing():
-            for each, arrived, length in self._db.execute(
-                query.order_by(position).limit(_TRIM_AT_ONCE)
-            ).all():
+            oldest = self._db.execute(query.order_by(position).limit(_TRIM_AT_ONCE)).all()
+            for each, arrived, length in oldest:
                 size += length
                 if freed < _TRIM_BYTES and (each <= confirmed or arrived <= expiry):
                     last, freed = each, size
@@ -281,24 +269,14 @@ class Journal:
 
     def _check_room(self) -> None:
         if self.size > self._cap_bytes:
-            raise JournalError(f"{self._db.path or 'the journal'} has reached `journal_mib`")
-        if self._db.path:
-            try:
-                keep_disk_free(self._db.path, _SPARE_DISK_BYTES)
-            except sqlite3.Error as error:
-                raise JournalError(f"{self._db.path}: {error}") from error
+            raise DatabaseError(f"{self._db.path or 'the journal'} has reached `journal_mib`")
+        if self._db.path and free_bytes(self._db.path) < _SPARE_DISK_BYTES:
+            raise DatabaseError(
+                f"{self._db.path}: its disk is full: under {_SPARE_DISK_BYTES >> 20} MiB is free"
+            )
 
     def _bytes_in(self, table: Table) -> int:
         return int(self._value(func.sum(func.length(table.c.body))) or 0)
 
     def _value(self, expression: Any) -> Any:
-        with _explained():
-            return self._db.execute(select(expression)).scalar_one()
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except DatabaseError as error:
-        raise JournalError(str(error)) from error
+        return self._db.execute(select(expression)).scalar_one()

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from knockon.aggregator.journal import Journal, JournalError, Written
+from knockon.aggregator.journal import Journal, Written
 from knockon.core.daemon import Trouble
+from knockon.database import DatabaseError
 
 T = TypeVar("T")
 
@@ -41,7 +42,7 @@ class JournalThread:
 
         try:
             result, written = await self.call(in_transaction)
-        except JournalError as error:
+        except DatabaseError as error:
             self._failed = time.monotonic()
             self.trouble.report(error)
             raise

@@ -12,7 +12,7 @@ from knockon.aggregator.agent_listener import AgentListener
 from knockon.aggregator.broker import embedded_broker
 from knockon.aggregator.host_registry import HostRegistry
 from knockon.aggregator.intake import accept_submitted
-from knockon.aggregator.journal import Journal, JournalError
+from knockon.aggregator.journal import Journal
 from knockon.aggregator.journal_tables import JOURNAL_SCHEMA
 from knockon.aggregator.journal_thread import JournalThread
 from knockon.aggregator.pending_updates import HostUpdates, next_entries
@@ -26,7 +26,7 @@ from knockon.core.link import Entries, Hello, HostStatus, Status
 from knockon.core.metrics import Metric
 from knockon.core.mqtt import MqttConnection
 from knockon.core.requests import Orders
-from knockon.database import Database, open_sqlite
+from knockon.database import Database, DatabaseError, open_sqlite
 
 KEEP_FOR_SUPER_NODE_S = 86400
 _STATUS_EVERY_S = 1
@@ -210,7 +210,7 @@ class AdminNode:
             trim = partial(
                 Journal.trim, uploaded=self._uploader.position, confirmed=self._confirmed, keep_s=keep_s
             )
-            with suppress(JournalError):  # AgentListener reports a journal that cannot be written.
+            with suppress(DatabaseError):  # AgentListener reports a journal that cannot be written.
                 while await self._journal.call(trim):
                     pass
                 await self._journal.probe_if_failing()
@@ -218,7 +218,7 @@ class AdminNode:
     async def _forget(self) -> NoReturn:
         while True:
             self._registry.forget_silent(time.time())
-            with suppress(JournalError):
+            with suppress(DatabaseError):
                 await self._journal.call(Journal.forget_old_senders)
                 after: str | None = ""
                 while after is not None:
@@ -230,7 +230,7 @@ class AdminNode:
         while True:
             await self._new_orders.wait()
             self._new_orders.clear()
-            with suppress(JournalError):
+            with suppress(DatabaseError):
                 await self._journal.write(
                     partial(Journal.save_orders, orders=self._registry.orders or Orders())
                 )

@@ -86,14 +86,14 @@ def command(event: str | None, state: Path | None, server: str | None, **fields:
 
 
 def _hand_to_agent(state: Path | None, events: Iterable["Event"]) -> None:
-    from knockon.agent.doorbell import DOORBELL_FILE
     from knockon.agent.emit import emit
+    from knockon.agent.wakeup import PIPE_FILE
     from knockon.core.folders import default_state
     from knockon.core.wire import Occurrence
 
     state = state or default_state("agent")
     emit(state, map(Occurrence.of, events))
-    if not (state / DOORBELL_FILE).exists():
+    if not (state / PIPE_FILE).exists():
         click.echo(
             f"No agent has run with --state {state} yet; what was emitted waits there for one. "
             "On a machine without an agent, use --server.",

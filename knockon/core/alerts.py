@@ -4,7 +4,6 @@ An alert changes in place as it goes on. Its id comes from what began it, so sco
 again after a restart gives the same alerts, and nobody is told twice.
 """
 
-from collections.abc import Sequence
 from hashlib import blake2b
 from typing import ClassVar, Literal
 
@@ -12,6 +11,7 @@ from msgspec import Struct
 
 from knockon.core.events import Event, Item, Labels, Series, Severity
 from knockon.core.rules import Rule
+from knockon.core.words import in_words
 
 AlertKind = Literal["warning", "incident", "absence"]
 Outcome = Literal["pending", "came_true", "missed", "unknown"]
@@ -171,14 +171,6 @@ class Incident(Struct, tag_field="kind", tag="incident", omit_defaults=True, gc=
         if len(names) > 3:
             names = (*names[:2], f"{len(names) - 2:,} more")
         return f"{title}, affecting {in_words(names)}"
-
-
-def in_words(names: Sequence[str]) -> str:
-    """
-    >>> in_words(["a"]), in_words(["a", "b", "c"])
-    ('a', 'a, b and c')
-    """
-    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
 
 
 class Absence(Struct, tag_field="kind", tag="absence", gc=False):

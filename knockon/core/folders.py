@@ -1,5 +1,6 @@
 """A daemon's state folder."""
 
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -23,6 +24,19 @@ def own_folder(folder: Path) -> Iterator[None]:
         except (BlockingIOError, PermissionError):
             raise KnockonError(f"{folder} is in use by another knockon; give each its own --state") from None
         yield
+
+
+def free_bytes(path: Path) -> float:
+    """The room on a file's disk, or infinity where the file system does not say."""
+    try:
+        if sys.platform == "win32":
+            import shutil  # With its compressors, it would add half a megabyte to every agent.
+
+            return shutil.disk_usage(path.parent).free
+        disk = os.statvfs(path)
+    except OSError:
+        return math.inf
+    return disk.f_bavail * disk.f_frsize if disk.f_blocks else math.inf
 
 
 def _lock(descriptor: int) -> None:

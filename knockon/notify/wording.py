@@ -8,9 +8,10 @@ from itertools import chain, islice
 from operator import attrgetter
 from typing import Any
 
-from knockon.core.alerts import Absence, Alert, Incident, Prediction, in_words, stable_id
+from knockon.core.alerts import Absence, Alert, Incident, Prediction, stable_id
 from knockon.core.events import SEVERITIES, Event, Item, Labels
 from knockon.core.times import format_duration, format_time
+from knockon.core.words import in_words
 from knockon.notify.dispatch import ReceiverShare
 from knockon.notify.notices import Notice, State, TeamPart, one_line, shorten
 

@@ -245,6 +245,5 @@ def _label_places(arrows: list[list[_Hop]]) -> list[tuple[float, float]]:
 def _point(hop: _Hop, share: float) -> tuple[float, float]:
     """The point that far along a hop's curve."""
     x1, y1, x2, y2 = hop
-    return x1 + (x2 - x1) * share * (1.5 - 1.5 * share + share**2), y1 + (y2 - y1) * share**2 * (
-        3 - 2 * share
-    )
+    across, down = share * (1.5 - 1.5 * share + share**2), share**2 * (3 - 2 * share)
+    return x1 + (x2 - x1) * across, y1 + (y2 - y1) * down

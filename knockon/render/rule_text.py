@@ -9,8 +9,8 @@ import pyarrow as pa
 from knockon.core.events import Item
 from knockon.core.rules import History, Rule, RuleSet, Schedule, Storm
 from knockon.core.times import format_duration
+from knockon.core.words import first_few, in_words, plural
 
-NAMED = 3  # items, before "and 12 more"
 MAX_LINES = 20  # of schedules, and of storms
 
 
@@ -20,17 +20,14 @@ def sentences(found: RuleSet) -> Iterator[str]:
         return
     history = found.history
     length = format_duration((history.last - history.first).total_seconds())
-    events, hosts = _count(history.events, "event"), _count(history.hosts, "host")
-    yield f"{_count(len(found.rules), 'rule')} in {events} of {hosts} over {length}"
+    events, hosts = plural(history.events, "event"), plural(history.hosts, "host")
+    yield f"{plural(len(found.rules), 'rule')} in {events} of {hosts} over {length}"
     yield from (f"  {rule_sentence(rule, history)}" for rule in found.rules)
     if found.schedules:
-        yield from (
-            "",
-            _count(len(found.schedules), "schedule"),
-            *_at_most(list(_schedule_lines(found.schedules))),
-        )
+        lines = _at_most(list(_schedule_lines(found.schedules)))
+        yield from ("", plural(len(found.schedules), "schedule"), *lines)
     if found.storms:
-        yield from ("", _count(len(found.storms), "storm"), *_at_most(list(map(_storm_line, found.storms))))
+        yield from ("", plural(len(found.storms), "storm"), *_at_most(list(map(_storm_line, found.storms))))
 
 
 def rule_sentence(rule: Rule, history: History) -> str:
@@ -62,8 +59,7 @@ def level(rule: Rule) -> str:
     if rule.shared == ("host",):
         return "on the same host"
     if rule.shared:
-        *others, last = rule.shared
-        return f"with the same {', '.join(others)}{' and ' * bool(others)}{last}"
+        return f"with the same {in_words(rule.shared)}"
     return "" if rule.consequent.host or rule.consequent.labels else "anywhere"
 
 
@@ -96,7 +92,7 @@ def _schedule_lines(schedules: Sequence[Schedule]) -> Iterator[str]:
     for schedule in schedules:
         hosts[schedule.event, schedule.period_s].append(schedule.host or "any host")
     for (event, period_s), names in sorted(hosts.items()):
-        yield f"  {event} every {format_duration(period_s)} on {_some(names)}"
+        yield f"  {event} every {format_duration(period_s)} on {first_few(names, len(names))}"
 
 
 def _storm_line(storm: Storm) -> str:
@@ -106,18 +102,9 @@ def _storm_line(storm: Storm) -> str:
 
 def _members(items: Sequence[Item]) -> str:
     kinds = Counter(item.event for item in items)
-    hosts = _count(len({item.host for item in items}), "host")
-    return f"{_some([kind for kind, _ in kinds.most_common()])} on {hosts}"
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - NAMED
-    return f"{', '.join(names[:NAMED])} and {more:,} more" if more > 1 else ", ".join(names)
+    hosts = plural(len({item.host for item in items}), "host")
+    return f"{first_few((kind for kind, _ in kinds.most_common()), len(kinds))} on {hosts}"
 
 
 def _at_most(lines: list[str]) -> list[str]:
     return [*lines[:MAX_LINES], "  --format json lists the rest"] if len(lines) > MAX_LINES + 1 else lines
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

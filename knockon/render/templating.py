@@ -10,6 +10,7 @@ from markupsafe import Markup
 from knockon.core.matchers import labels_of
 from knockon.core.rules import History, Lifetime, Rule
 from knockon.core.times import format_duration
+from knockon.core.words import plural
 from knockon.render import figures
 from knockon.render.figures import utc
 from knockon.render.rule_text import level
@@ -56,10 +57,6 @@ def number(value: float) -> str:
     ['3', '0.123', '63', '12,346', '1e+300']
     """
     return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def time(moment: datetime | float, style: str = "full") -> Markup:

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from knockon.agent import doorbell
+from knockon.agent import wakeup
 from knockon.agent.emit import emit
 from knockon.agent.event_lines import Line, read_lines, to_event
 from knockon.core.errors import InputError, KnockonError
@@ -76,7 +76,7 @@ def test_the_agents_labels_never_push_an_accepted_event_past_the_limit(tmp_path)
 
 async def test_an_agent_that_still_runs_version_1_is_given_only_what_it_can_read(tmp_path):
     shutil.copytree(ROOT / "tests/formats/spool-v1", tmp_path, dirs_exist_ok=True)
-    with doorbell.listen(tmp_path, lambda: None):
+    with wakeup.listen(tmp_path, lambda: None):
         emit(tmp_path, [Occurrence(1, "plain")])
         with pytest.raises(KnockonError, match="restart it"):
             emit(tmp_path, [Occurrence(2, "refused", "change")])

@@ -5,11 +5,12 @@ from contextlib import ExitStack, closing
 import pytest
 
 from knockon.aggregator.intake import accept_parcels, accept_submitted
-from knockon.aggregator.journal import Journal, JournalError
+from knockon.aggregator.journal import Journal
 from knockon.aggregator.journal_tables import JOURNAL_SCHEMA
 from knockon.core import wire
 from knockon.core.errors import InputError
 from knockon.core.events import Event
+from knockon.database import DatabaseError
 from knockon.database.lease import Lease
 from testbed.daemons import leave_free
 from testbed.postgres import shared_postgres
@@ -73,7 +74,7 @@ def test_a_journal_leaves_its_disk_the_room_that_it_needs_to_shrink(tmp_path, mo
         for n in range(60):
             submit(journal, Event(n, "db1", "a", detail="." * 2**20))
         leave_free(monkeypatch, mib=63)
-        with pytest.raises(JournalError, match="disk is full"):
+        with pytest.raises(DatabaseError, match="disk is full"):
             submit(journal, Event(60, "db1", "a"))
         while journal.trim(uploaded=journal.last_position, confirmed=0, keep_s=0):
             assert (tmp_path / "journal.db-wal").stat().st_size < 10 * 2**20

@@ -8,13 +8,13 @@ from contextlib import aclosing
 import pytest
 
 from knockon.agent.thresholds import DEFAULT_THRESHOLDS
-from knockon.aggregator.journal import JournalError
 from knockon.aggregator.node import AdminNode
 from knockon.core import wire
 from knockon.core.events import Event
 from knockon.core.link import MAX_LINK_MESSAGE_BYTES, Status
 from knockon.core.requests import MonitoringRequest, Orders
 from knockon.core.thresholds import Threshold
+from knockon.database import DatabaseError
 from knockon.store import Store
 from testbed.daemons import Daemons, eventually, stored_records
 from tests.aggregator.support import admin_settings, batch, client_of, deliver, open_site
@@ -145,7 +145,7 @@ async def test_a_journal_of_4_gib_refuses_until_the_store_is_back_and_then_all_i
         await eventually(lambda: stored_records(tmp_path / "store"))
         marker.rename(away)
         accepted, detail = 1, "." * MIB
-        with pytest.raises(JournalError, match="journal_mib"):
+        with pytest.raises(DatabaseError, match="journal_mib"):
             while True:
                 accepted += await node.submit(
                     [Event(accepted + n, "db1", "a", detail=detail) for n in range(8)]

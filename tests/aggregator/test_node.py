@@ -6,11 +6,11 @@ from urllib.parse import urlsplit
 import pytest
 from sqlalchemy import text
 
-from knockon.aggregator.journal import JournalError
 from knockon.aggregator.node import AdminNode
 from knockon.core import wire
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Event, Sample
+from knockon.database import DatabaseError
 from knockon.sources.shapes import iter_events
 from knockon.store import Store, StoreError
 from testbed.daemons import eventually, stored_records
@@ -124,7 +124,7 @@ async def test_a_full_journal_refuses_until_the_store_has_taken_some(tmp_path):
     many = [Sample(n, "db1", {"a" * 99: n}) for n in range(10_000)]
     async with open_site(tmp_path, journal_mib=1, upload_every=3600) as site:
         await site.node.submit(samples=many)
-        with pytest.raises(JournalError, match="journal_mib"):
+        with pytest.raises(DatabaseError, match="journal_mib"):
             await site.node.submit([Event(1, "db1", "a")])
         assert not site.node.is_accepting
     async with open_site(tmp_path, journal_mib=1, upload_every=0.1) as site:
@@ -136,7 +136,7 @@ async def test_a_journal_that_works_again_says_so_though_nobody_tries_it(tmp_pat
     async with open_site(tmp_path, upload_every=0.1) as site:
         await eventually(lambda: site.node.is_accepting)
         await site.node._journal.call(lambda journal: journal._db.execute(text("PRAGMA query_only = ON")))
-        with pytest.raises(JournalError):
+        with pytest.raises(DatabaseError):
             await site.node.submit([Event(1, "db1", "a")])
         assert not site.node.is_accepting
         await site.node._journal.call(lambda journal: journal._db.execute(text("PRAGMA query_only = OFF")))

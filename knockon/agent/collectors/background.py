@@ -4,7 +4,6 @@ import asyncio
 import math
 from collections import Counter
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from knockon.agent.collectors.interface import Collector
 from knockon.core.daemon import Trouble, in_background
@@ -13,18 +12,11 @@ from knockon.core.names import attribute_name
 _EARLY_S = 0.05
 
 
-class Fallbacks(NamedTuple):
-    """The attributes that stand for a collector's own when it gives none."""
-
-    failed: Mapping[str, float] = {}
-    timed_out: Mapping[str, float] = {}
-
-
-_NO_FALLBACKS = Fallbacks()
-
-
 class Background:
-    """One read at a time, so a hung one costs one thread. A result stands until the next is overdue."""
+    """One read at a time, so a hung one costs one thread. A result stands until the next is overdue.
+
+    `failed` and `timed_out` are the attributes that stand for the collector's own when it gives none.
+    """
 
     def __init__(
         self,
@@ -32,11 +24,10 @@ class Background:
         collector: Collector,
         every: float,
         timeout: float,
-        fallbacks: Fallbacks = _NO_FALLBACKS,
+        failed: Mapping[str, float] = {},
+        timed_out: Mapping[str, float] = {},
     ) -> None:
-        self._failed, self._timed_out = (
-            {attribute_name(name): value for name, value in each.items()} for each in fallbacks
-        )
+        self._failed, self._timed_out = failed, timed_out
         self._collector = collector
         self._every = every
         self._timeout = timeout
@@ -65,6 +56,7 @@ class Background:
             self._values, self._reading = self._reading.result(), None
 
     def _read(self) -> Mapping[str, float]:
+        values: Mapping[str, float]
         try:
             numbers = ((name, float(value)) for name, value in self._collector().items() if value is not None)
             named = [(attribute_name(name), value) for name, value in numbers if math.isfinite(value)]

@@ -8,10 +8,11 @@ import sys
 import threading
 from contextlib import suppress
 
-from knockon.agent.collectors.background import Background, Fallbacks
+from knockon.agent.collectors.background import Background
 from knockon.agent.collectors.interface import Rates
 from knockon.agent.collectors.performance_data import parse_output
 from knockon.agent.settings import CommandSettings
+from knockon.core.names import attribute_name
 
 MAX_OUTPUT_BYTES = 64 * 1024
 _CRITICAL = 2
@@ -23,11 +24,10 @@ def command_in_background(settings: CommandSettings) -> Background:
 
     One that answers UNKNOWN or cannot be run has no status, which must not read as a recovery.
     """
-    fallbacks = Fallbacks(
-        failed={f"{settings.name}_status_unknown": 1}, timed_out={f"{settings.name}_status": _CRITICAL}
-    )
+    failed = {attribute_name(f"{settings.name}_status_unknown"): 1}
+    timed_out = {attribute_name(f"{settings.name}_status"): _CRITICAL}
     timeout = settings.timeout + _TIME_TO_DIE_S
-    return Background(settings.name, Command(settings), settings.every, timeout, fallbacks)
+    return Background(settings.name, Command(settings), settings.every, timeout, failed, timed_out)
 
 
 class Command:

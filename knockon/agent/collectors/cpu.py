@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from knockon.agent.collectors import cgroup, counters
+from knockon.agent.collectors import cgroup
+from knockon.agent.collectors.counters import kernel
 from knockon.agent.collectors.interface import Rates
 
 _CPUS = os.cpu_count() or 1
@@ -18,7 +19,7 @@ class Cpu:
         self._container_rates = Rates[str]()
 
     def __call__(self) -> dict[str, float]:
-        total, idle, iowait, steal = counters.cpu()
+        total, idle, iowait, steal = kernel.cpu()
         ticks = {"cpu": total - idle - iowait, "cpu_iowait": iowait, "cpu_steal": steal}
         values = {name: min(100 * share, 100) for name, share in self._shares(ticks, now=total).items()}
         if self._container and (usage := cgroup.cpu_seconds(self._container)):
@@ -29,5 +30,5 @@ class Cpu:
 
 
 def load() -> dict[str, float]:
-    last_minute = counters.load()
+    last_minute = kernel.load()
     return {"load": last_minute, "load_per_cpu": last_minute / _CPUS}

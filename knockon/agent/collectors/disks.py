@@ -5,8 +5,8 @@ import os
 import sys
 from functools import partial
 
-from knockon.agent.collectors import counters
 from knockon.agent.collectors.background import Background
+from knockon.agent.collectors.counters import kernel
 from knockon.agent.collectors.interface import DeviceRates
 
 ROOT_ATTRIBUTES = ("disk_used_root", "disk_inodes_root")
@@ -22,7 +22,7 @@ class DiskTraffic:
         self._rates = DeviceRates()
 
     def __call__(self) -> dict[str, float]:
-        if not (rates := self._rates(counters.disks())):
+        if not (rates := self._rates(kernel.disks())):
             return {}
         read, written, busy_ms = rates
         return {
@@ -53,7 +53,7 @@ class Mounts:
 def mount_points() -> list[str]:
     """One mount point for each device. Images, such as snaps, are always full and are left out."""
     by_device: dict[str, str] = {}
-    for mount in sorted(counters.mounts(), key=lambda mount: len(mount.path)):
+    for mount in sorted(kernel.mounts(), key=lambda mount: len(mount.path)):
         if mount.filesystem.lower() not in _IMAGE_FILESYSTEMS:
             by_device.setdefault(mount.device, mount.path)
     paths = set(by_device.values())

@@ -2,16 +2,17 @@
 
 from pathlib import Path
 
-from knockon.agent.collectors import cgroup, counters
+from knockon.agent.collectors import cgroup
+from knockon.agent.collectors.counters import kernel
 
 
 class Memory:
     def __init__(self, cgroup_root: Path = cgroup.CGROUP_ROOT) -> None:
         usage = cgroup.memory_bytes(cgroup_root)
-        self._container = cgroup_root if usage and usage.limit < counters.memory().total else None
+        self._container = cgroup_root if usage and usage.limit < kernel.memory().total else None
 
     def __call__(self) -> dict[str, float]:
-        host = counters.memory()
+        host = kernel.memory()
         total, available = float(host.total), float(host.available)
         if self._container and (usage := cgroup.memory_bytes(self._container)):
             total, available = usage.limit, usage.limit - usage.used

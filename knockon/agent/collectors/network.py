@@ -1,6 +1,6 @@
 """Network traffic a second, summed over the interfaces."""
 
-from knockon.agent.collectors import counters
+from knockon.agent.collectors.counters import kernel
 from knockon.agent.collectors.interface import DeviceRates
 
 _LOOPBACK = ("lo", "lo0", "Loopback Pseudo-Interface 1")
@@ -12,5 +12,5 @@ class Network:
         self._rates = DeviceRates()
 
     def __call__(self) -> dict[str, float]:
-        outward = {name: counts for name, counts in counters.interfaces().items() if name not in _LOOPBACK}
+        outward = {name: counts for name, counts in kernel.interfaces().items() if name not in _LOOPBACK}
         return dict(zip(_ATTRIBUTES, map(sum, self._rates(outward)), strict=False))

@@ -5,8 +5,9 @@ from msgspec.structs import astuple
 from knockon.analysis.audit import Audit, Pages
 from knockon.analysis.audit.noise import FLAP_S, NoisyAlert
 from knockon.core.times import format_duration
+from knockon.core.words import plural
 from knockon.render.documents import Section
-from knockon.render.templating import percent, plural
+from knockon.render.templating import percent
 
 _SHOWN = 10
 _WAYS = ("#as they were", "#grouped", "#with knockon")

@@ -14,13 +14,13 @@ from knockon.core.errors import KnockonError
 from knockon.core.events import Event
 from knockon.core.rules import RuleSet
 from knockon.core.times import DAY_S
+from knockon.core.words import plural
 from knockon.miner.simulate import Fleet, score_rules, simulate
 from knockon.miner.simulate.estate import Estate, EstateHistory, simulate_estate
 from knockon.miner.simulate.estate.inventory import DATABASE
 from knockon.reading import read_events
 from knockon.render.report import write_report
 from knockon.render.rule_text import rule_sentence, sentences
-from knockon.render.templating import plural
 from knockon.server.demo.fleet import DemoFleet, busy_cores, run_fleet, until
 from knockon.server.jobs.schedule import put_rules_to_work
 from knockon.server.jobs.tasks import MineTask

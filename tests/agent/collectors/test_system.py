@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from knockon.agent.collectors import Collectors, counters, disks
-from knockon.agent.collectors.counters import linux, portable
+from knockon.agent.collectors import Collectors, disks
+from knockon.agent.collectors.counters import kernel, linux, portable
 from knockon.agent.collectors.counters.shapes import CpuTicks, InterfaceCounts
 from knockon.agent.collectors.cpu import Cpu
 from knockon.agent.collectors.memory import Memory
@@ -133,7 +133,7 @@ def test_a_container_without_limits_reads_the_host(tmp_path):
 
 def test_the_cpu_share_is_right_whichever_thread_asks(tmp_path, monkeypatch):
     ticks = iter([CpuTicks(20, idle=10, iowait=0, steal=0), CpuTicks(28, idle=11, iowait=1, steal=0)])
-    monkeypatch.setattr(counters, "cpu", lambda: next(ticks))
+    monkeypatch.setattr(kernel, "cpu", lambda: next(ticks))
     cpu = Cpu(tmp_path)
     cpu()
     with ThreadPoolExecutor() as other_thread:
@@ -146,7 +146,7 @@ def test_a_counter_that_wraps_or_appears_gives_no_spike(monkeypatch):
         [{"a": 2**32 - 100}, {"a": 2**32 - 50}, {"a": 20}, {"a": 70, "b": 10**12}]
     ):
         interfaces = {name: InterfaceCounts(count, 0, 0, 0) for name, count in received.items()}
-        monkeypatch.setattr(counters, "interfaces", interfaces.copy)
+        monkeypatch.setattr(kernel, "interfaces", interfaces.copy)
         monkeypatch.setattr(time, "monotonic", lambda now=now: now)
         rates.append(network().get("net_rx_bytes"))
     assert rates == [None, 50, None, 50]

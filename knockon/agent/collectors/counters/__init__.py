@@ -7,16 +7,8 @@ there a few files under /proc are kept open instead. The tests hold the two to t
 import sys
 
 if sys.platform == "linux":
-    from knockon.agent.collectors.counters.linux import cpu, disks, interfaces, load, memory, mounts, stalls
+    from knockon.agent.collectors.counters import linux as kernel
 else:
-    from knockon.agent.collectors.counters.portable import (
-        cpu,
-        disks,
-        interfaces,
-        load,
-        memory,
-        mounts,
-        stalls,
-    )
+    from knockon.agent.collectors.counters import portable as kernel
 
-__all__ = ["cpu", "disks", "interfaces", "load", "memory", "mounts", "stalls"]
+__all__ = ["kernel"]

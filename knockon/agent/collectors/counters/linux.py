@@ -6,61 +6,54 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 
-from knockon.agent.collectors.counters.shapes import (
-    REMOTE_FILESYSTEMS,
-    CpuTicks,
-    DiskCounts,
-    InterfaceCounts,
-    MemoryBytes,
-    Mount,
-)
+from knockon.agent.collectors.counters import shapes
 
 _SECTOR_BYTES = 512  # in /proc/diskstats, whatever the device's own
 _MEMORY_FIELDS = (b"MemTotal:", b"MemAvailable:", b"SwapTotal:", b"SwapFree:")
 
 
-def cpu() -> CpuTicks:
+def cpu() -> shapes.CpuTicks:
     # The two guest columns that follow are already counted in `user` and `nice`.
     ticks = list(map(int, _head("stat", 256).split(maxsplit=9)[1:9]))
-    return CpuTicks(sum(ticks), idle=ticks[3], iowait=ticks[4], steal=ticks[7])
+    return shapes.CpuTicks(sum(ticks), idle=ticks[3], iowait=ticks[4], steal=ticks[7])
 
 
 def load() -> float:
     return os.getloadavg()[0]
 
 
-def memory() -> MemoryBytes:
+def memory() -> shapes.MemoryBytes:
     words = _head("meminfo", 2048).split()
-    return MemoryBytes._make([1024 * int(words[words.index(name) + 1]) for name in _MEMORY_FIELDS])
+    return shapes.MemoryBytes._make([1024 * int(words[words.index(name) + 1]) for name in _MEMORY_FIELDS])
 
 
-def disks() -> dict[str, DiskCounts]:
+def disks() -> dict[str, shapes.DiskCounts]:
     counts = {}
     for line in _lines("diskstats"):
         _, _, name, rest = line.split(maxsplit=3)
         if _is_whole_disk(name):
             row = rest.split()
-            counts[name.decode()] = DiskCounts(
+            counts[name.decode()] = shapes.DiskCounts(
                 int(row[2]) * _SECTOR_BYTES, int(row[6]) * _SECTOR_BYTES, int(row[9])
             )
     return counts
 
 
-def interfaces() -> dict[str, InterfaceCounts]:
+def interfaces() -> dict[str, shapes.InterfaceCounts]:
     counts = {}
     for line in _lines("net/dev")[2:]:
         name, _, rest = line.rpartition(b":")
         row = rest.split()
         errors, drops = int(row[2]) + int(row[10]), int(row[3]) + int(row[11])
-        counts[os.fsdecode(name.strip())] = InterfaceCounts(int(row[0]), int(row[8]), errors, drops)
+        counts[os.fsdecode(name.strip())] = shapes.InterfaceCounts(int(row[0]), int(row[8]), errors, drops)
     return counts
 
 
-def mounts() -> list[Mount]:
+def mounts() -> list[shapes.Mount]:
     """Those on a device or a file server."""
     on_devices = [line.strip().decode() for line in _lines("filesystems") if not line.startswith(b"nodev")]
-    found = [Mount._make(map(_unescape, line.split(b" ")[:3])) for line in _lines("self/mounts")]
-    return [each for each in found if each.filesystem in (*on_devices, "zfs", *REMOTE_FILESYSTEMS)]
+    found = [shapes.Mount._make(map(_unescape, line.split(b" ")[:3])) for line in _lines("self/mounts")]
+    return [each for each in found if each.filesystem in (*on_devices, "zfs", *shapes.REMOTE_FILESYSTEMS)]
 
 
 def stalls() -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 import math
 
-from knockon.core.alerts import in_words
+from knockon.core.words import in_words
 from knockon.scoring.incidents.suspects.case import Case, PossibleCause
 
 _WEIGHT = 2.5

@@ -7,13 +7,13 @@ from typing import Annotated, Literal
 from aiohttp import web
 from msgspec import Meta, Struct, field
 
-from knockon.core.alerts import in_words, rule_id
+from knockon.core.alerts import rule_id
 from knockon.core.errors import Conflict, InputError
 from knockon.core.events import Item
 from knockon.core.names import MAX_NAME_LENGTH
 from knockon.core.rules import By, Rule, RuleSet
 from knockon.core.times import Duration, format_duration
-from knockon.render.templating import plural
+from knockon.core.words import in_words, plural
 from knockon.scoring.models.bindings import Binding
 from knockon.server.access import Caller
 from knockon.server.jobs.queue import Job, Jobs

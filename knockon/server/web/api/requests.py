@@ -10,7 +10,6 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from knockon.core.alerts import in_words
 from knockon.core.errors import InputError
 from knockon.core.globs import glob_matcher
 from knockon.core.requests import MAX_REQUEST_PARTS, MonitoringRequest
@@ -18,7 +17,7 @@ from knockon.core.settings import Settings
 from knockon.core.thresholds import Threshold
 from knockon.core.times import Duration, format_duration
 from knockon.core.wire import LAST_TIME
-from knockon.render.templating import plural
+from knockon.core.words import in_words, plural
 from knockon.server.access import Caller
 from knockon.server.fleet import Inventory
 from knockon.server.requests import RequestRecord, Requests, RequestState

@@ -4,8 +4,9 @@ import time
 
 import pytest
 
-from knockon.aggregator.journal import Journal, JournalError
+from knockon.aggregator.journal import Journal
 from knockon.core.times import format_time
+from knockon.database import DatabaseError
 from knockon.server import alert_intake
 from knockon.sources.shapes import iter_events
 from knockon.store import Store
@@ -80,7 +81,7 @@ async def test_a_member_neither_sends_resolves_nor_sees_the_alerts_of_others(tmp
 
 async def test_an_alert_is_not_acknowledged_until_the_journal_has_it(tmp_path, monkeypatch):
     def fail(*arguments):
-        raise JournalError("the disk is full")
+        raise DatabaseError("the disk is full")
 
     async with serving(tmp_path) as api:
         with monkeypatch.context() as broken:

@@ -7,11 +7,11 @@ from knockon.core.globs import glob_matcher
 _EARLY_S = 0.02  # Things due this close together share one wake-up.
 
 
-class Pace:
+class Ticker:
     """Due at once, and then every `interval`. Turns that were missed, as in a suspended machine, are skipped.
 
-    >>> pace = Pace(5, start=0)
-    >>> [now for now in (0, 1, 5, 6, 61, 62, 65) if pace.take(now)]
+    >>> ticker = Ticker(5, start=0)
+    >>> [now for now in (0, 1, 5, 6, 61, 62, 65) if ticker.take(now)]
     [0, 5, 61, 65]
     """
 
@@ -30,9 +30,9 @@ class Pace:
 class Feed:
     """Which attributes to send and how often, by the host's settings or by a monitoring request."""
 
-    def __init__(self, attributes: tuple[str, ...], pace: Pace) -> None:
+    def __init__(self, attributes: tuple[str, ...], ticker: Ticker) -> None:
         self._wants = None if attributes == ("*",) else glob_matcher(attributes)
-        self.pace = pace
+        self.ticker = ticker
 
     def select(self, values: Mapping[str, float]) -> Mapping[str, float]:
         if self._wants is None:

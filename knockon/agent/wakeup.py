@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-DOORBELL_FILE = "doorbell"
+PIPE_FILE = "doorbell"
 _POLL_S = 1
 
 if sys.platform == "win32":
 
-    def ring(state: Path) -> bool:
+    def wake_agent(state: Path) -> bool:
         return False
 
     @contextmanager
@@ -22,7 +22,7 @@ if sys.platform == "win32":
                 await asyncio.sleep(_POLL_S)
                 wake()
 
-        (state / DOORBELL_FILE).touch()
+        (state / PIPE_FILE).touch()
         polling = asyncio.create_task(poll())
         try:
             yield
@@ -31,29 +31,29 @@ if sys.platform == "win32":
 
 else:
 
-    def ring(state: Path) -> bool:
-        """Whether an agent is listening. One that is not looks in its inbox when it starts."""
+    def wake_agent(state: Path) -> bool:
+        """Returns whether an agent is listening. One that is not looks in its inbox when it starts."""
         try:
-            pipe = os.open(state / DOORBELL_FILE, os.O_WRONLY | os.O_NONBLOCK)
+            pipe = os.open(state / PIPE_FILE, os.O_WRONLY | os.O_NONBLOCK)
         except OSError:
             return False
-        with suppress(OSError):  # A full pipe has been rung already.
+        with suppress(OSError):  # A full pipe will wake it anyway.
             os.write(pipe, b"!")
         os.close(pipe)
         return True
 
     @contextmanager
     def listen(state: Path, wake: Callable[[], object]) -> Iterator[None]:
-        """Have the running loop call `wake` after each ring."""
+        """Have the running loop call `wake` after each `wake_agent`."""
 
         def answer() -> None:
             os.read(pipe, 4096)
             wake()
 
         with suppress(FileExistsError):
-            os.mkfifo(state / DOORBELL_FILE)
+            os.mkfifo(state / PIPE_FILE)
         # Also open for writing, or it would read as closed whenever no `emit` has it open.
-        pipe = os.open(state / DOORBELL_FILE, os.O_RDWR | os.O_NONBLOCK)
+        pipe = os.open(state / PIPE_FILE, os.O_RDWR | os.O_NONBLOCK)
         loop = asyncio.get_running_loop()
         loop.add_reader(pipe, answer)
         try:
