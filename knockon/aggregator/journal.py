@@ -42,19 +42,13 @@ _DECODERS: dict[Kind, Decoder[list[Any]]] = {
 }
 _SUBMITTED_ROW_BYTES = 60
 _SPARE_DISK_BYTES = 64 * 2**20  # Deleting takes room too.
-_KEYS_AT_ONCE = 1000
 _READ_AT_ONCE = 5000
 _TRIM_AT_ONCE = 500
 _TRIM_BYTES = 8 * 2**20  # A step takes about as much of the spare disk.
 _FORGET_AT_ONCE = 5000
 
 # Built once, since building a statement costs more than running it.
-_ADD_ENTRY, _ADD_FIRING, _ADD_SUBMITTED = ENTRIES.insert(), FIRING.insert(), SUBMITTED.insert()
-_SEEN_AGAIN = (
-    SUBMITTED.update()
-    .where(SUBMITTED.c.key.in_(bindparam("keys", expanding=True)))
-    .returning(SUBMITTED.c.key)
-)
+_ADD_ENTRY, _ADD_FIRING = ENTRIES.insert(), FIRING.insert()
 _AFTER = (ENTRIES.c.position > bindparam("after"), ENTRIES.c.kind.in_(bindparam("kinds", expanding=True)))
 _SIZES = (
     select(ENTRIES.c.position, func.length(ENTRIES.c.body))
@@ -168,15 +162,12 @@ class Journal:
         for event in events:
             fresh.setdefault(submitted_key(event), event)
         now = time.time()
-        keys = list(fresh)
-        for start in range(0, len(keys), _KEYS_AT_ONCE):
-            values = {"keys": keys[start : start + _KEYS_AT_ONCE], "seen": now}
-            for key in self._db.execute(_SEEN_AGAIN, values).scalars().all():
-                del fresh[key]
-        if fresh:
-            self._db.execute(_ADD_SUBMITTED, [{"key": key, "seen": now} for key in fresh])
-            self.size += len(fresh) * _SUBMITTED_ROW_BYTES
-        return list(fresh.values())
+        new = self._db.add_keys(SUBMITTED, list(fresh), seen=now)
+        self.size += len(new) * _SUBMITTED_ROW_BYTES
+        if repeats := fresh.keys() - new:
+            again = self._db.among(SUBMITTED.c.key, list(repeats))
+            self._db.execute(SUBMITTED.update().where(again).values(seen=now))
+        return [event for key, event in fresh.items() if key not in repeats]
 
     def log_firing(self, bodies: Sequence[bytes], replace: bool) -> None:
         """Add to the log of firing alerts or, with `replace`, start it afresh."""

@@ -2,27 +2,21 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
 from functools import partial
-from itertools import groupby, islice
+from itertools import groupby
 from operator import attrgetter
 from typing import NoReturn
-
-import pyarrow as pa
 
 from knockon.aggregator.journal import KINDS, Entry, Journal, Kind
 from knockon.aggregator.journal_thread import JournalThread
 from knockon.aggregator.settings import AdminSettings
 from knockon.core.daemon import Trouble, back_off, in_background, wait_at_most
 from knockon.core.errors import InputError, KnockonError
-from knockon.core.events import Event
 from knockon.core.link import HostStatus
-from knockon.sources.shapes import events_table
 from knockon.store import Store
 from knockon.store.records import FilterReport
 
-_APPEND_BYTES = 16 * 2**20
-_EVENTS_AT_ONCE = 2000
+_APPEND_BYTES = 4 * 2**20  # of entries; an append takes several times that in memory
 
 
 class Uploader:
@@ -73,9 +67,8 @@ class Uploader:
                 self._maintenance_trouble.report(error)
 
     async def _upload_all(self) -> None:
-        store = self._store = self._store or await in_background(
-            partial(Store, self._settings.store, create=True)
-        )
+        if self._store is None:
+            self._store = await in_background(partial(Store, self._settings.store, create=True))
         started, goal = time.time(), self._journal.journal.last_position
         while behind := [kind for kind in KINDS if self._uploaded[kind] < goal]:
             for kind in behind:
@@ -85,7 +78,7 @@ class Uploader:
                 entries, reached = await self._journal.call(read)
                 if entries:
                     of_one_run = list(next(groupby(entries, attrgetter("run")))[1])
-                    await in_background(partial(self._append, store, kind, of_one_run))
+                    await in_background(partial(self._append, self._store, kind, of_one_run))
                     reached = reached if len(of_one_run) == len(entries) else of_one_run[-1].position
                 self._uploaded[kind] = reached
         self._complete_as_of = started
@@ -97,19 +90,13 @@ class Uploader:
             rows = (row for entry in entries if entry.position > committed for row in entry.rows())
             self._journal.journal.require_active()
             if kind == "events":
-                landed = store.append_events(_events_table(rows), site, (run, last, committed))
+                landed = store.append_events(rows, site, (run, last, committed))
             elif kind == "samples":
                 landed = store.append_samples(list(rows), site, (run, last, committed))
             else:
                 landed = store.append_heartbeats(list(map(_held_counts, rows)), site, (run, last, committed))
             if landed:
                 return
-
-
-def _events_table(events: Iterator[Event]) -> pa.Table:
-    """A few at a time: labelled events take five times the memory as objects."""
-    parts = iter(lambda: list(islice(events, _EVENTS_AT_ONCE)), [])
-    return pa.concat_tables(map(events_table, parts))
 
 
 def _held_counts(status: HostStatus) -> FilterReport:
