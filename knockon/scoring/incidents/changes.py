@@ -1,11 +1,11 @@
 """Deploys and other changes of the last hours, found by what they changed."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from knockon.core.alerts import Incident
 from knockon.core.events import Event
-from knockon.core.things import in_one_estate, places_of
+from knockon.core.things import Topology, in_one_estate, places_of
 
 LONGEST_LEAD_S = 3600.0
 """A change is suspected of what begins within this long after it."""
@@ -30,8 +30,15 @@ class RecentChanges:
             self._by_name[name] = [*self._by_name.get(name, ()), change][-_MOST_OF_A_THING:]
         return True
 
-    def before(self, alert: Event, names: Iterable[str]) -> list[Event]:
-        return [each for name in names for each in self._by_name.get(name, ()) if may_cause(each, alert)]
+    def before(self, alert: Event, names: Iterable[str], topology: Topology) -> list[Event]:
+        """Those that may have caused an alert on these things, or on what they depend on."""
+        return [
+            change
+            for name in names
+            for each in (name, *topology.depends_on.get(name, ()))
+            for change in self._by_name.get(each, ())
+            if may_cause(change, alert)
+        ]
 
     def forget(self, now: float) -> None:
         while self.all and (self.all[0].time < now - _KEPT_S or len(self.all) > _MOST_KEPT):
@@ -51,9 +58,9 @@ def may_cause(change: Event, alert: Event) -> bool:
     return -_SKEW_S <= lead_s <= LONGEST_LEAD_S and in_one_estate(change.labels, alert.labels)
 
 
-def add_changes(incident: Incident, changes: Iterable[Event]) -> bool:
+def add_changes(incident: Incident, changes: Sequence[Event]) -> bool:
     """Whether any was new to it."""
-    if fresh := [change for change in dict.fromkeys(changes) if change not in incident.changes]:
+    if fresh := changes and [each for each in dict.fromkeys(changes) if each not in incident.changes]:
         latest = sorted((*incident.changes, *fresh), key=lambda each: (-each.began, each.series.parts()))
         incident.changes = tuple(latest[:_MOST_OF_AN_INCIDENT])
     return bool(fresh)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from knockon.core.alerts import Incident, Suspect
-from knockon.core.events import Event
+from knockon.core.events import SEVERITIES, Event, Severity
 from knockon.core.things import Places
 from knockon.scoring.incidents.rates import Company, Prior, Rate
 from knockon.scoring.incidents.suspects.case import SuspectEvidence
@@ -17,7 +17,10 @@ from knockon.scoring.incidents.suspects.past import Signature
 Estates = frozenset[tuple[str, str]]
 """Labels such as `cluster`, with their values. A group may have several values of one."""
 
-MOST_HOSTS_COUNTED = 10
+GROUP_WAIT_S = 30.0
+"""How long a default receiver waits before it pages."""
+
+RANK = {severity: rank for rank, severity in enumerate(SEVERITIES)}
 
 
 class Presence(Struct, eq=False, gc=False):
@@ -73,7 +76,7 @@ class Group(Struct, eq=False, gc=False):
     incident: Incident
     members: list[Member]
     opened_at: float
-    hosts: tuple[str, ...]  # up to MOST_HOSTS_COUNTED
+    hosts: tuple[str, ...]  # its first few
     estates: Estates
     system: str  # the name of one of its things, which is in a known system if any is
     last_onset: float
@@ -87,6 +90,25 @@ class Group(Struct, eq=False, gc=False):
     extra: Sequence[SuspectEvidence] = ()  # from outside the alerts, such as metrics
     closes_at: float = 0.0  # once it is resolved: until when it may reopen
     lesson: Lesson | None = None  # from its last ranking
+
+    def page(self, now: float) -> None:
+        self.incident.pages += 1
+        self.page_at = now + GROUP_WAIT_S
+
+    def cancel_page(self, now: float) -> None:
+        """If its page is still waiting, there will be none."""
+        if self.page_at is not None and self.page_at > now:
+            self.incident.pages -= 1
+            self.page_at = None
+
+    def worsen(self, severity: Severity, now: float) -> None:
+        """Raise its severity to this, if that is higher."""
+        incident = self.incident
+        if RANK[severity] > RANK[incident.severity]:
+            incident.acknowledged_by = incident.acknowledged_at = None  # Whoever did so had not seen this.
+            incident.severity, self.ranked = severity, 0
+            if severity == "critical":
+                self.page(now)
 
 
 def is_shown(incident: Incident) -> bool:

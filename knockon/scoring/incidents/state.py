@@ -1,5 +1,7 @@
 """The incidents and all that was learned from past ones, as the snapshot holds them."""
 
+from operator import attrgetter
+
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
@@ -30,6 +32,9 @@ class SavedGroup(Struct, array_like=True, gc=False):
     lesson: Lesson | None = None
 
 
+_saved_of = attrgetter(*SavedGroup.__struct_fields__)  # They are fields of a Group too.
+
+
 class SavedThing(Struct, array_like=True, gc=False):
     rate: Rate
     recent: list[tuple[float, float, int, int]]  # a span of onsets, then the indexes of a group and an event
@@ -54,20 +59,7 @@ def save(incidents: Incidents, habits: Habits, grouper: AlertGrouper, past: Past
     # An event that came back after a resolve is in two, and the open one must be restored last.
     in_order = sorted(incidents.groups, key=lambda group: group.incident.resolved_at is None)
     locations, numbers = incidents.locations, {group: number for number, group in enumerate(in_order)}
-    groups = [
-        SavedGroup(
-            each.incident,
-            each.opened_at,
-            each.page_at,
-            each.ranked,
-            each.returned,
-            each.dismissed,
-            each.closes_at,
-            each.explained,
-            each.lesson,
-        )
-        for each in numbers
-    ]
+    groups = [SavedGroup(*_saved_of(each)) for each in numbers]
     things = [
         SavedThing(
             Rate(*astuple(thing)[: len(Rate.__struct_fields__)]),
@@ -129,13 +121,9 @@ def load(
 
 def _resume(saved: SavedGroup, incidents: Incidents) -> Group:
     group = incidents.adopt(saved.incident, saved.opened_at)
-    group.page_at, group.ranked, group.closes_at = saved.page_at, saved.ranked, saved.closes_at
-    group.returned, group.dismissed, group.announced = (
-        saved.returned,
-        saved.dismissed,
-        is_shown(saved.incident),
-    )
-    group.explained, group.lesson = saved.explained, saved.lesson
+    for name in SavedGroup.__struct_fields__:
+        setattr(group, name, getattr(saved, name))
+    group.announced = is_shown(saved.incident)
     if saved.incident.resolved_at is not None:
         incidents.resume(group)
     return group

@@ -158,7 +158,7 @@ class IncidentTracker:
 
     def acknowledged(self, incident: Incident) -> None:
         if group := self.lifecycle.group_of(incident):
-            self.lifecycle.cancel_page(group, self._now)
+            group.cancel_page(self._now)
 
     def dismiss(self, incident: Incident, by: str | None, now: float) -> bool:
         """Resolve it by hand. Returns whether it had itself come back from such a resolve."""
