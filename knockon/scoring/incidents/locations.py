@@ -3,6 +3,7 @@
 import math
 from functools import lru_cache
 from operator import attrgetter
+from typing import Any
 
 from msgspec.structs import astuple
 
@@ -97,7 +98,7 @@ class Locations:
             self.systems.tie([*(names[1:] if is_pod else names), *needs, *scopes])
         estates = _estates(tuple(map(labels.get, ESTATE_LABELS))) if labels else _NO_ESTATES
         companies = self._companies.setdefault(tuple(map(_level, narrow + wide)), {})
-        fields = (*astuple(places), estates, tuple(narrow), tuple(wide), companies)
+        fields: tuple[Any, ...] = (*astuple(places), estates, tuple(narrow), tuple(wide), companies)
         return Location(*fields)
 
     def _dependencies(self, names: tuple[str, ...]) -> list[str]:
