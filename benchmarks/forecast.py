@@ -16,7 +16,8 @@ from knockon import load_model
 from knockon.learn import Training, train
 from knockon.reading import read_events
 from knockon.scoring.models.features import MAX_WINDOW_S, Feature
-from knockon.scoring.models.history import Histories, HostValues, seconds
+from knockon.scoring.models.history import Histories, HostValues
+from knockon.sources.shapes import to_seconds
 
 WITHIN_S = 600.0
 Moments = tuple[Histories, HostValues]
@@ -63,7 +64,7 @@ def _compare(models: dict[str, bytes], earlier: Moments, later: Moments) -> list
 
 def _rows(name: str) -> Iterator[list[object]]:
     events = read_events(TEST_DATA / "alarms" / name / "alarms.csv")
-    times = seconds(events)
+    times = to_seconds(events["time"])
     first, cut, last = times[0], times[0] + 0.7 * (times[-1] - times[0]), times[-1]
     past = events.filter(times < cut)
     kinds = [row["values"] for row in past["event"].value_counts().to_pylist() if row["counts"] >= 5]

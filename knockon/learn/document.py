@@ -53,6 +53,7 @@ def or_zero(field: str, value: Expression) -> Element:
 
 
 def weighted_sum(weights: Iterable[float], fields: Iterable[str], offset: float = 0) -> Element:
+    """The offset plus each field times its weight, skipping missing fields."""
     terms = (apply("*", weight, field) for weight, field in zip(weights, fields, strict=True))
     return apply("sum", offset, *terms)
 
@@ -96,6 +97,7 @@ class Document:
         ]
 
     def derive(self, name: str, value: Expression) -> str:
+        """Add a derived field, and give its name."""
         self._derived.append(element("DerivedField", expression(value), name=name, **_NUMBER))
         return name
 

@@ -67,11 +67,11 @@ class Posterior(NamedTuple):
 
 def first_clusters(data: Dataset, training: Training, *, most: int, fewest: int = 1) -> Moments:
     """The grouping with the best evidence, or the one with the most clusters if none has `fewest`."""
-    choices = at_most(most, merge_down(data, training, _surprise))
-    return min(choices, key=lambda choice: (max(fewest - len(choice.rows), 0), _surprise(choice).sum()))
+    choices = at_most(most, merge_down(data, training, _log_loss))
+    return min(choices, key=lambda choice: (max(fewest - len(choice.rows), 0), _log_loss(choice).sum()))
 
 
-def _surprise(moments: Moments) -> Array:
+def _log_loss(moments: Moments) -> Array:
     """Minus each cluster's log evidence under a Dirichlet process, up to a term common to all groupings."""
     rows, _, shape, rate = Posterior.of(moments)
     prior = _PRIOR_SHAPE * np.log(_PRIOR_RATE) - gammaln(_PRIOR_SHAPE) + np.log(_PRIOR_ROWS) / 2

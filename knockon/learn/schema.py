@@ -105,6 +105,7 @@ def summarise_table(table: pa.Table, target: str | None) -> TableSummary:
 
 
 def find_column(wanted: str | None, names: Collection[str]) -> str | None:
+    """The name itself, or one that differs from it only in letter case."""
     if wanted is None or wanted in names:
         return wanted
     return next((name for name in names if name.lower() == wanted.lower()), None)
@@ -126,6 +127,7 @@ def excluded(patterns: Iterable[str], names: Collection[str]) -> set[str]:
 def choose_schema(
     found: TableSummary, target: str | None, exclude: Iterable[str], keep_constant: bool
 ) -> FeatureSchema:
+    """The columns to learn from, with their means and scales."""
     if not found.rows:
         raise InputError("there are no rows to learn from")
     columns = [*found.numbers, *found.texts]

@@ -23,6 +23,7 @@ def read_tables(
     sequential: bool,
     supervised: bool = False,
 ) -> Partitions[NumberedTable]:
+    """A table for each worker or site. If `sequential`, no host's rows are split."""
     text = (training.target,) if training.target else ()
     if training.federated:
         return read_sites(engine, _read_site, options, text, supervised)

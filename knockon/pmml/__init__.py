@@ -16,10 +16,11 @@ from pathlib import Path
 import knockon.pmml.families  # noqa: F401 (registers them)
 from knockon.core.errors import InputError
 from knockon.pmml.compiling.compiler import FAMILIES, compile_model
+from knockon.pmml.compiling.dictionary import Dictionary
 from knockon.pmml.compiling.expressions import evaluate
 from knockon.pmml.compiling.scope import Scope
 from knockon.pmml.model import Model, Stream
-from knockon.pmml.reading.dictionary import Dictionary, Field
+from knockon.pmml.reading.datatypes import Field
 from knockon.pmml.reading.document import Element, ModelError, parse_document
 from knockon.pmml.verification import verify
 
@@ -34,7 +35,7 @@ def load_model(source: str | PathLike[str] | bytes, name: str | None = None) -> 
     """Load a PMML file, or its bytes. Anything that cannot be scored exactly raises an InputError."""
     name = name or ("the model" if isinstance(source, bytes) else str(source))
     try:
-        with _no_garbage_collection(), _deep_stack():
+        with _room_to_compile():
             return _compile(parse_document(_read(source)))
     except ModelError as error:
         raise InputError(f"{name}: {error}") from None
@@ -94,24 +95,15 @@ def _read(source: str | PathLike[str] | bytes) -> bytes:
 
 
 @contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """A large file makes millions of live objects, which the collector would scan again and again."""
-    was_enabled = gc.isenabled()
+def _room_to_compile() -> Iterator[None]:
+    """Allow the calls that nested models take, and stop the collector from scanning millions of elements."""
+    collects, depth = gc.isenabled(), sys.getrecursionlimit()
     gc.disable()
+    sys.setrecursionlimit(max(depth, _STACK_DEPTH))
     try:
         yield
     finally:
-        if was_enabled:
+        if depth < _STACK_DEPTH:
+            sys.setrecursionlimit(depth)
+        if collects:
             gc.enable()
-
-
-@contextmanager
-def _deep_stack() -> Iterator[None]:
-    """Models within models, as deep as their own limit allows, take more calls than Python's usual one."""
-    usual = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(usual, _STACK_DEPTH))
-    try:
-        yield
-    finally:
-        if usual < _STACK_DEPTH:
-            sys.setrecursionlimit(usual)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from knockon.pmml.compiling.dictionary import Dictionary
 from knockon.pmml.compiling.program import Value
 from knockon.pmml.reading.datatypes import Symbols
-from knockon.pmml.reading.dictionary import Dictionary
 from knockon.pmml.running.host_memory import HostMemory
 from knockon.pmml.running.linked import LinkedModel
 from knockon.pmml.running.row import Row, RowFrame, UnusualRowError

@@ -10,6 +10,7 @@ from knockon.pmml.reading.document import Element, local_name
 
 
 def verify(model: Model, verification: Element, mining_fields: Sequence[Element]) -> None:
+    """Refuse the file unless the model gives each record's results."""
     usages = {entry["name"]: entry.get("usageType") for entry in mining_fields}
     group = next((name for name, usage in usages.items() if usage == "group"), "")
     fields = {

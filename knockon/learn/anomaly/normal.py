@@ -83,6 +83,7 @@ class NormalBehaviour(Rounds[Normal, Products]):
 
 
 def count_scores(rows: Rows, model: Normal) -> Array:
+    """How many rows' scores pass each of `LEVELS`."""
     counts = np.zeros(len(LEVELS))
     for lead, block in _overlapping_blocks(rows):
         counts += count_above(scores(block, model)[lead:])

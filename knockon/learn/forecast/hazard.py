@@ -21,9 +21,9 @@ from knockon.learn.settings import Training
 
 PRIOR_MOMENTS = 3.0
 """Each term counts as having been fully on so many more times with no event after it."""
-TOLL = 1.0
+PENALTY = 1.0
 """Subtracted from the examples that each term explains, so that a term that explains few drops out."""
-_ROUNDS_TOLL_FREE = 30
+_UNPENALISED_ROUNDS = 30
 _TOLERANCE = 1e-5
 
 
@@ -44,7 +44,7 @@ def fit_forecast(
 ) -> HazardModel:
     evaluated = parts.map(_evaluate, terms)
     exposure = evaluated.reduce(itemgetter(0), add)
-    learner = _Shares(training, exposure + PRIOR_MOMENTS)
+    learner = _HazardFit(training, exposure + PRIOR_MOMENTS)
     start = _Weights(np.full(len(exposure), 1e-3), -np.inf, 0)
     followed = evaluated.map(itemgetter(1))
     (weights, *_), _ = learner.converge(followed, start, progress, "learning the forecast")
@@ -71,7 +71,7 @@ class _Weights(NamedTuple):
     round: int
 
 
-class _Shares(Rounds[_Weights, tuple[Array, float]]):
+class _HazardFit(Rounds[_Weights, tuple[Array, float]]):
     """Expectation-maximisation: each followed moment is shared out among the terms that were on."""
 
     def __init__(self, training: Training, exposure: Array) -> None:
@@ -87,9 +87,9 @@ class _Shares(Rounds[_Weights, tuple[Array, float]]):
     def update(self, model: _Weights, summary: tuple[Array, float]) -> tuple[_Weights, bool]:
         explained = model.weights * summary[0]
         log_likelihood = summary[1] - model.weights @ self.exposure
-        kept = np.maximum(explained - (TOLL if model.round >= _ROUNDS_TOLL_FREE else 0), 0)
+        kept = np.maximum(explained - (PENALTY if model.round >= _UNPENALISED_ROUNDS else 0), 0)
         kept[kept < 1e-9] = 0
         kept[-1] = explained[-1] + 0.5  # the event is never impossible
         settled = abs(log_likelihood - model.log_likelihood) < _TOLERANCE * abs(log_likelihood)
         following = _Weights(kept / self.exposure, log_likelihood, model.round + 1)
-        return following, bool(settled and model.round > _ROUNDS_TOLL_FREE)
+        return following, bool(settled and model.round > _UNPENALISED_ROUNDS)

@@ -11,7 +11,7 @@ from knockon.engine import Engine, Partitions
 from knockon.engine.arrays import Floats
 from knockon.learn.settings import Training
 from knockon.learn.site_privacy import MIN_GROUP_ROWS, MIN_SITE_ROWS, read_sites, shareable, without_rare
-from knockon.reading import Source, is_store, read_events, read_samples
+from knockon.reading import Source, is_store, open_store, read_events, read_samples
 from knockon.scoring.models.features import ANY_EVENT
 from knockon.scoring.models.history import Histories
 from knockon.sources.options import ReadOptions
@@ -33,7 +33,7 @@ def read_fleet(
     hosts = set(events["host"].unique().to_pylist())
     if not is_store(source):
         return engine.partitions(_of(events, run) for run in _share_out(hosts, engine)).map(Histories.of)
-    opened = source if isinstance(source, Store) else Store(source)
+    opened = open_store(source)
     runs = _share_out(hosts | set(opened.sites()), engine)
     span = (options or ReadOptions()).span
     return engine.partitions((_of(events, run), run) for run in runs).map(_read_stored, opened, span)
@@ -68,11 +68,9 @@ def _share_out(hosts: set[str], engine: Engine) -> list[list[str]]:
 
 
 def _of(events: pa.Table, hosts: list[str]) -> pa.Table:
-    return events.select(["time", "host", "event"]).filter(_is_on(events, pa.array(hosts, pa.string())))
-
-
-def _is_on(table: pa.Table, hosts: pa.Array) -> pa.Array:
-    return pc.is_in(table["host"], hosts)
+    return events.select(["time", "host", "event"]).filter(
+        pc.field("host").isin(pa.array(hosts, pa.string()))
+    )
 
 
 def _read_stored(
@@ -85,14 +83,11 @@ def _read_stored(
 def _read_site(path: str, options: ReadOptions | None, event: str) -> Histories:
     events = read_events(path, options)
     # Without their events, the hosts of a withheld kind would teach that its signs lead to nothing.
-    affected = events["host"].filter(
-        pc.equal(pc.utf8_lower(events["event"].cast(pa.string())), event.lower())
-    )
-    withheld = affected[: len(affected) if len(affected) < MIN_GROUP_ROWS else 0].unique()
-    events = without_rare(events.filter(pc.invert(_is_on(events, withheld))), "event")
+    is_wanted = pc.equal(pc.utf8_lower(events["event"].cast(pa.string())), event.lower())
+    affected = events["host"].filter(is_wanted).to_pylist()
+    shown = ~pc.field("host").isin(pa.array(affected if len(affected) < MIN_GROUP_ROWS else [], pa.string()))
+    events = without_rare(events.filter(shown), "event")
     if len(events) < MIN_SITE_ROWS:
         return Histories.of(None)
-    if not is_store(path):
-        return Histories.of(events)
-    samples = read_samples(path, options)
-    return Histories.of(events, shareable(samples.filter(pc.invert(_is_on(samples, withheld)))))
+    samples = shareable(read_samples(path, options).filter(shown)) if is_store(path) else None
+    return Histories.of(events, samples)

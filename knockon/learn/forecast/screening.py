@@ -20,9 +20,9 @@ _LEAD_WINDOWS = 6
 
 def choose_terms(parts: Partitions[Examples], goal: ForecastGoal, attributes: Collection[str]) -> list[Term]:
     leads = parts.reduce(_count_leads, add, goal._replace(within=_LEAD_WINDOWS * goal.within))
-    promise = Counter({kind: hits**2 / count for kind, (count, hits) in sorted(leads.items()) if hits})
-    del promise[goal.event], promise[ANY_EVENT]  # these are always kept
-    kinds = dict.fromkeys([goal.event, ANY_EVENT, *dict(promise.most_common(MOST_KINDS))])
+    relevance = Counter({kind: hits**2 / count for kind, (count, hits) in sorted(leads.items()) if hits})
+    del relevance[goal.event], relevance[ANY_EVENT]  # these are always kept
+    kinds = dict.fromkeys([goal.event, ANY_EVENT, *dict(relevance.most_common(MOST_KINDS))])
     terms = [term for kind in kinds for term in event_terms(kind, goal.event, goal.within)]
 
     features = [feature for name in sorted(attributes) for feature in sample_features(name, goal.within)]

@@ -14,13 +14,13 @@ from knockon.scoring.models.features import MAX_WINDOW_S, Feature
 
 # In multiples of the time to look ahead. At 10 minutes the longest are a day and a week.
 COUNT_WINDOWS = (0.1, 1, 6, 144, 1008)
-FADING_TIMES = (0.05, 0.5, 6, 144)
+DECAY_TIMES = (0.05, 0.5, 6, 144)
 LAG_EDGES = (0, 0.25, 1, 2, 4, 8)
 SAMPLE_WINDOWS = (("mean", 1), ("mean", 6), ("max", 1), ("rate", 1))
 
 RAMP_EDGES = (0.5, 1, 1.5, 2, 3, 5)
 """In standard deviations from the mean, to either side."""
-_FADED = 25  # after so many fading times a term is too small to be worth computing
+_NEGLIGIBLE = 25  # after so many decay times a term is too small to be worth computing
 
 Values = Callable[[Feature], Array]
 
@@ -42,20 +42,20 @@ class Term(ABC):
 
 
 @dataclass(frozen=True)
-class Fading(Term):
+class Decay(Term):
     """1 as an event starts, then ever less."""
 
     seconds: float
 
     def of(self, values: Values) -> Array:
         since = values(self.feature)
-        felt = since < min(self.feature.window_s, _FADED * self.seconds)
-        return np.asarray(np.exp(since / -self.seconds, out=np.zeros(len(since)), where=felt))
+        matters = since < min(self.feature.window_s, _NEGLIGIBLE * self.seconds)
+        return np.asarray(np.exp(since / -self.seconds, out=np.zeros(len(since)), where=matters))
 
     def expression(self) -> Element:
         since = str(self.feature)
-        fading = apply("exp", apply("/", since, -self.seconds))
-        return apply("*", fading, apply("threshold", self.feature.window_s, since))
+        decay = apply("exp", apply("/", since, -self.seconds))
+        return apply("*", decay, apply("threshold", self.feature.window_s, since))
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def event_terms(kind: str, own_kind: str, within: float) -> list[Term]:
     since, since_own = (Feature("since", source, windows[-1]) for source in (kind, own_kind))
     lags = sorted({_window(within, multiple) for multiple in LAG_EDGES})
     return [
-        *(Fading(since, within * multiple) for multiple in FADING_TIMES),
+        *(Decay(since, within * multiple) for multiple in DECAY_TIMES),
         *(Pending(since, since_own, start, end) for start, end in pairwise(lags)),
         *(Frequency(Feature("count", kind, window)) for window in windows),
     ]

@@ -38,11 +38,11 @@ class NeuralNet(Lbfgs):
         activity, scores = self._forward(block, weights)
         loss, score_gradient = cross_entropy(block, scores)
         score_gradient = clip_lone_gradients(block, score_gradient)
-        output_gradient = linear_gradient(activity, score_gradient)
-        _propagate_back(activity, score_gradient, self._layers(weights, block.x.shape[1])[1])
-        return LossGradient(
-            len(block), loss, np.append(linear_gradient(block.x.T, activity), output_gradient)
-        )
+        output = self._layers(weights, block.x.shape[1])[1]
+        sum_gradient = output[:, :-1].T @ score_gradient
+        sum_gradient *= 1 - activity * activity
+        layers = linear_gradient(block.x.T, sum_gradient), linear_gradient(activity, score_gradient)
+        return LossGradient(len(block), loss, np.append(*layers))
 
     def assess(self, rows: Rows, model: LbfgsState) -> dict[str, Any]:
         return rows.total(self._assess, model.best.astype(np.float32))
@@ -100,20 +100,6 @@ def _activate(sums: Array, hidden: Array) -> None:
             above = half * (single(135135) + square * (single(17325) + square * (single(378) + square)))
             below = single(135135) + square * (single(62370) + square * (single(3150) + square * single(28)))
             sums[unit, row] = single(2) * above * below / (above * above + below * below)
-
-
-@kernel(fastmath=True)
-def _propagate_back(activity: Array, score_gradient: Array, output: Array) -> None:
-    """Replace `activity` with the gradient by each unit's sum, from the gradient by the scores."""
-    total = np.empty(score_gradient.shape[1], np.float32)
-    for unit in range(len(activity)):
-        total[:] = 0
-        for label in range(len(score_gradient)):
-            weight = output[label, unit]
-            for row in range(len(total)):
-                total[row] += weight * score_gradient[label, row]
-        for row in range(len(total)):
-            activity[unit, row] = total[row] * (np.float32(1) - activity[unit, row] * activity[unit, row])
 
 
 def _layer(weights: Array, sources: Sequence[str], ids: Sequence[str], **attributes: str) -> Element:

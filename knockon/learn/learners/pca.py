@@ -50,11 +50,8 @@ class PrincipalComponents(Learner[Components, Array]):
         for number, direction in enumerate(model.directions, 1):
             components.append(document.derive(f"component({number})", weighted_sum(direction, scaled)))
             document.computed_output(f"pc{number}", components[-1])
-        whole, kept = (
-            predictors([1] * len(scaled), scaled, 2),
-            predictors([-1] * len(components), components, 2),
-        )
-        document.regression("residual", whole + kept)
+        whole = predictors([1] * len(scaled), scaled, 2)
+        document.regression("residual", whole + predictors([-1] * len(components), components, 2))
 
 
 def _products(block: Rows) -> Array:

@@ -17,6 +17,7 @@ _LARGEST_INTEGER = 2.0**62
 
 
 def literal(program: Program, text: str | None, data_type: str, source: Element) -> Value:
+    """A constant, from its text in the model file."""
     constant = program.constant(program.encode(text, data_type, source))
     choices = (text,) if data_type == "string" and text is not None else ()
     return replace(constant, data_type=data_type, literal=text, choices=choices)
@@ -41,6 +42,7 @@ def as_declared(value: Value, declaration: Element) -> Value:
 
 
 def numeric(value: Value, source: Element) -> Value:
+    """The value, read as a number if it is a text."""
     return convert(value, "double", source) if value.data_type in ("string", "list") else value
 
 
@@ -72,6 +74,7 @@ def convert(value: Value, data_type: str, source: Element) -> Value:
 
 
 def checked_whole(value: Value, data_type: str, source: Element) -> Value:
+    """The value in a type that counts. A row where it is no such count is refused."""
     nearest = value.apply(Op.RINT)
     low, high = whole_range(data_type)
     fits = value.equals(nearest.apply(Op.MAX, low).apply(Op.MIN, high))
@@ -94,6 +97,7 @@ def common_type(values: Sequence[Value]) -> str:
 
 
 def pick_typed(index: Value, options: Sequence[Value], source: Element) -> Value:
+    """As `pick`, for options that are first converted to one type."""
     data_type = common_type(options)
     if data_type != "list" and any(option.data_type == "list" for option in options):
         source.refuse("mixes lists with single values")

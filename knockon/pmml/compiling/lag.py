@@ -19,12 +19,12 @@ _NONE, _SUM, _AVG, _PRODUCT, _MIN, _MAX, _MEDIAN, _STDDEV = range(len(_AGGREGATE
 
 
 def lag(element: Element, scope: Scope) -> Value:
-    program, memory = scope.program, scope.dictionary.memory
+    program = scope.program
     if program is not scope.dictionary.program:
         element.refuse("cannot be applied to a table of instances")
     rows = element.count("n", 1, least=1, most=MAX_MEMORY)
     aggregate = _AGGREGATES.index(element.choice("aggregate", _AGGREGATES, "none"))
-    with program.checks_set_aside():  # This row's value is only put by for later rows.
+    with program.checks_set_aside():  # This row's value is only kept for later rows.
         value = scope.field(element["field"], element)
         value = value if aggregate == _NONE else numeric(value, element)
     # History is kept for each host in any case.
@@ -35,9 +35,9 @@ def lag(element: Element, scope: Scope) -> Value:
         if name not in scope.dictionary.fields:
             element.refuse(f"needs an input field as its <BlockIndicator>, not {name!r}")
         scope.dictionary.read_unlisted(name, element)
-    memory.holds_text |= value.data_type in SYMBOLIC
+    scope.dictionary.memory.holds_text |= value.data_type in SYMBOLIC
     step, totals = (_lag_total, 3) if aggregate in (_SUM, _AVG) else (_lag, 0)
-    line, start = memory.reserve(program, 1 + totals + rows, blocks, element)
+    line, start = scope.dictionary.reserve_memory(1 + totals + rows, blocks, element)
     result = program.add(step, [value, line], integers=[start, rows, aggregate])[0]
     return result.like(value) if aggregate == _NONE else result
 

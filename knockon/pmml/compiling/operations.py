@@ -34,12 +34,14 @@ def pieces(spans: Sequence[Span], default: float) -> tuple[Floats, Floats]:
 
 
 def points(results: Iterable[tuple[float, float]]) -> list[Span]:
+    """A span for each key, that holds just that number."""
     return [(key, just_above(key), result) for key, result in results]
 
 
 def look_up_span(
     value: Value, spans: Sequence[Span], default: float = MISSING, missing: float = MISSING
 ) -> Value:
+    """The result of the first span that holds each row's value."""
     edges, results = pieces(spans, default)
     return value.program.add(_look_up, [value], numbers=edges, table=[[*results, missing]])[0]
 
@@ -56,6 +58,7 @@ def element_at(index: Value, numbers: ArrayLike) -> Value:
 
 
 def text_at(index: Value, texts: Sequence[str | None]) -> Value:
+    """As `element_at`, for texts."""
     code = index.program.symbols.code
     codes = element_at(index, [MISSING if text is None else code(text) for text in texts])
     return codes.typed("string", [text for text in dict.fromkeys(texts) if text is not None])

@@ -47,9 +47,8 @@ def by_category(values: Mapping[str, Value], output: Element, predicted: Value, 
 
 def _feature_name(output: Element) -> str:
     computed = any(child.tag in EXPRESSIONS for child in output.children)
-    name = (output.get("feature") or ("transformedValue" if computed else "predictedValue")).removeprefix(
-        "x-"
-    )
+    default = "transformedValue" if computed else "predictedValue"
+    name = (output.get("feature") or default).removeprefix("x-")
     return _OLDER_NAMES.get(name, name)
 
 
@@ -68,9 +67,7 @@ def _feature(output: Element, prediction: ModelResult, target: TargetField, scop
         if not prediction.segment:
             output.refuse("has a segmentId in a model without segments")
         prediction, segment_outputs = prediction.segment(output)
-        target = replace(
-            target, name=NO_TARGET
-        )  # It may predict another field, so its result keeps its type.
+        target = replace(target, name=NO_TARGET)  # It may predict another field, of another type.
         if feature in ("transformedValue", "decision") and not computed:
             if output["value"] not in segment_outputs:
                 output.refuse(f"names {output['value']!r}, which that segment does not give")

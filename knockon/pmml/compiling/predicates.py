@@ -22,6 +22,7 @@ _COMPARISONS = {
     "greaterThan": (False, True),
     "greaterOrEqual": (False, False),
 }
+_IS_NEGATED = {"equal": False, "notEqual": True, "isMissing": False, "isNotMissing": True}
 
 
 class Predicates:
@@ -53,9 +54,7 @@ class Predicates:
             slot, limit = self._ordered(value, predicate)
             below, above = (true, false) if holds_below else (false, true)
             return self._graph.test(slot, just_above(limit) if inclusive else limit, below, above, unknown)
-        if predicate.choice("operator", ("equal", "notEqual", "isMissing", "isNotMissing")).startswith(
-            ("not", "isNot")
-        ):
+        if predicate.option("operator", _IS_NEGATED):
             true, false = false, true
         if operator.endswith("Missing"):
             return self._graph.test(value.slot, 0, false, false, true)

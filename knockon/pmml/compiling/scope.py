@@ -8,9 +8,9 @@ import numpy as np
 
 from knockon.engine.arrays import Floats
 from knockon.pmml.compiling.conversions import as_declared, numeric
+from knockon.pmml.compiling.dictionary import Dictionary
 from knockon.pmml.compiling.program import Program, Value
 from knockon.pmml.reading.datatypes import NUMERIC, to_number, to_text
-from knockon.pmml.reading.dictionary import Dictionary
 from knockon.pmml.reading.document import Element
 from knockon.pmml.running.arithmetic import Op
 from knockon.pmml.running.interpreter import NO_MEMORY

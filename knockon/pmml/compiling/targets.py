@@ -16,6 +16,7 @@ from knockon.pmml.running.arithmetic import Op
 def apply_target(
     prediction: ModelResult, rules: Element | None, target: TargetField, scope: Scope
 ) -> ModelResult:
+    """The prediction after a Target's defaults, priors, rescaling and display values."""
     entries = rules.all("TargetValue") if rules else []
     if prediction.value.data_type == "string":
         prediction = _with_priors(prediction, entries, target, scope)

@@ -45,6 +45,7 @@ def interval_span(interval: Element, data_type: str, result: float) -> Span:
 
 
 def changes_values(mining_field: Element) -> bool:
+    """Whether a MiningField replaces or refuses any value that reaches it."""
     attributes = mining_field.attributes
     return len(attributes) > 1 and (
         "missingValueReplacement" in attributes

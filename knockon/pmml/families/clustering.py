@@ -9,7 +9,7 @@ from knockon.pmml.compiling.operations import pick, ranked, text_at
 from knockon.pmml.compiling.prediction import ModelResult, rank_of
 from knockon.pmml.compiling.program import Value
 from knockon.pmml.compiling.scope import Scope
-from knockon.pmml.families.comparison import Comparison
+from knockon.pmml.families.comparison import compare, higher_is_nearer
 from knockon.pmml.reading.document import Element
 
 
@@ -21,14 +21,9 @@ def compile_clustering(model: Element, scope: Scope) -> ModelResult:
     if not fields:
         model.refuse("needs a <ClusteringField> that is a centre field")
     values = [scope.field(entry["field"], entry) for entry in fields]
-    weights = model.find("MissingValueWeights")
-    shares = weights.numbers(len(fields)) if weights else [1.0] * len(fields)
     centres = np.transpose([_centre(cluster, values) for cluster in clusters])
-    comparison = Comparison(model.one("ComparisonMeasure"), fields, values, centres, shares)
-    ids = cluster_ids(model)
-
-    distances = comparison.to_each()
-    at_rank = functools.cache(lambda rank: ranked(distances, rank, lowest=not comparison.higher_is_nearer))
+    distances, ids = compare(model, fields, values, centres), cluster_ids(model)
+    at_rank = functools.cache(lambda rank: ranked(distances, rank, lowest=not higher_is_nearer(model)))
 
     def affinity(output: Element) -> Value:
         if "value" not in output.attributes:

@@ -29,49 +29,37 @@ _SIMILARITIES = {
 }
 
 
-class Comparison:
-    def __init__(
-        self,
-        measure: Element,
-        fields: Sequence[Element],
-        values: Sequence[Value],
-        points: Floats,
-        shares: Sequence[float],
-    ) -> None:
-        """`points` has a line for each field. `shares` weigh the fields when some are missing."""
-        self._values, self._points = values, points
-        self.higher_is_nearer = measure.option("kind", {"distance": False, "similarity": True})
-        metric = measure.one(*_DISTANCES, "minkowski", *_SIMILARITIES, "binarySimilarity")
-        if metric.tag == "binarySimilarity":
-            names = [f"{side}{pair}-parameter" for side in "cd" for pair in ("00", "01", "10", "11")]
-            self._kernel, self._numbers = _most_alike, [metric.number(name) for name in names]
-        elif metric.tag in _SIMILARITIES:
-            self._kernel, self._numbers = _most_alike, list(_SIMILARITIES[metric.tag])
-        else:
-            power, root = _DISTANCES.get(metric.tag) or (metric.number("p-parameter"),) * 2
-            self._kernel, self._numbers = _least_distant, [power, root]
-            default = measure.choice("compareFunction", _FUNCTIONS, "absDiff")
-            for field, value, share in zip(fields, values, shares, strict=True):
-                function = _FUNCTIONS.index(field.choice("compareFunction", _FUNCTIONS, default))
-                if value.data_type == "string" and function not in (_DELTA, _EQUAL):
-                    field.refuse("needs the compareFunction delta or equal for a text")
-                scale = field.number("similarityScale") if function == _GAUSS_SIM else 1
-                self._numbers += [function, field.number("fieldWeight", 1), scale, share]
+def compare(
+    model: Element, fields: Sequence[Element], values: Sequence[Value], points: Floats, nearest: int = 0
+) -> list[Value]:
+    """The distance to each point, or else the indices of so many `nearest` points and then their distances.
 
-    def to_each(self) -> list[Value]:
-        """The distance to every point."""
-        return self._add_step(self._points.shape[1], 0)
+    `points` has a line for each field. Among equals the earlier is nearer.
+    """
+    measure = model.one("ComparisonMeasure")
+    weights = model.find("MissingValueWeights")  # what each field counts for when others are missing
+    shares = weights.numbers(len(fields)) if weights else [1.0] * len(fields)
+    metric = measure.one(*_DISTANCES, "minkowski", *_SIMILARITIES, "binarySimilarity")
+    if metric.tag == "binarySimilarity":
+        names = [f"{side}{pair}-parameter" for side in "cd" for pair in ("00", "01", "10", "11")]
+        step, numbers = _most_alike, [metric.number(name) for name in names]
+    elif metric.tag in _SIMILARITIES:
+        step, numbers = _most_alike, list(_SIMILARITIES[metric.tag])
+    else:
+        step, numbers = _least_distant, list(_DISTANCES.get(metric.tag) or [metric.number("p-parameter")] * 2)
+        default = measure.choice("compareFunction", _FUNCTIONS, "absDiff")
+        for field, value, share in zip(fields, values, shares, strict=True):
+            function = _FUNCTIONS.index(field.choice("compareFunction", _FUNCTIONS, default))
+            if value.data_type == "string" and function not in (_DELTA, _EQUAL):
+                field.refuse("needs the compareFunction delta or equal for a text")
+            scale = field.number("similarityScale") if function == _GAUSS_SIM else 1
+            numbers += [function, field.number("fieldWeight", 1), scale, share]
+    outputs, integers = 2 * nearest or points.shape[1], [higher_is_nearer(model), nearest]
+    return values[0].program.add(step, values, outputs, table=points, numbers=numbers, integers=integers)
 
-    def nearest(self, count: int) -> list[tuple[Value, Value]]:
-        """The index and the distance of the nearest points, in order. Among equals the earlier is nearer."""
-        found = self._add_step(2 * count, count)
-        return list(zip(found[:count], found[count:], strict=True))
 
-    def _add_step(self, outputs: int, count: int) -> list[Value]:
-        program, integers = self._values[0].program, [self.higher_is_nearer, count]
-        return program.add(
-            self._kernel, self._values, outputs, table=self._points, numbers=self._numbers, integers=integers
-        )
+def higher_is_nearer(model: Element) -> bool:
+    return model.one("ComparisonMeasure").option("kind", {"distance": False, "similarity": True})
 
 
 @kernel

@@ -28,6 +28,12 @@ _TYPES = (
     "ordinalMultinomial",
     "CoxRegression",
 )
+_LINKS: dict[str, Callable[[Value], Value]] = {
+    **INVERSE_LINKS,
+    "identity": lambda score: score,
+    "log": lambda score: score.apply(Op.EXP),
+    "logc": lambda score: 1 - score.apply(Op.EXP),
+}
 
 
 @family("GeneralRegressionModel")
@@ -138,24 +144,15 @@ def _variable_or_value(model: Element, name: str, default: float, scope: Scope) 
 
 
 def _inverse_link(model: Element, score: Value) -> Value:
-    def power() -> Value:
-        exponent = model.number("linkParameter")
-        return score ** (1 / exponent) if exponent else score.apply(Op.EXP)
-
-    def odds_power() -> Value:
-        exponent = model.number("linkParameter")
-        return 1 / (1 + (1 + exponent * score) ** (-1 / exponent)) if exponent else score.apply(Op.LOGISTIC)
-
-    others: dict[str, Callable[[], Value]] = {
-        "identity": lambda: score,
-        "log": lambda: score.apply(Op.EXP),
-        "logc": lambda: 1 - score.apply(Op.EXP),
-        "negbin": lambda: 1 / (model.number("distParameter") * (-score).apply(Op.EXPM1)),
-        "power": power,
-        "oddspower": odds_power,
-    }
-    name = model.choice("linkFunction", (*INVERSE_LINKS, *others))
-    return others[name]() if name in others else INVERSE_LINKS[name](score)
+    name = model.choice("linkFunction", (*_LINKS, "negbin", "power", "oddspower"))
+    if name == "negbin":
+        return 1 / (model.number("distParameter") * (-score).apply(Op.EXPM1))
+    if name in ("power", "oddspower"):
+        if exponent := model.number("linkParameter"):
+            power = (score if name == "power" else 1 + exponent * score) ** (1 / exponent)
+            return power if name == "power" else 1 / (1 + 1 / power)
+        name = "log" if name == "power" else "logit"  # their limits at 0
+    return _LINKS[name](score)
 
 
 def _baseline_hazard(model: Element, scope: Scope) -> Value:

@@ -29,7 +29,7 @@ def compile_hidden_markov(model: Element, scope: Scope) -> ModelResult:
         lines.append(
             [*chances, *means, *variances, *(math.log(math.tau * variance) for variance in variances)]
         )
-    line, start = scope.dictionary.memory.reserve(scope.program, len(states), (), model)
+    line, start = scope.dictionary.reserve_memory(len(states), (), model)
     *beliefs, log_likelihood = scope.program.add(
         _filter, [*observed, line], len(states) + 1, table=lines, integers=[start]
     )

@@ -12,7 +12,7 @@ from knockon.pmml.compiling.operations import element_at, median, text_at, total
 from knockon.pmml.compiling.prediction import ModelResult, Predictions, classify, rank_of, simplemax
 from knockon.pmml.compiling.program import Operand, Value
 from knockon.pmml.compiling.scope import NO_TARGET, Scope, TargetField
-from knockon.pmml.families.comparison import Comparison
+from knockon.pmml.families.comparison import compare, higher_is_nearer
 from knockon.pmml.reading.document import Element, local_name
 from knockon.pmml.running.arithmetic import Op
 
@@ -34,10 +34,9 @@ def compile_nearest_neighbor(model: Element, scope: Scope) -> Predictions:
     fields = model.one("KNNInputs").some("KNNInput")
     values = [scope.field(entry["field"], entry) for entry in fields]
     points = _points(fields, values, columns, instances, scope)
-    comparison = Comparison(model.one("ComparisonMeasure"), fields, values, points, [1.0] * len(fields))
-    neighbors = comparison.nearest(
-        min(model.count("numberOfNeighbors", least=1, most=MAX_NEIGHBORS), len(rows))
-    )
+    count = min(model.count("numberOfNeighbors", least=1, most=MAX_NEIGHBORS), len(rows))
+    nearest = compare(model, fields, values, points, count)
+    neighbors = list(zip(nearest[:count], nearest[count:], strict=True))  # each one's index and distance
     ids = columns.get(model.get("instanceIdVariable") or "") or [str(at + 1) for at in range(len(rows))]
 
     def neighbor(output: Element) -> tuple[Value, Value]:
@@ -86,7 +85,7 @@ def _points(
 
 
 def _weights(model: Element, neighbors: Sequence[tuple[Value, Value]]) -> list[Value]:
-    if model.one("ComparisonMeasure")["kind"] == "similarity":
+    if higher_is_nearer(model):
         return [similarity for _, similarity in neighbors]
     # The floor lets an exact match outweigh all others, where 1 / 0 would spoil the sum.
     return [

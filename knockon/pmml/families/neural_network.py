@@ -82,10 +82,8 @@ def _activate(
         return [_radial_basis(neuron, settings, signals) for neuron in neurons]
     links = [(link, column) for column, neuron in enumerate(neurons) for link in neuron.all("Con")]
     sources = {link["from"]: _signal(link, "from", signals) for link, _ in links}
-    lines, weights = (
-        {name: line for line, name in enumerate(sources)},
-        zeros(len(sources), len(neurons), settings),
-    )
+    lines = {name: line for line, name in enumerate(sources)}
+    weights = zeros(len(sources), len(neurons), settings)
     for link, column in links:
         weights[lines[link["from"]], column] += link.number("weight")
     biases = [neuron.number("bias", 0) for neuron in neurons]

@@ -32,19 +32,15 @@ def compile_rule_set(model: Element, scope: Scope) -> ModelResult:
     else:
         fired = first_true(list(rules.values()), scope)
         confidence = element_at(fired, [rule.number("confidence", 1) for rule in rules])
-    scores, chosen = (
-        [*(rule["score"] for rule in rules), rule_set.get("defaultScore")],
-        fired.otherwise(len(rules)),
-    )
+    scores = [*(rule["score"] for rule in rules), rule_set.get("defaultScore")]
+    chosen = fired.otherwise(len(rules))
     features = {
         "confidence": lambda _: where(fired.is_missing(), default_confidence, confidence),
         "entityId": lambda _: text_at(fired, [ids[rule] for rule in rules]),
     }
     if not is_classifier(model):
-        return ModelResult(
-            element_at(chosen, [scope.program.encode(score, "double", rule_set) for score in scores]),
-            features=features,
-        )
+        numbers = [scope.program.encode(score, "double", rule_set) for score in scores]
+        return ModelResult(element_at(chosen, numbers), features=features)
     distributions = [nodes.probabilities(rule, scope.target) for rule in (*rules, rule_set)]
     labels, table = nodes.as_table(distributions, scope.target)
     probabilities = {label: element_at(chosen, column) for label, column in zip(labels, table.T, strict=True)}
@@ -78,6 +74,5 @@ def _heaviest_class(rules: Rules, scope: Scope) -> tuple[Value, Value]:
         weight = total([(firing[index] + weight).otherwise(0) for index, weight in members])
         weights.append(where(firsts[-1].is_missing(), -math.inf, weight))
     best = ranked(weights)
-    return pick(best, firsts), pick(best, weights) / (
-        len(firing) - total([fires.is_missing() for fires in firing])
-    )
+    fired = len(firing) - total([fires.is_missing() for fires in firing])
+    return pick(best, firsts), pick(best, weights) / fired

@@ -8,6 +8,7 @@ import math
 import struct
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
@@ -43,6 +44,25 @@ TEMPORAL: dict[str, tuple[int, float]] = {
 }
 CALENDAR = ("date", "dateTime", "time")  # The other types of time are written as their counts.
 DATA_TYPES = ("string", *NUMERIC, *TEMPORAL)
+
+
+@dataclass(frozen=True)
+class Field:
+    """An input or a result of a model."""
+
+    name: str
+    data_type: str
+    item_type: str = "string"  # of a list
+
+
+@dataclass(frozen=True)
+class Input(Field):
+    required: bool = True
+    missing_texts: frozenset[str] = frozenset()
+
+    @property
+    def is_number(self) -> bool:
+        return self.data_type in ("double", "float", "integer")
 
 
 class Symbols:

@@ -51,12 +51,9 @@ def predict_table(model: LinkedModel, history: HostMemory, symbols: Symbols, dat
         return model.explain(faults[row], lambda name: table[names[name]][row].as_py())
 
     refused = np.flatnonzero(faults >= 0)
-    errors = pa.nulls(len(table), pa.string())
-    if len(refused):
-        results[:-1, refused] = np.nan
-        errors = pa.array([reason(row) for row in refused.tolist()]).take(
-            pa.array(np.cumsum(faults >= 0) - 1, mask=~(faults >= 0))
-        )
+    results[:-1, refused] = np.nan
+    reasons = pa.array(map(reason, refused.tolist()), pa.string())
+    errors = pc.replace_with_mask(pa.nulls(len(table), pa.string()), faults >= 0, reasons)
     columns = {
         field.name: write_column(numbers, field, symbols)
         for field, numbers in zip(model.outputs, results, strict=False)

@@ -6,8 +6,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from knockon.pmml.reading.datatypes import ABSENT, UNREADABLE, Decoder, Symbols, decoder, to_number, to_text
-from knockon.pmml.reading.dictionary import Input
+from knockon.pmml.reading.datatypes import (
+    ABSENT,
+    UNREADABLE,
+    Decoder,
+    Input,
+    Symbols,
+    decoder,
+    to_number,
+    to_text,
+)
 
 Reader = Callable[[Any, Symbols], float]
 

@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from knockon.engine.arrays import Floats, Integers
-from knockon.pmml.reading.datatypes import ABSENT, CALENDAR, SYMBOLIC, Symbols
-from knockon.pmml.reading.dictionary import Field, Input
+from knockon.pmml.reading.datatypes import ABSENT, CALENDAR, SYMBOLIC, Field, Input, Symbols
 from knockon.pmml.running.cells import cell_reader, cell_writer
 from knockon.sources.cells import is_number, is_text
 

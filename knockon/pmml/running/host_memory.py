@@ -5,9 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from knockon.pmml.compiling.program import Program, Value
-from knockon.pmml.reading.document import Element
-
 MAX_MEMORY = 300_000
 
 
@@ -16,17 +13,6 @@ class MemoryPlan:
     width: int = 0
     line_slots: dict[tuple[str, ...], int] = field(default_factory=dict)  # by the fields that mark a block
     holds_text: bool = False
-
-    def reserve(
-        self, program: Program, size: int, blocks: tuple[str, ...], source: Element
-    ) -> tuple[Value, int]:
-        """The number of each row's line, and where in it `size` numbers start. They are 0 at first."""
-        if blocks not in self.line_slots:
-            self.line_slots[blocks] = program.new_value().slot
-        self.width += size
-        if self.width > MAX_MEMORY:
-            source.refuse(f"is past the limit of {MAX_MEMORY:,} numbers remembered for each host")
-        return Value(program, self.line_slots[blocks]), self.width - size
 
 
 class HostMemory:

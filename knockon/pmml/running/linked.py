@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping
 from itertools import count
 
+from knockon.pmml.compiling.dictionary import Dictionary
 from knockon.pmml.compiling.program import Value
-from knockon.pmml.reading.dictionary import Dictionary, Field
+from knockon.pmml.reading.datatypes import Field
 
 _LONGEST_QUOTE = 60
 

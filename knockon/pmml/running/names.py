@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from knockon.core.errors import InputError, did_you_mean
-from knockon.pmml.reading.dictionary import Input
+from knockon.pmml.reading.datatypes import Input
 
 
 def match_names(inputs: Sequence[Input], names: Sequence[str]) -> dict[str, str]:

@@ -29,10 +29,10 @@ class BoundModel:
         self.binding = binding
         self.model = load_model(binding.file)
         try:
-            trigger = trigger_of(self.model)
-            self.features = FeatureStream(features_of(binding, self.model), _LATENESS_S)
-            self._output = output_of(binding, self.model, trigger)
-            self._threshold = threshold_of(binding, trigger)
+            trigger = _trigger_of(self.model)
+            self.features = FeatureStream(_features_of(binding, self.model), _LATENESS_S)
+            self._output = _output_of(binding, self.model, trigger)
+            self._threshold = _threshold_of(binding, trigger)
         except InputError as error:
             raise InputError(f"model {binding.name!r}: {error}") from error
         self.scored = self.failed = 0
@@ -61,6 +61,7 @@ class BoundModel:
         return ends
 
     def observe(self, record: Event | Sample) -> list[Event]:
+        """The starts and ends of this model's event that one record causes."""
         host, latest = record.host, self._latest.get(record.host, -math.inf)
         late = latest - _LATENESS_S < record.time <= latest
         if isinstance(record, Sample):
@@ -109,12 +110,12 @@ class BoundModel:
         return changes
 
 
-def trigger_of(model: Model) -> Trigger | None:
+def _trigger_of(model: Model) -> Trigger | None:
     text = model.extensions.get(TRIGGER_EXTENSION)
     return None if text is None else Trigger.from_json(text)
 
 
-def features_of(binding: Binding, model: Model) -> Mapping[str, Feature]:
+def _features_of(binding: Binding, model: Model) -> Mapping[str, Feature]:
     fields = [each.name for each in model.inputs if each.name not in ("host", "time")]
     for name in binding.features:
         if name not in fields:
@@ -122,7 +123,7 @@ def features_of(binding: Binding, model: Model) -> Mapping[str, Feature]:
     return {name: Feature.parse(binding.features.get(name, name)) for name in fields}
 
 
-def output_of(binding: Binding, model: Model, trigger: Trigger | None) -> str:
+def _output_of(binding: Binding, model: Model, trigger: Trigger | None) -> str:
     numeric = [each.name for each in model.outputs if each.data_type in _NUMBERS]
     if not numeric:
         raise InputError("the model has no numeric output to put a threshold on")
@@ -134,7 +135,7 @@ def output_of(binding: Binding, model: Model, trigger: Trigger | None) -> str:
     return output or numeric[0]
 
 
-def threshold_of(binding: ModelBinding, trigger: Trigger | None) -> Threshold:
+def _threshold_of(binding: ModelBinding, trigger: Trigger | None) -> Threshold:
     above, recover_below = binding.above, binding.recover_below
     if trigger and binding.output in (None, trigger.output) and above is None and binding.below is None:
         above = trigger.above

@@ -20,7 +20,7 @@ from knockon.reading import (
 )
 from knockon.scoring.models.features import ANY_EVENT, Feature, is_windowed
 from knockon.sources.options import ReadOptions
-from knockon.sources.shapes import events_table
+from knockon.sources.shapes import events_table, to_seconds
 
 
 class HostValues(NamedTuple):
@@ -104,11 +104,9 @@ def feature_rows(source: Source, inputs: Collection[str], options: ReadOptions |
     elif source_kind(source, options) == "events":
         rows, events = pa.concat_tables(open_events(source, options).records()), read_events(source, options)
     else:
-        rows, samples = (
-            pa.concat_tables(open_samples(source, options).samples()),
-            read_samples(source, options),
-        )
-    past, in_time = Histories.of(events, samples), np.argsort(seconds(rows), kind="stable")
+        rows = pa.concat_tables(open_samples(source, options).samples())
+        samples = read_samples(source, options)
+    past, in_time = Histories.of(events, samples), np.argsort(to_seconds(rows["time"]), kind="stable")
     bounds, times, places = _by_host(rows.select(["time", "host"]).take(in_time), past.hosts)
     back = np.argsort(in_time[places])
     values = {
@@ -120,12 +118,10 @@ def feature_rows(source: Source, inputs: Collection[str], options: ReadOptions |
     )
 
 
-def seconds(table: pa.Table) -> Floats:
-    return np.asarray(table["time"].cast(pa.int64()).to_numpy() / 1e6)
-
-
 def _by_host(table: pa.Table, hosts: pa.Array) -> HostValues:
     """Of a table in time order. Its values are the table's row numbers."""
     host = pc.index_in(table["host"], hosts).to_numpy().astype(np.min_scalar_type(len(hosts)))
     rows = np.argsort(host, kind="stable")  # a radix sort, while the numbers fit 16 bits
-    return HostValues(np.searchsorted(host[rows], np.arange(len(hosts) + 1)), seconds(table)[rows], rows)
+    return HostValues(
+        np.searchsorted(host[rows], np.arange(len(hosts) + 1)), to_seconds(table["time"])[rows], rows
+    )

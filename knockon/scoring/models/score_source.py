@@ -142,7 +142,7 @@ def _count_errors(results: Iterable[pa.RecordBatch], name: str) -> Iterator[pa.R
 def _in_time_order(
     model: Model, rows: pa.RecordBatchReader, keep: Sequence[str], source: str
 ) -> pa.RecordBatchReader:
-    """Put the rows by on disk. If a host's time ever goes back, sort them, score, and sort back."""
+    """Copy the rows to disk. If a host's time ever goes back, sort them, score, and sort back."""
     roles = find_roles(rows.schema.names, {}, source)
     numbered = rows.schema.append(pa.field(_TIME, pa.int64())).append(pa.field(_ROW, pa.int64()))
 

@@ -1,37 +1,19 @@
 """The data dictionary, and which of its fields a row has to supply."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from knockon.core.errors import did_you_mean
 from knockon.pmml.compiling.conversions import as_declared
 from knockon.pmml.compiling.program import Program, Value
 from knockon.pmml.compiling.treatments import treat
-from knockon.pmml.reading.datatypes import DATA_TYPES, Symbols
+from knockon.pmml.reading.datatypes import DATA_TYPES, Input, Symbols
 from knockon.pmml.reading.document import Element
-from knockon.pmml.running.host_memory import MemoryPlan
-
-
-@dataclass(frozen=True)
-class Field:
-    """An input or a result of a model."""
-
-    name: str
-    data_type: str
-    item_type: str = "string"  # of a list
-
-
-@dataclass(frozen=True)
-class Input(Field):
-    required: bool = True
-    missing_texts: frozenset[str] = frozenset()
-
-    @property
-    def is_number(self) -> bool:
-        return self.data_type in ("double", "float", "integer")
+from knockon.pmml.running.host_memory import MAX_MEMORY, MemoryPlan
 
 
 class Dictionary:
+    """What all the models in a file share: its fields and functions, and the program that they become."""
+
     def __init__(self, root: Element) -> None:
         self.fields = {entry["name"]: entry for entry in root.one("DataDictionary").all("DataField")}
         self.functions = {
@@ -72,6 +54,16 @@ class Dictionary:
         if name not in self.fields:
             source.refuse(f"names the unknown field {name!r}; {did_you_mean(name, list(self.fields)[:200])}")
         return self.read([Element("MiningField", {"name": name}, source.line)], required)[0]
+
+    def reserve_memory(self, size: int, blocks: tuple[str, ...], source: Element) -> tuple[Value, int]:
+        """Each row's line of memory, and where in it `size` numbers start. They start as 0."""
+        plan = self.memory
+        if blocks not in plan.line_slots:
+            plan.line_slots[blocks] = self.program.new_value().slot
+        plan.width += size
+        if plan.width > MAX_MEMORY:
+            source.refuse(f"is past the limit of {MAX_MEMORY:,} numbers remembered for each host")
+        return Value(self.program, plan.line_slots[blocks]), plan.width - size
 
     def _input(self, name: str, required: bool) -> Value:
         entry, data_type = self.fields[name], "list" if name in self.baskets else self.data_type(name)
