@@ -3,14 +3,18 @@
 The converter is called as a library, since sklearn2pmml's command line reports failures to its makers.
 """
 
+import atexit
+import functools
 import json
 import os
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
 import joblib
+
+from testbed.support import program
 
 
 class Jpmml:
@@ -48,3 +52,11 @@ def start_jpmml(java="java", *options):
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8"
     ) as process:
         yield Jpmml(process)
+
+
+@functools.cache
+def shared_jpmml():
+    """One for all the tests of a process. Their runs are too short for Java's optimising compiler to pay."""
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(start_jpmml(program("java"), "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"))

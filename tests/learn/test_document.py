@@ -2,38 +2,32 @@
 
 import re
 
-import jpmml_evaluator
-import numpy as np
 import pyarrow as pa
 import pytest
-from jpmml_evaluator.py4j import Py4JBackend
 
+from knockon import load_model
 from knockon.core.errors import InputError
 from knockon.learn import Trained
-from testbed.support import program
-from tests.learn.fleets import LEARNERS, modes, results, trained_on
+from testbed.jpmml import shared_jpmml
+from tests.learn.fleets import LEARNERS, modes, trained_on
 from tests.learn.forecast.fleets import failing_disks, random_inputs
 
 
-@pytest.fixture(scope="module", autouse=True)
-def java_in_its_own_process():
-    program("java")
-    Py4JBackend.createGateway()
-    yield
-    Py4JBackend.destroyGateway()
+@pytest.fixture
+def assert_jpmml_agrees(tmp_path):
+    def check(trained, table):
+        trained.save(path := tmp_path / "model.pmml")
+        model = load_model(path)
+        inputs = table.select([field.name for field in model.inputs])
+        theirs = shared_jpmml().score(path, inputs.to_pylist())
+        for ours, expected in zip(model.predict_batch(inputs).to_pylist(), theirs, strict=True):
+            assert ours.pop("error") is None
+            assert ours == {
+                name: pytest.approx(value, rel=1e-7, abs=1e-9) if isinstance(value, float) else value
+                for name, value in expected.items()
+            }
 
-
-def assert_jpmml_agrees(trained, table):
-    evaluator = jpmml_evaluator.make_evaluator(trained.pmml, backend="py4j")
-    inputs = table.select([field.getName() for field in evaluator.getInputFields()])
-    theirs = evaluator.evaluateAll(inputs.to_pandas(), parallelism=1)
-    assert "errors" not in theirs, theirs["errors"].dropna().iloc[0]
-    for name, ours in results(trained, inputs).items():
-        expected = theirs[name]
-        if ours.dtype.kind == "f":
-            np.testing.assert_allclose(ours, expected.to_numpy(float), rtol=1e-7, atol=1e-9)
-        else:
-            assert list(ours) == [None if value != value else value for value in expected]
+    return check
 
 
 def with_gaps_and_spikes():
@@ -41,27 +35,27 @@ def with_gaps_and_spikes():
 
 
 @pytest.mark.parametrize("learner", sorted(set(LEARNERS) - {"hmm"}))
-def test_jpmml_scores_a_model_as_we_do_with_gaps_and_spikes(learner):
+def test_jpmml_scores_a_model_as_we_do_with_gaps_and_spikes(assert_jpmml_agrees, learner):
     assert_jpmml_agrees(trained_on(modes(400, spread=2), learner, holdout=0), with_gaps_and_spikes())
 
 
 @pytest.mark.parametrize("learner", ["logistic", "svm", "neural"])
-def test_jpmml_agrees_on_two_numbered_classes(learner):
+def test_jpmml_agrees_on_two_numbered_classes(assert_jpmml_agrees, learner):
     table = modes(300, spread=2)
     table = table.append_column("fault", pa.array((table["mode"].to_numpy() == "idle").astype(int)))
     assert_jpmml_agrees(trained_on(table, learner, target="fault", holdout=0), with_gaps_and_spikes())
 
 
-def test_jpmml_agrees_on_a_single_cluster():
+def test_jpmml_agrees_on_a_single_cluster(assert_jpmml_agrees):
     assert_jpmml_agrees(trained_on(modes(300), "dirichlet", size=1), with_gaps_and_spikes())
 
 
-def test_jpmml_agrees_on_a_forecast(tmp_path):
+def test_jpmml_agrees_on_a_forecast(assert_jpmml_agrees, tmp_path):
     trained = trained_on(failing_disks(tmp_path / "store", days=3), "forecast", event="disk_fail", holdout=0)
     assert_jpmml_agrees(trained, random_inputs(trained))
 
 
-def test_jpmml_agrees_on_an_anomaly_model_but_for_the_lags_that_it_lacks():
+def test_jpmml_agrees_on_an_anomaly_model_but_for_the_lags_that_it_lacks(assert_jpmml_agrees):
     pmml = trained_on(modes(400), "anomaly").pmml
     without_lags, count = re.subn(rb'<Lag field="(.*?)" .*?/>', rb'<FieldRef field="\1"/>', pmml)
     assert count

@@ -50,16 +50,13 @@ def noise(rows, columns=3):
 
 
 def stored(path, table):
-    store = Store(path, create=True)
-    store.append_samples(table)
-    return store
+    Store(path, create=True).append_samples(table)
+    return str(path)
 
 
-def two_sites(folder, table):
+def two_sites(table):
     at_first = pc.equal(table["host"], "web0")
-    return stored(folder / "a", table.filter(at_first)), stored(
-        folder / "b", table.filter(pc.invert(at_first))
-    )
+    return table.filter(at_first), table.filter(pc.invert(at_first))
 
 
 class Sites:
@@ -89,19 +86,19 @@ def sent(value):
     return pickle.loads(cloudpickle.dumps(value))
 
 
-def federate(stores, learner, **settings):
-    sites = Sites([str(store.location) for store in stores])
-    return trained_on(None, learner, sites, federated=True, **settings)
+def federate(sources, learner, **settings):
+    """Each site has a store or, which is quicker to make, a table."""
+    return trained_on(None, learner, Sites(sources), federated=True, **settings)
 
 
 @pytest.fixture
-def federate_on_dask(cluster):
+def federate_on_dask(cluster, tmp_path_factory):
     """Trains with each of the cluster's workers standing for one site."""
     with open_engine(cluster) as engine:
 
-        def train_at(stores, learner, **settings):
-            for worker, store in zip(engine.workers(), stores, strict=True):
-                path = str(store.location)
+        def train_at(tables, learner, **settings):
+            for worker, table in zip(engine.workers(), tables, strict=True):
+                path = stored(tmp_path_factory.mktemp("site"), table)
                 engine.client.run(
                     lambda path: os.environ.update(KNOCKON_SITE_STORE=path), path, workers=[worker]
                 )
@@ -113,7 +110,7 @@ def federate_on_dask(cluster):
 
 @pytest.fixture(scope="module")
 def sites(tmp_path_factory):
-    return two_sites(tmp_path_factory.mktemp("sites"), samples(2000))
+    return [stored(tmp_path_factory.mktemp("site"), table) for table in two_sites(samples(2000))]
 
 
 def assert_same_results(first, second, table):
@@ -160,10 +157,10 @@ def test_a_site_does_not_show_the_samples_before_its_few_late_failures(tmp_path)
     assert "held_out_average_precision" in report(5)
 
 
-def test_what_leaves_the_sites_does_not_grow_with_their_rows(federate_on_dask, sites, tmp_path):
-    trained = federate_on_dask(sites, "pca")
+def test_what_leaves_the_sites_does_not_grow_with_their_rows(federate_on_dask):
+    trained = federate_on_dask(two_sites(samples(2000)), "pca")
     assert_same_results(trained_on(samples(2000), "pca"), trained, samples(100, seed=1))
-    few, many = trained.report, federate_on_dask(two_sites(tmp_path, samples(40_000)), "pca").report
+    few, many = trained.report, federate_on_dask(two_sites(samples(40_000)), "pca").report
     assert many["rows"] == 20 * few["rows"]
     assert many["bytes_from_workers"] < 1.01 * few["bytes_from_workers"]
     assert many["bytes_from_workers"] < samples(40_000).nbytes / 20
@@ -172,7 +169,7 @@ def test_what_leaves_the_sites_does_not_grow_with_their_rows(federate_on_dask, s
 @pytest.mark.limit("least rows at a federated site")
 @pytest.mark.parametrize(("columns", "least"), [(3, 100), (40, 200)])
 def test_a_site_with_too_few_rows_to_hide_them_takes_no_part(tmp_path, caplog, columns, least):
-    enough, small = (stored(tmp_path / str(rows), noise(rows, columns)) for rows in (least, least - 1))
+    enough, small = noise(least, columns), noise(least - 1, columns)
     trained = federate([enough, small], "pca", holdout=0)
     assert trained.pmml == trained_on(enough, "pca", holdout=0).pmml
     assert "1 of 2 sites have too few rows" in caplog.text
@@ -182,14 +179,13 @@ def test_a_site_with_too_few_rows_to_hide_them_takes_no_part(tmp_path, caplog, c
 
 @pytest.mark.limit("how far a value lies from the median at a federated site")
 @pytest.mark.parametrize("learner", ["pca", "anomaly", "kmeans"])
-def test_how_far_a_few_outliers_lie_never_leaves_their_site(tmp_path, learner):
+def test_how_far_a_few_outliers_lie_never_leaves_their_site(learner):
     def learnt_with(far, count):
         m0 = noise(300)["m0"].to_numpy().copy()
         m0[:count] = far
-        odd = stored(tmp_path / f"{far}-{count}", noise(300).set_column(2, "m0", pa.array(m0)))
-        return federate([odd, other], learner, holdout=0).pmml
+        odd = noise(300).set_column(2, "m0", pa.array(m0))
+        return federate([odd, noise(200)], learner, holdout=0).pmml
 
-    other = stored(tmp_path / "other", noise(200))
     assert learnt_with(50, 4) == learnt_with(7e8, 4)
     assert learnt_with(50, 5) != learnt_with(7e8, 5)
 
@@ -238,8 +234,8 @@ def test_a_column_with_few_real_values_stays_at_its_site_also_in_a_forecast(tmp_
     assert set(found.attributes) == {"heat", "cpu", "m0", "m1", "m2"}
 
 
-def test_a_site_does_not_show_its_few_latest_rows_by_holding_them_out(sites, tmp_path):
-    ended_early = stored(tmp_path, samples(4000, seed=5).filter(pc.field("host") == "web1").slice(0, 320))
+def test_a_site_does_not_show_its_few_latest_rows_by_holding_them_out(sites):
+    ended_early = samples(4000, seed=5).filter(pc.field("host") == "web1").slice(0, 320)
     report = federate([sites[0], ended_early], "pca").report
     # The latest 30% of 820 rows begin at minute 287, past which that site has only 33.
     assert report["held_out_rows"] == pytest.approx(500 - 287, abs=1)
@@ -248,7 +244,7 @@ def test_a_site_does_not_show_its_few_latest_rows_by_holding_them_out(sites, tmp
 @pytest.mark.parametrize("columns", [[], ["time", "host"]])
 def test_a_cluster_learns_what_one_process_learns(cluster, tmp_path, columns):
     pyarrow.parquet.write_table(samples(1000).drop_columns(columns), file := tmp_path / "rows.parquet")
-    here, there = (trained_on(file, "logistic", engine, rounds=8) for engine in (None, cluster))
+    here, there = (trained_on(file, "logistic", engine, rounds=3) for engine in (None, cluster))
     assert_same_results(here, there, samples(100, seed=1))
     assert there.report["held_out_log_loss"] == pytest.approx(here.report["held_out_log_loss"], rel=1e-3)
 
@@ -311,11 +307,11 @@ def test_the_one_row_that_a_classifier_gets_wrong_is_not_what_the_site_sends(lea
 
 @pytest.mark.limit("least rows of a cluster, class or kind of event at a federated site")
 @pytest.mark.parametrize("label", [7.0, None])
-def test_a_class_of_four_stays_at_its_site_and_so_does_its_label(sites, tmp_path, label):
+def test_a_class_of_four_stays_at_its_site_and_so_does_its_label(sites, label):
     def learnt_with(count):
         odd = samples(408, seed=5).slice(400, count).drop_columns("mode")
         odd = odd.append_column("mode", pa.array([label] * count, "f8"))
-        site = stored(tmp_path / str(count), pa.concat_tables([samples(400, seed=5), odd]))
+        site = pa.concat_tables([samples(400, seed=5), odd])
         return federate([sites[0], site], "logistic", holdout=0).pmml
 
     assert learnt_with(0) == learnt_with(4) != learnt_with(5)

@@ -33,6 +33,7 @@ from sklearn2pmml.preprocessing import CutTransformer, ExpressionTransformer
 from xgboost import XGBClassifier, XGBRegressor
 
 from knockon import load_model
+from testbed.jpmml import shared_jpmml
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -231,7 +232,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_an_exported_model_predicts_what_its_maker_does(jpmml, hosts, tmp_path, name):
+def test_an_exported_model_predicts_what_its_maker_does(hosts, tmp_path, name):
     target, features, steps, *options = CASES[name]
     pipeline = PMMLPipeline([(f"step{at}", step) for at, step in enumerate(steps)])
     pipeline.fit(hosts[features][TRAIN], None if target is None else hosts[target][TRAIN])
@@ -239,11 +240,12 @@ def test_an_exported_model_predicts_what_its_maker_does(jpmml, hosts, tmp_path, 
         pipeline.configure(**settings)
     if target is not None:
         pipeline.verify(hosts[features][TRAIN][:5], precision=1e-5, zeroThreshold=1e-5)
-    model = load_model(jpmml.export(pipeline, tmp_path / "model.pmml"))
+    model = load_model(shared_jpmml().export(pipeline, tmp_path / "model.pmml"))
 
     rows = hosts[features][TEST]
     table = pa.Table.from_pandas(rows)
-    results = model.predict_batch(table).to_pandas()
+    scored = model.predict_batch(table)
+    results = scored.to_pandas()
     assert results["error"].isna().all()
     expected = np.reshape(pipeline.predict(rows), (len(rows), -1))
     if name == "isolation":
@@ -256,5 +258,4 @@ def test_an_exported_model_predicts_what_its_maker_does(jpmml, hosts, tmp_path, 
     shares = [column for column in results if column.startswith("probability(")]
     if shares and hasattr(pipeline, "predict_proba"):
         assert np.allclose(results[shares], pipeline.predict_proba(rows), atol=1e-6)
-    one_by_one = [model.predict(row) | {"error": None} for row in table.to_pylist()]
-    assert one_by_one == model.predict_batch(table).to_pylist()
+    assert [model.predict(row) | {"error": None} for row in table.to_pylist()] == scored.to_pylist()

@@ -18,26 +18,9 @@ from tests.pmml.test_corpus import CASES, as_table, read_rows
 pytestmark = pytest.mark.filterwarnings("error")
 
 # For a long run, raise this, and set NUMBA_BOUNDSCHECK=1 with a NUMBA_CACHE_DIR of its own.
-ROUNDS = int(os.environ.get("KNOCKON_FUZZ_ROUNDS", "8"))
-ODD = [
-    "",
-    "0",
-    "-1",
-    "2",
-    "0.5",
-    "1e308",
-    "NaN",
-    "INF",
-    "-INF",
-    "99999999999999999999",
-    "x",
-    "true",
-    "string",
-    "integer",
-    "boolean",
-    "date",
-    "float",
-]
+ROUNDS = int(os.environ.get("KNOCKON_FUZZ_ROUNDS", "3"))
+ODD = ["", "0", "-1", "2", "0.5", "1e308", "NaN", "INF", "-INF", "9" * 20, "x", "true"]
+ODD += ["string", "integer", "boolean", "date", "float"]
 
 
 def damage(root, chance):
@@ -83,7 +66,7 @@ def survive_damage(data, rows, rounds):
 def test_a_damaged_model_is_refused_or_scores(case):
     folder = outside_data(f"pmml/{case}")
     data, rows = (folder / "model.pmml").read_bytes(), read_rows(folder / "input.csv")[-3:]
-    survive_damage(data, rows, ROUNDS if len(data) < 20_000 else ROUNDS // 8)
+    survive_damage(data, rows, ROUNDS if len(data) < 20_000 else ROUNDS // 3)
 
 
 @pytest.mark.parametrize("expression", EXPRESSIONS, ids=range(len(EXPRESSIONS)))

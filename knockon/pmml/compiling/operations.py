@@ -11,7 +11,7 @@ from knockon.engine.kernels import kernel
 from knockon.pmml.compiling.program import Operand, Program, Value
 from knockon.pmml.reading.datatypes import MISSING
 from knockon.pmml.running.arithmetic import Op
-from knockon.pmml.running.interpreter import StepData, step_kernel
+from knockon.pmml.running.interpreter import StepData, records, step_kernel
 
 Span = tuple[float, float, float]  # From the first number, up to but without the second, the third holds.
 
@@ -178,7 +178,7 @@ def _weighted_sums(frame: Floats, step: StepData) -> None:
     """table: the weights. numbers: the biases. integers: whether to work in 32 bits."""
     single, rows, count = step.integers[0], frame.shape[1], len(step.outputs)
     # Outputs are adjacent slots, so one row's sums lie side by side, as do a batch's rows of one sum.
-    sums = frame[step.outputs[0] : step.outputs[0] + count].reshape(-1)
+    sums = records(frame[step.outputs[0]], np.float64, count * rows)
     sums[:] = 0
     for index in range(len(step.inputs)):
         values, weights = frame[step.inputs[index]], step.table[index]

@@ -9,10 +9,11 @@ from knockon.engine.arrays import Floats
 from knockon.engine.kernels import kernel
 from knockon.pmml.compiling.program import Value
 from knockon.pmml.reading.document import Element
-from knockon.pmml.running.interpreter import StepData, step_kernel
+from knockon.pmml.running.interpreter import StepData, records, step_kernel
 
 _FUNCTIONS = ("absDiff", "gaussSim", "delta", "equal")
 _ABS_DIFF, _GAUSS_SIM, _DELTA, _EQUAL = range(len(_FUNCTIONS))
+_FIELD = np.dtype([(name, np.float64) for name in ("function", "weight", "scale", "share")])
 
 # The power to which each difference is raised, and the root taken of their sum.
 _DISTANCES = {
@@ -99,20 +100,24 @@ def _compare(function: int, gap: float, scale: float) -> float:
 def _least_distant(frame: Floats, step: StepData) -> None:
     """table: a column for each point.
 
-    numbers: the power and the root, then each field's function, weight, scale and share.
+    numbers: the power and the root, then a `_FIELD` for each input.
     """
-    power, root, fields = step.numbers[0], step.numbers[1], step.numbers[2:].reshape(-1, 4)
+    power, root, fields = (
+        step.numbers[0],
+        step.numbers[1],
+        records(step.numbers[2:], _FIELD, len(step.inputs)),
+    )
     sums, best = np.empty(step.table.shape[1]), np.empty((2, step.integers[1]))
     for row in range(frame.shape[1]):
         sums[:] = 0
         all_shares = known_shares = 0.0
         for axis in range(len(step.inputs)):
             value, coordinates = frame[step.inputs[axis], row], step.table[axis]
-            function, weight, scale = int(fields[axis, 0]), fields[axis, 1], fields[axis, 2]
-            all_shares += fields[axis, 3]
+            function, weight, scale = int(fields[axis].function), fields[axis].weight, fields[axis].scale
+            all_shares += fields[axis].share
             if value != value:
                 continue
-            known_shares += fields[axis, 3]
+            known_shares += fields[axis].share
             if function == _ABS_DIFF and power == 2:  # the usual case, in a loop that the compiler vectorises
                 for point in range(len(sums)):
                     sums[point] += weight * (value - coordinates[point]) ** 2
@@ -142,9 +147,7 @@ def _most_alike(frame: Floats, step: StepData) -> None:
                 value = frame[step.inputs[axis], row]
                 if value == value:
                     pair = 2 * (value != 0) + (step.table[axis, point] != 0)
-                    numerator, denominator = (
-                        numerator + step.numbers[pair],
-                        denominator + step.numbers[4 + pair],
-                    )
+                    numerator += step.numbers[pair]
+                    denominator += step.numbers[4 + pair]
             scores[point] = numerator / denominator
         _keep_best(frame, row, step, scores, best)

@@ -57,10 +57,8 @@ def _filter(frame: Floats, step: StepData) -> None:
             prior = held = 0.0
             for before in range(states):
                 prior, held = prior + beliefs[before] * step.table[before, 1 + state], held + beliefs[before]
-            score, emission = (
-                math.log(prior if held else step.table[state, 0]),
-                step.table[state, 1 + states :],
-            )
+            score = math.log(prior if held else step.table[state, 0])
+            emission = step.table[state, 1 + states :]
             for field in range(fields):
                 gap = frame[step.inputs[field], row] - emission[field]
                 if gap == gap:

@@ -123,7 +123,7 @@ def _call(typing_context: Any, address: Any, frame: Any, step: Any) -> Any:
 
 @kernel(inline="always")
 def records(numbers: Floats, dtype: Any, count: int) -> Any:
-    """`numbers.view(dtype)` without its checks, which take longer than a small step does."""
+    """So many items from where `numbers` start. `view` and `reshape` take longer than a small step does."""
     return carray(_pointer(numbers.ctypes.data), count, dtype)
 
 

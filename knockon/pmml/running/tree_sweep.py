@@ -114,11 +114,8 @@ def sweep(frame: Floats, step: StepData) -> None:
                 _apply(tests[6 * test :], ranks[line], any_missing[line], places)
             table = step.table[trees[tree + 1] :]
             for column in range(len(step.outputs)):
-                terms, sums, narrow = (
-                    table[:, column],
-                    frame[step.outputs[column], first:stop],
-                    singles[column],
-                )
+                terms, narrow = table[:, column], singles[column]
+                sums = frame[step.outputs[column], first:stop]
                 for row in range(len(places)):
                     if single:
                         narrow[row] += np.float32(terms[places[row]])

@@ -39,7 +39,7 @@ def test_the_moments_are_each_hosts_events_and_ticks(events, within, start, stop
     assert found == [(time, is_tick, sort == 0, 1) for time, is_tick, sort in every]
 
 
-def crowd(events, hosts):
+def many_events(events, hosts):
     random = np.random.default_rng(0)
     return pa.table(
         {
@@ -52,7 +52,10 @@ def crowd(events, hosts):
 
 @pytest.mark.limit("moments that a forecast learns from")
 def test_430_000_weighted_moments_stand_for_millions_and_a_host_draws_alike_in_any_partition():
-    events, goal = crowd(300_000, 500), ForecastGoal("fail", 600.0, START_S + 0.0, START_S + 30.0 * 86400)
+    events, goal = (
+        many_events(300_000, 500),
+        ForecastGoal("fail", 600.0, START_S + 0.0, START_S + 30.0 * 86400),
+    )
     hosts = Histories.of(events)
     counts = count_examples(hosts, goal)
     drawn = draw_examples(hosts, goal, counts, seed=0)

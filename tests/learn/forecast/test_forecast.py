@@ -19,7 +19,7 @@ from knockon.scoring.models.features import Feature, FeatureStream
 from knockon.scoring.models.history import Histories, feature_rows
 from knockon.scoring.models.trigger import Trigger
 from knockon.sources.shapes import events_table, iter_events, iter_samples
-from testbed.support import run_knockon
+from testbed.support import call_knockon
 from tests.learn.fleets import START_S, results, times, trained_on
 from tests.learn.forecast.fleets import failing_disks
 
@@ -112,11 +112,11 @@ def test_scoring_a_file_of_events_gives_a_chance_for_each_row_in_its_order(store
     events = store.events().select(["time", "host", "event"])
     events = pa.concat_tables([events, events.slice(0, 5)]).sort_by("event")
     pyarrow.csv.write_csv(events, file := tmp_path / "events.csv")
-    run_knockon(
+    call_knockon(
         "train", "forecast", file, "--event", "DISK_FAIL", "--within", "5m", "--out", tmp_path / "m.pmml"
     )
     rows = csv.DictReader(
-        io.StringIO(run_knockon("score", tmp_path / "m.pmml", file, "--format", "csv").stdout)
+        io.StringIO(call_knockon("score", tmp_path / "m.pmml", file, "--format", "csv").stdout)
     )
     chance, kind = np.array([float(row["probability"]) for row in rows]), events["event"].to_numpy()
     assert chance[kind == "io_error"].mean() == pytest.approx(0.7, abs=0.1)

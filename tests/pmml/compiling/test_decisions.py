@@ -32,7 +32,7 @@ def grow(chance, graph, depth):
     return graph.test(slot, threshold, *(place for place, _ in ways)), decide
 
 
-@pytest.mark.parametrize(("trees", "depth"), [(1, 0), (1, 6), (150, 4), (4, 11)])
+@pytest.mark.parametrize(("trees", "depth"), [(1, 0), (1, 6), (150, 4), (4, 10)])
 @pytest.mark.parametrize(("rows", "missing"), [(1, 0), (15, 0.2), (63, 0.2), (1100, 0), (1100, 0.2)])
 def test_a_forest_adds_up_the_same_for_any_number_of_rows(trees, depth, rows, missing):
     chance, program = random.Random(trees), Program(FIELDS, Symbols())

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from html import escape
 
 import pytest
@@ -136,3 +138,9 @@ def test_after_a_restart_an_active_event_is_ended_and_not_started_again(bind):
 def test_a_wrong_binding_or_file_names_the_cause(bind, fields, message):
     with pytest.raises(InputError, match=message):
         bind(**fields)
+
+
+def test_nothing_heavy_is_loaded_until_a_model_is_bound():
+    code = "import sys, knockon.scoring.models.live as m; m.LiveModels().snapshot(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numba", "llvmlite", "knockon.pmml"} & set(loaded)
