@@ -86,6 +86,7 @@ def live(events: list[Event]) -> Notifier:
         if event.end is not None:
             by_second[math.ceil(event.end)].append(event)
     scorer, notifier = LiveScorer(), notifier_in(None, receivers=[PAGER | {"name": "pager"}])
+    notifier.reconcile([], 0)
     for now in sorted(
         {second + later for second in by_second for later in (0, 1, 30, 60, 61, 330, 600, 601)}
     ):

@@ -77,7 +77,7 @@ def _list(settings: "NotifySettings", names: tuple[str, ...], test: bool) -> Non
 
     from knockon.notify.delivery import send_trial, trial_message
     from knockon.notify.listing import what_it_hears
-    from knockon.notify.receivers import DeliveryError
+    from knockon.notify.receivers.base import DeliveryError
 
     chosen = [settings.receiver(name) for name in names] or list(settings.receivers)
     failures = 0

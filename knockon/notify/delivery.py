@@ -14,9 +14,9 @@ from knockon.core.times import DAY_S
 from knockon.database import DatabaseError
 from knockon.notify.notices import Message
 from knockon.notify.outbox import DeliveryAttempt, Outbox, Waiting
-from knockon.notify.receivers import Channel, DeliveryError, PartlyDelivered, Receiver, open_channel
+from knockon.notify.receivers.base import Channel, DeliveryError, PartlyDelivered, Receiver, open_channel
 from knockon.notify.threads import Threads
-from knockon.notify.wording import trial_notice
+from knockon.notify.wording.alerts import trial_notice
 
 GIVE_UP_AFTER_S = 3 * DAY_S
 _LONGEST_RETRY_S = 300  # for one message, which may be at fault itself
@@ -37,6 +37,7 @@ class Sender:
         self.wake = asyncio.Event()
         self.retired = False
         self._failures = 0
+        self._next_refresh = 0.0
         self._problem_from = math.inf
         self._trouble = Trouble(f"notifying {self.status.name}")
         self._outbox_trouble = Trouble(f"using the outbox for {self.status.name}")
@@ -52,19 +53,11 @@ class Sender:
         return None
 
     async def run(self) -> None:
-        next_refresh = 0.0
         async with open_channel(self._outbox.require_active) as channel:
             while not self.retired:
                 self.wake.clear()
                 try:
-                    idle_s: float = _LONGEST_IDLE_S
-                    if every_s := self.threads.receiver.refresh_every_s:
-                        if time.monotonic() >= next_refresh:
-                            worked = await self._refresh(channel)
-                            next_refresh = time.monotonic() + min(
-                                every_s, every_s if worked else _REFRESH_RETRY_S
-                            )
-                        idle_s = min(idle_s, next_refresh - time.monotonic())
+                    idle_s = min(await self._refresh_if_due(channel), _LONGEST_IDLE_S)
                     waiting = self._outbox.next_message(self.status.name)
                     self._outbox_trouble.clear()
                     if waiting and waiting.next_try <= time.time():
@@ -115,10 +108,23 @@ class Sender:
         await self._record(message, DeliveryAttempt("delivered", time.time(), count, handle=handle))
         return receiver.spacing_s
 
-    async def _refresh(self, channel: Channel) -> bool:
+    async def _refresh_if_due(self, channel: Channel) -> float:
+        """Returns the seconds until the next time."""
+        if not (every_s := self.threads.receiver.refresh_every_s):
+            return math.inf
+        if time.monotonic() >= self._next_refresh:
+            await self._refresh(channel)
+            pause_s = min(every_s, _REFRESH_RETRY_S) if self.status.last_error else every_s
+            self._next_refresh = time.monotonic() + pause_s
+        return self._next_refresh - time.monotonic()
+
+    async def _refresh(self, channel: Channel) -> None:
         receiver, threads = self.threads.receiver, self.threads.open
         handles = self._outbox.handles(receiver.name)
-        firing = [(threads[alert].notice, handle) for alert, handle in handles.items() if alert in threads]
+        # A thread that has yet to open again still has the handle of its last time.
+        firing = [
+            (each.notice, handles[key]) for key, each in threads.items() if each.told and key in handles
+        ]
         try:
             await receiver.refresh(channel, firing)
             self._trouble.clear()
@@ -127,7 +133,6 @@ class Sender:
             self._trouble.report(error)
             self.status = replace(self.status, last_error=str(error))
         await self._persist(lambda: self._outbox.save_status(receiver, self.status))
-        return self.status.last_error is None
 
     async def _record(self, message: Message, attempt: DeliveryAttempt, queued: bool = True) -> None:
         def save() -> None:

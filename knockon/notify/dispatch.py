@@ -1,16 +1,22 @@
 """Shares an alert out among receivers, by routes, silences, time intervals and who owns the suspect."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import chain
 from typing import NamedTuple
 
 from knockon.core.alerts import Alert, AlertKind, Incident, Prediction
 from knockon.core.events import SEVERITIES, Event, Severity
-from knockon.notify.receivers import Discard, Receiver
+from knockon.notify.receivers.base import Receiver
+from knockon.notify.receivers.discard import Discard
 from knockon.notify.routes import Branch, Router
 from knockon.notify.silences import Silences, events_of
+
+RECOVERED_AFTER_S = 600
+"""An alert that ended so long ago, beside its own hold, is not merely flapping."""
 
 
 class Mode(IntEnum):
@@ -33,13 +39,14 @@ class ReceiverShare:
     repeat_s: float = 0
     owns_suspect: bool = False
     owners: tuple[str, ...] = ()  # the receivers that the suspect goes to, where it is somebody else's
+    ended: float | None = None  # when the last of the events that it answers for did
+    recovered: bool = False  # they are over for good, though the incident may go on
 
 
-@dataclass
-class Dispatch:
+class Dispatch(NamedTuple):
     shares: dict[str, ReceiverShare]  # by receiver
     unrouted: list[Event]  # critical, and neither silenced nor taken by any route
-    next_escalation: float | None
+    next_change: float | None  # when it escalates or a share recovers, if nothing else happens
 
 
 class _EventGroup(NamedTuple):
@@ -83,9 +90,9 @@ class Dispatcher:
             if group.severity == "critical" and alert.kind != "warning" and not _wanting(group, alert.kind)
             for event in group.unsilenced
         ]
-        lead = _suspects_event(alert)
-        suspects = self.router.follow(lead) if lead else ()
-        if lead:
+        suspects: tuple[Branch, ...] = ()
+        if lead := _suspects_event(alert):
+            suspects = self.router.follow(lead)
             groups += self._owed_to_owners(alert, lead, groups)
         claims = [claim for group in groups for claim in self._claims(group, alert.kind)]
         owners = [claim for claim in claims if claim.branch in suspects and self._reaches_someone(claim)]
@@ -103,7 +110,13 @@ class Dispatcher:
             for name in claim.branch.escalate_to:
                 by_receiver[name].append(claim._replace(wait_s=0))
 
-        shares = {name: _share(own, suspects) for name, own in by_receiver.items()}
+        shares = {name: _share(its, suspects) for name, its in by_receiver.items()}
+        for name, own in _answered_for(claims, suspects).items():
+            if ends := _ends(own):
+                share = shares.setdefault(name, ReceiverShare())
+                share.ended, steady = ends
+                share.recovered = steady <= self.now
+                later += [] if share.recovered else [steady]
         for warning in warnings:
             self._add_warning(shares, warning, alert)
         return Dispatch(shares, unrouted, min(later, default=None))
@@ -156,9 +169,12 @@ class Dispatcher:
         names = {name for claim in claims if claim.mode is Mode.TOLD for name in claim.branch.receivers}
         for name in names:
             if self.receivers[name].for_people and not self.silences.singles_out(incident.id, self.now):
-                if name not in shares or shares[name].mode is Mode.HELD:
-                    shares[name] = ReceiverShare(Mode.TOLD)
-                shares[name].warnings.append(warning)
+                share = shares.get(name, ReceiverShare())
+                if share.recovered and warning.outcome != "pending":
+                    continue
+                if share.recovered or share.mode is Mode.HELD:
+                    share = shares[name] = ReceiverShare(Mode.TOLD)
+                share.warnings.append(warning)
 
 
 def _suspects_event(alert: Alert) -> Event | None:
@@ -187,6 +203,27 @@ def _deferring(claim: _Claim, suspects: tuple[Branch, ...], owners: list[_Claim]
             if as_urgent and owner.branch not in claim.group.branches:
                 return claim._replace(mode=Mode.STANDING_BY)
     return claim
+
+
+def _answered_for(claims: list[_Claim], suspects: tuple[Branch, ...]) -> dict[str, list[_EventGroup]]:
+    """What keeps each receiver's thread open: its own events, silenced or not, and those left to it."""
+    left_to_owners = [claim.group for claim in claims if claim.mode is Mode.STANDING_BY]
+    groups: dict[str, list[_EventGroup]] = defaultdict(list)
+    for claim in claims:
+        for name in (*claim.branch.receivers, *claim.branch.escalate_to):
+            groups[name] += [claim.group, *(left_to_owners if claim.branch in suspects else ())]
+    return groups
+
+
+def _ends(groups: list[_EventGroup]) -> tuple[float, float] | None:
+    """When the last event ended, and when all have recovered. None while any has no end."""
+    ended = steady = -math.inf
+    for event in chain.from_iterable(group.events for group in groups):
+        if event.end is None:
+            return None
+        ended = max(ended, event.end)
+        steady = max(steady, event.end + RECOVERED_AFTER_S + event.time - event.began)
+    return ended, steady
 
 
 def _share(claims: list[_Claim], suspects: tuple[Branch, ...]) -> ReceiverShare:

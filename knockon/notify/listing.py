@@ -7,7 +7,7 @@ from knockon.core.events import SEVERITIES, Event
 from knockon.core.labels import host_of, severity_of
 from knockon.core.matchers import parse_matchers
 from knockon.core.times import format_duration
-from knockon.notify.receivers import Receiver
+from knockon.notify.receivers.base import Receiver
 from knockon.notify.routes import Branch
 from knockon.notify.settings import NotifySettings
 

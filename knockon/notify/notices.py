@@ -44,6 +44,7 @@ class Notice(Struct, frozen=True, kw_only=True):
     series: int = 0  # how many of them are not repeats
     warnings: int = 0  # of the incident's, those that the receiver is to hear of
     came_true: int = 0  # how many of those did, or whether this warning did
+    ended: float | None = None  # when the last of the receiver's events did
     reopened: int = 0  # how often the incident has come back; each time starts its thread again
     superseded: bool = False  # merged into another incident, which tells the rest
 

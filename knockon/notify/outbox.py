@@ -10,13 +10,13 @@ from sqlalchemy import ColumnElement, bindparam, exists, func, select
 from knockon.core.times import DAY_S
 from knockon.database import Database
 from knockon.notify.notices import Message, Step
-from knockon.notify.receivers import Receiver
+from knockon.notify.receivers.base import Receiver
 from knockon.notify.settings import NotifySettings
 from knockon.notify.silences import Silence
 from knockon.notify.tables import MESSAGES, RECEIVERS, SILENCES, THREADS
-from knockon.notify.threads import CAP_PERIOD_S, Thread, Threads
+from knockon.notify.thread import Thread
+from knockon.notify.threads import CAP_PERIOD_S, KEEP_THREADS_S, Threads
 
-KEEP_THREADS_S = 7 * DAY_S
 KEEP_DELIVERIES_S = 90 * DAY_S
 
 DeliveryState = Literal["waiting", "delivered", "failed"]
@@ -105,15 +105,7 @@ class Outbox:
         self._queue = database.insert(MESSAGES).on_conflict_do_nothing(index_elements=["id"])
 
     def load_threads(self, receiver: Receiver, settings: NotifySettings, now: float) -> Threads:
-        columns = (
-            _thread.alert,
-            _thread.body,
-            _thread.closed,
-            _thread.lane,
-            _thread.started,
-            _thread.reopened,
-        )
-        rows = self._db.execute(select(*columns).where(_thread.receiver == receiver.name)).all()
+        rows = self._db.execute(THREADS.select().where(_thread.receiver == receiver.name)).all()
         recent = (row for row in rows if row.started is not None and row.started > now - CAP_PERIOD_S)
         return Threads(
             receiver,
@@ -256,7 +248,7 @@ def _thread_row(receiver: str, thread: Thread) -> dict[str, Any]:
         "alert": thread.notice.id,
         "body": msgspec.json.encode(thread) if thread.closed is None else None,
         "started": thread.started,
-        "lane": thread.lane,
+        "lane": thread.quota,
         "closed": thread.closed,
         "reopened": thread.notice.reopened,
     }

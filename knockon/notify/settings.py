@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from knockon.core.errors import InputError, did_you_mean
 from knockon.core.settings import Settings
 from knockon.core.times import Duration
-from knockon.notify.receivers import AnyReceiver, Receiver
+from knockon.notify.receivers import AnyReceiver
+from knockon.notify.receivers.base import Receiver
 from knockon.notify.receivers.http import check_url
 from knockon.notify.routes import AlertRoute, Router
 from knockon.notify.time_intervals import TimeInterval

@@ -47,6 +47,20 @@ class Silencer:
     def active(self, now: float) -> frozenset[Silence]:
         return frozenset(silence for silence in self._all.values() if silence.state(now) == "active")
 
+    def silences_of(self, alert: Alert, now: float) -> list[Silence]:
+        """The silences that together hold an alert back: none, if any of its worst events is uncovered."""
+        worst = (event for event in events_of(alert) if event.severity == alert.severity)
+        found = {}
+        for silence in self.index.covering(worst, alert, now):
+            if silence is None:
+                return []
+            found[silence.id] = silence
+        return [silence for silence in found.values() if silence.state(now) == "active"]
+
+    def silenced_by(self, event: Event, now: float) -> list[str]:
+        """The ids of the silences in force that match the event."""
+        return [silence.id for silence in self.index.matching(event) if silence.state(now) == "active"]
+
     def prepare(self, silence: Silence, now: float) -> Silence:
         """The silence as it would be stored. Raises InputError."""
         silence = replace(

@@ -21,7 +21,7 @@ THREADS = Table(
     Column("alert", Text, primary_key=True),
     Column("body", LargeBinary),  # a Thread, until it is closed
     Column("started", Double),
-    Column("lane", Text),
+    Column("lane", Text),  # which rate cap it counts against
     Column("closed", Double),
     Column("handle", Text),  # what the receiver gave back for the last message
     Column("reopened", Integer, server_default="0"),

@@ -1,25 +1,25 @@
-"""What one receiver is told, and when. These decisions are given the time, and do no I/O.
+"""A receiver's threads: which alert each belongs to, the rate cap, and the summaries that stand for many.
 
-An alert is one thread: opened, perhaps updated, repeated and acknowledged, then resolved. A thread holds
-the latest notice and the last one told, so hearing of an alert again, as after a restart,
-tells nothing twice.
+These decisions are given the time, and do no I/O.
 """
 
 import math
 from collections import defaultdict, deque
 from collections.abc import Iterable
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from knockon.core.alerts import Incident, stable_id
-from knockon.core.events import SEVERITIES, Severity
-from knockon.notify.dispatch import Mode, ReceiverShare
-from knockon.notify.notices import Message, Notice, Step
-from knockon.notify.receivers import Receiver
+from knockon.core.alerts import Incident
+from knockon.core.events import SEVERITIES, Item
+from knockon.core.times import DAY_S
+from knockon.notify.dispatch import ReceiverShare
+from knockon.notify.notices import Message, Notice
+from knockon.notify.receivers.base import Receiver
 from knockon.notify.settings import NotifySettings
-from knockon.notify.wording import summary_of
+from knockon.notify.thread import Thread
+from knockon.notify.wording.alerts import summary_of
 
+KEEP_THREADS_S = 7 * DAY_S
 CAP_PERIOD_S = 600
 SUMMARY_EVERY_S = 60
 MAX_IN_SUMMARY = 1000
@@ -27,44 +27,6 @@ MAX_IN_SUMMARY = 1000
 
 _RECHECK_S = 5
 _REFUSED_REPEAT_S = 300
-_OVER_AFTER_S = 60  # An incident with nothing else in it would have resolved by then.
-
-
-class Thread(Struct):
-    """What one receiver has been told of one alert, and what is still to tell."""
-
-    notice: Notice  # the latest
-    mode: Mode = Mode.TOLD
-    due: float | None = None
-    told: Notice | None = None
-    told_at: float | None = None
-    steps: int = 0
-    opened_for: str | None = None  # the incident that it began with, if that has merged into this one
-    started: float | None = None
-    paged_at: float | None = None  # when it was first told as critical
-    repeated_at: float | None = None
-    repeat_s: float = 0
-    acknowledged_by: str | None = None  # as it last heard
-    acknowledged: Severity | None = None  # the worst that their acknowledgement covers for this receiver
-    only_warned: bool = False  # an incident that concerns the receiver only through its warnings
-    capped: bool = False  # it had to wait for the rate cap
-    folded_into: str | None = None  # the summary that stands for it
-    closed: float | None = None
-
-    @property
-    def lane(self) -> str:
-        """Each has a rate cap of its own, so that warnings never crowd out an incident."""
-        if self.notice.kind in ("warning", "summary"):
-            return self.notice.kind
-        return "warning" if self.only_warned else "alert"
-
-    @property
-    def repeat_at(self) -> float:
-        since = self.paged_at if self.repeated_at is None else self.repeated_at
-        return since + self.repeat_s if self.repeat_s and since is not None else math.inf
-
-    def is_due(self, now: float) -> bool:
-        return (self.due is not None and self.due <= now) or self.repeat_at <= now
 
 
 class Threads:
@@ -85,53 +47,52 @@ class Threads:
         self.moved: list[tuple[str, str]] = []  # from one incident's id to another's
         self.joined: list[tuple[str, str]] = []  # likewise, where both had been told
         self._closed = closed  # by alert: when, and how often it had been reopened
-        self._starts: dict[str, deque[float]] = defaultdict(deque)  # of recent threads, by lane
-        for lane, time in starts:
-            self._starts[lane].append(time)
+        self._starts: dict[str, deque[float]] = defaultdict(deque)  # of recent threads, by quota
+        for quota, time in starts:
+            self._starts[quota].append(time)
         self._members: dict[str, set[str]] = defaultdict(set)  # the open threads in each summary
         for alert_id, thread in self.open.items():
             if thread.folded_into:
                 self._members[thread.folded_into].add(alert_id)
 
-    def hear(self, notice: Notice, share: ReceiverShare, now: float, *, may_be_stale: bool = False) -> None:
+    def hear(self, notice: Notice, share: ReceiverShare, now: float, may_be_stale: bool) -> None:
         """Take in how an alert stands now. A scorer that is catching up may know less than was told."""
         known = self.open.get(notice.id)
-        if not may_be_stale and notice.kind != "warning":
-            notice = self._caught_up(notice, known)
+        if share.recovered and not known and (notice.ended or now) < now - KEEP_THREADS_S:
+            return  # Its thread closed so long ago that it is forgotten.
+        notice = replace(notice, reopened=self._reopenings(notice, known, may_be_stale))
         if notice.reopened < self._first_unresolved(notice.id):
             return
         thread = known or Thread(notice, acknowledged_by=notice.acknowledged_by)
         if may_be_stale and notice.size < thread.notice.size:
-            if notice.state == "resolved":
+            if notice.state == "resolved" and not share.recovered:
                 self._resolve(thread, now)
             return
         before = replace(thread) if known else None
-        notice = _honouring_acknowledgement(thread, notice)
-        if not _ended_while_held(thread, share, now):
-            thread.mode = share.mode
-        thread.only_warned = not share.events and bool(share.warnings)
-        repeats = notice.state == "open" and notice.kind != "warning" and self.receiver.takes_repeats
-        thread.repeat_s = share.repeat_s if repeats else 0
-        self._take(thread, notice, share.wait_s, now)
+        self._schedule(thread, thread.hear(notice, share, self.receiver, now), share.wait_s, now)
         if thread != before:
             self._keep(thread)
 
     def carry_over(self, merged_id: str, survivor: Incident, now: float) -> None:
         """Go on with a merged incident's thread as the survivor's, if that has none: one page is enough."""
         old, other = self.open.get(merged_id), self.open.get(survivor.id)
-        has_thread = other and (other.told or other.folded_into)
-        if old and old.told and not has_thread and survivor.reopened >= self._first_unresolved(survivor.id):
-            notice = replace(old.notice, id=survivor.id, reopened=survivor.reopened)
+        if old and self.receiver.keeps_threads_apart:
+            return
+        reopened = max(survivor.reopened, self._first_unresolved(survivor.id))
+        if old and old.told and not (other and (other.told or other.folded_into)):
+            notice = replace(old.notice, id=survivor.id, reopened=reopened)
             carried = replace(old, notice=notice, opened_for=old.opened_for or merged_id, started=None)
-            carried.acknowledged_by = (
-                survivor.acknowledged_by
-            )  # Whoever that was, they had not seen this one.
+            # Whoever acknowledged the survivor had not seen this one.
+            carried.acknowledged_by = survivor.acknowledged_by
             self._keep(carried)
             self._keep(replace(old, closed=now))
             self.moved.append((merged_id, survivor.id))
         elif old and old.told and other and other.told:
             self._keep(old)
             self.joined.append((merged_id, survivor.id))
+        elif not old and not other and merged_id in self._closed:  # What has recovered must not page again.
+            closed = max(self._closed[each][0] for each in (merged_id, survivor.id) if each in self._closed)
+            self._keep(Thread(_placeholder(survivor, reopened), closed=closed))
 
     def repeat_soon(self, alert_id: str, now: float) -> None:
         """The receiver refused a message. Once that is mended, a page must not wait hours for its repeat."""
@@ -141,7 +102,7 @@ class Threads:
 
     def close_all_but(self, open_ids: Iterable[str], now: float) -> None:
         for alert_id in self.open.keys() - set(open_ids):
-            if (thread := self.open.get(alert_id)) and thread.lane != "summary":
+            if (thread := self.open.get(alert_id)) and thread.quota != "summary":
                 self._resolve(thread, now)
 
     def due(self, now: float) -> list[str]:
@@ -150,18 +111,20 @@ class Threads:
     def release(self, now: float, alert_ids: Iterable[str]) -> None:
         """Queue the messages that are due in these threads."""
         due = [thread for each in alert_ids if (thread := self.open.get(each)) and thread.is_due(now)]
-        lanes: dict[str, list[Thread]] = {"alert": [], "warning": []}
+        if not due:
+            return
+        quotas: dict[str, list[Thread]] = {"alert": [], "warning": []}
         for thread in due:
             thread.due = None
             if thread.told:
-                self._follow_up(thread, thread.told, now)
+                self.queued += thread.follow_up(self.receiver, now)
             else:
                 self._leave_summary(thread, now)
-                lanes[thread.lane].append(thread)
+                quotas[thread.quota].append(thread)
         may_summarise = not self._started_since("summary", now - SUMMARY_EVERY_S)
-        for lane, fresh in lanes.items():
+        for quota, fresh in quotas.items():
             if fresh:
-                self._start(lane, fresh, may_summarise, now)
+                self._start(quota, fresh, may_summarise, now)
         for thread in due:
             self._keep(thread)
 
@@ -177,47 +140,27 @@ class Threads:
             return thread.notice.reopened + (thread.notice.state == "resolved")
         return self._closed[alert_id][1] + 1 if alert_id in self._closed else 0
 
-    def _caught_up(self, notice: Notice, known: Thread | None) -> Notice:
-        """A crash can take the scorer back to before an end that was told. What it holds open is news."""
-        if notice.state != "resolved":
-            return replace(notice, reopened=max(notice.reopened, self._first_unresolved(notice.id)))
-        return replace(notice, reopened=max(notice.reopened, known.notice.reopened)) if known else notice
+    def _reopenings(self, notice: Notice, known: Thread | None, may_be_stale: bool) -> int:
+        """How often the alert's thread has started again, which may be more often than its incident has.
 
-    def _take(self, thread: Thread, notice: Notice, wait_s: float, now: float) -> None:
-        earlier, thread.notice = thread.notice, notice
-        if thread.told:
-            due = self._next_step(thread, thread.told, wait_s, now)
-        elif notice.state == "resolved" and (earlier.state == "acknowledged" or not _is_owed(thread, now)):
+        The receiver's own part may have recovered and returned. And a crash can take the scorer back to
+        before an end that was told, so that what it then holds open is news.
+        """
+        is_current = not may_be_stale and notice.kind != "warning"
+        closed, _ = self._closed.get(notice.id, (math.inf, 0))
+        if (is_current and notice.state != "resolved") or (not known and (notice.ended or 0) > closed):
+            return max(notice.reopened, self._first_unresolved(notice.id))
+        return max(notice.reopened, known.notice.reopened) if known and is_current else notice.reopened
+
+    def _schedule(self, thread: Thread, notice: Notice, wait_s: float, now: float) -> None:
+        thread.schedule(notice, wait_s, self.settings.update_every, self.receiver, now)
+        if thread.closed is not None:
             self._leave_summary(thread, now)
-            thread.closed, due = now, None
-        elif thread.mode is not Mode.TOLD or notice.state == "acknowledged":
-            due = None
-        elif thread.folded_into:  # It has been told, in a summary, unless it is critical only now.
-            due = now if notice.severity == "critical" and thread.paged_at is None else None
-        else:
-            due = now + wait_s
-        if earlier.state == "resolved" and thread.told:  # It came back before its end was told.
-            thread.due = None
-        thread.due = due if due is None or thread.due is None else min(due, thread.due)
-
-    def _next_step(self, thread: Thread, told: Notice, wait_s: float, now: float) -> float | None:
-        notice = thread.notice
-        if notice.state not in ("open", told.state):
-            return now
-        if thread.mode is Mode.HELD:
-            return None
-        if _is_worse(notice, told) or (notice.warnings and not told.warnings):
-            return now
-        if _has_new_part(notice, told) or notice.suspect != told.suspect:
-            return now + wait_s
-        if _has_grown(notice, told):
-            return max(now + wait_s, (thread.told_at or now) + self.settings.update_every)
-        return None
 
     def _resolve(self, thread: Thread, now: float) -> None:
         if thread.notice.state != "resolved":
             thread.repeat_s = 0
-            self._take(thread, replace(thread.notice, state="resolved"), 0, now)
+            self._schedule(thread, replace(thread.notice, state="resolved"), 0, now)
             self._keep(thread)
 
     def _keep(self, thread: Thread) -> None:
@@ -227,15 +170,15 @@ class Threads:
             self._closed[alert_id] = thread.closed, thread.notice.reopened
             del self.open[alert_id]
 
-    def _started_since(self, lane: str, since: float) -> int:
-        starts = self._starts[lane]
+    def _started_since(self, quota: str, since: float) -> int:
+        starts = self._starts[quota]
         while starts and starts[0] <= since:
             starts.popleft()
         return len(starts)
 
-    def _start(self, lane: str, fresh: list[Thread], may_summarise: bool, now: float) -> None:
+    def _start(self, quota: str, fresh: list[Thread], may_summarise: bool, now: float) -> None:
         """Open as many threads as the rate cap allows, and summarise the rest."""
-        room = max(self.receiver.rate_cap - self._started_since(lane, now - CAP_PERIOD_S), 0)
+        room = max(self.receiver.rate_cap - self._started_since(quota, now - CAP_PERIOD_S), 0)
         fresh.sort(key=lambda thread: -SEVERITIES.index(thread.notice.severity))
         for thread in fresh[:room]:
             self._open(thread, now)
@@ -244,15 +187,15 @@ class Threads:
                 thread.due, thread.capped, thread.repeated_at = now + _RECHECK_S, True, now
             return
         for first in range(room, len(fresh), MAX_IN_SUMMARY):
-            self._summarise(lane, fresh[first : first + MAX_IN_SUMMARY], now)
+            self._summarise(quota, fresh[first : first + MAX_IN_SUMMARY], now)
 
-    def _summarise(self, lane: str, members: list[Thread], now: float) -> None:
-        notice = summary_of([thread.notice for thread in members], lane, now, self.settings.dashboard_url)
+    def _summarise(self, quota: str, members: list[Thread], now: float) -> None:
+        notice = summary_of([thread.notice for thread in members], quota, now, self.settings.dashboard_url)
         for thread in members:
             thread.folded_into = notice.id
-            _note_page(thread, now)
+            thread.note_page(now)
             if thread.notice.state == "resolved":
-                thread.closed = now
+                thread.close(now)
             else:
                 self._members[notice.id].add(thread.notice.id)
         summary = Thread(notice if notice.id in self._members else replace(notice, state="resolved"))
@@ -270,91 +213,19 @@ class Threads:
                     self._resolve(summary, now)
 
     def _open(self, thread: Thread, now: float) -> None:
-        thread.started = now
-        self._starts[thread.lane].append(now)
-        self._tell(thread, "opened", replace(thread.notice, state="open"), now)
-        _note_page(thread, now)
-        if thread.notice.state == "resolved":
-            self._close(thread, now)
-
-    def _follow_up(self, thread: Thread, told: Notice, now: float) -> None:
-        notice = thread.notice
-        if notice.state == "resolved":
-            self._close(thread, now)
-        elif notice.state == "acknowledged" and told.state == "open":
-            self._tell(thread, "acknowledged", notice, now)
-        elif thread.repeat_at <= now and not _is_worse(notice, told):
-            self._tell(thread, "repeated", notice, now)
-            _note_page(thread, now)
-        else:
-            self._tell(thread, "updated", notice, now)
-            if _is_worse(notice, told):
-                _note_page(thread, now)
-
-    def _close(self, thread: Thread, now: float) -> None:
-        """People hear no more of a warning, or of a summary of warnings, unless it came true."""
-        thread.closed, notice = now, thread.notice
-        of_warnings = notice.kind == "warning" or (notice.kind == "summary" and notice.warnings)
-        must_end = not self.receiver.for_people or self.receiver.pages_until_resolved
-        if not of_warnings or notice.came_true or must_end:
-            self._tell(thread, "resolved", notice, now)
-
-    def _tell(self, thread: Thread, step: Step, notice: Notice, now: float) -> None:
-        told = thread.told if thread.told and step in ("updated", "repeated") else notice
-        thread.told, thread.told_at = replace(notice, lines=[], details={}), now
-        thread.steps += 1
-        message_id = f"msg_{stable_id(self.receiver.name, notice.id, thread.steps, notice.reopened)}"
-        worse, new_suspect = _is_worse(notice, told), notice.suspect != told.suspect
-        self.queued.append(Message(message_id, step, now, notice, worse, new_suspect, thread.opened_for))
+        self._starts[thread.quota].append(now)
+        self.queued += thread.open(self.receiver, now)
 
 
-def _honouring_acknowledgement(thread: Thread, notice: Notice) -> Notice:
-    """An acknowledgement covers the receivers that an alert concerned then, and its severity then.
-
-    For the others the alert stays open, until another person acknowledges it.
-    """
-    if notice.acknowledged_by != thread.acknowledged_by:
-        thread.acknowledged_by = notice.acknowledged_by
-        left_to_owner = thread.mode is Mode.STANDING_BY and not thread.told
-        thread.acknowledged = None if left_to_owner or not notice.acknowledged_by else thread.notice.severity
-    covered = thread.acknowledged or "info"
-    if notice.state == "acknowledged" and SEVERITIES.index(notice.severity) > SEVERITIES.index(covered):
-        return replace(notice, state="open", lines=[*notice.lines[1:], f"Earlier: {notice.lines[0]}"])
-    return notice
-
-
-def _ended_while_held(thread: Thread, share: ReceiverShare, now: float) -> bool:
-    """Then the end of the hold is no reason to page, though other alerts keep the incident open."""
-    if thread.mode is Mode.TOLD or thread.told or thread.folded_into or share.warnings or not share.events:
-        return False
-    return all(event.end is not None and event.end < now - _OVER_AFTER_S for event in share.events)
-
-
-def _note_page(thread: Thread, now: float) -> None:
-    if thread.notice.severity == "critical":
-        thread.paged_at, thread.repeated_at = now if thread.paged_at is None else thread.paged_at, now
-
-
-def _is_worse(notice: Notice, told: Notice) -> bool:
-    return SEVERITIES.index(notice.severity) > SEVERITIES.index(told.severity)
-
-
-def _has_new_part(notice: Notice, told: Notice) -> bool:
-    known = {(part.key, part.severity) for part in told.parts}
-    return any((part.key, part.severity) not in known for part in notice.parts)
-
-
-def _has_grown(notice: Notice, told: Notice) -> bool:
-    return notice.series > told.series or notice.warnings > told.warnings or notice.came_true > told.came_true
-
-
-def _is_owed(thread: Thread, now: float) -> bool:
-    """Whether an alert that was over before its first notice must still be told.
-
-    An incident happened, however briefly. A warning or an absence that was settled in time is no news,
-    but one that was already due, and waited only for the rate cap or a restart, is not dropped.
-    """
-    if thread.mode is not Mode.TOLD or thread.folded_into or thread.notice.superseded:
-        return False
-    overdue = thread.capped or (thread.due is not None and thread.due <= now)
-    return overdue or (thread.notice.kind == "incident" and not thread.only_warned)
+def _placeholder(incident: Incident, reopened: int) -> Notice:
+    """Of a closed thread, only the id and `reopened` are kept."""
+    return Notice(
+        id=incident.id,
+        kind="incident",
+        severity=incident.severity,
+        time=incident.time,
+        subject=Item(event=""),
+        title="",
+        lines=[],
+        reopened=reopened,
+    )

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from knockon.core.alerts import ORIGIN, ORIGIN_LABEL
 from knockon.core.events import Event
+from knockon.notify import Silence
 from knockon.notify.receivers import alertmanager as module
 from testbed.daemons import Daemons, eventually
 from testbed.server import serving, webhook
@@ -73,6 +74,11 @@ async def test_an_incident_fires_once_gets_worse_survives_alertmanagers_restart_
         notifier.submit([replace(worse, resolved_at=1.0)], time.time())
         await eventually(lambda: alertmanager.alerts() == [])
         assert notifier.status()[0].failed == 0
+
+        notifier.silencer.add(Silence(until=time.time() + 600), time.time())
+        notifier.submit([replace(worse, reopened=1)], back := time.time())
+        await eventually(lambda: notifier.status()[0].last_delivery > back + 0.3)
+        assert alertmanager.alerts() == [], "it came back under a silence, and was resent"
 
 
 async def test_an_incident_is_one_alert_for_each_team_in_it(tmp_path, daemons):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from knockon.core.errors import InputError, KnockonError
 from knockon.notify.receivers.slack import Slack
 from testbed.daemons import eventually
-from testbed.support import free_port, run_knockon
+from testbed.support import call_knockon, free_port
 from tests.notify.desk import event, grown, incident, warning
 from tests.notify.servers import SLACK_TOKEN, drained, running, settings
 
@@ -307,8 +307,8 @@ async def test_the_command_tries_each_receiver_and_fails_if_one_does(tmp_path, s
             )
         )
     )
-    result = await asyncio.to_thread(run_knockon, "notify", "--test", "--config", config, status=1)
+    result = await asyncio.to_thread(call_knockon, "notify", "--test", "--config", config, status=1)
     assert result.stdout.startswith("pagerduty (pagerduty): delivered\nold (pagerduty): failed: HTTP 400")
     assert [body["event_action"] for body in services.accepted] == ["trigger", "resolve"]
-    result = await asyncio.to_thread(run_knockon, "notify", "--test", "olde", "--config", config, status=2)
+    result = await asyncio.to_thread(call_knockon, "notify", "--test", "olde", "--config", config, status=2)
     assert "did you mean 'old'?" in result.stderr

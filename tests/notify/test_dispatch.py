@@ -155,6 +155,7 @@ def test_an_alert_that_ended_while_it_was_held_back_never_pages_though_its_incid
         routes=[{"receivers": ["pager"], **muted}],
         time_intervals=[{"name": "night", "times": ["00:00-00:10"]}],
     )
+    desk.notifier.reconcile([], 0)
     if hold == "silence":
         desk.silence(600, hosts=("pg-1",))
     over = incident(replace(DB, end=100), lingering)

@@ -10,7 +10,7 @@ from knockon.core.settings import convert_settings
 from knockon.notify import NotifySettings
 from knockon.notify.from_alertmanager import Conversion
 from knockon.notify.listing import event_with, who_hears
-from testbed.support import program, run_knockon
+from testbed.support import call_knockon, program
 
 CONFIG = """
 global:
@@ -115,7 +115,7 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, text, message):
 
 @pytest.mark.limit("an Alertmanager configuration")
 def test_aliases_that_multiply_without_bound_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("knockon.notify.from_alertmanager.MAX_NODES", 10_000)
+    monkeypatch.setattr("knockon.notify.from_alertmanager.config.MAX_NODES", 10_000)
     lines = ["a0: &a0 [x]", *(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]" for n in range(1, 12))]
     with pytest.raises(InputError, match="10,000 values"):
         converted(tmp_path, "\n".join(lines))
@@ -174,8 +174,8 @@ def test_a_converted_tree_routes_as_amtool_says_the_original_does(tmp_path, seed
 
 def test_the_command_prints_settings_that_it_can_then_be_asked_about(tmp_path):
     (tmp_path / "am.yml").write_text(CONFIG)
-    result = run_knockon("notify", "--from-alertmanager", tmp_path / "am.yml")
+    result = call_knockon("notify", "--from-alertmanager", tmp_path / "am.yml")
     assert "not carried over: inhibit_rules" in result.stderr
     (config := tmp_path / "server.toml").write_text(result.stdout)
-    result = run_knockon("notify", "--config", config, "--match", "team=pay,env=prod,severity=critical")
+    result = call_knockon("notify", "--config", config, "--match", "team=pay,env=prod,severity=critical")
     assert result.stdout == "pay (pagerduty)\npay-slack (slack)\n"

@@ -11,7 +11,7 @@ from knockon.core.errors import InputError
 from knockon.database import DatabaseError, open_sqlite
 from knockon.database.lease import Lease
 from knockon.notify import OUTBOX_SCHEMA
-from knockon.notify.receivers import Slack
+from knockon.notify.receivers.slack import Slack
 from testbed.daemons import eventually
 from testbed.postgres import shared_postgres
 from testbed.support import ROOT

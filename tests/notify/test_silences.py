@@ -51,8 +51,8 @@ def test_an_incident_under_several_silences_is_held_until_one_of_its_events_is_u
     desk, alert = Desk(), incident("db1 x", "web1 y")
     for until, host in ((100, "db1"), (200, "db*"), (300, "web1"), (400, "other")):
         desk.silence(until, hosts=(host,))
-    assert [each.until for each in desk.notifier.silences_of(alert, 150)] == [200, 300]
-    assert desk.notifier.silences_of(alert, 250) == []
+    assert [each.until for each in desk.notifier.silencer.silences_of(alert, 150)] == [200, 300]
+    assert desk.notifier.silencer.silences_of(alert, 250) == []
     assert desk.at(0, alert).until(500).steps() == [(230, "Critical")]
 
 
@@ -117,7 +117,7 @@ def test_the_index_finds_just_the_silences_that_a_plain_search_does():
         labels = {name: rng.choice("123") for name in rng.sample("abc", rng.randint(0, 3))}
         name = f"{rng.choice(['db1', 'db2', 'web1'])} {rng.choice('xy')}"
         each = event(name, rng.choice(["warning", "critical"]), **labels)
-        assert set(desk.notifier.silenced_by(each, 1)) == {
+        assert set(desk.notifier.silencer.silenced_by(each, 1)) == {
             silence.id
             for silence in desk.notifier.silencer.all()
             if parse_matchers(silence.matchers).matches(labels_of(each))

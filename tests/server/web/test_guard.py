@@ -247,6 +247,6 @@ async def test_a_members_request_silence_and_model_reach_just_the_hosts_that_the
         await member.call("PUT", "models/load/binding", {"above": 1})
         node, caller = api.node, api.node.access.token_caller(member.token)
         for host in ("web1", "WEB1", "db1", "db[12]"):
-            silenced = node.notifier.silenced_by(Event(0, host, "x"), time.time())
+            silenced = node.notifier.silencer.silenced_by(Event(0, host, "x"), time.time())
             assert bool(silenced) == node.requests.active[0].covers(host) == caller.sees(host), host
             assert node.models.live.bound["load"].covers(host) == caller.sees(host), host

@@ -254,7 +254,7 @@ class Viewer:
 
     def _silenced_until(self, alert: Alert) -> datetime | None:
         now = time.time()
-        silences = self._notifier.silences_of(alert, now) if alert.resolved_at is None else []
+        silences = self._notifier.silencer.silences_of(alert, now) if alert.resolved_at is None else []
         return moment(min((next(each.windows(now))[1] for each in silences), default=None))
 
     def _likely_next(self, events: list[Event]) -> list[WarningView]:

@@ -109,7 +109,7 @@ def _listed(
     for key, (event, labels, updated, expires) in firing.items():
         if not caller.sees_event(event) or (matchers and not matchers.matches(labels_of(event))):
             continue
-        silences, receivers = notifier.silenced_by(event, now), notifier.receivers_of(event)
+        silences, receivers = notifier.silencer.silenced_by(event, now), notifier.receivers_of(event)
         if (query.silenced if silences else query.active) and (
             not receiver or any(map(receiver.accepts, receivers))
         ):

@@ -9,7 +9,7 @@ from knockon.core.errors import UpstreamFailed
 from knockon.notify import Notifier
 from knockon.notify.notices import Step
 from knockon.notify.outbox import DeliveryState
-from knockon.notify.receivers import DeliveryError
+from knockon.notify.receivers.base import DeliveryError
 from knockon.server.access import Caller
 from knockon.server.web.api.paging import Page, Paging, page_of
 from knockon.server.web.api.routing import Route

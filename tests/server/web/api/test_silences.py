@@ -16,7 +16,7 @@ def later(hours):
 
 
 def is_silenced(api, host, **labels):
-    return bool(api.node.notifier.silenced_by(Event(0, host, "x", labels=labels), time.time()))
+    return bool(api.node.notifier.silencer.silenced_by(Event(0, host, "x", labels=labels), time.time()))
 
 
 async def test_a_silence_by_label_shows_what_it_would_match_and_then_holds_just_that_back(tmp_path):

@@ -1,0 +1,194 @@
+"""One alert's messages to one receiver: opened, perhaps updated, repeated and acknowledged, then resolved.
+
+A thread holds the latest notice and the last one told, so hearing of an alert again, as after a restart,
+tells nothing twice. Its decisions are given the time, and do no I/O.
+"""
+
+import math
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from knockon.core.alerts import stable_id
+from knockon.core.events import SEVERITIES, Severity
+from knockon.notify.dispatch import Mode, ReceiverShare
+from knockon.notify.notices import Message, Notice, Step
+from knockon.notify.receivers.base import Receiver
+
+_OVER_AFTER_S = 60  # An incident with nothing else in it would have resolved by then.
+
+
+class Thread(Struct):
+    """What one receiver has been told of one alert, and what is still to tell."""
+
+    notice: Notice  # the latest
+    mode: Mode = Mode.TOLD
+    due: float | None = None
+    told: Notice | None = None
+    told_at: float | None = None
+    steps: int = 0
+    opened_for: str | None = None  # the incident that it began with, if that has merged into this one
+    started: float | None = None
+    paged_at: float | None = None  # when it was first told as critical
+    repeated_at: float | None = None
+    repeat_s: float = 0
+    acknowledged_by: str | None = None  # as it last heard
+    acknowledged: Severity | None = None  # the worst that their acknowledgement covers for this receiver
+    only_warned: bool = False  # an incident that concerns the receiver only through its warnings
+    capped: bool = False  # it had to wait for the rate cap
+    folded_into: str | None = None  # the summary that stands for it
+    closed: float | None = None
+
+    @property
+    def quota(self) -> str:
+        """Which rate cap it counts against. Warnings have their own, and never crowd out an incident."""
+        if self.notice.kind in ("warning", "summary"):
+            return self.notice.kind
+        return "warning" if self.only_warned else "alert"
+
+    @property
+    def repeat_at(self) -> float:
+        since = self.paged_at if self.repeated_at is None else self.repeated_at
+        return since + self.repeat_s if self.repeat_s and since is not None else math.inf
+
+    def is_due(self, now: float) -> bool:
+        return (self.due is not None and self.due <= now) or self.repeat_at <= now
+
+    def hear(self, notice: Notice, share: ReceiverShare, receiver: Receiver, now: float) -> Notice:
+        """Take in the receiver's share, and return the notice as it applies to this thread."""
+        notice = self._with_own_acknowledgement(notice)
+        if not self._ended_while_held(share, now):
+            self.mode = share.mode
+        self.only_warned = not share.events and bool(share.warnings)
+        repeats = notice.state == "open" and notice.kind != "warning" and receiver.takes_repeats
+        self.repeat_s = share.repeat_s if repeats else 0
+        return notice
+
+    def schedule(
+        self, notice: Notice, wait_s: float, update_every: float, receiver: Receiver, now: float
+    ) -> None:
+        """Make this the latest notice, and decide when it is told. One that never opened may close."""
+        earlier, self.notice = self.notice, notice
+        due: float | None = None
+        if self.told:
+            due = self._next_step_at(self.told, wait_s, update_every, now)
+            # Somebody may have closed the page there by hand. If it is still open, this pages nobody.
+            is_back = earlier.ended is not None and notice.ended is None and self.mode is Mode.TOLD
+            if is_back and receiver.pages_until_resolved:
+                due = now
+            if earlier.state == "resolved":  # It came back before its end was told.
+                self.due = None
+        elif notice.state == "resolved" and (earlier.state == "acknowledged" or not self._is_owed(now)):
+            self.close(now)
+        elif self.mode is Mode.TOLD and notice.state != "acknowledged":
+            if not self.folded_into:
+                due = now + wait_s
+            elif notice.severity == "critical" and self.paged_at is None:  # Its summary did not page.
+                due = now
+        self.due = due if due is None or self.due is None else min(due, self.due)
+
+    def open(self, receiver: Receiver, now: float) -> list[Message]:
+        """Its first message and, if the alert is over already, its last."""
+        self.started = now
+        opened = self._tell("opened", replace(self.notice, state="open"), receiver, now)
+        self.note_page(now)
+        return [opened, *(self.follow_up(receiver, now) if self.notice.state == "resolved" else ())]
+
+    def follow_up(self, receiver: Receiver, now: float) -> list[Message]:
+        """The message that is due in a thread that has opened, if it needs one."""
+        notice, told = self.notice, self.told or self.notice
+        step: Step = "updated"
+        if notice.state == "resolved":
+            self.close(now)
+            # People hear no more of a warning, or of a summary of warnings, unless it came true.
+            of_warnings = notice.kind == "warning" or (notice.kind == "summary" and notice.warnings)
+            if (
+                of_warnings
+                and not notice.came_true
+                and receiver.for_people
+                and not receiver.pages_until_resolved
+            ):
+                return []
+            step = "resolved"
+        elif notice.state == "acknowledged" and told.state == "open":
+            step = "acknowledged"
+        elif _is_worse(notice, told):
+            self.note_page(now)
+        elif self.repeat_at <= now:
+            self.note_page(now)
+            step = "repeated"
+        return [self._tell(step, notice, receiver, now)]
+
+    def note_page(self, now: float) -> None:
+        if self.notice.severity == "critical":
+            self.paged_at, self.repeated_at = now if self.paged_at is None else self.paged_at, now
+
+    def close(self, now: float) -> None:
+        """Never before its events' ends, even by a fast clock: a later end is known to be news."""
+        self.closed = max(now, self.notice.ended or now)
+
+    def _tell(self, step: Step, notice: Notice, receiver: Receiver, now: float) -> Message:
+        told = self.told if self.told and step in ("updated", "repeated") else notice
+        self.told, self.told_at = replace(notice, lines=[], details={}), now
+        self.steps += 1
+        message_id = f"msg_{stable_id(receiver.name, notice.id, self.steps, notice.reopened)}"
+        worse, new_suspect = _is_worse(notice, told), notice.suspect != told.suspect
+        return Message(message_id, step, now, notice, worse, new_suspect, self.opened_for)
+
+    def _next_step_at(self, told: Notice, wait_s: float, update_every: float, now: float) -> float | None:
+        notice = self.notice
+        if notice.state not in ("open", told.state):
+            return now
+        if self.mode is Mode.HELD:
+            return None
+        if _is_worse(notice, told) or (notice.warnings and not told.warnings):
+            return now
+        if _has_new_part(notice, told) or notice.suspect != told.suspect:
+            return now + wait_s
+        if (
+            notice.series > told.series
+            or notice.warnings > told.warnings
+            or notice.came_true > told.came_true
+        ):
+            return max(now + wait_s, (self.told_at or now) + update_every)
+        return None
+
+    def _with_own_acknowledgement(self, notice: Notice) -> Notice:
+        """An acknowledgement covers the receivers that an alert concerned then, and its severity then.
+
+        For the others the alert stays open, until another person acknowledges it.
+        """
+        if notice.acknowledged_by != self.acknowledged_by:
+            self.acknowledged_by = notice.acknowledged_by
+            left_to_owner = self.mode is Mode.STANDING_BY and not self.told
+            self.acknowledged = None if left_to_owner or not notice.acknowledged_by else self.notice.severity
+        covered = self.acknowledged or "info"
+        if notice.state == "acknowledged" and SEVERITIES.index(notice.severity) > SEVERITIES.index(covered):
+            return replace(notice, state="open", lines=[*notice.lines[1:], f"Earlier: {notice.lines[0]}"])
+        return notice
+
+    def _ended_while_held(self, share: ReceiverShare, now: float) -> bool:
+        """Then the end of the hold is no reason to page, though other alerts keep the incident open."""
+        if self.mode is Mode.TOLD or self.told or self.folded_into or share.warnings or not share.events:
+            return False
+        return all(event.end is not None and event.end < now - _OVER_AFTER_S for event in share.events)
+
+    def _is_owed(self, now: float) -> bool:
+        """Whether an alert that was over before its first notice must still be told.
+
+        An incident happened, however briefly. A warning or an absence that was settled in time is no news,
+        but one that was already due, and waited only for the rate cap or a restart, is not dropped.
+        """
+        if self.mode is not Mode.TOLD or self.folded_into or self.notice.superseded:
+            return False
+        overdue = self.capped or (self.due is not None and self.due <= now)
+        return overdue or (self.notice.kind == "incident" and not self.only_warned)
+
+
+def _is_worse(notice: Notice, told: Notice) -> bool:
+    return SEVERITIES.index(notice.severity) > SEVERITIES.index(told.severity)
+
+
+def _has_new_part(notice: Notice, told: Notice) -> bool:
+    known = {(part.key, part.severity) for part in told.parts}
+    return any((part.key, part.severity) not in known for part in notice.parts)

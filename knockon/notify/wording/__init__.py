@@ -1,0 +1,1 @@
+"""Puts alerts into words, for one receiver at a time."""
