@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice, pairwise
 from operator import getitem
 from typing import Any, Generic, TypeVar
@@ -81,22 +81,29 @@ class DaskEngine:
 @dataclass(frozen=True)
 class DaskPartitions(Generic[P]):
     engine: DaskEngine
-    inputs: Sequence[Any]  # each a packed value, or the future of a `_Kept`
+    inputs: Sequence[Any]  # each a packed value, the future of a `_Kept`, or a list of those
     homes: list[str]  # the addresses of the workers that should hold them
     pinned: bool = False
 
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def map(self, function: Callable[..., R], *args: Any) -> Partitions[R]:
-        return self._map(function, *args)
+    def only(self, numbers: Sequence[int]) -> Partitions[P]:
+        return replace(
+            self, inputs=[self.inputs[at] for at in numbers], homes=[self.homes[at] for at in numbers]
+        )
 
-    def _map(self, function: Callable[..., Any], *args: Any) -> "DaskPartitions[Any]":
+    def map(self, function: Callable[..., R], *args: Any) -> "DaskPartitions[Any]":
         keep, call = _KeptAtSite if self.pinned else _Kept, self.engine.pack((function, args))
         return DaskPartitions(self.engine, list(self._submit(keep, call)), self.homes, self.pinned)
 
     def stream(self, function: Callable[..., R], *args: Any) -> Iterator[R]:
         return self._results(self._submit(cloudpickle.dumps, self.engine.pack((function, args))))
+
+    def in_parts(self, function: Callable[..., R], count: int, *args: Any) -> Iterator[R]:
+        # Dask sends the partition once to each worker, however many parts that has.
+        pairs = [[*self.inputs, self.engine.pack(slice(part, None, count))] for part in range(count)]
+        return self._elsewhere(pairs).stream(_call_on_pair, function, *args)
 
     def reduce(self, function: Callable[..., R], merge: Callable[[R, R], R], *args: Any) -> R:
         call = self.engine.pack((function, args))
@@ -109,11 +116,14 @@ class DaskPartitions(Generic[P]):
     def shuffle(
         self, split: Callable[..., Sequence[Q]], gather: Callable[[list[Q]], R], count: int, *args: Any
     ) -> Partitions[R]:
+        cut = self.map(split, *args)
+        return self._elsewhere([cut.map(getitem, number).inputs for number in range(count)]).map(gather)
+
+    def _elsewhere(self, inputs: Sequence[Sequence[Any]]) -> "DaskPartitions[Any]":
+        """Partitions that are each a list of some that other workers may hold."""
         if self.pinned:
-            raise KnockonError("a shuffle would move data away from its site")
-        cut = self._map(split, *args)
-        columns = [cut._map(getitem, number).inputs for number in range(count)]
-        return DaskPartitions[list[Q]](self.engine, columns, self.engine.homes(count)).map(gather)
+            raise KnockonError("this would move data away from its site")
+        return DaskPartitions(self.engine, inputs, self.engine.homes(len(inputs)))
 
     def _submit(self, finish: Callable[[Any], Any], call: bytes) -> Iterator["Future[Any]"]:
         """Run a packed function and its arguments on each partition."""
@@ -197,6 +207,10 @@ def _run(call: bytes, partition: Any, finish: Callable[[Any], Any]) -> Any:
     return finish(function(_open(partition), *args))
 
 
+def _call_on_pair(pair: list[Any], function: Callable[..., Any], *args: Any) -> Any:
+    return function(*pair, *args)
+
+
 def _merge(merge: bytes, *results: bytes) -> bytes:
     merged: bytes = cloudpickle.dumps(functools.reduce(pickle.loads(merge), map(pickle.loads, results)))
     return merged
@@ -207,7 +221,7 @@ def _branches(first: int, stop: int) -> Iterator[tuple[int, int]]:
     return pairwise(sorted({first + (stop - first) * part // FAN_OUT for part in range(FAN_OUT + 1)}))
 
 
-def _open(partition: bytes | _Kept | list[_Kept]) -> Any:
+def _open(partition: bytes | _Kept | list[Any]) -> Any:
     if isinstance(partition, list):
-        return [piece.value for piece in partition]
+        return list(map(_open, partition))
     return pickle.loads(partition) if isinstance(partition, bytes) else partition.value

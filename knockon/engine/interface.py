@@ -17,11 +17,20 @@ class Partitions(Protocol[P]):
 
     def __len__(self) -> int: ...
 
+    def only(self, numbers: Sequence[int]) -> "Partitions[P]":
+        """Some of the partitions, which stay where they are."""
+
     def map(self, function: Callable[..., R], *args: Any) -> "Partitions[R]":
         """Keep `function(partition, *args)` of each partition where it was made."""
 
     def stream(self, function: Callable[..., R], *args: Any) -> Iterator[R]:
         """Yield `function(partition, *args)` of each partition, in order, keeping none."""
+
+    def in_parts(self, function: Callable[..., R], count: int, *args: Any) -> Iterator[R]:
+        """Share the work on a single partition: yield `function(partition, part, *args)` of `count` parts.
+
+        A part is a slice that takes every `count`-th of any list of tasks.
+        """
 
     def reduce(self, function: Callable[..., R], merge: Callable[[R, R], R], *args: Any) -> R:
         """Merge what `stream` would yield, in order. `merge` is associative and may reuse its arguments."""

@@ -1,12 +1,14 @@
 """Hot loops, compiled by numba once and cached on disk."""
 
 import functools
+import gc
 import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
@@ -14,6 +16,9 @@ from numba.core.runtime import rtsys
 F = TypeVar("F", bound=Callable[..., Any])
 
 log = logging.getLogger(__name__)
+
+int64 = cast(Callable[[Any], int], np.int64)
+"""For a kernel's counters. To numba a bare 0 is a type of its own, for which it compiles a callee again."""
 
 
 @overload
@@ -23,7 +28,8 @@ def kernel(**options: Any) -> Callable[[F], F]: ...
 def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]:
     """`numba.njit`, cached and free of the GIL.
 
-    numba notices a change only in a kernel's own file, so keep the kernels that it calls there too.
+    numba notices a change only in a kernel's own file, so clear the cache after editing a shared one.
+    Each way of making an array takes a tenth of a second to compile, so it is often better passed in.
     Prefer the built-in `sum`, `min` and `max` to an array's: loading those imports scipy.linalg.
     """
     if function is None:
@@ -35,7 +41,7 @@ def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]
         # For a read-only install, numba turns to the user's cache folder by itself.
         compiled._cache = _KernelCache(function)
     except RuntimeError:
-        _notice.text = "Compiling kernels. Set NUMBA_CACHE_DIR to a writable folder to do this only once."
+        _listener.notice = "Compiling kernels. Set NUMBA_CACHE_DIR to a writable folder to do this only once."
     return cast(F, compiled)
 
 
@@ -62,18 +68,29 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, result)
 
 
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    text = "Compiling kernels for this machine; later runs skip this."
-    given = False
+class _CompileListener(event.Listener):  # type: ignore[misc]
+    """Says once that kernels are being compiled, and pauses the collector, which would add a tenth to that.
+
+    numba compiles under one lock, so these calls nest and never overlap.
+    """
+
+    def __init__(self) -> None:
+        self.notice = "Compiling kernels for this machine; later runs skip this."
+        self.given = False
+        self.was_collecting: list[bool] = []
 
     def on_start(self, compiling: Any) -> None:
-        if not self.given and compiling.data["dispatcher"].py_func.__module__.startswith("knockon."):
-            self.given = True
-            log.info(self.text)
+        self.was_collecting.append(gc.isenabled())
+        if compiling.data["dispatcher"].py_func.__module__.startswith("knockon."):
+            gc.disable()
+            if not self.given:
+                self.given = True
+                log.info(self.notice)
 
     def on_end(self, compiling: Any) -> None:
-        pass
+        if self.was_collecting.pop():
+            gc.enable()
 
 
-_notice = _CompileNotice()
-event.register("numba:compile", _notice)
+_listener = _CompileListener()
+event.register("numba:compile", _listener)

@@ -31,6 +31,9 @@ class ThreadPartitions(Generic[P]):
     def __len__(self) -> int:
         return len(self.values)
 
+    def only(self, numbers: Sequence[int]) -> "ThreadPartitions[P]":
+        return ThreadPartitions([self.values[number] for number in numbers], self.slots)
+
     def map(self, function: Callable[..., R], *args: Any) -> "ThreadPartitions[R]":
         return ThreadPartitions(list(self.stream(function, *args)), self.slots)
 
@@ -49,6 +52,10 @@ class ThreadPartitions(Generic[P]):
         finally:
             for future in running:
                 future.cancel()
+
+    def in_parts(self, function: Callable[..., R], count: int, *args: Any) -> Iterator[R]:
+        parts = ThreadPartitions([slice(part, None, count) for part in range(count)], self.slots)
+        return parts.stream(functools.partial(function, *self.values), *args)
 
     def reduce(self, function: Callable[..., R], merge: Callable[[R, R], R], *args: Any) -> R:
         return functools.reduce(merge, self.stream(function, *args))

@@ -27,6 +27,11 @@ def test_a_shuffle_gathers_the_matching_pieces_in_order(engine):
     assert list(by_remainder.stream(list)) == [[[3], [], [], [6]], [[1], [4], [], []], [[2], [5], [], []]]
 
 
+def test_the_parts_of_one_partitions_work_cover_it_once(engine):
+    word = engine.partitions(["other", "abcdefg"]).map(str.upper).only([1])
+    assert list(word.in_parts(operator.getitem, 3)) == ["ADG", "BE", "CF"]
+
+
 def test_a_large_argument_reaches_every_partition(engine):
     table = list(range(100_000))
     assert list(engine.partitions(range(5)).stream(lambda n, table: table[-n], table))[1:] == table[:-5:-1]

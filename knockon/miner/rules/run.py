@@ -1,12 +1,11 @@
 """One run of the miner, from a source's days to its rules."""
 
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial, reduce
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,7 +21,9 @@ from knockon.miner.rules.fit.shards import divide
 from knockon.miner.rules.levels.groups import Context, GroupTimeline, host_links
 from knockon.miner.rules.levels.pool import first_pooled_day, gather_pool
 from knockon.miner.rules.levels.search import search_levels
+from knockon.miner.rules.lists import Lists
 from knockon.miner.rules.parameters import EPISODE_GAP, SECOND, Parameters, moment
+from knockon.miner.rules.progress import with_progress
 from knockon.miner.rules.results.findings import Findings
 from knockon.miner.rules.results.notes import (
     NO_EVENTS,
@@ -33,17 +34,14 @@ from knockon.miner.rules.results.notes import (
 )
 from knockon.miner.rules.results.ranking import significant
 from knockon.miner.rules.results.storms import group_storms
-from knockon.miner.rules.screen.candidates import Candidates
 from knockon.miner.rules.screen.spans import screen
 from knockon.miner.rules.summarise import summary_cache
 from knockon.miner.rules.summarise.catalog import HOST, Catalog
-from knockon.miner.rules.summarise.counts import add_up, count_day
-from knockon.miner.rules.summarise.days import DayHandle, file_name, open_day
+from knockon.miner.rules.summarise.counts import add_up
+from knockon.miner.rules.summarise.days import Day, counts_of, file_name, open_day, open_summary
 from knockon.reading import Period
 
 HELD_EVENTS = 40_000_000  # past this, one process keeps its days on disk
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -66,41 +64,49 @@ class Run:
         if not self.periods:
             found.notes.append(NO_EVENTS)
             return found
-        with self._days() as days:
-            counts = add_up(self._counted("reading days", days.stream(count_day), len(days)))
-            held = counts.may_be_held(parameters.min_count) & (parameters.by != "event")
-            if held.all():
+        with self._folder() as folder:
+            days, catalog = self._read(folder)
+            if not catalog:
                 found.notes.append(why_nothing(0, parameters, bool(self.topology)))
                 return found
-            catalog = Catalog.of(counts.where(~held) if held.any() else counts)
-            activity = combine([day for day in days.stream(watch_day, counts.keys[held]) if day])
-            del counts
-            links = self._links(catalog, found)
-            findings = self._between_series(days, catalog, activity)
+            watched = list(days.stream(watch_day, catalog.values[HOST], catalog.kinds))
+            activity, links = combine([day for day in watched if day]), self._links(catalog, found)
+            busy = [number for number, day in enumerate(watched) if day]
+            findings = self._between_series(days, busy, catalog, activity)
             if parameters.by != "host-event":
-                since = first_pooled_day(self.periods)
-                if since > self.periods[0].start * SECOND:
-                    found.notes.append(only_latest_days(since))
-                findings.add(self._at_wider_levels(days, since, catalog, activity, links, findings))
+                if first := first_pooled_day(self.periods):
+                    found.notes.append(only_latest_days(self.periods[first].start))
+                latest = days.only(range(first, len(days)))
+                findings.add(self._at_wider_levels(latest, catalog, activity, links, findings))
         self._report(found, findings, activity, catalog)
         return found
 
-    @contextmanager
-    def _days(self) -> Iterator[Partitions[DayHandle]]:
-        # A cluster's workers spill by themselves.
-        hold = (
+    @property
+    def _holds_days(self) -> bool:
+        """Whether the days stay in memory. A cluster's workers spill by themselves."""
+        return (
             not isinstance(self.engine, ThreadEngine) or sum(day.rows for day in self.periods) <= HELD_EVENTS
         )
-        with ExitStack() as stack:
-            folder = self.folder
-            if folder:
-                summary_cache.sweep(folder, "day", set(map(file_name, self.periods)))
-            elif not hold:
-                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="knockon-")))
-            self.progress("reading days", 0, len(self.periods))
-            yield self.engine.partitions(self.periods).map(
-                open_day, folder, hold, self.parameters.by == "all"
-            )
+
+    def _folder(self) -> AbstractContextManager[str | Path | None]:
+        if self.folder:
+            summary_cache.sweep(self.folder, "day", set(map(file_name, self.periods)))
+        if self.folder or self._holds_days:
+            return nullcontext(self.folder)
+        return tempfile.TemporaryDirectory(prefix="knockon-")
+
+    def _read(self, folder: str | Path | None) -> tuple[Partitions[Day], Catalog | None]:
+        """The days and their series, without those that agents may hold. No catalog if none is left."""
+        parameters, hold = self.parameters, self._holds_days
+        self.progress("reading days", 0, len(self.periods))
+        periods = self.engine.partitions(self.periods)
+        summaries = periods.map(open_summary, folder and Path(folder), parameters.by == "all", hold)
+        counts = add_up(
+            with_progress(summaries.stream(counts_of), len(periods), "reading days", self.progress)
+        )
+        if parameters.by != "event" and (held := counts.may_be_held(parameters.min_count)).any():
+            counts = counts.where(~held)
+        return summaries.map(open_day, counts.keys, hold), Catalog.of(counts) if len(counts.keys) else None
 
     def _links(self, catalog: Catalog, found: RuleSet) -> Integers:
         links = host_links(catalog, self.topology)
@@ -111,26 +117,30 @@ class Run:
             found.notes.append(f"The topology was not used: {problem}.")
         return links
 
-    def _between_series(self, days: Partitions[DayHandle], catalog: Catalog, activity: Activity) -> Findings:
+    def _between_series(
+        self, days: Partitions[Day], busy: list[int], catalog: Catalog, activity: Activity
+    ) -> Findings:
         """Schedules, storms and, unless only kinds are wanted, the rules between single series."""
         parameters, slots = self.parameters, self.engine.slots
         if parameters.by == "event":
-            candidates = Candidates(np.zeros(len(catalog.keys) + 1, np.int64), np.zeros(0, np.int64))
+            candidates = Lists(np.zeros(len(catalog.keys) + 1, np.int64), np.zeros(0, np.int64))
         else:
-            busy = set((activity.days / SECOND).tolist())
-            periods = [period for period in self.periods if period.start in busy]
-            candidates = screen(days, periods, catalog, parameters, slots, self.folder, self.progress)
+            periods = [self.periods[day] for day in busy]
+            candidates = screen(
+                days.only(busy), periods, catalog, parameters, slots, self.folder, self.progress
+            )
         frequent = int(np.count_nonzero(catalog.episodes >= parameters.min_count))
         # A series that started twice can be in a storm, but nothing more.
         least = 2 if activity.surges else parameters.min_count
         shares = divide(catalog, np.flatnonzero(catalog.starts >= least), slots)
         parts = fit_series(days, shares, candidates, catalog, Timeline(parameters, activity, frequent**2))
-        return reduce(Findings.add, self._counted("fitting effects", parts, len(shares)), Findings())
+        return reduce(
+            Findings.add, with_progress(parts, len(shares), "fitting effects", self.progress), Findings()
+        )
 
     def _at_wider_levels(
         self,
-        days: Partitions[DayHandle],
-        since: int,
+        days: Partitions[Day],
         catalog: Catalog,
         activity: Activity,
         links: Integers,
@@ -140,7 +150,7 @@ class Run:
         never_effects[between_series.scheduled] = True
         pairs = len(catalog.kind_names) ** 2 * (len(catalog.label_names) + bool(len(links)))
         context = Context(catalog, GroupTimeline(self.parameters, activity, pairs), links, never_effects)
-        pool = gather_pool(days, since, catalog, self.parameters.window)
+        pool = gather_pool(days, catalog, self.parameters.window)
         rules = [each.series_rule for each in between_series.rules if each.series_rule]
         return search_levels(pool, self.engine.slots, context, rules, partial(self.progress, "trying levels"))
 
@@ -172,12 +182,6 @@ class Run:
                     frequent, np.count_nonzero(np.bincount(catalog.kinds, episodes) >= parameters.min_count)
                 )
             found.notes.append(why_nothing(int(frequent), parameters, bool(self.topology)))
-
-    def _counted(self, stage: str, steps: Iterable[T], total: int) -> Iterator[T]:
-        self.progress(stage, 0, total)
-        for done, step in enumerate(steps, 1):
-            self.progress(stage, done, total)
-            yield step
 
 
 def _by_name(each: Flapping | Schedule) -> tuple[object, ...]:

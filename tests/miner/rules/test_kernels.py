@@ -10,9 +10,12 @@ from hypothesis import strategies as st
 
 from knockon.miner.rules.background import bursts
 from knockon.miner.rules.background.episodes import episodes_of
+from knockon.miner.rules.evidence import excess
 from knockon.miner.rules.fit import lags
 from knockon.miner.rules.fit.mixture import Component, select
+from knockon.miner.rules.lists import Lists, order_by
 from knockon.miner.rules.screen import pair_counts as pairs
+from knockon.miner.rules.summarise.onsets import waits
 
 times = st.lists(st.integers(0, 300), max_size=40).map(lambda values: np.array(sorted(values), np.int64))
 
@@ -32,7 +35,8 @@ def test_lags_are_those_of_a_double_loop(causes, effects, least, width, limit):
 def test_a_steps_column_counts_each_effects_causes_within_it(causes, effects, edges):
     lag = effects[:, None] - causes
     naive = np.array([((low <= lag) & (lag < high)).sum(axis=1) for low, high in pairwise(edges)])
-    sizes, places, counts = lags.step_columns(causes, effects, np.array(edges), naive.size)
+    sizes, written = np.zeros(len(naive), np.int64), np.empty((2, naive.size), np.int64)
+    places, counts = written[:, : lags.step_columns(causes, effects, np.array(edges), sizes, *written)]
     assert sizes.tolist() == np.count_nonzero(naive, axis=1).tolist()
     assert (places.tolist(), counts.tolist()) == (naive.nonzero()[1].tolist(), naive[naive > 0].tolist())
 
@@ -41,6 +45,25 @@ def test_a_steps_column_counts_each_effects_causes_within_it(causes, effects, ed
 def test_an_episode_opens_after_a_quiet_gap(starts, gap):
     naive = [*starts[:1], *(start for before, start in pairwise(starts) if start - before > gap)]
     assert episodes_of(starts, gap).tolist() == naive
+
+
+@given(st.lists(st.sampled_from([0, 1, 2, 5, 900]), max_size=70))
+def test_counting_sorts_as_a_stable_sort_does(values):
+    codes = np.array(values, np.int64)
+    assert (
+        order_by(codes).tolist()
+        == Lists.by_code(codes).values.tolist()
+        == sorted(range(len(codes)), key=values.__getitem__)
+    )
+
+
+@given(times, st.randoms(), st.sampled_from([-1, 0, 20]))
+def test_a_wait_is_since_the_last_start_of_the_series_that_counted(starts, random, rest):
+    series, latest = np.array([random.randrange(3) for _ in starts], np.int32), {}
+    for start, code, wait in zip(starts, series, waits(starts, series, rest), strict=True):
+        assert wait == start - latest[code] if code in latest else wait > 10**15
+        if wait > rest:
+            latest[code] = start
 
 
 @given(times, st.lists(st.tuples(st.integers(0, 300), st.integers(0, 30)), max_size=6))
@@ -80,7 +103,7 @@ def test_the_screen_scores_pairs_as_a_double_loop_would(backwards, tile, monkeyp
             even = pairs.EVEN_EPISODES * totals[item] * span / duration
             share = (counts.sum() - totals[item] + even) / (len(items) + pairs.EVEN_EPISODES)
             for other in np.flatnonzero(counts >= 2):
-                if other != item and (score := lags.excess(counts[other], totals[other] * share) - 0.5) > 0:
+                if other != item and (score := excess(counts[other], totals[other] * share) - 0.5) > 0:
                     pair = (other, item) if backwards else (item, other)
                     naive[pair] = max(score, naive.get(pair, 0))
     causes, effects, scores = pairs.nominate(stream, np.arange(8), window, 0.5, backwards)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knockon.engine.arrays import Floats, Integers, bounds_of, expand
+from knockon.engine.arrays import Array, Floats, Integers, expand
 from knockon.miner.rules.background.bursts import (
     NO_INTERVALS,
     Intervals,
@@ -18,15 +18,16 @@ from knockon.miner.rules.background.bursts import (
     whole_ticks,
 )
 from knockon.miner.rules.background.episodes import clock_tick
-from knockon.miner.rules.parameters import DAY, EPISODE_GAP, HOUR, MINUTE, Keys, Times
-from knockon.miner.rules.summarise.days import DayHandle
-from knockon.miner.rules.time_lists import find, sorted_together
+from knockon.miner.rules.lists import Lists
+from knockon.miner.rules.parameters import DAY, EPISODE_GAP, HOUR, MINUTE, Times
+from knockon.miner.rules.summarise.days import Day
+from knockon.miner.rules.summarise.onsets import waits
 
 SURGE_HOSTS = 8
 SURGE_EVIDENCE = 18.0  # nats
 SURGE_SPANS = np.array([MINUTE, 4 * MINUTE, 16 * MINUTE])
 MAX_SURGE_SHARE = 0.25  # of the time; any more is how the fleet lives
-WHOLE_FLEET = 0  # in place of a kind's key
+WHOLE_FLEET = -1  # in place of a kind
 
 
 class DayActivity(NamedTuple):
@@ -63,33 +64,27 @@ class Activity:
         return self.surges.get(kind, self.surges.get(WHOLE_FLEET, NO_INTERVALS))
 
 
-def watch_day(handle: DayHandle, filtered_out: Keys) -> DayActivity | None:
-    """The day's load by the hour, and its surges. None if all its series are filtered out."""
-    day = handle.load()
-    starts = day.starts
-    starts = starts.where(~find(filtered_out, day.keys)[1][starts.owners])
-    if not len(starts.times):
+def watch_day(day: Day, hosts: Array, kinds: Array) -> DayActivity | None:
+    """The day's load by the hour, and its surges, given each series' host and kind. None if it is empty."""
+    onsets = day()
+    starts = onsets.times
+    if not len(starts):
         return None
-    episodes = starts.where(starts.opens_episode(EPISODE_GAP) & (starts.times >= 0))
-    times, item = sorted_together(episodes.times, episodes.owners)
-    host = np.unique(day.hosts, return_inverse=True)[1][item]
-    kinds, kind_of_item = np.unique(day.kinds, return_inverse=True)
-    kind, by_kind = sorted_together(kind_of_item[item], np.arange(len(item)))
-    bounds = bounds_of(np.bincount(kind, minlength=len(kinds)))
-    groups = {WHOLE_FLEET: np.arange(len(item))} | {
-        int(kinds[place]): by_kind[bounds[place] : bounds[place + 1]]
-        for place in np.flatnonzero(np.bincount(kind_of_item) >= SURGE_HOSTS)
-    }
+    episodes = onsets.where((waits(starts, onsets.series) > EPISODE_GAP) & (onsets.offsets >= 0))
+    times, host = episodes.offsets.astype(np.int64), hosts[episodes.series].astype(np.int64)
+    by_kind = Lists.by_code(kinds[episodes.series])
+    groups = {kind: by_kind.of(kind) for kind in np.flatnonzero(by_kind.counts >= SURGE_HOSTS).tolist()}
+    groups[WHOLE_FLEET] = np.arange(len(times))
     tick = clock_tick(times)
     spans = whole_ticks(SURGE_SPANS, tick)
     surges = {
-        key: day.start
+        kind: onsets.start
         + find_bursts(times[rows], host[rows], spans, len(rows) / DAY, SURGE_HOSTS, SURGE_EVIDENCE)
-        for key, rows in groups.items()
+        for kind, rows in groups.items()
         if len(rows) >= SURGE_HOSTS
     }
-    first, last = day.start + int(starts.times.min()), day.start + int(starts.times.max())
-    return DayActivity(day.start, first, last, tick, np.bincount(times // HOUR, minlength=24), surges)
+    hourly = np.bincount(times // HOUR, minlength=24)
+    return DayActivity(onsets.start, int(starts[0]), int(starts[-1]), tick, hourly, surges)
 
 
 def combine(days: Sequence[DayActivity]) -> Activity:

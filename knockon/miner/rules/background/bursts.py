@@ -1,11 +1,10 @@
 """Moments at which many different hosts or items start together."""
 
-import math
-
 import numpy as np
 
 from knockon.engine.arrays import Flags, Floats, Integers
 from knockon.engine.kernels import kernel
+from knockon.miner.rules.evidence import excess_past
 from knockon.miner.rules.parameters import HOUR, SECOND, Times
 
 Intervals = Integers  # a row for each: first, last. In order, and apart.
@@ -17,9 +16,11 @@ def find_bursts(
     times: Times, who: Integers, spans: Integers, mean_rate: float, least: int, evidence: float
 ) -> Intervals:
     """The stretches with `least` or more different `who`, and `evidence` nats more than chance gives."""
-    scores, lasts = _score_windows(
-        times, who, spans, mean_rate, least, evidence, np.zeros(who.max() + 1, np.bool_)
-    )
+    scores, lasts = np.zeros(len(times)), np.zeros(len(times), np.int64)
+    seen = np.zeros(who.max() + 1, np.int64)
+    for span in spans.tolist():
+        seen.fill(-1)
+        _score_windows(times, who, span, mean_rate, least, evidence, seen, scores, lasts)
     firsts = np.flatnonzero(scores)
     if not len(firsts):
         return NO_INTERVALS
@@ -66,54 +67,42 @@ def joined(times: Times, intervals: Intervals) -> tuple[Integers, Times]:
 
 @kernel
 def _score_windows(
-    times: Times, who: Integers, spans: Integers, mean_rate: float, least: int, evidence: float, seen: Flags
-) -> tuple[Floats, Integers]:
-    """For the best window that opens at each time: its evidence (0 if too little), and its last event.
+    times: Times,
+    who: Integers,
+    span: int,
+    mean_rate: float,
+    least: int,
+    evidence: float,
+    seen: Integers,
+    scores: Floats,
+    lasts: Integers,
+) -> None:
+    """Where the window that opens at a time is the best yet, note its spare evidence and its last event.
 
     Chance is the busiest of the hour before, the hour after and the whole.
     """
-    scores, lasts = np.zeros(len(times)), np.zeros(len(times), np.int64)
-    for span in spans:
-        flank = max(HOUR, 4 * span)
-        before = first = past = after = 0
-        while first < len(times):
-            opens = times[first]
-            while past < len(times) and times[past] < opens + span:
-                past += 1
-            if past - first >= least and _evidence(past - first, span * mean_rate, evidence) > 0:
-                while times[before] < opens - flank:
-                    before += 1
-                while after < len(times) and times[after] < opens + span + flank:
-                    after += 1
-                chance = span * max(mean_rate, max(first - before, after - past) / flank)
-                if _evidence(past - first, chance, evidence) > 0:
-                    distinct = _count_distinct(who[first:past], seen)
-                    score = _evidence(distinct, chance, evidence)
-                    if distinct >= least and score > scores[first]:
-                        scores[first], lasts[first] = score, past - 1
-            while first < len(times) and times[first] <= opens + span // OPENINGS:
-                first += 1
-    return scores, lasts
-
-
-@kernel(no_cpython_wrapper=True)
-def _evidence(count: int, chance: float, needed: float) -> float:
-    """The Poisson likelihood ratio, or 0 if it is less than is needed."""
-    if count <= chance or (count - chance) ** 2 < 2 * needed * chance:
-        return 0.0
-    evidence = count * math.log(count / chance) - count + chance
-    return evidence if evidence > needed else 0.0
-
-
-@kernel(no_cpython_wrapper=True)
-def _count_distinct(who: Integers, seen: Flags) -> int:
-    distinct = 0
-    for each in who:
-        distinct += not seen[each]
-        seen[each] = True
-    for each in who:
-        seen[each] = False
-    return distinct
+    flank = max(HOUR, 4 * span)
+    before = first = past = after = 0
+    while first < len(times):
+        opens = times[first]
+        while past < len(times) and times[past] < opens + span:
+            past += 1
+        if past - first >= least and excess_past(past - first, span * mean_rate, evidence) > 0:
+            while times[before] < opens - flank:
+                before += 1
+            while after < len(times) and times[after] < opens + span + flank:
+                after += 1
+            chance = span * max(mean_rate, max(first - before, after - past) / flank)
+            if excess_past(past - first, chance, evidence) > 0:
+                distinct = past - first
+                for at in range(first, past):
+                    distinct -= seen[who[at]] == first
+                    seen[who[at]] = first
+                score = excess_past(distinct, chance, evidence)
+                if distinct >= least and score > scores[first]:
+                    scores[first], lasts[first] = score, past - 1
+        while first < len(times) and times[first] <= opens + span // OPENINGS:
+            first += 1
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,7 +49,7 @@ def likely_periods(times: Floats, bounds: Integers, periods: Floats) -> Floats:
     usual = np.median(gaps, axis=1)
     for period in np.sort(periods):
         rows = np.flatnonzero((usual > 0.8 * period) & (usual <= _MOST_TICKS_IN_A_GAP * period))
-        whole = np.abs(_off(gaps[rows], period, 0)) <= min(period / 8, 900)
+        whole = np.abs(off_tick(gaps[rows], period, 0)) <= min(period / 8, 900)
         found[enough[rows[whole.mean(axis=1) >= _REGULAR]]] = period
     return found
 
@@ -86,11 +86,11 @@ def find_calendar(times: Floats, period: float) -> Calendar | None:
 
 def _fit(zone: str, local: Floats, period: float) -> Calendar:
     phase = np.angle(np.exp(1j * math.tau * (local % period) / period).sum()) / math.tau * period
-    low, middle, high = np.percentile(_off(local, period, phase), [25, 50, 75])
+    low, middle, high = np.percentile(off_tick(local, period, phase), [25, 50, 75])
     phase = (phase + middle) % period
     # Under half an hour, so that runs on both sides of a change of the clocks do not pass as one spread.
     tolerance = min(3 * (high - low) + 2, period / 6, 1200)
-    on_time = np.abs(_off(local, period, phase)) <= max(2 * tolerance, min(30, period / 4))
+    on_time = np.abs(off_tick(local, period, phase)) <= max(2 * tolerance, min(30, period / 4))
     numbers = np.rint((local - phase) / period).astype(np.int64)
     first = numbers.min()
     kept = np.zeros(numbers.max() - first + 1, np.bool_)
@@ -126,7 +126,7 @@ def _offsets_of_day(zone: str, day: int) -> Floats:
     return np.array([utc_offset(zone, step) for step in steps.tolist()])
 
 
-def _off(times: Floats, period: float, phase: float) -> Floats:
-    """How far each time is from the nearest tick."""
-    off: Floats = (times - phase + period / 2) % period - period / 2
-    return off
+def off_tick(times: Any, period: float, phase: float) -> Any:
+    """How long after the nearest tick a time is, or each of an array of them."""
+    cycles = (times - phase) / period
+    return (cycles - np.floor(cycles + 0.5)) * period

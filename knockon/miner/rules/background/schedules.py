@@ -1,17 +1,18 @@
 """Items that come by the clock."""
 
 import math
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
 from knockon.core.events import Item, Severity
 from knockon.core.rules import Lifetime, Schedule
-from knockon.engine.arrays import Flags, Floats, Integers
-from knockon.engine.kernels import kernel
-from knockon.miner.rules.background.calendars import Calendar, find_calendar, likely_periods
-from knockon.miner.rules.background.episodes import clock_ticks
+from knockon.engine.arrays import Flags, Floats
+from knockon.engine.kernels import int64, kernel
+from knockon.miner.rules.background.calendars import Calendar, find_calendar, likely_periods, off_tick
+from knockon.miner.rules.background.episodes import clock_tick
+from knockon.miner.rules.evidence import excess
+from knockon.miner.rules.lists import Lists
 from knockon.miner.rules.parameters import DAY, HOUR, MINUTE, SECOND, Times, moment
 
 ROUND_PERIODS = np.array(
@@ -30,6 +31,8 @@ LOOSE_RELIABILITY = 0.9
 NO_RESTS = 0.99  # a job that keeps this share of its ticks needs no calendar
 ROUNDNESS = 5.0  # nats by which an odd period must beat a round one
 
+_off = kernel(no_cpython_wrapper=True)(off_tick)
+
 
 class Cycle(NamedTuple):
     place: int  # of its item
@@ -43,32 +46,58 @@ class Cycle(NamedTuple):
     calendar: Calendar | None = None
 
 
-def find_schedules(
-    times: Times, bounds: Integers, min_count: int, evidence: float
-) -> tuple[list[Cycle], Flags]:
+def find_schedules(starts: Lists, min_count: int, evidence: float) -> tuple[list[Cycle], Flags]:
     """The schedules of each list of starts, and which starts they account for."""
-    table, scheduled = _find_all(times, bounds, clock_ticks(times, bounds), min_count, evidence)
-    cycles = defaultdict(list)
-    for row in table[table[:, 1] > 0].tolist():
-        place, kept, ticks, first, last = map(int, (row[0], *row[4:]))
-        cycles[place].append(Cycle(place, row[1], row[2], row[3], kept, ticks, first, last))
-    periods = likely_periods(times / SECOND, bounds, ROUND_PERIODS / SECOND)
-    for place in np.flatnonzero(periods).tolist():
-        runs = slice(bounds[place], bounds[place + 1])
-        if not _leave_something_out(cycles[place], times[runs]):
-            continue
-        found = find_calendar(times[runs] / SECOND, float(periods[place]))
-        loosest = max((each.tolerance for each in cycles[place]), default=math.inf)
-        if found and found.tolerance * SECOND <= 2 * loosest:
-            first, last = times[runs][found.on_time][[0, -1]].tolist()
-            period, phase, tolerance = (
-                SECOND * each for each in (found.period, found.phase, found.tolerance)
+    counts = starts.counts
+    repeats = np.diff(starts.values, prepend=0) <= REPEAT_GAP
+    repeats[starts.bounds[:-1][counts > 0]] = False
+    openings, scheduled = starts.where(~repeats), Lists(starts.bounds, np.zeros(len(repeats), np.bool_))
+    periods = likely_periods(starts.values / SECOND, starts.bounds, ROUND_PERIODS / SECOND).tolist()
+    best, scratch = np.zeros(7), np.empty(counts.max(initial=0))
+    found: list[Cycle] = []
+    for place in np.flatnonzero(openings.counts >= min_count).tolist():
+        times, left, cycles = starts.of(place), openings.of(place), list[Cycle]()
+        tick = clock_tick(times)
+        while (
+            len(cycles) < MAX_SCHEDULES
+            and len(left) >= min_count
+            and _best_cycle(left, tick, min_count, evidence, best, scratch)
+        ):
+            period, phase, tolerance, kept, ticks, first, last = best.tolist()
+            cycles.append(
+                Cycle(place, period, phase, tolerance, int(kept), int(ticks), int(first), int(last))
             )
-            cycles[place] = [
-                Cycle(place, period, phase, tolerance, found.kept, found.ticks, first, last, found)
-            ]
-            scheduled[runs] |= found.on_time
-    return [cycle for place in sorted(cycles) for cycle in cycles[place]], scheduled
+            left = _set_aside(cycles[-1], times, tick, scheduled.of(place))
+        if periods[place] and (
+            cycle := _by_calendar(place, times, periods[place], cycles, scheduled.of(place))
+        ):
+            cycles = [cycle]
+        found += cycles
+    return found, scheduled.values
+
+
+def _set_aside(cycle: Cycle, times: Times, tick: int, scheduled: Flags) -> Times:
+    """Flag the cycle's starts and their repeats, and return the other starts that are no repeats."""
+    # Stragglers count too: left alone, they would seem to follow other jobs.
+    reach = min(max(2 * cycle.tolerance, 30 * SECOND, tick + 2 * SECOND), LOOSE_TOLERANCE * cycle.period)
+    on_time = np.abs(off_tick(times, cycle.period, cycle.phase)) <= reach
+    opens = np.diff(times, prepend=times[0] - REPEAT_GAP - 1) > REPEAT_GAP
+    run = opens.cumsum()
+    scheduled |= np.maximum.accumulate(run * on_time) == run
+    return times[opens & ~scheduled]
+
+
+def _by_calendar(
+    place: int, times: Times, period_s: float, cycles: list[Cycle], scheduled: Flags
+) -> Cycle | None:
+    """One cycle on some days or hours or in a time zone, if that explains more. Its starts are flagged."""
+    found = _leave_something_out(cycles, times) and find_calendar(times / SECOND, period_s)
+    if not found or found.tolerance * SECOND > 2 * max((each.tolerance for each in cycles), default=math.inf):
+        return None
+    scheduled |= found.on_time
+    first, last = times[found.on_time][[0, -1]].tolist()
+    period, phase, tolerance = (SECOND * each for each in (found.period, found.phase, found.tolerance))
+    return Cycle(place, period, phase, tolerance, found.kept, found.ticks, first, last, found)
 
 
 def _leave_something_out(cycles: list[Cycle], times: Times) -> bool:
@@ -81,19 +110,19 @@ def _leave_something_out(cycles: list[Cycle], times: Times) -> bool:
     )
 
 
-def as_schedule(table: Cycle, item: Item, severity: Severity) -> Schedule:
+def as_schedule(cycle: Cycle, item: Item, severity: Severity) -> Schedule:
     """A cycle as the rules file has it."""
-    calendar = table.calendar
+    calendar = cycle.calendar
     return Schedule(
         host=item.host,
         event=item.event,
         labels=item.labels,
-        period_s=table.period / SECOND,
-        phase_s=round(table.phase) / SECOND,
-        tolerance_s=math.ceil(table.tolerance / SECOND),
-        count=table.kept,
-        reliability=round(min(1, table.kept / table.ticks), 4),
-        lifetime=Lifetime(moment(table.first), moment(table.last)),
+        period_s=cycle.period / SECOND,
+        phase_s=round(cycle.phase) / SECOND,
+        tolerance_s=math.ceil(cycle.tolerance / SECOND),
+        count=cycle.kept,
+        reliability=round(min(1, cycle.kept / cycle.ticks), 4),
+        lifetime=Lifetime(moment(cycle.first), moment(cycle.last)),
         severity=severity,
         time_zone=calendar.zone if calendar else "UTC",
         days=calendar.days if calendar else None,
@@ -103,41 +132,19 @@ def as_schedule(table: Cycle, item: Item, severity: Severity) -> Schedule:
 
 
 @kernel
-def _find_all(
-    times: Times, bounds: Integers, ticks: Integers, min_count: int, evidence: float
-) -> tuple[Floats, Flags]:
-    table = np.zeros(((len(bounds) - 1) * MAX_SCHEDULES, 8))
-    scheduled = np.zeros(len(times), np.bool_)
-    left = np.empty(len(times), np.int64)
-    for place in range(len(bounds) - 1):
-        for row in table[place * MAX_SCHEDULES : (place + 1) * MAX_SCHEDULES]:
-            count = 0
-            for at in range(bounds[place], bounds[place + 1]):
-                if not scheduled[at] and (at == bounds[place] or times[at] - times[at - 1] > REPEAT_GAP):
-                    left[count] = times[at]
-                    count += 1
-            if count < min_count or not _best_schedule(left[:count], ticks[place], min_count, evidence, row):
-                break
-            row[0], period, phase, tolerance = place, row[1], row[2], row[3]
-            # Stragglers count too: left alone, they would seem to follow other jobs.
-            reach = min(max(2 * tolerance, 30 * SECOND, ticks[place] + 2 * SECOND), LOOSE_TOLERANCE * period)
-            for at in range(bounds[place], bounds[place + 1]):
-                repeat = at > bounds[place] and scheduled[at - 1] and times[at] - times[at - 1] <= REPEAT_GAP
-                scheduled[at] |= repeat or abs(_off(times[at], period, phase)) <= reach
-    return table, scheduled
-
-
-@kernel(no_cpython_wrapper=True)
-def _best_schedule(times: Times, tick: int, min_count: int, evidence: float, best: Floats) -> bool:
+def _best_cycle(
+    times: Times, tick: int, min_count: int, evidence: float, best: Floats, scratch: Floats
+) -> bool:
+    """Whether any cycle has this much evidence. `best` gets the likeliest, from its period to its last."""
     span, needed = times[-1] - times[0], evidence
     for period in ROUND_PERIODS:
         if (min_count - 1.5) * period < span and span < 5 * len(times) * period:
-            needed = _try_period(times, period, tick, min_count, needed, best)
-    odd = _usual_gap(times)
+            needed = _try_period(times, period, tick, min_count, needed, best, scratch)
+    odd = _usual_gap(times, scratch)
     for unit in (float(MINUTE), float(SECOND), 1.0):
         if odd > 0:
             bar = 1.1 * needed + ROUNDNESS if needed > evidence else needed
-            score = _try_period(times, np.rint(odd / unit) * unit, tick, min_count, bar, best)
+            score = _try_period(times, np.rint(odd / unit) * unit, tick, min_count, bar, best, scratch)
             needed = score if score > bar else needed
     for period in ROUND_PERIODS:
         if needed == evidence and 0.8 * span < len(times) * period < 1.5 * span:
@@ -146,27 +153,30 @@ def _best_schedule(times: Times, tick: int, min_count: int, evidence: float, bes
 
 
 @kernel(no_cpython_wrapper=True)
-def _try_period(times: Times, period: float, tick: int, min_count: int, needed: float, best: Floats) -> float:
+def _try_period(
+    times: Times, period: float, tick: int, min_count: int, needed: float, best: Floats, offsets: Floats
+) -> float:
     """Write this period's cycle to `best` if its evidence passes `needed`; return the higher."""
     phase, reach = _fullest_arc(times, period, min_count)
     if reach == 0:
         return needed
     reach = max(reach, min(1.5 * tick, period / 4))
-    offsets = np.empty(len(times))
-    count = 0
+    count = int64(0)
     for time in times:
         offsets[count] = _off(time, period, phase)
         count += abs(offsets[count]) <= reach
-    near = _sorted(offsets[:count])
-    phase = (phase + near[count // 2]) % period
-    tolerance = min(QUARTILE_RANGES * (near[3 * count // 4] - near[count // 4]) + 2 * SECOND, period / 6)
+    _sort(offsets, count)
+    phase = (phase + offsets[count // 2]) % period
+    tolerance = min(
+        QUARTILE_RANGES * (offsets[3 * count // 4] - offsets[count // 4]) + 2 * SECOND, period / 6
+    )
     # On a coarse clock most starts share one stamp, and the rest are a whole tick off.
     a_tick_off = 0
-    for offset in near:
-        a_tick_off += abs(abs(offset - near[count // 2]) - tick) <= SECOND
+    for at in range(count):
+        a_tick_off += abs(abs(offsets[at] - offsets[count // 2]) - tick) <= SECOND
     if a_tick_off > 0.02 * count:
         tolerance = max(tolerance, min(tick + 2 * SECOND, period / 4))
-    kept = beside = first = last = 0
+    kept = beside = first = last = int64(0)
     for time in times:
         off = abs(_off(time, period, phase))
         if off > tolerance:
@@ -181,8 +191,8 @@ def _try_period(times: Times, period: float, tick: int, min_count: int, needed: 
         return needed
     score = _evidence(kept, ticks, chance)
     if score > needed:
-        best[1], best[2], best[3], best[4] = period, phase, tolerance, kept
-        best[5], best[6], best[7] = ticks, first, last
+        best[0], best[1], best[2], best[3] = period, phase, tolerance, kept
+        best[4], best[5], best[6] = ticks, first, last
     return max(score, needed)
 
 
@@ -194,7 +204,7 @@ def _try_loosely(times: Times, period: float, needed: float, best: Floats) -> fl
         angle = math.tau * _off(time, period, 0.0) / period
         across, along = across + math.sin(angle), along + math.cos(angle)
     phase, tolerance = math.atan2(across, along) / math.tau % 1 * period, LOOSE_TOLERANCE * period
-    kept = first = last = 0
+    kept = first = last = int64(0)
     latest_tick = -math.inf
     for time in times:
         off = _off(time, period, phase)
@@ -205,8 +215,8 @@ def _try_loosely(times: Times, period: float, needed: float, best: Floats) -> fl
     score = _evidence(kept, ticks, chance) if kept >= max(LOOSE_RELIABILITY, chance) * ticks else 0.0
     if score <= needed:
         return needed
-    best[1], best[2], best[3], best[4] = period, phase, tolerance, kept
-    best[5], best[6], best[7] = ticks, first, last
+    best[0], best[1], best[2], best[3] = period, phase, tolerance, kept
+    best[4], best[5], best[6] = ticks, first, last
     return score
 
 
@@ -236,7 +246,7 @@ def _fullest_arc(times: Times, period: float, min_count: int) -> tuple[float, fl
         for place in range(PHASE_BINS):
             count = max(count, np.int32(ends[place] - sums[place]))
         chance = len(times) * width / PHASE_BINS
-        score = count * math.log(count / chance) - count + chance
+        score = excess(int64(count), chance)
         if count >= min_count and score > best:
             first = 0
             while ends[first] - sums[first] < count:
@@ -247,15 +257,14 @@ def _fullest_arc(times: Times, period: float, min_count: int) -> tuple[float, fl
 
 
 @kernel(no_cpython_wrapper=True)
-def _usual_gap(times: Times) -> float:
+def _usual_gap(times: Times, gaps: Floats) -> float:
     """A gap that recurs, measured over ever more cycles so that it does not drift; 0 if there is none."""
     stride = len(times) // 64 + 1
-    gaps = np.empty(64)
-    count = 0
+    count = int64(0)
     for at in range(1, len(times), stride):
         gaps[count] = times[at] - times[at - 1]
         count += gaps[count] > MINUTE
-    gaps = _sorted(gaps[:count])
+    _sort(gaps, count)
     most, period, past = max(3, count // 4), 0.0, 0
     for first in range(count):
         while past < count and gaps[past] < 1.15 * gaps[first]:
@@ -264,35 +273,28 @@ def _usual_gap(times: Times) -> float:
             most, period = past - first, gaps[(first + past) // 2]
     cycles = 1
     while period > 0 and cycles * period < 0.7 * (times[-1] - times[0]):
-        measured, count, later = np.empty(len(times)), 0, 0
+        count, later = int64(0), 0
         for at in range(0, len(times), stride):
             while later < len(times) - 1 and times[later] < times[at] + (cycles - 0.12) * period:
                 later += 1
-            measured[count] = (times[later] - times[at]) / cycles
-            count += abs(measured[count] - period) * cycles <= 0.12 * period
+            gaps[count] = (times[later] - times[at]) / cycles
+            count += abs(gaps[count] - period) * cycles <= 0.12 * period
         if count < 2:
             break
-        period, cycles = _sorted(measured[:count])[count // 2], 2 * cycles
+        _sort(gaps, count)
+        period, cycles = gaps[count // 2], 2 * cycles
     return period
 
 
 @kernel(no_cpython_wrapper=True)
-def _sorted(values: Floats) -> Floats:
-    """Shell sort, in place: numba takes seconds to compile its own."""
-    gap = len(values)
+def _sort(values: Floats, count: int) -> None:
+    """Shell sort of the first so many: numba takes seconds to compile its own."""
+    gap = count
     while gap > 1:
         gap = max(1, gap * 2 // 5)
-        for first in range(gap, len(values)):
+        for first in range(gap, count):
             at, value = first, values[first]
             while at >= gap and values[at - gap] > value:
                 values[at] = values[at - gap]
                 at -= gap
             values[at] = value
-    return values
-
-
-@kernel(no_cpython_wrapper=True)
-def _off(time: int, period: float, phase: float) -> float:
-    """How far a time is from the nearest tick."""
-    cycles = (time - phase) / period
-    return (cycles - math.floor(cycles + 0.5)) * period

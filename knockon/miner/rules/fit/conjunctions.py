@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from knockon.miner.rules.background.timeline import Timeline
+from knockon.miner.rules.evidence import binomial_contrast, excess
 from knockon.miner.rules.fit.curves import Antecedent, Curve, Effect, weigh
-from knockon.miner.rules.fit.lags import binomial_contrast, excess, has_near
+from knockon.miner.rules.fit.lags import has_near
 from knockon.miner.rules.parameters import Times
 
 ANCHORS = 3  # an effect's strongest antecedents, each of which is tried with the others

@@ -10,11 +10,11 @@ import numpy as np
 from knockon.engine.arrays import Floats, Integers
 from knockon.miner.rules.background.episodes import episodes_of
 from knockon.miner.rules.background.timeline import Timeline
+from knockon.miner.rules.evidence import excess
 from knockon.miner.rules.fit.lags import (
     above_chance,
     best_run,
     count_lags,
-    excess,
     first_lags,
     fit_steps,
     sample_lags,
@@ -46,9 +46,7 @@ class Effect(NamedTuple):
     unexplained: Times  # the episodes that no schedule or storm accounts for
     tick: int  # of the clock that stamped them
     crowding: float = 1  # for a kind: how much busier a typical other kind is around it
-    between_kinds: bool = (
-        False  # with no labels: crowding alone sets chance, and any lead gives the direction
-    )
+    between_kinds: bool = False  # unlabelled: crowding alone sets chance, and any lead gives the direction
     kind: int = 0
 
 
@@ -65,10 +63,11 @@ class Steps(NamedTuple):
 
     def component(self, price: float) -> Component:
         room = int(np.minimum(self.counts, len(self.effects)).sum())
-        sizes, rows, causes = step_columns(self.causes, self.effects, self.bounds, room)
+        sizes, (rows, causes) = np.zeros_like(self.counts), np.empty((2, room), np.int64)
+        filled = step_columns(self.causes, self.effects, self.bounds, sizes, rows, causes)
         densities = 1 / (np.diff(self.edges) * float(self.tick * len(self.causes)))
         prices = np.array(list(starmap(step_price, pairwise(self.edges.tolist()))))
-        return Component(sizes, rows, causes * densities.repeat(sizes), price, prices)
+        return Component(sizes, rows[:filled], causes[:filled] * densities.repeat(sizes), price, prices)
 
     def spread(self, weights: Floats) -> Floats:
         """Each step's weight, shared among its `lags`."""
@@ -101,10 +100,8 @@ def steps_between(causes: Times, effect: Effect, least: int, most: int) -> Steps
 
 def weigh(antecedent: Antecedent, effect: Effect, timeline: Timeline) -> Curve | None:
     """The antecedent's curve, if it beats chance and the antecedent comes first."""
-    if (
-        surprise(antecedent.times, effect.unexplained, timeline.parameters.window, timeline.duration)
-        < timeline.price / 4
-    ):
+    window = timeline.parameters.window
+    if surprise(antecedent.times, effect.unexplained, window, timeline.duration) < timeline.price / 4:
         return None
     curve = draw_curve(antecedent, effect, timeline, timeline.price)
     if curve is None or curve.gain < curve.price / 8:
@@ -160,12 +157,13 @@ def _within_lifetime(curve: Curve, effect: Effect, timeline: Timeline) -> Curve 
     followed = first_lags(times, effect.unexplained, curve.least, curve.most) >= 0
     order = np.argsort(timeline.clock(times), kind="stable")
     followed = followed[order]
-    first, past, evidence = best_run(followed)
+    hits = int(np.count_nonzero(followed))
+    first, past, evidence = best_run(followed, hits)
     search_price = math.log(len(times))
     if evidence < search_price + 4:
         return None
     inside = np.count_nonzero(followed[first:past])
-    if 4 * (np.count_nonzero(followed) - inside) / (len(times) - past + first) > inside / (past - first):
+    if 4 * (hits - inside) / (len(times) - past + first) > inside / (past - first):
         return None
     begins, ends = timeline.clock(times[order[[first, past - 1]]]).tolist()
     shorter = draw_curve(curve.antecedent, effect, timeline, timeline.price + search_price, (begins, ends))
@@ -185,11 +183,8 @@ def _leads(curve: Curve, causes: Times, starts: Times, effect: Effect, timeline:
         if abs(after - before) > FAINT_LEAD * math.sqrt(after + before):
             return after > before
         # The clock cannot tell. The rarer of the two says more about the other.
-        return (len(causes), curve.antecedent.kind, curve.antecedent.codes) < (
-            len(effect.episodes),
-            effect.kind,
-            (effect.code,),
-        )
+        cause = len(causes), curve.antecedent.kind, curve.antecedent.codes
+        return cause < (len(effect.episodes), effect.kind, (effect.code,))
     if effect.between_kinds:
         return after > before
     # The curve was drawn where the lead looks best, so ask a wider stretch too.

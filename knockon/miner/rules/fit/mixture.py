@@ -9,7 +9,7 @@ import numpy as np
 from knockon.engine.arrays import Flags, Floats, Integers, bounds_of
 from knockon.engine.kernels import kernel
 
-MAX_ROUNDS = 60
+MAX_STEPS = 300
 STEPS_PER_ROUND = 5
 SETTLED = 0.01  # nats a round
 BACKGROUND_ROWS = 2000
@@ -33,12 +33,12 @@ class Share(NamedTuple):
 
 
 class _Design(NamedTuple):
+    """The columns of all the components."""
+
     counts: Floats  # how many starts each row stands for
     bounds: Integers
     rows: Integers
     densities: Floats
-    owners: Integers  # each column's component
-    column_prices: Floats
 
 
 def background(densities: Floats) -> Component:
@@ -61,21 +61,36 @@ def combined(parts: Sequence[Component]) -> Component:
 
 def select(components: Sequence[Component], starts: int) -> list[Share | None]:
     """Each component's share, or None if it was dropped. Of two that tell one story, the worse goes."""
-    sizes, rows, densities, prices, column_prices, breadths = zip(*components, strict=True)
-    owners = np.repeat(np.arange(len(components)), list(map(len, sizes)))
-    design = _Design(
-        np.ones(starts),
-        bounds_of(np.concatenate(sizes)),
-        np.concatenate(rows),
-        np.concatenate(densities),
-        owners,
-        np.concatenate(column_prices),
-    )
+    whole = combined(components)
+    design = _Design(np.ones(starts), bounds_of(whole.sizes), whole.rows, whole.densities)
     if starts > 2 * BACKGROUND_ROWS:
         design = _thinned(design, components)
-    alive, surpluses, weights = _eliminate(
-        design, np.array(prices, np.float64), np.array(breadths, np.float64)
-    )
+    widths = np.array([len(each.sizes) for each in components])
+    prices, breadths = np.array([(each.price, each.breadth) for each in components], np.float64).T
+    owners, firsts = np.arange(len(components)).repeat(widths), bounds_of(widths)
+    alive, in_doubt, surpluses = np.ones(len(prices), np.bool_), prices > 0, np.zeros(len(prices))
+    weights, rates = np.ones(len(owners)), np.empty(len(design.counts))
+    # Drop the component that falls furthest short of its price, until none does. Losing a rival can only make
+    # a component more needed, so one that has paid amply is not tried again.
+    while True:
+        fit = _climb(*design, alive[owners], weights, rates, -math.inf)
+        # The loss without a refit is never less than the true one, and far cheaper.
+        earned, losses = np.zeros(len(owners)), np.zeros(len(prices))
+        for groups, found in ((np.arange(len(owners) + 1), earned), (firsts, losses)):
+            _losses(*design[1:], weights * in_doubt[owners], rates, groups, np.zeros(len(rates)), found)
+        due = prices + np.bincount(owners, np.minimum(np.maximum(earned, 0), whole.column_prices))
+        surpluses = np.where(in_doubt, losses - due, surpluses)
+        # A wide component is dropped only once the narrower ones have shown that they need no help from it.
+        worst = (surpluses / breadths).argmin()
+        for tried in np.flatnonzero(in_doubt & ((surpluses[worst] >= 0) | (breadths < breadths[worst]))):
+            others = alive[owners] & (owners != tried)
+            refit = _climb(*design, others, weights.copy(), rates, fit - due[tried] - AMPLE)
+            surpluses[tried] = fit - refit - due[tried]
+            in_doubt[tried] = surpluses[tried] < AMPLE
+        worst = (surpluses / breadths).argmin()
+        if surpluses[worst] >= 0:
+            break
+        alive[worst], in_doubt[worst], surpluses[worst] = False, False, 0.0
     return [
         Share(float(surpluses[number]), weights[owners == number]) if alive[number] else None
         for number in range(len(components))
@@ -91,7 +106,7 @@ def _thinned(design: _Design, components: Sequence[Component]) -> _Design:
     sample = others[:: len(others) // BACKGROUND_ROWS + 1]
     counts[sample] = len(others) / max(1, len(sample))
     kept = (counts > 0)[design.rows]
-    return design._replace(
+    return _Design(
         counts=counts[counts > 0],
         bounds=bounds_of(kept)[design.bounds],
         rows=bounds_of(counts > 0)[design.rows[kept]],
@@ -100,107 +115,69 @@ def _thinned(design: _Design, components: Sequence[Component]) -> _Design:
 
 
 @kernel
-def _eliminate(design: _Design, prices: Floats, breadths: Floats) -> tuple[Flags, Floats, Floats]:
-    """Drop the component that falls furthest short of its price, until none does.
+def _climb(
+    counts: Floats,
+    bounds: Integers,
+    rows: Integers,
+    densities: Floats,
+    alive: Flags,
+    weights: Floats,
+    rates: Floats,
+    target: float,
+) -> float:
+    """Improve the columns' weights by EM, write each row's rate, and return the log-likelihood.
 
-    Losing a rival can only make a component more needed, so one that has paid amply is not tried again.
-    A narrow winner is, or its margin over the loser would pass for all its evidence.
+    Stop early if `target` is out of reach.
     """
-    alive, surpluses = np.ones(len(prices), np.bool_), np.zeros(len(prices))
-    in_doubt = prices > 0
-    weights = np.ones(len(design.owners))
-    while True:
-        fit = _climb(design, alive, weights, -np.inf)
-        rates = _rates(design, weights)
-        due = _with_column_prices(design, weights, rates, prices)
-        # The loss without a refit is never less than the true one, and far cheaper.
-        for component in range(len(prices)):
-            if in_doubt[component]:
-                surpluses[component] = _loss_without_refit(design, weights, rates, component) - due[component]
-        # A wide component is dropped only once the narrower ones have shown that they need no help from it.
-        worst = _worst(surpluses, breadths)
-        narrower = np.inf if surpluses[worst] >= 0 else breadths[worst]
-        for component in range(len(prices)):
-            if in_doubt[component] and breadths[component] < narrower:
-                alive[component] = False
-                refit = _climb(design, alive, weights.copy(), fit - due[component] - AMPLE)
-                alive[component], surpluses[component] = True, fit - refit - due[component]
-                in_doubt[component] = surpluses[component] < AMPLE
-        worst = _worst(surpluses, breadths)
-        if surpluses[worst] >= 0:
-            return alive, surpluses, weights
-        alive[worst], in_doubt[worst], surpluses[worst] = False, False, 0.0
-
-
-@kernel(no_cpython_wrapper=True)
-def _worst(surpluses: Floats, breadths: Floats) -> int:
-    worst = 0
-    for component in range(len(surpluses)):
-        if surpluses[component] * breadths[worst] < surpluses[worst] * breadths[component]:
-            worst = component
-    return worst
-
-
-@kernel(no_cpython_wrapper=True)
-def _climb(design: _Design, alive: Flags, weights: Floats, target: float) -> float:
-    """Improve the weights in place and return the log-likelihood. Stop early if `target` is out of reach."""
-    for column, owner in enumerate(design.owners):
+    for column in range(len(weights)):
         # EM multiplies, so a weight near 0 would take long to come back.
-        weights[column] = max(weights[column], 0.2) if alive[owner] else 0.0
-    fit = -np.inf
-    for _ in range(MAX_ROUNDS):
-        for _ in range(STEPS_PER_ROUND):
-            rates = _rates(design, weights)
-            for row in range(len(rates)):
-                rates[row] = design.counts[row] / rates[row]
-            for column in range(len(weights)):
-                if weights[column] > 0:
-                    pull = 0.0
-                    for entry in range(design.bounds[column], design.bounds[column + 1]):
-                        pull += design.densities[entry] * rates[np.uint64(design.rows[entry])]
-                    weights[column] = max(weights[column] * pull, 1e-12)
-        before, fit = fit, 0.0
-        rates = _rates(design, weights)
+        weights[column] = max(weights[column], 0.2) if alive[column] else 0.0
+    fit, step, settled = -math.inf, 0, SETTLED * max(1.0, len(rates) / BACKGROUND_ROWS)
+    while True:
         for row in range(len(rates)):
-            fit += design.counts[row] * math.log(rates[row])
-        if (
-            fit - before < SETTLED * max(1.0, len(rates) / BACKGROUND_ROWS)
-            or fit + 30 * (fit - before) < target
-        ):
-            break
-    return fit
+            rates[row] = 0
+        for column in range(len(weights)):
+            weight = weights[column]
+            for entry in range(bounds[column], bounds[column + 1] if weight > 0 else 0):
+                rates[np.uint64(rows[entry])] += weight * densities[entry]
+        if step and step % STEPS_PER_ROUND == 0:
+            before, fit = fit, 0.0
+            for row in range(len(rates)):
+                fit += counts[row] * math.log(rates[row])
+            if fit - before < settled or fit + 30 * (fit - before) < target or step == MAX_STEPS:
+                return fit
+        for row in range(len(rates)):
+            rates[row] = counts[row] / rates[row]
+        for column in range(len(weights)):
+            if weights[column] > 0:
+                pull = 0.0
+                for entry in range(bounds[column], bounds[column + 1]):
+                    pull += densities[entry] * rates[np.uint64(rows[entry])]
+                weights[column] = max(weights[column] * pull, 1e-12)
+        step += 1
 
 
-@kernel(no_cpython_wrapper=True)
-def _rates(design: _Design, weights: Floats) -> Floats:
-    rates = np.zeros(len(design.counts))
-    for column, weight in enumerate(weights):
-        if weight > 0:
-            for entry in range(design.bounds[column], design.bounds[column + 1]):
-                rates[np.uint64(design.rows[entry])] += weight * design.densities[entry]
-    return rates
-
-
-@kernel(no_cpython_wrapper=True)
-def _loss_without_refit(design: _Design, weights: Floats, rates: Floats, component: int) -> float:
-    own, loss = np.zeros(len(weights)), 0.0
-    for column, owner in enumerate(design.owners):
-        if owner == component:
-            own[column] = weights[column]
-            loss -= weights[column]
-    for row, rate in enumerate(_rates(design, own)):
-        if rate > 0:
-            loss -= math.log(max(1 - rate / rates[row], 1e-12))
-    return loss
-
-
-@kernel(no_cpython_wrapper=True)
-def _with_column_prices(design: _Design, weights: Floats, rates: Floats, prices: Floats) -> Floats:
-    due = prices.copy()
-    for column, weight in enumerate(weights):
-        earned, entry = -weight, design.bounds[column]
-        while earned < design.column_prices[column] and entry < design.bounds[column + 1] and weight > 0:
-            earned -= math.log(max(1 - weight * design.densities[entry] / rates[design.rows[entry]], 1e-12))
-            entry += 1
-        due[design.owners[column]] += min(max(earned, 0.0), design.column_prices[column])
-    return due
+@kernel
+def _losses(
+    bounds: Integers,
+    rows: Integers,
+    densities: Floats,
+    weights: Floats,
+    rates: Floats,
+    groups: Integers,
+    own: Floats,
+    losses: Floats,
+) -> None:
+    """Write the nats lost without each group of columns, if the other weights stayed as they are."""
+    for group in range(len(losses)):
+        first, past = groups[group], groups[group + 1]
+        if weights[first] > 0:
+            for column in range(first, past):
+                losses[group] -= weights[column]
+                for entry in range(bounds[column], bounds[column + 1]):
+                    own[rows[entry]] += weights[column] * densities[entry]
+            for entry in range(bounds[first], bounds[past]):
+                row = rows[entry]
+                if own[row] > 0:
+                    losses[group] -= math.log(max(1 - own[row] / rates[row], 1e-12))
+                    own[row] = 0

@@ -9,10 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from knockon.engine.arrays import Integers
+from knockon.miner.rules.background.calendars import off_tick
 from knockon.miner.rules.background.timeline import Timeline
+from knockon.miner.rules.evidence import excess
 from knockon.miner.rules.fit.curves import Antecedent, Curve, Effect, steps_between
 from knockon.miner.rules.fit.direct_causes import Cause
-from knockon.miner.rules.fit.lags import excess
 from knockon.miner.rules.fit.mixture import Share
 from knockon.miner.rules.parameters import HOUR, SECOND, Parameters, Times
 from knockon.miner.rules.summarise.catalog import Catalog
@@ -39,7 +40,7 @@ def periodic_cause(
         if (
             len(lags) >= max(0.9 * len(starts), 0.5 * len(antecedent.times))
             # Two jobs that each run late by themselves keep the clock's time better than each other's.
-            and np.diff(lags).std() <= _off_beat(starts, period).std() + SECOND / 2
+            and np.diff(lags).std() <= off_tick(np.diff(starts), period, 0).std() + SECOND / 2
             # People put jobs on round times, so a period of a day leaves no more room than one of an hour.
             and 0 < pairs * np.median(lags) < min(period, HOUR)
         ):
@@ -70,8 +71,3 @@ def _period(times: Times) -> int:
         return 0
     usual = int(gaps[len(gaps) // 3])
     return usual if np.mean(np.abs(gaps - usual) <= 0.15 * usual) > 0.5 else 0
-
-
-def _off_beat(times: Times, period: int) -> Integers:
-    offsets: Integers = (np.diff(times) + period // 2) % period
-    return offsets

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from knockon.core.rules import Schedule
 from knockon.engine import Partitions
 from knockon.engine.arrays import Integers
 from knockon.miner.rules.background.bursts import Intervals, within
+from knockon.miner.rules.background.calendars import off_tick
 from knockon.miner.rules.background.episodes import clock_tick, episode_gap, episodes_of
 from knockon.miner.rules.background.local_storms import storms_around
 from knockon.miner.rules.background.timeline import Timeline
@@ -20,48 +20,47 @@ from knockon.miner.rules.fit.direct_causes import Cause, direct_causes
 from knockon.miner.rules.fit.lags import first_lags
 from knockon.miner.rules.fit.periodic_pairs import few_series, latest_lags, periodic_cause
 from knockon.miner.rules.fit.shards import Shard, gather_shards, scheduled_starts, storm_member
+from knockon.miner.rules.lists import Lists
 from knockon.miner.rules.parameters import EPISODE_GAP, SECOND, Times
 from knockon.miner.rules.results.findings import Findings, Outcomes, SeriesRule, describe
-from knockon.miner.rules.screen.candidates import Candidates
 from knockon.miner.rules.summarise.catalog import HOST, Catalog
-from knockon.miner.rules.summarise.days import DayHandle
+from knockon.miner.rules.summarise.days import Day
 
 WAVE_EVENTS = 40_000_000  # in memory at once
 
 
 def fit_series(
-    days: Partitions[DayHandle],
+    days: Partitions[Day],
     shares: list[Integers],
-    candidates: Candidates,
+    candidates: Lists,
     catalog: Catalog,
     timeline: Timeline,
 ) -> Iterator[Findings]:
     """What is found about each share of the items."""
     few = few_series(catalog, timeline.parameters)
-    needs = [np.union1d(share, np.append(candidates.of_all(share), few)) for share in shares]
+    needs = [np.union1d(share, np.append(candidates.take(share).values, few)) for share in shares]
     wave_of = np.cumsum([catalog.starts[codes].sum() for codes in needs]) // WAVE_EVENTS
     for wave in np.unique(wave_of):
         numbers = np.flatnonzero(wave_of == wave)
-        owned, needed = [shares[at] for at in numbers], [catalog.keys[needs[at]] for at in numbers]
-        yield from gather_shards(days, owned, needed).stream(_fit_shard, candidates, catalog, timeline)
+        owned, needed = [shares[at] for at in numbers], [needs[at] for at in numbers]
+        shards = gather_shards(days, owned, needed, len(catalog.keys))
+        yield from shards.stream(_fit_shard, candidates, catalog, timeline)
 
 
-def _fit_shard(shard: Shard, candidates: Candidates, catalog: Catalog, timeline: Timeline) -> Findings:
+def _fit_shard(shard: Shard, candidates: Lists, catalog: Catalog, timeline: Timeline) -> Findings:
     fitter, few = _Fitter(shard, catalog, timeline), few_series(catalog, timeline.parameters).tolist()
     own, scheduled, schedules = scheduled_starts(shard, catalog, timeline)
     unscheduled, by_kind = own.where(~scheduled), timeline.parameters.by == "event"
     for place, code in enumerate(shard.own.tolist()):
-        starts, storms = unscheduled.at(place), timeline.activity.surges_of(int(catalog.kind_keys[code]))
-        antecedents, rules_before = (
-            fitter.antecedents(candidates.of(code).tolist()),
-            len(fitter.findings.rules),
-        )
         if catalog.is_change[code]:
             continue
+        starts, storms = unscheduled.of(place), timeline.activity.surges_of(int(catalog.kinds[code]))
+        antecedents = list(map(fitter.antecedent, candidates.of(code).tolist()))
+        rules_before = len(fitter.findings.rules)
         if code in schedules:
-            on_time = own.at(place)[scheduled[own.bounds[place] : own.bounds[place + 1]]]
+            on_time = own.of(place)[scheduled[own.bounds[place] : own.bounds[place + 1]]]
             if fitter.follows_a_job(on_time, schedules[code][0], antecedents):
-                starts = own.at(place)
+                starts = own.of(place)
             else:
                 fitter.findings.schedules += schedules[code]
                 fitter.findings.scheduled.append(code)
@@ -74,7 +73,7 @@ def _fit_shard(shard: Shard, candidates: Candidates, catalog: Catalog, timeline:
             others = [
                 other for other in few if other != code and (not by_kind or hosts[other] == hosts[code])
             ]
-            fitter.fit_periodic(code, fitter.antecedents(others))
+            fitter.fit_periodic(code, list(map(fitter.antecedent, others)))
         if len(storms) and (member := storm_member(code, starts, storms, timeline)):
             fitter.findings.storm_members.append(member)
     return fitter.findings
@@ -85,36 +84,27 @@ def _spread(values: np.ndarray) -> float:
     return float(ordered[-1 - tenth] - ordered[tenth])
 
 
-class _Episodes(NamedTuple):
-    times: Times
-    gap: int
-
-
 @dataclass
 class _Fitter:
     shard: Shard
     catalog: Catalog
     timeline: Timeline
     findings: Findings = field(default_factory=Findings)
-    _episodes: dict[int, _Episodes] = field(default_factory=dict)
+    _antecedents: dict[int, Antecedent] = field(default_factory=dict)
 
-    def episodes(self, code: int) -> _Episodes:
-        if code not in self._episodes:
-            starts = self.shard.starts.at(int(self.shard.starts.keys.searchsorted(self.catalog.keys[code])))
-            gap = episode_gap(starts, self.timeline.parameters.window)
-            self._episodes[code] = _Episodes(episodes_of(starts, gap), gap)
-        return self._episodes[code]
+    def gap(self, code: int) -> int:
+        return episode_gap(self.shard.starts.of(code), self.timeline.parameters.window)
 
-    def antecedents(self, codes: list[int]) -> list[Antecedent]:
-        return [
-            Antecedent((code,), self.episodes(code).times, kind=int(self.catalog.kinds[code]))
-            for code in codes
-        ]
+    def antecedent(self, code: int) -> Antecedent:
+        if code not in self._antecedents:
+            episodes = episodes_of(self.shard.starts.of(code), self.gap(code))
+            self._antecedents[code] = Antecedent((code,), episodes, kind=int(self.catalog.kinds[code]))
+        return self._antecedents[code]
 
     def follows_a_job(self, on_time: Times, schedule: Schedule, antecedents: list[Antecedent]) -> bool:
         """Whether an antecedent foretells these scheduled starts far more sharply than the clock does."""
         period, phase = schedule.period_s * SECOND, (schedule.phase_s or 0) * SECOND
-        by_the_clock = _spread((on_time - phase + period / 2) % period)
+        by_the_clock = _spread(off_tick(on_time, period, phase))
         if by_the_clock < 4 * SECOND or schedule.time_zone != "UTC":
             return False
         for antecedent in antecedents:
@@ -127,23 +117,16 @@ class _Fitter:
 
     def fit(self, code: int, starts: Times, antecedents: list[Antecedent], surges: Intervals) -> Intervals:
         """Add the rules that lead to this item, and return the storms that were set aside."""
-        episodes = episodes_of(starts, self.episodes(code).gap)
-        storms = storms_around(
-            episodes, [antecedent.times for antecedent in antecedents], surges, self.timeline
-        )
-        effect = Effect(
-            code,
-            self.episodes(code).times,
-            episodes[~within(episodes, storms)],
-            clock_tick(starts),
-            kind=int(self.catalog.kinds[code]),
-        )
+        episodes = episodes_of(starts, self.gap(code))
+        storms = storms_around(episodes, [each.times for each in antecedents], surges, self.timeline)
+        own, unexplained = self.antecedent(code), episodes[~within(episodes, storms)]
+        effect = Effect(code, own.times, unexplained, clock_tick(starts), kind=own.kind)
         for cause in direct_causes(effect, antecedents, self.timeline):
             self._add(cause, code, effect.episodes)
         return storms
 
     def fit_periodic(self, code: int, antecedents: list[Antecedent]) -> None:
-        episodes = self.episodes(code).times
+        episodes = self.antecedent(code).times
         for cause in periodic_cause(code, episodes, antecedents, self.timeline):
             self._add(cause, code, episodes)
 

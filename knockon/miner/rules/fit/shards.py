@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,13 @@ from knockon.miner.rules.background.bursts import Intervals, joined
 from knockon.miner.rules.background.episodes import episodes_of
 from knockon.miner.rules.background.schedules import as_schedule, find_schedules
 from knockon.miner.rules.background.timeline import Timeline
-from knockon.miner.rules.fit.lags import excess
-from knockon.miner.rules.parameters import DAY, EPISODE_GAP, Keys, Times
+from knockon.miner.rules.evidence import excess
+from knockon.miner.rules.lists import Lists
+from knockon.miner.rules.parameters import DAY, EPISODE_GAP, Times
 from knockon.miner.rules.results.findings import StormMember
 from knockon.miner.rules.summarise.catalog import Catalog
-from knockon.miner.rules.summarise.days import DayHandle
-from knockon.miner.rules.time_lists import TimeLists, join
+from knockon.miner.rules.summarise.days import Day
+from knockon.miner.rules.summarise.onsets import Onsets
 
 SHARD_EVENTS = 1_000_000
 MIXED_EVENTS = 30_000_000  # up to this, shards mix the kinds, which evens out their work
@@ -27,10 +29,10 @@ MEMBER_EVIDENCE = 5.0  # nats
 
 
 class Shard(NamedTuple):
-    """The whole history of some items, and of any others that are needed to judge them."""
+    """The whole history of some series, and of any others that are needed to judge them."""
 
     own: Integers  # codes
-    starts: TimeLists
+    starts: Lists  # by code
 
 
 def divide(catalog: Catalog, codes: Integers, slots: int) -> list[Integers]:
@@ -45,27 +47,25 @@ def divide(catalog: Catalog, codes: Integers, slots: int) -> list[Integers]:
 
 
 def gather_shards(
-    days: Partitions[DayHandle], owned: Sequence[Integers], needed: Sequence[Keys]
+    days: Partitions[Day], owned: Sequence[Integers], needed: Sequence[Integers], series: int
 ) -> Partitions[Shard]:
     """A shard for each share of `owned`, with the starts of the series that it needs."""
-    return days.shuffle(_cut_day, _join_days, len(owned), owned, needed)
+    return days.shuffle(_cut_day, partial(_join_days, series), len(owned), owned, needed, series)
 
 
 def scheduled_starts(
     shard: Shard, catalog: Catalog, timeline: Timeline
-) -> tuple[TimeLists, Flags, dict[int, list[Schedule]]]:
+) -> tuple[Lists, Flags, dict[int, list[Schedule]]]:
     """The starts of the shard's own items, which of them are scheduled, and the schedules by code."""
-    starts = shard.starts.only(catalog.keys[shard.own])
+    starts = shard.starts.take(shard.own)
     evidence = math.log(len(catalog.keys)) + SCHEDULE_MARGIN
-    timetables, scheduled = find_schedules(
-        starts.times, starts.bounds, timeline.parameters.min_count, evidence
-    )
+    cycles, scheduled = find_schedules(starts, timeline.parameters.min_count, evidence)
     schedules: dict[int, list[Schedule]] = {}
-    for table in timetables:
+    for cycle in cycles:
         # A condition that is reported again and again while it lasts is no job.
-        if table.last - table.first >= min(DAY, timeline.activity.duration / 4):
-            code = int(shard.own[table.place])
-            schedule = as_schedule(table, catalog.item(code), catalog.severity(code))
+        if cycle.last - cycle.first >= min(DAY, timeline.activity.duration / 4):
+            code = int(shard.own[cycle.place])
+            schedule = as_schedule(cycle, catalog.item(code), catalog.severity(code))
             schedules.setdefault(code, []).append(schedule)
     return starts, scheduled, schedules
 
@@ -78,19 +78,26 @@ def storm_member(code: int, starts: Times, storms: Intervals, timeline: Timeline
     length = int((storms[:, 1] - storms[:, 0]).sum())
     elsewhere = len(episodes_of(starts, EPISODE_GAP)) - len(outbreaks) + 1
     # Storms come when the fleet is busy, so chance is taken at one and a half times the mean rate.
-    if (
-        excess(len(outbreaks), 1.5 * max(elsewhere, 1) * length / timeline.activity.duration)
-        < MEMBER_EVIDENCE
-    ):
+    chance = 1.5 * max(elsewhere, 1) * length / timeline.activity.duration
+    if excess(len(outbreaks), chance) < MEMBER_EVIDENCE:
         return None
     return StormMember(code, times, storms[outbreaks])
 
 
-def _cut_day(handle: DayHandle, owned: Sequence[Integers], needed: Sequence[Keys]) -> list[Shard]:
-    starts = handle.load().starts
-    starts = starts._replace(times=starts.times + handle.start)
-    return [Shard(own, starts.only(keys)) for own, keys in zip(owned, needed, strict=True)]
+def _cut_day(
+    day: Day, owned: Sequence[Integers], needed: Sequence[Integers], series: int
+) -> list[tuple[Integers, Onsets]]:
+    onsets = day()
+    rows = Lists.by_code(onsets.series, series)
+    return [(own, onsets.where(rows.take(codes).values)) for own, codes in zip(owned, needed, strict=True)]
 
 
-def _join_days(days: list[Shard]) -> Shard:
-    return Shard(days[0].own, join([day.starts for day in days]))
+def _join_days(series: int, pieces: list[tuple[Integers, Onsets]]) -> Shard:
+    bounds, order = Lists.by_code(np.concatenate([day.series for _, day in pieces]), series)
+    starts = Lists(bounds, np.concatenate([day.times for _, day in pieces])[order])
+    # An alert can begin before one that fired on an earlier day.
+    falls = np.flatnonzero(starts.values[1:] < starts.values[:-1]) + 1
+    codes = bounds.searchsorted(falls, "right") - 1
+    for code in np.unique(codes[bounds[codes] != falls]):
+        starts.of(code).sort()
+    return Shard(pieces[0][0], starts)

@@ -11,11 +11,7 @@ from knockon.engine.arrays import Integers
 from knockon.miner.rules.fit.direct_causes import Cause
 from knockon.miner.rules.fit.lags import has_near
 from knockon.miner.rules.fit.mixture import Component, combined, select
-from knockon.miner.rules.levels.candidates import (
-    CandidateRule,
-    weigh_levels,
-    weigh_series_rule,
-)
+from knockon.miner.rules.levels.candidates import CandidateRule, weigh_levels, weigh_series_rule
 from knockon.miner.rules.levels.components import (
     MAX_SERIES_RIVALS,
     Known,
@@ -24,9 +20,9 @@ from knockon.miner.rules.levels.components import (
     entries_of,
 )
 from knockon.miner.rules.levels.groups import GroupedPool
+from knockon.miner.rules.lists import find
 from knockon.miner.rules.results.findings import SeriesRule
 from knockon.miner.rules.summarise.catalog import ItemSelector
-from knockon.miner.rules.time_lists import find
 
 RESTATED = 0.8  # of a rule's hits that are a wider rule's too
 EXCEPTION_RATIO = 5.0  # times the wider rule's confidence, from which a special case says something new

@@ -13,15 +13,12 @@ from knockon.miner.rules.fit.curves import Curve, Effect, steps_between
 from knockon.miner.rules.fit.direct_causes import REPEAT_WINDOWS, price_of
 from knockon.miner.rules.fit.lags import has_near
 from knockon.miner.rules.fit.mixture import Component, background
-from knockon.miner.rules.levels.candidates import (
-    CandidateRule,
-    episodes_of_cause,
-)
+from knockon.miner.rules.levels.candidates import CandidateRule, episodes_of_cause
 from knockon.miner.rules.levels.groups import GroupedPool, Level
+from knockon.miner.rules.lists import find, order_by
 from knockon.miner.rules.parameters import Times
 from knockon.miner.rules.results.findings import SeriesRule
 from knockon.miner.rules.summarise.catalog import HOST, ItemSelector
-from knockon.miner.rules.time_lists import find, sorted_together
 
 MAX_SERIES_RIVALS = 64
 MOSTLY = 0.7  # of a cause's episodes
@@ -125,8 +122,8 @@ def backgrounds_of(kind: int, rows: Integers, grouped: GroupedPool) -> list[Comp
     busy = np.bincount(hosts, catalog.episodes)
     busy = busy[hosts[series]] / busy[hosts[codes]].sum()
     densities = [np.full(len(rows), 1 / existing), busy * load, prone / activity.duration, prone * load]
-    series, places = sorted_together(series, np.arange(len(rows)))
-    laid = timeline.place(times[places], series)
+    places = order_by(series)
+    laid = timeline.place(times[places], series[places])
     effect = Effect(kind, laid, laid, clock_tick(laid))
     repeats = steps_between(laid, effect, 1, REPEAT_WINDOWS * timeline.parameters.window).component(0)
     return [*map(background, densities), repeats._replace(rows=places[repeats.rows])]

@@ -17,9 +17,9 @@ from knockon.core.errors import InputError
 from knockon.engine.arrays import Flags, Floats, Integers, bounds_of, expand
 from knockon.miner.rules.background.timeline import Timeline
 from knockon.miner.rules.levels.pool import Pool
+from knockon.miner.rules.lists import order_by
 from knockon.miner.rules.parameters import HOUR, MINUTE, Times
 from knockon.miner.rules.summarise.catalog import HOST, MISSING, Catalog, ItemSelector
-from knockon.miner.rules.time_lists import sorted_together
 
 MAX_NEIGHBOUR_STARTS = 200_000_000  # each episode counts once for each neighbour of its host
 COPIES_AT_ONCE = 1 << 20
@@ -112,10 +112,8 @@ class GroupedPool:
         """Each series' group, or MISSING if it lacks one of the labels; and the number of groups."""
         if not same:
             return np.zeros(len(self.catalog.keys), np.int64), 1
-        values, count = (
-            self.catalog.values[same[-1]].astype(np.int64),
-            len(self.catalog.value_names[same[-1]]),
-        )
+        values = self.catalog.values[same[-1]].astype(np.int64)
+        count = len(self.catalog.value_names[same[-1]])
         if len(same) == 1:
             return values, count
         outer = self.groups_of(same[:-1])[0]
@@ -139,7 +137,8 @@ class GroupedPool:
         rows = self._rows(selector)
         groups = self.groups_of(same)[0][self.pool.series[rows]]
         if same:
-            groups, rows = sorted_together(groups[groups != MISSING], rows[groups != MISSING])
+            order = order_by(groups - MISSING)[np.count_nonzero(groups == MISSING) :]
+            groups, rows = groups[order], rows[order]
         return Laid(rows, groups, self.timeline.place(self.pool.times[rows], groups))
 
     def _effects(self, selector: ItemSelector, same: Same) -> Laid:

@@ -9,11 +9,12 @@ from functools import cache, lru_cache, partial
 
 import numpy as np
 
-from knockon.miner.rules.fit.lags import excess
+from knockon.miner.rules.evidence import excess
 from knockon.miner.rules.levels.candidates import beats_chance
 from knockon.miner.rules.levels.groups import GroupedPool, Level
 from knockon.miner.rules.levels.same_labels import tidied, with_same
-from knockon.miner.rules.levels.splits import best_split, count_distinct, picks_groups, side_of
+from knockon.miner.rules.levels.splits import best_split, picks_groups, side_of
+from knockon.miner.rules.lists import count_distinct
 from knockon.miner.rules.screen.pair_counts import ring_spans
 from knockon.miner.rules.summarise.catalog import MISSING, ItemSelector
 

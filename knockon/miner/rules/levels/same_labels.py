@@ -5,7 +5,8 @@ import numpy as np
 from knockon.core.labels import ESTATE_LABELS
 from knockon.engine.arrays import Integers, expand
 from knockon.miner.rules.levels.groups import GroupedPool, Level, Same
-from knockon.miner.rules.levels.splits import Side, count_distinct, side_of
+from knockon.miner.rules.levels.splits import Side, side_of
+from knockon.miner.rules.lists import count_distinct
 from knockon.miner.rules.summarise.catalog import HOST, MISSING
 
 NEARLY_ALL = 0.95  # of the hits

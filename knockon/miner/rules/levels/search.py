@@ -2,13 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from operator import itemgetter
-from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from knockon.engine import Partitions
-from knockon.engine.arrays import Integers
 from knockon.miner.rules.levels.compete import compete
 from knockon.miner.rules.levels.components import Known
 from knockon.miner.rules.levels.describe import describe_level
@@ -17,7 +14,6 @@ from knockon.miner.rules.levels.pool import Pool
 from knockon.miner.rules.levels.refine import find_levels
 from knockon.miner.rules.levels.seeds import (
     MAX_CAUSE_KINDS,
-    LabelledItems,
     SameScreen,
     Seed,
     item_seeds,
@@ -29,19 +25,10 @@ from knockon.miner.rules.levels.seeds import (
 from knockon.miner.rules.parameters import EPISODE_GAP
 from knockon.miner.rules.results.findings import Findings, SeriesRule
 from knockon.miner.rules.screen.candidates import best_of
-from knockon.miner.rules.screen.pair_counts import Nominations, screening_windows
+from knockon.miner.rules.screen.pair_counts import screening_windows
 from knockon.miner.rules.summarise.catalog import ItemSelector
 
 MAX_LEVELS = 512  # that compete for one kind of effect
-
-T = TypeVar("T")
-
-
-class _WorkerCopy(NamedTuple, Generic[T]):
-    """A worker's copy of something, and its part of any list of tasks."""
-
-    whole: T
-    part: slice
 
 
 def search_levels(
@@ -52,51 +39,38 @@ def search_levels(
     progress: Callable[[int, int], None],
 ) -> Findings:
     """The rules at the levels above single series, and which of the rules between series they replace."""
-    shares = _shared(pool, slots)
     progress(0, 3)
-    screens = dict(pair for part in shares.stream(_screen_labels, context) for pair in part)
+    screens = dict(pair for part in pool.in_parts(_screen_labels, slots, context) for pair in part)
     seeds = [seed for label in context.catalog.shareable for seed in screens[label].seeds]
     if len(context.links):
         seeds += next(pool.stream(_screen_neighbours, context))
     if context.catalog.has_labels:
         for window in screening_windows(context.timeline.parameters.window):
-            streams = _shared(pool.map(labelled_items, context, window), slots)
-            nominations, items = zip(*streams.stream(_screen_items), strict=True)
+            labelled = pool.map(labelled_items, context, window)
+            nominations, items = zip(*labelled.in_parts(screen_items, slots), strict=True)
             seeds += item_seeds(best_of(nominations), items[0])
     progress(1, 3)
-    levels = dict(pair for part in shares.stream(_refine, _by_effect(seeds), context) for pair in part)
+    levels = dict(pair for part in pool.in_parts(_refine, slots, _by_effect(seeds), context) for pair in part)
     progress(2, 3)
     by_kind = defaultdict(list)
     for rule in sorted(series_rules):
         by_kind[int(context.catalog.kinds[rule.codes[-1]])].append(rule)
     known = Known(levels, by_kind, np.array([screens[label].crowding for label in sorted(screens)]))
     findings = Findings()
-    for part in shares.stream(_fit, known, context):
+    for part in pool.in_parts(_fit, slots, known, context):
         findings.add(part)
     progress(3, 3)
     return findings
 
 
-def _shared(single: Partitions[T], slots: int) -> Partitions[_WorkerCopy[T]]:
-    return single.shuffle(_to_each_slot, itemgetter(0), slots, slots)
-
-
-def _to_each_slot(whole: T, slots: int) -> list[_WorkerCopy[T]]:
-    return [_WorkerCopy(whole, slice(slot, None, slots)) for slot in range(slots)]
-
-
-def _screen_labels(share: _WorkerCopy[Pool], context: Context) -> list[tuple[int, SameScreen]]:
-    grouped = GroupedPool(share.whole, context)
-    labels = range(len(context.catalog.label_names))[share.part]
+def _screen_labels(pool: Pool, part: slice, context: Context) -> list[tuple[int, SameScreen]]:
+    grouped = GroupedPool(pool, context)
+    labels = range(len(context.catalog.label_names))[part]
     return [(label, screen_same(label, grouped)) for label in labels]
 
 
 def _screen_neighbours(pool: Pool, context: Context) -> list[Seed]:
     return list(screen_neighbours(GroupedPool(pool, context)))
-
-
-def _screen_items(share: _WorkerCopy[LabelledItems]) -> tuple[Nominations, Integers]:
-    return screen_items(*share)
 
 
 def _by_effect(seeds: list[Seed]) -> list[tuple[int, list[Level]]]:
@@ -108,10 +82,10 @@ def _by_effect(seeds: list[Seed]) -> list[tuple[int, list[Level]]]:
 
 
 def _refine(
-    share: _WorkerCopy[Pool], seeds: Sequence[tuple[int, list[Level]]], context: Context
+    pool: Pool, part: slice, seeds: Sequence[tuple[int, list[Level]]], context: Context
 ) -> list[tuple[int, list[Level]]]:
-    grouped, found = GroupedPool(share.whole, context), []
-    for kind, own in seeds[share.part]:
+    grouped, found = GroupedPool(pool, context), []
+    for kind, own in seeds[part]:
         levels, by_cause = [], defaultdict(list)
         for seed in own:
             if seed.on_neighbours or context.timeline.parameters.by == "event":
@@ -127,16 +101,16 @@ def _refine(
     return found
 
 
-def _fit(share: _WorkerCopy[Pool], known: Known, context: Context) -> Findings:
-    grouped, findings, catalog = GroupedPool(share.whole, context), Findings(), context.catalog
+def _fit(pool: Pool, part: slice, known: Known, context: Context) -> Findings:
+    grouped, findings, catalog = GroupedPool(pool, context), Findings(), context.catalog
     largest_first = sorted(known.levels, key=lambda kind: (-catalog.series_of_kind[kind], kind))
-    for kind in largest_first[share.part]:
+    for kind in largest_first[part]:
         direct, beaten = compete(kind, known, grouped)
         findings.replaced += beaten
         for each in direct:
             if finding := describe_level(each, grouped):
                 findings.rules.append(finding)
                 for selector in (*each.candidate.causes, each.candidate.effect):
-                    if (gap := share.whole.gaps[selector.kind]) > EPISODE_GAP:
+                    if (gap := pool.gaps[selector.kind]) > EPISODE_GAP:
                         findings.add_flapping(catalog.item_of(ItemSelector(selector.kind)), gap)
     return findings

@@ -8,13 +8,14 @@ import numpy as np
 
 from knockon.engine.arrays import Array, Floats, Integers, bounds_of
 from knockon.engine.kernels import kernel
-from knockon.miner.rules.fit.lags import excesses, surprise
+from knockon.miner.rules.evidence import excesses
+from knockon.miner.rules.fit.lags import surprise
 from knockon.miner.rules.levels.groups import Context, GroupedPool, Level
 from knockon.miner.rules.levels.pool import Pool
-from knockon.miner.rules.parameters import EPISODE_GAP, Times
-from knockon.miner.rules.screen.pair_counts import EpisodeStream, Nominations, nominate, ring_spans
+from knockon.miner.rules.lists import numbered, order_by
+from knockon.miner.rules.parameters import Times
+from knockon.miner.rules.screen.pair_counts import EpisodeStream, Nominations, nominate, ring_spans, thinned
 from knockon.miner.rules.summarise.catalog import HOST, MISSING, Catalog, ItemSelector
-from knockon.miner.rules.time_lists import sorted_together, spaced_out
 
 MAX_KINDS = 1024  # the commonest
 MAX_CAUSE_KINDS = 64  # of one kind, for one label
@@ -36,18 +37,22 @@ class SameScreen(NamedTuple):
 def screen_same(label: int, grouped: GroupedPool) -> SameScreen:
     """The pairs of kinds that follow each other among the series that share a value of this label."""
     pool, catalog, timeline = grouped.pool, grouped.catalog, grouped.timeline_of((label,))
-    totals = np.bincount(catalog.kinds, np.diff(pool.series_bounds) * (catalog.values[label] != MISSING))
+    totals = np.bincount(catalog.kinds, pool.by_series.counts * (catalog.values[label] != MISSING))
     kinds = np.argsort(-totals, kind="stable")[:MAX_KINDS]
     kinds = kinds[totals[kinds] >= timeline.parameters.min_count]
     number = np.full(len(totals), MISSING)
     number[kinds] = np.arange(len(kinds))
     numbers = np.where(catalog.values[label] == MISSING, MISSING, number[catalog.kinds])
     rows = np.flatnonzero((numbers != MISSING)[pool.series])
-    groups, rows = sorted_together(catalog.values[label].astype(np.int64)[pool.series[rows]], rows)
+    rows = rows[order_by(catalog.values[label][pool.series[rows]])]
+    series = pool.series[rows]
+    groups = catalog.values[label][series].astype(np.int64)
     spans = np.array(ring_spans(timeline.parameters.window))
     counts, pairs = np.zeros((len(kinds), len(kinds), len(spans)), np.int64), np.zeros((len(kinds),) * 2)
     times = timeline.place(pool.times[rows], groups)
-    _count_kind_pairs(times, groups, numbers[pool.series[rows]], spans, timeline.durations, counts, pairs)
+    _count_kind_pairs(times, numbers[series], spans, counts)
+    scratch = np.zeros(len(kinds), np.int64), np.zeros(len(kinds), np.int64)
+    _chance_pairs(groups, numbers[series], timeline.durations, *scratch, pairs)
     counts, chance = counts.cumsum(axis=2), pairs[..., None] * spans
     crowding = np.ones(len(totals))
     crowding[kinds] = _crowding((counts[..., -1] + 1) / (chance[..., -1] + 1))
@@ -73,20 +78,8 @@ def _crowding(lifts: Floats) -> Floats:
 
 
 @kernel
-def _count_kind_pairs(
-    times: Times,
-    groups: Integers,
-    kinds: Integers,
-    spans: Integers,
-    durations: Floats,
-    counts: Array,
-    pairs: Array,
-) -> None:
-    """For episodes by group and time, add to `counts[cause, effect, ring]` each pair within the last span.
-
-    Add to `pairs[cause, effect]` the pairs that chance puts in each millisecond of lag.
-    """
-    totals, present, found = np.zeros(len(pairs), np.int64), np.zeros(len(pairs), np.int64), 0
+def _count_kind_pairs(times: Times, kinds: Integers, spans: Integers, counts: Array) -> None:
+    """For episodes by group and time, add to `counts[cause, effect, ring]` each pair within the last span."""
     for at in range(len(times)):
         kind, ring = kinds[at], 0
         for later in range(at + 1, min(len(times), at + 1 + LOOK_AHEAD)):
@@ -98,16 +91,24 @@ def _count_kind_pairs(
             counts[kind, kinds[later], ring] += 1
             if lag == 0:
                 counts[kinds[later], kind, 0] += 1
-        if totals[kind] == 0:
-            present[found] = kind
+
+
+@kernel
+def _chance_pairs(
+    groups: Integers, kinds: Integers, durations: Floats, totals: Integers, present: Integers, pairs: Array
+) -> None:
+    """For episodes by group, add to `pairs[cause, effect]` those that chance puts in a millisecond of lag."""
+    found = 0
+    for at in range(len(groups)):
+        if totals[kinds[at]] == 0:
+            present[found] = kinds[at]
             found += 1
-        totals[kind] += 1
-        if at + 1 == len(times) or groups[at + 1] != groups[at]:
+        totals[kinds[at]] += 1
+        if at + 1 == len(groups) or groups[at + 1] != groups[at]:
             for one in range(found):
                 for other in range(found):
-                    pairs[present[one], present[other]] += (
-                        totals[present[one]] * totals[present[other]] / durations[groups[at]]
-                    )
+                    cause, effect = present[one], present[other]
+                    pairs[cause, effect] += totals[cause] * totals[effect] / durations[groups[at]]
             for one in range(found):
                 totals[present[one]] = 0
             found = 0
@@ -147,13 +148,16 @@ def labelled_items(pool: Pool, context: Context, window: int) -> LabelledItems:
         found, signatures, item = _items_with(label, catalog, timeline.parameters.min_count, known)
         known = np.append(known, signatures)
         own = np.flatnonzero((item != MISSING)[pool.series])
-        item, own = sorted_together(item[pool.series[own]], own)
-        bounds = bounds_of(np.bincount(item, minlength=len(found)))
-        # Thinned as the screen of series thins them.
-        kept = spaced_out(pool.times[own], bounds, max(EPISODE_GAP, window // 2))
+        item, times = item[pool.series[own]], pool.times[own]
+        kept = thinned(times, item, window)
         frequent = np.bincount(item[kept], minlength=len(found)) >= timeline.parameters.min_count
-        first, last = (pool.times[own[ends[frequent]]] for ends in (bounds[:-1], bounds[1:] - 1))
-        frequent[frequent] = (last - first >= catalog.least_life) | (label == MISSING)
+        first, last = (
+            np.full(len(found), timeline.activity.last),
+            np.full(len(found), timeline.activity.first),
+        )
+        np.minimum.at(first, item, times)
+        np.maximum.at(last, item, times)
+        frequent &= (last - first >= catalog.least_life) | (label == MISSING)
         kept &= frequent[item]
         numbers.append(bounds_of(frequent)[item[kept]] + sum(map(len, items)))
         rows.append(own[kept])
@@ -161,12 +165,12 @@ def labelled_items(pool: Pool, context: Context, window: int) -> LabelledItems:
     table = np.concatenate(items)
     totals = np.bincount(np.concatenate(numbers), minlength=len(table))
     order = np.argsort(totals, kind="stable")
-    row, number = sorted_together(np.concatenate(rows), np.argsort(order)[np.concatenate(numbers)])
+    by_row = order_by(row := np.concatenate(rows))
     stream = EpisodeStream(
         order.astype(np.uint64),
         totals[order],
-        pool.times[row],
-        number.astype(np.int32),
+        pool.times[row[by_row]],
+        np.argsort(order).astype(np.int32)[np.concatenate(numbers)[by_row]],
         timeline.activity.duration,
         np.ascontiguousarray(table[order, :2]),
     )
@@ -176,10 +180,11 @@ def labelled_items(pool: Pool, context: Context, window: int) -> LabelledItems:
 def _items_with(label: int, catalog: Catalog, least: int, known: Array) -> tuple[Integers, Array, Integers]:
     """The new and frequent items of one label, a hash of each one's series, and each series' item."""
     values = np.zeros_like(catalog.kinds) if label == MISSING else catalog.values[label]
-    pairs, item = np.unique(catalog.kinds << 32 | values + 1, return_inverse=True)
+    width = values.max() + 2
+    pairs, item = numbered(catalog.kinds * width + values + 1)
     signatures = np.zeros(len(pairs), np.uint64)
     np.add.at(signatures, item, catalog.keys)
-    table = np.column_stack([pairs >> 32, np.full(len(pairs), label), (pairs & 0xFFFFFFFF) - 1])
+    table = np.column_stack([pairs // width, np.full(len(pairs), label), pairs % width - 1])
     kept = (np.bincount(item, catalog.episodes) >= least) & (table[:, 2] != MISSING)
     kept[kept] = ~np.isin(signatures[kept], known)
     return table[kept], signatures[kept], np.where(kept[item], bounds_of(kept)[item], MISSING)
@@ -188,7 +193,7 @@ def _items_with(label: int, catalog: Catalog, least: int, known: Array) -> tuple
 def screen_items(labelled: LabelledItems, part: slice) -> tuple[Nominations, Integers]:
     """The likeliest effects of a part of the items, and the table that their keys refer to."""
     stream = labelled.stream
-    chosen = np.ascontiguousarray(np.arange(len(stream.keys))[part])
+    chosen = np.arange(len(stream.keys))[part]
     threshold = 1.5 * math.log(len(stream.keys) + 20)
     return nominate(stream, chosen, labelled.window, threshold, False), labelled.items
 

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from knockon.engine.arrays import Array, Flags, Floats, Integers
-from knockon.miner.rules.fit.lags import binomial_contrast, excess, excesses, has_near
+from knockon.miner.rules.evidence import binomial_contrast, excess, excesses
+from knockon.miner.rules.fit.lags import has_near
 from knockon.miner.rules.levels.groups import GroupedPool, Laid, Level
+from knockon.miner.rules.lists import numbered, order_by
 from knockon.miner.rules.parameters import Times
 from knockon.miner.rules.summarise.catalog import MISSING
-from knockon.miner.rules.time_lists import sorted_together
 
 SPLIT_RATIO = 6.0  # how many times as often a rule must hold inside a split as outside
 FEW_CASES = 3
@@ -61,9 +62,7 @@ def best_split(
         *(() if of_cause else level.same),
     }
     best: tuple[float, int, list[int]] = 0.0, 0, []
-    for label in (
-        label for label in range(len(catalog.values)) if label not in settled and len(hit_rows) >= least
-    ):
+    for label in sorted(set(range(len(catalog.values))) - settled) if len(hit_rows) >= least else ():
         distinct, values = numbered(np.append(catalog.values[label, codes], MISSING))
         values = values[:-1]  # 0 is a missing label
         tally = _Tally(*(np.bincount(values, column) for column in totals))
@@ -123,21 +122,10 @@ class _Tally(NamedTuple):
         return bool(inside / share > SPLIT_RATIO * outside / (1 - share) and contrast > self.price * cases)
 
 
-def numbered(codes: Array) -> tuple[Integers, Integers]:
-    """The distinct codes in order, and each one's place among them: `np.unique`, but quick on many."""
-    if 16 * len(codes) < codes.max(initial=0):
-        return np.unique(codes, return_inverse=True)
-    present = np.bincount(codes + 1) > 0
-    return np.flatnonzero(present) - 1, present.cumsum()[codes + 1] - 1
-
-
-def count_distinct(codes: Array) -> int:
-    return len(numbered(codes)[0])
-
-
 def _occasions(values: Array, rows: Integers, times: Times, span: int) -> Integers:
     """The value of each hit that comes more than `span` after the last hit of that value."""
-    values, rows = sorted_together(values.astype(np.int64), rows)
+    order = order_by(values)
+    values, rows = values[order], rows[order]
     apart: Integers = values[(np.diff(values, prepend=-1) > 0) | (np.diff(times[rows], prepend=0) > span)]
     return apart
 

@@ -33,9 +33,10 @@ def why_nothing(frequent: int, parameters: Parameters, has_topology: bool) -> st
     )
 
 
-def only_latest_days(since: int) -> str:
+def only_latest_days(since_s: float) -> str:
+    since = moment(round(since_s * SECOND))
     return (
-        f"Rules wider than one series were sought in the latest days only, from {moment(since):%Y-%m-%d}: "
+        f"Rules wider than one series were sought in the latest days only, from {since:%Y-%m-%d}: "
         "the whole history is too large for that."
     )
 

@@ -2,45 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from knockon.engine.arrays import Floats, Integers, bounds_of, expand
+from knockon.miner.rules.lists import Lists, find
 from knockon.miner.rules.screen.pair_counts import PARTNERS, Nominations
 from knockon.miner.rules.summarise.catalog import Catalog
-from knockon.miner.rules.time_lists import find
+from knockon.sources.ordering import differs
 
 MAX_CANDIDATES = 32  # of one effect
 COMPANIONS = 2
-
-
-class Candidates(NamedTuple):
-    """The codes of effect i's candidates are `causes[bounds[i] : bounds[i + 1]]`, the likeliest first."""
-
-    bounds: Integers
-    causes: Integers
-
-    def of(self, effect: int) -> Integers:
-        return self.causes[self.bounds[effect] : self.bounds[effect + 1]]
-
-    def of_all(self, effects: Integers) -> Integers:
-        effect, nth = expand(np.diff(self.bounds)[effects])
-        causes: Integers = self.causes[self.bounds[effects][effect] + nth]
-        return causes
-
-    def with_companions(self) -> "Candidates":
-        """Add what comes before each likeliest cause: the fainter half of a conjunction may be there."""
-        counts = np.diff(self.bounds)
-        effects = np.flatnonzero(counts)
-        likeliest = self.causes[self.bounds[effects]]
-        row, nth = expand(np.minimum(counts[likeliest], COMPANIONS))
-        effect = np.concatenate([np.repeat(effects, counts[effects]), effects[row]])
-        cause = np.concatenate([self.causes, self.causes[self.bounds[likeliest][row] + nth]])
-        new = np.sort(np.unique(effect * len(counts) + cause, return_index=True)[1])
-        new = new[cause[new] != effect[new]]
-        order = new[np.argsort(effect[new], kind="stable")]
-        return Candidates(bounds_of(np.bincount(effect[order], minlength=len(counts))), cause[order])
 
 
 def together(many: Sequence[Nominations]) -> Nominations:
@@ -57,8 +29,8 @@ def best_of(parts: Sequence[Nominations]) -> Nominations:
     return Nominations(causes[kept], effects[kept], scores[kept])
 
 
-def shortlist(spans: list[Nominations], catalog: Catalog) -> Candidates:
-    """Each effect's strongest causes over all the spans."""
+def shortlist(spans: list[Nominations], catalog: Catalog) -> Lists:
+    """For each effect, the codes of its strongest causes over all the spans, the likeliest first."""
     causes, effects, scores = together(spans)
     (cause, known), (effect, also_known) = find(catalog.keys, causes), find(catalog.keys, effects)
     kept = known & also_known & ~catalog.is_short_lived[cause] & ~catalog.is_short_lived[effect]
@@ -70,11 +42,24 @@ def shortlist(spans: list[Nominations], catalog: Catalog) -> Candidates:
     rank = _rank(effect, totals[strong])
     order = np.lexsort((rank, effect))
     order = order[rank[order] < MAX_CANDIDATES]
-    return Candidates(bounds_of(np.bincount(effect[order], minlength=len(catalog.keys))), cause[order])
+    return _with_companions(effect[order], cause[order], len(catalog.keys))
+
+
+def _with_companions(effects: Integers, causes: Integers, count: int) -> Lists:
+    """Add what comes before each likeliest cause: the fainter half of a conjunction may be there."""
+    bounds = bounds_of(np.bincount(effects, minlength=count))
+    firsts = np.flatnonzero(_opens(effects))
+    row, nth = expand(np.minimum(np.diff(bounds)[causes[firsts]], COMPANIONS))
+    effect = np.concatenate([effects, effects[firsts][row]])
+    cause = np.concatenate([causes, causes[bounds[causes[firsts]][row] + nth]])
+    new = np.sort(np.unique(effect * count + cause, return_index=True)[1])
+    new = new[cause[new] != effect[new]]
+    bounds, order = Lists.by_code(effect[new], count)
+    return Lists(bounds, cause[new[order]])
 
 
 def _opens(values: np.ndarray) -> np.ndarray:
-    return np.append(True, values[1:] != values[:-1])[: len(values)]
+    return differs(values)[: len(values)]
 
 
 def _rank(groups: np.ndarray, scores: Floats) -> Integers:

@@ -1,13 +1,14 @@
 """Count, for each cause, every item that starts in the window after it, and keep the most surprising."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from knockon.engine.arrays import Array, Floats, Integers
-from knockon.engine.kernels import kernel
-from knockon.miner.rules.parameters import MINUTE, SECOND, Keys, Times
+from knockon.engine.arrays import Array, Flags, Floats, Integers, bounds_of
+from knockon.engine.kernels import int64, kernel
+from knockon.miner.rules.evidence import excess_past
+from knockon.miner.rules.parameters import EPISODE_GAP, MINUTE, SECOND, Keys, Times
+from knockon.miner.rules.summarise.onsets import waits
 
 PARTNERS = 12  # kept for each cause, and for each effect
 SHORT_WINDOW = 10 * MINUTE
@@ -60,20 +61,27 @@ def ring_spans(window: int) -> list[int]:
     return spans
 
 
+def thinned(times: Times, items: Array, window: int) -> Flags:
+    """The starts that are screened: two flapping items that overlap once must not seem many coincidences."""
+    rest = max(EPISODE_GAP, window // 2)
+    return waits(times, items, rest) > rest
+
+
 def nominate(
     stream: EpisodeStream, chosen: Integers, window: int, threshold: float, backwards: bool
 ) -> Nominations:
     """The best partners after (or before) each chosen item, and each partner's best among the chosen."""
-    spans = np.array(ring_spans(window))
-    reaches = np.array([1, *-spans] if backwards else [0, *spans + 1])
-    bounds, edges = _rings(stream.times, stream.items, stream.totals, chosen, reaches)
+    spans, chosen = np.array(ring_spans(window)), np.ascontiguousarray(chosen)
+    bounds, edges = _rings(stream, chosen, np.array([1, *-spans] if backwards else [0, *spans + 1]))
     shares = _shares(bounds, edges, spans / stream.duration, len(stream.items))
     partners = np.zeros((len(chosen) + len(stream.keys), PARTNERS), np.int32)
     scores = np.zeros(partners.shape, np.float32)
+    items, before = np.empty(len(stream.items) + 1, np.uint16), np.zeros(len(stream.items) + 1, np.int32)
     for first in range(0, len(stream.keys), TILE):
-        items, before = _tile(stream.items, first, TILE)
+        _tile(stream.items, first, TILE, items, before)
         totals = stream.totals[first : first + TILE]
-        tables = stream.kinds_and_labels, partners, scores
+        counts, best = np.zeros(len(totals), np.uint32), np.zeros(len(totals), np.float32)
+        tables = stream.kinds_and_labels, partners, scores, counts, best, np.empty(len(totals), np.int64)
         _count(first, items, totals, chosen, bounds, before.take(edges), shares, threshold, *tables)
     row, rank = np.nonzero(scores)
     of_chosen = row < len(chosen)
@@ -83,62 +91,63 @@ def nominate(
     return Nominations(earlier, later, scores[row, rank].astype(np.float64))
 
 
-@kernel
-def _rings(
-    times: Times, items: Array, totals: Integers, chosen: Integers, reaches: Integers
-) -> tuple[Integers, Array]:
+def _rings(stream: EpisodeStream, chosen: Integers, reaches: Integers) -> tuple[Integers, Array]:
     """For each chosen item's episodes in turn, the first place in the stream not before each reach."""
-    bounds = np.zeros(len(chosen) + 1, np.int64)
-    free = np.full(len(totals), -1)
-    for row, item in enumerate(chosen):
-        free[item] = bounds[row]
-        bounds[row + 1] = bounds[row] + totals[item]
-    edges, places = np.empty((bounds[-1], len(reaches)), np.int32), np.zeros(len(reaches), np.int64)
-    for at, item in enumerate(items):
-        if free[item] >= 0:
-            for ring, reach in enumerate(reaches):
-                place, time = places[ring], times[at] + reach
+    strides = (stream.totals - 1) // MAX_EPISODES + 1
+    bounds = bounds_of(-(-stream.totals[chosen] // strides[chosen]))
+    free, skip = np.zeros(len(strides), np.int64), np.full(len(strides), -1)
+    free[chosen], skip[chosen] = bounds[:-1], 0
+    edges = np.empty((bounds[-1], len(reaches)), np.int32)
+    _find_edges(stream.times, stream.items, reaches, strides, skip, free, np.zeros_like(reaches), edges)
+    return bounds, edges
+
+
+@kernel
+def _find_edges(
+    times: Times,
+    items: Array,
+    reaches: Integers,
+    strides: Integers,
+    skip: Integers,
+    free: Integers,
+    places: Integers,
+    edges: Array,
+) -> None:
+    """Whenever an item's `skip` has counted down to 0, fill its next `free` row of `edges`."""
+    for at in range(len(items)):
+        item = items[at]
+        if skip[item] == 0:
+            for ring in range(len(reaches)):
+                place, time = places[ring], times[at] + reaches[ring]
                 while place + STRIDE < len(times) and times[place + STRIDE] < time:
                     place += STRIDE
                 while place < len(times) and times[place] < time:
                     place += 1
                 edges[free[item], ring] = places[ring] = place
             free[item] += 1
-    return bounds, edges
+            skip[item] = strides[item]
+        skip[item] -= 1
 
 
-@kernel(no_cpython_wrapper=True)
-def _counted(bounds: Integers, row: int) -> range:
-    return range(bounds[row], bounds[row + 1], (bounds[row + 1] - bounds[row] - 1) // MAX_EPISODES + 1)
-
-
-@kernel
 def _shares(bounds: Integers, edges: Array, time_shares: Floats, total: int) -> Floats:
     """For each chosen item and ring, the share of all episodes that fall within it.
 
     That share of an item's episodes is its chance count, which allows for load and for storms.
     """
-    shares = np.empty((len(bounds) - 1, len(time_shares)))
-    for row in range(len(shares)):
-        episodes = _counted(bounds, row)
-        for ring, time_share in enumerate(time_shares):
-            seen = -len(episodes)
-            for episode in episodes:
-                seen += abs(edges[episode, ring + 1] - edges[episode, 0])
-            shares[row, ring] = (seen + EVEN_EPISODES * len(episodes) * time_share) / (total + EVEN_EPISODES)
+    episodes, sums = np.diff(bounds)[:, None], np.add.reduceat(edges, bounds[:-1], dtype=np.int64)
+    seen = np.abs(sums[:, 1:] - sums[:, :1]) - episodes
+    shares: Floats = (seen + EVEN_EPISODES * episodes * time_shares) / (total + EVEN_EPISODES)
     return shares
 
 
 @kernel
-def _tile(items: Array, first: int, size: int) -> tuple[Array, Array]:
-    """The stream of `size` items alone, numbered from `first`, and where in it each old place falls."""
-    members, before = np.empty(len(items) + 1, np.uint16), np.zeros(len(items) + 1, np.int32)
+def _tile(items: Array, first: int, size: int, members: Array, before: Array) -> None:
+    """Write the stream of `size` items alone, numbered from `first`, and where in it each old place falls."""
     filled = 0
-    for at, item in enumerate(items):
-        members[np.uint32(filled)] = item - first
-        filled += 1 if np.uint32(item - first) < size else 0
+    for at in range(len(items)):
+        members[np.uint32(filled)] = items[at] - first
+        filled += 1 if np.uint32(items[at] - first) < size else 0
         before[at + 1] = filled
-    return members[:filled], before
 
 
 @kernel
@@ -154,29 +163,31 @@ def _count(
     about: Integers,
     partners: Array,
     scores: Array,
+    counts: Array,
+    best: Array,
+    touched: Integers,
 ) -> None:
     """Offer a tile's items to the tables of the best: a row for each chosen item, then one for every item."""
-    counts = np.zeros(len(totals), np.uint32)
-    best, touched = np.zeros(len(totals), np.float32), np.empty(len(totals), np.int64)
-    for row, item in enumerate(chosen):
-        found = row - row  # a literal 0 would have `_judge` compiled twice
-        for ring, share in enumerate(shares[row]):
-            for episode in _counted(bounds, row):
+    for row in range(len(chosen)):
+        item, found = chosen[row], int64(0)
+        for ring in range(shares.shape[1]):
+            for episode in range(bounds[row], bounds[row + 1]):
                 near, far = edges[episode, ring], edges[episode, ring + 1]
                 _add_one(counts, items, np.uint64(min(near, far)), np.uint64(max(near, far)))
             if first <= item < first + len(counts):
                 counts[item - first] = 0
-            found = _judge(counts, totals, share, threshold, best, touched, found)
-        for other in touched[:found]:
-            own = len(chosen) + first + other
-            if about[item, 0] != about[first + other, 0] or about[item, 1] == about[first + other, 1]:
-                _offer(partners[row], scores[row], first + other, best[other])
-                _offer(partners[own], scores[own], item, best[other])
-            best[other] = 0
-        counts[:] = 0
+            found = _judge(counts, totals, shares[row, ring], threshold, best, touched, found)
+        for at in range(found):
+            other = first + touched[at]
+            if about[item, 0] != about[other, 0] or about[item, 1] == about[other, 1]:
+                _offer(partners, scores, row, other, best[other - first])
+                _offer(partners, scores, len(chosen) + other, item, best[other - first])
+            best[other - first] = 0
+        for at in range(len(counts)):
+            counts[at] = 0
 
 
-@kernel(inline="always")
+@kernel(no_cpython_wrapper=True, forceinline=True)
 def _add_one(counts: Array, items: Array, at: np.uint64, past: np.uint64) -> None:
     """To the count of each of `items[at:past]`. A large run spends most of its time here."""
     while at + np.uint64(4) <= past:
@@ -202,7 +213,7 @@ def _judge(
     for first in range(0, len(counts), BLOCK):
         block, chance = counts[first : first + BLOCK], totals[first] * share
         least = max(least, int(chance))
-        while _surprise(least, chance, threshold) <= 0:
+        while excess_past(int64(least), chance, threshold) <= 0:
             least += 1
         highest = np.uint32(0)
         for place in range(len(block)):
@@ -210,7 +221,7 @@ def _judge(
         for place in range(len(block) if highest >= least else 0):
             if block[place] >= least:
                 other = first + place
-                score = _surprise(int(block[place]), totals[other] * share, threshold)
+                score = excess_past(int64(block[place]), totals[other] * share, threshold)
                 if score > best[other]:
                     if best[other] == 0:
                         touched[found] = other
@@ -220,20 +231,11 @@ def _judge(
 
 
 @kernel(no_cpython_wrapper=True)
-def _surprise(count: int, chance: float, threshold: float) -> float:
-    """The Poisson likelihood ratio past the threshold, or 0."""
-    if count < 2 or count <= chance or (count - chance) ** 2 < 2 * threshold * chance:
-        return 0.0
-    return max(0.0, count * math.log(count / chance) - count + chance - threshold)
-
-
-@kernel(no_cpython_wrapper=True)
-def _offer(partners: Array, scores: Array, partner: int, score: float) -> None:
+def _offer(partners: Array, scores: Array, row: int, partner: int, score: float) -> None:
     """Insert into a row that is in falling order; of equals, the lower number goes first."""
-    rank = len(scores)
-    while rank > 0 and (scores[rank - 1], partner) < (score, np.int64(partners[rank - 1])):
-        rank -= 1
-        if rank + 1 < len(scores):
-            partners[rank + 1], scores[rank + 1] = partners[rank], scores[rank]
-    if rank < len(scores):
-        partners[rank], scores[rank] = partner, score
+    for rank in range(PARTNERS - 1, -1, -1):
+        if scores[row, rank] > score or (scores[row, rank] == score and partners[row, rank] <= partner):
+            break
+        if rank + 1 < PARTNERS:
+            partners[row, rank + 1], scores[row, rank + 1] = partners[row, rank], scores[row, rank]
+        partners[row, rank], scores[row, rank] = partner, score

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from knockon.core.events import SEVERITIES, Item, Severity
-from knockon.engine.arrays import Array, Flags, Integers, bounds_of, expand
+from knockon.engine.arrays import Array, Flags, Integers
+from knockon.miner.rules.lists import Lists
 from knockon.miner.rules.parameters import DAY, SECOND, Keys, Times
 from knockon.miner.rules.summarise.counts import BY_SEVERITY, EPISODES, HOLDS, SeriesCounts
-from knockon.miner.rules.time_lists import sorted_together
 from knockon.sources.label_maps import label_counts
 from knockon.sources.ordering import ranks
 
@@ -38,7 +38,6 @@ class Catalog:
     """A column for each series, in the order of the keys. A series' place is its code."""
 
     keys: Keys
-    kind_keys: Keys
     totals: Integers  # see SeriesCounts
     kinds: Array
     kind_names: list[str]
@@ -50,21 +49,18 @@ class Catalog:
 
     @classmethod
     def of(cls, counts: SeriesCounts) -> "Catalog":
-        kinds, kind_names = ranks(counts.series["event"])
+        kinds, kind_names = ranks(counts.names["event"])
         columns = {
-            "host": _coded(counts.series["host"].combine_chunks()),
-            **_label_columns(counts.series["labels"]),
+            "host": _coded(counts.names["host"].combine_chunks()),
+            **_label_columns(counts.names["labels"]),
         }
         values, value_names = zip(*columns.values(), strict=True)
-        born, died = (
-            np.full(len(value_names[HOST]), counts.last.max()),
-            np.full(len(value_names[HOST]), counts.first.min()),
-        )
+        born = np.full(len(value_names[HOST]), counts.last.max())
+        died = np.full(len(value_names[HOST]), counts.first.min())
         np.minimum.at(born, values[HOST], counts.first)
         np.maximum.at(died, values[HOST], counts.last)
         return cls(
             keys=counts.keys,
-            kind_keys=counts.kinds,
             totals=counts.totals,
             kinds=kinds.astype(np.int64),
             kind_names=kind_names.to_pylist(),
@@ -122,7 +118,7 @@ class Catalog:
 
     def select(self, selector: ItemSelector) -> Integers:
         """The codes of the selector's series."""
-        bounds, by_kind, values = self._by_kind
+        (bounds, by_kind), values = self._by_kind
         own = slice(bounds[selector.kind], bounds[selector.kind + 1])
         kept = np.ones(own.stop - own.start, np.bool_)
         for label, value in selector.where:
@@ -189,9 +185,9 @@ class Catalog:
         return Item(host=labels.pop("host", None), event=self.kind_names[selector.kind], labels=labels)
 
     @cached_property
-    def _by_kind(self) -> tuple[Integers, Integers, Array]:
-        codes = sorted_together(self.kinds, np.arange(len(self.kinds)))[1]
-        return bounds_of(np.bincount(self.kinds)), codes, self.values.take(codes, axis=1)
+    def _by_kind(self) -> tuple[Lists, Array]:
+        codes = Lists.by_code(self.kinds)
+        return codes, self.values.take(codes.values, axis=1)
 
 
 def _coded(texts: pa.Array) -> tuple[Array, pa.Array]:
@@ -204,11 +200,11 @@ def _label_columns(labels: pa.ChunkedArray) -> dict[str, tuple[Array, pa.Array]]
     maps = labels.combine_chunks()
     if not len(maps.keys):
         return {}
-    series = expand(label_counts(maps).astype(np.int64))[0]
+    series = np.arange(len(maps)).repeat(label_counts(maps))
     label, names = ranks(pa.chunked_array([maps.keys]))
-    columns = {}
-    for code in np.sort(np.argsort(-np.bincount(label), kind="stable")[:MAX_LABELS]).tolist():
-        pairs, values = np.flatnonzero(label == code), np.full(len(maps), MISSING, np.int32)
+    columns, by_label = {}, Lists.by_code(label)
+    for code in np.sort(np.argsort(-by_label.counts, kind="stable")[:MAX_LABELS]).tolist():
+        pairs, values = by_label.of(code), np.full(len(maps), MISSING, np.int32)
         values[series[pairs]], texts = _coded(maps.items.take(pairs))
         columns[names[code].as_py()] = values, texts
     columns.pop("host", None)  # in a rule, that name stands for the event's host

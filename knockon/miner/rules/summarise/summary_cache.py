@@ -14,7 +14,7 @@ import numpy as np
 
 from knockon.core.errors import InputError
 
-SUMMARIES_VERSION = 2  # raise it whenever the same events would be summarised or screened differently
+SUMMARIES_VERSION = 3  # raise it whenever the same events would be summarised or screened differently
 
 
 def read(folder: Path, name: str, fingerprint: str) -> dict[str, np.ndarray] | None:
@@ -43,7 +43,6 @@ def write(folder: Path, name: str, fingerprint: str, arrays: dict[str, np.ndarra
 def sweep(folder: Path, kind: str, in_use: Collection[str]) -> None:
     """Delete this kind's other files, so that events that have expired do not live on here."""
     for path in folder.glob(f"{kind}-*"):
-        if (ours := re.fullmatch(rf"({kind}--?\d+(?:-\d+)?)\.(npz|\w+\.draft)", path.name)) and ours[
-            1
-        ] not in in_use:
+        ours = re.fullmatch(rf"({kind}--?\d+(?:-\d+)?)\.(npz|\w+\.draft)", path.name)
+        if ours and ours[1] not in in_use:
             path.unlink(missing_ok=True)
