@@ -1,20 +1,24 @@
 """`knockon train anomaly` on real servers' metrics: trained on `train` alone, one setting for all.
 
-Plain average precision over the samples of `test`, with no point adjustment.
+Plain average precision over the samples of `test`, with no point adjustment. `speed` times the commands.
 """
 
+import os
 from collections.abc import Iterator
+from contextlib import chdir
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow.parquet as pq
 from sklearn.metrics import average_precision_score
 
-from benchmarks._harness import TEST_DATA, print_table
+from benchmarks._harness import TEST_DATA, run_parts, time_command
+from benchmarks.commands import write_inputs
 from knockon import load_model
 from knockon.learn import Training, train
 
 
-def _rows() -> Iterator[list[object]]:
+def quality(folder: str) -> Iterator[list[object]]:
     figures = []
     for path in sorted((TEST_DATA / "metrics").glob("*.train.parquet")):
         trained = train(path, Training("anomaly"))
@@ -35,16 +39,19 @@ def _rows() -> Iterator[list[object]]:
     yield ["median", *np.median(figures, axis=0)]
 
 
-def main() -> None:
-    header = [
-        "server",
-        "base rate",
-        "average precision",
-        "recall at threshold",
-        "false alarms (set to 0.001)",
-    ]
-    print_table("Anomalies", header, _rows())
+def speed(folder: str) -> Iterator[list[object]]:
+    commands = "train anomaly samples.csv --out model.pmml", "score model.pmml samples.csv --format csv"
+    with chdir(folder), patch.dict(os.environ, NUMBA_CACHE_DIR=f"{folder}/kernels"):
+        for hosts, case in (10, "10,000 rows, first use"), (1000, "a million rows"):
+            write_inputs(hosts)
+            yield [case, *(time_command(*command.split())[0] for command in commands)]
 
 
 if __name__ == "__main__":
-    main()
+    measures = ["base rate", "average precision", "recall at threshold", "false alarms (set to 0.001)"]
+    run_parts(
+        {
+            quality: ("Anomalies", ["server", *measures]),
+            speed: ("Whole commands, s", ["input", "`train anomaly`", "`score`"]),
+        }
+    )

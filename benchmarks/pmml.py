@@ -1,9 +1,9 @@
 """The PMML scorer against JPMML-Evaluator, onnxruntime and the libraries that trained the models."""
 
+import functools
 import json
 import subprocess
 import sys
-import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -26,7 +26,7 @@ from sklearn2pmml.pipeline import PMMLPipeline
 from xgboost import XGBClassifier
 
 import knockon
-from benchmarks._harness import TEST_DATA, best_seconds, print_table, time_command
+from benchmarks._harness import TEST_DATA, best_seconds, run_parts, time_command
 from knockon.engine.threads import usable_cores
 from testbed.jpmml import Jpmml, start_jpmml
 
@@ -65,51 +65,38 @@ class Case:
     estimator: Any = None
 
 
-def main() -> None:
-    warnings.simplefilter("ignore")
-    with tempfile.TemporaryDirectory() as folder, start_jpmml() as jpmml:
-        cases = [*_train(jpmml, Path(folder)), *_from_corpus()]
-        forests = [case for case in cases if case.name in ENSEMBLES]
-        print_table(
-            "PMML against JPMML-Evaluator, µs a row",
-            ("model", "JPMML", "`predict`", "ratio", "`predict`, text", "`predict_batch`", "ratio"),
-            (_against_jpmml(case, jpmml) for case in cases),
-        )
-        print_table(
-            "Tree ensembles against onnxruntime and the native library, µs a row",
-            (
-                "model",
-                "`predict`",
-                "onnxruntime, one row",
-                "`predict_batch`",
-                "onnxruntime",
-                "native",
-                "ratio",
-            ),
-            map(_against_native, forests),
-        )
-        print_table(
-            "Loading 100 trees, and the whole command",
-            (
-                "model",
-                "file, MB",
-                "load, s",
-                "first load with imports, s",
-                "score 1 row, s",
-                "1M rows, s",
-                "MiB",
-            ),
-            (_load_and_command(case, Path(folder)) for case in forests),
-        )
+def small_models(folder: str) -> Iterator[tuple[object, ...]]:
+    with start_jpmml() as jpmml:
+        for case in [*_train(OTHERS, jpmml, Path(folder)), *_from_corpus()]:
+            yield _against_jpmml(case, jpmml)
 
 
-def _train(jpmml: Jpmml, folder: Path) -> Iterator[Case]:
+def ensembles(folder: str) -> Iterator[tuple[object, ...]]:
+    with start_jpmml() as jpmml:
+        yield from (_against_jpmml(case, jpmml) for case in _forests(folder))
+
+
+def native(folder: str) -> Iterator[tuple[object, ...]]:
+    return map(_against_native, _forests(folder))
+
+
+def commands(folder: str) -> Iterator[tuple[object, ...]]:
+    return (_load_and_command(case, Path(folder)) for case in _forests(folder))
+
+
+@functools.cache
+def _forests(folder: str) -> list[Case]:
+    with start_jpmml() as jpmml:
+        return list(_train(ENSEMBLES, jpmml, Path(folder)))
+
+
+def _train(estimators: dict[str, Any], jpmml: Jpmml, folder: Path) -> Iterator[Case]:
     values, classes = make_classification(
         TRAINING_ROWS + BATCH_ROWS, FIELDS, n_informative=10, random_state=0
     )
     frame = pd.DataFrame(values.astype(np.float32).astype(float), columns=[f"x{at}" for at in range(FIELDS)])
     table = pa.Table.from_pandas(frame[TRAINING_ROWS:])
-    for name, estimator in (ENSEMBLES | OTHERS).items():
+    for name, estimator in estimators.items():
         estimator.fit(frame.to_numpy()[:TRAINING_ROWS], classes[:TRAINING_ROWS])
         pipeline = PMMLPipeline([("model", estimator)])
         pipeline.active_fields = np.array(frame.columns)
@@ -215,4 +202,15 @@ def _load_and_command(case: Case, folder: Path) -> tuple[object, ...]:
 
 
 if __name__ == "__main__":
-    main()
+    warnings.simplefilter("ignore")
+    ours = ["model", "JPMML", "`predict`", "ratio", "`predict`, text", "`predict_batch`", "ratio"]
+    peers = ["model", "`predict`", "onnxruntime, 1 row", "`predict_batch`", "onnxruntime", "native", "ratio"]
+    whole = ["model", "file, MB", "load, s", "with imports, s", "score 1 row, s", "1M rows, s", "MiB"]
+    run_parts(
+        {
+            small_models: ("Small models against JPMML-Evaluator, µs a row", ours),
+            ensembles: ("Tree ensembles against JPMML-Evaluator, µs a row", ours),
+            native: ("Tree ensembles against onnxruntime and the native library, µs a row", peers),
+            commands: ("Loading 100 trees, and the whole command", whole),
+        }
+    )
