@@ -40,7 +40,7 @@ _parse_float = types.ExternalFunction("PyFloat_FromString", _OBJECT(_OBJECT))
 
 
 class UnusualRowError(Exception):
-    pass
+    """The row has to be read cell by cell in Python, which also says what is wrong with it."""
 
 
 class RowFrame:
@@ -96,9 +96,8 @@ class RowFrame:
         for given in model.inputs:
             objects += [keys.get(given.name, given.name), codes if given.data_type == "string" else None]
         cells = self._addresses(objects)
-        self._read = Routine([Instruction(_read_cells, numbers=[math.nan], integers=cells)]).bound_to(
-            self._array
-        )
+        read = Instruction(_read_cells, numbers=[math.nan], integers=cells)
+        self._read = Routine([read]).bound_to(self._array)
 
         texts = {code: text for text, code in codes.items()}
         makers = {"double": None, "float": None, "integer": int, "boolean": bool, "string": texts.__getitem__}
