@@ -22,6 +22,14 @@ ORIGIN_LABEL, ORIGIN = "origin", "knockon"
 LEAST_SURE = 0.3
 """A first suspect less likely than this is not called the cause."""
 
+STEADY_S = 600.0
+"""An alert that is back sooner than this after its end is flapping."""
+
+
+def steady_at(event: Event, end: float) -> float:
+    """When an alert that ended then would have fired again, had it been flapping."""
+    return end + STEADY_S + event.time - event.began
+
 
 def stable_id(*parts: object) -> str:
     return blake2b(ascii(parts).encode(), digest_size=8).hexdigest()

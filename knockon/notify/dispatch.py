@@ -8,15 +8,12 @@ from enum import IntEnum
 from itertools import chain
 from typing import NamedTuple
 
-from knockon.core.alerts import Alert, AlertKind, Incident, Prediction
+from knockon.core.alerts import Alert, AlertKind, Incident, Prediction, steady_at
 from knockon.core.events import SEVERITIES, Event, Severity
 from knockon.notify.receivers.base import Receiver
 from knockon.notify.receivers.discard import Discard
 from knockon.notify.routes import Branch, Router
 from knockon.notify.silences import Silences, events_of
-
-RECOVERED_AFTER_S = 600
-"""An alert that ended so long ago, beside its own hold, is not merely flapping."""
 
 
 class Mode(IntEnum):
@@ -222,7 +219,7 @@ def _ends(groups: list[_EventGroup]) -> tuple[float, float] | None:
         if event.end is None:
             return None
         ended = max(ended, event.end)
-        steady = max(steady, event.end + RECOVERED_AFTER_S + event.time - event.began)
+        steady = max(steady, steady_at(event, event.end))
     return ended, steady
 
 

@@ -93,6 +93,7 @@ class LiveScorer:
         for event in events:
             (starts if event.end is None and earliest <= event.time <= latest else others).append(event)
         if self.backlog.dismissed:
+            others = [each for each in others if not self.backlog.is_of_retiring(each)]
             self._bring_back([*starts, *others], now)
         for event in _in_order(starts):
             self._start(event, now, update)
@@ -194,6 +195,8 @@ class LiveScorer:
         self.schedules.forget(host)
         self.predictor.retire(host, now, update)
         for event in self.active_events({host}):
+            if event.key in self.backlog.dismissed:  # It waits there already, to come back if it still fires.
+                continue
             after = self.incidents.id_of_any([event])
             self._take_other(replace(event, end=max(now, event.time), expired=True), now, update)
             if after:
@@ -280,10 +283,8 @@ class LiveScorer:
 
     def _take_other(self, event: Event, now: float, update: Update) -> None:
         """An end, or a start from outside the window."""
-        if self.backlog.dismissed:
-            self.backlog.end_dismissed(event)
-            if event.key in self.backlog.dismissed:
-                return
+        if event.end is not None and self.backlog.dismissed and event.key in self.backlog.dismissed:
+            self.backlog.note_end(event.key)
         if member := self.incidents.lifecycle.find(event):
             if event.end is None:
                 self._take_copy(event, now)

@@ -6,13 +6,12 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from knockon.core.alerts import Absence, Incident
+from knockon.core.alerts import STEADY_S, Absence, Incident
 from knockon.core.errors import InputError
 from knockon.core.events import Event, EventKey, Series, Severity
 from knockon.scoring.absences.liveness import LivenessState
 from knockon.scoring.absences.schedules import ScheduledJob
 from knockon.scoring.incidents.backlog import Parked
-from knockon.scoring.incidents.flapping import STEADY_S
 from knockon.scoring.incidents.state import SavedGroup, TrackerState
 from knockon.scoring.predictions.patterns import Expectation
 from knockon.scoring.predictions.records import Record

@@ -14,9 +14,8 @@ from knockon.core.events import Event, Severity
 from knockon.core.things import Topology
 from knockon.engine.arrays import Integers
 from knockon.scoring import LiveScorer, Update
+from knockon.scoring.incidents.groups import GROUP_WAIT_S
 from knockon.sources.shapes import iter_events, to_days
-
-GROUP_WAIT_S = 30
 
 _MINED_AFTER = (0.2, 0.5)  # shares of the days
 _BATCH_EVENTS = 1 << 16
@@ -41,6 +40,7 @@ def knockon_pages(events: pa.Table, severity: Severity, topology: Topology | Non
     days = to_days(events["time"])
     cuts = np.searchsorted(days, [days[0] + int(share * (days[-1] - days[0] + 1)) for share in _MINED_AFTER])
     scorer, bounds = LiveScorer(topology=topology), sorted({0, *cuts.tolist(), len(events)})
+    scorer.incidents.names_causes = False
     with ThreadPoolExecutor(1) as beside:  # The replay can use only one core.
         rules = {cut: beside.submit(mine, events.slice(0, cut)) for cut in bounds[1:-1]}
         for done, cut in pairwise(bounds):

@@ -40,12 +40,11 @@ class Backlog:
         if len(self.dismissed) > _MOST_DISMISSED:
             self.dismissed = dict(list(self.dismissed.items())[_MOST_DISMISSED // 2 :])
 
-    def end_dismissed(self, event: Event) -> None:
-        """The end that retiring its host wrote says nothing of whether it still fires."""
-        if (parked := self.dismissed.get(event.key)) and event.end is not None:
-            retiring = event.expired and self._liveness.is_retired(event.host) and event.end <= parked.until
-            if not retiring:
-                self.note_end(event.key)
+    def is_of_retiring(self, event: Event) -> bool:
+        """The end that retiring a host wrote says nothing of whether the alert still fires."""
+        if event.end is None or not (event.expired and self._liveness.is_retired(event.host)):
+            return False
+        return (parked := self.dismissed.get(event.key)) is not None and event.end <= parked.until
 
     def note_end(self, key: EventKey) -> None:
         self.late.pop(key, None)

@@ -2,12 +2,8 @@
 
 from msgspec import Struct
 
-from knockon.core.events import Event
 from knockon.core.times import DAY_S
 from knockon.scoring.incidents.groups import Member
-
-STEADY_S = 600.0
-"""An alert that is back sooner than this after its end is flapping."""
 
 _REMEMBERED_S = 30 * DAY_S
 _MOST_REMEMBERED = 10_000
@@ -27,8 +23,3 @@ class Flappers(Struct):
     def knows(self, member: Member) -> bool:
         last = self.last.get((member.location.subject, member.event.event))
         return last is not None and member.onset - last <= _REMEMBERED_S
-
-
-def steady_at(event: Event, end: float) -> float:
-    """When an alert that ended then would have fired again, had it been flapping."""
-    return end + STEADY_S + event.time - event.began

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
-from knockon.core.alerts import Evidence, Incident
+from knockon.core.alerts import STEADY_S, Evidence, Incident, steady_at
 from knockon.core.events import Event
 from knockon.scoring.incidents.changes import RecentChanges, add_changes, changed_by, may_cause
-from knockon.scoring.incidents.flapping import STEADY_S, Flappers, steady_at
+from knockon.scoring.incidents.flapping import Flappers
 from knockon.scoring.incidents.groups import RANK, Group, Member
 from knockon.scoring.incidents.locations import Locations
 from knockon.scoring.incidents.merging import absorb, divide, gather, standing

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
-from knockon.core.alerts import Incident, stable_id
+from knockon.core.alerts import Incident, stable_id, steady_at
 from knockon.core.events import Event
 from knockon.scoring.incidents.changes import add_changes, changed_by
 from knockon.scoring.incidents.groups import RANK, Estates, Group, Member
@@ -25,6 +25,9 @@ def absorb(group: Group, gone: Group, systems: Systems, now: float) -> None:
     kept, merged = group.incident, gone.incident
     for index, member in enumerate(gone.members, len(group.members)):
         member.group, member.index = group, index
+    if merged.pages and not _has_recovered(kept, now):
+        gone.cancel_page(now)
+    kept.pages += merged.pages
     if group.lone:
         group.lone = gone.lone and group.members[0].kind is gone.members[0].kind and group.hosts == gone.hosts
     group.members += gone.members
@@ -49,9 +52,6 @@ def absorb(group: Group, gone: Group, systems: Systems, now: float) -> None:
         kept.confirmed, kept.confirmed_by, group.ranked = merged.confirmed, merged.confirmed_by, 0
     if gone.extra and not group.extra:
         group.extra = gone.extra
-    if merged.pages:
-        gone.cancel_page(now)
-        kept.pages += merged.pages
     if merged.severity != kept.severity:
         group.worsen(merged.severity, now)
     _widen(group, gone.hosts, gone.estates, gone.system, systems)
@@ -84,6 +84,14 @@ def gather(incident: Incident, members: list[Member], systems: Systems, now: flo
         group.lone = group.lone and member.kind is first.kind and location.host == first.location.host
         _widen(group, (location.host,), location.estates, location.subject, systems)
     return group
+
+
+def _has_recovered(incident: Incident, now: float) -> bool:
+    """Whether its thread has resolved, with its critical alerts, so that another opens a new one."""
+    critical = (each for each in reversed(incident.events) if each.severity == "critical")
+    return incident.severity == "critical" and all(
+        each.end and steady_at(each, each.end) <= now for each in critical
+    )
 
 
 def _widen(group: Group, hosts: tuple[str, ...], estates: Estates, system: str, systems: Systems) -> None:

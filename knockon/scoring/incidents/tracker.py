@@ -35,6 +35,7 @@ class IncidentTracker:
         self.grouper = AlertGrouper(self.lifecycle)
         self.diagnosis = Diagnosis(self.locations, self.habits)
         self._stale: dict[Group, float] = {}  # and when each is to be ranked
+        self.names_causes = True  # A replay that only counts pages is quicker without.
         self._replaying = False
         self._now = 0.0
         self._credit = 0.0  # how many events may be ranked now
@@ -219,9 +220,11 @@ class IncidentTracker:
     def _close(self, groups: Iterable[Group], update: Update) -> None:
         for group in groups:
             if self._replaying and is_shown(group.incident):
-                self.diagnosis.update(group)
                 update.resolved.append(group.incident)
-            self.diagnosis.learn(group)
+                if self.names_causes:
+                    self.diagnosis.update(group)
+            if self.names_causes:
+                self.diagnosis.learn(group)
             self.lifecycle.close(group)
 
     def _open_group(self, incident: Incident) -> Group:

@@ -201,6 +201,21 @@ def test_a_retired_hosts_alerts_end_and_come_back_if_it_still_runs(how):
     assert (back.active, back.pages) == (1, 1)
 
 
+def test_a_resend_in_one_batch_with_the_end_that_retiring_wrote_still_fires():
+    story = Story().at(0, "a x", **DOWN)
+    story.note(story.scorer.retire("a", story.now))
+    story.arrives(1, replace(event(0, "a x", end=0.1), expired=True), event(0, "a x", **DOWN))
+    assert [each.active for each in story.until(200).scorer.open_alerts()] == [1]
+
+
+@pytest.mark.parametrize(("again_s", "pages"), [(500, 1), (900, 2)])
+def test_a_critical_alert_pages_again_once_the_earlier_ones_have_recovered(again_s, pages):
+    lingering = [event(second, f"a slow{second}", end=2000) for second in range(5, 1000, 60)]
+    critical = [event(0, "a x", "critical", end=60), event(again_s, "a y", "critical", end=1000)]
+    events = sorted([*lingering, *critical], key=lambda each: each.time)
+    assert [alert.pages for batch in replay(events, None, Summary()) for alert in batch] == [pages]
+
+
 @pytest.mark.limit("events in one incident")
 def test_a_full_incident_is_followed_by_another(monkeypatch):
     monkeypatch.setattr(lifecycle, "MAX_INCIDENT_EVENTS", 1000)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from knockon.core.alerts import STEADY_S
 from knockon.core.events import Event
-from knockon.scoring.incidents.flapping import STEADY_S
 from knockon.scoring.incidents.grouping.pair import Pair
 from knockon.scoring.incidents.groups import Member
 
