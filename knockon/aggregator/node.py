@@ -30,7 +30,7 @@ from knockon.database import Database, DatabaseError, open_sqlite
 
 KEEP_FOR_SUPER_NODE_S = 86400
 _STATUS_EVERY_S = 1
-_GATHER_S = 0.05  # after entries: a storm's small batches cost a third less when they are scored together
+_LONGEST_PAUSE_S = 0.05
 _LAST_UPLOAD_S = 20
 _FORGET_EVERY_S = 600
 
@@ -126,8 +126,9 @@ class AdminNode:
                 added.clear()
                 if was_behind := position < self._journal.journal.last_position:
                     entries = await next_entries(self._journal, position)
-                    position = entries.position
+                    position, started = entries.position, time.monotonic()
                     yield entries
+                    pause_s = min(4 * (time.monotonic() - started), _LONGEST_PAUSE_S)
                 caught_up = position >= self._journal.journal.last_position
                 if time.monotonic() >= status_due:
                     status_due = time.monotonic() + _STATUS_EVERY_S
@@ -135,7 +136,7 @@ class AdminNode:
                     for part in parts:
                         yield self._status(part, caught_up and part is parts[-1])
                 if caught_up and was_behind:
-                    await asyncio.sleep(_GATHER_S)
+                    await asyncio.sleep(pause_s)  # A storm's small batches cost a third less together.
                 elif caught_up:
                     await wait_at_most(status_due - time.monotonic(), added)
         finally:

@@ -9,7 +9,7 @@ import subprocess
 import time
 import urllib.request
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from email.utils import parsedate_to_datetime
 from http.client import HTTPException
 from pathlib import Path
@@ -19,7 +19,7 @@ from knockon.core.errors import KnockonError
 from knockon.core.link import MAX_CLOCK_OFFSET_S
 from knockon.core.mqtt import MqttConnection, MqttError
 
-_PATIENCE_S = 5
+_TIMEOUT_S = 5
 _LEAST_FREE_BYTES = 100 << 20
 
 
@@ -37,9 +37,9 @@ def check_all(settings: Any, server: str | None) -> Iterator[tuple[str, str, str
         checks["store"] = lambda: _store(settings.store)
     if getattr(settings, "database", None):
         checks["database"] = lambda: _database(settings.database)
-    server = server or getattr(settings, "server", None)
+    servers = (server,) if server else getattr(settings, "servers", ())
     authority = getattr(settings, "server_ca_file", None)
-    checks["clock"] = lambda: _clock_against(server, authority) if server else _clock_is_synchronised()
+    checks["clock"] = lambda: _clock_against(servers, authority) if servers else _clock_is_synchronised()
     for name, check in checks.items():
         try:
             yield "ok", name, check()
@@ -63,7 +63,7 @@ def _writable_folder(folder: Path) -> str:
 def _broker(settings: Any) -> str:
     async def connect() -> None:
         name = getattr(settings, "host", None) or settings.name
-        async with asyncio.timeout(_PATIENCE_S):
+        async with asyncio.timeout(_TIMEOUT_S):
             await MqttConnection(settings.broker, settings.mqtt, name).once(lambda _: asyncio.sleep(0))
 
     try:
@@ -99,23 +99,27 @@ def _database(url: str) -> str:
     from knockon.database.postgres import connect, describe
 
     with connect(url) as connection:
-        if connection.execute("SELECT has_schema_privilege(current_schema(), 'CREATE')").fetchone() != (
-            True,
-        ):
+        query = "SELECT has_schema_privilege(current_schema(), 'CREATE')"
+        if connection.execute(query).fetchone() != (True,):
             raise KnockonError(
                 f"this user may not make tables in {describe(url)}: make it the database's owner"
             )
     return f"{describe(url)} takes the connection"
 
 
-def _clock_against(server: str, authority: Path | None) -> str:
-    url = f"http{server.removeprefix('http').removeprefix('ws').rstrip('/')}/healthz"
-    context = ssl.create_default_context(cafile=authority)
-    try:
-        with urllib.request.urlopen(url, timeout=_PATIENCE_S, context=context) as answer:
-            ahead = time.time() - parsedate_to_datetime(answer.headers["Date"]).timestamp()
-    except OSError as error:
-        raise KnockonError(f"no healthy super node answers at {server}: {error}") from error
+def _clock_against(servers: Sequence[str], authority: Path | None) -> str:
+    """Against the first that is healthy, since the others may be its standbys."""
+    context, failures = ssl.create_default_context(cafile=authority), []
+    for server in servers:
+        url = f"http{server.removeprefix('http').removeprefix('ws').rstrip('/')}/healthz"
+        try:
+            with urllib.request.urlopen(url, timeout=_TIMEOUT_S, context=context) as answer:
+                ahead = time.time() - parsedate_to_datetime(answer.headers["Date"]).timestamp()
+            break
+        except OSError as error:
+            failures.append(f"{server}: {error}")
+    else:
+        raise KnockonError(f"no healthy super node answers at {'; '.join(failures)}")
     if abs(ahead) > MAX_CLOCK_OFFSET_S:
         raise KnockonError(f"it is {ahead:+,.0f} s from that of {server}, which would misplace events")
     return f"within {abs(ahead) + 1:.0f} s of that of {server}"

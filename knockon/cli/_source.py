@@ -2,10 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+import sys
 from typing import Any
 
 import click
+
+from knockon.cli._options import Command
+from knockon.core.imports import RefuseModules
+from knockon.sources.options import ReadOptions
 
 _OPTIONS = (
     click.option(
@@ -36,28 +40,37 @@ _OPTIONS = (
 )
 
 
-def source_options(command: Callable[..., None]) -> Callable[..., None]:
+def source_options(command: Command) -> Command:
     """Add the options, and pass them to the command as one `read_options`."""
 
     @functools.wraps(command)
     def with_read_options(**arguments: Any) -> None:
-        from knockon.sources.options import ReadOptions
-
+        _keep_pyarrow_from_pandas()
         given = {field.name: arguments.pop(field.name) for field in dataclasses.fields(ReadOptions)}
         for name in ("columns", "severity_map"):
             given[name] = ",".join(given[name])
         command(read_options=ReadOptions.typed(**given), **arguments)
 
-    decorated: Callable[..., None] = with_read_options
+    decorated: Command = with_read_options
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return decorated
 
 
-def table_options(command: Callable[..., None]) -> Callable[..., None]:
+def table_options(command: Command) -> Command:
     """Where the tables of a query come from: `store` or `files`, with `read_options`."""
     store = click.option("--store", metavar="PATH", help="The store that holds the tables.")
     files = click.option(
         "--file", "files", metavar="SOURCE", multiple=True, help="Read this as `events` or `samples` instead."
     )
     return store(files(source_options(command)))
+
+
+def _keep_pyarrow_from_pandas() -> None:
+    """pyarrow tries once to import pandas, which takes 0.2 s. A user's own code may still import it."""
+    if "pyarrow" not in sys.modules:
+        import pyarrow as pa
+
+        sys.meta_path.insert(0, refusal := RefuseModules("pandas"))
+        pa.array([])
+        sys.meta_path.remove(refusal)

@@ -3,11 +3,12 @@ from pathlib import Path
 
 import click
 
+from knockon.cli._options import broker_options, config_option, state_option
+
 
 @click.command()
 @click.option("--store", metavar="PATH", help="A folder, or s3://BUCKET/PREFIX.")
-@click.option("--broker", metavar="URL", help="mqtt://HOST:PORT or mqtts://.", show_default="an embedded one")
-@click.option("--mqtt-port", type=int, help="The embedded broker's port, on loopback.", show_default="1883")
+@broker_options
 @click.option(
     "--server",
     metavar="URL",
@@ -17,14 +18,13 @@ import click
 )
 @click.option("--name", help="This site's name.", show_default="the hostname")
 @click.option("--listen", metavar="HOST:PORT", help="Serve /healthz and /metrics here.")
-@click.option(
-    "--state", metavar="DIR", help="Where the journal is kept.", show_default="~/.local/state/knockon/admin"
-)
-@click.option(
-    "--config", type=click.Path(dir_okay=False, path_type=Path), help="Settings in TOML; options win over it."
-)
+@state_option("admin", "Where the journal is kept.")
+@config_option
 def command(config: Path | None, **options: object) -> None:
     """Run an admin node: acknowledge a site's agents, and upload what they send."""
+    from knockon.server.runtime import prepare_process
+
+    prepare_process()
     from knockon.aggregator.daemon import run_admin
     from knockon.aggregator.settings import AdminSettings
     from knockon.cli._daemon import settings_from

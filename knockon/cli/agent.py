@@ -2,6 +2,8 @@ from pathlib import Path
 
 import click
 
+from knockon.cli._options import config_option, state_option
+
 
 @click.command()
 @click.option(
@@ -11,12 +13,8 @@ import click
     show_default="mqtt://127.0.0.1:1883",
 )
 @click.option("--host", metavar="NAME", help="This host's name in the fleet.", show_default="its hostname")
-@click.option(
-    "--state", metavar="DIR", help="Where the spool is kept.", show_default="~/.local/state/knockon/agent"
-)
-@click.option(
-    "--config", type=click.Path(dir_okay=False, path_type=Path), help="Settings in TOML; options win over it."
-)
+@state_option("agent", "Where the spool is kept.")
+@config_option
 def command(config: Path | None, **options: str | None) -> None:
     """Watch this host, and send its events and samples to an admin node."""
     from knockon.agent.footprint import import_mqtt_without_http

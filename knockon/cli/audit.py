@@ -1,11 +1,13 @@
-"""knockon audit"""
-
 import gc
 from pathlib import Path
 
 import click
 
-from knockon.cli._report import report_options
+from knockon.cli._options import (
+    FILE,
+    report_options,
+    topology_option,
+)
 from knockon.cli._source import source_options
 from knockon.sources.options import ReadOptions
 
@@ -18,12 +20,8 @@ from knockon.sources.options import ReadOptions
     default="alertname",
     help="As in Alertmanager's route, to compare with.",
 )
-@click.option("--topology", "topology_file", metavar="FILE", help="Pairs of names, headed `name,depends_on`.")
-@click.option(
-    "--inhibit-rules",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write the suggested inhibit rules here, as YAML.",
-)
+@topology_option
+@click.option("--inhibit-rules", type=FILE, help="Write the suggested inhibit rules here, as YAML.")
 @report_options("the audit")
 @source_options
 def command(

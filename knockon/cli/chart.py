@@ -1,15 +1,13 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from knockon.cli._options import FILE
 from knockon.cli._source import table_options
-
-if TYPE_CHECKING:
-    from knockon.sources.options import ReadOptions
+from knockon.sources.options import ReadOptions
 
 
-@click.command("chart")
+@click.command()
 @click.argument(
     "kind", type=click.Choice(["series", "histogram", "scatter", "heatmap"], case_sensitive=False)
 )
@@ -19,9 +17,7 @@ if TYPE_CHECKING:
 @click.option(
     "--by", metavar="COLUMN", help="A colour, or a heat map's row, for each value; by default host."
 )
-@click.option(
-    "--out", type=click.Path(dir_okay=False, path_type=Path), default="chart.html", help="The page."
-)
+@click.option("--out", type=FILE, default="chart.html", help="The page.")
 @table_options
 def command(
     kind: str,
@@ -32,7 +28,7 @@ def command(
     out: Path,
     store: str | None,
     files: tuple[str, ...],
-    read_options: "ReadOptions",
+    read_options: ReadOptions,
 ) -> None:
     """Draw the rows of a query, or the samples, as one HTML page."""
     from knockon.analysis.charts import chart_figure, chart_page

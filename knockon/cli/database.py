@@ -1,6 +1,6 @@
-from pathlib import Path
-
 import click
+
+from knockon.cli._options import state_option
 
 
 @click.group()
@@ -9,13 +9,7 @@ def command() -> None:
 
 
 @command.command()
-@click.option(
-    "--state",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="The state folder of a stopped `knockon serve`, or an unpacked backup.",
-    show_default="~/.local/state/knockon/server",
-)
+@state_option("server", "The state folder of a stopped `knockon serve`, or an unpacked backup.")
 @click.option(
     "--database",
     metavar="URL",
@@ -23,12 +17,12 @@ def command() -> None:
     envvar="KNOCKON_DATABASE",
     help="An empty one: postgresql://USER@HOST/NAME.",
 )
-def copy(state: Path | None, database: str) -> None:
+def copy(state: str | None, database: str) -> None:
     """Copy all of a server's state from SQLite to PostgreSQL. The folder keeps what it holds."""
-    from knockon.core.folders import default_state
+    from knockon.core.folders import state_folder
     from knockon.server.databases import copy_to_postgres
 
-    rows = copy_to_postgres(state or default_state("server"), database)
+    rows = copy_to_postgres(state_folder("server", state), database)
     click.echo(
         f"Copied {sum(rows.values()):,} rows. From now on, start `knockon serve` with this --database."
     )

@@ -3,14 +3,13 @@ from pathlib import Path
 
 import click
 
+from knockon.cli._options import FILE
+
 
 @click.command()
 @click.option("--stay", is_flag=True, help="Keep the fleet and the dashboard up until Ctrl-C.")
 @click.option(
-    "--html",
-    type=click.Path(dir_okay=False, path_type=Path),
-    default="knockon-demo.html",
-    help="Where to write the report of the mined rules.",
+    "--html", type=FILE, default="knockon-demo.html", help="Where to write the report of the mined rules."
 )
 def command(stay: bool, html: Path) -> None:
     """Run the whole loop on this machine: group, detect, store, mine, warn.

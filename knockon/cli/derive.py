@@ -2,13 +2,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from knockon.cli._options import format_option
+from knockon.cli._options import (
+    format_option,
+)
 
 if TYPE_CHECKING:
     from knockon.store.attributes import Level
 
 
-@click.command("derive")
+@click.command()
 @click.argument("name", required=False)
 @click.argument("expression", required=False)
 @click.option("--store", "location", required=True, metavar="PATH", help="The store that holds the samples.")

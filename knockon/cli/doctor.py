@@ -1,5 +1,3 @@
-"""knockon doctor"""
-
 from collections.abc import Collection
 from pathlib import Path
 from pkgutil import resolve_name
@@ -8,6 +6,7 @@ import click
 from msgspec import structs
 
 from knockon.cli._daemon import settings_from
+from knockon.cli._options import FILE
 from knockon.core.errors import KnockonError
 from knockon.core.settings import read_toml
 
@@ -20,7 +19,7 @@ _SETTINGS = {
 
 @click.command()
 @click.argument("role", type=click.Choice(list(_SETTINGS)), required=False)
-@click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="The daemon's settings.")
+@click.option("--config", type=FILE, help="The daemon's settings.")
 @click.option("--broker", metavar="URL", help="As for the daemon.")
 @click.option("--store", metavar="PATH", help="As for the daemon.")
 @click.option("--state", metavar="DIR", help="As for the daemon.")

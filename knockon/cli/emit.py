@@ -1,10 +1,11 @@
 import socket
 import sys
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from knockon.cli._options import state_option
 
 if TYPE_CHECKING:
     from knockon.core.events import Event
@@ -48,12 +49,7 @@ def _pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ..
 @click.option("--time", metavar="TIME", help="When it happened.", show_default="now")
 @click.option("--onset", metavar="TIME", help="When its condition began, if that was earlier.")
 @click.option("--end", metavar="TIME", help="When it ended.")
-@click.option(
-    "--state",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The agent's state folder.",
-    show_default="~/.local/state/knockon/agent",
-)
+@state_option("agent", "The agent's state folder.")
 @click.option(
     "--server", metavar="URL", help="Post to this server, with the token in KNOCKON_TOKEN, and use no agent."
 )
@@ -63,7 +59,7 @@ def _pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ..
     help="With --server: what the event is about.",
     show_default="what its labels name, or this machine",
 )
-def command(event: str | None, state: Path | None, server: str | None, **fields: Any) -> None:
+def command(event: str | None, state: str | None, server: str | None, **fields: Any) -> None:
     """Report one EVENT, or JSON lines from standard input, to the local agent or to a server.
 
     A line has "event", and may have "time", "onset", "end", "severity", "labels" and "annotations"; the
@@ -85,17 +81,17 @@ def command(event: str | None, state: Path | None, server: str | None, **fields:
         _post(server, events)
 
 
-def _hand_to_agent(state: Path | None, events: Iterable["Event"]) -> None:
+def _hand_to_agent(state: str | None, events: Iterable["Event"]) -> None:
     from knockon.agent.emit import emit
     from knockon.agent.wakeup import PIPE_FILE
-    from knockon.core.folders import default_state
+    from knockon.core.folders import state_folder
     from knockon.core.wire import Occurrence
 
-    state = state or default_state("agent")
-    emit(state, map(Occurrence.of, events))
-    if not (state / PIPE_FILE).exists():
+    folder = state_folder("agent", state)
+    emit(folder, map(Occurrence.of, events))
+    if not (folder / PIPE_FILE).exists():
         click.echo(
-            f"No agent has run with --state {state} yet; what was emitted waits there for one. "
+            f"No agent has run with --state {folder} yet; what was emitted waits there for one. "
             "On a machine without an agent, use --server.",
             err=True,
         )
@@ -108,7 +104,6 @@ def _post(server: str, events: Iterable["Event"]) -> None:
     from knockon.core.labels import FLEET, host_of
 
     def host(event: "Event") -> str:
-        named = event.host or host_of(event.labels)
-        return socket.gethostname() if named == FLEET and not event.host else named
+        return event.host or (socket.gethostname() if (named := host_of(event.labels)) == FLEET else named)
 
     call_api(server, "POST", "events", [msgspec.to_builtins(each) | {"host": host(each)} for each in events])

@@ -1,11 +1,12 @@
-"""knockon explain"""
-
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from knockon.cli._report import report_options
+from knockon.cli._options import (
+    report_options,
+    topology_option,
+)
 from knockon.cli._source import source_options
 from knockon.core.errors import InputError
 from knockon.sources.options import ReadOptions
@@ -19,7 +20,7 @@ AROUND_S = 600
     "--at", metavar="TIME", required=True, help="When it broke; with --until, when the period begins."
 )
 @click.option("--symptom", metavar="HOST:ATTRIBUTE", help="The metric in which it was noticed.")
-@click.option("--topology", "topology_file", metavar="FILE", help="Pairs of names, headed `name,depends_on`.")
+@topology_option
 @click.option("--query", "queries", metavar="PROMQL", multiple=True, help="Series to read from a Prometheus.")
 @report_options("a draft of the post-mortem")
 @source_options

@@ -1,10 +1,13 @@
 import click
 
-from knockon.cli._options import cluster_option, format_option
+from knockon.cli._options import (
+    cluster_option,
+    format_option,
+)
 from knockon.cli._progress import show_progress
 
 
-@click.command("flow")
+@click.command()
 @click.argument("file")
 @click.option("--source", metavar="PATH", help="Read this file, glob or store instead of the flow's own.")
 @click.option("--explain", is_flag=True, help="Check the flow and print its one query, without running it.")

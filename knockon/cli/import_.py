@@ -4,10 +4,10 @@ import click
 
 from knockon.cli._progress import show_progress
 from knockon.cli._source import source_options
+from knockon.sources.options import ReadOptions
 
 if TYPE_CHECKING:
     from knockon.reading import Kind
-    from knockon.sources.options import ReadOptions
 
 
 @click.command("import")
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     help="What SOURCE holds; by default, events if a column names them.",
 )
 @source_options
-def command(source: str, store: str, site: str, kind: "Kind | None", read_options: "ReadOptions") -> None:
+def command(source: str, store: str, site: str, kind: "Kind | None", read_options: ReadOptions) -> None:
     """Add events or samples to a store.
 
     SOURCE is a CSV, JSON, Parquet or Excel file, a log, another store, or a Prometheus URL. Samples have

@@ -1,15 +1,17 @@
-"""knockon itemsets"""
-
 from typing import Any
 
 import click
 
-from knockon.cli._options import DURATION, cluster_option, format_option
+from knockon.cli._options import (
+    DURATION,
+    cluster_option,
+    format_option,
+)
 from knockon.cli._progress import show_progress
 from knockon.cli._source import source_options
 
 
-@click.command("itemsets")
+@click.command()
 @click.argument("source")
 @click.option("--min-count", type=int, help="The fewest slots in which an itemset must be active.")
 @click.option("--min-support", type=float, help="The same, as a share of all slots, such as 0.01.")

@@ -1,5 +1,3 @@
-"""knockon mine"""
-
 import logging
 import signal
 import sys
@@ -9,7 +7,12 @@ from typing import Any
 
 import click
 
-from knockon.cli._options import DURATION, cluster_option, format_option
+from knockon.cli._options import (
+    DURATION,
+    FILE,
+    cluster_option,
+    format_option,
+)
 from knockon.cli._progress import show_progress
 from knockon.cli._source import source_options
 from knockon.core.errors import InputError, KnockonError
@@ -18,7 +21,7 @@ from knockon.sources.options import ReadOptions
 log = logging.getLogger(__name__)
 
 
-@click.command("mine")
+@click.command()
 @click.argument("source")
 @click.option("--window", type=DURATION, default="10m", help="How long after its cause an effect may start.")
 @click.option(
@@ -33,9 +36,7 @@ log = logging.getLogger(__name__)
     "--effect", metavar="GLOB", help="Only rules whose effect's event, host, or 'host event' matches."
 )
 @click.option("--min-count", default=5, help="The fewest times that a rule must have been seen.")
-@click.option(
-    "--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a report to this file."
-)
+@click.option("--html", type=FILE, help="Also write a report to this file.")
 @click.option(
     "--summaries",
     type=click.Path(file_okay=False),

@@ -1,5 +1,3 @@
-"""knockon notify"""
-
 from typing import TYPE_CHECKING
 
 import click

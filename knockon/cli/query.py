@@ -1,20 +1,16 @@
-from typing import TYPE_CHECKING
-
 import click
 
 from knockon.cli._options import format_option
 from knockon.cli._source import table_options
-
-if TYPE_CHECKING:
-    from knockon.sources.options import ReadOptions
+from knockon.sources.options import ReadOptions
 
 
-@click.command("query")
+@click.command()
 @click.argument("sql")
 @table_options
 @format_option
 def command(
-    sql: str, store: str | None, files: tuple[str, ...], output_format: str, read_options: "ReadOptions"
+    sql: str, store: str | None, files: tuple[str, ...], output_format: str, read_options: ReadOptions
 ) -> None:
     """Run SQL over the tables events, samples and rules.
 

@@ -1,9 +1,8 @@
-"""knockon replay"""
-
 import gc
 
 import click
 
+from knockon.cli._options import topology_option
 from knockon.cli._source import source_options
 from knockon.sources.options import ReadOptions
 
@@ -11,7 +10,7 @@ from knockon.sources.options import ReadOptions
 @click.command()
 @click.argument("source")
 @click.option("--rules", "rules_file", metavar="FILE", help="From `knockon mine --format json`.")
-@click.option("--topology", "topology_file", metavar="FILE", help="Pairs of names, headed `name,depends_on`.")
+@topology_option
 @click.option(
     "--causes", "causes_file", metavar="FILE", help="Known faults to learn from: `start,end,cause`."
 )

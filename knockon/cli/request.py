@@ -6,7 +6,10 @@ from urllib.parse import quote
 import click
 
 from knockon.cli._api import call_api
-from knockon.cli._options import DURATION, format_option
+from knockon.cli._options import (
+    DURATION,
+    format_option,
+)
 from knockon.core.errors import KnockonError
 
 server_option = click.option(
@@ -111,18 +114,10 @@ def _print(requests: list[dict[str, Any]], output_format: str) -> None:
             value = f"{value[:19]}Z"
         return ", ".join(value) if isinstance(value, list) else None if value is None else str(value)
 
-    names = (
-        "id",
-        "state",
-        "hosts",
-        "attributes",
-        "thresholds",
-        "interval_s",
-        "until",
-        "taken_by",
-        "waiting_for",
-    )
-    columns = {name: pa.array([cell(request, name) for request in requests], pa.string()) for name in names}
+    names = "id state hosts attributes thresholds interval_s until taken_by waiting_for"
+    columns = {
+        name: pa.array([cell(request, name) for request in requests], pa.string()) for name in names.split()
+    }
     print_rows(pa.table(columns), output_format)
 
 

@@ -1,11 +1,11 @@
-"""knockon score"""
-
 import sys
 from pathlib import Path
 
 import click
 
-from knockon.cli._options import format_option
+from knockon.cli._options import (
+    format_option,
+)
 from knockon.cli._source import source_options
 from knockon.sources.options import ReadOptions
 

@@ -4,20 +4,16 @@ from pathlib import Path
 
 import click
 
+from knockon.cli._options import broker_options, config_option, state_option
+
 
 @click.command()
 @click.option("--store", metavar="PATH", help="A folder, or s3://BUCKET/PREFIX. It is made if need be.")
 @click.option(
     "--listen", metavar="HOST:PORT", help="For the dashboard and API.", show_default="127.0.0.1:8470"
 )
-@click.option("--mqtt-port", type=int, help="The embedded broker's port, on loopback.", show_default="1883")
-@click.option("--broker", metavar="URL", help="mqtt://HOST:PORT or mqtts://.", show_default="an embedded one")
-@click.option(
-    "--state",
-    metavar="DIR",
-    help="For users, rules and open alerts.",
-    show_default="~/.local/state/knockon/server",
-)
+@broker_options
+@state_option("server", "For users, rules and open alerts.")
 @click.option(
     "--database",
     metavar="URL",
@@ -25,9 +21,7 @@ import click
     help="postgresql://USER@HOST/NAME. Servers that share it are one active and its standbys.",
     show_default="SQLite in --state",
 )
-@click.option(
-    "--config", type=click.Path(dir_okay=False, path_type=Path), help="Settings in TOML; options win over it."
-)
+@config_option
 def command(config: Path | None, **options: str | int | None) -> None:
     """Run the super node: live scoring, alerts, the API and the dashboard.
 

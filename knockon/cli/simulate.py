@@ -1,5 +1,3 @@
-"""knockon simulate"""
-
 import csv
 import re
 from pathlib import Path
@@ -7,22 +5,21 @@ from typing import Any
 
 import click
 
+from knockon.cli._options import FILE
 from knockon.core.errors import InputError
 from knockon.core.rules import RuleSet
 from knockon.core.times import format_time
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 
-
-@click.command("simulate")
-@click.option("--out", type=_FILE, help="A .csv or .parquet file.", show_default="CSV on standard output")
+@click.command()
+@click.option("--out", type=FILE, help="A .csv or .parquet file.", show_default="CSV on standard output")
 @click.option(
-    "--truth", type=_FILE, help="Write the planted rules, schedules and storms here, as a rules file."
+    "--truth", type=FILE, help="Write the planted rules, schedules and storms here, as a rules file."
 )
 @click.option(
     "--estate", is_flag=True, help="Labelled Kubernetes and VM alerts, with outages of known cause."
 )
-@click.option("--causes", type=_FILE, help="With --estate, write each outage's period and cause here.")
+@click.option("--causes", type=FILE, help="With --estate, write each outage's period and cause here.")
 @click.option("--hosts", type=click.IntRange(1, 1_000_000), default=100, help="How many hosts.")
 @click.option("--days", type=click.FloatRange(0.01, 3650), default=14.0, help="How long a history.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="The same seed gives the same fleet.")
@@ -35,7 +32,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     default="host-event",
     help="Plant rules between hosts' events, or between kinds on a topology.",
 )
-@click.option("--topology", type=_FILE, help="With --by event or --estate, write the topology here.")
+@click.option("--topology", type=FILE, help="With --by event or --estate, write the topology here.")
 @click.option("--parents", is_flag=True, help="Add each event's true origin and its parent's row.")
 @click.option("--table", metavar="NxAxT", help="Instead, the table of N nodes, A attributes and T slots.")
 def command(

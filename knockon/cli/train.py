@@ -1,11 +1,14 @@
-"""knockon train"""
-
 from pathlib import Path
 from typing import Any
 
 import click
 
-from knockon.cli._options import DURATION, cluster_option, format_option
+from knockon.cli._options import (
+    DURATION,
+    FILE,
+    cluster_option,
+    format_option,
+)
 from knockon.cli._progress import show_progress
 from knockon.cli._source import source_options
 from knockon.core.errors import InputError
@@ -15,12 +18,10 @@ from knockon.sources.options import ReadOptions
 _DEFAULTS = Training()
 
 
-@click.command("train")
+@click.command()
 @click.argument("learner")
 @click.argument("source", required=False)
-@click.option(
-    "--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="The PMML file to write."
-)
+@click.option("--out", required=True, type=FILE, help="The PMML file to write.")
 @click.option("--target", metavar="COLUMN", help="The class labels.")
 @click.option(
     "--exclude", metavar="NAMES", multiple=True, help="Columns to leave out: names or globs, with commas."

@@ -1,7 +1,8 @@
 from contextlib import closing
-from pathlib import Path
 
 import click
+
+from knockon.cli._options import state_option
 
 
 @click.group()
@@ -12,22 +13,16 @@ def command() -> None:
 @command.command()
 @click.argument("name")
 @click.option("--administrator", is_flag=True, help="First make the user an administrator, new if need be.")
-@click.option(
-    "--state",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="The state folder of `knockon serve`.",
-    show_default="~/.local/state/knockon/server",
-)
+@state_option("server", "The state folder of `knockon serve`.")
 @click.option("--database", metavar="URL", envvar="KNOCKON_DATABASE", help="Its PostgreSQL, if it has one.")
-def link(name: str, administrator: bool, state: Path | None, database: str | None) -> None:
+def link(name: str, administrator: bool, state: str | None, database: str | None) -> None:
     """Print a one-time link with which a user sets a new password."""
-    from knockon.core.folders import default_state
+    from knockon.core.folders import state_folder
     from knockon.server.access import ACCESS_SCHEMA
     from knockon.server.access.recovery import password_link
     from knockon.server.databases import open_unfenced
 
-    with closing(open_unfenced(state or default_state("server"), database, ACCESS_SCHEMA)) as tables:
+    with closing(open_unfenced(state_folder("server", state), database, ACCESS_SCHEMA)) as tables:
         path = password_link(tables, name, administrator)
     click.echo("Within a day, open this path at the dashboard's address:", err=True)
     click.echo(path)

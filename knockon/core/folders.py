@@ -14,6 +14,11 @@ def default_state(role: str) -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "knockon" / role
 
 
+def state_folder(role: str, given: str | None) -> Path:
+    """The folder that a daemon uses with this `--state`."""
+    return Path(given).expanduser() if given else default_state(role)
+
+
 @contextmanager
 def own_folder(folder: Path) -> Iterator[None]:
     """Make a state folder, and keep other processes from running on it."""

@@ -117,7 +117,9 @@ class Notifier:
     def release(self, now: float) -> None:
         """Queue the messages that are due. `run` does this by itself."""
         dispatcher, ready = self._dispatcher(now), self._open.ready(now)
-        if (in_force := (self.silencer.active(now), dispatcher.intervals)) != self._in_force:
+        if (
+            in_force := (dispatcher.silences, dispatcher.silences.active(now), dispatcher.intervals)
+        ) != self._in_force:
             self._in_force, ready = in_force, set(self._open.by_id)
         due = {alert_id for sender in self._senders.values() for alert_id in sender.threads.due(now)}
         if ready := ready | (due & self._open.stale):

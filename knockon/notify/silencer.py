@@ -44,9 +44,6 @@ class Silencer:
     def get(self, silence_id: str) -> Silence | None:
         return self._all.get(silence_id)
 
-    def active(self, now: float) -> frozenset[Silence]:
-        return frozenset(silence for silence in self._all.values() if silence.state(now) == "active")
-
     def silences_of(self, alert: Alert, now: float) -> list[Silence]:
         """The silences that together hold an alert back: none, if any of its worst events is uncovered."""
         worst = (event for event in events_of(alert) if event.severity == alert.severity)
@@ -55,11 +52,11 @@ class Silencer:
             if silence is None:
                 return []
             found[silence.id] = silence
-        return [silence for silence in found.values() if silence.state(now) == "active"]
+        return [silence for silence in found.values() if silence.id in self.index.active(now)]
 
     def silenced_by(self, event: Event, now: float) -> list[str]:
         """The ids of the silences in force that match the event."""
-        return [silence.id for silence in self.index.matching(event) if silence.state(now) == "active"]
+        return [each.id for each in self.index.matching(event) if each.id in self.index.active(now)]
 
     def prepare(self, silence: Silence, now: float) -> Silence:
         """The silence as it would be stored. Raises InputError."""

@@ -97,10 +97,21 @@ class Silences:
         selectors = {selector for silence in self._matchers for selector in silence.scope or ()}
         names += [matcher.name for selector in selectors for matcher in parse_matchers(selector.matchers)]
         self._matching = memoize_by_labels(self._find, names)
+        self._active, self._active_from, self._active_until = frozenset[str](), math.inf, math.inf
+
+    def active(self, now: float) -> frozenset[str]:
+        """The ids of those in force. They are worked out again only when a window begins or ends."""
+        if not self._active_from <= now < self._active_until:
+            windows = {
+                each.id: window for each in self._matchers if (window := next(each.windows(now), None))
+            }
+            self._active = frozenset(key for key, (start, _) in windows.items() if start <= now)
+            edges = (end if start <= now else start for start, end in windows.values())
+            self._active_from, self._active_until = now, min(edges, default=math.inf)
+        return self._active
 
     def singles_out(self, alert_id: str, now: float) -> bool:
-        own = self._of_alert.get(alert_id)
-        return own is not None and any(silence.state(now) == "active" for silence in own)
+        return any(silence.id in self.active(now) for silence in self._of_alert.get(alert_id, ()))
 
     def matching(self, event: Event, alert: Alert | None = None) -> tuple[Silence, ...]:
         """Those whose conditions the event fits, whether or not they are in force."""
@@ -118,12 +129,10 @@ class Silences:
 
         What ended under a silence stays covered, or the end of maintenance would page for all that it caused.
         """
-        active: dict[str, bool] = {}
+        active = self.active(now)
         for event in events:
-            for silence in self.matching(event, alert) if self._matchers else ():
-                if silence.id not in active:
-                    active[silence.id] = silence.state(now) == "active"
-                if active[silence.id] or (event.end is not None and silence.state(event.end) == "active"):
+            for silence in self.matching(event, alert):
+                if silence.id in active or (event.end is not None and silence.state(event.end) == "active"):
                     yield silence
                     break
             else:

@@ -6,6 +6,8 @@ import gc
 import platform
 import sys
 
+from knockon.core.imports import RefuseModules
+
 FREEZE_EVERY_S = 5
 FREEZES_A_FULL_COLLECTION = 360
 _NEW_OBJECTS = 20_000  # between collections; at Python's 700, they slow scoring by a tenth or more
@@ -16,16 +18,9 @@ _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8  # as in mallopt(3)
 _UNUSED_MODULES = ("pandas", "pyarrow._azurefs", "pyarrow._gcsfs", "pyarrow._hdfs", "pyarrow._substrait")
 
 
-class _RefuseUnusedModules:
-    @staticmethod
-    def find_spec(name: str, *where: object) -> None:
-        if name in _UNUSED_MODULES:
-            raise ModuleNotFoundError(name=name)
-
-
 def prepare_process() -> None:
     """Call it before the rest of the server is imported."""
-    sys.meta_path.insert(0, _RefuseUnusedModules)
+    sys.meta_path.insert(0, RefuseModules(*_UNUSED_MODULES))
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each thread's heap keeps its largest checkpoint or upload for good: 100 MiB in a storm.
         mallopt = ctypes.CDLL(None).mallopt

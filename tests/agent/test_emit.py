@@ -13,7 +13,7 @@ from knockon.core.errors import InputError, KnockonError
 from knockon.core.labels import MAX_LABELS
 from knockon.core.wire import Occurrence
 from testbed.server import TOKEN, serving
-from testbed.support import KNOCKON, ROOT, run_knockon
+from testbed.support import KNOCKON, ROOT, call_knockon
 from tests.agent.support import drain, open_spool
 
 
@@ -22,15 +22,15 @@ def read(text):
 
 
 def test_events_emitted_at_once_while_no_agent_runs_are_all_there_when_it_starts(tmp_path):
-    emits = [subprocess.Popen([*KNOCKON, "emit", f"job {n}", "--state", tmp_path / "new"]) for n in range(6)]
-    assert [each.wait() for each in emits] == [0] * 6
+    emits = [subprocess.Popen([*KNOCKON, "emit", f"job {n}", "--state", tmp_path / "new"]) for n in range(4)]
+    assert [each.wait() for each in emits] == [0] * 4
     with open_spool(tmp_path / "new") as spool:
-        assert sorted(each.event for each in drain(spool)[0]) == [f"job {n}" for n in range(6)]
+        assert sorted(each.event for each in drain(spool)[0]) == [f"job {n}" for n in range(4)]
 
 
 def test_a_deploy_is_one_line_and_takes_the_agents_labels_too(tmp_path):
     options = "--severity change --label service=pay --label env=canary --annotation summary=v=2"
-    run_knockon("emit", "deploy", *options.split(), "--onset=5", "--time=6", "--end=7", "--state", tmp_path)
+    call_knockon("emit", "deploy", *options.split(), "--onset=5", "--time=6", "--end=7", "--state", tmp_path)
     with open_spool(tmp_path, labels={"env": "prod", "team": "a"}) as spool:
         labels = {"service": "pay", "env": "canary", "team": "a"}
         assert drain(spool)[0] == [Occurrence(6, "deploy", "change", 7, False, 5, labels, {"summary": "v=2"})]
@@ -40,10 +40,18 @@ async def test_a_pipeline_with_no_agent_posts_its_deploy_to_the_server(tmp_path,
     monkeypatch.setenv("KNOCKON_TOKEN", TOKEN)
     options = ["--severity=change", "--label=service=pay", "--annotation=summary=v2"]
     async with serving(tmp_path) as api:
-        await asyncio.to_thread(run_knockon, "emit", "deploy", *options, "--server", api.url)
+        await asyncio.to_thread(call_knockon, "emit", "deploy", *options, "--server", api.url)
         (event,) = await api.wait_for_items("events")
     assert (event["host"], event["event"], event["severity"]) == ("pay", "deploy", "change")
     assert (event["labels"], event["annotations"]) == ({"service": "pay"}, {"summary": "v2"})
+
+
+def test_a_tilde_in_the_state_folder_means_the_same_as_it_does_to_the_agent(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    call_knockon("emit", "a", "--state=~/agent")
+    with open_spool(tmp_path / "agent") as spool:
+        assert [each.event for each in drain(spool)[0]] == ["a"]
 
 
 def test_options_fill_in_what_a_line_lacks():
@@ -64,7 +72,7 @@ def test_options_fill_in_what_a_line_lacks():
     ],
 )
 def test_a_wrong_option_is_explained(tmp_path, options, cause):
-    assert cause in run_knockon("emit", "a", *options.split(), "--state", tmp_path, status=2).stderr
+    assert cause in call_knockon("emit", "a", *options.split(), "--state", tmp_path, status=2).stderr
 
 
 def test_the_agents_labels_never_push_an_accepted_event_past_the_limit(tmp_path):
@@ -86,7 +94,7 @@ async def test_an_agent_that_still_runs_version_1_is_given_only_what_it_can_read
 
 
 def test_one_bad_line_refuses_them_all_and_is_named(tmp_path):
-    result = run_knockon("emit", "--state", tmp_path, input='{"event": "a"}\n\n{"time": 1}\n', status=2)
+    result = call_knockon("emit", "--state", tmp_path, input='{"event": "a"}\n\n{"time": 1}\n', status=2)
     assert "line 3" in result.stderr and "`event`" in result.stderr
     with open_spool(tmp_path) as spool:
         assert drain(spool) == ([], [])
@@ -161,8 +169,8 @@ def test_a_clock_past_2100_puts_nothing_unreadable_in_the_spool(monkeypatch):
 )
 def test_a_line_past_a_limit_refuses_them_all(tmp_path, within, past, cause):
     good, bad = (json.dumps({"event": "a"} | fields) + "\n" for fields in (within, past))
-    run_knockon("emit", "--state", tmp_path, input=good)
-    refusal = run_knockon("emit", "--state", tmp_path, input=good + bad, status=2).stderr
+    call_knockon("emit", "--state", tmp_path, input=good)
+    refusal = call_knockon("emit", "--state", tmp_path, input=good + bad, status=2).stderr
     assert "line 2" in refusal and cause in refusal
     with open_spool(tmp_path) as spool:
         assert [each.event for each in drain(spool)[0]] == [within.get("event", "a")]

@@ -18,7 +18,7 @@ from knockon.core.thresholds import Threshold
 from knockon.core.wire import Assignment, Occurrence
 from knockon.store import Store
 from testbed.daemons import eventually
-from testbed.support import ROOT, run_knockon
+from testbed.support import ROOT, call_knockon
 from tests.aggregator.support import client_of, open_site
 
 
@@ -131,10 +131,10 @@ async def test_a_root_that_is_a_full_read_only_image_stops_paging(site, monkeypa
 async def test_an_emitted_event_does_not_wait_for_the_next_sample_or_heartbeat(site, tmp_path):
     async with site.agent(interval=3600, heartbeat=3600):
         await eventually(lambda: site.hosts)
-        result = await asyncio.to_thread(run_knockon, "emit", "deploy", "--state", tmp_path / "db1")
+        result = await asyncio.to_thread(call_knockon, "emit", "deploy", "--state", tmp_path / "db1")
         await eventually(lambda: site.names() == ["deploy"])
     assert result.stderr == ""
-    assert "No agent has run" in run_knockon("emit", "deploy", "--state", tmp_path / "mistyped").stderr
+    assert "No agent has run" in call_knockon("emit", "deploy", "--state", tmp_path / "mistyped").stderr
 
 
 async def test_with_samples_off_no_request_puts_one_on_the_wire(site, gauges):
@@ -178,7 +178,7 @@ async def test_a_request_survives_restarts_of_the_admin_node_with_no_super_node(
 async def test_a_request_ends_on_time_on_a_host_whose_clock_is_a_day_off(site, gauges):
     threshold = Threshold(attribute="heat", above=90, severity="warning")
     admin_time = time.time() - 86400
-    request = MonitoringRequest(id="r", thresholds=(threshold,), until=admin_time + 2)
+    request = MonitoringRequest(id="r", thresholds=(threshold,), until=admin_time + 1.5)
     async with site.agent(**gauges) as agent:
         await eventually(lambda: site.hosts)
         agent._assign(Assignment(sent=admin_time, requests=(request,)))

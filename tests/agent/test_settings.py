@@ -9,7 +9,7 @@ from knockon.core.errors import InputError
 from knockon.core.settings import convert_settings, load_settings
 from knockon.core.thresholds import Threshold
 from testbed.daemons import Daemons
-from testbed.support import ROOT, free_port, run_knockon, wait_for
+from testbed.support import ROOT, call_knockon, free_port, wait_for
 
 SAMPLE = ROOT / "configs" / "agent.toml"
 
@@ -38,9 +38,7 @@ def test_the_sample_files_examples_load_and_cover_every_setting(tmp_path):
 )
 def test_a_wrong_setting_is_explained(tmp_path, text, message):
     (tmp_path / "agent.toml").write_text(text)
-    result = run_knockon(
-        "agent", "--config", tmp_path / "agent.toml", "--state", tmp_path, status=2, timeout=60
-    )
+    result = call_knockon("agent", "--config", tmp_path / "agent.toml", "--state", tmp_path, status=2)
     assert message in result.stderr
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from testbed.support import run_knockon
+from testbed.support import call_knockon, run_knockon
 
 HEAVY = {"aiohttp", "duckdb", "numba", "numpy", "pyarrow", "rich"}
 
@@ -20,7 +20,7 @@ def test_help_lists_every_command_and_loads_nothing_heavy():
 
 
 def test_a_mistyped_command_names_the_nearest():
-    assert "did you mean 'mine'" in run_knockon("mien", status=2).stderr
+    assert "did you mean 'mine'" in call_knockon("mien", status=2).stderr
 
 
 def test_the_shell_completes_commands_and_options():
@@ -59,7 +59,18 @@ def test_kernels_compile_once_with_a_notice_where_the_install_is_read_only(tmp_p
         "import knockon, logging; knockon.__path__.append('.'); logging.basicConfig(level='INFO')\n"
         "from knockon.loops import twice; print(twice(21))"
     )
-    first, second = (python(code, cwd=tmp_path, env=env) for _ in range(2))
-    assert first.stdout == second.stdout == "42\n"
-    assert "Compiling kernels" in first.stderr
-    assert second.stderr == "" if home_is_writable else "NUMBA_CACHE_DIR" in second.stderr
+    first = python(code, cwd=tmp_path, env=env)
+    assert first.stdout == "42\n" and "Compiling kernels" in first.stderr
+    assert ("NUMBA_CACHE_DIR" in first.stderr) != home_is_writable
+    if home_is_writable:
+        assert python(code, cwd=tmp_path, env=env).stderr == ""
+
+
+def test_reading_a_file_does_not_load_pandas_and_leaves_it_to_be_imported(file):
+    source = file("time,host,event\n0,db1,down\n")
+    result = python(
+        "import sys, importlib.util; from knockon.cli import main\n"
+        f"main(['replay', {str(source)!r}], standalone_mode=False)\n"
+        "assert 'pandas' not in sys.modules and importlib.util.find_spec('pandas')"
+    )
+    assert result.returncode == 0, result.stderr

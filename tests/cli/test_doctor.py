@@ -9,11 +9,11 @@ from aiohttp.test_utils import RawTestServer
 from knockon.cli.doctor import _likeliest_role
 from knockon.core.settings import read_toml
 from testbed.server import serving
-from testbed.support import ROOT, free_port, run_knockon
+from testbed.support import ROOT, call_knockon, free_port
 
 
 def doctor(*args, status=0):
-    return asyncio.to_thread(run_knockon, "doctor", *args, status=status)
+    return asyncio.to_thread(call_knockon, "doctor", *args, status=status)
 
 
 async def test_a_healthy_site_passes_every_check(tmp_path):
@@ -49,3 +49,14 @@ def test_the_role_is_told_from_the_settings(name, role):
 async def test_a_mistyped_setting_is_named(tmp_path):
     (tmp_path / "agent.toml").write_text('intervall = "5s"')
     assert "did you mean 'interval'" in (await doctor("--config", tmp_path / "agent.toml", status=2)).stderr
+
+
+async def test_an_admin_nodes_clock_is_compared_with_whichever_of_its_servers_answers(tmp_path):
+    async def on_time(request):
+        return web.Response()
+
+    async with RawTestServer(on_time) as server:
+        urls = [f"http://127.0.0.1:{free_port()}", str(server.make_url("/"))]
+        (config := tmp_path / "admin.toml").write_text(f"server = {urls}\nmqtt_port = 0")
+        result = await doctor("admin", "--config", config, "--store", tmp_path / "store", "--state", tmp_path)
+    assert f"s of that of {urls[1]}" in result.stdout

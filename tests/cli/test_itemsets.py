@@ -1,15 +1,10 @@
 import csv
 import json
+from functools import partial
 
-from click.testing import CliRunner
+from testbed.support import call_knockon
 
-from knockon.cli import main
-
-
-def itemsets(*args, status=0):
-    result = CliRunner().invoke(main, ["itemsets", *map(str, args)])
-    assert result.exit_code == status, result.output
-    return result
+itemsets = partial(call_knockon, "itemsets")
 
 
 def test_baskets_print_as_csv_with_line_numbers_for_lifetimes(tmp_path):

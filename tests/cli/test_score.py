@@ -3,10 +3,8 @@ import json
 import subprocess
 
 import pytest
-from click.testing import CliRunner
 
-from knockon.cli import main
-from testbed.support import KNOCKON
+from testbed.support import KNOCKON, call_knockon
 from tests.pmml.documents import apply, expression_document, field
 
 FIELDS = [field("cpu"), field("rack", "string")]
@@ -19,12 +17,9 @@ def score(tmp_path):
         if source != "-":
             source = tmp_path / source
             source.write_text(text)
-        result = CliRunner().invoke(
-            main,
-            ["score", str(tmp_path / "model.pmml"), str(source), "--format", "csv", *options],
-            input=text,
+        result = call_knockon(
+            "score", tmp_path / "model.pmml", source, "--format=csv", *options, status=status, input=text
         )
-        assert result.exit_code == status, result.output
         lines = result.stdout.splitlines()
         if status:
             return result.stderr

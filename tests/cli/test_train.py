@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from knockon import load_model
 from knockon.cli import main
 from knockon.learn import learner_names
-from testbed.support import ROOT, run_knockon
+from testbed.support import ROOT, call_knockon, run_knockon
 from tests.learn.fleets import modes
 
 
@@ -27,8 +27,8 @@ def train(*args):
 
 def test_a_file_trains_a_model_that_scores_another(folder):
     pyarrow.csv.write_csv(modes(50, seed=1), "other.csv")
-    assert "threshold" in run_knockon("train", "anomaly", "rows.csv", "--out", "model.pmml").stdout
-    rows = json.loads(run_knockon("score", "model.pmml", "other.csv", "--format", "json").stdout)
+    assert "threshold" in call_knockon("train", "anomaly", "rows.csv", "--out", "model.pmml").stdout
+    rows = json.loads(call_knockon("score", "model.pmml", "other.csv", "--format", "json").stdout)
     assert len(rows) == 50
     assert all(row["anomaly_score"] > 0 for row in rows)
 

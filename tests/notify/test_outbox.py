@@ -110,7 +110,9 @@ async def test_a_stored_outbox_opens_whole(tmp_path, services, version):
     desk = Desk(database=open_sqlite(tmp_path / "outbox.db", OUTBOX_SCHEMA), now=40)
     desk.at(40, incident("a x")).at(500, resolved(incident("a x")))
     assert desk.told() == [(30, "[Critical] a x"), (500, "[Resolved] a x")]
-    assert [silence.comment for silence in desk.notifier.silencer.active(100)] == ["upgrade"]
+    assert [each.comment for each in desk.notifier.silencer.all() if each.state(100) == "active"] == [
+        "upgrade"
+    ]
     async with running(desk.database, services.receiver("pagerduty", name="pager")) as notifier:
         await drained(notifier, 2)
     assert [(body["event_action"], body["dedup_key"]) for body in services.accepted] == [
