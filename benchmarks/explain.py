@@ -66,10 +66,13 @@ def sizes(folder):
             f"explain, {10 * hosts:,} series",
             *time_command("explain", path, "--at", START, "--until", START + 3600),
         )
-    for alerts in (100_000, 1_000_000):
-        size = alerts // 5000
-        estate = Estate(days=30, services=size, nodes=size, vms_per_rack=size, noise_per_day=alerts / 44)
-        pq.write_table((table := simulate_estate(estate).table()).drop_columns(["outage", "parent"]), path)
+
+
+def audit(folder):
+    for size in (20, 295):  # about 80,000 and a million alerts
+        estate = Estate(days=30, services=size, nodes=size, vms_per_rack=size, noise_per_day=size * 5000 / 44)
+        table, path = simulate_estate(estate).table(), f"{folder}/alerts.parquet"
+        pq.write_table(table.drop_columns(["outage", "parent"]), path)
         yield f"audit, {len(table):,} alerts", *time_command("audit", path)
 
 
@@ -79,6 +82,7 @@ def main() -> None:
             faults: ("petshop-low", ["given", "cause first", "among three", "seconds a fault"]),
             quiet: ("Quiet periods", ["minutes", "periods", "nothing stands out"]),
             sizes: ("Whole commands", ["work", "seconds", "peak MiB"]),
+            audit: ("Whole commands", ["work", "seconds", "peak MiB"]),
         }
     )
 

@@ -1,16 +1,14 @@
 """Reading files of events, one host's last hour in a large store, and appends as a store ages."""
 
-import logging
 import os
 import time
-import urllib.request
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
+from pyarrow import fs
 
 from benchmarks._harness import best_seconds, run_parts
 from benchmarks._samples import HOSTS, INTERVAL_S, START, sample_store
@@ -20,7 +18,9 @@ from knockon.core.times import DAY_S
 from knockon.reading import read_events
 from knockon.sources.duck import connect
 from knockon.store import Store
+from testbed.s3 import local_s3, traffic
 
+SIX_HOURS_OF_COMMITS, TIMED_APPENDS = 4320, 50
 FORMS = {
     "epoch.csv": "epoch(moment)::BIGINT",
     "iso.csv": "strftime(moment, '%Y-%m-%dT%H:%M:%SZ')",
@@ -68,40 +68,52 @@ def last_hour(folder: Path, rows: int) -> Iterator[tuple[object, ...]]:
         sandbox.close()
 
 
-def appending(location: str, commits: int) -> Iterator[tuple[object, ...]]:
-    """A year of events in this many commits, with a node's usual upkeep after every 60."""
+def appending(location: str, s3: dict[str, str]) -> Iterator[tuple[object, ...]]:
+    """A store ages on a folder, with a node's usual upkeep. At each age, its log is also tried on S3.
+
+    Replaced files stay in the log for six hours, so it is longest then. After that only the days add to it.
+    """
     store, began = Store(location, create=True), time.time()
-    spent: list[tuple[float, float]] = []
-    for commit in range(commits):
-        moment = START + commit * 365 * DAY_S / commits
-        events = [Event(moment, f"host{host}", "busy", labels={"env": "prod"}) for host in range(20)]
-        wall, cpu = time.perf_counter(), time.process_time()
-        store.append_events(events, transaction=("journal", commit + 1))
-        spent.append((time.perf_counter() - wall, time.process_time() - cpu))
-        if commit % 60 == 59:
+
+    def append(target: Store) -> None:
+        done = target.committed("events", "journal") or 0
+        events = [
+            Event(START + 5 * done, f"host{host}", "busy", labels={"env": "prod"}) for host in range(20)
+        ]
+        assert target.append_events(events, transaction=("journal", done + 1, done))
+
+    def cpu_ms(target: Store) -> float:
+        """Of one append, over two rounds from checkpoint to checkpoint."""
+        before = time.process_time()
+        for _ in range(TIMED_APPENDS):
+            append(target)
+        return 1000 * (time.process_time() - before) / TIMED_APPENDS
+
+    def measured(age: str) -> tuple[object, ...]:
+        log, copy = "events/_delta_log", Store(f"s3://bucket/{uuid.uuid4().hex}", create=True)
+        fs.copy_files(
+            store.files.path(log), copy.files.path(log), destination_filesystem=copy.files.filesystem
+        )
+        append(copy)
+        before, on_s3 = traffic(s3), cpu_ms(copy)
+        used = traffic(s3) - before
+        return (
+            age,
+            cpu_ms(store),
+            on_s3,
+            used["requests"] / TIMED_APPENDS,
+            used["bytes"] / TIMED_APPENDS / 1024,
+        )
+
+    for commit in range(1, SIX_HOURS_OF_COMMITS + 1):
+        append(store)
+        if commit % 60 == 0:
             store.maintain(now=began + 5 * commit)
-        if commit + 1 in (100, commits // 4, commits // 2, commits):
-            log = len(store.files.listing("events/_delta_log"))
-            yield commit + 1, log, *(1000 * np.mean(spent[-100:], axis=0)).tolist()
-
-
-@contextmanager
-def local_s3() -> Iterator[str]:
-    """A bucket on moto, whose own cost of listing grows with the whole bucket, unlike S3's."""
-    from moto.server import ThreadedMotoServer
-
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    endpoint = "http://{}:{}".format(*server.get_host_and_port())
-    os.environ.pop("AWS_ENDPOINT_URL_S3", None)
-    os.environ.update(AWS_ENDPOINT_URL=endpoint, AWS_REGION="us-east-1", AWS_EC2_METADATA_DISABLED="true")
-    os.environ.update(AWS_ACCESS_KEY_ID="x", AWS_SECRET_ACCESS_KEY="x")
-    try:
-        urllib.request.urlopen(urllib.request.Request(f"{endpoint}/bucket", method="PUT")).close()
-        yield "s3://bucket/store"
-    finally:
-        server.stop()
+        if commit in (60, SIX_HOURS_OF_COMMITS):
+            yield measured(f"{commit:,} commits")
+    store.append_events(Event(START - day * DAY_S, "host0", "busy") for day in range(1, 366))
+    store.maintain(now=began + DAY_S)
+    yield measured("and a year's days")
 
 
 def files(folder: str) -> Iterator[tuple[object, ...]]:
@@ -113,23 +125,18 @@ def samples(folder: str) -> Iterator[tuple[object, ...]]:
 
 
 def appends(folder: str) -> Iterator[tuple[object, ...]]:
-    # More than six hours' commits, after which replaced files are forgotten as fast as they come.
-    return appending(f"{folder}/appends", 4800)
-
-
-def appends_s3(_: str) -> Iterator[tuple[object, ...]]:
-    with local_s3() as location:
-        yield from appending(location, 800)
+    with local_s3() as environment:
+        os.environ.update(environment)
+        yield from appending(f"{folder}/appends", environment)
 
 
 def main() -> None:
-    appended = ["commits", "files in the log", "an append, ms", "its CPU, ms"]
+    appended = ["age", "on a folder, CPU ms", "on S3, CPU ms", "requests", "KiB"]
     run_parts(
         {
             files: ("Reading events", ["file", "events", "knockon, s", "pandas, s", "times faster"]),
             samples: ("100,000,000 samples of 38 attributes", ["what", "s"]),
-            appends: ("Appending to a folder", appended),
-            appends_s3: ("Appending to S3", appended),
+            appends: ("One append, of those that come every five seconds", appended),
         }
     )
 

@@ -15,7 +15,7 @@ from knockon.core.errors import InputError, did_you_mean
 from knockon.render.tables import json_rows, json_values
 from knockon.sources.cells import is_number, is_text
 from knockon.sources.columns import distinct_names
-from knockon.sources.duck import connect, identifier, rows_of
+from knockon.sources.duck import connect, identifier
 
 CHART_KINDS = ("series", "histogram", "scatter", "heatmap")
 
@@ -85,6 +85,7 @@ class ChartAxes:
 
 
 def choose_axes(schema: pa.Schema, kind: str, x: str | None, y: str | None, by: str | None) -> ChartAxes:
+    """Check the columns that are named, and guess the others from their types."""
     if kind not in CHART_KINDS:
         raise InputError(f"there is no {kind!r} chart; {did_you_mean(kind, CHART_KINDS)}")
     x, y, by = (_column(schema, name) for name in (x, y, by))
@@ -140,7 +141,9 @@ class _Points:
 
     def select(self, sql: str) -> dict[str, tuple[list[Any], list[Any]]]:
         """Each label's x and y from a query over `points`."""
-        rows = json_rows(rows_of(self._rows, "points", f"FROM ({sql}) ORDER BY label, x"))
+        result = self._rows.query("points", f"FROM ({sql}) ORDER BY label, x")
+        assert result is not None  # only a statement gives none
+        rows = json_rows(result.to_arrow_table())
         groups = ((label, list(group)) for label, group in groupby(rows, lambda row: row["label"]))
         return {
             _safe(name): ([row["x"] for row in group], [row["y"] for row in group]) for name, group in groups

@@ -12,7 +12,7 @@ from knockon.analysis.functions import add_functions
 from knockon.analysis.syntax import parse_expression, sql_errors
 from knockon.core.errors import InputError, did_you_mean
 from knockon.sources.cells import is_number
-from knockon.sources.duck import connect, identifier
+from knockon.sources.duck import connect, identifier, session
 from knockon.store import Store
 from knockon.store.attributes import (
     FOLDER,
@@ -34,11 +34,15 @@ def derive(
     store: Store, name: str, expression: str, per: Level = "record", materialize: bool = False
 ) -> None:
     """Add an attribute to `samples`, or redefine a derived one."""
+    _define(store, Attribute(name=name, expression=expression, per=per), materialize)
+
+
+def _define(store: Store, attribute: Attribute, materialize: bool) -> None:
+    name = attribute.name
     _check_name(store, name)
-    others = [attribute for attribute in store.derived.all() if attribute.name.lower() != name.lower()]
+    others = [other for other in store.derived.all() if other.name.lower() != name.lower()]
     database = connect()
     with sql_errors(name):
-        attribute = Attribute(name=name, expression=expression, per=per)
         attribute = _checked(database, store, attribute, others, materialize)
         if materialize:
             attribute = replace(attribute, values=_store_values(database, store, attribute))
@@ -54,15 +58,18 @@ def set_value(store: Store, name: str, expression: str, level: Level, member: st
     if earlier and not earlier.cases:
         raise InputError(f"{name} is defined for all samples; drop it first")
     with sql_errors(name):
-        parse_expression(connect(), expression)
+        parse_expression(session(), expression)
     cases = {**(earlier.cases if earlier else {}), case_condition(level, member): expression}
-    derive(store, name, case_expression(cases))
-    store.derived.save(replace(_existing(store, name), cases=cases))
+    _define(store, Attribute(name=name, expression=case_expression(cases), cases=cases), materialize=False)
 
 
 def drop_attribute(store: Store, name: str) -> None:
-    attribute = _existing(store, name)
-    for other in store.derived.all():
+    """Remove a derived attribute, unless another is computed from it."""
+    derived = store.derived.all()
+    if not (attribute := _find(store, name)):
+        advice = f"; {did_you_mean(name, [each.name for each in derived])}" if derived else ""
+        raise InputError(f"there is no derived attribute {name!r}{advice}")
+    for other in derived:
         if name.lower() in other.uses and not other.values:
             raise InputError(f"{other.name} is derived from {attribute.name}; drop that first")
     store.derived.delete(attribute)
@@ -156,12 +163,3 @@ def _store_values(database: duckdb.DuckDBPyConnection, store: Store, attribute: 
 
 def _find(store: Store, name: str) -> Attribute | None:
     return next((each for each in store.derived.all() if each.name.lower() == name.lower()), None)
-
-
-def _existing(store: Store, name: str) -> Attribute:
-    if found := _find(store, name):
-        return found
-    known = [each.name for each in store.derived.all()]
-    raise InputError(
-        f"there is no derived attribute {name!r}" + (f"; {did_you_mean(name, known)}" if known else "")
-    )

@@ -22,6 +22,7 @@ _CATALOG = ("duckdb_", "pg_", "pragma_", "sqlite_")  # it would show the definit
 
 
 def answer(store: Store, request: SqlRequest) -> bytes:
+    """The query's rows, as an Arrow stream."""
     with connect() as database, sql_errors():
         database.execute(
             f"SET memory_limit = '{MAX_MEMORY_BYTES * 5 // 8} B'; SET temp_directory = ''; "

@@ -16,6 +16,7 @@ Node = dict[str, Any]
 
 @contextmanager
 def sql_errors(where: str = "", quoting: bool = True) -> Iterator[None]:
+    """Turn DuckDB's errors into knockon's, beginning with `where`."""
     prefix = f"{where}: " if where else ""
     try:
         yield
@@ -36,16 +37,21 @@ class Syntax:
 
     def __init__(self, database: duckdb.DuckDBPyConnection, sql: str) -> None:
         (document,) = database.execute("SELECT json_serialize_sql($1::VARCHAR)", [sql]).fetchall()[0]
+        self._nodes: list[Node] = []
         try:
-            tree = json.loads(document)
+            tree = json.loads(document, object_hook=self._noted)
         except RecursionError:
             raise InputError("the SQL is nested too deeply") from None
         self.error: str | None = tree.get("error_message")
         self.statements: list[Node] = [statement["node"] for statement in tree.get("statements", [])]
         self.words = set(re.findall(r"\w+", sql.lower()))
-        self._nodes = list(_walk(self.statements))
+
+    def _noted(self, node: Node) -> Node:
+        self._nodes.append(node)
+        return node
 
     def find(self, kind: str) -> list[Node]:
+        """The nodes of a class or type, as DuckDB names them."""
         return [node for node in self._nodes if kind in (node.get("class"), node.get("type"))]
 
     @property
@@ -91,14 +97,3 @@ def parse_expression(database: duckdb.DuckDBPyConnection, expression: str) -> Sy
     if Syntax(database, f"SELECT ({expression}\n)").error or len(syntax.statements[0]["select_list"]) != 1:
         raise InputError(f"{expression!r} is not one expression")
     return syntax
-
-
-def _walk(tree: list[Node]) -> Iterator[Node]:
-    waiting: list[Any] = [tree]
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, dict):
-            yield value
-            waiting.extend(value.values())
-        elif isinstance(value, list):
-            waiting.extend(value)

@@ -40,7 +40,7 @@ def command(
 
     rules = read_rules(rules_file) if rules_file else None
     topology = read_topology(topology_file) if topology_file else None
-    causes = read_causes(causes_file, read_options.zone) if causes_file else []
+    causes = read_causes(causes_file, read_options) if causes_file else []
     events, summary = iter_events(read_events(source, read_options)), Summary()
     gc.disable()  # The scorer leaves no cycles behind, and looking for them is a fifth of the work.
     for alerts in replay(events, rules, summary, topology, causes, LiveSettings(expect=expect)):

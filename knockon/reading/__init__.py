@@ -100,6 +100,7 @@ def stream_rows(
 
 
 def source_kind(source: Source, options: ReadOptions | None = None) -> Kind:
+    """Whether a file holds events or samples. A store and Prometheus count as events."""
     if is_store(source) or is_prometheus(source) or open_samples(source, options).holds_events():
         return "events"
     return "samples"

@@ -58,6 +58,7 @@ def day_span(day: int, options: ReadOptions) -> tuple[float, float]:
 
 
 def file_periods(reader: EventReader) -> list[Period]:
+    """A period for each day of a file. A large Parquet file is read a day at a time, and any other whole."""
     reader.columns.annotations.clear()
     # Bad rows are counted in one pass here, since a worker's log is not the user's.
     needs_all_rows = reader.options.skip_bad_rows or reader.options.year or "status" in reader.roles
@@ -78,6 +79,7 @@ def table_periods(events: pa.Table) -> Iterator[Period]:
 
 
 def file_parts(reader: SampleReader, count: int, text: Collection[str]) -> list[Part]:
+    """As `number_parts`, for a file."""
     if _shared_parquet(reader.rows) and "host" in reader.roles:
         groups = deal_hosts(rows_by_host(reader.numbers(text)), count)
         return [Part(partial(_read_hosts, reader, text, hosts)) for hosts in groups]

@@ -15,12 +15,14 @@ from knockon.store.store import Store
 
 
 def store_parts(store: Store, count: int, options: ReadOptions) -> list[Part]:
+    """The samples in up to `count` parts, each with whole hosts."""
     snapshot = store.tables["samples"].snapshot().between(*options.span)
     names, shares = _attributes_in_use(store, snapshot, options)
     return [Part(partial(store.samples, *options.span, hosts, names)) for hosts in deal_hosts(shares, count)]
 
 
 def store_periods(snapshot: TableSnapshot, options: ReadOptions) -> Iterator[Period]:
+    """A period for each day of the table of events."""
     days: dict[int, list[DataFile]] = defaultdict(list)
     for file in snapshot.between(*options.span).files:
         days[file.period].append(file)

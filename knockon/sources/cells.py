@@ -51,6 +51,7 @@ def is_number(kind: pa.DataType) -> bool:
 
 
 def is_missing(cells: pa.Array) -> pa.Array:
+    """Which cells are null, NaN or a word such as `n/a`."""
     if not is_text(cells.type):
         return cells.is_null(nan_is_null=True)
     words = pc.utf8_lower(pc.utf8_trim_whitespace(as_text(cells).fill_null("")))
@@ -156,6 +157,7 @@ def are_clocks(times: pa.Array, dates: pa.Array) -> bool:
 
 
 def join_clocks(dates: pa.Array, clocks: pa.Array) -> pa.Array:
+    """Each date with its time of day, as text."""
     days = pc.replace_substring_regex(as_text(dates), r"[ T]00?:00(:00(\.0+)?)?$", "")
     clocks = as_text(clocks)
     if pc.all(
@@ -199,6 +201,7 @@ def without_numbers(text: pa.Array) -> pa.Array:
 
 
 def cut(text: pa.Array, length: int) -> pa.Array:
+    """Each cell cut to this many characters."""
     longest = pc.max(pc.binary_length(text)).as_py() or 0
     return pc.utf8_slice_codeunits(text, 0, length) if longest > length else text
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
 from knockon.sources import cells
-from knockon.sources.files.rows import RowSource, no_rows
+from knockon.sources.files.rows import RowSource, joined, no_rows
 
 CHUNK_CELLS = 1 << 20
 NEEDS_YEAR = "a time with a year"
@@ -33,11 +33,11 @@ def chunks(rows: RowSource, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     waiting, size = [no_rows(rows.schema).select(names)], 0
     for batch in rows.batches(names):
         if size >= CHUNK_CELLS:
-            yield _joined(waiting)
+            yield joined(waiting)
             waiting, size = [], 0
         waiting.append(batch)
         size += len(batch) * len(names)
-    yield _joined(waiting)
+    yield joined(waiting)
 
 
 def checked_chunks(
@@ -77,6 +77,7 @@ def checked_chunks(
 
 
 def note_missing(faults: Faults, name: str, expected: str, values: pa.Array) -> None:
+    """Note the cells that gave no value."""
     if values.null_count:
         faults.append(BadCells(name, expected, values.is_null()))
 
@@ -98,12 +99,3 @@ def _cause(rows: RowSource, chunk: pa.RecordBatch, row: int, faults: Faults) -> 
     if expected == NEEDS_YEAR:
         return f"{text[:80]!r} has no year; give the first row's with --year"
     return f"{text[:80]!r} in column {rows.heading(name)!r} is not {expected}"
-
-
-def _joined(tables: list[pa.Table]) -> pa.RecordBatch:
-    table = pa.concat_tables([table for table in tables if len(table)] or tables)
-    # `combine_chunks` would copy even a lone chunk.
-    columns = [
-        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns
-    ]
-    return pa.record_batch(columns, names=table.column_names)

@@ -85,6 +85,7 @@ def plain(name: str) -> str:
 
 
 def is_usual(name: str) -> bool:
+    """Whether a column of this name could hold some part of an event."""
     return any(plain(name) in names for tiers in EVENT_NAMES.values() for names in tiers)
 
 
@@ -119,6 +120,7 @@ def no_such_role(roles: Sequence[str], names: Sequence[str], where: str) -> Inpu
 
 
 def listed(names: Sequence[str]) -> str:
+    """The first few names, for a message."""
     return ", ".join(repr(name[:40]) for name in names[:20])
 
 

@@ -10,9 +10,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import duckdb
-    import pyarrow as pa
-
-_SETTINGS = "SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET parquet_metadata_cache = true"
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -27,30 +24,28 @@ def connect() -> duckdb.DuckDBPyConnection:
             "temp_directory": str(Path(tempfile.gettempdir(), f"knockon-{uuid.uuid4().hex}")),
         }
     )
-    database.execute(_SETTINGS)
-    return database
+    database.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL parquet_metadata_cache = true")
+    return _quiet(database)
 
 
 def session() -> duckdb.DuckDBPyConnection:
     """A connection for reading, with its own temporary views, to a database that the process opens once."""
-    connection = _shared().cursor()
-    connection.execute(_SETTINGS)
+    return _quiet(_shared().cursor())
+
+
+def _quiet(connection: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
+    connection.execute("SET enable_progress_bar = false")
     return connection
 
 
 _shared = cache(connect)
 
 
-def rows_of(relation: duckdb.DuckDBPyRelation, name: str, query: str) -> pa.Table:
-    """The result of a query that reads the relation under a name."""
-    result = relation.query(name, query)
-    assert result is not None  # only a statement gives none
-    return result.to_arrow_table()
-
-
 def identifier(name: str) -> str:
+    """A name, quoted for SQL."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def literal(text: str) -> str:
+    """Text, quoted for SQL."""
     return "'" + text.replace("'", "''") + "'"

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -56,7 +55,7 @@ def choose_columns(rows: RowSource, options: ReadOptions) -> EventColumns:
         candidates.fill_roles()
     found.roles = {role: name for role, name in roles.items() if name}
 
-    free = [] if declared else [name for name in names if name not in roles.values()]
+    free = [] if declared else [name for name in candidates.flat if name not in roles.values()]
     for parent, usual, members in (
         ("labels", LABEL_NAMES, found.labels),
         ("annotations", ANNOTATION_NAMES, found.annotations),
@@ -64,7 +63,7 @@ def choose_columns(rows: RowSource, options: ReadOptions) -> EventColumns:
         for key, name in (*declared.items(), *zip(names, names, strict=True)):
             if key.partition(".")[0].lower() == parent and not pa.types.is_list(rows.schema.field(name).type):
                 members[name] = key.partition(".")[2]
-        members |= {name: usual[plain(name)] for name in free if candidates.is_flat(name, usual)}
+        members |= {name: usual[plain(name)] for name in free if plain(name) in usual}
     if options.labels == ():
         found.labels.clear()
     for name in options.labels or ():
@@ -113,7 +112,7 @@ class _Candidates:
 
     def __init__(self, rows: RowSource, options: ReadOptions, roles: dict[str, str]) -> None:
         self._rows, self._options, self._roles = rows, options, roles
-        self._flat = [each.name for each in rows.schema if not pa.types.is_nested(each.type)]
+        self.flat = [each.name for each in rows.schema if not pa.types.is_nested(each.type)]
 
     def fill_roles(self) -> None:
         for role, choose in (
@@ -128,9 +127,6 @@ class _Candidates:
             if role not in self._roles and (name := choose(self._named(role))):
                 self._roles[role] = name
 
-    def is_flat(self, name: str, usual: dict[str, str]) -> bool:
-        return plain(name) in usual and name in self._flat
-
     def differs_in_numbers(self, name: str) -> bool:
         """Whether most messages differ, and far fewer do without their numbers."""
         text = self._text(name)
@@ -142,7 +138,7 @@ class _Candidates:
         """The free columns with a name for this role, each with its tier, the likeliest first."""
         taken = {name for other, name in self._roles.items() if (role, other) != ("status", "severity")}
         found = []
-        for name in self._flat:
+        for name in self.flat:
             parent = name.rpartition(".")[0]
             is_a_label = parent == "annotations" or (parent == "labels" and role in ("host", "status"))
             if name not in taken and not is_a_label and (place := _place(role, name)):
@@ -155,7 +151,7 @@ class _Candidates:
         for tier, name in named:
             if self._holds_times(name, strictly=tier > 0):
                 return name
-        worded = (name for name in self._flat if _TIME_WORD.search(plain(name)))
+        worded = (name for name in self.flat if _TIME_WORD.search(plain(name)))
         times = [
             name
             for name in worded
@@ -303,16 +299,16 @@ class _Candidates:
     def _sample(self) -> pa.Table:
         names = [
             name
-            for name in self._flat
+            for name in self.flat
             if any(_place(role, name) for role in EVENT_NAMES)
             or _TIME_WORD.search(plain(name))
             or name == self._roles.get("event")
         ]
-        return pa.concat_tables([no_rows(self._rows.schema).select(names), *self._first_batches(names)])
-
-    def _first_batches(self, names: list[str]) -> Iterator[pa.Table]:
+        sample = no_rows(self._rows.schema).select(names)
         wanted = _SAMPLE_ROWS
         for batch in self._rows.batches(names):
-            yield batch[:wanted].filter(pc.invert(self._rows.blank(batch[:wanted])))
+            first = batch[:wanted]
+            sample = pa.concat_tables([sample, first.filter(pc.invert(self._rows.blank(first)))])
             if (wanted := wanted - len(batch)) <= 0:
-                return
+                break
+        return sample

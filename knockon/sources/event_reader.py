@@ -1,12 +1,11 @@
 """A file's rows as events."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace
 
 from knockon.core.errors import InputError
 from knockon.core.events import Severity
@@ -27,12 +26,16 @@ from knockon.sources.time_reader import TimeReader
 MAX_MESSAGE_LENGTH = 8192  # of a column that becomes an annotation; the rest is cut
 
 _FLAGS = ("lasting", "expired")
+_PRIORITIES: dict[str, dict[str, Severity]] = {"priority": {"3": "warning"}}
+_AS_SYSLOG = "severities read as syslog's, with 0 the worst, which --severity-map can change"
 
 log = logging.getLogger(__name__)
 
 
 class EventReader:
     """Chooses the columns when it is made. `summary` says what the last pass understood."""
+
+    summary: ReadingSummary
 
     def __init__(self, rows: RowSource, options: ReadOptions) -> None:
         self.rows = rows = (not options.pattern and recognise(rows)) or rows
@@ -45,7 +48,6 @@ class EventReader:
         self._unknown_severities: dict[str, None] = {}
         self._notes: dict[str, None] = {}
         self._is_status_log = False
-        self.summary = self.summarise(0, ())
 
     def read(self) -> pa.Table:
         """One row for each time and series, in that order."""
@@ -81,13 +83,8 @@ class EventReader:
         chunks = checked_chunks(self.rows, names, convert, self.options.skip_bad_rows)
         return (in_period(chunk, *self.options.span) for chunk in chunks)
 
-    def report(self, count: int, times: Iterable[float]) -> None:
-        """Set `summary`, and say it."""
-        self.summary = self.summarise(count, times)
-        if not isinstance(self.rows, TableRows):
-            log.info(self.summary)
-
-    def summarise(self, count: int, times: Iterable[float]) -> ReadingSummary:
+    def report(self, count: int, times: list[float]) -> None:
+        """Set `summary`, and log it."""
         roles = {role: self._heading(self.roles[role]) for role in ROLES if role in self.roles}
         if not self._is_status_log:
             roles.pop("status", None)
@@ -106,15 +103,17 @@ class EventReader:
             name or self.rows.heading(column).partition(" + ")[0]
             for column, name in self.columns.labels.items()
         ]
-        summary = ReadingSummary(
+        self.summary = ReadingSummary(
             file=self.rows.name,
             layout=self._export.name if self._export else "a status log" * self._is_status_log,
             columns=roles,
             labels=[name for name in labels if name != "alertname"],
             count=count,
+            times=times,
             notes=notes,
         )
-        return replace(summary, first=min(times, default=None), last=max(times, default=None))
+        if not isinstance(self.rows, TableRows):
+            log.info(self.summary)
 
     def _heading(self, column: str) -> str:
         return " + ".join([*self._times.dates.get(column, ()), self.rows.heading(column)])
@@ -204,20 +203,11 @@ class EventReader:
         return levels.dictionary_encode().take(coded.indices)
 
     def _severity(self, word: str, column: str | None) -> Severity:
-        own: dict[str, Severity] = dict(self._export.severities) if self._export else {}
-        if not self._export and plain(column or "") == "priority":  # counted from 1, unlike syslog's numbers
-            own = {"3": "warning"}
+        # A priority is counted from 1, unlike syslog's numbers.
+        own = self._export.severities if self._export else _PRIORITIES.get(plain(column or ""))
         known = self.options.known_severity(word, own)
-        if (
-            known
-            and word.isdigit()
-            and not own
-            and not self._export
-            and word not in self.options.severity_map
-        ):
-            self._notes["severities read as syslog's, with 0 the worst, which --severity-map can change"] = (
-                None
-            )
+        if known and word.isdigit() and own is None and word not in self.options.severity_map:
+            self._notes[_AS_SYSLOG] = None
         if not known and word and status_of(word) is None and word != column and self.roles.get("severity"):
             self._unknown_severities[word[:40]] = None
         return known or "warning"

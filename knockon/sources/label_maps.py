@@ -33,6 +33,7 @@ def no_labels(rows: int) -> pa.Array:
 
 
 def has_labels(maps: pa.Array | pa.ChunkedArray) -> bool:
+    """Whether any row has a label. The column may be maps or JSON text."""
     if not pa.types.is_map(maps.type):
         return bool(maps.null_count < len(maps))
     chunks = maps.chunks if isinstance(maps, pa.ChunkedArray) else [maps]
@@ -153,6 +154,7 @@ def _is_tidy(maps: pa.Array) -> bool:
 
 
 def without(maps: pa.Array, name: str) -> pa.Array:
+    """The maps without the label of this name."""
     kept = pc.not_equal(maps.keys, name)
     if not kept.false_count:
         return maps

@@ -29,4 +29,5 @@ def sort_rows(times: np.ndarray, *tie_breaks: tuple[np.ndarray, int]) -> tuple[n
 
 
 def differs(key: np.ndarray) -> np.ndarray:
+    """Which rows differ from the row before. The first does."""
     return np.concatenate(([True], key[1:] != key[:-1]))

@@ -16,14 +16,13 @@ class ReadingSummary(Struct, kw_only=True):
     labels: list[str] = []
     count: int = 0
     noun: str = "event"
-    first: float | None = None
-    last: float | None = None
+    times: list[float] = []  # the first and the last are among them
     notes: list[str] = []
 
     def __str__(self) -> str:
         found = f"{self.count:,} {self.noun}{'s' * (self.count != 1)}"
-        if self.first is not None and self.last is not None:
-            found += f" from {format_time(self.first // 1)} to {format_time(self.last // 1)}"
+        if self.times:
+            found += f" from {format_time(min(self.times) // 1)} to {format_time(max(self.times) // 1)}"
         parts = [f"{role} = {name!r}" for role, name in self.columns.items()]
         if self.labels:
             shown = ", ".join(repr(name[:40]) for name in self.labels[:_LABELS_SHOWN])

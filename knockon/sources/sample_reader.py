@@ -37,6 +37,8 @@ log = logging.getLogger(__name__)
 
 
 class SampleReader:
+    """Finds the time and the host by their columns' names. Every other column of numbers is an attribute."""
+
     def __init__(self, rows: RowSource, options: ReadOptions) -> None:
         self.rows = rows
         self.options = options
@@ -126,15 +128,11 @@ class SampleReader:
             span += time_span(table)
             yield table
         if not isinstance(self.rows, TableRows):
+            columns = {role: self.roles[role] for role in ("time", "host") if role in self.roles}
+            file = self.rows.name
             log.info(
                 ReadingSummary(
-                    file=self.rows.name,
-                    columns={role: self.roles[role] for role in ("time", "host") if role in self.roles},
-                    count=count,
-                    noun="sample",
-                    first=min(span, default=None),
-                    last=max(span, default=None),
-                    notes=notes,
+                    file=file, columns=columns, count=count, noun="sample", times=span, notes=notes
                 )
             )
 

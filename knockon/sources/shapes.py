@@ -36,6 +36,7 @@ _EVENTS_AT_ONCE = 8192  # from a generator, no more are held as objects
 
 
 def to_times(seconds: Sequence[float | None]) -> pa.Array:
+    """Arrow times from seconds since the epoch."""
     return pc.round(pc.multiply(pa.array(seconds, pa.float64()), 1e6)).cast(pa.int64()).cast(TIME)
 
 
@@ -66,7 +67,7 @@ def in_period(table: pa.Table, since: float | None, until: float | None) -> pa.T
 
 def time_span(table: pa.Table) -> list[float]:
     """The first and the last `time`; nothing for an empty table."""
-    return list(to_seconds(pa.array(pc.min_max(table["time"]).values())).tolist()) if len(table) else []
+    return [time.value / 1e6 for time in pc.min_max(table["time"]).values()] if len(table) else []
 
 
 def gathered(chunks: Iterable[pa.Table]) -> Iterator[pa.Table]:
@@ -126,6 +127,7 @@ def as_events(table: pa.Table) -> pa.Table:
 
 
 def samples_table(samples: Iterable[Sample]) -> pa.Table:
+    """`time`, `host`, and a column for each attribute that some sample has."""
     records = list(samples)
     attributes: dict[str, np.ndarray] = {}
     for row, record in enumerate(records):
@@ -168,11 +170,3 @@ def _values(column: pa.Array) -> Iterable[Any]:
         coded = column.dictionary_encode()  # so that rows share their names
         values = np.array(coded.dictionary.to_pylist(), object)[coded.indices.to_numpy()]
     return cast(list[Any], values.tolist())
-
-
-def iter_samples(table: pa.Table) -> Iterator[Sample]:
-    for batch in table.to_batches(1 << 12):
-        rows = batch.drop_columns(SAMPLE_KEYS.names).to_pylist()
-        times, hosts = to_seconds(batch["time"]).tolist(), batch["host"].to_pylist()
-        for time, host, row in zip(times, hosts, rows, strict=True):
-            yield Sample(time, host, {name: value for name, value in row.items() if value is not None})

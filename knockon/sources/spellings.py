@@ -131,6 +131,7 @@ def has_year_last(text: str) -> bool:
 
 @lru_cache(maxsize=256)
 def find_zone(name: str) -> tzinfo | None:
+    """The zone for a name such as Europe/Berlin, CET or +02:00."""
     if name.upper() in _ZONE_HOURS:
         return timezone(timedelta(hours=_ZONE_HOURS[name.upper()]))
     with suppress(ValueError, OSError, ZoneInfoNotFoundError):

@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-import pyarrow as pa
-
 from knockon.core.errors import InputError
 from knockon.core.things import Topology
 from knockon.sources.cells import as_names
@@ -28,11 +26,10 @@ def read_topology(path: str | Path) -> Topology:
     names = [*names[:1], needed] if needed else names[:2]
     if len(names) < 2:
         raise InputError(f"{path}: a topology has two columns, a host and its neighbour")
-    table = pa.concat_tables(list(rows.batches(names)) or [rows.schema.empty_table().select(names)])
     pairs, directed = [], needed is not None
     if rows.is_delimited and not directed and not all(_HEADING.fullmatch(plain(name)) for name in names):
         pairs.append((names[0], names[1]))
-    columns = (as_names(column.combine_chunks()).to_pylist() for column in table.columns)
+    columns = (as_names(column).to_pylist() for column in rows.read(names).columns)
     for row, (host, neighbour) in enumerate(zip(*columns, strict=True)):
         if host and neighbour:
             pairs.append((host, neighbour))

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from knockon.sources.duck import literal
-from knockon.store.location import Location
+from knockon.store.location import StoreLocation
 
 FOLDER = "attributes"
 
@@ -35,7 +35,7 @@ class Attribute(Struct, frozen=True, kw_only=True):
 class Attributes:
     """The derived attributes of one store."""
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: StoreLocation) -> None:
         self._location = location
 
     def all(self) -> list[Attribute]:
@@ -56,6 +56,7 @@ def case_condition(level: Level, member: str) -> str:
 
 
 def case_expression(cases: dict[str, str]) -> str:
+    """The SQL that gives each host or site its own value."""
     # "host" sorts before "site", so a host's own value wins over its site's.
     whens = " ".join(f"WHEN {condition} THEN {cases[condition]}" for condition in sorted(cases))
     return f"CASE {whens} END"

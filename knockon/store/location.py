@@ -23,7 +23,9 @@ def _s3(endpoint: str | None, region: str) -> fs.S3FileSystem:
     return fs.S3FileSystem(endpoint_override=endpoint, region=region, connect_timeout=10, request_timeout=30)
 
 
-class Location:
+class StoreLocation:
+    """Its methods take names below its root, such as `rules.json`."""
+
     def __init__(self, address: str | Path) -> None:
         address = str(address)
         self.is_local = "://" not in address
@@ -45,13 +47,14 @@ class Location:
         else:
             raise InputError(f"{address}: a store is a folder or s3://BUCKET/PREFIX")
 
-    def __reduce__(self) -> tuple[type["Location"], tuple[str]]:
-        return Location, (self.address,)  # a worker uses its own credentials
+    def __reduce__(self) -> tuple[type["StoreLocation"], tuple[str]]:
+        return StoreLocation, (self.address,)  # a worker uses its own credentials
 
     def path(self, name: str) -> str:
         return f"{self.root}/{name}"
 
     def read(self, name: str) -> bytes | None:
+        """A document, or None if there is none."""
         with self.failures("read"):
             try:
                 with self.filesystem.open_input_stream(self.path(name)) as stream:
@@ -96,6 +99,7 @@ class Location:
 
     @contextmanager
     def failures(self, verb: str) -> Iterator[None]:
+        """Turn the errors of deltalake, Arrow and the disk into a `StoreError`."""
         try:
             yield
         except Exception as error:

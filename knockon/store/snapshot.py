@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.sources.shapes import to_seconds, to_times, within
-from knockon.store.location import Location
+from knockon.store.location import StoreLocation
 
 OPTIONAL_COLUMNS = ("onset", "labels", "annotations", "lasting", "expired")
 """Of events. Many fleets leave these empty, and a query is quicker if it knows that."""
@@ -29,6 +29,7 @@ class DataFile(NamedTuple):
 
     @classmethod
     def listed(cls, actions: pa.Table, folder: str) -> list["DataFile"]:
+        """The files that Delta's add actions name, in order of time."""
         if not len(actions):
             return []
         paths = [f"{folder}/{unquote(path)}" for path in actions["path"].to_pylist()]
@@ -43,7 +44,7 @@ class DataFile(NamedTuple):
 
 @dataclass(frozen=True)
 class TableSnapshot:
-    location: Location
+    location: StoreLocation
     version: int
     schema: pa.Schema
     files: list[DataFile]
@@ -92,6 +93,7 @@ class TableSnapshot:
 
 
 def among(hosts: Collection[str] | None) -> pc.Expression:
+    """The filter for the records of these hosts, or of all."""
     if hosts is None:
         return pc.scalar(True)
     host = pc.field("host")

@@ -13,7 +13,7 @@ from knockon.core.rules import RULES_VERSION, RuleSet
 from knockon.sources.merge import merge_events
 from knockon.sources.shapes import EVENTS, SAMPLE_KEYS, samples_table
 from knockon.store.attributes import Attributes
-from knockon.store.location import Location, StoreError
+from knockon.store.location import StoreError, StoreLocation
 from knockon.store.records import (
     HEARTBEATS,
     SAMPLES,
@@ -45,7 +45,7 @@ class Store:
     """Delta tables on a folder or S3. Calls block, and may come from any thread. Times are epoch seconds."""
 
     def __init__(self, location: str | Path, create: bool = False) -> None:
-        self.files = Location(location)
+        self.files = StoreLocation(location)
         self.location = self.files.address
         shapes = {"events": STORED_EVENTS, "samples": SAMPLES, "heartbeats": HEARTBEATS}
         self.tables = {name: Table(self.files, name, shape) for name, shape in shapes.items()}
@@ -107,6 +107,7 @@ class Store:
     def events(
         self, since: float | None = None, until: float | None = None, hosts: Collection[str] | None = None
     ) -> pa.Table:
+        """One row for each time and series, in that order."""
         snapshot = self.tables["events"].snapshot()
         return merge_events(snapshot.read(EVENTS.names, since, until, hosts))
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from knockon.core.times import DAY_S
 from knockon.sources.shapes import TIME, time_span
-from knockon.store.location import Location
+from knockon.store.location import StoreLocation
 from knockon.store.snapshot import OPTIONAL_COLUMNS, DataFile, TableSnapshot
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ _PROPERTIES = {
 class Table:
     """Reading, writing and upkeep each have their own handle on the log, so that none waits for another."""
 
-    def __init__(self, location: Location, name: str, columns: pa.Schema) -> None:
+    def __init__(self, location: StoreLocation, name: str, columns: pa.Schema) -> None:
         self._location = location
         self._name = name
         self._columns = pa.schema([*columns, *BOOKKEEPING])
@@ -73,6 +73,7 @@ class Table:
                     raise
 
     def snapshot(self) -> TableSnapshot:
+        """The files of the latest version."""
         with self._locks["read"], self._location.failures("read"):
             delta = self._current("read")
             if self._latest is None or self._latest.version != delta.version():
@@ -80,6 +81,7 @@ class Table:
             return self._latest
 
     def committed(self, writer: str) -> int | None:
+        """The version of a writer's last transaction."""
         with self._locks["write"], self._location.failures("read"):
             return self._committed(self._current("write"), writer)
 
@@ -171,16 +173,14 @@ class Table:
         files = self._location.listing(f"{self._name}/_delta_log")
         versions = {file: int(file.base_name[:20]) for file in files if file.base_name[:20].isdecimal()}
         newest = max(versions.values()) - LOG_KEPT_COMMITS
-        checkpoints = [
+        checkpoints = (
             version
             for file, version in versions.items()
             if file.base_name.endswith(".checkpoint.parquet")
             and version <= newest
             and file.mtime.timestamp() < now - LOG_KEPT_S
-        ]
-        if not checkpoints:
-            return
-        first_kept = max(checkpoints)
+        )
+        first_kept = max(checkpoints, default=0)
         for file in sorted(versions, key=versions.__getitem__):
             if versions[file] < first_kept:
                 with suppress(FileNotFoundError):  # another node was quicker
@@ -211,13 +211,12 @@ class Table:
 
     def _sync(self, versions: range) -> None:
         """deltalake leaves local files in the page cache, and a writer is about to forget what they hold."""
-        log = f"{self._name}/_delta_log"
+        log, latest = f"{self._name}/_delta_log", f"{self._name}/_delta_log/_last_checkpoint"
         for version in versions if self._location.is_local else ():
             commit, checkpoint = f"{log}/{version:020}.json", f"{log}/{version:020}.checkpoint.parquet"
             actions = map(json.loads, (self._location.read(commit) or b"").splitlines())
             names = [f"{self._name}/{unquote(each['add']['path'])}" for each in actions if "add" in each]
-            if Path(self._location.path(checkpoint)).exists():
-                names += [checkpoint, f"{log}/_last_checkpoint"]
+            names += [name for name in (checkpoint, latest) if Path(self._location.path(name)).exists()]
             self._location.sync(*names, commit)
 
     @property

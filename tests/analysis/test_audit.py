@@ -1,6 +1,7 @@
 import json
 import subprocess
 
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
@@ -10,7 +11,7 @@ from knockon.core.events import Event
 from knockon.miner.simulate.estate import Estate, simulate_estate
 from knockon.reading import read_events
 from knockon.sources.shapes import events_table
-from testbed.support import program, run_knockon
+from testbed.support import call_knockon, program
 
 START, HOUR = 1798761600, 3600
 
@@ -94,8 +95,8 @@ def test_a_warning_never_inhibits_a_critical_alert():
 
 def test_the_command_shows_what_knockon_saves_on_an_estate(tmp_path):
     history = simulate_estate(Estate(days=6))
-    run_knockon("simulate", "--estate", "--days", 6, "--out", file := tmp_path / "alerts.csv")
-    found = json.loads(run_knockon("audit", file, "--format=json", "--html", tmp_path / "audit.html").stdout)
+    pq.write_table(history.table(), file := tmp_path / "alerts.parquet")
+    found = json.loads(call_knockon("audit", file, "--format=json", "--html", tmp_path / "audit.html").stdout)
     assert found["pages"]["as_they_were"] == sum(event.severity == "critical" for event in history.events)
     assert len(history.outages) * 0.8 < found["pages"]["with_knockon"] < found["pages"]["as_they_were"] / 2
     assert "Pages by team" in (tmp_path / "audit.html").read_text()

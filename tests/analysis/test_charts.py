@@ -7,7 +7,7 @@ import pytest
 from knockon.analysis import charts
 from knockon.analysis.charts import CHART_KINDS, chart_figure
 from knockon.core.errors import InputError
-from testbed.support import run_knockon
+from testbed.support import call_knockon
 
 
 def test_a_long_series_is_thinned_and_keeps_its_spike():
@@ -67,6 +67,8 @@ def test_a_column_that_does_not_fit_is_named(store):
 
 
 def test_the_command_writes_one_page(store, tmp_path):
-    run_knockon("chart", "series", "FROM events", "--store", store.location, cwd=tmp_path)
+    call_knockon(
+        "chart", "series", "FROM events", "--store", store.location, "--out", tmp_path / "chart.html"
+    )
     page = (tmp_path / "chart.html").read_text()
     assert '"name":"web1"' in page and "<script src=" not in page

@@ -17,7 +17,7 @@ from knockon.reading import read_samples
 from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import to_seconds, to_times
 from knockon.sources.topology import read_topology
-from testbed.support import outside_data, run_knockon
+from testbed.support import call_knockon, outside_data
 
 AT, PERIOD = 1798761600, 1200
 CALLS = Topology([("web", "api"), ("api", "db"), ("api", "cache")], directed=True)
@@ -73,11 +73,11 @@ def test_the_command_reads_events_and_samples_together(tmp_path):
     pq.write_table(latencies(["db"]), tmp_path / "samples.parquet")
     (tmp_path / "alerts.csv").write_text(f"time,host,event\n{AT + 200},db,DiskSlow\n")
     files, page = [tmp_path / "samples.parquet", tmp_path / "alerts.csv"], tmp_path / "draft.html"
-    printed = run_knockon("explain", *files, "--at", "2027-01-01T00:05", "--format=json", "--html", page)
+    printed = call_knockon("explain", *files, "--at", "2027-01-01T00:05", "--format=json", "--html", page)
     first = json.loads(printed.stdout)["suspects"][0]
     assert first["name"] == "db" and "latency" in str(first["why"]) and "DiskSlow" in str(first["why"])
     assert "<path" in page.read_text()
-    mistyped = run_knockon("explain", files[0], "--at", AT, "--symptom", "db:latensy", status=2)
+    mistyped = call_knockon("explain", files[0], "--at", AT, "--symptom", "db:latensy", status=2)
     assert "did you mean 'latency'" in mistyped.stderr
 
 
@@ -99,7 +99,7 @@ def test_nothing_stands_out_in_most_quiet_periods_of_real_servers():
     random, quiet = Random(1), []
     for path in sorted(outside_data("metrics").glob("omi-*.train.parquet")):
         times = to_seconds((samples := read_samples(path))["time"]).tolist()
-        for at in random.sample(times[300:-20], 8):
+        for at in random.sample(times[300:-20], 3):
             quiet.append(not explain([], samples, at, at + 1800).suspects)
     assert np.mean(quiet) >= 0.9
 

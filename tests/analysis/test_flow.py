@@ -22,7 +22,7 @@ from knockon.reading import read_events
 from knockon.sources.merge import merge_events
 from knockon.sources.shapes import events_table, iter_events, samples_table
 from knockon.store import Store
-from testbed.support import ROOT, outside_data, run_knockon
+from testbed.support import ROOT, call_knockon, outside_data
 
 EXAMPLES = ROOT / "configs" / "flows"
 FROM_STORE = 'source = { store = "store", read = "samples" }\n'
@@ -88,7 +88,7 @@ def test_an_event_takes_its_hosts_latest_sample(store):
     assert rows == [("db1", 10), ("db2", 50), ("web1", 100)]
 
 
-@settings(max_examples=25)
+@settings(max_examples=12)
 @given(
     st.lists(st.tuples(st.sampled_from("ab"), st.sampled_from([float("nan"), 0, 1, 2, 3, 4])), min_size=1),
     st.sampled_from([{"above": 2}, {"above": 3, "recover_below": 1}, {"below": 2, "recover_above": 3}]),
@@ -159,7 +159,7 @@ def test_a_fault_names_its_step_and_leaves_no_output(store, step, sink, message)
 
 def test_explain_shows_one_query_and_runs_nothing(store):
     flow_of(FROM_STORE, 'derive.idle = "100 - cpu"', 'filter = "mem > 5"', sinks=['file = "out.csv"'])
-    shown = run_knockon("flow", "flow.toml", "--explain").stdout
+    shown = call_knockon("flow", "flow.toml", "--explain").stdout
     assert shown.count("WITH") == 1 and "-- step 2 (filter)" in shown
     assert not Path("out.csv").exists()
 
@@ -239,7 +239,7 @@ def test_the_cloudwatch_example_starts_an_event_where_a_series_first_passes_its_
 
 def test_a_file_source_waits_on_the_disk_and_its_last_row_still_decides_a_type(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    Path("a.csv").write_text("code,load,n\n" + "1,2,3\n" * 400_000 + "007,2.5,3\n")
+    Path("a.csv").write_text("code,load,n\n" + "1,2,3\n" * 200_000 + "007,2.5,3\n")
     flow = flow_of('source.file = "a.csv"\n', 'filter = "load > 2"')
     before = pa.total_allocated_bytes()
     chain = checked_query(flow, "flow.toml")

@@ -9,7 +9,7 @@ from knockon.analysis.derive import derive, drop_attribute, list_attributes, set
 from knockon.analysis.query import query
 from knockon.core.errors import InputError
 from knockon.core.events import Sample
-from testbed.support import run_knockon
+from testbed.support import call_knockon, run_knockon
 
 CHANGE = "cpu - lag(cpu) OVER (PARTITION BY host ORDER BY time)"
 
@@ -24,12 +24,13 @@ def test_empty_sql_is_an_error(store):
         query(" ", store)
 
 
-def test_the_commands_import_derive_and_query(tmp_path):
+def test_the_commands_import_derive_and_query(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     rows = "time,host,cpu\n2027-01-02 03:04:05,007,40\n"
     (tmp_path / "cpu.csv").write_text(rows)
-    run_knockon("import", "cpu.csv", "--store", "store", cwd=tmp_path)
-    run_knockon("derive", "idle", "100 - cpu", "--store", "store", cwd=tmp_path)
-    found = run_knockon("query", "FROM samples", "--store", "store", "--format", "json", cwd=tmp_path)
+    call_knockon("import", "cpu.csv", "--store", "store")
+    call_knockon("derive", "idle", "100 - cpu", "--store", "store")
+    found = call_knockon("query", "FROM samples", "--store", "store", "--format", "json")
     assert json.loads(found.stdout) == [
         {"time": "2027-01-02T03:04:05Z", "host": "007", "site": "", "cpu": 40, "idle": 60}
     ]

@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import msgspec
 import pyarrow as pa
 import pytest
 
@@ -13,10 +14,21 @@ from knockon.core.selectors import Selector
 
 
 @pytest.fixture
-def box(store):
-    box = Sandbox(store.location)
-    yield box
-    box.close()
+def real_box(store):
+    with closing(Sandbox(store.location)) as box:
+        yield box
+
+
+@pytest.fixture
+def box(store, monkeypatch):
+    """A sandbox that answers in this process, for tests of what a query may see."""
+
+    def ask(_, request):
+        received = msgspec.msgpack.decode(msgspec.msgpack.encode(request), type=sandbox.SqlRequest)
+        return sandbox.SqlReply(sandbox_process.answer(store, received))
+
+    monkeypatch.setattr(sandbox._Worker, "ask", ask)
+    return Sandbox(store.location)
 
 
 def test_a_project_sees_only_its_own_hosts_in_every_table(store, box):
@@ -139,13 +151,13 @@ def test_the_database_itself_is_sealed_behind_the_check_on_the_sql(store, tmp_pa
 
 
 @pytest.mark.limit("SQL from the dashboard or API")
-def test_a_query_and_its_result_have_a_largest_size(box):
-    assert len(box.run("FROM events".ljust(20_000), None).table) == 3
+def test_a_query_and_its_result_have_a_largest_size(real_box):
+    assert len(real_box.run("FROM events".ljust(20_000), None).table) == 3
     with pytest.raises(InputError, match="at most 20,000 characters"):
-        box.run("FROM events".ljust(20_001), None)
-    assert len(box.run("SELECT repeat('x', 1048000) FROM range(32)", None).table) == 32
+        real_box.run("FROM events".ljust(20_001), None)
+    assert len(real_box.run("SELECT repeat('x', 1048000) FROM range(32)", None).table) == 32
     with pytest.raises(InputError, match="larger than 32 MiB"):
-        box.run("SELECT repeat('x', 1048577) FROM range(32)", None)
+        real_box.run("SELECT repeat('x', 1048577) FROM range(32)", None)
 
 
 def test_a_query_past_its_time_is_stopped_and_the_next_one_runs(store):
@@ -158,24 +170,24 @@ def test_a_query_past_its_time_is_stopped_and_the_next_one_runs(store):
 
 @pytest.mark.heavy
 @pytest.mark.limit("SQL from the dashboard or API")
-def test_a_query_has_fifteen_seconds_and_a_gibibyte(box):
-    assert len(box.run("SELECT sleep_ms(13000)", None).table) == 1
+def test_a_query_has_fifteen_seconds_and_a_gibibyte(real_box):
+    assert len(real_box.run("SELECT sleep_ms(13000)", None).table) == 1
     with pytest.raises(InputError, match="took more than 15 s"):
-        box.run("SELECT sleep_ms(17000)", None)
+        real_box.run("SELECT sleep_ms(17000)", None)
     text = "SELECT strlen(repeat('x', {} + range::INTEGER)) FROM range({})"
-    assert box.run(text.format(500_000_000, 1), None).table[0].to_pylist() == [500_000_000]
+    assert real_box.run(text.format(500_000_000, 1), None).table[0].to_pylist() == [500_000_000]
     with pytest.raises(InputError, match="more than 1,024 MiB of memory"):
-        box.run(text.format(900_000_000, 2), None)
+        real_box.run(text.format(900_000_000, 2), None)
     with pytest.raises(InputError, match="Out of Memory"):
-        box.run("SELECT count(DISTINCT repeat('x', 4000) || range) FROM range(1000000)", None)
-    assert len(box.run("FROM events", None).table) == 3
+        real_box.run("SELECT count(DISTINCT repeat('x', 4000) || range) FROM range(1000000)", None)
+    assert len(real_box.run("FROM events", None).table) == 3
 
 
 @pytest.mark.heavy
 @pytest.mark.limit("such queries at once")
-def test_queries_run_two_at_a_time_and_wait_half_a_minute_for_their_turn(box):
+def test_queries_run_two_at_a_time_and_wait_half_a_minute_for_their_turn(real_box):
     with ThreadPoolExecutor(7) as pool:
         # Turns begin after 0, 11 and 22 s, and a fourth would after 33 s.
-        asked = [pool.submit(box.run, "SELECT sleep_ms(11000)", None) for _ in range(7)]
+        asked = [pool.submit(real_box.run, "SELECT sleep_ms(11000)", None) for _ in range(7)]
     (refusal,) = filter(None, (each.exception() for each in asked))
     assert "other queries are still running" in str(refusal)

@@ -1,6 +1,6 @@
 from hypothesis import strategies as st
 
-from knockon.core.events import SEVERITIES, Event
+from knockon.core.events import SEVERITIES, Event, Sample
 from knockon.reading import read_events
 from knockon.sources.options import ReadOptions
 from knockon.sources.shapes import iter_events
@@ -31,3 +31,9 @@ RECORDS = st.lists(_record(), max_size=30)
 
 def events_in(source, **options):
     return list(iter_events(read_events(source, ReadOptions(**options))))
+
+
+def iter_samples(table):
+    for row in table.to_pylist():
+        time, host = row.pop("time").timestamp(), row.pop("host")
+        yield Sample(time, host, {name: value for name, value in row.items() if value is not None})

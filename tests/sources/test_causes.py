@@ -3,12 +3,22 @@ import pytest
 from knockon.core.alerts import KnownCause
 from knockon.core.errors import InputError
 from knockon.sources.causes import read_causes
+from knockon.sources.options import ReadOptions
 
 
 def test_causes_are_read_as_a_spreadsheet_saves_them(tmp_path):
     text = "Cause;Start;End;Kind\r\n db1 ;1970-01-02 00:00;1970-01-02T01:01:00+01:00;disk\r\n;;;\r\n"
     (path := tmp_path / "causes.csv").write_text(text, encoding="utf-8-sig")
     assert read_causes(path) == [KnownCause(86400, 86460, "db1")]
+
+
+def test_the_month_may_come_first_as_in_any_file(file):
+    first = "start,end,cause\n01/02/1970 00:00,01/02/1970 00:01,db1\n"
+    expected = KnownCause(86400, 86460, "db1")
+    with pytest.raises(InputError, match="--date-order"):
+        read_causes(file(first))
+    assert read_causes(file(first), ReadOptions(date_order="mdy")) == [expected]
+    assert read_causes(file(first + "01/13/1970 00:00,01/13/1970 00:01,db2\n"))[0] == expected
 
 
 @pytest.mark.parametrize(

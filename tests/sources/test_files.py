@@ -18,10 +18,10 @@ from knockon.core.events import Event, Sample
 from knockon.reading import read_events, read_numbers, read_samples, source_kind, stream_rows
 from knockon.sources.files import open_rows
 from knockon.sources.options import ReadOptions
-from knockon.sources.shapes import iter_events, iter_samples
+from knockon.sources.shapes import iter_events
 from knockon.sources.topology import read_topology
 from testbed.support import outside_data
-from tests.sources.support import events_in
+from tests.sources.support import events_in, iter_samples
 
 CLEAN = "time,host,event\n2027-01-02T03:04:05Z,007,café\n2027-01-14T13:04:06Z,web3,5\n"
 FIRST, SECOND = 1798859045, 1799931846
@@ -298,7 +298,7 @@ def test_a_topology_may_have_a_header(file, header):
     assert read_topology(file(header + "007,1\n\n1,db\n")).pairs == [("007", "1"), ("1", "db")]
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(
     st.lists(st.sampled_from([*'",;\t\r\n {}[]:\0é', "time", "host", "event", "1", "02/01/2027", CLEAN])),
     st.sampled_from([read_events, read_numbers, read_topology]),

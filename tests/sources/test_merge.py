@@ -31,10 +31,7 @@ def test_records_of_one_event_become_one_row(records):
     expected = [merged([each for each in records if each.key == key]) for key in keys]
     assert list(iter_events(merge_events(events_table(records)))) == expected
     assert events_in(events_table(records)) == expected
-
-
-@given(RECORDS)
-def test_rows_share_a_code_when_they_share_a_series(records):
+    # Rows share a code when they share a series.
     codes, distinct = series_codes(events_table(records))
     series = sorted({each.series.parts() for each in records})
     assert [(row["host"], row["event"], *row["labels"]) for row in distinct.to_pylist()] == series

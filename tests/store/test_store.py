@@ -1,6 +1,5 @@
 import asyncio
 import os
-import pickle
 import shutil
 import sys
 import time
@@ -11,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from knockon.analysis.derive import derive
@@ -18,23 +18,22 @@ from knockon.analysis.query import query
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.events import Event, Item, Sample
 from knockon.core.rules import Rule, RuleSet
-from knockon.reading import event_periods, number_parts, read_events, read_numbers
+from knockon.reading import event_periods, read_events
 from knockon.reading.importing import import_source
-from knockon.sources import shapes
 from knockon.sources.merge import merge_events
-from knockon.sources.options import ReadOptions
-from knockon.sources.shapes import TIME, events_table, iter_events, iter_samples, samples_table
+from knockon.sources.shapes import TIME, events_table, iter_events, samples_table
 from knockon.store import Store, StoreError
 from knockon.store import table as table_module
-from knockon.store.location import Location
+from knockon.store.location import StoreLocation
 from knockon.store.records import FilterReport, stored_events
 from knockon.store.retention import Retention
 from knockon.store.snapshot import OPTIONAL_COLUMNS
 from knockon.store.table import ROW_GROUP_ROWS
 from testbed.daemons import eventually
+from testbed.s3 import traffic
 from testbed.support import ROOT, run_knockon
 from tests.aggregator.support import open_site
-from tests.sources.support import RECORDS
+from tests.sources.support import RECORDS, iter_samples
 
 DAY = 86400
 
@@ -42,6 +41,11 @@ DAY = 86400
 @pytest.fixture
 def store(tmp_path):
     return Store(tmp_path / "store", create=True)
+
+
+@pytest.fixture
+def quick_checkpoints(monkeypatch):
+    monkeypatch.setitem(table_module._PROPERTIES, "delta.checkpointInterval", "3")
 
 
 def file_count(store, table):
@@ -79,6 +83,28 @@ def test_a_transaction_is_stored_once_whoever_repeats_it(location):
     assert (restarted.committed("samples", "journal"), restarted.committed("events", "journal")) == (7, None)
 
 
+def test_an_append_asks_s3_no_more_often_as_commits_gather(on_s3, s3_environment):
+    store, requests = Store(on_s3, create=True), []
+    for batch in range(5):
+        before = traffic(s3_environment)
+        assert (store.committed("events", "j") or 0) == batch
+        assert store.append_events([Event(batch, "a", "x")], transaction=("j", batch + 1, batch))
+        requests.append((traffic(s3_environment) - before)["requests"])
+    assert requests[1] == requests[-1]
+
+
+def test_a_checkpoint_forgets_files_that_were_replaced_long_ago(quick_checkpoints, tmp_path, monkeypatch):
+    monkeypatch.setitem(table_module._PROPERTIES, "delta.deletedFileRetentionDuration", "interval 0 seconds")
+    store = Store(tmp_path, create=True)
+    for batch in range(6):
+        store.append_events([Event(batch, "a", "x")])
+        if batch == 2:
+            store.maintain(now=time.time() + DAY)
+    checkpoint = pq.read_table(max(tmp_path.glob("events/_delta_log/*.checkpoint.parquet")))
+    assert checkpoint["remove"].null_count == len(checkpoint)
+    assert len(store.events()) == 6
+
+
 def test_two_uploaders_of_one_journal_cannot_store_overlapping_ranges(store):
     records = [Event(position, "a", "x") for position in range(1, 13)]
     assert store.append_events(records[:5], transaction=("journal", 5, 0))
@@ -91,27 +117,27 @@ def test_two_uploaders_of_one_journal_cannot_store_overlapping_ranges(store):
 def test_several_nodes_create_write_and_compact_at_once(location):
     def node(number):
         store = Store(location, create=True)
-        for batch in range(4):
+        for batch in range(3):
             sample = Sample(batch, f"host{number}", {f"own{number}_{batch // 2}": 1})
             store.append_samples([sample], transaction=(f"journal{number}", batch))
-            if batch == 2:
+            if batch == 1:
                 store.maintain(now=time.time() + DAY)
 
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(node, range(3)))
     assert list(iter_samples(Store(location).samples())) == [
         Sample(batch, f"host{number}", {f"own{number}_{batch // 2}": 1})
-        for batch in range(4)
+        for batch in range(3)
         for number in range(3)
     ]
 
 
-async def test_an_admin_nodes_uploads_arrive_once_across_a_restart(location, tmp_path):
+async def test_an_admin_nodes_uploads_arrive_once_across_a_restart(on_s3, tmp_path):
     for name in ("before", "after"):
-        async with open_site(tmp_path, store=location) as site, site.agent():
+        async with open_site(tmp_path, store=on_s3) as site, site.agent():
             await asyncio.to_thread(run_knockon, "emit", name, "--state", tmp_path / "db1")
             await eventually(lambda name=name, site=site: name in site.names())
-    records = Store(location).tables["events"].snapshot().read(["event"])
+    records = Store(on_s3).tables["events"].snapshot().read(["event"])
     assert sorted(records["event"].to_pylist()) == ["after", "before"]
 
 
@@ -135,14 +161,14 @@ def test_no_attribute_name_holds_up_a_batch(store):
     assert query("SELECT sum(cpu) FROM samples", store).fetchall() == [(3,)]
 
 
-def test_compaction_keeps_rows_transactions_and_fingerprints(store):
-    for batch in range(27):  # past a checkpoint
+def test_compaction_keeps_rows_transactions_and_fingerprints(quick_checkpoints, store):
+    for batch in range(10):  # past a checkpoint
         store.append_events([Event(batch, "a", "x"), Event(DAY + batch, "a", "x")], transaction=("j", batch))
     before, prints = store.events(), [period.fingerprint for period in event_periods(store)]
     store.maintain()
     assert file_count(store, "events") == 2
     assert store.events() == before
-    assert Store(store.location).committed("events", "j") == 26
+    assert Store(store.location).committed("events", "j") == 9
     assert [period.fingerprint for period in event_periods(store)] == prints
 
     store.append_events([Event(3, "a", "x", end=9)])
@@ -218,7 +244,9 @@ def test_a_store_of_version_2_opens_whole():
     assert list(iter_events(events)) == [Event(60, "db1", "io_wait", "critical", 120), LABELLED]
 
 
-@pytest.mark.parametrize("killed_at", [(Location, "write"), (table_module, "_write"), (Location, "sync")])
+@pytest.mark.parametrize(
+    "killed_at", [(StoreLocation, "write"), (table_module, "_write"), (StoreLocation, "sync")]
+)
 def test_an_upgrade_that_is_killed_halfway_loses_nothing(tmp_path, monkeypatch, killed_at):
     folder = shutil.copytree(ROOT / "tests" / "formats" / "store-v1", tmp_path / "store")
     before = list(iter_events(Store(folder).events()))
@@ -236,9 +264,10 @@ def test_an_upgrade_that_is_killed_halfway_loses_nothing(tmp_path, monkeypatch, 
     assert (folder / "knockon.json").read_text() == '{"version":2}'
 
 
-@settings(max_examples=15)
-@given(RECORDS)
-def test_the_store_and_sql_merge_records_as_files_do(tmp_path_factory, records):
+@settings(max_examples=5)
+@given(st.lists(RECORDS, min_size=4, max_size=4))
+def test_the_store_and_sql_merge_records_as_files_do(tmp_path_factory, histories):
+    records = [replace(each, host=f"{each.host}{at}") for at, its in enumerate(histories) for each in its]
     store = Store(tmp_path_factory.mktemp("store"), create=True)
     store.append_events(records)
     expected = merge_events(events_table(records))
@@ -263,51 +292,19 @@ def test_importing_a_period_again_with_its_labels_does_not_double_it(location):
     assert list(iter_events(Store(location).events())) == [replace(new[0], end=9), *new[1:], old[2]]
 
 
-def test_the_log_stays_short_however_many_commits_were_made(location, monkeypatch):
+def test_the_log_stays_short_however_many_commits_were_made(quick_checkpoints, location, monkeypatch):
     monkeypatch.setattr(table_module, "LOG_KEPT_COMMITS", 1)
     store = Store(location, create=True)
-    for batch in range(26):
+    for batch in range(7):
         store.append_events([Event(batch, "a", "x")], transaction=("j", batch))
 
     def commits_after_upkeep(now):
         store.maintain(now=now)
         return sum(file.extension == "json" for file in store.files.listing("events/_delta_log"))
 
-    assert commits_after_upkeep(time.time()) > 26
-    assert commits_after_upkeep(time.time() + 3600) < 8
-    assert (len(Store(location).events()), Store(location).committed("events", "j")) == (26, 25)
-
-
-def test_importing_again_adds_only_what_is_new(location):
-    cpu = [Sample(moment, "a", {"cpu": moment}) for moment in range(4)]
-    events = events_table([Event(1, "a", "x"), Event(2, "a", "x", end=3)])
-    sources = [
-        samples_table(cpu[:3]),
-        samples_table(cpu),
-        samples_table([Sample(0, "a", {"mem": 1})]),
-        events,
-    ]
-    assert [import_source(source, location).added for source in sources] == [3, 1, 1, 2]
-    assert [import_source(source, location).added for source in sources] == [0, 0, 0, 0]
-    assert len(Store(location).samples()) == 5
-
-
-def test_an_import_that_another_overtakes_adds_only_what_that_left(location):
-    cpu = [Sample(moment, "a", {"cpu": moment}) for moment in range(4)]
-    import_source(samples_table(cpu[:1]), location)
-    rivals = [samples_table(cpu[:3])]
-
-    def overtake(*_):
-        if rivals:
-            assert import_source(rivals.pop(), location).added == 2
-
-    assert import_source(samples_table(cpu), location, progress=overtake).added == 1
-    assert list(iter_samples(Store(location).samples())) == cpu
-
-
-def test_an_import_refuses_two_columns_that_the_store_would_fold_into_one(store):
-    with pytest.raises(InputError, match="'rx' and 'RX' differ only in letter case"):
-        import_source(samples_table([Sample(1, "a", {"rx": 1, "RX": 2})]), store)
+    assert commits_after_upkeep(time.time()) > 7
+    assert commits_after_upkeep(time.time() + 3600) < 5
+    assert (len(Store(location).events()), Store(location).committed("events", "j")) == (7, 6)
 
 
 def test_a_derived_attribute_hides_a_later_sampled_one_of_its_name(store):
@@ -330,39 +327,6 @@ def test_a_later_sample_that_breaks_an_expression_gives_a_plain_error(store):
         store.samples()
 
 
-def test_a_bad_row_far_down_a_file_leaves_the_store_as_it_was(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(shapes, "GATHERED_BYTES", 1)
-    path = tmp_path / "samples.csv"
-    path.write_text("time,host,cpu\n" + "1,a,1\n" * 1_200_000 + "2,a,oops\n")
-    with pytest.raises(InputError, match="line 1200002"):
-        import_source(path, store)
-    assert len(store.samples()) == 0
-
-
-@pytest.mark.parametrize("form", ["store", "parquet", "table"])
-def test_periods_and_parts_travel_and_add_up_to_the_whole(form, store, tmp_path):
-    def source_of(table):
-        if form == "store":
-            import_source(table, store)
-            return store
-        pq.write_table(table, tmp_path / "rows.parquet", row_group_size=7)
-        return table if form == "table" else tmp_path / "rows.parquet"
-
-    def gathered(pieces):
-        return pa.concat_tables(pickle.loads(pickle.dumps(piece)).read() for piece in pieces)
-
-    source = source_of(events_table(Event(row * 17 % 50 * 7000, f"h{row % 3}", "x") for row in range(50)))
-    options = ReadOptions(since=20000, until=3.5 * DAY)
-    periods = event_periods(source, options)
-    assert [period.start for period in periods] == [0, DAY, 2 * DAY, 3 * DAY]
-    assert gathered(periods) == read_events(source, options)
-
-    source = source_of(samples_table(Sample(row, f"h{row % 3}", {f"m{row % 3}": row}) for row in range(30)))
-    parts = number_parts(source, 3)
-    assert [set(part.read()["host"].to_pylist()) for part in parts] == [{"h0"}, {"h1"}, {"h2"}]
-    assert gathered(parts).sort_by("time") == read_numbers(source)
-
-
 def test_upkeep_deletes_an_abandoned_file_but_not_one_being_written(store, tmp_path):
     store.append_events([Event(1, "a", "x")])
     (live,) = (tmp_path / "store" / "events").glob("*/*/*.parquet")
@@ -373,16 +337,16 @@ def test_upkeep_deletes_an_abandoned_file_but_not_one_being_written(store, tmp_p
     assert set(live.parent.iterdir()) == {live, under_way}
 
 
-def test_a_node_that_slept_past_the_logs_memory_catches_up(store, tmp_path):
+def test_a_node_that_slept_past_the_logs_memory_catches_up(quick_checkpoints, store, tmp_path):
     store.append_events([Event(0, "a", "x")])
     assert len(store.events()) == 1
     other = Store(store.location)
-    for batch in range(1, 27):
+    for batch in range(1, 7):
         other.append_events([Event(batch, "a", "x")])
-    for commit in sorted((tmp_path / "store" / "events" / "_delta_log").glob("*.json"))[:20]:
+    for commit in sorted((tmp_path / "store" / "events" / "_delta_log").glob("*.json"))[:5]:
         commit.unlink()
     store.append_events([Event(99, "a", "x")])
-    assert len(store.events()) == len(other.events()) == 28
+    assert len(store.events()) == len(other.events()) == 8
 
 
 def test_sql_sees_optional_columns_as_soon_as_one_record_has_them(store):

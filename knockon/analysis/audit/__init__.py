@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import numpy as np
@@ -49,21 +50,22 @@ def audit(events: pa.Table, group_by: Sequence[str], topology: Topology | None =
     team_label = next((name for name in TEAM_LABELS if name in firings.label_names), TEAM_LABELS[0])
     teams, team_names = firings.label(team_label)
 
-    def told(rows: Integers) -> list[tuple[float, str]]:
-        return list(
-            zip(firings.time[rows].tolist(), map(team_names.__getitem__, teams[rows].tolist()), strict=True)
-        )
+    def times_and_teams(rows: Integers) -> list[tuple[float, str]]:
+        names = [team_names[team] for team in teams[rows].tolist()]
+        return list(zip(firings.time[rows].tolist(), names, strict=True))
 
     severity = SEVERITIES[firings.severity.max()]
-    replayed = knockon_pages(events, severity, topology)
+    with ThreadPoolExecutor(1) as beside:  # The replay can use only one core.
+        search = beside.submit(followers, firings)
+        replayed = list(knockon_pages(events, severity, topology))
     ways = (
-        told(np.flatnonzero(firings.pages)),
-        told(grouped_pages(firings, group_by)),
+        times_and_teams(np.flatnonzero(firings.pages)),
+        times_and_teams(grouped_pages(firings, group_by)),
         [(event.time, event.labels.get(team_label, "")) for event in replayed],
     )
     by_team = [Counter(team for _, team in way) for way in ways]
     by_hour = [Counter(int(time // 3600 % 24) for time, _ in way) for way in ways]
-    kinds, following = noisy_alerts(firings), followers(firings)
+    kinds, following = noisy_alerts(firings), search.result()
     return Audit(
         first=datetime.fromtimestamp(firings.time.min(), UTC),
         last=datetime.fromtimestamp(firings.time.max(), UTC),

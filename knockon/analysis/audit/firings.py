@@ -51,14 +51,19 @@ class Firings:
         paging: Flags = self.severity == self.severity.max(initial=0)
         return paging
 
+    @cached_property
+    def by_kind(self) -> dict[str, Integers]:
+        """The rows of each alertname."""
+        kinds, names = self.label("alertname")
+        rows = np.split(np.argsort(kinds, kind="stable"), np.cumsum(np.bincount(kinds))[:-1])
+        return dict(zip(names, rows, strict=True))
+
     def label(self, name: str) -> tuple[Integers, list[str]]:
         """Each alert's value of a label, as a code, and the values. A missing label is the empty text."""
+        if name == "severity" and name not in self._columns:
+            return self.severity, list(SEVERITIES)
         if name not in self._columns:
-            return (
-                (self.severity, list(SEVERITIES))
-                if name == "severity"
-                else (np.zeros_like(self.series), [""])
-            )
+            return np.zeros_like(self.series), [""]
         encoded = self._columns[name].fill_null("").dictionary_encode()
         return encoded.indices.to_numpy().astype(np.int64)[self.series], encoded.dictionary.to_pylist()
 

@@ -62,28 +62,23 @@ def inhibit_rules(found: list[Follower]) -> str:
 class _Search:
     def __init__(self, firings: Firings) -> None:
         self._firings = firings
-        kinds, self._names = firings.label("alertname")
-        counts = np.bincount(kinds)
-        by_kind = np.split(np.argsort(kinds, kind="stable"), np.cumsum(counts)[:-1])
-        frequent = [int(kind) for kind in np.argsort(-counts)[:_MOST_KINDS] if counts[kind] >= LEAST_SPELLS]
-        self._rows = {kind: by_kind[kind] for kind in frequent}
+        frequent = sorted(firings.by_kind.items(), key=lambda pair: -len(pair[1]))[:_MOST_KINDS]
+        self._rows = {kind: rows for kind, rows in frequent if len(rows) >= LEAST_SPELLS}
         origin = firings.onset.min(initial=np.inf)
         self._onset, self._time, self._end = (
-            firings.onset - origin,
-            firings.time - origin,
-            firings.end - origin,
+            each - origin for each in (firings.onset, firings.time, firings.end)
         )
         self._length = float(self._end.max(initial=0))
         names = [name for name in firings.label_names if name.isidentifier() and name.isascii()]
         self._labels = {name: firings.label(name) for name in names if name not in _NOT_EQUAL}
 
-    def candidates(self) -> dict[tuple[int, int], list[str]]:
+    def candidates(self) -> dict[tuple[str, str], list[str]]:
         """The pairs of kinds that pass on a sample, each with the labels under which it does."""
         if not self._rows:
             return {}
         kinds = list(self._rows)
         sample = np.array([rows[np.arange(_SAMPLED) * len(rows) // _SAMPLED] for rows in self._rows.values()])
-        passed: defaultdict[tuple[int, int], list[str]] = defaultdict(list)
+        passed: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
         for name, groups in self._scopes():
             for source in kinds:
                 covered = self._covered(source, sample.ravel(), groups).reshape(sample.shape).sum(axis=1)
@@ -92,22 +87,27 @@ class _Search:
                         passed[target, source] += [name] if name and self._has(target, name) else []
         return passed
 
-    def confirm(self, target: int, source: int, labels: list[str]) -> Follower | None:
+    def confirm(self, target: str, source: str, labels: list[str]) -> Follower | None:
+        """Try a pair on all its alerts, and keep each label in which the two nearly always agree."""
         rows, sources = self._rows[target], self._rows[source]
         both = np.concatenate([rows, sources])
         groups, equal = np.zeros(len(self._firings), np.int64), list[str]()
+        # A label only narrows a group, so a pair that fails without any fails with them all.
+        if self._covered(source, rows, groups).mean() < _NEARLY_ALWAYS:
+            return None
         for name in labels:
             codes, values = self._labels[name]
-            narrower = groups.copy()
-            narrower[both] = np.unique(groups[both] * len(values) + codes[both], return_inverse=True)[1]
-            if self._covered(source, rows, narrower).mean() >= _NEARLY_ALWAYS:
-                groups, equal = narrower, [*equal, name]
+            wider = groups[both]
+            groups[both] = np.unique(wider * len(values) + codes[both], return_inverse=True)[1]
+            if self._covered(source, rows, groups).mean() >= _NEARLY_ALWAYS:
+                equal.append(name)
+            else:
+                groups[both] = wider
         firing = self._spells(sources, groups, self._time)
         at_random = np.random.default_rng(0).uniform(0, self._length, len(rows))
         occasions = np.searchsorted(firing.end, self._time[rows] + groups[rows] * firing.span)
         if (
-            self._covered(source, rows, groups).mean() < _NEARLY_ALWAYS
-            or firing.cover(groups[rows], at_random).mean() > _MOST_CHANCE
+            firing.cover(groups[rows], at_random).mean() > _MOST_CHANCE
             or len(np.unique(occasions)) < LEAST_SPELLS
         ):
             return None
@@ -116,7 +116,7 @@ class _Search:
         lead_s = 0 if graver else 0.001  # Of two equals that begin at once, either may be the cause.
         begun = self._spells(sources, groups, self._onset).cover(groups[rows], self._onset[rows] - lead_s)
         inhibited = int((begun & firing.cover(groups[rows], self._time[rows])).sum()) if graver >= 0 else 0
-        return Follower(self._names[target], len(rows), self._names[source], equal, inhibited)
+        return Follower(target, len(rows), source, equal, inhibited)
 
     def _scopes(self) -> Iterator[tuple[str, Integers]]:
         yield "", np.zeros(len(self._firings), np.int64)
@@ -126,11 +126,11 @@ class _Search:
         ]:
             yield name, self._labels[name][0]
 
-    def _has(self, kind: int, name: str) -> bool:
+    def _has(self, kind: str, name: str) -> bool:
         codes, values = self._labels[name]
         return bool(values[codes[self._rows[kind][0]]])
 
-    def _covered(self, source: int, rows: Integers, groups: Integers) -> Flags:
+    def _covered(self, source: str, rows: Integers, groups: Integers) -> Flags:
         """Whether the source's condition held, in the same group, when each of these alerts fired."""
         return self._spells(self._rows[source], groups, self._onset).cover(groups[rows], self._time[rows])
 

@@ -33,7 +33,6 @@ class NoisyAlert(Struct):
 
 def noisy_alerts(firings: Firings) -> list[NoisyAlert]:
     """Every kind, the most frequent first."""
-    kinds, names = firings.label("alertname")
     by_series = np.argsort(firings.series, kind="stable")
     earlier, later = by_series[:-1], by_series[1:]
     last_end = np.where(firings.has_end, firings.end, firings.time)[earlier]
@@ -42,8 +41,7 @@ def noisy_alerts(firings: Firings) -> list[NoisyAlert]:
         firings.time[later] - last_end <= FLAP_S
     )
     found = []
-    by_kind = np.split(np.argsort(kinds, kind="stable"), np.cumsum(np.bincount(kinds))[:-1])
-    for name, rows in zip(names, by_kind, strict=False):
+    for name, rows in firings.by_kind.items():
         lasted = (firings.end[rows] - firings.time[rows])[firings.has_end[rows]]
         for_s = float(np.median(firings.time[rows] - firings.onset[rows]))
         alert = NoisyAlert(

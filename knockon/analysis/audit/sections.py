@@ -15,6 +15,7 @@ _HOURS_IN_A_ROW = 3
 
 
 def lead(found: Audit) -> str:
+    """The sentence above the tables."""
     period = f"from {found.first:%Y-%m-%d %H:%M} to {found.last:%Y-%m-%d %H:%M} UTC"
     return f"{plural(found.alerts, 'alert')} {period}. Each {found.paging_severity} one counts as a page."
 

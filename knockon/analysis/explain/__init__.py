@@ -112,9 +112,8 @@ def _find(moved: list[Departure], host: str, attribute: str) -> Departure:
     if not moved:
         raise InputError("--symptom: there are no samples in this period")
     hosts = {each.host for each in moved}
-    if (
-        host not in hosts and (bare := host_of({"instance": host})) in hosts
-    ):  # Prometheus shows it with a port.
+    # Prometheus shows a host with its port.
+    if host not in hosts and (bare := host_of({"instance": host})) in hosts:
         host = bare
     if not (own := {each.attribute: each for each in moved if each.host == host}):
         hint = did_you_mean(host, sorted(hosts)[:1000])

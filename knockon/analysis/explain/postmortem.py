@@ -32,6 +32,7 @@ def suspects_section(suspects: Sequence[Suspect]) -> Section:
 
 
 def charts(metrics: Iterable[Departure], start: float) -> list[Sparkline]:
+    """A small chart of each of the first metrics, marked where the period starts."""
     return [
         Sparkline.of(
             each.host,

@@ -61,12 +61,14 @@ class FusedQuery:
         return rows.order(", ".join(map(identifier, self.order))) if self.order else rows
 
     def computed(self) -> duckdb.DuckDBPyRelation:
+        """The result, kept in a table so that it can be read many times."""
         with self.running():
             self.rows().create("result")
         return self.database.table("result")
 
     @contextmanager
     def at(self, place: str) -> Iterator[None]:
+        """Begin any error with the flow's name and this place in it."""
         try:
             with sql_errors(quoting=False):
                 yield

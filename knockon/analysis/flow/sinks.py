@@ -23,6 +23,7 @@ _ROW_FILES = (".csv", ".jsonl", ".json", ".parquet")
 
 
 def check_sinks(sinks: Sequence[Sink], fused: FusedQuery) -> None:
+    """Refuse a sink that cannot take the result's columns or write its file."""
     empty = fused.schema.empty_table()
     files = [sink.file.resolve() for sink in sinks if sink.file]
     for number, sink in enumerate(sinks, 1):
@@ -48,6 +49,7 @@ def check_sinks(sinks: Sequence[Sink], fused: FusedQuery) -> None:
 def write_sinks(
     sinks: Sequence[Sink], fused: FusedQuery, cluster: str | None, progress: Progress
 ) -> list[str]:
+    """Write every sink or none. Gives a line about each."""
     # A lone file of rows takes them as they come; anything else may read them more than once.
     streams = len(sinks) == 1 and sinks[0] == Sink(file=sinks[0].file or Path())
     rows = fused.rows() if streams else fused.computed()

@@ -35,6 +35,7 @@ class Before:
         return [field.name for field in self.schema if is_number(field.type) and field.name.lower() != "host"]
 
     def column(self, name: str) -> str:
+        """A column's name, checked and quoted."""
         if not self.has(name):
             raise InputError(f"there is no column {name!r}; {did_you_mean(name, self.schema.names)}")
         return identifier(name)
@@ -54,10 +55,12 @@ class Before:
             raise InputError(f"`time` holds {kind}; make it a timestamp first, as with to_timestamp(time)")
 
     def expression(self, text: str) -> str:
+        """A user's expression, checked and in brackets."""
         self.note(parse_expression(self.database, text))
         return f"({text}\n)"
 
     def note(self, syntax: Syntax) -> None:
+        """Clear `by_host` if this SQL may look at other hosts' rows."""
         self.by_host &= syntax.windows_stay_within_hosts and not syntax.find("SUBQUERY")
 
     def setting(self, query: str, values: dict[str, str]) -> str:

@@ -15,7 +15,7 @@ from knockon.core.errors import InputError
 from knockon.sources.cells import all_of
 from knockon.sources.duck import literal, session
 from knockon.sources.files.json_envelope import enveloped_rows
-from knockon.sources.files.json_faults import explain
+from knockon.sources.files.json_faults import find_fault
 from knockon.sources.files.json_shape import (
     MAX_DEPTH,
     Shape,
@@ -112,7 +112,8 @@ class JsonRows(RowSource):
         with suppress(duckdb.Error):  # DuckDB refuses a key that its sample lacked
             rows = _sql(
                 f"FROM read_json({self._arguments}, records = true, sample_size = {_SAMPLE_ROWS // 4}, "
-                f"maximum_depth = {MAX_DEPTH}, map_inference_threshold = -1, field_appearance_threshold = 0)"
+                f"maximum_depth = {MAX_DEPTH}, map_inference_threshold = -1, field_appearance_threshold = 0, "
+                "dateformat = '~%Y', timestampformat = '~%Y')"  # so that it spends no time on parsing times
             )
             # Such a type is of a field that has not shown its shape yet.
             if not re.search("JSON|NULL|MAP", str(rows.types)):
@@ -127,7 +128,7 @@ class JsonRows(RowSource):
     def _explain(self, failure: str) -> InputError:
         if "maximum_object_size" in failure:
             return InputError(f"{self.name}: an object is larger than {MAX_OBJECT_BYTES >> 20} MiB")
-        return explain(self._original, self._was_by_line, failure.splitlines()[0])
+        return find_fault(self._original, self._was_by_line, failure.splitlines()[0])
 
 
 def _sql(query: str) -> duckdb.DuckDBPyRelation:

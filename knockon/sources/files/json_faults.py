@@ -11,7 +11,8 @@ from knockon.sources.files.unpack import NOT_UTF8, Unpacked
 _NEXT = re.compile(r"\S")
 
 
-def explain(file: Unpacked, by_line: bool, otherwise: str) -> InputError:
+def find_fault(file: Unpacked, by_line: bool, otherwise: str) -> InputError:
+    """The error for its first bad line, or with the message `otherwise` if Python finds none."""
     for number, text in file.lines() if by_line else [(1, file.path.read_bytes())]:
         try:
             values = [json.loads(text.rstrip().decode())] if by_line else list(_values(text.decode()))

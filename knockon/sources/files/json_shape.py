@@ -12,7 +12,7 @@ MAX_DEPTH = 8  # deeper objects stay JSON text
 MAX_KEYS = 10_000  # every row takes room for each, filled or not
 
 Shape = dict[str, Any]
-"""Each key has a shape, a list of one shape, or else the name of a type."""
+"""For each key, the shape of its object, or "JSON" for any other value."""
 
 
 def read_shape(structure: str | None, where: str) -> Shape:
@@ -28,6 +28,7 @@ def read_shape(structure: str | None, where: str) -> Shape:
 
 
 def column_names(shape: Shape, prefix: str = "") -> Iterator[str]:
+    """With dots between nested keys."""
     for key, inner in shape.items():
         yield from column_names(inner, f"{prefix}{key}.") if isinstance(inner, dict) else [prefix + key]
 
@@ -38,21 +39,16 @@ def text_types(shape: Shape, wanted: Collection[str], where: str, prefix: str = 
     for key, inner in shape.items():
         if isinstance(inner, dict):
             if fields := text_types(inner, wanted, where, f"{prefix}{key}."):
-                types[key] = struct_type(fields)
+                members = ", ".join(f"{identifier(name)} {kind}" for name, kind in fields.items())
+                types[key] = f"STRUCT({members})"
         elif prefix + key in wanted:
             types[key] = "VARCHAR"
     refuse_case_twins((prefix + key for key in types), where)  # DuckDB cannot read both
     return types
 
 
-def struct_type(types: dict[str, str]) -> str:
-    return f"STRUCT({', '.join(f'{identifier(key)} {kind}' for key, kind in types.items())})"
-
-
 def _clipped(shape: Any, depth: int) -> Any:
     """With text in place of what is too deep, or has a key that SQL cannot name."""
-    if isinstance(shape, list):
-        return [_clipped(inner, MAX_DEPTH) for inner in shape]
     if isinstance(shape, dict) and depth and (depth == MAX_DEPTH or "" not in shape):
         return {key: _clipped(inner, depth - 1) for key, inner in shape.items() if key} or "JSON"
     return "JSON"

@@ -25,6 +25,10 @@ class RowSource(ABC):
     def batches(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         """One pass over these columns."""
 
+    def read(self, columns: Sequence[str]) -> pa.RecordBatch:
+        """These columns of all the rows."""
+        return joined([no_rows(self.schema).select(columns), *self.batches(columns)])
+
     def locate(self, row: int) -> str:
         """Where the user finds the row with this index."""
         return f"row {row + 1}"
@@ -55,7 +59,17 @@ class TableRows(RowSource):
         return (table.slice(start, BATCH_ROWS) for start in range(0, len(table), BATCH_ROWS))
 
 
+def joined(tables: list[pa.Table]) -> pa.RecordBatch:
+    table = pa.concat_tables([table for table in tables if len(table)] or tables)
+    # `combine_chunks` would copy even a lone chunk.
+    columns = [
+        column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns
+    ]
+    return pa.record_batch(columns, names=table.column_names)
+
+
 def flatten(table: pa.Table) -> pa.Table:
+    """With a column `a.b` for each field of a struct."""
     while any(pa.types.is_struct(field.type) for field in table.schema):
         table = table.flatten()
     return table

@@ -18,10 +18,11 @@ from knockon.scoring.models.bound import BoundModel
 from knockon.scoring.models.features import Feature, FeatureStream
 from knockon.scoring.models.history import Histories, feature_rows
 from knockon.scoring.models.trigger import Trigger
-from knockon.sources.shapes import events_table, iter_events, iter_samples
+from knockon.sources.shapes import events_table, iter_events
 from testbed.support import call_knockon
 from tests.learn.fleets import START_S, results, times, trained_on
 from tests.learn.forecast.fleets import failing_disks
+from tests.sources.support import iter_samples
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from knockon.sources.options import ReadOptions
 from knockon.sources.prometheus.samples import read_samples
 from knockon.sources.shapes import iter_events
 from testbed.prometheus import answering
-from testbed.support import free_port, program, run_knockon, wait_for
+from testbed.support import call_knockon, free_port, program, wait_for
 
 START = time.time() // 3600 * 3600 - 3 * 86400
 
@@ -90,8 +90,8 @@ def test_an_alert_that_still_fires_has_no_end(prometheus):
 
 def test_importing_the_history_twice_adds_nothing(prometheus, tmp_path):
     command = ("import", prometheus, "--store", tmp_path, "--until", "1h")
-    assert "Imported 4 events" in run_knockon(*command).stdout
-    assert "Imported 0 events" in run_knockon(*command).stdout
+    assert "Imported 4 events" in call_knockon(*command).stdout
+    assert "Imported 0 events" in call_knockon(*command).stdout
 
 
 def test_the_miner_takes_the_url(prometheus):
