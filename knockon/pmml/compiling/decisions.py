@@ -143,17 +143,8 @@ def _descend(
 ) -> None:
     """Move every lane to an end. Lanes are consecutive rows if `spread` is 1, and the same row if it is 0."""
     count = len(places)
-    while 2 * count > len(places):  # While most are walking, it is quickest to move them all.
-        for lane in range(len(places)):
-            places[lane] = _advance(frame, nodes, places[lane], first_row + lane * spread)
-        count = 0
-        for lane in range(len(places)):
-            count += places[lane] >= np.uint32(ends)
-    if count:
-        count = 0
-        for lane in range(len(places)):
-            walking[np.uint64(count)] = lane
-            count += places[lane] >= ends
+    for lane in range(count):
+        walking[lane] = lane
     while count:
         listed, count = count, 0
         for entry in range(listed):

@@ -110,7 +110,6 @@ class Program:
         self._steps: list[Instruction | PythonCall] = []
         self._constant_slots: dict[str, int] = {}
         self._constants: dict[int, float] = {}  # by slot
-        self._singles: set[int] = set()  # the slots that are rounded to 32 bits
         self._multiples: dict[int, tuple[Value, float]] = {}  # the slots that hold a value times a constant
         self._calculated: dict[tuple[int, ...], Value] = {}
         self._checks: list[Value] = []  # Each is a fault's number, or missing for a sound row.
@@ -167,13 +166,11 @@ class Program:
         values = [self.constant(operand) for operand in operands]
         if op == Op.MULTIPLY:
             values = [value for value in values if self.constant_in(value) != 1] or values
-        if (len(values) == 1 and op < Op.IS_MISSING) or (op == Op.SINGLE and values[0].slot in self._singles):
+        if len(values) == 1 and op < Op.IS_MISSING:
             return values[0].typed("double")
         key = (op, *(value.slot for value in values))
         if key not in self._calculated:
             result = self._calculated[key] = self.add(calculate, values, integers=[op])[0]
-            if op == Op.SINGLE:
-                self._singles.add(result.slot)
             if op == Op.MULTIPLY and len(values) == 2:
                 for value, other in (values, values[::-1]):
                     if (factor := self.constant_in(other)) is not None:

@@ -137,26 +137,12 @@ def _decide(frame: Floats, step: StepData) -> None:
 @kernel(fastmath={"contract"})
 def _compare(frame: Floats, row: int, step: StepData, sums: Floats) -> None:
     """The row's squared distance from each vector or, unless the kernel is radial, its product with it."""
-    is_radial, axes, table = step.integers[0] == _RADIAL, len(step.inputs), step.table
+    is_radial = step.integers[0] == _RADIAL
     sums[:] = 0
-    for axis in range(0, axes - 3, 4):  # Four at a time, the sums make fewer trips to memory.
-        slots = step.inputs[axis:]
-        values = frame[slots[0], row], frame[slots[1], row], frame[slots[2], row], frame[slots[3], row]
-        lines = table[axis], table[axis + 1], table[axis + 2], table[axis + 3]
+    for axis in range(len(step.inputs)):
+        value, line = frame[step.inputs[axis], row], step.table[axis]
         for vector in range(len(sums)):
-            so_far = sums[vector]
-            for place in range(4):
-                so_far += _term(is_radial, values[place], lines[place][vector])
-            sums[vector] = so_far
-    for axis in range(axes - axes % 4, axes):
-        value, line = frame[step.inputs[axis], row], table[axis]
-        for vector in range(len(sums)):
-            sums[vector] += _term(is_radial, value, line[vector])
-
-
-@kernel(inline="always")
-def _term(is_radial: bool, value: float, other: float) -> float:
-    return (value - other) * (value - other) if is_radial else value * other
+            sums[vector] += (value - line[vector]) ** 2 if is_radial else value * line[vector]
 
 
 @kernel(fastmath={"contract"})
