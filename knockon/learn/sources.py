@@ -47,5 +47,8 @@ def _read_site(
     path: str, options: ReadOptions | None, text: tuple[str, ...], supervised: bool
 ) -> NumberedTable:
     table = read_numbers(path, options, text)
-    shared = shareable(table, find_column(text[0], table.column_names) if supervised else None)
+    target = find_column(text[0], table.column_names) if text else None
+    if target and not supervised:  # The centre needs only its name, to leave it out.
+        table = table.drop_columns(target).append_column(target, pa.nulls(len(table), pa.string()))
+    shared = shareable(table, target)
     return NumberedTable(pa.table({}) if shared is None else shared, 0)

@@ -138,6 +138,11 @@ def test_the_other_learners_come_within_a_hundredth_of_pooled_accuracy(sites, le
     assert federated == pytest.approx(pooled, abs=0.01)
 
 
+def test_a_target_of_text_is_left_out_by_a_learner_that_needs_no_labels():
+    trained = federate(two_sites(modes(800)), "pca", target="mode", holdout=0)
+    assert (trained.report["rows"], trained.report["features"]) == (800, 4)
+
+
 def test_sites_learn_the_pooled_forecast(tmp_path):
     sites = [failing_disks(tmp_path / str(host), days=3, hosts=[host]) for host in (0, 1)]
     settings = {"event": "disk_fail", "holdout": 0, "rounds": 35}
