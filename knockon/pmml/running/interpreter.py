@@ -72,14 +72,14 @@ class Routine:
     """Instructions that run in one call."""
 
     def __init__(self, instructions: Sequence[Instruction]) -> None:
-        self.instructions = instructions  # They own the arrays that the code points to.
+        self._instructions = instructions  # They own the arrays that the code points to.
         self._code = np.array([instruction.words() for instruction in instructions], np.int64)
 
     def run(self, frame: Floats, memory: Floats) -> None:
         _run(self._code, frame, memory)
 
     def bound_to(self, frame: Floats) -> Callable[[], None]:
-        """A quicker call for one frame and no memory. It keeps the GIL, so steps may use Python objects."""
+        """A quicker call for one frame and no memory."""
         places = np.array([self._code.ctypes.data, *self._code.shape, frame.ctypes.data, *frame.shape])
         # Called directly, the compiled function spares numba's search for one that fits the arguments.
         compiled: Any = _run_at
@@ -88,7 +88,7 @@ class Routine:
         return call
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Routine, (self.instructions,)  # A copy needs addresses of its own.
+        return Routine, (self._instructions,)  # A copy needs addresses of its own.
 
 
 @functools.cache
@@ -145,7 +145,7 @@ def _run(code: Integers, frame: Floats, memory: Floats) -> None:
         _call(code[line, 0], bare_frame, step)
 
 
-@kernel(nogil=False)
+@kernel(nogil=False)  # Letting go of the GIL takes as long as several steps.
 def _run_at(address: int) -> None:
     """`_run` by the address of its arrays' addresses and shapes, which is quicker to pass."""
     code, steps, words, frame, slots, rows = carray(_pointer(address), 6, np.int64)

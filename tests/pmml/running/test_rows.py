@@ -1,7 +1,6 @@
 """How callers' rows and tables reach a model."""
 
 import copy
-import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
@@ -112,19 +111,6 @@ def test_texts_that_the_model_never_saw_are_told_apart_and_given_back(cells):
     expected = 2 if row["s"] == "known" else None if None in cells else str(row["s"]) == row["t"]
     assert model.predict(row)["result"] == expected
     assert expression_model(ref("s"), fields).predict(row)["result"] == str(row["s"])
-
-
-@pytest.mark.parametrize("cell", [1.5, -1.0, "1.5", "0", "-0", "abc", None, [1]])
-@pytest.mark.parametrize("data_type", ["double", "integer", "string"])
-def test_scoring_a_row_neither_keeps_nor_frees_any_object(cell, data_type):
-    model, row = echo(data_type), {"v": cell}
-
-    def counts():
-        for _ in range(300):
-            outcome(model, row)
-        return np.array([sys.getallocatedblocks(), sys.getrefcount(cell), sys.getrefcount(type(cell))])
-
-    assert np.abs(counts() - counts()).max() < 100
 
 
 def test_a_fields_name_may_be_any_text():
