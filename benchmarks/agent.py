@@ -24,8 +24,8 @@ from knockon.core.wire import UP, Batch, Occurrence, Parcel, Reading, encode
 from testbed.fleet import Fleet, fetch
 from testbed.support import free_port, program, wait_for
 
-SECONDS = 40
-SAMPLES = 100_000
+SECONDS = 30
+SAMPLES = 30_000
 SAME_READINGS = ("cpu", "meminfo", "loadavg", "pressure", "diskstats", "filesystem", "netdev")
 
 # The command itself, but for the floor on its interval: it runs as at 1 s, a thousand times faster.
@@ -169,7 +169,7 @@ def backlog(fleet: Fleet) -> None:
         return figures
 
     header = ["samples", "MiB", "seconds to the first", "the agent's CPU", "to the last", "its CPU"]
-    print_table("An agent that starts on a backlog", header, map(row, (1, 20_000, 200_000)))
+    print_table("An agent that starts on a backlog", header, map(row, (1, 20_000, 100_000)))
 
 
 def main(parts: Sequence[str] = ()) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks._harness import run_parts, time_command
 
-COMMANDS = ("--help", "--version", "mine --help", "notify --config server.toml", "demo")
+COMMANDS = ("--help", "--version", "mine --help", "notify --config server.toml")
 RECEIVER = '[[notify.receivers]]\ntype = "pagerduty"\nname = "on-call"\nrouting_key = "only-listed"\n'
 
 
@@ -15,6 +15,7 @@ def startup(folder: str) -> Iterator[tuple[object, ...]]:
         Path("server.toml").write_text(RECEIVER)
         for command in COMMANDS:
             yield f"`knockon {command}`", min(time_command(*command.split())[0] for _ in range(3))
+        yield "`knockon demo`", time_command("demo")[0]
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def accept_parcels(journal: Journal, parcels: dict[str, wire.Parcel]) -> Journal
     for host, batch in fresh:
         try:
             if batch.table == "events":
-                events += [_from_agent(each.on(host)) for each in wire.decode_occurrences(batch.body)]
+                events += _checked([each.on(host) for each in wire.decode_occurrences(batch.body)])
             else:
                 readings = wire.decode_readings(batch.body)
                 samples += [Sample(each.time, host, attributes(each.values)) for each in readings]
@@ -57,19 +57,18 @@ def accept_submitted(journal: Journal, events: Sequence[Event], samples: Sequenc
     return Journaled(len(fresh), len(samples), len(events) - len(fresh), {})
 
 
-def _from_agent(event: Event) -> Event:
-    if event.end is not None and event.end < event.time:
-        raise InputError("an event ends before it starts")
-    _check_labels(event)
-    # The host's clock was put back during a hold. That is no reason to lose the event.
-    return structs.replace(event, onset=None) if event.began > event.time else event
-
-
-def _check_labels(event: Event) -> None:
-    if event.labels:
-        check_labels(event.labels)
-    if event.annotations:
-        check_labels(event.annotations, "annotations")
+def _checked(events: list[Event]) -> list[Event]:
+    """An agent's events, whose names and times their decoder has checked already."""
+    for index, event in enumerate(events):
+        if event.end is not None and event.end < event.time:
+            raise InputError("an event ends before it starts")
+        if event.labels:
+            check_labels(event.labels)
+        if event.annotations:
+            check_labels(event.annotations, "annotations")
+        if event.onset is not None and event.onset > event.time:  # The clock was put back during a hold.
+            events[index] = structs.replace(event, onset=None)
+    return events
 
 
 class _Attributes:

@@ -49,6 +49,9 @@ _FORGET_AT_ONCE = 5000
 
 # Built once, since building a statement costs more than running it.
 _ADD_ENTRY, _ADD_FIRING = ENTRIES.insert(), FIRING.insert()
+_NEWEST_BATCHES = select(*SENDERS.c["host", "epoch", "kind", "seq"]).where(
+    SENDERS.c.host.in_(bindparam("hosts", expanding=True))
+)
 _AFTER = (ENTRIES.c.position > bindparam("after"), ENTRIES.c.kind.in_(bindparam("kinds", expanding=True)))
 _SIZES = (
     select(ENTRIES.c.position, func.length(ENTRIES.c.body))
@@ -139,11 +142,10 @@ class Journal:
 
     def first_time_batches(self, parcels: Mapping[str, Parcel]) -> list[tuple[str, Batch]]:
         """The batches not seen before, each with its host. They are remembered from now on."""
-        hosts = [host for host, parcel in parcels.items() if parcel.batches]
-        query = select(*SENDERS.c["host", "epoch", "kind", "seq"]).where(
-            self._db.among(SENDERS.c.host, hosts)
-        )
-        newest = {(host, epoch, kind): seq for host, epoch, kind, seq in self._db.execute(query)}
+        if not (hosts := [host for host, parcel in parcels.items() if parcel.batches]):
+            return []
+        known = self._db.execute(_NEWEST_BATCHES, {"hosts": hosts})
+        newest = {(host, epoch, kind): seq for host, epoch, kind, seq in known}
         fresh, changed, now = [], {}, time.time()
         for host in hosts:
             for batch in parcels[host].batches:

@@ -4,10 +4,12 @@ An agent has one parcel under way at a time, and sends it again until the admin 
 MQTT's own acknowledgement comes before anything is on disk, so it is not used.
 """
 
+from operator import attrgetter
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import astuple, replace
 
 from knockon.core.errors import InputError
 from knockon.core.events import Event, Labels, Severity
@@ -52,13 +54,17 @@ class Occurrence(Struct, frozen=True, array_like=True, gc=False):
 
     @classmethod
     def of(cls, event: Event) -> "Occurrence":
-        return cls(*(getattr(event, name) for name in cls.__struct_fields__))
+        return cls(*_fields_of(event))
 
     def on(self, host: str) -> Event:
-        return Event(host=host, **msgspec.structs.asdict(self))
+        time, event, severity, end, lasting, onset, labels, annotations = astuple(self)
+        return Event(time, host, event, severity, end, lasting, "", onset, labels, annotations)
 
     def __hash__(self) -> int:
         return hash((self.time, self.event))
+
+
+_fields_of = attrgetter(*Occurrence.__struct_fields__)
 
 
 class Reading(Struct, frozen=True, array_like=True, gc=False):
@@ -121,7 +127,7 @@ class Heartbeat(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def abridged(self, known: "Heartbeat") -> "Heartbeat":
         """A copy without the large fields that are as in `known`."""
-        return msgspec.structs.replace(
+        return replace(
             self,
             holdings=None if self.holdings == known.holdings else self.holdings,
             thresholds=None if self.thresholds == known.thresholds else self.thresholds,
@@ -129,7 +135,7 @@ class Heartbeat(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def filled_in(self, known: "Heartbeat") -> "Heartbeat":
         """A copy with the fields that `abridged` left out taken from `known`."""
-        return msgspec.structs.replace(
+        return replace(
             self,
             holdings=known.holdings if self.holdings is None else self.holdings,
             thresholds=known.thresholds if self.thresholds is None else self.thresholds,
