@@ -1,7 +1,10 @@
 """SQL over a store or over files."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import duckdb
 import pyarrow as pa
@@ -11,7 +14,6 @@ from knockon.analysis.rules_table import rules_table
 from knockon.analysis.scope import TABLES, Visible, visible_events
 from knockon.analysis.syntax import Syntax, sql_errors
 from knockon.core.errors import InputError
-from knockon.reading import Source, read_events_or_samples
 from knockon.sources.duck import connect, session
 from knockon.sources.merge import merge_events
 from knockon.sources.options import ReadOptions
@@ -19,6 +21,9 @@ from knockon.store import Store
 from knockon.store.records import attribute_names
 from knockon.store.snapshot import among
 from knockon.store.views import View
+
+if TYPE_CHECKING:
+    from knockon.reading import Source
 
 _EXPLAIN = re.compile(r"^\s*explain\s+(analyze\s+|\([\w\s,]*\))?", re.IGNORECASE)
 
@@ -83,6 +88,8 @@ def define_tables(
 def _add_files(
     database: duckdb.DuckDBPyConnection, files: Sequence[Source], options: ReadOptions | None
 ) -> None:
+    from knockon.reading import read_events_or_samples  # A query of a store starts sooner without it.
+
     found = [read_events_or_samples(file, options) for file in files]
     for kind in ("events", "samples"):
         if tables := [table for its, table in found if its == kind]:

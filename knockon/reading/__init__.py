@@ -7,7 +7,9 @@ from typing import Literal, TypeAlias
 
 import pyarrow as pa
 
-from knockon.reading.parts import Part, Period, file_parts, file_periods, table_periods
+from knockon.reading.parts import Part as Part
+from knockon.reading.parts import Period as Period
+from knockon.reading.parts import file_parts, file_periods, table_periods
 from knockon.reading.store_parts import store_parts, store_periods
 from knockon.sources.cells import with_decimal_points
 from knockon.sources.event_reader import EventReader
@@ -15,8 +17,6 @@ from knockon.sources.files import open_rows
 from knockon.sources.options import ReadOptions
 from knockon.sources.sample_reader import SampleReader
 from knockon.store import Store
-
-__all__ = ["Part", "Period"]  # besides its own
 
 Kind = Literal["events", "samples"]
 Source: TypeAlias = str | Path | pa.Table | Store

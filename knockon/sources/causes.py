@@ -23,7 +23,7 @@ def read_causes(path: str | Path, options: ReadOptions | None = None) -> list[Kn
     starts, ends = map(times.as_times, cells[:2])
     causes = []
     for row, name in enumerate(as_names(cells[2]).to_pylist()):
-        if not any(str(each[row].as_py() or "").strip() for each in cells):
+        if not any(each[row].is_valid for each in cells):
             continue
         if not (starts[row].is_valid and ends[row].is_valid and name):
             raise InputError(

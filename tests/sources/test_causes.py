@@ -7,7 +7,8 @@ from knockon.sources.options import ReadOptions
 
 
 def test_causes_are_read_as_a_spreadsheet_saves_them(tmp_path):
-    text = "Cause;Start;End;Kind\r\n db1 ;1970-01-02 00:00;1970-01-02T01:01:00+01:00;disk\r\n;;;\r\n"
+    header = "Cause;Start;End;Kind\r\n"
+    text = f"{header} db1 ;1970-01-02 00:00;1970-01-02T01:01:00+01:00;disk\r\n;;;\r\n{header}"
     (path := tmp_path / "causes.csv").write_text(text, encoding="utf-8-sig")
     assert read_causes(path) == [KnownCause(86400, 86460, "db1")]
 

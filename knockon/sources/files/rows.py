@@ -26,8 +26,9 @@ class RowSource(ABC):
         """One pass over these columns."""
 
     def read(self, columns: Sequence[str]) -> pa.RecordBatch:
-        """These columns of all the rows."""
-        return joined([no_rows(self.schema).select(columns), *self.batches(columns)])
+        """These columns of all the rows, with nulls for a row that is `blank`."""
+        rows = joined([no_rows(self.schema).select(columns), *self.batches(columns)])
+        return rows.take(pc.if_else(self.blank(rows), None, pa.arange(0, len(rows))))
 
     def locate(self, row: int) -> str:
         """Where the user finds the row with this index."""
