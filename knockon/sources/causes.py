@@ -19,11 +19,13 @@ def read_causes(path: str | Path, options: ReadOptions | None = None) -> list[Kn
     names = [name for wanted in _COLUMNS if (name := find_column([wanted], rows.schema.names))]
     if len(names) < len(_COLUMNS):
         raise InputError(f"{path}: a file of causes has the columns start, end and cause")
-    cells, times = rows.read(names).columns, TimeReader(rows, options or ReadOptions(), names[0], names[1:2])
-    starts, ends = map(times.as_times, cells[:2])
+    times = TimeReader(rows, options or ReadOptions(), names[0], names[1:2])
+    chunk = rows.read([*names, *times.date_columns])
+    starts = times.times(chunk, [])
+    ends = times.beside(chunk, names[1], starts)
     causes = []
-    for row, name in enumerate(as_names(cells[2]).to_pylist()):
-        if not any(each[row].is_valid for each in cells):
+    for row, name in enumerate(as_names(chunk[names[2]]).to_pylist()):
+        if not any(each[row].is_valid for each in chunk.columns):
             continue
         if not (starts[row].is_valid and ends[row].is_valid and name):
             raise InputError(

@@ -128,7 +128,7 @@ class SampleReader:
             span += time_span(table)
             yield table
         if not isinstance(self.rows, TableRows):
-            columns = {role: self.roles[role] for role in ("time", "host") if role in self.roles}
+            columns = {role: name for role, name in self.roles.items() if name in self._key_columns}
             file = self.rows.name
             log.info(
                 ReadingSummary(

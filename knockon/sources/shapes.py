@@ -42,7 +42,8 @@ def to_times(seconds: Sequence[float | None]) -> pa.Array:
 
 def to_seconds(times: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Seconds since the epoch, with NaN for a null."""
-    return np.asarray(times.cast(TIME).cast(pa.int64())) / 1e6
+    seconds: np.ndarray = np.asarray(times.cast(TIME).cast(pa.int64())) / 1e6
+    return seconds
 
 
 def to_days(times: pa.Array | pa.ChunkedArray) -> np.ndarray:
@@ -85,7 +86,7 @@ def events_table(events: Iterable[Event], shape: pa.Schema = EVENTS) -> pa.Table
     """A row for each record, in their order. Where `shape` has text in place of a map, that is JSON."""
     events, batches = iter(events), []
     while records := list(islice(events, _EVENTS_AT_ONCE)):
-        columns = (  # three times as quick as attrgetter
+        columns: tuple[list[Any], ...] = (  # three times as quick as attrgetter
             [each.time for each in records],
             [each.host for each in records],
             [each.event for each in records],
@@ -165,7 +166,7 @@ def _values(column: pa.Array) -> Iterable[Any]:
         return repeat(False, len(column))
     if pa.types.is_timestamp(column.type):
         seconds = to_seconds(column)
-        values = np.where(np.isnan(seconds), None, seconds) if column.null_count else seconds
+        values = np.where(np.isnan(seconds), np.array(None), seconds) if column.null_count else seconds
     else:
         coded = column.dictionary_encode()  # so that rows share their names
         values = np.array(coded.dictionary.to_pylist(), object)[coded.indices.to_numpy()]

@@ -90,7 +90,8 @@ class StoreLocation:
     def sync(self, *names: str) -> None:
         """Make files and their folders outlast a power cut, as S3 does by itself."""
         if self.is_local:
-            for path in (*names, *{folder for name in names for folder in Path(name).parents}):
+            folders = {str(folder) for name in names for folder in Path(name).parents}
+            for path in (*names, *folders):
                 descriptor = os.open(Path(self.root, path), os.O_RDONLY)
                 try:
                     os.fsync(descriptor)

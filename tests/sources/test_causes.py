@@ -28,6 +28,7 @@ def test_the_month_may_come_first_as_in_any_file(file):
         ("start,cause\n2027-01-01,db1\n", "start, end and cause"),
         ("start,end,cause\n2027-01-01,soon,db1\n", "line 2: expected two times"),
         ("start,end,cause\n2027-01-02,2027-01-01,db1\n", "ends before it starts"),
+        ("start,end,cause\n46401.4167,46401.4583,db1\n", "count of days"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(tmp_path, text, said):
