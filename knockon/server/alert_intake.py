@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
@@ -49,6 +49,7 @@ class AlertIntake:
         self.alerts = FiringAlerts(settings, quota.admits, unlabelled)
         self._prometheus = _PrometheusWatch(settings.url, settings) if settings.url else None
         self._saving = asyncio.Lock()
+        self._unscored: dict[bytes, TrackedAlert] = {}  # whose new annotations came before their start
         self._logged = 0  # alerts in the log, with those that later ones replace
         self._refusal, self._refused_at = Trouble("an alert was refused"), 0.0
 
@@ -67,11 +68,10 @@ class AlertIntake:
 
         Senders do not retry a refusal, so the other alerts are taken before a bad one is refused.
         """
-        if (
-            len(self.alerts.unsaved.events) > MAX_FIRING
-        ):  # The journal is failing: take no more until it works.
-            await self._save()
-        new, resent, refusals = self.alerts.take(alerts, time.time())
+        if len(self.alerts.unsaved.events) > MAX_FIRING:
+            await self._save()  # The journal is failing: take no more until it works.
+        new, resent, annotated, refusals = self.alerts.take(alerts, time.time())
+        self._annotate(annotated)
         self._admin.count_alerts(len(resent), len(refusals))
         if dismissed := self.scorer.backlog.dismissed:  # resolved by hand; a resend shows that it still fires
             self.alerts.unsaved.events += (
@@ -91,6 +91,11 @@ class AlertIntake:
     def problems(self) -> list[str]:
         troubles = [self._refusal, *([self._prometheus.trouble] if self._prometheus else [])]
         return [trouble.message for trouble in troubles if trouble.message]
+
+    def _annotate(self, alerts: Iterable[TrackedAlert]) -> None:
+        for alert in alerts:
+            if alert.event and not self.scorer.annotate(alert.event):
+                self._unscored[alert.fingerprint] = alert
 
     async def _save(self) -> None:
         async with self._saving:
@@ -119,6 +124,8 @@ class AlertIntake:
             if (now := time.time()) > before + _PAUSE_S:
                 self.alerts.wait_for_resends(now)
             self.alerts.expire(now)
+            waiting, self._unscored = self._unscored, {}
+            self._annotate(filter(self.alerts.is_firing, waiting.values()))
             if now > self._refused_at + _SHOW_REFUSAL_S:
                 self._refusal.clear()
             with suppress(KnockonError):  # The admin node reports a journal that cannot be written.

@@ -25,12 +25,14 @@ from knockon.sources.prometheus.settings import PrometheusSettings
 MAX_FIRING = 250_000
 MAX_ENDED = 100_000  # remembered, because Prometheus resends a resolved alert for 15 minutes
 REPLICA_LAG_S = 60  # One replica may still say that an alert fires for this long after the other resolved it.
+WEBHOOK_LAG_S = 5  # Two webhook calls so close together may have changed places on their way.
 NEW_START_S = 120  # A webhook's `startsAt` that moves on by more is a new occurrence, not another replica's.
 DOWNTIME_GRACE_S = 900  # the longest wait for a resend, after a time in which none could be heard
 MISSED_CHECKS = 5  # A restarted Prometheus lists no alert until it has evaluated its rules.
 _MAX_REPLICAS = 32
 _SAVE_SLACK_S = 60
-_SHARED_TEXTS = 50_000
+_SHARED_TEXTS = 20_000
+_UNTIL_SENT_AGAIN = math.inf
 
 Expiry = Literal["ends_at", "timeout", "webhook"]
 
@@ -53,7 +55,7 @@ class TrackedAlert(Struct, array_like=True, gc=False):
 
     fingerprint: bytes
     event: Event | None
-    replicas: list[Replica]
+    replicas: tuple[Replica, ...]
     updated: float
     last_start: float = 0
     last_end: float = 0
@@ -75,6 +77,7 @@ class Unsaved(Struct):
 class Taken(NamedTuple):
     events: int  # new starts and ends
     resent: list[TrackedAlert]  # those that were firing already
+    annotated: list[TrackedAlert]  # those of them whose annotations have changed, which is not saved
     refusals: list[KnockonError]
 
 
@@ -97,7 +100,6 @@ class FiringAlerts:
         self._next_due = math.inf
         self._texts: dict[str, str] = {}
         self.unsaved = Unsaved()
-        self._resent: list[TrackedAlert] = []
 
     def __len__(self) -> int:
         return len(self._firing) + len(self._ended)
@@ -108,6 +110,9 @@ class FiringAlerts:
 
     def firing(self) -> Iterator[tuple[TrackedAlert, Event]]:
         return ((each, each.event) for each in self._firing.values() if each.event and not each.held_until)
+
+    def is_firing(self, alert: TrackedAlert) -> bool:
+        return self._firing.get(alert.fingerprint) is alert
 
     def restore(self, saved: Iterable[TrackedAlert], now: float) -> None:
         """Carry on from saved changes, the oldest first."""
@@ -130,15 +135,14 @@ class FiringAlerts:
 
     def take(self, alerts: Iterable[PostedAlert], now: float) -> Taken:
         """Take every alert that can be taken."""
-        refusals: list[KnockonError] = []
-        self._resent, events_before = [], len(self.unsaved.events)
+        taken, events_before = Taken(0, [], [], []), len(self.unsaved.events)
         for posted in alerts:
             try:
                 if posted.labels.get(ORIGIN_LABEL) != ORIGIN:  # knockon's own, back from Alertmanager
-                    self._take(posted, now)
+                    self._take(posted, now, taken)
             except (InputError, TooMany) as error:
-                refusals.append(error)
-        return Taken(len(self.unsaved.events) - events_before, self._resent, refusals)
+                taken.refusals.append(error)
+        return taken._replace(events=len(self.unsaved.events) - events_before)
 
     def expire(self, now: float) -> None:
         """End the alerts that nobody has sent again in time, and announce those that were held."""
@@ -185,7 +189,7 @@ class FiringAlerts:
                 if alert.missed_checks >= MISSED_CHECKS:
                     self._end(alert, now - (MISSED_CHECKS - 1) * self._settings.check_every, expired=True)
 
-    def _take(self, posted: PostedAlert, now: float) -> None:
+    def _take(self, posted: PostedAlert, now: float, taken: Taken) -> None:
         labels, sender = self._settings.identity_of(posted.labels), ""
         if labels is not posted.labels:
             sender = "".join(posted.labels.get(name, "") for name in self._settings.replica_labels)[:256]
@@ -207,24 +211,41 @@ class FiringAlerts:
             return self._resolve(fingerprint, labels, sender, posted, start, end, now)
 
         if (alert := self._firing.get(fingerprint)) and self._renew(alert, sender, start, expiry, end, now):
-            self._resent.append(alert)
+            taken.resent.append(alert)
+            # Replicas may word them differently for ever, so the first one speaks for all.
+            if alert.replicas[0].name == sender and self._annotate(alert, posted.annotations_with_link()):
+                taken.annotated.append(alert)
             return None
-        alert = TrackedAlert(
-            fingerprint, None, [Replica(sender, start or 0, expiry, end, end, end - now)], now
-        )
-        return self._start(alert, self._event(labels, posted, now if start is None else start), now)
+        replica = Replica(sender, start or 0, expiry, end, end, end - now)
+        event = self._event(labels, posted, now if start is None else start)
+        return self._start(TrackedAlert(fingerprint, None, (replica,), now), event, now)
+
+    def _annotate(self, alert: TrackedAlert, annotations: Labels) -> bool:
+        """Keep an alert's latest annotations, and say whether they are new."""
+        assert alert.event
+        if annotations == alert.event.annotations:
+            return False
+        check_labels(annotations, "annotations")
+        alert.event = replace(alert.event, annotations=self._shared(annotations))
+        return True
 
     def _renew(
         self, alert: TrackedAlert, sender: str, start: float | None, expiry: Expiry, end: float, now: float
     ) -> bool:
         """Note that an alert still fires. False if it had ended unheard, and this is its next occurrence."""
-        alert.updated = now
+        if alert.held_until != _UNTIL_SENT_AGAIN:
+            alert.updated = now
+        elif start != alert.last_start:
+            self._end(alert, now, expired=False)
+            return False
+        elif now >= alert.updated + _lag_s(expiry):
+            self._announce(alert, now)
         for replica in alert.replicas:
             if replica.name == sender:
                 break
         else:
-            alert.replicas = [each for each in alert.replicas if each.expires > now][1 - _MAX_REPLICAS :]
-            alert.replicas.append(Replica(sender, start or 0, expiry, end, end, end - now))
+            others = [each for each in alert.replicas if each.expires > now][1 - _MAX_REPLICAS :]
+            alert.replicas = (*others, Replica(sender, start or 0, expiry, end, end, end - now))
             self.unsaved.alerts[alert.fingerprint] = alert
             self._next_due = min(self._next_due, end)
             return True
@@ -248,20 +269,23 @@ class FiringAlerts:
         return True
 
     def _start(self, alert: TrackedAlert, event: Event, now: float) -> None:
-        alert.event = older = self._as_before_labels(event) or event
+        alert.event = older = self._as_before_labels(event) if self._unlabelled else event
         if not self._has_room(alert, self._firing.values()):
             raise TooMany(f"{MAX_FIRING:,} alerts are firing, which is the limit", 60)
-        if before := self._ended.get(alert.fingerprint):
+        replica = alert.replicas[0]
+        if before := self._ended.pop(alert.fingerprint, None):
             alert.last_start, alert.last_end = before.last_start, before.last_end
         if before is None or event.time > min(before.last_end, before.last_start + REPLICA_LAG_S):
             if older is event:
                 self.unsaved.events.append(event)
         elif before.last_expired:
             self._announce(alert, now)
+        elif replica.started == before.last_start and now < before.updated + _lag_s(replica.expiry):
+            alert.held_until = _UNTIL_SENT_AGAIN  # Its own resolve has overtaken it.
         else:
             alert.held_until = now + REPLICA_LAG_S
-        self._next_due = min(self._next_due, alert.replicas[0].expires, alert.held_until or math.inf)
-        self._changed(alert)
+        self._next_due = min(self._next_due, replica.expires, alert.held_until or math.inf)
+        self._firing[alert.fingerprint] = self.unsaved.alerts[alert.fingerprint] = alert
 
     def _announce(self, alert: TrackedAlert, now: float) -> None:
         """Start an event for an alert that still fires though its last event has ended."""
@@ -285,15 +309,16 @@ class FiringAlerts:
             replica = next((each for each in alert.replicas if each.name == sender), None)
             if replica is None or _ends_an_earlier_occurrence(alert, replica, start, end):
                 return
-            if others := [each for each in alert.replicas if each is not replica and each.expires > now]:
+            if others := tuple(each for each in alert.replicas if each is not replica and each.expires > now):
                 alert.replicas = others
                 self._next_due = min(self._next_due, *(each.expires for each in others))
                 self._changed(alert)
             else:
+                alert.updated = now
                 self._end(alert, end, expired=False)
         elif not ((before := self._ended.get(fingerprint)) and _is_same_occurrence(before, start, end)):
             event = self._event(labels, posted, end if start is None else start)
-            self._end(TrackedAlert(fingerprint, self._as_before_labels(event) or event, [], now), end, False)
+            self._end(TrackedAlert(fingerprint, self._as_before_labels(event), (), now), end, False)
 
     def _end(self, alert: TrackedAlert, end: float, expired: bool) -> None:
         assert alert.event
@@ -303,7 +328,7 @@ class FiringAlerts:
             end = max(round(end, 6), alert.event.time)
             self.unsaved.events.append(replace(alert.event, end=end, expired=expired, lasting=False))
         start = max([alert.event.time, *(replica.started for replica in alert.replicas)])
-        self._changed(TrackedAlert(alert.fingerprint, None, [], alert.updated, start, end, expired))
+        self._changed(TrackedAlert(alert.fingerprint, None, (), alert.updated, start, end, expired))
 
     def _changed(self, alert: TrackedAlert) -> None:
         self.unsaved.alerts[alert.fingerprint] = alert
@@ -337,12 +362,20 @@ class FiringAlerts:
         share = self._texts.setdefault
         return {name: share(text, text) for name, text in labels.items()}
 
-    def _as_before_labels(self, event: Event) -> Event | None:
-        if self._unlabelled:
-            for host in (event.host, *event.labels.values(), *map(bare_name, event.labels.values()), FLEET):
-                if older := self._unlabelled.pop((event.time, event.event, host), None):
-                    return older
-        return None
+    def _as_before_labels(self, event: Event) -> Event:
+        """The event that was open for this alert before alerts kept their labels, or else this one."""
+        for host in (event.host, *event.labels.values(), *map(bare_name, event.labels.values()), FLEET):
+            if older := self._unlabelled.pop((event.time, event.event, host), None):
+                return older
+        return event
+
+
+def _lag_s(expiry: Expiry) -> float:
+    """For how long after a resolve a firing notice with the same start may be only a late one.
+
+    Prometheus soon says it again if it is not. Alertmanager may not for hours, so it is doubted less.
+    """
+    return WEBHOOK_LAG_S if expiry == "webhook" else REPLICA_LAG_S
 
 
 def _expiry_after_restart(replica: Replica, now: float) -> float:

@@ -270,3 +270,32 @@ def test_pods_that_come_and_go_leave_only_so_much_behind(timeline, monkeypatch):
     for number in range(500):
         timeline.fires(1000 + 60 * number, 1000 + 60 * number, pod=f"cart-{number}")
     assert len(timeline.alerts) == 50 + 4
+
+
+@pytest.mark.parametrize("way", ["fires", "webhook"])
+def test_a_firing_notice_that_its_own_resolve_overtook_starts_nothing(timeline, way):
+    fires = getattr(timeline, way)
+    fires(1000, 1000)
+    timeline.post(1100, 1000, 1100) if way == "fires" else timeline.webhook(1100, 1000, 1100)
+    fires(1101, 1000)
+    fires(1102, 1000)
+    timeline.restart(1110)
+    assert timeline.at(1200) == [1000, (1000, 1100)]
+    fires(1210, 1210)
+    assert timeline.at(1210)[2:] == [1210]
+
+
+@pytest.mark.parametrize("every", [1, 60])
+def test_an_alert_that_is_still_sent_a_minute_after_its_resolve_fires_again(timeline, every):
+    timeline.fires(1000, 1000)
+    timeline.post(1100, 1000, 1100)
+    for now in range(1101, 1200, every):
+        timeline.post(now, 1000, now + 4 * every)
+    assert timeline.at(1200) == [1000, (1000, 1100), 1161]
+
+
+def test_alertmanager_need_say_only_once_that_the_other_replica_still_fires(timeline):
+    timeline.webhook(1000, 1000)
+    timeline.webhook(1100, 1000, 1100)
+    timeline.webhook(1110, 1000)
+    assert timeline.at(1170) == [1000, (1000, 1100), 1170]

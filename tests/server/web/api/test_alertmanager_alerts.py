@@ -148,3 +148,17 @@ async def test_a_journal_of_version_2_opens_with_the_alerts_that_were_firing(tmp
         assert (firing["labels"]["env"], firing["endsAt"]) == ("prod", "2100-01-01T00:00:00Z")
         assert (await api.post("events", [{"time": 2, "host": "web1", "event": "submitted"}]))["new"] == 0
     assert {each.labels.get("env") for each in stored(tmp_path)} == {"prod", "staging", None}
+
+
+async def test_an_alert_shows_its_latest_annotations_and_they_cost_no_write(tmp_path):
+    def summaries(page):
+        return [each["cause"]["annotations"]["summary"] for each in page["items"]]
+
+    async with serving(tmp_path) as api:
+        await api.post(ALERTS, [alert() | {"annotations": {"summary": full}} for full in ("91%", "95%")])
+        await api.wait_until("incidents", lambda page: summaries(page) == ["95%"])
+        log = await api.node.admin.firing_log()
+        await api.post(ALERTS, [alert(3601) | {"annotations": {"summary": "99%"}}])
+        assert summaries(await api.get("incidents")) == ["99%"]
+        assert (await api.get(ALERTS))[0]["annotations"] == {"summary": "99%"}
+        assert await api.node.admin.firing_log() == log
