@@ -55,6 +55,7 @@ _SUBJECT_LABELS = tuple(
     for spelling in (f"exported_{name}", name)
 )
 _EXPORTER_JOB = re.compile(r"kube-state-metrics|[a-z]+-exporter")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _URL = re.compile(r"[a-zA-Z][\w+.-]*://(?:[^/?#]*@)?(?:\[([^/?#\]]+)\]|([^/?#:]+))")
 _WITH_PORT = re.compile(r"(?:\[([^/\]]+)\]|([^:]+)):\d+(?:/|\Z)")
 
@@ -90,8 +91,14 @@ def is_exporters_pod(labels: Mapping[str, str]) -> bool:
     """Whether `pod` (and with it `container` and `service`) says only where the metric was scraped."""
     if "exported_pod" in labels or "exported_namespace" in labels:
         return True
-    exporter = _EXPORTER_JOB.search(labels.get("job", ""))
-    return exporter is not None and "instance" in labels and exporter[0] in labels.get("pod", "")
+    exporter = _exporter_in(labels.get("job", ""))
+    return exporter is not None and exporter in labels.get("pod", "") and "instance" in labels
+
+
+@lru_cache(maxsize=1024)
+def _exporter_in(job: str) -> str | None:
+    found = _EXPORTER_JOB.search(job)
+    return found[0] if found else None
 
 
 def bare_name(value: str) -> str:
@@ -117,10 +124,8 @@ def check_labels(labels: Mapping[str, str], what: str = "labels") -> None:
             f"an event's {what} have {len(text):,} characters, and the limit is {MAX_LABELS_LENGTH:,}; "
             f"the longest is {longest[:40]!r}"
         )
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        raise InputError(f"an event's {what} must be UTF-8") from None
+    if not text.isascii() and _SURROGATE.search(text):
+        raise InputError(f"an event's {what} must be UTF-8")
 
 
 @lru_cache(maxsize=1024)

@@ -30,7 +30,7 @@ CHECKPOINT_EVERY_S = 10
 RECORDS_A_TURN = 500  # so that a backlog leaves the event loop time for everything else
 _LEAST_REST_S, _LONGEST_REST_S = 1, 120  # between checkpoints
 _LONGEST_REST_BEFORE_A_PAGE_S = 5
-_CHECKPOINT_SHARE = 0.05  # of a core goes to them
+_SHARE, _SHARE_BEFORE_A_PAGE = 0.01, 0.05  # of a core goes to them
 _RECONCILE_WITHIN_S = 60
 _TRIM_EVERY_S = 10
 
@@ -169,9 +169,10 @@ class Pipeline:
                 self._state_trouble.clear()
             except (KnockonError, OSError) as error:
                 self._state_trouble.report(error)
-            rest_s = (time.process_time() - started) / _CHECKPOINT_SHARE
-            await asyncio.sleep(rested_s := min(rest_s, _LONGEST_REST_BEFORE_A_PAGE_S))
-            await wait_at_most(min(max(rest_s, _LEAST_REST_S), _LONGEST_REST_S) - rested_s, self._page_waits)
+            cost_s = time.process_time() - started
+            await asyncio.sleep(rested_s := min(cost_s / _SHARE_BEFORE_A_PAGE, _LONGEST_REST_BEFORE_A_PAGE_S))
+            rest_s = min(max(cost_s / _SHARE, _LEAST_REST_S), _LONGEST_REST_S)
+            await wait_at_most(rest_s - rested_s, self._page_waits)
 
     async def _reconcile(self) -> None:
         # Once the journals have been scored again, what the notifier holds open and the scorer does not

@@ -115,11 +115,9 @@ def read_query(request: web.Request, shape: type[T]) -> T:
 async def _read_body(request: web.Request, shape: Any, max_bytes: int) -> Any:
     if shape == BodyStream:
         return _limited_body(request, max_bytes)
-    body = bytearray()
-    async for chunk in _limited_body(request, max_bytes):
-        body += chunk
+    body = b"".join([chunk async for chunk in _limited_body(request, max_bytes)])
     if shape is bytes:
-        return bytes(body)
+        return body
     body = body.removeprefix(codecs.BOM_UTF8)
     if len(body) > _QUICK_TO_DECODE_BYTES:
         return await asyncio.to_thread(_decode, body, shape)
@@ -141,9 +139,9 @@ async def _limited_body(request: web.Request, max_bytes: int) -> BodyStream:
         yield chunk
 
 
-def _decode(body: bytes | bytearray, shape: Any) -> Any:
+def _decode(body: bytes, shape: Any) -> Any:
     try:
-        return msgspec.json.decode(body, type=shape, dec_hook=decode_value)
+        return _decoder(shape).decode(body)
     except msgspec.ValidationError as error:
         # Read again as settings are, for a message that names the nearest right key.
         if "unknown field" in str(error):
@@ -151,6 +149,11 @@ def _decode(body: bytes | bytearray, shape: Any) -> Any:
         raise InputError(f"the body: {error}") from error
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise InputError(f"the body is not JSON: {error}") from error
+
+
+@cache
+def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(shape, dec_hook=decode_value)
 
 
 def _encode_value(value: Any) -> Any:
