@@ -1,15 +1,15 @@
 """How soon each page is usable in Chromium, with 1,000 hosts, 10 million events and 5,000 rules."""
 
-import shutil
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page
 
 from benchmarks._busy_server import LARGE, busy_server
 from benchmarks._harness import print_table
 from knockon.render.report import write_report
+from testbed.browser import chromium
 from testbed.server import TOKEN
 
 LOADS = 5
@@ -23,8 +23,7 @@ def main() -> None:
 
 
 def time_pages(url: str, report: Path) -> Iterator[tuple[str, float, float, float, int]]:
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+    with chromium() as browser:
         page = browser.new_page(base_url=url, extra_http_headers={"Authorization": f"Bearer {TOKEN}"})
         page.goto("/login")  # as a user does; it also gets the browser's own start out of the way
 
@@ -51,7 +50,6 @@ def time_pages(url: str, report: Path) -> Iterator[tuple[str, float, float, floa
         for name, path in pages.items():
             cold, *warm = (load(page, path) for _ in range(LOADS))
             yield name, cold[0], *map(statistics.median, zip(*warm, strict=True)), 1
-        browser.close()
 
 
 def load(page: Page, path: str) -> tuple[float, float]:

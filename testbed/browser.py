@@ -12,11 +12,20 @@ expect.set_options(timeout=60_000)
 ODD_HOST = "<img src=x onerror=alert(1)> \"db\" '1' &amp; {{7*7}} 100%?"
 ODD_EVENT = "</script><script>alert(2)</script> диск 满 مرحبا 🔥"
 
+# Chromium draws its own toolbar as web pages, unseen, which takes a second of CPU for each context.
+# This list replaces Playwright's, so it also names the features that call out.
+_UNUSED = (
+    "InitialWebUI,PreloadTopChromeWebUI,WebUIReloadButton,WebUIOmniboxPopup,WebUIOmniboxAimPopup,"
+    "WebUIOmniboxFullPopup,RenderDocument,SpareRendererForSitePerProcess,BackForwardCache,PaintHolding,"
+    "AutofillServerCommunication,DialMediaRouteProvider,HttpsUpgrades,MediaRouter,OptimizationHints,Translate"
+)
+
 
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"), args=["--disable-gpu"])
+        options = ["--disable-gpu", "--disable-site-isolation-trials", f"--disable-features={_UNUSED}"]
+        browser = playwright.chromium.launch(executable_path=program("chromium"), args=options)
         yield browser
         browser.close()
 

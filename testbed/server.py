@@ -176,13 +176,13 @@ async def webhook(on_arrival=lambda message: None):
 
 async def eventually(condition, seconds=200):
     """The first true value of `condition()`, which may be a coroutine function."""
-    deadline = time.monotonic() + seconds
+    deadline, pause_s = time.monotonic() + seconds, 0.02
     while True:
         value = condition()
         if value := (await value if inspect.isawaitable(value) else value):
             return value
         assert time.monotonic() < deadline, f"still not true after {seconds} s"
-        await asyncio.sleep(0.1)
+        await asyncio.sleep(pause_s := min(1.5 * pause_s, 0.3))
 
 
 async def skip_ahead(seconds):
