@@ -18,11 +18,10 @@ def command() -> None:
 def link(name: str, administrator: bool, state: str | None, database: str | None) -> None:
     """Print a one-time link with which a user sets a new password."""
     from knockon.core.folders import state_folder
-    from knockon.server.access import ACCESS_SCHEMA
-    from knockon.server.access.recovery import password_link
+    from knockon.server.access import ACCESS_SCHEMA, Access
     from knockon.server.databases import open_unfenced
 
     with closing(open_unfenced(state_folder("server", state), database, ACCESS_SCHEMA)) as tables:
-        path = password_link(tables, name, administrator)
+        path = Access(tables).password_link(name, administrator)
     click.echo("Within a day, open this path at the dashboard's address:", err=True)
     click.echo(path)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import (
     ARRAY,
@@ -29,17 +29,6 @@ from sqlalchemy import (
 from knockon.core.errors import KnockonError
 
 Values = Mapping[str, Any]
-
-
-class _TransactionWords(NamedTuple):
-    begin: str
-    begin_reading: str
-    commit: str
-
-
-_SQLITE = _TransactionWords("BEGIN IMMEDIATE", "BEGIN", "COMMIT")
-# After a failed statement, COMMIT alone would roll back and report success.
-_POSTGRES = _TransactionWords("BEGIN", "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "SELECT; COMMIT")
 
 
 class DatabaseError(KnockonError):
@@ -71,7 +60,6 @@ class Database:
     ) -> None:
         self.connection, self.path, self.require_active = connection, path, require_active
         self._is_sqlite = connection.dialect.name == "sqlite"
-        self._words = _SQLITE if self._is_sqlite else _POSTGRES
         self._lock = threading.RLock()
         self._in_transaction = False
 
@@ -94,11 +82,16 @@ class Database:
                 yield
                 return
             self._require_usable()
-            self.connection.exec_driver_sql(self._words.begin_reading if read_only else self._words.begin)
+            if self._is_sqlite:
+                begin, commit = "BEGIN" if read_only else "BEGIN IMMEDIATE", "COMMIT"
+            else:
+                begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" if read_only else "BEGIN"
+                commit = "SELECT; COMMIT"  # After a failed statement, COMMIT alone would report success.
+            self.connection.exec_driver_sql(begin)
             self._in_transaction = True
             try:
                 yield
-                self.connection.exec_driver_sql(self._words.commit)
+                self.connection.exec_driver_sql(commit)
             except BaseException:
                 self._roll_back()
                 raise
@@ -117,15 +110,8 @@ class Database:
     def upsert(self, table: Table, rows: Values | Sequence[Values]) -> None:
         """Insert rows. Where a primary key is taken, set that row's given columns instead."""
         if rows:
-            insert, key = self.insert(table), table.primary_key.columns
             given = rows if isinstance(rows, Mapping) else rows[0]
-            changed = {name: insert.excluded[name] for name in given if name not in key}
-            self.execute(
-                insert.on_conflict_do_update(index_elements=list(key), set_=changed)
-                if changed
-                else insert.on_conflict_do_nothing(),
-                rows,
-            )
+            self.execute(_upserting(self._is_sqlite, table, *given), rows)
 
     def among(self, column: ColumnElement[str], texts: Sequence[str]) -> ColumnElement[bool]:
         """`column.in_(texts)` for any number of texts: both databases limit a statement's parameters."""
@@ -158,6 +144,14 @@ def _dialect(is_sqlite: bool) -> Any:
 
 
 @cache  # Building a statement costs more than running it.
+def _upserting(is_sqlite: bool, table: Table, *names: str) -> Any:
+    insert, key = _dialect(is_sqlite).insert(table), table.primary_key.columns
+    if changed := {name: insert.excluded[name] for name in names if name not in key}:
+        return insert.on_conflict_do_update(index_elements=list(key), set_=changed)
+    return insert.on_conflict_do_nothing()
+
+
+@cache
 def _adding_keys(is_sqlite: bool, table: Table, *names: str) -> Any:
     (key,) = table.primary_key
     given = bindparam("keys", type_=Text)

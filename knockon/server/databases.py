@@ -1,7 +1,10 @@
-"""Where the server's components keep their tables, and moving them from SQLite to PostgreSQL."""
+"""Where the server's components keep their tables, and copying them to PostgreSQL or to a backup."""
 
+import tarfile
+import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import IO
 
 from knockon.aggregator.journal_tables import JOURNAL_SCHEMA
 from knockon.core.errors import InputError, KnockonError
@@ -52,6 +55,21 @@ def copy_to_postgres(state: Path, url: str) -> dict[str, int]:
             raise KnockonError(f"{describe(url)} holds a server's state already: copy into an empty database")
         with target.transaction():
             return {schema.name: copy_tables(schema, source, target) for schema, source in sources.items()}
+
+
+def write_backup(state: Path, database_url: str | None, out: IO[bytes]) -> None:
+    """A tar file that unpacks into a state folder, whatever the server runs on. The journal is left out."""
+    with (
+        tarfile.open(fileobj=out, mode="w:gz", compresslevel=3) as archive,
+        tempfile.TemporaryDirectory(dir=state) as scratch,
+    ):
+        for schema in (each for each in SCHEMAS if each is not JOURNAL_SCHEMA):
+            with (
+                closing(open_unfenced(state, database_url, schema)) as source,
+                closing(open_sqlite(copy := Path(scratch, schema.file), schema)) as target,
+            ):
+                copy_tables(schema, source, target)
+            archive.add(copy, schema.file)
 
 
 def _require_state(state: Path) -> None:

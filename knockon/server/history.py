@@ -53,6 +53,7 @@ def response_time(alert: Alert) -> ResponseTime:
 class AlertHistory:
     def __init__(self, state: State, open_alerts: Iterable[Alert] = ()) -> None:
         self.open: dict[AlertKind, dict[str, Alert]] = {kind: {} for kind in get_args(AlertKind)}
+        self.editing = asyncio.Lock()  # held from reading a resolved incident until its change is stored
         self._state = state
         self._unsaved: dict[str, Alert] = {}
         self._has_grown = True

@@ -63,11 +63,11 @@ class LiveRules:
 
     async def write(self, rule: Rule) -> None:
         async with self._writing:
-            if rule_id(rule) not in self.written and not self._quota.admits(rule, self.written.values()):
-                raise Conflict(f"there are {MAX_WRITTEN_RULES:,} written rules already: delete one first")
-            if rule_id(rule) not in self.written:  # Whoever writes a rule means it to work.
-                await self.muted.remove(rule_id(rule))
-            await self.written.put(rule_id(rule), rule)
+            if (key := rule_id(rule)) not in self.written:
+                if not self._quota.admits(rule, self.written.values()):
+                    raise Conflict(f"there are {MAX_WRITTEN_RULES:,} written rules already: delete one first")
+                await self.muted.remove(key)  # Whoever writes a rule means it to work.
+            await self.written.put(key, rule)
         await self._apply()
 
     async def erase(self, rule: str) -> None:

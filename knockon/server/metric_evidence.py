@@ -71,7 +71,6 @@ class MetricEvidence:
 def _near(hosts: Collection[str], topology: Topology) -> list[str]:
     near = list(hosts)[: _MOST_HOSTS // 2]
     for host in near if topology.directed else list(near):
-        near += [each for each in topology.depends_on.get(host, ()) if each not in near][
-            : _MOST_HOSTS - len(near)
-        ]
+        needed = [each for each in topology.depends_on.get(host, ()) if each not in near]
+        near += needed[: _MOST_HOSTS - len(near)]
     return near

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import get_args
 
 from knockon.aggregator.node import AdminNode
@@ -21,6 +21,10 @@ from knockon.server.self_check import SelfCheck
 from knockon.server.series_watch import SeriesWatch
 
 
+class ResponseCounts(Counter[str]):
+    """How many responses have had each status."""
+
+
 @dataclass
 class ServerMetrics:
     pipeline: Pipeline
@@ -34,7 +38,7 @@ class ServerMetrics:
     notifier: Notifier
     admin: AdminNode
     self_check: SelfCheck
-    responses: Counter[str] = field(default_factory=Counter)  # by status
+    responses: ResponseCounts
 
     async def collect(self) -> list[Metric]:
         of_hosts = await asyncio.to_thread(_hosts, self.fleet, list(self.fleet.hosts.values()))
@@ -46,30 +50,20 @@ class ServerMetrics:
         alerts = {str(kind): len(each) for kind, each in self.history.open.items()}
         jobs = _tally(JobState, (job.state for job in self.jobs.records.values()))
         failures = {name: model.failed for name, model in models.items()}
+        samples, live_since = self.pipeline.samples_scored, mined.since if mined else 0
+        dropped, problems = self.series.dropped, self.self_check.problems()
         return [
             Metric("events_scored_total", "counter", "Event starts scored.", counts["events"]),
-            Metric(
-                "events_late_total", "counter", "Events that came over a window late.", counts["too_late"]
-            ),
-            Metric(
-                "samples_scored_total", "counter", "Samples offered to models.", self.pipeline.samples_scored
-            ),
+            Metric("events_late_total", "counter", "Events over a window late.", counts["too_late"]),
+            Metric("samples_scored_total", "counter", "Samples offered to models.", samples),
             Metric("open_alerts", "gauge", "Open alerts.", alerts, "kind"),
             Metric("rules", "gauge", "Live rules.", len(self.rulebook.rules)),
-            Metric(
-                "rules_timestamp_seconds", "gauge", "When mined rules went live.", mined.since if mined else 0
-            ),
-            Metric(
-                "model_failures_total", "counter", "Rows that a model could not score.", failures, "model"
-            ),
+            Metric("rules_timestamp_seconds", "gauge", "When mined rules went live.", live_since),
+            Metric("model_failures_total", "counter", "Rows that a model failed on.", failures, "model"),
             Metric("jobs", "gauge", "Recent jobs.", jobs, "state"),
-            Metric(
-                "series_dropped_total", "counter", "Remote-write series past the limits.", self.series.dropped
-            ),
-            Metric(
-                "http_responses_total", "counter", "Responses, refusals included.", self.responses, "code"
-            ),
-            Metric("problems", "gauge", "Faults in knockon itself.", len(self.self_check.problems())),
+            Metric("series_dropped_total", "counter", "Remote-write series past the limits.", dropped),
+            Metric("http_responses_total", "counter", "Responses, with refusals.", self.responses, "code"),
+            Metric("problems", "gauge", "Faults in knockon itself.", len(problems)),
         ]
 
 

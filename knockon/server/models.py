@@ -97,10 +97,7 @@ class Models:
             await asyncio.sleep(WATCH_FILES_EVERY_S)
             for binding in configured:
                 try:
-                    if (
-                        await asyncio.to_thread(_fingerprint, binding.file)
-                        != self._loaded_files[binding.name]
-                    ):
+                    if await asyncio.to_thread(_stamp, binding.file) != self._loaded_files[binding.name]:
                         await self._load_configured(binding)
                         log.info("model %r: loaded its new file", binding.name)
                 except (InputError, OSError) as error:
@@ -167,7 +164,7 @@ class Models:
         return bound
 
     async def _load_configured(self, binding: ModelBinding) -> None:
-        self._loaded_files[binding.name] = await asyncio.to_thread(_fingerprint, binding.file)
+        self._loaded_files[binding.name] = await asyncio.to_thread(_stamp, binding.file)
         bound = await asyncio.to_thread(_bind, binding)
         plain = Binding(**{field: getattr(binding, field) for field in Binding.__struct_fields__})
         self._configured[binding.name] = _record(binding.name, bound.model, "configuration", plain)
@@ -218,7 +215,7 @@ def _record(name: str, model: "Model", by: str, binding: Binding | None) -> Mode
     )
 
 
-def _fingerprint(path: Path) -> tuple[int, ...]:
+def _stamp(path: Path) -> tuple[int, ...]:
     try:
         status = path.stat()
     except OSError:

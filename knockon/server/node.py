@@ -22,7 +22,6 @@ from knockon.server.alert_intake import AlertIntake
 from knockon.server.audits import Audits
 from knockon.server.changes import Changes
 from knockon.server.checkpoint import load_checkpoint
-from knockon.server.corrections import AlertActions
 from knockon.server.fleet import Inventory
 from knockon.server.history import AlertHistory
 from knockon.server.jobs.queue import Jobs
@@ -30,7 +29,6 @@ from knockon.server.jobs.schedule import mine_on_schedule
 from knockon.server.links import SiteLinks
 from knockon.server.live_rules import LiveRules
 from knockon.server.metric_evidence import MetricEvidence
-from knockon.server.metrics import ServerMetrics
 from knockon.server.models import Models
 from knockon.server.pipeline import Pipeline
 from knockon.server.recall import Recalls
@@ -69,7 +67,7 @@ class Node:
         self._failed: set[str] = set()  # work that waits to be started again
         self.access = Access(databases[ACCESS_SCHEMA], admin_token)
         self.single_sign_on = SingleSignOn(settings.oidc, self.access, url)
-        projects = self.access.projects
+        self.projects = projects = self.access.projects
         self.notifier = Notifier(settings.notify, databases[OUTBOX_SCHEMA], url)
         self.sandbox = files.enter_context(closing(Sandbox(settings.store)))
         self.state = state = files.enter_context(closing(State(databases[STATE_SCHEMA], settings.state)))
@@ -101,25 +99,11 @@ class Node:
             admin,
         )
         self.models = Models(state, live_models, self.pipeline.raise_events, projects, changes)
-        self.corrections = AlertActions(self.history, self.scorer, self.pipeline)
         self.lazy_store = LazyStore(settings.store)
         self.metric_evidence = MetricEvidence(self.lazy_store, self.scorer, self.pipeline.publish)
         self.audits = Audits(settings.store, str(settings.live.topology) if settings.live.topology else None)
         self.self_check = SelfCheck(self.problems)
         self.links = SiteLinks(self.fleet, self.pipeline, changes, self._orders)
-        self.metrics = ServerMetrics(
-            self.pipeline,
-            self.scorer,
-            self.history,
-            self.rulebook,
-            self.models,
-            self.jobs,
-            self.series,
-            self.fleet,
-            self.notifier,
-            admin,
-            self.self_check,
-        )
 
     @property
     def store(self) -> Store:

@@ -10,6 +10,8 @@ import logging
 import time
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from knockon.aggregator.node import AdminNode
 from knockon.core.daemon import Trouble, race, wait_at_most
 from knockon.core.errors import InputError, KnockonError
@@ -95,21 +97,30 @@ class Pipeline:
         if self._notifier.submit(alerts, time.time(), provisional=new) or new:
             self._worth_saving.set()
 
+    async def retire(self, hosts: set[str]) -> None:
+        """Forget these hosts, and end their active events."""
+        now, active = time.time(), self._scorer.active_events(hosts)
+        for host in hosts:
+            self._fleet.retire_host(host, now)
+            self._models.forget(host)
+            self.publish(self._scorer.retire(host, now))
+        # Only now: the scorer has to find them active, to bring them back if their host still runs.
+        self.raise_events(
+            [replace(each, end=max(now, each.time), lasting=False, expired=True) for each in active]
+        )
+        await self.checkpoint()
+
     async def checkpoint(self) -> None:
         """Save the state as it is now. Raises KnockonError if it cannot."""
         async with self._saving:
-            positions, raised, incidents = (
-                self._positions(),
-                list(self._raised),
-                list(self._unsaved_incidents),
-            )
+            positions, raised, incidents = self._positions(), [*self._raised], [*self._unsaved_incidents]
             self._page_waits.clear()
             try:
                 scorer, rest = self._scorer.snapshot(), self._encode_the_rest()
                 self._notifier.save()
                 await self._history.save()
                 await self._state.transact(save_checkpoint, scorer, rest)
-            except KnockonError:
+            except (KnockonError, OSError):
                 self._let_page(incidents)  # A missed page is worse than one that may be repeated.
                 raise
             self._let_page(incidents)

@@ -12,19 +12,18 @@ FREEZE_EVERY_S = 5
 FREEZES_A_FULL_COLLECTION = 360
 _NEW_OBJECTS = 20_000  # between collections; at Python's 700, they slow scoring by a tenth or more
 _THREAD_TURN_S = 0.001  # the loop waits this long after each system call; Python's default is 5 ms
-_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8  # as in mallopt(3)
+_M_ARENA_MAX = -8  # as in mallopt(3)
 
 # pyarrow loads each of these if it can, and does without it otherwise. Together they take 40 MiB.
-_UNUSED_MODULES = ("pandas", "pyarrow._azurefs", "pyarrow._gcsfs", "pyarrow._hdfs", "pyarrow._substrait")
+_UNUSED_MODULES = ("pandas", "pyarrow._azurefs", "pyarrow._gcsfs")
 
 
 def prepare_process() -> None:
     """Call it before the rest of the server is imported."""
     sys.meta_path.insert(0, RefuseModules(*_UNUSED_MODULES))
     if platform.libc_ver()[0] == "glibc":
-        # Otherwise each thread's heap keeps its largest checkpoint or upload for good: 100 MiB in a storm.
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_ARENA_MAX, 1)
+        # Otherwise each thread's heap keeps its largest checkpoint or upload for good.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 async def tune_runtime() -> None:

@@ -16,7 +16,7 @@ from knockon.server.databases import SCHEMAS, copy_to_postgres, file_of, open_in
 from knockon.server.state import RECORDS, STATE_SCHEMA, put_record
 from testbed.postgres import shared_postgres
 from testbed.server import eventually, serving, webhook
-from testbed.support import ROOT, run_knockon
+from testbed.support import ROOT, call_knockon
 
 OLD = ROOT / "tests" / "formats" / "server-state-v1"
 EXPECTED = json.loads((OLD / "expected.json").read_text())
@@ -45,7 +45,7 @@ async def test_a_saved_state_opens_whole(tmp_path, monkeypatch, saved, moved_to_
     state = shutil.copytree(saved, tmp_path / "state")
     database = shared_postgres().new_database() if moved_to_postgres else None
     if database:
-        await asyncio.to_thread(run_knockon, "database", "copy", "--state", state, "--database", database)
+        await asyncio.to_thread(call_knockon, "database", "copy", "--state", state, "--database", database)
         shutil.rmtree(state)
     clock, since = time.time, time.time() - EXPECTED["made"] - 20
     monkeypatch.setattr(time, "time", lambda: clock() - since)

@@ -20,7 +20,7 @@ from knockon.server.run import serve
 from testbed.daemons import Daemons, stored_records
 from testbed.postgres import shared_postgres
 from testbed.server import TOKEN, Api, event, eventually, settings_in, webhook
-from testbed.support import free_port, run_knockon
+from testbed.support import call_knockon, free_port
 
 
 async def role_of(api):
@@ -84,7 +84,7 @@ async def test_a_standby_passes_requests_on_and_takes_over_after_a_clean_stop(tm
             ] == "ana"
             assert (await standby.get(f"incidents/{incident['id']}"))["acknowledged_by"]
             assert len(await standby.items("sites")) == 1 and not await standby.items("absences")
-            link = await asyncio.to_thread(run_knockon, "user", "link", "ana", "--database", database)
+            link = await asyncio.to_thread(call_knockon, "user", "link", "ana", "--database", database)
             await standby.get(link.stdout.strip())
 
 

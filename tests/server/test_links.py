@@ -98,8 +98,8 @@ async def test_a_malformed_message_or_a_revoked_token_closes_that_link_alone(tmp
         return socket.close_code == aiohttp.WSCloseCode.POLICY_VIOLATION
 
     async with serving(tmp_path) as api:
-        never = Entries(1, [Event(float("nan"), "db1", "down")], [])
-        for number, message in enumerate([b"\xc1", encode(never)]):
+        never = [Event(float("nan"), "db1", "down"), Event(1, "db1", "down", onset=-1e300)]
+        for number, message in enumerate([b"\xc1", *(encode(Entries(1, [each], [])) for each in never)]):
             async with link(api) as socket:
                 await socket.send_bytes(encode(Hello("berlin", f"journal{number}")))
                 await socket.send_bytes(message)

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from sqlalchemy import Table, select
 
 from knockon.core.errors import Conflict, InputError, NotFound, did_you_mean
+from knockon.core.events import Event
 from knockon.core.matchers import parse_matchers
 from knockon.core.selectors import Patterns, Selector
 from knockon.database import Database
@@ -77,9 +78,13 @@ class Projects:
             raise NotFound(f"there is no project {name!r}")
         self._read()
 
-    def share_of(self, hosts: Patterns, matchers: Sequence[str] = ()) -> Share:
-        """The projects within each of which lies all that these hosts and matchers could match."""
-        return tuple(name for name, scope in self.scopes.items() if scope.covers(hosts, matchers))
+    def share_of(self, hosts: Patterns) -> Share:
+        """The projects within each of which lie all the hosts that these patterns could match."""
+        return tuple(name for name, scope in self.scopes.items() if scope.covers(hosts))
+
+    def seeing_all(self, events: Sequence[Event]) -> Share:
+        """The projects each of which holds all these events."""
+        return tuple(name for name, scope in self.scopes.items() if all(map(scope.sees_event, events)))
 
     def checked_membership(self, role: Role, projects: Sequence[str] | None) -> list[str] | None:
         """The projects of a user or a token, as they are stored. Raises InputError if they cannot be."""

@@ -2,9 +2,11 @@
 
 import hmac
 
+from knockon.core.errors import InputError, did_you_mean
+from knockon.core.settings import convert_settings
 from knockon.database import Database
 from knockon.server.access.caller import Caller
-from knockon.server.access.projects import Projects
+from knockon.server.access.projects import Name, Projects
 from knockon.server.access.saved_queries import SavedQueries
 from knockon.server.access.sessions import Sessions
 from knockon.server.access.tables import digest
@@ -25,6 +27,18 @@ class Access:
     def first_start_path(self) -> str | None:
         """A new one-time link for the first administrator, or None once there is one."""
         return None if self.users.has_administrator() else self.users.new_link(None)
+
+    def password_link(self, name: str, make_administrator: bool) -> str:
+        """The path of a one-time link, for someone who can reach the database but has no password."""
+        known = [user.name for user in self.users.all()]
+        exists = name.lower() in map(str.lower, known)
+        if make_administrator:
+            grant = self.users.change if exists else self.users.add
+            grant(convert_settings(name, Name, "the name"), "administrator", None)
+        elif not exists:
+            hint = did_you_mean(name, known) if known else "--administrator makes one"
+            raise InputError(f"there is no user {name!r}; {hint}")
+        return self.users.new_link(name)
 
     def token_caller(self, secret: str) -> Caller | None:
         if self._admin_token and hmac.compare_digest(digest(secret), digest(self._admin_token)):

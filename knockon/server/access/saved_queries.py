@@ -18,12 +18,6 @@ class SavedQueries:
         rows = self._database.execute(select(SAVED_QUERIES).filter_by(owner=owner).order_by("name"))
         return {row.name: row.query for row in rows}
 
-    def add(self, owner: str, name: str, query: str) -> None:
-        """Save a query under a name that is not in use."""
-        if name in self.of(owner):
-            raise Conflict(f"you already have a saved query named {name!r}")
-        self.put(owner, name, query)
-
     def put(self, owner: str, name: str, query: str) -> None:
         """Save a query, in place of any with that name."""
         if len({*self.of(owner), name}) > MAX_SAVED_QUERIES:

@@ -20,21 +20,9 @@ from knockon.core.selectors import Patterns
 from knockon.database import DatabaseError
 from knockon.server.access import Caller
 from knockon.server.changes import Changes
+from knockon.server.jobs import tasks
 from knockon.server.jobs.process import carry_out
-from knockon.server.jobs.tasks import (
-    MODEL_FILE,
-    RULES_FILE,
-    Failed,
-    Finished,
-    HasRead,
-    JobProgress,
-    MineTask,
-    Order,
-    Report,
-    Task,
-    Upload,
-    in_parameters,
-)
+from knockon.server.jobs.tasks import Failed, Finished, HasRead, JobProgress, MineTask, Order, Task, Upload
 from knockon.server.recall import Recalls
 from knockon.server.settings import ServerSettings
 from knockon.server.state import Records, State
@@ -62,7 +50,7 @@ class Job(Struct, kw_only=True):
     finished: datetime | None = None
     error: str | None = None
     understood: str | None = None  # of an upload: its columns, count and period
-    report: Report = {}
+    report: tasks.Report = {}
     notes: list[str] = []
 
     @property
@@ -220,7 +208,7 @@ class Jobs:
         for path in self._folder(job).glob("*"):
             if path.is_dir():
                 shutil.rmtree(path, ignore_errors=True)
-            elif path.name not in (RULES_FILE, MODEL_FILE):
+            elif path.name not in (tasks.RULES_FILE, tasks.MODEL_FILE):
                 path.unlink(missing_ok=True)
 
     def _source_file(self, job: Job, upload: Upload) -> Path:
@@ -231,11 +219,11 @@ class Jobs:
     def _for_the_caller(self, job: Job, failure: Failed) -> str:
         if not failure.bad_input:
             return "the job could not be carried out; the server's log has the cause"
-        text = failure.reason
-        return in_parameters(
-            text.replace(self._order(job).source, job.upload.name if job.upload else "the store")
-        )
+        source = job.upload.name if job.upload else "the store"
+        return tasks.in_parameters(failure.reason.replace(self._order(job).source, source))
 
 
 def _result_key(job: Job) -> str:
-    return f"{JOBS_FOLDER}/{job.id}/{RULES_FILE if isinstance(job.task, MineTask) else MODEL_FILE}"
+    return (
+        f"{JOBS_FOLDER}/{job.id}/{tasks.RULES_FILE if isinstance(job.task, MineTask) else tasks.MODEL_FILE}"
+    )

@@ -56,20 +56,18 @@ class MineTask(_Task, frozen=True, kw_only=True, tag="mine"):
 class AnomalyTask(_Task, frozen=True, kw_only=True, tag="anomaly"):
     false_alarms: Annotated[float, Meta(gt=0, lt=1)] = 0.001
 
-    def training(self) -> "Training":
-        from knockon.learn.settings import Training  # Its package loads numba.
-
-        return Training(learner="anomaly", false_alarms=self.false_alarms)
-
 
 class ForecastTask(_Task, frozen=True, kw_only=True, tag="forecast"):
     event: EventName
     within: Duration = field(default_factory=ten_minutes)
 
-    def training(self) -> "Training":
-        from knockon.learn.settings import Training  # Its package loads numba.
 
-        return Training(learner="forecast", event=self.event, within=self.within)
+def training_of(task: AnomalyTask | ForecastTask) -> "Training":
+    from knockon.learn.settings import Training  # Its package loads numba.
+
+    if isinstance(task, AnomalyTask):
+        return Training(learner="anomaly", false_alarms=task.false_alarms)
+    return Training(learner="forecast", event=task.event, within=task.within)
 
 
 Task = MineTask | AnomalyTask | ForecastTask

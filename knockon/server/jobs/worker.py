@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from functools import partial
 
 import msgspec
@@ -19,25 +20,15 @@ from knockon.miner.rules import mine
 from knockon.miner.rules.parameters import SECOND, Parameters
 from knockon.miner.rules.summarise.held import what_is_held
 from knockon.reading import open_events
-from knockon.server.jobs.tasks import (
-    MODEL_FILE,
-    RULES_FILE,
-    AnomalyTask,
-    Failed,
-    Finished,
-    ForecastTask,
-    HasRead,
-    JobProgress,
-    MineTask,
-    Order,
-    Recall,
-    Report,
-)
+from knockon.server.jobs import tasks
+from knockon.server.jobs.tasks import Failed, Finished, HasRead, JobProgress, MineTask, Order, Recall, Report
 from knockon.server.stored import own_samples
 from knockon.sources.options import ReadOptions
 from knockon.store import Store
 
 _STEP_EVERY_S = 0.25
+
+Tell = Callable[[JobProgress | HasRead], None]
 
 
 class _Server:
@@ -48,17 +39,11 @@ class _Server:
         self._lines = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # What a library prints belongs in the log.
         self._answers = threading.Semaphore(0)
-        self._stage, self._told_at = "", 0.0
         threading.Thread(target=self._listen, daemon=True).start()
 
     def tell(self, message: JobProgress | HasRead | Recall | Finished | Failed) -> None:
         self._lines.write(msgspec.json.encode(message) + b"\n")
         self._lines.flush()
-
-    def progress(self, stage: str, done: int, total: int) -> None:
-        if stage != self._stage or time.monotonic() - self._told_at > _STEP_EVERY_S:
-            self._stage, self._told_at = stage, time.monotonic()
-            self.tell(JobProgress(stage, int(done), int(total)))
 
     def recall(self) -> None:
         self.tell(Recall())
@@ -73,24 +58,38 @@ class _Server:
 
 def main() -> None:
     server = _Server()
-    order, task = server.order, server.order.task
+    server.tell(work_on(server.order, server.tell, server.recall))
+
+
+def work_on(order: Order, tell: Tell, recall: Callable[[], None]) -> Finished | Failed:
+    """Mine or train, and leave the result in the order's folder. `recall` waits for what agents hold."""
+    told = ("", 0.0)
+
+    def progress(stage: str, done: int, total: int) -> None:
+        nonlocal told
+        if stage != told[0] or time.monotonic() > told[1] + _STEP_EVERY_S:
+            told = stage, time.monotonic()
+            tell(JobProgress(stage, int(done), int(total)))
+
     try:
-        server.tell(
-            _mine(order, task, server) if isinstance(task, MineTask) else _train(order, task, server.progress)
-        )
+        if isinstance(order.task, MineTask):
+            return _mine(order, order.task, tell, recall, progress)
+        return _train(order, order.task, progress)
     except (KnockonError, OSError) as error:
-        server.tell(Failed(str(error), bad_input=isinstance(error, InputError)))
+        return Failed(str(error), bad_input=isinstance(error, InputError))
 
 
-def _mine(order: Order, task: MineTask, server: _Server) -> Finished:
+def _mine(
+    order: Order, task: MineTask, tell: Tell, recall: Callable[[], None], progress: Progress
+) -> Finished:
     options, source = ReadOptions(since=task.since, until=task.until), order.source
     if upload := order.upload:
         reader = open_events(source, upload.read_options(task))
         source = reader.read()
-        server.tell(HasRead(str(structs.replace(reader.summary, file=upload.name))))
+        tell(HasRead(str(structs.replace(reader.summary, file=upload.name))))
     elif order.hosts is not None:
         if what_is_held(source, Parameters(round(task.window * SECOND), task.by, task.min_count), options):
-            server.recall()
+            recall()
         source = Store(source).events(*options.span, hosts=_own_hosts(order))
     rules = mine(
         source,
@@ -102,10 +101,10 @@ def _mine(order: Order, task: MineTask, server: _Server) -> Finished:
         topology=order.topology if task.by != "host-event" else None,
         cluster=order.cluster,
         summaries=order.summaries,
-        recall=server.recall,
-        progress=server.progress,
+        recall=recall,
+        progress=progress,
     )
-    (order.folder / RULES_FILE).write_text(rules.to_json(), encoding="utf-8")
+    (order.folder / tasks.RULES_FILE).write_text(rules.to_json(), encoding="utf-8")
     report: Report = {
         "rules": len(rules.rules),
         "schedules": len(rules.schedules),
@@ -116,15 +115,17 @@ def _mine(order: Order, task: MineTask, server: _Server) -> Finished:
     return Finished(report, rules.notes)
 
 
-def _train(order: Order, task: AnomalyTask | ForecastTask, progress: Progress) -> Finished:
+def _train(order: Order, task: tasks.AnomalyTask | tasks.ForecastTask, progress: Progress) -> Finished:
     options = ReadOptions(since=task.since, until=task.until)
     source = order.source
     if order.hosts is not None:
         store = Store(source)
-        read = partial(own_samples, store) if isinstance(task, AnomalyTask) else store.events
+        read = partial(own_samples, store) if isinstance(task, tasks.AnomalyTask) else store.events
         source = read(*options.span, _own_hosts(order))
-    trained = train(source, task.training(), read_options=options, cluster=order.cluster, progress=progress)
-    trained.save(order.folder / MODEL_FILE)
+    trained = train(
+        source, tasks.training_of(task), read_options=options, cluster=order.cluster, progress=progress
+    )
+    trained.save(order.folder / tasks.MODEL_FILE)
     return Finished(trained.report)
 
 

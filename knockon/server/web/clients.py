@@ -6,9 +6,8 @@ from ipaddress import ip_address, ip_network
 
 from aiohttp import web
 
-RELAY_HEADER = (
-    "Knockon-Relay"  # from a standby: the active server's secret, a space, and the client's address
-)
+# From a standby: the active server's secret, a space, and the client's address.
+RELAY_HEADER = "Knockon-Relay"
 
 
 class ClientAddresses:

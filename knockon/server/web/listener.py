@@ -25,9 +25,10 @@ class Listener:
         self._tls = tls.context() if tls else None
         self.fingerprint = hashlib.sha256(tls.own_certificate()).digest() if tls else None
         host, port = parse_listen(listen)
+        is_v6 = ":" in host
         try:
             self._socket = socket.create_server(
-                (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+                (host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET
             )
         except OSError as error:
             raise KnockonError(f"cannot listen on {listen}: {error.strerror}; see --listen") from error
@@ -36,13 +37,7 @@ class Listener:
             log.warning(
                 "tokens and passwords cross the network unencrypted: set [tls], or put a TLS proxy in front"
             )
-        name = (
-            socket.gethostname()
-            if ip_address(address).is_unspecified
-            else f"[{host}]"
-            if ":" in host
-            else host
-        )
+        name = socket.gethostname() if ip_address(address).is_unspecified else f"[{host}]" if is_v6 else host
         self.url = f"{'https' if tls else 'http'}://{name}:{port}"
         self._runner: web.AppRunner | None = None
         server_logger.addFilter(is_our_fault)

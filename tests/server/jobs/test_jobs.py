@@ -29,7 +29,7 @@ from testbed.server import (
     serving,
     serving_apart,
 )
-from tests.server.jobs.support import TRAINED, finish_at_once
+from tests.server.jobs.support import TRAINED, finish_at_once, work_in_a_thread
 
 PAIRS = {("db1", "db2"), ("web1", "web2")}
 
@@ -48,6 +48,11 @@ def history():
 @pytest.fixture
 def stored(tmp_path):
     Store(tmp_path / "store", create=True).append_events(history())
+
+
+@pytest.fixture
+def in_a_thread(monkeypatch):
+    monkeypatch.setattr(queue, "carry_out", work_in_a_thread)
 
 
 def pairs(rules):
@@ -73,14 +78,16 @@ def command_of(process):
         return []
 
 
-async def test_the_node_learns_rules_by_itself(tmp_path, stored):
+async def test_the_node_learns_rules_by_itself(tmp_path, stored, in_a_thread):
     async with serving(tmp_path, mining={"every": "1s"}) as api:
         assert pairs(each["rule"] for each in await api.wait_for_items("rules")) == PAIRS
         assert (await api.get("rule-set"))["source"] == "store"
         assert len((await eventually(api.node.store.rules)).rules) == 2
 
 
-async def test_an_upload_is_mined_compared_and_put_to_work_and_the_schedule_leaves_it_be(tmp_path):
+async def test_an_upload_is_mined_compared_and_put_to_work_and_the_schedule_leaves_it_be(
+    tmp_path, in_a_thread
+):
     csv = csv_bytes(events_table(history()).rename_columns({"host": "box"}))
     async with serving(tmp_path) as api:
         await api.call("PUT", "rule-set", {"rules": [DB_THEN_WEB]})
@@ -95,7 +102,7 @@ async def test_an_upload_is_mined_compared_and_put_to_work_and_the_schedule_leav
         assert schedule.are_chosen(api.node.rulebook, api.node.jobs)
 
 
-async def test_a_bad_upload_is_named_as_its_sender_knows_it(tmp_path):
+async def test_a_bad_upload_is_named_as_its_sender_knows_it(tmp_path, in_a_thread):
     async with serving(tmp_path) as api:
         job = await finished(api, await api.post("jobs/upload", b"x,y\na,b\n", name="alarms.csv"))
         assert job["state"] == "failed" and "alarms.csv" in job["error"] and str(tmp_path) not in job["error"]
@@ -106,7 +113,9 @@ async def test_a_bad_upload_is_named_as_its_sender_knows_it(tmp_path):
         assert "`encoding`" in await api.refused(400, "POST", "jobs/upload?name=a.csv&encoding=klingon", b"")
 
 
-async def test_an_upload_is_read_with_the_commands_options_and_says_what_was_understood(tmp_path):
+async def test_an_upload_is_read_with_the_commands_options_and_says_what_was_understood(
+    tmp_path, in_a_thread
+):
     content = "x;y;z\n17/06/09 10:00;büro1;slow\n".encode("cp1252")
     options = {"columns": "time=x,host=y,event=z", "encoding": "cp1252", "date_order": "ymd"}
     async with serving(tmp_path) as api:
@@ -114,7 +123,9 @@ async def test_an_upload_is_read_with_the_commands_options_and_says_what_was_und
         assert "<old>.csv" in job["understood"] and "2017-06-09" in job["understood"]
 
 
-async def test_a_projects_job_reads_only_its_hosts_and_cannot_replace_the_fleets_rules(tmp_path, stored):
+async def test_a_projects_job_reads_only_its_hosts_and_cannot_replace_the_fleets_rules(
+    tmp_path, stored, in_a_thread
+):
     async with serving(tmp_path) as api:
         web = api.member("web*")
         path = f"jobs/{(await finished(web, await web.post('jobs', {'kind': 'mine'})))['id']}"
@@ -132,7 +143,7 @@ async def test_a_run_between_kinds_first_recalls_what_agents_hold(tmp_path):
         assert (job["state"], [each["event"] for each in await api.items("events")]) == ("done", ["rare"])
 
 
-async def test_a_scheduled_run_that_fails_shows_as_a_problem(tmp_path, stored):
+async def test_a_scheduled_run_that_fails_shows_as_a_problem(tmp_path, stored, in_a_thread):
     async with serving(
         tmp_path, mining={"every": "1s", "by": "event", "topology": str(tmp_path / "none.csv")}
     ) as api:
@@ -140,7 +151,7 @@ async def test_a_scheduled_run_that_fails_shows_as_a_problem(tmp_path, stored):
         assert overview["problems"][0].startswith("scheduled mining")
 
 
-async def test_an_anomaly_model_goes_live_in_one_call(tmp_path):
+async def test_an_anomaly_model_goes_live_in_one_call(tmp_path, in_a_thread):
     random, start = np.random.default_rng(1), time.time() - 10_000
     readings = enumerate(random.normal(50, 2, (2000, 2)).tolist())
     samples = [Sample(start + 5 * step, "db1", {"cpu": cpu, "mem": mem}) for step, (cpu, mem) in readings]
@@ -154,7 +165,7 @@ async def test_an_anomaly_model_goes_live_in_one_call(tmp_path):
         assert incident["cause"]["event"] == "anomaly" and "mem" in incident["cause"]["detail"]
 
 
-async def test_a_projects_forecast_goes_live_on_its_own_hosts(tmp_path, stored):
+async def test_a_projects_forecast_goes_live_on_its_own_hosts(tmp_path, stored, in_a_thread):
     async with serving(tmp_path) as api:
         web = api.member("web*")
         job = await finished(web, await web.post("jobs", {"kind": "forecast", "event": "timeout"}))
@@ -187,15 +198,17 @@ async def test_a_large_projects_model_replaces_its_last_one_and_no_other_project
         assert [each["name"] for each in await web.items("models")] == [long_name]
 
 
-async def test_cancelling_kills_the_process(tmp_path, stored):
+async def test_cancelling_kills_the_process_and_leaves_no_file_behind(tmp_path):
     async with serving(tmp_path) as api:
         assert "not a time" in await api.refused(400, "POST", "jobs", {"kind": "mine", "since": "once"})
-        running = await api.post("jobs", {"kind": "mine"})
-        await eventually(workers)
+        rows = b"time,host,event\n" + b"1700000000,db1,slow\n" * 100_000
+        running = await api.post("jobs/upload", gzip.compress(rows, 1), name="alarms.csv.gz")
+        (worker,) = await eventually(workers)
+        await eventually(lambda: str(tmp_path) in worker.environ().get("TMPDIR", ""))
         waiting = await api.post("jobs", {"kind": "forecast", "event": "timeout"})
         for job in (waiting, running):
             assert (await api.post(f"jobs/{job['id']}/cancel"))["state"] == "cancelled"
-        assert workers() == []
+        assert workers() == [] == list((tmp_path / "state" / "jobs").iterdir())
 
 
 async def test_a_job_dies_with_the_server_and_starts_again_with_the_next(tmp_path, stored):
@@ -248,7 +261,7 @@ async def test_only_the_latest_jobs_are_kept_and_none_pushes_out_anothers(tmp_pa
         assert list((tmp_path / "state" / "jobs").iterdir()) == []
 
 
-async def test_a_projects_model_learns_from_no_attribute_that_tells_of_other_hosts(tmp_path):
+async def test_a_projects_model_learns_from_no_attribute_that_tells_of_other_hosts(tmp_path, in_a_thread):
     store, start = Store(tmp_path / "store", create=True), time.time() - 10_000
     readings = enumerate(np.random.default_rng(1).normal(50, 2, 1000).tolist())
     store.append_samples(
@@ -314,16 +327,6 @@ async def test_the_schedule_leaves_rules_that_a_person_chose_until_its_own_are_c
         latest = [job for job in jobs.records.values() if job.state == "done"][-1]
         await schedule.put_rules_to_work(rulebook, jobs, latest)
         await eventually(lambda: rulebook.mined.job != latest.id)
-
-
-async def test_a_cancelled_upload_leaves_no_file_behind(tmp_path):
-    async with serving(tmp_path) as api:
-        rows = b"time,host,event\n" + b"1700000000,db1,slow\n" * 100_000
-        job = await api.post("jobs/upload", gzip.compress(rows, 1), name="alarms.csv.gz")
-        (worker,) = await eventually(workers)
-        await eventually(lambda: str(tmp_path) in worker.environ().get("TMPDIR", ""))
-        await api.post(f"jobs/{job['id']}/cancel")
-        assert list((tmp_path / "state" / "jobs").iterdir()) == []
 
 
 async def test_a_job_that_is_cancelled_leaves_the_cluster_free_for_the_next(tmp_path, stored, cluster):

@@ -11,7 +11,7 @@ import pytest
 
 from knockon.server.jobs import queue
 from knockon.server.web.api.table import ROUTES
-from knockon.server.web.dashboard.site import PAGES
+from knockon.server.web.app import PAGES
 from testbed.browser import ODD_EVENT, ODD_HOST
 from testbed.server import DB_THEN_WEB, event, linear_model, serving, webhook
 from tests.server.jobs.support import finish_at_once

@@ -15,7 +15,7 @@ from knockon.server.access.projects import HostPatterns, MatcherTexts, Membershi
 from knockon.server.access.tokens import Token
 from knockon.server.access.users import User
 from knockon.server.web.api.paging import Page, Paging, page
-from knockon.server.web.api.routing import Route
+from knockon.server.web.api.routing import route
 
 MAX_TOKEN_LIFETIME_S = 100 * 365 * 86400
 
@@ -57,11 +57,13 @@ class NewProject(ProjectScope, frozen=True, kw_only=True):
     name: Name
 
 
+@route("GET", "users", "administrator")
 async def list_users(access: Access, query: Paging) -> Page[User]:
     """List the users."""
     return page(access.users.all(), query)
 
 
+@route("POST", "users", "administrator", status=201)
 async def add_user(access: Access, body: NewUser) -> Invitation:
     """Add a user."""
     hashed = None if body.password is None else await hash_password(body.password)
@@ -69,26 +71,31 @@ async def add_user(access: Access, body: NewUser) -> Invitation:
     return Invitation(user, None if hashed else access.users.new_link(user.name))
 
 
+@route("PUT", "users/{name}", "administrator")
 async def change_user(access: Access, name: str, body: Grant) -> User:
     """Set a user's role and projects."""
     return access.users.change(name, body.role, body.projects)
 
 
+@route("DELETE", "users/{name}", "administrator")
 async def remove_user(access: Access, name: str) -> None:
     """Remove a user, and end their sessions."""
     access.users.remove(name)
 
 
+@route("POST", "users/{name}/link", "administrator", status=201)
 async def new_password_link(access: Access, name: str) -> Invitation:
     """Make a one-time link with which a user sets a new password."""
     return Invitation(access.users.get(name), access.users.new_link(name))
 
 
+@route("GET", "tokens", "administrator")
 async def list_tokens(access: Access, query: Paging) -> Page[Token]:
     """List the API tokens, without their secrets."""
     return page(access.tokens.all(), query)
 
 
+@route("POST", "tokens", "administrator", status=201)
 async def create_token(access: Access, body: NewToken) -> IssuedToken:
     """Create an API token."""
     if body.lasts is not None and not 0 < body.lasts <= MAX_TOKEN_LIFETIME_S:
@@ -97,42 +104,31 @@ async def create_token(access: Access, body: NewToken) -> IssuedToken:
     return IssuedToken(**asdict(token), secret=secret)
 
 
+@route("DELETE", "tokens/{id}", "administrator")
 async def revoke_token(access: Access, id: str) -> None:
     """Revoke an API token."""
     access.tokens.revoke(id)
 
 
+@route("GET", "projects", "administrator")
 async def list_projects(access: Access, query: Paging) -> Page[Project]:
     """List the projects, with their hosts, matchers and members."""
     return page(access.projects.all(), query)
 
 
+@route("POST", "projects", "administrator", status=201)
 async def add_project(access: Access, body: NewProject) -> Project:
     """Add a project. A name that is in use is refused."""
     return access.projects.add(body.name, body.hosts, body.matchers)
 
 
+@route("PUT", "projects/{name}", "administrator")
 async def put_project(access: Access, name: str, body: ProjectScope) -> Project:
     """Create a project, or replace its hosts and matchers."""
     return access.projects.put(convert_settings(name, Name, "the project's name"), body.hosts, body.matchers)
 
 
+@route("DELETE", "projects/{name}", "administrator")
 async def remove_project(access: Access, name: str) -> None:
     """Remove a project that has no members."""
     access.projects.remove(name)
-
-
-ROUTES = [
-    Route("GET", "users", "administrator", list_users),
-    Route("POST", "users", "administrator", add_user, status=201),
-    Route("PUT", "users/{name}", "administrator", change_user),
-    Route("DELETE", "users/{name}", "administrator", remove_user),
-    Route("POST", "users/{name}/link", "administrator", new_password_link, status=201),
-    Route("GET", "tokens", "administrator", list_tokens),
-    Route("POST", "tokens", "administrator", create_token, status=201),
-    Route("DELETE", "tokens/{id}", "administrator", revoke_token),
-    Route("GET", "projects", "administrator", list_projects),
-    Route("POST", "projects", "administrator", add_project, status=201),
-    Route("PUT", "projects/{name}", "administrator", put_project),
-    Route("DELETE", "projects/{name}", "administrator", remove_project),
-]

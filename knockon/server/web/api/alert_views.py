@@ -1,22 +1,29 @@
 """Incidents, warnings and absences as a caller sees them: without anything of other projects' hosts."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Literal
+from typing import Literal, TypeVar
 
 from msgspec import Struct, structs
 
-from knockon.core.alerts import Absence, Alert, Incident, Outcome, Prediction, Suspect
+from knockon.core.alerts import Absence, Alert, Incident, Note, Outcome, Prediction, Suspect
 from knockon.core.events import SEVERITIES, Event, EventKey, Item, Severity
 from knockon.notify import Notifier
 from knockon.server.access import Caller
+from knockon.server.alert_filter import AlertFilter
 from knockon.server.history import AlertHistory, response_time
-from knockon.server.web.api.views import EventView, event_view, moment
+from knockon.server.web.api.views import EventView, event_view, not_found, view_of
 
+EVENTS_IN_A_LIST = 20  # of each incident; its own route gives them all
 MOST_LIKELY_NEXT = 10
+_MOST_MERGES = 100
+
+A = TypeVar("A", Incident, Prediction, Absence)
 
 
 class EvidenceView(Struct):
@@ -137,23 +144,28 @@ def own_part(incident: Incident, caller: Caller) -> Incident:
     confirmed = (
         incident.confirmed if leads and incident.confirmed in [each.name for each in suspects] else None
     )
+    notes = tuple(note for note in incident.notes if not hidden_hosts and _may_read(note, caller))
+    own = structs.replace(incident, suspects=suspects, evidence=evidence, confirmed=confirmed, notes=notes)
     if leads and sees_changes and not hidden_hosts:
-        return structs.replace(incident, suspects=suspects, evidence=evidence, confirmed=confirmed)
-    # Sentences and notes may name anything in the incident.
+        return own
+    # Sentences may name anything in the incident.
     first = min(events, key=_onset_order)
     return structs.replace(
-        incident,
+        own,
         events=events,
         cause=incident.cause if leads else first,
         severity=max((each.severity for each in events), key=SEVERITIES.index),
         began=first.began,
         suspects=tuple(structs.replace(each, why=()) for each in suspects if leads),
-        confirmed=confirmed,
-        evidence=evidence,
         changes=changes,
         affected=(),
-        notes=() if hidden_hosts else incident.notes,
         fixed_id=incident.id,
+    )
+
+
+def _may_read(note: Note, caller: Caller) -> bool:
+    return (
+        note.projects is None or note.by == caller.name or not set(note.projects).isdisjoint(caller.projects)
     )
 
 
@@ -165,36 +177,52 @@ def _onset_order(event: Event) -> tuple[float, str, str]:
     return event.began, event.host, event.event
 
 
+@dataclass
 class Viewer:
-    """Makes the views for one request. It only reads, so a thread may use it."""
+    """Finds alerts and makes their views, for one request. It only reads, so a thread may make the views."""
 
-    def __init__(self, history: AlertHistory, notifier: Notifier, caller: Caller) -> None:
-        self._history, self._notifier, self._caller = history, notifier, caller
+    history: AlertHistory
+    notifier: Notifier
+    caller: Caller
 
-    def incident(self, whole: Incident, most_events: int | None) -> IncidentView:
-        incident = own_part(whole, self._caller)
+    async def find(self, kind: type[A], alert_id: str) -> A:
+        """The alert, or the incident that took its events, if the caller sees any of it."""
+        if (alert := await self._successor(kind, alert_id)) and AlertFilter(self.caller).takes(alert):
+            return alert
+        raise not_found(kind.kind, alert_id)
+
+    async def in_full(self, incident: Incident) -> IncidentView:
+        """With all its events, and with the similar incidents that the caller sees whole."""
+        view = await asyncio.to_thread(self.incident, incident, None)
+        for each in () if view.partial else incident.similar:
+            past = await self._successor(Incident, each.id)
+            if past and past.id != incident.id and all(map(self.caller.sees_event, past.events)):
+                own = own_part(past, self.caller)  # Its cause may have been confirmed since.
+                cause = own.confirmed or (own.suspects[0].name if own.suspects else own.cause.host)
+                told = {"confirmed": bool(own.confirmed), "note": own.notes[-1].text if own.notes else None}
+                view.similar.append(
+                    view_of(SimilarView, own, cause=cause, similarity=each.similarity, **told)
+                )
+        return view
+
+    def incident(self, whole: Incident, most_events: int | None = EVENTS_IN_A_LIST) -> IncidentView:
+        incident = own_part(whole, self.caller)
         events = by_onset(incident.events)
         shown = {each.key: event_view(each) for each in events[:most_events]}
         firing = sum(each.lasting and each.end is None for each in events)
-        times = response_time(incident)
-        return IncidentView(
+        return view_of(
+            IncidentView,
+            incident,
+            **self._state(whole),
+            **response_time(incident)._asdict(),
             id=whole.id,
-            title=incident.title,
-            time=moment(incident.time),
-            state="open" if incident.resolved_at is None else "resolved",
-            severity=incident.severity,
             cause=event_view(incident.cause),
-            suspects=incident.suspects,
-            unsure=incident.unsure,
-            confirmed=incident.confirmed,
             confirmed_by=incident.confirmed and incident.confirmed_by,
-            affected=incident.affected,
             changes=[event_view(each) for each in incident.changes],
             hosts=list(dict.fromkeys(each.host for each in events)),
             event_count=len(events),
             firing=firing,
             ended=not firing and any(each.end is not None for each in events),
-            flapping=incident.flapping,
             events=list(shown.values()),
             evidence=[
                 EvidenceView(view, self._seen(each.after), each.rule, each.confidence, each.why)
@@ -203,59 +231,37 @@ class Viewer:
             ],
             likely_next=self._likely_next(events) if incident.resolved_at is None else [],
             similar=[],
-            notes=[NoteView(moment(each.time), each.by, each.text) for each in incident.notes],
-            pages=incident.pages,
+            notes=[view_of(NoteView, each) for each in incident.notes],
             partial=incident is not whole and len(events) < len(whole.events),
-            silenced_until=self._silenced_until(whole),
-            acknowledged_by=incident.acknowledged_by,
-            acknowledged_at=moment(incident.acknowledged_at),
-            resolved_by=incident.resolved_by,
-            resolved_at=moment(incident.resolved_at),
-            to_acknowledge_s=times.to_acknowledge_s,
-            to_resolve_s=times.to_resolve_s,
         )
 
     def warning(self, warning: Prediction) -> WarningView:
         because = self._seen(warning.because)
-        return WarningView(
-            id=warning.id,
-            time=moment(warning.time),
-            expected=warning.expected,
-            severity=warning.severity,
-            probability=warning.probability,
-            likely_at=moment(warning.likely_at),
-            by=moment(warning.by),
-            because=because,
-            rule=warning.rule if len(because) == len(warning.because) else None,
-            outcome=warning.outcome,
-            resolved_at=moment(warning.resolved_at),
-        )
+        rule = warning.rule if len(because) == len(warning.because) else None
+        return view_of(WarningView, warning, because=because, rule=rule)
 
     def absence(self, absence: Absence) -> AbsenceView:
-        because = self._seen(absence.because)
-        whole = len(because) == len(absence.because)
-        return AbsenceView(
-            id=absence.id,
-            time=moment(absence.time),
-            state="open" if absence.resolved_at is None else "resolved",
-            expected=absence.expected,
-            severity=absence.severity,
-            reason=absence.reason,
-            summary=absence.summary if whole else f"{absence.expected} did not come",
-            because=because,
-            rule=absence.rule if whole else None,
-            silenced_until=self._silenced_until(absence),
-            acknowledged_by=absence.acknowledged_by,
-            resolved_at=moment(absence.resolved_at),
-        )
+        if len(because := self._seen(absence.because)) < len(absence.because):
+            absence = structs.replace(absence, summary=f"{absence.expected} did not come", rule=None)
+        return view_of(AbsenceView, absence, because=because, **self._state(absence))
+
+    async def _successor(self, kind: type[A], alert_id: str) -> A | None:
+        for _ in range(_MOST_MERGES):
+            alert = await self.history.find(kind.kind, alert_id)
+            if not (isinstance(alert, Incident) and alert.merged_into):
+                return alert if isinstance(alert, kind) else None
+            alert_id = alert.merged_into
+        return None
 
     def _seen(self, events: Iterable[Event]) -> list[EventView]:
-        return [event_view(event) for event in events if self._caller.sees_event(event)]
+        return [event_view(event) for event in events if self.caller.sees_event(event)]
 
-    def _silenced_until(self, alert: Alert) -> datetime | None:
+    def _state(self, alert: Alert) -> dict[str, object]:
+        if alert.resolved_at is not None:
+            return {"state": "resolved", "silenced_until": None}
         now = time.time()
-        silences = self._notifier.silencer.silences_of(alert, now) if alert.resolved_at is None else []
-        return moment(min((next(each.windows(now))[1] for each in silences), default=None))
+        ends = (next(each.windows(now))[1] for each in self.notifier.silencer.silences_of(alert, now))
+        return {"state": "open", "silenced_until": min(ends, default=None)}
 
     def _likely_next(self, events: list[Event]) -> list[WarningView]:
         own = (warning for event in events if self._pending for warning in self._pending.get(event.key, ()))
@@ -267,8 +273,8 @@ class Viewer:
     def _pending(self) -> dict[EventKey, list[Prediction]]:
         """The warnings that the caller sees, under each event that led to one."""
         pending = defaultdict(list)
-        for warning in list(self._history.open["warning"].values()):
-            if isinstance(warning, Prediction) and self._caller.sees_event(warning.expected):
+        for warning in list(self.history.open["warning"].values()):
+            if isinstance(warning, Prediction) and self.caller.sees_event(warning.expected):
                 for cause in warning.because:
                     pending[cause.key].append(warning)
         return pending

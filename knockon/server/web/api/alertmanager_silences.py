@@ -13,16 +13,10 @@ from knockon.core.errors import InputError
 from knockon.core.matchers import Matcher, Operator
 from knockon.notify import Notifier, Silence
 from knockon.notify.routes import ANY
-from knockon.server.access import Access, Caller
-from knockon.server.web.api.routing import Route
-from knockon.server.web.api.silences import (
-    Moment,
-    NewSilence,
-    add_silence,
-    find_silence,
-    read_silence,
-    visible_silences,
-)
+from knockon.server.access import Caller, Projects
+from knockon.server.web.api import silences
+from knockon.server.web.api.routing import route
+from knockon.server.web.api.silences import NewSilence, ZonedTime, find_silence
 from knockon.server.web.api.views import moment
 
 _OPERATORS: dict[tuple[bool, bool], Operator] = {
@@ -45,8 +39,8 @@ class AlertmanagerMatcher(Struct, rename="camel"):
 class PostableSilence(Struct, rename="camel", kw_only=True):
     id: str = ""  # of the silence to replace
     matchers: list[AlertmanagerMatcher]
-    starts_at: Moment
-    ends_at: Moment
+    starts_at: ZonedTime
+    ends_at: ZonedTime
     created_by: str = ""
     comment: str = ""
 
@@ -58,21 +52,24 @@ class GettableSilence(PostableSilence, kw_only=True):
     updated_at: datetime
 
 
+@route("GET", "/api/v2/silences", "viewer")
 async def list_alertmanager_silences(
     notifier: Notifier, caller: Caller, request: web.Request
 ) -> list[GettableSilence]:
     """List silences as Alertmanager does. Each `filter` in the query string is a matcher."""
-    found = visible_silences(notifier, caller, request.query.getall("filter", []))
+    found = silences.visible_silences(notifier, caller, request.query.getall("filter", []))
     return list(map(_gettable, found))
 
 
+@route("GET", "/api/v2/silence/{id}", "viewer")
 async def get_alertmanager_silence(notifier: Notifier, caller: Caller, id: str) -> GettableSilence:
     """Show a silence as Alertmanager does."""
     return _gettable(find_silence(notifier, caller, id))
 
 
+@route("POST", "/api/v2/silences", "operator")
 async def post_alertmanager_silence(
-    notifier: Notifier, access: Access, caller: Caller, body: PostableSilence
+    notifier: Notifier, projects: Projects, caller: Caller, body: PostableSilence
 ) -> dict[str, str]:
     """Add a silence or, given its `id`, change one."""
     if not body.matchers or not all(each.name for each in body.matchers):
@@ -87,26 +84,25 @@ async def post_alertmanager_silence(
         matchers=tuple(map(str, matchers)),
         comment=body.comment,
     )
-    silence = read_silence(asked, caller, now)
-    if body.created_by not in (
-        "",
-        caller.name,
-    ):  # Anyone can claim a name, so the token's own stays beside it.
+    silence = silences.read_silence(asked, caller, now)
+    if body.created_by not in ("", caller.name):  # Anyone can claim a name, so the token's stays beside it.
         author = body.created_by.removesuffix(f" ({caller.name})")[:_MAX_AUTHOR_LENGTH]
         silence = replace(silence, by=f"{author} ({caller.name})")
     if body.id and (old := find_silence(notifier, caller, body.id)).state(now) != "expired":
         if old.repeat:
             raise InputError("this API cannot change a repeating silence; expire it, and add another")
         silence = _changed(old, silence, matchers, now)
-    return {"silenceID": add_silence(notifier, access, silence, now).id}
+    return {"silenceID": silences.add_silence(notifier, projects, silence, now).id}
 
 
+@route("DELETE", "/api/v2/silence/{id}", "operator")
 async def expire_alertmanager_silence(notifier: Notifier, caller: Caller, id: str) -> web.Response:
     """End a silence."""
     notifier.silencer.end(find_silence(notifier, caller, id).id, time.time())
     return web.Response()
 
 
+@route("GET", "/api/v2/status", "viewer")
 async def get_alertmanager_status() -> dict[str, Any]:
     """Answer as an Alertmanager without a cluster. The settings hold secrets, and are left out."""
     unknown = dict.fromkeys(("revision", "branch", "buildUser", "buildDate", "goVersion"), "")
@@ -145,12 +141,3 @@ def _gettable(silence: Silence) -> GettableSilence:
         status={"state": silence.state(now)},
         updated_at=moment(silence.updated),
     )
-
-
-ROUTES = [
-    Route("GET", "/api/v2/silences", "viewer", list_alertmanager_silences),
-    Route("POST", "/api/v2/silences", "operator", post_alertmanager_silence),
-    Route("GET", "/api/v2/silence/{id}", "viewer", get_alertmanager_silence),
-    Route("DELETE", "/api/v2/silence/{id}", "operator", expire_alertmanager_silence),
-    Route("GET", "/api/v2/status", "viewer", get_alertmanager_status),
-]

@@ -5,13 +5,14 @@ import tempfile
 
 from aiohttp import web
 
-from knockon.server.backup import write_backup
+from knockon.server.databases import write_backup
 from knockon.server.pipeline import Pipeline
 from knockon.server.recall import Recalls
 from knockon.server.settings import ServerSettings
-from knockon.server.web.api.routing import Route
+from knockon.server.web.api.routing import route
 
 
+@route("GET", "backup", "administrator")
 async def download_backup(settings: ServerSettings, pipeline: Pipeline, recalls: Recalls) -> web.Response:
     """Download the server's state, with its users and tokens, as a .tar.gz file."""
     await pipeline.checkpoint()
@@ -21,8 +22,3 @@ async def download_backup(settings: ServerSettings, pipeline: Pipeline, recalls:
     file.seek(0)
     headers = {"Content-Disposition": 'attachment; filename="knockon-state.tar.gz"'}
     return web.Response(body=file, content_type="application/gzip", headers=headers)
-
-
-ROUTES = [
-    Route("GET", "backup", "administrator", download_backup),
-]

@@ -1,22 +1,23 @@
 """Acting on incidents and absences, and correcting incidents."""
 
 import asyncio
+import time
+from dataclasses import dataclass
 from typing import Annotated, TypeVar
 
-from msgspec import Meta
+from msgspec import Meta, structs
 
 from knockon.core.alerts import Absence, Incident
 from knockon.core.errors import Conflict, Forbidden, InputError
 from knockon.core.events import Event
 from knockon.core.settings import Settings
-from knockon.notify import Notifier
-from knockon.server.access import Caller
+from knockon.scoring import LiveScorer, Update
+from knockon.server.access import Caller, Projects
 from knockon.server.alert_filter import subjects_of
-from knockon.server.corrections import AlertActions
 from knockon.server.history import AlertHistory
+from knockon.server.pipeline import Pipeline
 from knockon.server.web.api.alert_views import AbsenceView, IncidentView, Viewer
-from knockon.server.web.api.alerts import EVENTS_IN_A_LIST, find_alert
-from knockon.server.web.api.routing import Route
+from knockon.server.web.api.routing import route
 from knockon.server.web.api.views import Name, event_id, things_of
 
 A = TypeVar("A", Incident, Absence)
@@ -39,99 +40,116 @@ class NewNote(Settings, frozen=True):
     text: str
 
 
-async def acknowledge_incident(
-    history: AlertHistory, notifier: Notifier, corrections: AlertActions, caller: Caller, id: str
-) -> IncidentView:
+@dataclass
+class AlertEditor:
+    """Changes alerts for one caller. Each change is in the database when its method returns."""
+
+    viewer: Viewer
+    history: AlertHistory
+    scorer: LiveScorer
+    pipeline: Pipeline
+    caller: Caller
+
+    async def own(self, kind: type[A], alert_id: str) -> A:
+        """The alert, if the caller sees all of it."""
+        alert = await self.viewer.find(kind, alert_id)
+        if not (self.caller.whole_fleet or all(map(self.caller.sees_event, subjects_of(alert)))):
+            raise Forbidden("this incident reaches beyond your projects, so others must still hear of it")
+        return alert
+
+    async def acknowledge(self, kind: type[A], alert_id: str) -> A:
+        alert = await self._open(kind, alert_id)
+        alert.acknowledged_at = alert.acknowledged_at or time.time()
+        await self.apply(self.scorer.acknowledge(alert, self.caller.name))
+        return alert
+
+    async def resolve(self, kind: type[A], alert_id: str) -> A:
+        alert = await self._open(kind, alert_id)
+        await self.apply(self.scorer.resolve(alert, time.time(), self.caller.name))
+        return alert
+
+    async def apply(self, update: Update) -> None:
+        self.pipeline.publish(update)
+        await self.pipeline.checkpoint()
+
+    async def view(self, incident: Incident) -> IncidentView:
+        return await asyncio.to_thread(self.viewer.incident, incident)
+
+    async def _open(self, kind: type[A], alert_id: str) -> A:
+        alert = await self.own(kind, alert_id)
+        if self.history.open[alert.kind].get(alert.id) is not alert:
+            raise Conflict(f"this {alert.kind} is resolved already")
+        return alert
+
+
+@route("POST", "incidents/{id}/acknowledge", "operator")
+async def acknowledge_incident(editor: AlertEditor, id: str) -> IncidentView:
     """Acknowledge an open incident."""
-    await corrections.acknowledge(incident := await _own(history, caller, Incident, id), caller.name)
-    return await _view(history, notifier, caller, incident)
+    return await editor.view(await editor.acknowledge(Incident, id))
 
 
-async def resolve_incident(
-    history: AlertHistory, notifier: Notifier, corrections: AlertActions, caller: Caller, id: str
-) -> IncidentView:
+@route("POST", "incidents/{id}/resolve", "operator")
+async def resolve_incident(editor: AlertEditor, id: str) -> IncidentView:
     """Resolve an incident by hand, as when an event's end will never come."""
-    await corrections.resolve(incident := await _own(history, caller, Incident, id), caller.name)
-    return await _view(history, notifier, caller, incident)
+    return await editor.view(await editor.resolve(Incident, id))
 
 
-async def split_incident(
-    history: AlertHistory, notifier: Notifier, corrections: AlertActions, caller: Caller, id: str, body: Split
-) -> IncidentView:
+@route("POST", "incidents/{id}/split", "operator", status=201)
+async def split_incident(editor: AlertEditor, projects: Projects, id: str, body: Split) -> IncidentView:
     """Move some of an open incident's events to a new one, which is the answer."""
-    incident = await _own(history, caller, Incident, id)
-    moved = await asyncio.to_thread(_chosen, list(incident.events), body)
-    return await _view(
-        history, notifier, caller, await corrections.split(incident, {each.key for each in moved})
+    incident = await editor.own(Incident, id)
+    events = list(incident.events)
+    moved = await asyncio.to_thread(_chosen, events, body)
+    readers = await asyncio.to_thread(projects.seeing_all, events)
+    update = editor.scorer.split(incident, {each.key for each in moved}, time.time())
+    # Its notes may tell of what has left, so they stay with those who could read them until now.
+    incident.notes = tuple(
+        structs.replace(
+            note, projects=tuple(each for each in readers if note.projects is None or each in note.projects)
+        )
+        for note in incident.notes
     )
+    await editor.apply(update)
+    return await editor.view(next(each for each in update.raised if isinstance(each, Incident)))
 
 
-async def merge_incidents(
-    history: AlertHistory, notifier: Notifier, corrections: AlertActions, caller: Caller, id: str, body: Merge
-) -> IncidentView:
+@route("POST", "incidents/{id}/merge", "operator")
+async def merge_incidents(editor: AlertEditor, id: str, body: Merge) -> IncidentView:
     """Move all of another open incident's events to this one."""
-    incident, other = [await _own(history, caller, Incident, each) for each in (id, body.incident)]
+    incident, other = [await editor.own(Incident, each) for each in (id, body.incident)]
     if other.id == incident.id:
         raise Conflict("these are one incident already")
-    await corrections.merge(incident, other)
-    return await _view(history, notifier, caller, incident)
+    await editor.apply(editor.scorer.merge(incident, other, time.time()))
+    return await editor.view(incident)
 
 
-async def confirm_cause(
-    history: AlertHistory,
-    notifier: Notifier,
-    corrections: AlertActions,
-    caller: Caller,
-    id: str,
-    body: ConfirmedCause,
-) -> IncidentView:
+@route("PUT", "incidents/{id}/cause", "operator")
+async def confirm_cause(editor: AlertEditor, caller: Caller, id: str, body: ConfirmedCause) -> IncidentView:
     """Say what caused an incident, open or resolved. Later incidents that are like it suspect that sooner."""
-    async with corrections.editing:
-        await corrections.confirm(await _own(history, caller, Incident, id), body.name, caller.name)
-    return await _view(history, notifier, caller, await find_alert(history, caller, Incident, id))
+    async with editor.history.editing:
+        await editor.apply(editor.scorer.confirm(await editor.own(Incident, id), body.name, caller.name))
+    return await editor.view(await editor.viewer.find(Incident, id))
 
 
-async def add_note(
-    history: AlertHistory,
-    notifier: Notifier,
-    corrections: AlertActions,
-    caller: Caller,
-    id: str,
-    body: NewNote,
-) -> IncidentView:
+@route("POST", "incidents/{id}/notes", "operator", status=201)
+async def add_note(editor: AlertEditor, caller: Caller, id: str, body: NewNote) -> IncidentView:
     """Add a note to an incident, open or resolved."""
-    async with corrections.editing:
-        await corrections.add_note(await _own(history, caller, Incident, id), body.text, caller.name)
-    return await _view(history, notifier, caller, await find_alert(history, caller, Incident, id))
+    async with editor.history.editing:
+        incident = await editor.own(Incident, id)
+        await editor.apply(editor.scorer.add_note(incident, body.text, caller.name, time.time()))
+    return await editor.view(await editor.viewer.find(Incident, id))
 
 
-async def acknowledge_absence(
-    history: AlertHistory, notifier: Notifier, corrections: AlertActions, caller: Caller, id: str
-) -> AbsenceView:
+@route("POST", "absences/{id}/acknowledge", "operator")
+async def acknowledge_absence(editor: AlertEditor, id: str) -> AbsenceView:
     """Acknowledge an open absence."""
-    await corrections.acknowledge(absence := await _own(history, caller, Absence, id), caller.name)
-    return Viewer(history, notifier, caller).absence(absence)
+    return editor.viewer.absence(await editor.acknowledge(Absence, id))
 
 
-async def resolve_absence(
-    history: AlertHistory, notifier: Notifier, corrections: AlertActions, caller: Caller, id: str
-) -> AbsenceView:
+@route("POST", "absences/{id}/resolve", "operator")
+async def resolve_absence(editor: AlertEditor, id: str) -> AbsenceView:
     """Resolve an absence by hand."""
-    await corrections.resolve(absence := await _own(history, caller, Absence, id), caller.name)
-    return Viewer(history, notifier, caller).absence(absence)
-
-
-async def _own(history: AlertHistory, caller: Caller, kind: type[A], alert_id: str) -> A:
-    alert = await find_alert(history, caller, kind, alert_id)
-    if not (caller.whole_fleet or all(map(caller.sees_event, subjects_of(alert)))):
-        raise Forbidden("this incident reaches beyond your projects, so others must still hear of it")
-    return alert
-
-
-async def _view(
-    history: AlertHistory, notifier: Notifier, caller: Caller, incident: Incident
-) -> IncidentView:
-    return await asyncio.to_thread(Viewer(history, notifier, caller).incident, incident, EVENTS_IN_A_LIST)
+    return editor.viewer.absence(await editor.resolve(Absence, id))
 
 
 def _chosen(events: list[Event], split: Split) -> list[Event]:
@@ -145,15 +163,3 @@ def _chosen(events: list[Event], split: Split) -> list[Event]:
     if not 0 < len(chosen) < len(events):
         raise InputError("choose some of the incident's alerts to split off, but not all")
     return chosen
-
-
-ROUTES = [
-    Route("POST", "incidents/{id}/acknowledge", "operator", acknowledge_incident),
-    Route("POST", "incidents/{id}/resolve", "operator", resolve_incident),
-    Route("POST", "incidents/{id}/split", "operator", split_incident, status=201),
-    Route("POST", "incidents/{id}/merge", "operator", merge_incidents),
-    Route("PUT", "incidents/{id}/cause", "operator", confirm_cause),
-    Route("POST", "incidents/{id}/notes", "operator", add_note, status=201),
-    Route("POST", "absences/{id}/acknowledge", "operator", acknowledge_absence),
-    Route("POST", "absences/{id}/resolve", "operator", resolve_absence),
-]

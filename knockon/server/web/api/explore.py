@@ -3,6 +3,7 @@
 import asyncio
 import codecs
 import time
+from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -11,20 +12,18 @@ from aiohttp import web
 from msgspec import Meta, Struct
 
 from knockon.analysis.rules_table import rules_table
-from knockon.analysis.sandbox import MAX_SQL_LENGTH, Answer, MoreTables, Sandbox
+from knockon.analysis.sandbox import MAX_SQL_LENGTH, Answer, Sandbox
 from knockon.core.daemon import in_background
 from knockon.core.errors import InputError
 from knockon.core.settings import Settings, convert_settings
-from knockon.notify import Notifier
 from knockon.render.tables import csv_bytes, json_values
 from knockon.server.access import Access, Caller
 from knockon.server.access.projects import Name
 from knockon.server.fleet import Inventory
-from knockon.server.history import AlertHistory
 from knockon.server.live_rules import LiveRules
 from knockon.server.web.api.history_tables import SHAPES, HistoryTables
 from knockon.server.web.api.paging import Page, Paging, page_of
-from knockon.server.web.api.routing import Route
+from knockon.server.web.api.routing import route
 from knockon.server.web.api.rules import sees_rule
 from knockon.server.web.api.views import Replacing
 
@@ -59,33 +58,38 @@ class SavedQuery(Struct):
     query: Query
 
 
-async def run_query(
-    sandbox: Sandbox,
-    fleet: Inventory,
-    history: AlertHistory,
-    notifier: Notifier,
-    rulebook: LiveRules,
-    caller: Caller,
-    body: Query,
-) -> Result:
+@dataclass
+class SqlRunner:
+    """Runs SQL over what one caller sees."""
+
+    sandbox: Sandbox
+    fleet: Inventory
+    rulebook: LiveRules
+    history_tables: HistoryTables
+    caller: Caller
+
+    async def ask(self, sql: str, most_rows: int) -> Answer:
+        caller = self.caller
+        rules = filter(partial(sees_rule, caller), list(self.rulebook.rules.values()))
+        more = self.history_tables.makers() | {"rules": partial(rules_table, rules)}  # not the store's copy
+        # In a thread of its own: a few that waited their turn in the shared pool would hold up pages.
+        return await in_background(
+            lambda: self.sandbox.run(sql, self.fleet.seen_by(caller), most_rows, more, caller.scope or ())
+        )
+
+
+@route("POST", "query", "viewer")
+async def run_query(runner: SqlRunner, body: Query) -> Result:
     """Run one SELECT over the store and the history of incidents, as far as you see them."""
-    started, more = time.monotonic(), _more_tables(history, notifier, rulebook, caller)
-    answer = await _ask(sandbox, fleet, caller, body.sql, MAX_ANSWER_ROWS, more)
+    started = time.monotonic()
+    answer = await runner.ask(body.sql, MAX_ANSWER_ROWS)
     return await asyncio.to_thread(_result, answer, body, time.monotonic() - started)
 
 
-async def download_csv(
-    sandbox: Sandbox,
-    fleet: Inventory,
-    history: AlertHistory,
-    notifier: Notifier,
-    rulebook: LiveRules,
-    caller: Caller,
-    body: Sql,
-) -> web.Response:
+@route("POST", "query/csv", "viewer")
+async def download_csv(runner: SqlRunner, body: Sql) -> web.Response:
     """Run one SELECT, and answer with CSV that is safe to open in a spreadsheet."""
-    more = _more_tables(history, notifier, rulebook, caller)
-    answer = await _ask(sandbox, fleet, caller, body.sql, MAX_CSV_ROWS, more)
+    answer = await runner.ask(body.sql, MAX_CSV_ROWS)
     if answer.truncated:  # A file cannot say that it was cut short.
         raise InputError(f"the result is too large to download (at most {MAX_CSV_ROWS:,} rows): narrow it")
     text = await asyncio.to_thread(csv_bytes, answer.table)
@@ -97,12 +101,14 @@ async def download_csv(
     )
 
 
+@route("GET", "query/tables", "viewer")
 async def list_tables(sandbox: Sandbox, fleet: Inventory, caller: Caller) -> dict[str, list[str]]:
     """List the tables that SQL may read, with their columns."""
     more = {name: shape.empty_table for name, shape in SHAPES.items()}
     return await in_background(lambda: sandbox.tables(fleet.seen_by(caller), more))
 
 
+@route("GET", "queries", "viewer")
 async def list_saved_queries(access: Access, caller: Caller, query: Paging) -> Page[SavedQuery]:
     """List your saved queries."""
     saved = access.saved_queries.of(caller.name)
@@ -111,6 +117,7 @@ async def list_saved_queries(access: Access, caller: Caller, query: Paging) -> P
     )
 
 
+@route("PUT", "queries/{name}", "viewer")
 async def save_query(access: Access, caller: Caller, name: str, query: Replacing, body: Query) -> SavedQuery:
     """Save a query under a name, for yourself."""
     name = convert_settings(name, Name, "the query's name")
@@ -119,26 +126,10 @@ async def save_query(access: Access, caller: Caller, name: str, query: Replacing
     return SavedQuery(name, body)
 
 
+@route("DELETE", "queries/{name}", "viewer")
 async def remove_saved_query(access: Access, caller: Caller, name: str) -> None:
     """Remove one of your saved queries."""
     access.saved_queries.remove(caller.name, name)
-
-
-def _more_tables(
-    history: AlertHistory, notifier: Notifier, rulebook: LiveRules, caller: Caller
-) -> MoreTables:
-    """The live rules take the place of the store's copy, which lacks the written ones."""
-    rules = filter(partial(sees_rule, caller), list(rulebook.rules.values()))
-    return HistoryTables(history, notifier, caller).makers() | {"rules": partial(rules_table, rules)}
-
-
-async def _ask(
-    sandbox: Sandbox, fleet: Inventory, caller: Caller, sql: str, most_rows: int, more: MoreTables
-) -> Answer:
-    # In a thread of its own: a few that waited their turn in the shared pool would hold up pages and events.
-    return await in_background(
-        lambda: sandbox.run(sql, fleet.seen_by(caller), most_rows, more, caller.scope or ())
-    )
 
 
 def _result(answer: Answer, query: Query, seconds: float) -> Result:
@@ -152,13 +143,3 @@ def _result(answer: Answer, query: Query, seconds: float) -> Result:
     except InputError as error:  # The rows are still worth showing.
         result.chart_problem = str(error)
     return result
-
-
-ROUTES = [
-    Route("POST", "query", "viewer", run_query),
-    Route("POST", "query/csv", "viewer", download_csv),
-    Route("GET", "query/tables", "viewer", list_tables),
-    Route("GET", "queries", "viewer", list_saved_queries),
-    Route("PUT", "queries/{name}", "viewer", save_query),
-    Route("DELETE", "queries/{name}", "viewer", remove_saved_query),
-]

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from itertools import count, takewhile
 from typing import Any
@@ -42,20 +43,17 @@ SHAPES = {
 }
 
 
+@dataclass
 class HistoryTables:
-    """Make it on the event loop, and call its methods from a thread."""
-
-    def __init__(self, history: AlertHistory, notifier: Notifier, caller: Caller) -> None:
-        self._history, self._notifier, self._caller = history, notifier, caller
-        self._loop = asyncio.get_running_loop()
+    history: AlertHistory
+    notifier: Notifier
+    caller: Caller
 
     def makers(self) -> dict[str, Callable[[], pa.Table]]:
-        parts = {
-            "incidents": self._incidents,
-            "incident_events": self._events,
-            "deliveries": self._deliveries,
-        }
-        return {name: partial(_joined, SHAPES[name], parts[name]) for name in SHAPES}
+        """A function for each table. Call this on the event loop, and those from a thread."""
+        self._loop = asyncio.get_running_loop()
+        parts = zip(SHAPES, (self._incidents, self._events, self._deliveries), strict=True)
+        return {name: partial(_joined, SHAPES[name], part) for name, part in parts}
 
     def _incidents(self) -> Iterator[pa.Table]:
         for incidents in self._own_parts():
@@ -69,8 +67,8 @@ class HistoryTables:
 
     def _deliveries(self) -> Iterator[pa.Table]:
         """A member gets those of the alerts that are wholly theirs, without a receiver's own words."""
-        titles = None if self._caller.whole_fleet else dict(self._own_titles())
-        pages = (self._notifier.deliveries(_DELIVERIES_AT_ONCE, at) for at in count(0, _DELIVERIES_AT_ONCE))
+        titles = None if self.caller.whole_fleet else dict(self._own_titles())
+        pages = (self.notifier.deliveries(_DELIVERIES_AT_ONCE, at) for at in count(0, _DELIVERIES_AT_ONCE))
         seen = set()  # New ones push the older along while the pages are read.
         for deliveries in takewhile(bool, pages):
             rows = [
@@ -84,20 +82,20 @@ class HistoryTables:
             yield pa.Table.from_pylist(rows, SHAPES["deliveries"])
 
     def _own_titles(self) -> Iterator[tuple[str, str]]:
-        for kind in self._history.open:
+        for kind in self.history.open:
             for alerts in self._batches(kind):
                 for alert in alerts:
                     if not isinstance(alert, Incident):
                         yield alert.id, str(alert.expected)
-                    elif all(map(self._caller.sees_event, subjects_of(alert))):
-                        yield alert.id, own_part(alert, self._caller).title
+                    elif all(map(self.caller.sees_event, subjects_of(alert))):
+                        yield alert.id, own_part(alert, self.caller).title
 
     def _own_parts(self) -> Iterator[list[Incident]]:
         for alerts in self._batches("incident"):
-            yield [own_part(each, self._caller) for each in alerts if isinstance(each, Incident)]
+            yield [own_part(each, self.caller) for each in alerts if isinstance(each, Incident)]
 
     def _batches(self, kind: AlertKind) -> Iterator[list[Alert]]:
-        batches = self._history.batches(kind, AlertFilter(self._caller))
+        batches = self.history.batches(kind, AlertFilter(self.caller))
 
         async def step() -> list[Alert] | None:
             return await anext(batches, None)

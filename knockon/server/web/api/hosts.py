@@ -11,16 +11,14 @@ from knockon.core.errors import Conflict
 from knockon.core.events import Labels
 from knockon.core.matchers import parse_matchers
 from knockon.core.thresholds import Threshold
-from knockon.scoring import LiveScorer
 from knockon.server.access import Caller
 from knockon.server.fleet import AgentRecord, Health, HostRecord, Inventory, SiteRecord
-from knockon.server.models import Models
 from knockon.server.pipeline import Pipeline
 from knockon.server.recall import Recalls
 from knockon.server.requests import Requests
 from knockon.server.web.api.paging import Page, Paging, page_of
-from knockon.server.web.api.routing import Route
-from knockon.server.web.api.views import MatcherText, moment, not_found
+from knockon.server.web.api.routing import route
+from knockon.server.web.api.views import MatcherText, moment, not_found, view_of
 
 _WORST_FIRST: tuple[Health, ...] = ("silent", "unknown", "up", "stopped", "no_agent")
 
@@ -79,6 +77,7 @@ class Recalled(Struct):
     still_holding: list[str]  # hosts that did not answer; they send their events when they are back
 
 
+@route("GET", "hosts", "viewer")
 async def list_hosts(fleet: Inventory, caller: Caller, query: HostQuery) -> Page[HostView]:
     """List hosts: silent ones first, then by name. `q` is any part of a name."""
     text, matchers = query.q.strip().casefold(), parse_matchers(query.matchers)
@@ -92,6 +91,7 @@ async def list_hosts(fleet: Inventory, caller: Caller, query: HostQuery) -> Page
     return page_of(rows, query, lambda row: _view(row[2], _WORST_FIRST[row[0]]))
 
 
+@route("GET", "hosts/{name}", "viewer")
 async def get_host(requests: Requests, fleet: Inventory, caller: Caller, name: str) -> HostDetail:
     """Show a host with its thresholds."""
     host = _find(fleet, caller, name)
@@ -102,13 +102,13 @@ async def get_host(requests: Requests, fleet: Inventory, caller: Caller, name: s
     return HostDetail(**structs.asdict(view), thresholds=thresholds)
 
 
-async def retire_host(
-    fleet: Inventory, models: Models, pipeline: Pipeline, scorer: LiveScorer, caller: Caller, name: str
-) -> None:
+@route("DELETE", "hosts/{name}", "operator")
+async def retire_host(fleet: Inventory, pipeline: Pipeline, caller: Caller, name: str) -> None:
     """Retire a host: its active events end, and its silence is no absence. Its history stays."""
-    await _retire(fleet, models, pipeline, scorer, {_find(fleet, caller, name).name})
+    await pipeline.retire({_find(fleet, caller, name).name})
 
 
+@route("GET", "sites", "viewer")
 async def list_sites(fleet: Inventory, caller: Caller, query: Paging) -> Page[SiteView]:
     """List admin nodes, each with its hosts counted by health."""
     surveyed = ((host.site, health) for host, health in fleet.survey(caller, time.time()))
@@ -121,9 +121,8 @@ async def list_sites(fleet: Inventory, caller: Caller, query: Paging) -> Page[Si
     return page_of(sites, query, lambda site: _site(fleet, caller, site, counts[site.name]))
 
 
-async def retire_site(
-    fleet: Inventory, models: Models, pipeline: Pipeline, scorer: LiveScorer, caller: Caller, name: str
-) -> None:
+@route("DELETE", "sites/{name}", "operator")
+async def retire_site(fleet: Inventory, pipeline: Pipeline, caller: Caller, name: str) -> None:
     """Retire an admin node that is gone for good, and the hosts that last reported through it."""
     caller.require_whole_fleet()
     if name not in fleet.sites:
@@ -131,31 +130,14 @@ async def retire_site(
     if name in fleet.connected:
         raise Conflict(f"{name!r} is connected: stop it first")
     fleet.retire_site(name)
-    await _retire(
-        fleet, models, pipeline, scorer, {each.name for each in fleet.hosts.values() if each.site == name}
-    )
+    await pipeline.retire({each.name for each in fleet.hosts.values() if each.site == name})
 
 
+@route("POST", "recall", "operator")
 async def recall_held_events(recalls: Recalls, caller: Caller) -> Recalled:
     """Have every agent send the rare events that its filter holds, and wait until they are stored."""
     caller.require_whole_fleet()
     return Recalled(sorted(host.name for host in await recalls.recall()))
-
-
-async def _retire(
-    fleet: Inventory, models: Models, pipeline: Pipeline, scorer: LiveScorer, names: set[str]
-) -> None:
-    now = time.time()
-    active = scorer.active_events(names)
-    for name in names:
-        fleet.retire_host(name, now)
-        models.live.forget(name)
-        pipeline.publish(scorer.retire(name, now))
-    # Only now: the scorer has to find them active, to bring them back if their host still runs.
-    pipeline.raise_events(
-        [structs.replace(each, end=max(now, each.time), lasting=False, expired=True) for each in active]
-    )
-    await pipeline.checkpoint()
 
 
 def _find(fleet: Inventory, caller: Caller, name: str) -> HostRecord:
@@ -166,22 +148,8 @@ def _find(fleet: Inventory, caller: Caller, name: str) -> HostRecord:
 
 def _view(host: HostRecord, health: Health) -> HostView:
     agent = host.agent or AgentRecord()
-    gap = agent.gap
-    return HostView(
-        name=host.name,
-        site=host.site,
-        health=health,
-        labels=agent.labels,
-        last_seen=moment(max(agent.seen, host.last_data or 0) or None),
-        held_events=agent.held_events,
-        held_items=agent.held_items,
-        backlog_bytes=agent.backlog_bytes,
-        gap=None
-        if gap is None
-        else GapView(moment(gap.first), moment(gap.last), gap.samples, gap.events, gap.corrupt_spools),
-        clock_offset_s=agent.clock_offset_s,
-        clock_is_off=agent.clock_is_off,
-    )
+    seen, gap = max(agent.seen, host.last_data or 0) or None, agent.gap and view_of(GapView, agent.gap)
+    return view_of(HostView, agent, name=host.name, site=host.site, health=health, last_seen=seen, gap=gap)
 
 
 def _site(fleet: Inventory, caller: Caller, site: SiteRecord, hosts: Counter[Health]) -> SiteView:
@@ -199,13 +167,3 @@ def _site(fleet: Inventory, caller: Caller, site: SiteRecord, hosts: Counter[Hea
         problems=status.problems if status and caller.whole_fleet else [],
         hosts=dict(hosts),
     )
-
-
-ROUTES = [
-    Route("GET", "hosts", "viewer", list_hosts),
-    Route("GET", "hosts/{name}", "viewer", get_host),
-    Route("DELETE", "hosts/{name}", "operator", retire_host),
-    Route("GET", "sites", "viewer", list_sites),
-    Route("DELETE", "sites/{name}", "operator", retire_site),
-    Route("POST", "recall", "operator", recall_held_events),
-]

@@ -18,7 +18,7 @@ from knockon.server.access import Caller
 from knockon.server.pipeline import Pipeline
 from knockon.server.series_watch import SeriesWatch, samples_of
 from knockon.server.settings import ServerSettings
-from knockon.server.web.api.routing import Route
+from knockon.server.web.api.routing import route
 from knockon.server.web.api.views import Name
 from knockon.sources.prometheus.remote_write import MAX_WRITE_BYTES, read_series
 from knockon.sources.spellings import has_year_last, parse_time
@@ -48,6 +48,7 @@ class Accepted(Struct):
     new: int  # the others were known
 
 
+@route("POST", "events", "sender", max_bytes=MAX_EVENTS_BYTES)
 async def post_events(admin: AdminNode, caller: Caller, body: list[NewEvent]) -> Accepted:
     """Send events: all are on disk when this answers, or none. Sending one again stores it once."""
     events = _events(body) if len(body) <= _QUICK_TO_CONVERT else await asyncio.to_thread(_events, body)
@@ -56,6 +57,7 @@ async def post_events(admin: AdminNode, caller: Caller, body: list[NewEvent]) ->
     return Accepted(len(events), await admin.submit(events))
 
 
+@route("POST", "write", "sender", max_bytes=MAX_WRITE_BYTES)
 async def post_remote_write(
     watch: SeriesWatch,
     admin: AdminNode,
@@ -139,9 +141,3 @@ def _usual_time(value: float | str) -> float | None:
     except msgspec.ValidationError:
         return None
     return moment.timestamp() if moment.tzinfo else None
-
-
-ROUTES = [
-    Route("POST", "events", "sender", post_events, max_bytes=MAX_EVENTS_BYTES),
-    Route("POST", "write", "sender", post_remote_write, max_bytes=MAX_WRITE_BYTES),
-]

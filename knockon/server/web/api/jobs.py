@@ -16,25 +16,15 @@ from knockon.core.times import Duration, format_duration
 from knockon.core.words import in_words, plural
 from knockon.scoring.models.bindings import Binding
 from knockon.server.access import Caller
+from knockon.server.jobs import tasks
 from knockon.server.jobs.queue import Job, Jobs
 from knockon.server.jobs.schedule import put_rules_to_work, rules_of
-from knockon.server.jobs.tasks import (
-    RULES_FILE,
-    AnomalyTask,
-    ForecastTask,
-    MinCount,
-    MineTask,
-    Moment,
-    Task,
-    Upload,
-    in_parameters,
-    ten_minutes,
-)
+from knockon.server.jobs.tasks import AnomalyTask, ForecastTask, MineTask, Moment, Task, Upload
 from knockon.server.live_rules import LiveRules
 from knockon.server.models import Models
 from knockon.server.web.api.models import ModelView, install_model
 from knockon.server.web.api.paging import Page, Paging, page
-from knockon.server.web.api.routing import BodyStream, Route
+from knockon.server.web.api.routing import BodyStream, route
 from knockon.server.web.api.rules import sees_rule
 from knockon.server.web.api.views import Name, Replacing, not_found, own_hosts, span_of
 from knockon.sources.spellings import DateOrder
@@ -49,18 +39,16 @@ class UploadQuery(Struct, kw_only=True, forbid_unknown_fields=True):
 
     name: Annotated[Name, Meta(description="The file's name, such as alarms.csv.gz.")]
     check: Annotated[bool, Meta(description="Answer once it is read, with a 400 if it cannot be.")] = False
-    window: Duration = field(default_factory=ten_minutes)
+    window: Duration = field(default_factory=tasks.ten_minutes)
     by: By = "all"
-    min_count: MinCount = 5
+    min_count: tasks.MinCount = 5
     since: Moment = None
     until: Moment = None
     columns: Annotated[str, Meta(description="Such as time=When,host=Box.")] = ""
     time_column: str | None = None
     host_column: str | None = None
     event_column: str | None = None
-    labels: Annotated[str | None, Meta(description="More columns to keep as labels, joined by commas.")] = (
-        None
-    )
+    labels: Annotated[str | None, Meta(description="Columns to keep as labels: a,b,c.")] = None
     severity_map: Annotated[str, Meta(description="Such as P2=warning,Major=critical.")] = ""
     pattern: Annotated[str | None, Meta(description="For a log: an expression with named groups.")] = None
     encoding: str | None = None
@@ -71,17 +59,8 @@ class UploadQuery(Struct, kw_only=True, forbid_unknown_fields=True):
 
     def upload(self) -> Upload:
         named = {"time": self.time_column, "host": self.host_column, "event": self.event_column}
-        others = (
-            "columns",
-            "labels",
-            "severity_map",
-            "pattern",
-            "encoding",
-            "date_order",
-            "year",
-            "skip_bad_rows",
-        )
-        options = {name: value for name in others if (value := getattr(self, name))}
+        others = "columns labels severity_map pattern encoding date_order year skip_bad_rows"
+        options = {name: value for name in others.split() if (value := getattr(self, name))}
         return Upload(self.name, {role: name for role, name in named.items() if name}, self.timezone, options)
 
 
@@ -106,11 +85,13 @@ class AtWork(Struct):
     model: ModelView | None = None
 
 
+@route("GET", "jobs", "viewer")
 async def list_jobs(jobs: Jobs, caller: Caller, query: Paging) -> Page[Job]:
     """List jobs, newest first."""
     return page([job for job in reversed(jobs.records.values()) if caller.covers(job.hosts)], query)
 
 
+@route("POST", "jobs", "operator", status=202)
 async def start_job(jobs: Jobs, caller: Caller, body: Task) -> Job:
     """Mine the store, or train a model on it. A job reads only the hosts that its maker sees."""
     own_hosts(caller, None)
@@ -120,6 +101,7 @@ async def start_job(jobs: Jobs, caller: Caller, body: Task) -> Job:
     return await jobs.start(body, caller)
 
 
+@route("POST", "jobs/upload", "operator", status=202, max_bytes=MAX_UPLOAD_BYTES)
 async def mine_upload(jobs: Jobs, caller: Caller, query: UploadQuery, body: BodyStream) -> Job:
     """Mine the file that is the body. It is not added to the store, and is deleted when the job ends."""
     own_hosts(caller, None)
@@ -130,7 +112,7 @@ async def mine_upload(jobs: Jobs, caller: Caller, query: UploadQuery, body: Body
     try:
         upload.read_options(task)
     except InputError as error:
-        raise InputError(in_parameters(str(error))) from error
+        raise InputError(tasks.in_parameters(str(error))) from error
     job = await jobs.start_on_upload(task, caller, upload, body)
     if query.check:
         await jobs.wait_until_read(job)
@@ -139,6 +121,7 @@ async def mine_upload(jobs: Jobs, caller: Caller, query: UploadQuery, body: Body
     return job
 
 
+@route("GET", "jobs/{id}", "viewer")
 async def get_job(jobs: Jobs, caller: Caller, id: str) -> Job:
     """Show a job with its progress or its outcome."""
     if id not in jobs.records or not caller.covers(jobs.records[id].hosts):
@@ -146,20 +129,23 @@ async def get_job(jobs: Jobs, caller: Caller, id: str) -> Job:
     return jobs.records[id]
 
 
+@route("POST", "jobs/{id}/cancel", "operator")
 async def cancel_job(jobs: Jobs, caller: Caller, id: str) -> Job:
     """Cancel a job that waits or runs."""
     await jobs.cancel(job := await get_job(jobs, caller, id))
     return job
 
 
+@route("GET", "jobs/{id}/result", "viewer")
 async def download_result(jobs: Jobs, caller: Caller, id: str) -> web.FileResponse:
     """Download a job's rules file or PMML model."""
     path = await jobs.result(await _done(jobs, caller, id))
-    kind = "application/json" if path.name == RULES_FILE else "application/xml"
+    kind = "application/json" if path.name == tasks.RULES_FILE else "application/xml"
     headers = {"Content-Type": kind, "Content-Disposition": f'attachment; filename="{path.name}"'}
     return web.FileResponse(path, headers=headers)
 
 
+@route("GET", "jobs/{id}/comparison", "viewer")
 async def compare_rules(
     rulebook: LiveRules, jobs: Jobs, caller: Caller, id: str, query: ComparisonQuery
 ) -> RuleComparison:
@@ -183,6 +169,7 @@ async def compare_rules(
     return RuleComparison({change: len(group) for change, group in groups.items()}, page(chosen, query))
 
 
+@route("POST", "jobs/{id}/apply", "operator")
 async def put_to_work(
     rulebook: LiveRules, models: Models, jobs: Jobs, caller: Caller, id: str, query: Replacing
 ) -> AtWork:
@@ -199,11 +186,8 @@ async def put_to_work(
         await put_rules_to_work(rulebook, jobs, job)
         return AtWork(rules=len(rulebook.rule_set.rules))
     within_s = float(job.task.within) if isinstance(job.task, ForecastTask) else None
-    pmml, binding = (
-        await asyncio.to_thread((await jobs.result(job)).read_bytes),
-        Binding(hosts=job.hosts or ("*",)),
-    )
-    name = _model_name(models, caller, job)
+    pmml = await asyncio.to_thread((await jobs.result(job)).read_bytes)
+    name, binding = _model_name(models, caller, job), Binding(hosts=job.hosts or ("*",))
     return AtWork(model=await install_model(models, caller, name, pmml, query, binding, within_s))
 
 
@@ -229,9 +213,8 @@ def _model_name(models: Models, caller: Caller, job: Job) -> str:
     keys, hosts = models.keys_for(caller), "" if job.hosts is None else f" on {', '.join(job.hosts)}"
 
     def on_its_hosts(name: str) -> str:
-        return (
-            name + hosts if name + hosts in keys else _shortened(name + hosts)
-        )  # A stored one may be longer.
+        whole = name + hosts
+        return whole if whole in keys else _shortened(whole)  # A stored one may be longer.
 
     if not isinstance(job.task, ForecastTask):
         return on_its_hosts("anomaly")
@@ -252,22 +235,10 @@ def _shortened(name: str) -> str:
 def _check_training(task: AnomalyTask | ForecastTask) -> None:
     from knockon.learn import check_training  # It loads numba, which an idle server does not need.
 
-    check_training(task.training())
+    check_training(tasks.training_of(task))
 
 
 async def _done(jobs: Jobs, caller: Caller, job_id: str) -> Job:
     if (job := await get_job(jobs, caller, job_id)).state != "done":
         raise Conflict(f"this job has no result: it is {job.state}")
     return job
-
-
-ROUTES = [
-    Route("GET", "jobs", "viewer", list_jobs),
-    Route("POST", "jobs", "operator", start_job, status=202),
-    Route("POST", "jobs/upload", "operator", mine_upload, status=202, max_bytes=MAX_UPLOAD_BYTES),
-    Route("GET", "jobs/{id}", "viewer", get_job),
-    Route("GET", "jobs/{id}/result", "viewer", download_result),
-    Route("GET", "jobs/{id}/comparison", "viewer", compare_rules),
-    Route("POST", "jobs/{id}/cancel", "operator", cancel_job),
-    Route("POST", "jobs/{id}/apply", "operator", put_to_work),
-]

@@ -12,7 +12,7 @@ from knockon.core.link import MAX_LINK_MESSAGE_BYTES, Entries, Hello, Status, de
 from knockon.core.wire import LAST_TIME
 from knockon.server.access import Access
 from knockon.server.links import SiteLinks
-from knockon.server.web.api.routing import Route
+from knockon.server.web.api.routing import route
 
 HELLO_WAIT_S = 30
 _PING_EVERY_S = 20
@@ -20,6 +20,7 @@ _PING_EVERY_S = 20
 log = logging.getLogger(__name__)
 
 
+@route("GET", "link", "site", status=101)
 async def open_link(links: SiteLinks, access: Access, request: web.Request) -> web.WebSocketResponse:
     """Open an admin node's WebSocket, which carries the whole fleet's requests and its rules' items."""
     token = request.headers.get("Authorization", "").partition(" ")[2].strip()
@@ -60,10 +61,6 @@ async def _received(
 
 def _times(entries: Entries) -> Iterator[float]:
     for event in entries.events:
-        yield event.time
-        yield event.end or 0
+        yield from (event.time, event.began, event.end or 0)
     for sample in entries.samples:
         yield sample.time
-
-
-ROUTES = [Route("GET", "link", "site", open_link, status=101)]

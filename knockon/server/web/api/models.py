@@ -10,8 +10,8 @@ from knockon.scoring.models.bindings import Binding
 from knockon.server.access import Caller
 from knockon.server.models import Models
 from knockon.server.web.api.paging import Page, Paging, page_of
-from knockon.server.web.api.routing import Route
-from knockon.server.web.api.views import Replacing, moment, not_found, own_hosts
+from knockon.server.web.api.routing import route
+from knockon.server.web.api.views import Replacing, moment, not_found, own_hosts, view_of
 
 MAX_MODEL_BYTES = 64 << 20
 
@@ -30,16 +30,19 @@ class ModelView(Struct, kw_only=True):
     error: str | None
 
 
+@route("GET", "models", "viewer")
 async def list_models(models: Models, caller: Caller, query: Paging) -> Page[ModelView]:
     """List models by name."""
     return page_of(sorted(models.keys_for(caller).items()), query, lambda each: _view(models, *each))
 
 
+@route("GET", "models/{name}", "viewer")
 async def get_model(models: Models, caller: Caller, name: str) -> ModelView:
     """Show a model."""
     return _view(models, name, _key(models, caller, name))
 
 
+@route("PUT", "models/{name}", "operator", max_bytes=MAX_MODEL_BYTES)
 async def upload_model(models: Models, caller: Caller, name: str, query: Replacing, body: bytes) -> ModelView:
     """Add the PMML file that is the body. One that replaces a bound model takes over from it with no gap."""
     own_hosts(caller, None)
@@ -48,6 +51,7 @@ async def upload_model(models: Models, caller: Caller, name: str, query: Replaci
     return await install_model(models, caller, name, body, query)
 
 
+@route("PUT", "models/{name}/binding", "operator")
 async def bind_model(models: Models, caller: Caller, name: str, body: Binding) -> ModelView:
     """Put a model to work on some hosts. A model that knockon trained needs no more than `{}`."""
     hosts = own_hosts(caller, None if body.hosts == ("*",) else body.hosts)
@@ -56,12 +60,14 @@ async def bind_model(models: Models, caller: Caller, name: str, body: Binding) -
         return await get_model(models, caller, name)
 
 
+@route("DELETE", "models/{name}/binding", "operator")
 async def unbind_model(models: Models, caller: Caller, name: str) -> None:
     """Stop scoring a model, and keep its file. Its active events end."""
     async with models.editing:
         await models.bind(_key(models, caller, name), None)
 
 
+@route("DELETE", "models/{name}", "operator")
 async def remove_model(models: Models, caller: Caller, name: str) -> None:
     """Remove a model. Its active events end."""
     async with models.editing:
@@ -95,26 +101,12 @@ def _key(models: Models, caller: Caller, name: str) -> str:
 
 def _view(models: Models, name: str, key: str) -> ModelView:
     record, bound = models.records[key], models.live.bound.get(key)
-    return ModelView(
+    return view_of(
+        ModelView,
+        record,
         name=name,
-        kind=record.kind,
-        inputs=record.inputs,
-        outputs=record.outputs,
-        added=moment(record.added),
-        by=record.by,
         configured=record.file is None,
-        binding=record.binding,
         scored=bound.scored if bound else 0,
         failed=bound.failed if bound else 0,
         error=models.errors.get(key) or (bound.last_error if bound else None),
     )
-
-
-ROUTES = [
-    Route("GET", "models", "viewer", list_models),
-    Route("GET", "models/{name}", "viewer", get_model),
-    Route("PUT", "models/{name}", "operator", upload_model, max_bytes=MAX_MODEL_BYTES),
-    Route("DELETE", "models/{name}", "operator", remove_model),
-    Route("PUT", "models/{name}/binding", "operator", bind_model),
-    Route("DELETE", "models/{name}/binding", "operator", unbind_model),
-]

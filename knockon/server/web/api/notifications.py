@@ -1,9 +1,9 @@
 """Receivers and their deliveries. Receivers themselves are set only in the configuration."""
 
 from datetime import datetime
-from typing import TypeVar
+from functools import partial
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from knockon.core.errors import UpstreamFailed
 from knockon.notify import Notifier
@@ -12,10 +12,8 @@ from knockon.notify.outbox import DeliveryState
 from knockon.notify.receivers.base import DeliveryError
 from knockon.server.access import Caller
 from knockon.server.web.api.paging import Page, Paging, page_of
-from knockon.server.web.api.routing import Route
-from knockon.server.web.api.views import moment, not_found
-
-V = TypeVar("V")
+from knockon.server.web.api.routing import route
+from knockon.server.web.api.views import not_found, view_of
 
 
 class ReceiverView(Struct, kw_only=True):
@@ -47,12 +45,14 @@ class DeliveryView(Struct, kw_only=True):
     error: str | None
 
 
+@route("GET", "receivers", "viewer")
 async def list_receivers(notifier: Notifier, caller: Caller, query: Paging) -> Page[ReceiverView]:
     """List receivers, with how their deliveries go."""
     caller.require_whole_fleet()
-    return page_of(notifier.status(), query, lambda each: _dated(each, ReceiverView, "last_delivery"))
+    return page_of(notifier.status(), query, partial(view_of, ReceiverView))
 
 
+@route("POST", "receivers/{name}/test", "operator")
 async def try_receiver(notifier: Notifier, caller: Caller, name: str) -> None:
     """Send a receiver a test notification."""
     caller.require_whole_fleet()
@@ -64,26 +64,10 @@ async def try_receiver(notifier: Notifier, caller: Caller, name: str) -> None:
         raise UpstreamFailed(str(error)) from error
 
 
+@route("GET", "deliveries", "viewer")
 async def list_deliveries(notifier: Notifier, caller: Caller, query: DeliveryQuery) -> Page[DeliveryView]:
     """List the last 90 days' notifications, newest first."""
     caller.require_whole_fleet()
-    views = [
-        _dated(each, DeliveryView, "created", "finished")
-        for each in notifier.deliveries(query.limit, query.offset, query.receiver, query.alert)
-    ]
-    total, stop = notifier.delivery_count(query.receiver, query.alert), query.offset + query.limit
-    return Page(views, total, stop if stop < total else None)
-
-
-def _dated(record: Struct, view: type[V], *times: str) -> V:
-    """The notifier's record, with these fields as dates."""
-    return view(
-        **{name: moment(value) if name in times else value for name, value in structs.asdict(record).items()}
-    )
-
-
-ROUTES = [
-    Route("GET", "receivers", "viewer", list_receivers),
-    Route("POST", "receivers/{name}/test", "operator", try_receiver),
-    Route("GET", "deliveries", "viewer", list_deliveries),
-]
+    found = notifier.deliveries(query.limit, query.offset, query.receiver, query.alert)
+    total = notifier.delivery_count(query.receiver, query.alert)
+    return query.page([view_of(DeliveryView, each) for each in found], total)

@@ -15,7 +15,7 @@ from knockon.server.fleet import Health, Inventory
 from knockon.server.history import AlertHistory
 from knockon.server.live_rules import LiveRules
 from knockon.server.self_check import SelfCheck
-from knockon.server.web.api.routing import Route
+from knockon.server.web.api.routing import route
 from knockon.server.web.api.rules import sees_rule
 
 T = TypeVar("T")
@@ -31,6 +31,7 @@ class Overview(Struct, kw_only=True):
     problems: list[str]  # with knockon itself
 
 
+@route("GET", "overview", "viewer")
 async def get_overview(
     fleet: Inventory, history: AlertHistory, rulebook: LiveRules, self_check: SelfCheck, caller: Caller
 ) -> Overview:
@@ -54,8 +55,3 @@ async def _count(things: Collection[T], caller: Caller, sees: Callable[[T], bool
     if caller.whole_fleet:
         return len(things)
     return await asyncio.to_thread(sum, map(sees, list(things)))
-
-
-ROUTES = [
-    Route("GET", "overview", "viewer", get_overview),
-]

@@ -10,15 +10,12 @@ from knockon.analysis.audit import Audit
 from knockon.analysis.explain import Explanation
 from knockon.analysis.explain.postmortem import charts, postmortem
 from knockon.core.alerts import Incident
-from knockon.notify import Notifier
 from knockon.render.documents import Sparkline
 from knockon.server.access import Caller
 from knockon.server.audits import Audits
-from knockon.server.history import AlertHistory
 from knockon.server.metric_evidence import BEFORE_S, MetricEvidence
-from knockon.server.web.api.alert_views import by_onset, own_part
-from knockon.server.web.api.alerts import find_alert
-from knockon.server.web.api.routing import Route
+from knockon.server.web.api.alert_views import Viewer, by_onset, own_part
+from knockon.server.web.api.routing import route
 
 LabelName = Annotated[str, Meta(pattern=r"^[\w.]{1,100}$")]
 
@@ -28,20 +25,22 @@ class AuditRequest(Struct, forbid_unknown_fields=True):
     group_by: Annotated[tuple[LabelName, ...], Meta(max_length=20)] = ("alertname",)
 
 
+@route("GET", "incidents/{id}/metrics", "viewer")
 async def list_incident_metrics(
-    history: AlertHistory, evidence: MetricEvidence, caller: Caller, id: str
+    viewer: Viewer, evidence: MetricEvidence, caller: Caller, id: str
 ) -> list[Sparkline]:
     """List the metrics that have stood out around the start of an open incident."""
-    incident = await find_alert(history, caller, Incident, id)
+    incident = await viewer.find(Incident, id)
     own = (each for each in evidence.found.get(incident.id, ()) if caller.sees(each.host))
     return charts(own, incident.time - BEFORE_S)
 
 
+@route("GET", "incidents/{id}/postmortem", "viewer")
 async def download_postmortem(
-    history: AlertHistory, evidence: MetricEvidence, notifier: Notifier, caller: Caller, id: str
+    viewer: Viewer, evidence: MetricEvidence, caller: Caller, id: str
 ) -> web.Response:
     """Download a draft of an incident's post-mortem, as HTML."""
-    whole = await find_alert(history, caller, Incident, id)
+    whole = await viewer.find(Incident, id)
     own = own_part(whole, caller)
     metrics = [each for each in await evidence.measure(whole) if caller.sees(each.host)]
     events = by_onset(own.events)
@@ -49,7 +48,7 @@ async def download_postmortem(
     found = Explanation(own.time - BEFORE_S, end, list(own.suspects), events, list(own.changes), metrics)
     told = None
     if caller.whole_fleet:  # A message's title may tell of other projects' hosts.
-        sent = await asyncio.to_thread(notifier.deliveries, 1000, 0, None, whole.id)
+        sent = await asyncio.to_thread(viewer.notifier.deliveries, 1000, 0, None, whole.id)
         told = [
             (each.finished or each.created, each.receiver, f"{each.title} ({each.state})") for each in sent
         ]
@@ -58,14 +57,8 @@ async def download_postmortem(
     return web.Response(body=page.encode(errors="replace"), content_type="text/html", headers=headers)
 
 
+@route("POST", "audit", "operator")
 async def run_audit(audits: Audits, caller: Caller, body: AuditRequest) -> Audit:
     """Audit the store's last days. It answers when the audit is done."""
     caller.require_whole_fleet()
     return await audits.run(body.days, body.group_by)
-
-
-ROUTES = [
-    Route("GET", "incidents/{id}/metrics", "viewer", list_incident_metrics),
-    Route("GET", "incidents/{id}/postmortem", "viewer", download_postmortem),
-    Route("POST", "audit", "operator", run_audit),
-]

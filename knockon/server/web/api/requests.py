@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
 from typing import Annotated, Literal
@@ -24,8 +25,8 @@ from knockon.server.requests import RequestRecord, Requests, RequestState
 from knockon.server.series_watch import SeriesWatch
 from knockon.server.stored import LazyStore, own_samples
 from knockon.server.web.api.paging import Page, Paging, page_of
-from knockon.server.web.api.routing import Route
-from knockon.server.web.api.views import Hosts, Name, Understood, moment, not_found, own_hosts
+from knockon.server.web.api.routing import route
+from knockon.server.web.api.views import Hosts, Name, Understood, not_found, own_hosts, view_of
 from knockon.sources.shapes import SAMPLE_KEYS
 
 _MOST_EXPLAINED = 20  # thresholds, patterns or hosts, in a preview
@@ -60,47 +61,84 @@ class RequestView(Struct, kw_only=True):
     waiting_for: list[str]  # hosts that it covers, whose agent does not have it yet
 
 
-async def list_requests(
-    requests: Requests, series: SeriesWatch, fleet: Inventory, caller: Caller, query: RequestQuery
-) -> Page[RequestView]:
+@dataclass
+class RequestViewer:
+    """Finds and shows the requests that one caller sees."""
+
+    requests: Requests
+    series: SeriesWatch
+    fleet: Inventory
+    caller: Caller
+
+    def find(self, request_id: str) -> RequestRecord:
+        record = self.requests.records.get(request_id)
+        if record is None or not self.caller.covers(record.request.hosts):
+            raise not_found("request", request_id)
+        return record
+
+    def view(self, record: RequestRecord) -> RequestView:
+        """It goes through the whole fleet, so call it in a thread."""
+        request, state = record.request, record.state(time.time())
+        taken, waiting = set(), set()
+        if state == "active":
+            taken |= self.series.hosts_by_request.get(request.id, set())
+            covers = glob_matcher(request.hosts)
+            for name, host in list(self.fleet.hosts.items()):
+                if host.agent and request.id in host.agent.requests:
+                    taken.add(name)
+                elif host.agent and covers(name):
+                    waiting.add(name)
+        return view_of(
+            RequestView,
+            request,
+            state=state,
+            thresholds=request.thresholds_in_force(),
+            interval_s=None if request.interval is None else float(request.interval),
+            created=record.created,
+            by=record.by,
+            taken_by=sorted(filter(self.caller.sees, taken)),
+            waiting_for=sorted(filter(self.caller.sees, waiting - taken)),
+        )
+
+
+@route("GET", "requests", "viewer")
+async def list_requests(viewer: RequestViewer, caller: Caller, query: RequestQuery) -> Page[RequestView]:
     """List monitoring requests: the active ones, then the rest, newest first."""
     now = time.time()
     records = [
         record
-        for record in reversed(requests.records.values())
+        for record in reversed(viewer.requests.records.values())
         if query.state in ("all", record.state(now)) and caller.covers(record.request.hosts)
     ]
     records.sort(key=lambda record: record.state(now) != "active")
-    return await asyncio.to_thread(
-        page_of, records, query, lambda record: _view(series, fleet, caller, record)
-    )
+    return await asyncio.to_thread(page_of, records, query, viewer.view)
 
 
-async def create_request(
-    requests: Requests, series: SeriesWatch, fleet: Inventory, caller: Caller, body: NewRequest
-) -> RequestView:
+@route("POST", "requests", "operator", status=201)
+async def create_request(viewer: RequestViewer, caller: Caller, body: NewRequest) -> RequestView:
     """Ask hosts for attributes and thresholds. Hosts that are offline or join later get it too."""
     now = time.time()
-    record = await requests.add(_checked(caller, body, now), caller.name, now)
-    return await asyncio.to_thread(_view, series, fleet, caller, record)
+    record = await viewer.requests.add(_checked(caller, body, now), caller.name, now)
+    return await asyncio.to_thread(viewer.view, record)
 
 
+@route("POST", "requests/preview", "operator")
 async def preview_request(store: LazyStore, fleet: Inventory, caller: Caller, body: NewRequest) -> Understood:
     """Say what a request would do, and which of its hosts and attributes look misspelt."""
     request = _checked(caller, body, time.time())
     return await asyncio.to_thread(_understood, store, list(fleet.hosts), caller, request)
 
 
-async def get_request(
-    requests: Requests, series: SeriesWatch, fleet: Inventory, caller: Caller, id: str
-) -> RequestView:
+@route("GET", "requests/{id}", "viewer")
+async def get_request(viewer: RequestViewer, id: str) -> RequestView:
     """Show a request."""
-    return await asyncio.to_thread(_view, series, fleet, caller, _find(requests, caller, id))
+    return await asyncio.to_thread(viewer.view, viewer.find(id))
 
 
-async def cancel_request(requests: Requests, caller: Caller, id: str) -> None:
+@route("DELETE", "requests/{id}", "operator")
+async def cancel_request(viewer: RequestViewer, id: str) -> None:
     """Cancel a request."""
-    await requests.cancel(_find(requests, caller, id), time.time())
+    await viewer.requests.cancel(viewer.find(id), time.time())
 
 
 def _checked(caller: Caller, body: NewRequest, now: float) -> MonitoringRequest:
@@ -149,45 +187,3 @@ def _unmatched(globs: Sequence[str], names: list[str]) -> Iterator[str]:
         if not any(map(glob_matcher((glob,)), names)):
             near = get_close_matches(glob, names[:_MOST_COMPARED], 1)
             yield f"{glob!r}; did you mean {near[0]!r}?" if near else f"{glob!r}."
-
-
-def _find(requests: Requests, caller: Caller, request_id: str) -> RequestRecord:
-    record = requests.records.get(request_id)
-    if record is None or not caller.covers(record.request.hosts):
-        raise not_found("request", request_id)
-    return record
-
-
-def _view(series: SeriesWatch, fleet: Inventory, caller: Caller, record: RequestRecord) -> RequestView:
-    request, state = record.request, record.state(time.time())
-    taken, waiting = set(), set()
-    if state == "active":
-        taken |= series.hosts_by_request.get(request.id, set())
-        covers = glob_matcher(request.hosts)
-        for name, host in list(fleet.hosts.items()):  # a copy, since this runs in a thread
-            if host.agent and request.id in host.agent.requests:
-                taken.add(name)
-            elif host.agent and covers(name):
-                waiting.add(name)
-    return RequestView(
-        id=request.id,
-        state=state,
-        hosts=request.hosts,
-        attributes=request.attributes,
-        thresholds=request.thresholds_in_force(),
-        interval_s=None if request.interval is None else float(request.interval),
-        created=moment(record.created),
-        until=moment(request.until),
-        by=record.by,
-        taken_by=sorted(filter(caller.sees, taken)),
-        waiting_for=sorted(filter(caller.sees, waiting - taken)),
-    )
-
-
-ROUTES = [
-    Route("GET", "requests", "viewer", list_requests),
-    Route("POST", "requests", "operator", create_request, status=201),
-    Route("POST", "requests/preview", "operator", preview_request),
-    Route("GET", "requests/{id}", "viewer", get_request),
-    Route("DELETE", "requests/{id}", "operator", cancel_request),
-]

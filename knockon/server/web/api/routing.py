@@ -3,7 +3,7 @@
 An operation is a plain async function, which the dashboard awaits in process. These parameters are filled by
 name: the placeholders of its path, `query` (a struct, from the query string) and `body` (JSON of the
 annotated type, `bytes`, or a `BodyStream`). The others are filled by type: the `Caller`, aiohttp's `Request`,
-and any of the server's services, such as `Jobs` or `Notifier`.
+any of the server's services, such as `Jobs` or `Notifier`, and a dataclass whose fields are of those types.
 """
 
 import asyncio
@@ -11,20 +11,19 @@ import codecs
 import re
 import typing
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import cache
 from importlib import import_module
+from inspect import isfunction
 from pkgutil import iter_modules
 from types import ModuleType
 from typing import Any, Literal
 
 import msgspec
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from knockon.core.errors import InputError, TooLarge
 from knockon.core.settings import convert_settings, decode_value
-from knockon.core.times import Duration
 from knockon.server.access import Caller, Need
 from knockon.server.web.guard import allow, caller_of
 
@@ -34,18 +33,22 @@ _QUICK_TO_DECODE_BYTES = 1 << 18
 
 BodyStream = AsyncIterator[bytes]
 T = typing.TypeVar("T")
+F = typing.TypeVar("F", bound=Callable[..., Awaitable[Any]])
+Method = Literal["GET", "POST", "PUT", "DELETE"]
 
 SERVICES = web.AppKey("services", dict[type, Any])
+
+_encode = msgspec.json.Encoder(enc_hook=float).encode  # for `Duration`
 
 
 @dataclass(frozen=True)
 class Route:
-    method: Literal["GET", "POST", "PUT", "DELETE"]
+    method: Method
     path: str  # under PREFIX, unless it begins with a slash
     need: Need
     operation: Callable[..., Awaitable[Any]]
-    status: int = 200  # 204 when the operation returns None
-    max_bytes: int = MAX_BODY_BYTES
+    status: int  # 204 when the operation returns None
+    max_bytes: int
 
     @property
     def url(self) -> str:
@@ -56,28 +59,46 @@ class Route:
         return types_of(self.operation)
 
     def add_to(self, app: web.Application) -> None:
-        # By default a placeholder matches no braces, which a host's name may hold.
-        pattern = re.sub(r"{(\w+)}", r"{\1:[^/]+}", self.url)
-        app.router.add_route(self.method, pattern, self._handler())
+        types = self.types
 
-    def _handler(self) -> Handler:
         async def handle(request: web.Request) -> web.StreamResponse:
-            result = await self.operation(**await self._arguments(request))
-            if result is None:
+            arguments = services_for(self.operation, request) | dict(request.match_info)
+            if "query" in types:
+                arguments["query"] = read_query(request, types["query"])
+            if "body" in types:
+                arguments["body"] = await _read_body(request, types["body"], self.max_bytes)
+            if (result := await self.operation(**arguments)) is None:
                 return web.Response(status=204)
             if isinstance(result, web.StreamResponse):
                 return result
-            return web.Response(body=encode(result), status=self.status, content_type="application/json")
+            return web.Response(body=_encode(result), status=self.status, content_type="application/json")
 
-        return allow(self.need)(handle)
+        # By default a placeholder matches no braces, which a host's name may hold.
+        pattern = re.sub(r"{(\w+)}", r"{\1:[^/]+}", self.url)
+        app.router.add_route(self.method, pattern, allow(self.need)(handle))
 
-    async def _arguments(self, request: web.Request) -> dict[str, Any]:
-        arguments: dict[str, Any] = services_for(self.operation, request) | dict(request.match_info)
-        if "query" in self.types:
-            arguments["query"] = read_query(request, self.types["query"])
-        if "body" in self.types:
-            arguments["body"] = await _read_body(request, self.types["body"], self.max_bytes)
-        return arguments
+
+def route(
+    method: Method, path: str, need: Need, status: int = 200, max_bytes: int = MAX_BODY_BYTES
+) -> Callable[[F], F]:
+    """Offer an operation to callers who have the role `need`."""
+
+    def declare(operation: F) -> F:
+        vars(operation)["route"] = Route(method, path, need, operation, status, max_bytes)
+        return operation
+
+    return declare
+
+
+def declared_in(package: ModuleType) -> list[Any]:
+    """The routes, or the pages, that a package's modules declare."""
+    modules = [import_module(f"{package.__name__}.{each.name}") for each in iter_modules(package.__path__)]
+    return [
+        each.route
+        for module in modules
+        for each in vars(module).values()
+        if isfunction(each) and each.__module__ == module.__name__ and hasattr(each, "route")
+    ]
 
 
 @cache
@@ -87,18 +108,19 @@ def types_of(operation: Callable[..., Any]) -> dict[str, Any]:
 
 def services_for(operation: Callable[..., Any], request: web.Request) -> dict[str, Any]:
     """The arguments of an operation that are found by their type."""
-    services = request.app[SERVICES] | {web.Request: request}
-    return {
-        name: caller_of(request) if shape is Caller else services[shape]
-        for name, shape in types_of(operation).items()
-        if name not in ("query", "body", "return") and (shape is Caller or shape in services)
-    }
-
-
-def listed_in(package: ModuleType, name: str) -> list[Any]:
-    """The items of the list with this name in each of a package's modules."""
-    modules = (import_module(f"{package.__name__}.{each.name}") for each in iter_modules(package.__path__))
-    return [item for module in modules for item in getattr(module, name, ())]
+    services, found = request.app[SERVICES], dict[str, Any]()
+    for name, shape in types_of(operation).items():
+        if name in ("query", "body", "return"):
+            continue
+        if shape in services:
+            found[name] = services[shape]
+        elif shape is Caller:
+            found[name] = caller_of(request)
+        elif shape is web.Request:
+            found[name] = request
+        elif isinstance(shape, type) and is_dataclass(shape):
+            found[name] = shape(**services_for(shape, request))
+    return found
 
 
 def read_query(request: web.Request, shape: type[T]) -> T:
@@ -154,12 +176,3 @@ def _decode(body: bytes, shape: Any) -> Any:
 @cache
 def _decoder(shape: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(shape, dec_hook=decode_value)
-
-
-def _encode_value(value: Any) -> Any:
-    if isinstance(value, Duration):
-        return float(value)
-    raise NotImplementedError(type(value))
-
-
-encode = msgspec.json.Encoder(enc_hook=_encode_value).encode

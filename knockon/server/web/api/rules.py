@@ -25,7 +25,7 @@ from knockon.server.access import Caller
 from knockon.server.live_rules import LiveRules, Mined
 from knockon.server.stored import LazyStore
 from knockon.server.web.api.paging import Page, Paging, page, page_of
-from knockon.server.web.api.routing import Route
+from knockon.server.web.api.routing import route
 from knockon.server.web.api.views import moment, not_found
 from knockon.sources.shapes import iter_events
 
@@ -60,6 +60,7 @@ class RuleSetView(Struct, kw_only=True):
     notes: list[str]
 
 
+@route("GET", "rules", "viewer")
 async def list_rules(rulebook: LiveRules, caller: Caller, query: RuleQuery) -> Page[RuleView]:
     """List the live rules, strongest first. Each word of `q` must be part of a rule's items."""
     rules, muted, words = rulebook.rules, set(rulebook.muted), query.q.casefold().split()
@@ -79,6 +80,7 @@ async def list_rules(rulebook: LiveRules, caller: Caller, query: RuleQuery) -> P
     return page_of([key for key in chosen if key in rulebook.rules], query, lambda key: _view(rulebook, key))
 
 
+@route("GET", "rules/{id}", "viewer")
 async def get_rule(rulebook: LiveRules, caller: Caller, id: str) -> RuleView:
     """Show a rule with its examples and its live record."""
     if id not in rulebook.rules or not sees_rule(caller, rulebook.rules[id]):
@@ -86,6 +88,7 @@ async def get_rule(rulebook: LiveRules, caller: Caller, id: str) -> RuleView:
     return _view(rulebook, id)
 
 
+@route("POST", "rules", "operator", status=201)
 async def write_rule(rulebook: LiveRules, caller: Caller, body: Rule) -> RuleView:
     """Write a rule. It outlives mining runs, and overrides a mined rule between the same items."""
     _check_written(caller, body)
@@ -93,6 +96,7 @@ async def write_rule(rulebook: LiveRules, caller: Caller, body: Rule) -> RuleVie
     return _view(rulebook, rule_id(body))
 
 
+@route("POST", "rules/preview", "operator")
 async def preview_rule(rulebook: LiveRules, store: LazyStore, caller: Caller, body: Rule) -> Backtest:
     """Count how often a rule would have warned in the last 30 days of the store. Nothing is saved."""
     _check_written(caller, body)
@@ -108,6 +112,7 @@ async def preview_rule(rulebook: LiveRules, store: LazyStore, caller: Caller, bo
     return await asyncio.to_thread(run)
 
 
+@route("DELETE", "rules/{id}", "operator")
 async def delete_rule(rulebook: LiveRules, caller: Caller, id: str) -> None:
     """Delete a written rule."""
     if not (await get_rule(rulebook, caller, id)).written:
@@ -115,16 +120,19 @@ async def delete_rule(rulebook: LiveRules, caller: Caller, id: str) -> None:
     await rulebook.erase(id)
 
 
+@route("PUT", "rules/{id}/mute", "operator")
 async def mute_rule(rulebook: LiveRules, caller: Caller, id: str) -> None:
     """Mute a rule, also in later mining runs."""
     await rulebook.mute((await get_rule(rulebook, caller, id)).id, caller.name)
 
 
+@route("DELETE", "rules/{id}/mute", "operator")
 async def unmute_rule(rulebook: LiveRules, caller: Caller, id: str) -> None:
     """Put a muted rule back to work."""
     await rulebook.unmute((await get_rule(rulebook, caller, id)).id)
 
 
+@route("GET", "rule-set", "viewer")
 async def get_rule_set(rulebook: LiveRules, caller: Caller) -> RuleSetView:
     """Show where the mined rules came from."""
     mined, rules = rulebook.mined, rulebook.rule_set
@@ -139,6 +147,7 @@ async def get_rule_set(rulebook: LiveRules, caller: Caller) -> RuleSetView:
     )
 
 
+@route("PUT", "rule-set", "operator", max_bytes=MAX_RULES_BYTES)
 async def replace_rules(rulebook: LiveRules, caller: Caller, body: RuleSet) -> RuleSetView:
     """Put a rules file to work, as `knockon mine --format json` prints it. Scheduled runs leave it be."""
     caller.require_whole_fleet()
@@ -147,6 +156,7 @@ async def replace_rules(rulebook: LiveRules, caller: Caller, body: RuleSet) -> R
     return await get_rule_set(rulebook, caller)
 
 
+@route("GET", "schedules", "viewer")
 async def list_schedules(rulebook: LiveRules, caller: Caller, query: Paging) -> Page[Schedule]:
     """List the events that come by the clock."""
     return page(
@@ -159,6 +169,7 @@ async def list_schedules(rulebook: LiveRules, caller: Caller, query: Paging) -> 
     )
 
 
+@route("GET", "storms", "viewer")
 async def list_storms(rulebook: LiveRules, caller: Caller, query: Paging) -> Page[Storm]:
     """List the events that start together across the fleet, with no cause among them."""
     storms = (
@@ -197,18 +208,3 @@ def _check_written(caller: Caller, rule: Rule) -> None:
 
 def _view(rulebook: LiveRules, key: str) -> RuleView:
     return RuleView(key, rulebook.rules[key], key in rulebook.written, rulebook.record(key))
-
-
-ROUTES = [
-    Route("GET", "rules", "viewer", list_rules),
-    Route("POST", "rules", "operator", write_rule, status=201),
-    Route("POST", "rules/preview", "operator", preview_rule),
-    Route("GET", "rules/{id}", "viewer", get_rule),
-    Route("DELETE", "rules/{id}", "operator", delete_rule),
-    Route("PUT", "rules/{id}/mute", "operator", mute_rule),
-    Route("DELETE", "rules/{id}/mute", "operator", unmute_rule),
-    Route("GET", "rule-set", "viewer", get_rule_set),
-    Route("PUT", "rule-set", "operator", replace_rules, max_bytes=MAX_RULES_BYTES),
-    Route("GET", "schedules", "viewer", list_schedules),
-    Route("GET", "storms", "viewer", list_storms),
-]

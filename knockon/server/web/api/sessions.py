@@ -11,7 +11,7 @@ from knockon.server.access.caller import Caller
 from knockon.server.access.passwords import MAX_PASSWORD_LENGTH, hash_password
 from knockon.server.access.projects import Name
 from knockon.server.access.sessions import SESSION_LIFETIME_S
-from knockon.server.web.api.routing import Route
+from knockon.server.web.api.routing import route
 from knockon.server.web.clients import ClientAddresses
 from knockon.server.web.guard import SESSION_COOKIE, set_session_cookie
 
@@ -36,17 +36,20 @@ class PasswordChange(Settings, frozen=True):
     new: Password
 
 
+@route("GET", "session", "viewer")
 async def who_am_i(caller: Caller) -> Caller:
     """Say who is calling, with which role, and which hosts they see."""
     return caller
 
 
+@route("POST", "session", "anyone", status=204, max_bytes=MAX_LOGIN_BYTES)
 async def log_in(access: Access, clients: ClientAddresses, request: web.Request, body: Login) -> web.Response:
     """Log in, and set the session cookie."""
     await access.sessions.check_password(body.name, body.password, clients.of(request))
     return _with_session(access, request, body.name)
 
 
+@route("DELETE", "session", "viewer", status=204)
 async def log_out(access: Access, request: web.Request) -> web.Response:
     """End this session."""
     access.sessions.close(request.cookies.get(SESSION_COOKIE, ""))
@@ -55,6 +58,7 @@ async def log_out(access: Access, request: web.Request) -> web.Response:
     return response
 
 
+@route("POST", "session/welcome", "anyone", status=204, max_bytes=MAX_LOGIN_BYTES)
 async def redeem_link(access: Access, request: web.Request, body: Welcome) -> web.Response:
     """Set a password with a one-time link, and log in."""
     access.users.link_owner(body.key)  # before hashing, which a stranger must not get for free
@@ -62,6 +66,7 @@ async def redeem_link(access: Access, request: web.Request, body: Welcome) -> we
     return _with_session(access, request, user.name)
 
 
+@route("PUT", "session/password", "viewer", status=204, max_bytes=MAX_LOGIN_BYTES)
 async def change_password(
     access: Access, clients: ClientAddresses, caller: Caller, request: web.Request, body: PasswordChange
 ) -> web.Response:
@@ -77,12 +82,3 @@ def _with_session(access: Access, request: web.Request, name: str) -> web.Respon
     secure = request.secure or request.headers.get("Origin", "").startswith("https:")
     set_session_cookie(response, access.sessions.open(name), SESSION_LIFETIME_S, secure)
     return response
-
-
-ROUTES = [
-    Route("GET", "session", "viewer", who_am_i),
-    Route("POST", "session", "anyone", log_in, status=204, max_bytes=MAX_LOGIN_BYTES),
-    Route("DELETE", "session", "viewer", log_out, status=204),
-    Route("POST", "session/welcome", "anyone", redeem_link, status=204, max_bytes=MAX_LOGIN_BYTES),
-    Route("PUT", "session/password", "viewer", change_password, status=204, max_bytes=MAX_LOGIN_BYTES),
-]

@@ -4,6 +4,7 @@ import math
 import time
 from datetime import datetime
 from itertools import islice
+from operator import attrgetter
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -13,25 +14,16 @@ from knockon.core.errors import InputError
 from knockon.core.events import SEVERITIES
 from knockon.core.labels import bare_name
 from knockon.core.matchers import parse_matchers
-from knockon.core.selectors import Patterns
 from knockon.core.settings import Settings
 from knockon.core.times import DAY_S, Duration
 from knockon.notify import Notifier, Silence
 from knockon.notify.routes import ANY
 from knockon.notify.silences import SilenceState
-from knockon.server.access import Access, Caller, Quota
+from knockon.server.access import Caller, Projects, Quota
+from knockon.server.web.api import views
 from knockon.server.web.api.paging import Page, Paging, page_of
-from knockon.server.web.api.routing import Route
-from knockon.server.web.api.views import (
-    EventView,
-    Globs,
-    Hosts,
-    Name,
-    event_view,
-    moment,
-    not_found,
-    own_hosts,
-)
+from knockon.server.web.api.routing import route
+from knockon.server.web.api.views import EventView, event_view, moment, not_found, own_hosts, view_of
 
 MAX_SILENCES = 1000
 MAX_SILENCE_DAYS = 366
@@ -40,22 +32,22 @@ MAX_MATCHERS = 100
 MAX_MATCHER_LENGTH = 10_000
 _PREVIEWED_EVENTS, _PREVIEWED_WINDOWS = 20, 3
 
-Moment = Annotated[datetime, Meta(tz=True)]
+ZonedTime = Annotated[datetime, Meta(tz=True)]
 
 
 class NewSilence(Settings, frozen=True, kw_only=True):
     duration: Annotated[Duration | None, Meta(description="From its start. Or give `ends_at`.")] = None
-    starts_at: Annotated[Moment | None, Meta(description="By default, now.")] = None
-    ends_at: Moment | None = None
+    starts_at: Annotated[ZonedTime | None, Meta(description="By default, now.")] = None
+    ends_at: ZonedTime | None = None
     repeat: Annotated[
         Annotated[str, Meta(min_length=1, max_length=200)] | None,
         Meta(description='Only at these times: "Sundays 02:00 to 04:00, Europe/Berlin".'),
     ] = None
     matchers: tuple[str, ...] = ()
-    hosts: Hosts = None
-    events: Globs = ANY
+    hosts: views.Hosts = None
+    events: views.Globs = ANY
     alert: Annotated[
-        Name | None, Meta(description="Silence only the alert with this id, until it gets worse.")
+        views.Name | None, Meta(description="Silence only the alert with this id, until it gets worse.")
     ] = None
     comment: str = ""
 
@@ -88,6 +80,7 @@ class SilencePreview(Struct, kw_only=True):
     events: list[EventView]  # the worst of those that it matches
 
 
+@route("GET", "silences", "viewer")
 async def list_silences(notifier: Notifier, caller: Caller, query: SilenceQuery) -> Page[SilenceView]:
     """List silences, the soonest to end first. Expired ones are kept for five days."""
     now, states = time.time(), (query.state,) if query.state else ("pending", "active")
@@ -97,12 +90,16 @@ async def list_silences(notifier: Notifier, caller: Caller, query: SilenceQuery)
     return page_of(found, query, lambda silence: _view(silence, now))
 
 
-async def create_silence(notifier: Notifier, access: Access, caller: Caller, body: NewSilence) -> SilenceView:
+@route("POST", "silences", "operator", status=201)
+async def create_silence(
+    notifier: Notifier, projects: Projects, caller: Caller, body: NewSilence
+) -> SilenceView:
     """Stop notifications for a while. An alert is silent while all its events are covered."""
     now = time.time()
-    return _view(add_silence(notifier, access, read_silence(body, caller, now), now), now)
+    return _view(add_silence(notifier, projects, read_silence(body, caller, now), now), now)
 
 
+@route("POST", "silences/preview", "operator")
 async def preview_silence(notifier: Notifier, caller: Caller, body: NewSilence) -> SilencePreview:
     """Show how a silence is understood and which open alerts it matches, without saving it."""
     now = time.time()
@@ -119,6 +116,7 @@ async def preview_silence(notifier: Notifier, caller: Caller, body: NewSilence) 
     )
 
 
+@route("DELETE", "silences/{id}", "operator")
 async def delete_silence(notifier: Notifier, caller: Caller, id: str) -> None:
     """End a silence. What it held back and is still open is then told."""
     now = time.time()
@@ -170,11 +168,11 @@ def read_silence(body: NewSilence, caller: Caller, now: float) -> Silence:
     )
 
 
-def add_silence(notifier: Notifier, access: Access, silence: Silence, now: float) -> Silence:
+def add_silence(notifier: Notifier, projects: Projects, silence: Silence, now: float) -> Silence:
     held = [
         each for each in notifier.silencer.all() if (each.until or math.inf) > now and each.id != silence.id
     ]
-    if not Quota[Silence](MAX_SILENCES, access.projects, _hosts_of).admits(silence, held):
+    if not Quota[Silence](MAX_SILENCES, projects, attrgetter("hosts")).admits(silence, held):
         raise InputError(f"there are {MAX_SILENCES:,} silences already; one pattern can replace many")
     return notifier.silencer.add(silence, now)
 
@@ -212,10 +210,6 @@ def _end(body: NewSilence, start: float, now: float) -> float | None:
     return start + length
 
 
-def _hosts_of(silence: Silence) -> Patterns:
-    return silence.hosts
-
-
 def _lies_within(silence: Silence, caller: Caller) -> bool:
     if caller.covers(silence.hosts, silence.matchers):
         return True
@@ -225,21 +219,6 @@ def _lies_within(silence: Silence, caller: Caller) -> bool:
 
 
 def _view(silence: Silence, now: float) -> SilenceView:
-    copied = ("id", "repeat", "matchers", "hosts", "events", "alert", "hosts_only", "by", "comment")
-    return SilenceView(
-        state=silence.state(now),
-        starts_at=moment(silence.starts_at or None),
-        until=moment(silence.until),
-        windows=[
-            (moment(start), moment(end)) for start, end in islice(silence.windows(now), _PREVIEWED_WINDOWS)
-        ],
-        **{name: getattr(silence, name) for name in copied},
-    )
-
-
-ROUTES = [
-    Route("GET", "silences", "viewer", list_silences),
-    Route("POST", "silences", "operator", create_silence, status=201),
-    Route("POST", "silences/preview", "operator", preview_silence),
-    Route("DELETE", "silences/{id}", "operator", delete_silence),
-]
+    windows = [tuple(map(moment, each)) for each in islice(silence.windows(now), _PREVIEWED_WINDOWS)]
+    start = silence.starts_at or None
+    return view_of(SilenceView, silence, state=silence.state(now), starts_at=start, windows=windows)

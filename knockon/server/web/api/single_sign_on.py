@@ -10,7 +10,7 @@ from msgspec import Struct
 from knockon.core.errors import Forbidden, Gone
 from knockon.server.access.single_sign_on import CALLBACK_PATH, PendingLogin, SingleSignOn
 from knockon.server.access.tables import digest
-from knockon.server.web.api.routing import Route
+from knockon.server.web.api.routing import route
 from knockon.server.web.guard import local_path, set_session_cookie
 
 START_PATH = "/login/oidc"
@@ -28,6 +28,7 @@ class ProviderAnswer(Struct):
     error: str = ""
 
 
+@route("GET", START_PATH, "anyone", status=303)
 async def begin_single_sign_on(provider: SingleSignOn, query: Destination) -> web.Response:
     """Send a browser to the OpenID Connect provider."""
     url, attempt = await provider.begin()
@@ -45,6 +46,7 @@ async def begin_single_sign_on(provider: SingleSignOn, query: Destination) -> we
     return response
 
 
+@route("GET", CALLBACK_PATH, "anyone", status=303)
 async def finish_single_sign_on(
     provider: SingleSignOn, request: web.Request, query: ProviderAnswer
 ) -> web.Response:
@@ -63,9 +65,3 @@ async def finish_single_sign_on(
     set_session_cookie(response, session, provider.settings.session_lasts, provider.is_secure)
     response.del_cookie(_ATTEMPT_COOKIE, path=START_PATH)
     return response
-
-
-ROUTES = [
-    Route("GET", START_PATH, "anyone", begin_single_sign_on, status=303),
-    Route("GET", CALLBACK_PATH, "anyone", finish_single_sign_on, status=303),
-]

@@ -19,7 +19,7 @@ from knockon.server.alert_filter import AlertFilter
 from knockon.server.jobs.tasks import Moment
 from knockon.server.stored import LazyStore, events_where, own_samples
 from knockon.server.web.api.paging import Page, Paging
-from knockon.server.web.api.routing import Route
+from knockon.server.web.api.routing import route
 from knockon.server.web.api.views import EventView, MatcherText, event_view, moment, not_found, span_of
 from knockon.sources.shapes import SAMPLE_KEYS, iter_events
 
@@ -62,6 +62,7 @@ class Samples(Struct, kw_only=True):
     attributes: dict[str, AttributeValues]
 
 
+@route("GET", "events", "viewer")
 async def list_events(store: LazyStore, caller: Caller, query: EventQuery) -> Page[EventView]:
     """List stored events, newest first: the last day's by default. An event is stored within seconds."""
     since, until = span_of(query.since, query.until)
@@ -82,11 +83,12 @@ async def list_events(store: LazyStore, caller: Caller, query: EventQuery) -> Pa
         stop = max(total - query.offset, 0)
         start = max(stop - query.limit, 0)
         items = [event_view(event) for event in iter_events(events.slice(start, stop - start))]
-        return Page(items[::-1], total, query.offset + query.limit if start else None)
+        return query.page(items[::-1], total)
 
     return await asyncio.to_thread(read)
 
 
+@route("GET", "hosts/{name}/samples", "viewer")
 async def host_samples(store: LazyStore, caller: Caller, name: str, query: SampleQuery) -> Samples:
     """Show a host's attributes over a period, in at most `points` steps."""
     if not caller.sees(name):
@@ -111,9 +113,3 @@ async def host_samples(store: LazyStore, caller: Caller, name: str, query: Sampl
         )
 
     return await asyncio.to_thread(read)
-
-
-ROUTES = [
-    Route("GET", "events", "viewer", list_events),
-    Route("GET", "hosts/{name}/samples", "viewer", host_samples),
-]

@@ -1,13 +1,14 @@
-"""Every route of the API. A module of this package adds its own by listing them as `ROUTES`."""
+"""Every route of the API. A module of this package adds one with the decorator `route`."""
 
 from functools import cache
 from typing import Any
 
 from knockon.server.web import api
 from knockon.server.web.api.openapi import openapi_document
-from knockon.server.web.api.routing import Route, listed_in
+from knockon.server.web.api.routing import Route, declared_in, route
 
 
+@route("GET", "openapi.json", "viewer")
 async def get_openapi() -> dict[str, Any]:
     """Show this document."""
     return _document()
@@ -18,4 +19,4 @@ def _document() -> dict[str, Any]:
     return openapi_document(ROUTES)
 
 
-ROUTES: list[Route] = [*listed_in(api, "ROUTES"), Route("GET", "openapi.json", "viewer", get_openapi)]
+ROUTES: list[Route] = declared_in(api)

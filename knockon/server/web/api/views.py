@@ -1,9 +1,10 @@
 """What the shapes of several resources share."""
 
 from datetime import UTC, datetime
-from typing import Annotated, overload
+from functools import cache
+from typing import Annotated, Any, TypeVar, overload
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from knockon.core.alerts import stable_id
 from knockon.core.errors import Conflict, Forbidden, InputError, NotFound
@@ -14,6 +15,8 @@ from knockon.core.things import places_of
 from knockon.server.access import Caller
 from knockon.server.jobs.tasks import in_parameters
 from knockon.sources.options import ReadOptions
+
+V = TypeVar("V", bound=Struct)
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 Globs = Annotated[tuple[Name, ...], Meta(min_length=1, max_length=MAX_REQUEST_PARTS)]
@@ -53,6 +56,19 @@ class Replacing(Struct, forbid_unknown_fields=True):
         """Call it with what is about to be replaced, if anything is."""
         if lost and not self.replace:
             raise Conflict(f"this would replace {lost}")
+
+
+def view_of(shape: type[V], source: object, **given: Any) -> V:
+    """A view with the `given` fields, and the source's attributes for the rest. Seconds become dates."""
+    values = {
+        name: given[name] if name in given else getattr(source, name) for name in shape.__struct_fields__
+    }
+    return shape(**values | {name: moment(values[name]) for name in _times_in(shape)})
+
+
+@cache
+def _times_in(shape: type[Struct]) -> list[str]:
+    return [each.name for each in structs.fields(shape) if each.type in (datetime, datetime | None)]
 
 
 def event_id(event: Event) -> str:

@@ -4,7 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from http import HTTPStatus
 from pathlib import Path
@@ -25,7 +25,7 @@ from knockon.server.access.passwords import MIN_PASSWORD_LENGTH
 from knockon.server.access.sessions import csrf_token
 from knockon.server.web.api.overview import get_overview
 from knockon.server.web.api.problems import PROBLEM_TYPE, Problem
-from knockon.server.web.api.routing import PREFIX, read_query, services_for
+from knockon.server.web.api.routing import PREFIX, F, read_query, services_for
 from knockon.server.web.dashboard import charts
 from knockon.server.web.dashboard.assets import asset_url
 from knockon.server.web.dashboard.timeline import marks_of
@@ -38,12 +38,15 @@ T = TypeVar("T")
 Q = TypeVar("Q", bound=msgspec.Struct)
 
 
+@dataclass
 class Visit:
     """One request for a page."""
 
-    def __init__(self, request: web.Request) -> None:
-        self.request = request
-        self.path = request.match_info
+    request: web.Request
+
+    @property
+    def path(self) -> Mapping[str, str]:
+        return self.request.match_info
 
     @property
     def caller(self) -> Caller:
@@ -67,19 +70,29 @@ class PageRoute:
     template: str
     need: Need
     gather: Callable[..., Awaitable[Context]]
-    also_allow: Mapping[str, str] = field(default_factory=dict)  # in its content security policy
+    policy: str  # of content security
 
     def add_to(self, app: web.Application) -> None:
         async def handle(request: web.Request) -> web.Response:
             visit = Visit(request)
-            context = await visit.ask(self.gather, visit=visit)
+            context = await visit.ask(self.gather)
             if self.need != "anyone":
                 context |= {"me": visit.caller, "overview": await visit.ask(get_overview)}
             response = await _render(request, self.template, context)
-            response.headers["Content-Security-Policy"] = content_policy(self.also_allow)
+            response.headers["Content-Security-Policy"] = self.policy
             return response
 
         app.router.add_get(self.path, allow(self.need)(handle))
+
+
+def page(path: str, template: str, need: Need, also_allow: Mapping[str, str] = {}) -> Callable[[F], F]:
+    """Offer a page to visitors who have the role `need`. `also_allow` widens its content security policy."""
+
+    def declare(gather: F) -> F:
+        vars(gather)["route"] = PageRoute(path, template, need, gather, content_policy(also_allow))
+        return gather
+
+    return declare
 
 
 @web.middleware
@@ -94,19 +107,17 @@ async def problem_pages(request: web.Request, handler: Handler) -> web.StreamRes
         raise web.HTTPSeeOther(URL("/login").with_query(destination))
     assert isinstance(response, web.Response) and isinstance(response.body, bytes)
     problem = msgspec.json.decode(response.body, type=Problem)
-    page = await _render(
-        request, "problem.html", {"status": HTTPStatus(problem.status), "detail": problem.detail}
-    )
-    page.set_status(problem.status)
-    return page
+    context = {"status": HTTPStatus(problem.status), "detail": problem.detail}
+    return await _render(request, "problem.html", context, problem.status)
 
 
-async def _render(request: web.Request, template: str, context: Context) -> web.Response:
+async def _render(request: web.Request, template: str, context: Context, status: int = 200) -> web.Response:
     """Off the event loop, on which warnings are sent."""
     session = request.cookies.get(SESSION_COOKIE)
     shared = {"url": request.rel_url, "now": time.time(), "csrf": csrf_token(session) if session else ""}
     text = await asyncio.to_thread(lambda: _views().get_template(template).render(shared | context))
-    return web.Response(body=text.encode(errors="replace"), content_type="text/html", charset="utf-8")
+    body = text.encode(errors="replace")
+    return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")
 
 
 @cache

@@ -109,3 +109,19 @@ async def test_the_topology_in_the_settings_counts_as_evidence(tmp_path, file):
     async with serving(tmp_path, live={"topology": str(topology)}) as api:
         first = (await api.get(await outage(api)))["suspects"][0]
         assert first["name"] == "pg-1" and "depend" in " ".join(first["why"])
+
+
+async def test_after_a_split_a_note_stays_with_those_who_could_read_it_before(tmp_path):
+    async def notes(reader):
+        return [each["text"] for each in (await reader.get(path))["notes"]]
+
+    async with serving(tmp_path) as api:
+        shop, both = api.member("cart*"), api.member("cart*", "pg*")
+        await api.post(f"{(path := await outage(api))}/notes", {"text": "pg-1 is full"})
+        await api.post(f"{path}/split", {"things": ["pg-1"]})
+        await api.post(f"{path}/notes", {"text": "Carts only"})
+        await api.post(f"{path}/split", {"things": ["cart-2"]})
+        assert await notes(api) == await notes(both) == ["pg-1 is full", "Carts only"]
+        assert await notes(shop) == ["Carts only"]
+        await api.post(f"{path}/resolve")
+        assert "pg-1" not in str([await shop.get(each) for each in (path, f"/{path}", f"{path}/postmortem")])

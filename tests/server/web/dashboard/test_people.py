@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from testbed.browser import ODD_EVENT, ODD_HOST
 from testbed.server import event
-from testbed.support import run_knockon
+from testbed.support import call_knockon
 
 PASSWORD = "correct horse battery"
 ODD_NAME = '<b>"Zoë"/李'
@@ -73,11 +73,11 @@ def test_a_token_is_shown_once_and_revoked(site):
 
 def test_a_locked_out_user_gets_back_in_and_returns_to_the_page_she_wanted(site, tmp_path):
     site.node.access.users.add("ana", "viewer")
-    mistyped = run_knockon("user", "link", "anna", "--state", tmp_path / "state", status=2)
+    mistyped = call_knockon("user", "link", "anna", "--state", tmp_path / "state", status=2)
     assert "did you mean 'ana'?" in mistyped.stderr
     page = site.stranger()
     page.goto(
-        run_knockon("user", "link", "ana", "--administrator", "--state", tmp_path / "state").stdout.strip()
+        call_knockon("user", "link", "ana", "--administrator", "--state", tmp_path / "state").stdout.strip()
     )
     fill_in(page, "Save and log in", password="a first password")
     page.get_by_role("link", name="ana administrator").click()

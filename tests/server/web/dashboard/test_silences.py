@@ -1,9 +1,6 @@
 import pytest
-from playwright.sync_api import expect
 
 from knockon.server.web.dashboard.pages.notifications import SilenceForm, read_form
-from testbed.browser import ODD_HOST, scrolls_sideways
-from testbed.server import event
 
 
 @pytest.mark.parametrize(
@@ -38,25 +35,3 @@ def test_times_in_the_form_are_in_its_zone():
         "2027-07-01T02:00:00+02:00",
         "Sundays 02:00 to 04:00, Europe/Berlin",
     )
-
-
-def test_a_silence_is_corrected_previewed_saved_and_ended_on_a_phone(site):
-    alerts = [event(host, "Down", lasting=True, labels={"note": ODD_HOST}) for host in ("db1", "db2", "db3")]
-    site.run(site.api.post("events", alerts))
-    site.run(site.api.wait_for_items("incidents"))
-    page = site.visit("/silences", viewport={"width": 380, "height": 800}, timezone_id="Europe/Berlin")
-    page.get_by_role("link", name="New silence").click()
-    expect(page.locator("[name=zone]")).to_have_value("Europe/Berlin")
-    page.fill("[name=hosts]", "db1:9100 db2")
-    page.fill("[name=duration]", "30")
-    page.get_by_role("button", name="Preview").click()
-    expect(page.locator("label:has([name=duration])")).to_contain_text("needs a unit")
-    page.fill("[name=duration]", "30m")
-    page.get_by_role("button", name="Preview").click()
-    expect(page.locator("#matched")).to_contain_text("2 open alerts")
-    expect(page.locator("#understood")).to_contain_text("30 min")
-    assert not scrolls_sideways(page) and site.run(site.api.items("silences")) == []
-    page.get_by_role("button", name="Silence", exact=True).click()
-    expect(page.locator("#silences")).to_contain_text("db2")
-    page.get_by_role("button", name="End").click()
-    expect(page.locator("#silences")).to_contain_text("Nothing is silenced")

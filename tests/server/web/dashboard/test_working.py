@@ -1,6 +1,5 @@
-"""Requests, jobs, models, receivers and Explore, in a browser."""
+"""Requests, jobs, models, rules, silences, receivers and Explore, in a browser."""
 
-import asyncio
 import random
 import time
 from contextlib import AsyncExitStack
@@ -11,9 +10,9 @@ from knockon.core.events import Event, Sample
 from knockon.render.tables import csv_bytes
 from knockon.server.jobs import queue
 from knockon.sources.shapes import events_table
-from testbed.browser import ODD_EVENT, ODD_HOST
-from testbed.server import agent_on, event, linear_model
-from tests.server.jobs.support import finish_at_once
+from testbed.browser import ODD_EVENT, ODD_HOST, scrolls_sideways
+from testbed.server import agent_on, event, hold_up_jobs, linear_model
+from tests.server.jobs.support import finish_at_once, work_in_a_thread
 
 KERNELS_COMPILE_MS = 240_000
 
@@ -69,12 +68,11 @@ def test_a_request_is_made_taken_by_a_host_and_cancelled(site, tmp_path):
     site.run(agents.aclose())
 
 
-def test_a_file_is_mined_compared_with_the_live_rules_and_put_to_work(site):
+def test_a_file_is_mined_compared_with_the_live_rules_and_put_to_work(site, monkeypatch):
+    monkeypatch.setattr(queue, "carry_out", work_in_a_thread)
     old = {"antecedent": [{"event": "a"}], "consequent": {"event": "b"}, "confidence": 1}
     site.run(site.api.call("PUT", "rule-set", {"rules": [old]}))
-    site.node.recalls.wait_for_uploads = (
-        asyncio.Event().wait
-    )  # so that a job on the store cannot finish first
+    hold_up_jobs(site.api)
     page = site.visit("/jobs")
     submit(page, "Mine the store", "Start")
     page.get_by_role("button", name="Cancel").click()
@@ -171,3 +169,49 @@ def test_a_query_is_run_charted_downloaded_saved_and_opened_again(site):
     page.goto("/explore")
     page.locator("#saved").get_by_role("link", name=ODD_EVENT).click()
     expect(page.locator("#chart .hm image")).to_be_visible()
+
+
+def test_a_rule_is_shown_as_understood_and_tried_before_it_is_saved(site):
+    page = site.visit("/rules")
+    page.get_by_role("link", name="Write a rule").click()
+    for name, text in {
+        "cause": "Raid*",
+        "effect": "DiskFailed",
+        "cause_labels": "env=~p",
+        "same": "device",
+    }.items():
+        page.locator(f"[name={name}]").fill(text)
+    page.get_by_role("button", name="Try it on the past").click()
+    expect(page.get_by_role("alert").first).to_contain_text("name=value")
+
+    page.locator("[name=cause_labels]").fill("env=prod")
+    page.get_by_role("button", name="Try it on the past").click()
+    expect(page.locator("#preview")).to_contain_text("would never have warned")
+    assert site.run(site.api.items("rules")) == []
+
+    page.get_by_role("button", name="Put it to work").click()
+    expect(page.locator("#record")).to_be_visible()
+    [saved] = site.run(site.api.items("rules", matchers="env=prod"))
+    assert (saved["rule"]["same"], saved["rule"]["confidence"]) == (["device"], 0.9)
+
+
+def test_a_silence_is_corrected_previewed_saved_and_ended_on_a_phone(site):
+    alerts = [event(host, "Down", lasting=True, labels={"note": ODD_HOST}) for host in ("db1", "db2", "db3")]
+    site.run(site.api.post("events", alerts))
+    site.run(site.api.wait_for_items("incidents"))
+    page = site.visit("/silences", viewport={"width": 380, "height": 800}, timezone_id="Europe/Berlin")
+    page.get_by_role("link", name="New silence").click()
+    expect(page.locator("[name=zone]")).to_have_value("Europe/Berlin")
+    page.fill("[name=hosts]", "db1:9100 db2")
+    page.fill("[name=duration]", "30")
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("label:has([name=duration])")).to_contain_text("needs a unit")
+    page.fill("[name=duration]", "30m")
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#matched")).to_contain_text("2 open alerts")
+    expect(page.locator("#understood")).to_contain_text("30 min")
+    assert not scrolls_sideways(page) and site.run(site.api.items("silences")) == []
+    page.get_by_role("button", name="Silence", exact=True).click()
+    expect(page.locator("#silences")).to_contain_text("db2")
+    page.get_by_role("button", name="End").click()
+    expect(page.locator("#silences")).to_contain_text("Nothing is silenced")

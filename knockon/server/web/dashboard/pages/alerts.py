@@ -13,7 +13,7 @@ from knockon.server.web.api import alerts, hosts, notifications, reports
 from knockon.server.web.api.alerts import AlertQuery, SubjectQuery
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
 from knockon.server.web.api.rules import sees_rule
-from knockon.server.web.dashboard.rendering import Context, PageRoute, Visit
+from knockon.server.web.dashboard.rendering import Context, Visit, page
 from knockon.server.web.dashboard.timeline import timeline_of, worth_showing
 
 _LISTS = {
@@ -25,6 +25,7 @@ _FEW_OPEN = AlertQuery(state="open", limit=6)
 _RECENTLY_RESOLVED = AlertQuery(state="resolved", since="30d", order="resolved", limit=5)
 
 
+@page("/", "now.html", "viewer")
 async def now(visit: Visit) -> Context:
     query = visit.query(Paging, limit=20)
     still_open = AlertQuery(state="open", limit=query.limit, offset=query.offset)
@@ -39,6 +40,7 @@ async def now(visit: Visit) -> Context:
     }
 
 
+@page("/incidents/{id}", "incident.html", "viewer")
 async def incident(visit: Visit) -> Context:
     found = await visit.ask(alerts.get_incident, id=visit.path["id"])
     if found.id != visit.path["id"]:
@@ -65,6 +67,7 @@ async def incident(visit: Visit) -> Context:
     }
 
 
+@page("/{kind:incidents|warnings|absences}", "history.html", "viewer")
 async def history(visit: Visit) -> Context:
     kind = visit.path["kind"]
     try:
@@ -87,10 +90,3 @@ async def _live_rules(rulebook: LiveRules, caller: Caller) -> Callable[[str | No
     """A test of whether a rule has a page. An alert outlives the rule that raised it."""
     rules = rulebook.rules
     return lambda key: key is not None and key in rules and sees_rule(caller, rules[key])
-
-
-PAGES = [
-    PageRoute("/", "now.html", "viewer", now),
-    PageRoute("/{kind:incidents|warnings|absences}", "history.html", "viewer", history),
-    PageRoute("/incidents/{id}", "incident.html", "viewer", incident),
-]

@@ -16,7 +16,7 @@ from knockon.server.web.api import alerts, hosts, rules, stored
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
 from knockon.server.web.api.views import EventView, not_found
 from knockon.server.web.dashboard.charts import TimeAxis, ValueAxis, compact, line_paths
-from knockon.server.web.dashboard.rendering import Context, PageRoute, Visit
+from knockon.server.web.dashboard.rendering import Context, Visit, page
 
 MAX_CHARTS = 36  # the rest are found by name
 _POINTS = 180
@@ -36,6 +36,7 @@ class AttributeChart(NamedTuple):
     readings: list[tuple[int, str]]
 
 
+@page("/fleet", "fleet.html", "viewer")
 async def fleet(visit: Visit) -> Context:
     query = visit.query(hosts.HostQuery, limit=50)
     mapped = await visit.ask(hosts.list_hosts, query=structs.replace(query, offset=0, limit=MAX_PAGE_ITEMS))
@@ -54,6 +55,7 @@ async def fleet(visit: Visit) -> Context:
     }
 
 
+@page("/hosts/{name:[^/]+}", "host.html", "viewer")
 async def host(visit: Visit) -> Context:
     """Also of a host that is retired or was never listed, and of one whose alerts are seen only by label."""
     name, period = visit.path["name"], visit.query(stored.SampleQuery, points=_POINTS)
@@ -137,9 +139,3 @@ def _episodes(
     for place, event in enumerate(each for each in events if each.event == name):
         goes_on = place == 0 and event.end is None and not threshold.is_recovered(value)
         yield event, now if goes_on else (event.end or event.time).timestamp()
-
-
-PAGES = [
-    PageRoute("/fleet", "fleet.html", "viewer", fleet),
-    PageRoute("/hosts/{name:[^/]+}", "host.html", "viewer", host),
-]

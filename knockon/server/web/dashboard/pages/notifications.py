@@ -17,7 +17,7 @@ from knockon.notify.repeats import parse_repeat
 from knockon.notify.time_intervals import time_zone
 from knockon.server.web.api import notifications, silences
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
-from knockon.server.web.dashboard.rendering import Context, PageRoute, Visit
+from knockon.server.web.dashboard.rendering import Context, Visit, page
 
 
 class SilenceForm(Struct):
@@ -35,6 +35,7 @@ class SilenceForm(Struct):
     step: str = ""  # "preview" once it has been sent
 
 
+@page("/silences", "silences.html", "viewer")
 async def silence_list(visit: Visit, notifier: Notifier) -> Context:
     query = visit.query(silences.SilenceQuery, limit=50)
     found = await visit.ask(silences.list_silences, query=query)
@@ -43,6 +44,7 @@ async def silence_list(visit: Visit, notifier: Notifier) -> Context:
     return {"query": query, "silences": found, "titles": {each.id: each.title for each in incidents}}
 
 
+@page("/silences/new", "new_silence.html", "operator")
 async def new_silence(visit: Visit) -> Context:
     """The form or, once it is understood, what it would do. Only the second has the button that saves."""
     form = visit.query(SilenceForm)
@@ -59,6 +61,7 @@ async def new_silence(visit: Visit) -> Context:
     return context | {"errors": errors}
 
 
+@page("/receivers", "receivers.html", "viewer")
 async def receivers(visit: Visit) -> Context:
     query = visit.query(notifications.DeliveryQuery, limit=50)
     return {
@@ -126,10 +129,3 @@ def _field_of(message: str) -> str:
         "starts within": "starts",
     }
     return next((field for word, field in fields.items() if word in message), "duration")
-
-
-PAGES = [
-    PageRoute("/silences", "silences.html", "viewer", silence_list),
-    PageRoute("/silences/new", "new_silence.html", "operator", new_silence),
-    PageRoute("/receivers", "receivers.html", "viewer", receivers),
-]

@@ -12,12 +12,13 @@ from knockon.render.graph import CauseGraph, cause_graph, items_of
 from knockon.render.templating import period_of
 from knockon.server.web.api import rules as api
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
-from knockon.server.web.dashboard.rendering import Context, PageRoute, Visit
+from knockon.server.web.dashboard.rendering import Context, Visit, page
 
 _RULES_DRAWN = 150
 _NEIGHBOURS_DRAWN = 14
 
 
+@page("/rules", "rules.html", "viewer")
 async def rules(visit: Visit) -> Context:
     query = visit.query(api.RuleQuery, limit=50)
     strongest = await visit.ask(api.list_rules, query=structs.replace(query, offset=0, limit=MAX_PAGE_ITEMS))
@@ -33,6 +34,7 @@ async def rules(visit: Visit) -> Context:
     }
 
 
+@page("/rules/{id}", "rule.html", "viewer")
 async def rule(visit: Visit) -> Context:
     found = await visit.ask(api.get_rule, id=visit.path["id"])
     items, neighbours = set(items_of(found.rule)), [found]
@@ -70,6 +72,7 @@ class Draft(Struct):
         )
 
 
+@page("/rules/new", "new_rule.html", "operator")
 async def new_rule(visit: Visit) -> Context:
     """The form, and once it is filled in, what was understood and how it would have done."""
     draft = visit.query(Draft)
@@ -94,10 +97,3 @@ def _item(event: str, host: str, labels: str) -> Item:
 
 async def _graph(views: list[api.RuleView], limit: int) -> CauseGraph:
     return await asyncio.to_thread(cause_graph, {f"/rules/{each.id}": each.rule for each in views}, limit)
-
-
-PAGES = [
-    PageRoute("/rules", "rules.html", "viewer", rules),
-    PageRoute("/rules/new", "new_rule.html", "operator", new_rule),
-    PageRoute("/rules/{id}", "rule.html", "viewer", rule),
-]
