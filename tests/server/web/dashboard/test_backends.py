@@ -2,23 +2,20 @@
 
 import time
 
-import pytest
-
 from knockon.core.wire import Occurrence
 from testbed.daemons import Daemons
 from testbed.server import agent_on, eventually, serving
-from tests.store.conftest import location, s3_endpoint  # noqa: F401
+from tests.store.conftest import on_s3, s3_environment  # noqa: F401
 
 
-@pytest.mark.parametrize("location", ["s3"], indirect=True)
-async def test_an_agents_alert_and_samples_reach_every_page(tmp_path, location):  # noqa: F811
+async def test_an_agents_alert_and_samples_reach_every_page(tmp_path, on_s3):  # noqa: F811
     async def shows(path, text):
         return text.encode() in await api.get(path)
 
     with Daemons(tmp_path) as daemons:
         _, broker = daemons.mosquitto()
         async with (
-            serving(tmp_path, store=location, broker=broker) as api,
+            serving(tmp_path, store=on_s3, broker=broker) as api,
             agent_on(
                 broker, tmp_path, "db1", interval=0.2, collectors=["memory"], labels={"team": "pay"}
             ) as agent,
