@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+import dask
 from distributed import Client, LocalCluster
 
 from knockon.core.errors import InputError, KnockonError
@@ -14,6 +15,14 @@ from knockon.engine.threads import usable_cores
 
 CONNECT_TIMEOUT_S = 5
 FIRST_WORKER_TIMEOUT_S = 20
+
+# These feed a dashboard, which a local cluster lacks, and take a twentieth of a core in every process.
+_NO_DIAGNOSTICS = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
 
 
 @contextmanager
@@ -34,14 +43,15 @@ def connect(address: str) -> Iterator[DaskEngine]:
 
 def local_cluster(workers: int) -> LocalCluster:
     """Worker processes of one thread each, reachable from this machine alone."""
-    return LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-        silence_logs=logging.ERROR,
-    )
+    with dask.config.set(_NO_DIAGNOSTICS):
+        return LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.ERROR,
+        )
 
 
 def _check_cluster(client: Client, address: str) -> None:
