@@ -1,4 +1,4 @@
-"""`frequent_itemsets` against pyfim and rusket, and what lifetime pruning saves."""
+"""`frequent_itemsets` against pyfim and rusket."""
 
 import csv
 import multiprocessing
@@ -13,7 +13,6 @@ import rusket
 import knockon
 from benchmarks._baskets import as_lists, as_matrix, event_baskets
 from benchmarks._harness import TEST_DATA, best_seconds, print_table
-from knockon.miner.itemsets import open_search
 from knockon.miner.simulate import Fleet, paper_table, simulate
 
 PEER_TIMEOUT_S = 4
@@ -69,32 +68,9 @@ def against_peers() -> Iterator[tuple[object, ...]]:
     yield "geometric mean", "", "", "", "", "", f"{geometric_mean(ratios):.1f}×"
 
 
-def short_lived_baskets(items: int = 2000, slots: int = 20_000) -> list[list[int]]:
-    """Each item is busy for a tenth of the time, as on hosts that come and go."""
-    random = np.random.default_rng(1)
-    age = np.arange(slots)[:, None] - random.integers(-slots // 10, slots, items)
-    active = (age >= 0) & (age < slots // 10) & (random.random(age.shape, np.float32) < 0.5)
-    return [np.flatnonzero(row).tolist() for row in active]
-
-
-def pruning() -> Iterator[tuple[object, ...]]:
-    cases = {name: (baskets, count) for name, baskets, count in inputs()}
-    cases["items that come and go"] = short_lived_baskets(), 450
-    for name, (baskets, count) in cases.items():
-        row: list[object] = [name, count]
-        with open_search(baskets, count) as search:
-            for search.prune_by_lifetime in (False, True):
-                search.counted = 0
-                search.levels()
-                row += search.counted, best_seconds(search.levels, budget_s=0.5) * 1000
-        yield tuple(row)
-
-
 def main() -> None:
     header = ["input", "count", "itemsets", "knockon, ms", "fastest peer, ms", "which", "ratio"]
     print_table("Frequent itemsets", header, against_peers())
-    header = ["input", "count", "candidates counted without", "ms", "with pruning", "ms"]
-    print_table("Lifetime pruning", header, pruning())
 
 
 if __name__ == "__main__":

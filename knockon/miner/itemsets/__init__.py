@@ -31,6 +31,7 @@ from knockon.miner.itemsets.tables import itemset_table, rule_table
 from knockon.miner.itemsets.transactions import MinCount
 from knockon.reading import event_periods
 from knockon.sources.options import ReadOptions
+from knockon.store import Store
 
 __all__ = ["association_rules", "frequent_itemsets", "read_baskets"]
 
@@ -40,10 +41,10 @@ def frequent_itemsets(
 ) -> pa.Table:
     """Every frequent itemset, smallest first, or the `top` most frequent: `items, count, first, last`.
 
-    `source` is baskets, a basket file or any source of events. For the options, see `open_search`.
+    `source` is baskets, a basket file or any source of events. The options are the command's.
     """
     _require(top is None or top >= 1, "--top must be 1 or more")
-    with open_search(source, min_count, **options) as search:
+    with _open_search(source, min_count, **options) as search:
         levels = search.levels()
     table = itemset_table(levels[: search.max_size], search.transactions)
     if search.closed:
@@ -69,7 +70,7 @@ def association_rules(
     _require(max_consequent >= 1, "--max-consequent must be 1 or more")
     _require(top is None or top >= 1, "--top must be 1 or more")
     order = ["confidence" if confidence_over == "all" else "lifetime_confidence", "count"]
-    with open_search(source, min_count, **options) as search:
+    with _open_search(source, min_count, **options) as search:
         levels = search.levels()
         finder = RuleFinder(search.transactions, levels, min_confidence, confidence_over, max_consequent)
         table = rule_table(Rules.none(), search.transactions)
@@ -86,7 +87,7 @@ def association_rules(
 
 
 @contextmanager
-def open_search(
+def _open_search(
     source: Any,
     min_count: int | None = None,
     *,
@@ -100,15 +101,15 @@ def open_search(
     cluster: str | Engine | None = None,
     progress: Progress = no_progress,
 ) -> Iterator[Apriori]:
-    """Put a source's transactions on an engine. The options are those of `knockon itemsets`."""
+    """Put a source's transactions on an engine."""
     minimum, budget = MinCount(min_count, min_support), memory_budget(memory)
     _require(max_size is None or max_size >= 1, "--max-size must be 1 or more")
-    _require(by in get_args(By), "--by must be host-event or event")
+    _require(by in ("host-event", "event"), "--by must be host-event or event")
     with open_engine(cluster) as engine:
         progress("reading", 0, 0)
         if is_basket_file(source):
             source = read_baskets(source, budget, read_options.encoding if read_options else None)
-        if isinstance(source, str | Path | pa.Table):
+        if isinstance(source, str | Path | pa.Table | Store):
             periods = event_periods(source, read_options)
             transactions = event_transactions(periods, minimum, parse_duration(slot), by, budget, engine)
         else:

@@ -18,22 +18,23 @@ ANY_SIZE = 127  # never reached: such an itemset has 2 ** 127 frequent subsets
 
 @dataclass
 class Apriori:
+    """One search for the itemsets that reach `min_count`, within `budget` bytes."""
+
     transactions: Transactions
     min_count: int
     budget: int
     max_size: int = ANY_SIZE
     closed: bool = False  # takes one level past `max_size`, to tell which itemsets are closed
     progress: Progress = no_progress
-    prune_by_lifetime: bool = True
-    counted: int = 0  # the candidates that had to be counted
 
     def levels(self) -> list[ItemsetLevel]:
         """The frequent itemsets of each size, smallest first."""
         levels = [self._frequent_items()]
         while levels[-1] and len(levels) < self.max_size + self.closed:
             self.progress(f"counting itemsets of {len(levels) + 1} items", 0, 0)
-            batches = (self._frequent(batch, levels[-1]) for batch in self._candidates(levels))
-            levels.append(self._gather(batches, levels))
+            limit = batch_rows(self.budget, len(levels) + 1, self.transactions.workers)
+            batches = candidates.larger_itemsets(levels, self.transactions, self.min_count, limit)
+            levels.append(self._gather((self._frequent(batch, levels[-1]) for batch in batches), levels))
         return levels
 
     def wanted(self, levels: list[ItemsetLevel], level: ItemsetLevel) -> Array:
@@ -53,22 +54,15 @@ class Apriori:
         subsets, implied = np.zeros((len(kept), 1), np.uint32), np.full(len(kept), NONE_IMPLIED, np.int8)
         return ItemsetLevel(None, kept, subsets, tallies[frequent], implied)
 
-    def _candidates(self, levels: list[ItemsetLevel]) -> Iterator[Array]:
-        limit = batch_rows(self.budget, len(levels) + 1)
-        return candidates.larger_itemsets(levels, self.transactions, self.min_count, limit)
-
     def _frequent(self, subsets: Array, below: ItemsetLevel) -> ItemsetLevel:
-        min_slots = self.min_count if self.prune_by_lifetime else -(2**62)
-        tallies, implied, unknown = candidates.infer_or_prune(
-            subsets, below.tallies, below.implied, min_slots
+        tallies, implied = np.empty((len(subsets), 3), np.int64), np.empty(len(subsets), np.int8)
+        unknown = candidates.infer_or_prune(
+            subsets, below.tallies, below.implied, self.min_count, tallies, implied
         )
         if len(unknown):
-            itemsets = below.items_of(subsets.take(unknown, 0))
-            candidates.put_rows(tallies, unknown, self.transactions.tally(itemsets))
-            self.counted += len(unknown)
-        last_items = candidates.keep_at_least(
-            self.min_count, subsets, tallies, implied, below.tallies, below.last_items
-        )
+            counted = self.transactions.tally(below.items_of(subsets, unknown))
+            candidates.put_counted(unknown, counted, tallies, implied)
+        last_items = candidates.keep_at_least(self.min_count, subsets, tallies, implied, below.last_items)
         arrays = (array[: len(last_items)] for array in (last_items, subsets, tallies, implied))
         # A view would keep the memory of every dropped candidate.
         return ItemsetLevel(below, *(map(np.copy, arrays) if 2 * len(last_items) < len(subsets) else arrays))

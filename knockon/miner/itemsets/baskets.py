@@ -26,6 +26,7 @@ from knockon.miner.itemsets.transactions import (
     in_name_order,
     index_rows,
     keep_frequent,
+    splits_by_time,
 )
 from knockon.sources.files.unpack import NOT_UTF8, Unpacked
 
@@ -95,18 +96,22 @@ def _split_lines(text: str) -> tuple[pa.Array, Array, list[str]]:
 def basket_transactions(
     baskets: pa.Array | Iterable[Iterable[Any]], min_count: MinCount, engine: Engine
 ) -> Transactions:
+    """The baskets' frequent items, as slot sets on the engine."""
     names, offsets, codes = _encode(baskets)
     basket_count = len(offsets) - 1
-    parts = max(1, min(engine.slots, len(codes) // MIN_PARTITION_ITEMS))
+    least = min_count.of(basket_count)
+    parts = (
+        max(1, min(engine.slots, len(codes) // MIN_PARTITION_ITEMS)) if splits_by_time(engine, least) else 1
+    )
     cuts = np.linspace(0, basket_count, parts + 1).astype(int)
     rows = engine.partitions(
         TransactionRows(np.arange(a, b), offsets[a : b + 1] - offsets[a], codes[offsets[a] : offsets[b]])
         for a, b in pairwise(cuts)
     )
     counts = np.sum(list(rows.stream(_item_counts, len(names))), axis=0)
-    kept, recode = keep_frequent(counts, min_count.of(basket_count))
+    kept, recode = keep_frequent(counts, least)
     partitions, dense = index_rows(rows, recode, counts[kept], basket_count)
-    return Transactions(partitions, dense, *in_name_order(names.take(kept)), basket_count)
+    return Transactions(partitions, dense, engine.slots, *in_name_order(names.take(kept)), basket_count)
 
 
 def _encode(baskets: pa.Array | Iterable[Iterable[Any]]) -> tuple[pa.Array, Array, Array]:

@@ -9,7 +9,7 @@ import numpy as np
 from knockon.core.errors import InputError
 from knockon.engine.arrays import Array
 
-MAX_BATCH = 1 << 20
+MAX_BATCH = 1 << 17  # for each worker
 
 
 class OverBudget(InputError):
@@ -24,9 +24,9 @@ def itemset_bytes(size: int) -> int:
     return 2 * (12 * size + 56)
 
 
-def batch_rows(budget: int, size: int) -> int:
+def batch_rows(budget: int, size: int, workers: int) -> int:
     """How many candidates to hold at once: they get a small part of the budget."""
-    return max(1, min(MAX_BATCH, budget // (8 * itemset_bytes(size))))
+    return max(1, min(MAX_BATCH * workers, budget // (8 * itemset_bytes(size))))
 
 
 def count_that_fits(counts: Sequence[Array], budget: int, max_size: int) -> int:

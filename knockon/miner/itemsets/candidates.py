@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from knockon.engine.arrays import Array
-from knockon.engine.kernels import kernel
-from knockon.miner.itemsets.slot_sets import COUNT, FIRST, LAST, Occurrences
+from knockon.engine.kernels import int64, kernel
+from knockon.miner.itemsets.slot_sets import COUNT, FIRST, LAST
 from knockon.miner.itemsets.transactions import Transactions
 
 NONE_IMPLIED = -1
@@ -40,10 +40,15 @@ class ItemsetLevel:
     @cached_property
     def items(self) -> Array:
         """Spelt on demand: in dense data, the larger itemsets are all inferred and never counted."""
-        return self.last_items.reshape(-1, 1) if self.below is None else self.below.items_of(self.subsets)
+        if self.below is None:
+            return self.last_items.reshape(-1, 1)
+        return self.below.items_of(self.subsets, np.arange(len(self)))
 
-    def items_of(self, candidates: Array) -> Array:
-        return _items_of(candidates, self.items)
+    def items_of(self, candidates: Array, rows: Array) -> Array:
+        """The items of some of the next level's candidates."""
+        items = np.empty((len(rows), self.size + 1), np.int32)
+        _items_of(candidates, rows, self.items, items)
+        return items
 
     @property
     def counts(self) -> Array:
@@ -60,64 +65,42 @@ def larger_itemsets(
 ) -> Iterator[Array]:
     """Batches of about `limit` candidates for the next level, whose subsets are all in the last."""
     level, prefix_count = levels[-1], len(levels[-2]) if len(levels) > 1 else 1
-    children, joins, most_siblings = _children(level.subsets, prefix_count)
-    groups = _PrefixGroups(level, children)
+    children = np.zeros(prefix_count + 1, np.uint32)
+    joins, most_siblings = _children(level.subsets, children)
+    start = 0
     if transactions.dense or joins * ROWS_PER_JOIN < level.counts.sum():
-        return groups.join(min(max(limit, most_siblings), joins))
-    return groups.propose(transactions, min_count, limit)
-
-
-@dataclass(frozen=True)
-class _PrefixGroups:
-    """A level whose itemsets with prefix p are `children[p]:children[p + 1]`."""
-
-    level: ItemsetLevel
-    children: Array
-
-    def join(self, room: int) -> Iterator[Array]:
-        left = 0
-        while left < len(self.level):
-            subsets = np.empty((room, self.level.size + 1), np.uint32)
-            filled, left = _join(self.level.subsets, self.level.last_items, self.children, left, subsets)
+        while start < len(level):
+            subsets = np.empty((min(max(limit, most_siblings), joins), level.size + 1), np.uint32)
+            filled, start = _join(level.subsets, level.last_items, children, start, subsets)
             yield subsets[:filled]
-
-    def propose(self, transactions: Transactions, min_count: int, limit: int) -> Iterator[Array]:
-        """For sparse data, where nearly all that a join gives never occurs.
-
-        A frequent itemset has at least an even share of the minimum count in some partition. So each
-        partition proposes those that reach that share there, and none is missed.
-        """
-        partitions = transactions.partitions
-        share, each = -(-min_count // len(partitions)), -(-limit // len(partitions))
-        start = 0
-        while start < len(self.level):
-            proposals = list(partitions.stream(Occurrences.extensions, self.level.items[start:], share, each))
-            done = min(rows for _, rows in proposals)
-            keys = np.sort(np.concatenate([keys for keys, _ in proposals]))
-            keys = keys[(np.diff(keys, prepend=-1) > 0) & (keys >> 32 < done)] + (start << 32)
-            yield _find_subsets(keys, self.level.subsets, self.level.last_items, self.children)
-            start += done
+    # In sparse data nearly all that a join gives never occurs, so the transactions propose instead.
+    while start < len(level):
+        proposals = transactions.extensions(level.items[start:], min_count, limit)
+        done = min(rows for _, rows in proposals)
+        keys = np.sort(np.concatenate([keys for keys, _ in proposals]))
+        keys = keys[(np.diff(keys, prepend=-1) > 0) & (keys >> 32 < done)] + (start << 32)
+        subsets = np.empty((len(keys), level.size + 1), np.uint32)
+        yield subsets[: _find_subsets(keys, level.subsets, level.last_items, children, subsets)]
+        start += done
 
 
 @kernel
-def _children(subsets: Array, prefix_count: int) -> tuple[Array, int, int]:
-    """Where each prefix's itemsets begin, how many pairs of siblings there are, and the largest family."""
-    children = np.zeros(prefix_count + 1, np.uint32)
+def _children(subsets: Array, children: Array) -> tuple[int, int]:
+    """Write where each prefix's itemsets begin. Returns the pairs of siblings, and the most of one prefix."""
     for prefix in subsets[:, -1]:
         children[prefix + 1] += 1
-    joins = most = np.int64(0)
-    for prefix in range(prefix_count):
-        siblings = np.int64(children[prefix + 1])
+    joins = most = 0
+    for prefix in range(len(children) - 1):
+        siblings = int64(children[prefix + 1])
         joins, most = joins + siblings * (siblings - 1) // 2, max(most, siblings)
         children[prefix + 1] += children[prefix]
-    return children, int(joins), int(most)
+    return joins, most
 
 
 @kernel
-def _find_subsets(keys: Array, subsets: Array, last_items: Array, children: Array) -> Array:
-    """The candidates `itemset << 32 | added item` whose subsets are all frequent."""
+def _find_subsets(keys: Array, subsets: Array, last_items: Array, children: Array, found: Array) -> int:
+    """Write the candidates `itemset << 32 | added item` whose subsets are all frequent. Returns how many."""
     size = subsets.shape[1]
-    found = np.empty((len(keys), size + 1), np.uint32)
     filled = 0
     for key in keys:
         itemset, item = key >> 32, key & 0xFFFFFFFF
@@ -134,7 +117,7 @@ def _find_subsets(keys: Array, subsets: Array, last_items: Array, children: Arra
         else:
             found[filled, size] = itemset
             filled += 1
-    return found[:filled]
+    return filled
 
 
 @kernel
@@ -171,19 +154,17 @@ def _join(subsets: Array, last_items: Array, children: Array, left: int, joined:
 
 @kernel
 def infer_or_prune(
-    subsets: Array, below_tallies: Array, below_implied: Array, min_slots: int
-) -> tuple[Array, Array, Array]:
-    """Each candidate's tally and implied item as far as its subsets tell, and the rows left to count.
+    subsets: Array, below_tallies: Array, below_implied: Array, min_slots: int, tallies: Array, implied: Array
+) -> Array:
+    """Write each candidate's tally and implied item as far as its subsets tell; return the rows to count.
 
     An item implied within a subset is implied in the candidate, which then has the very slots of its
     subset without that item. A candidate whose subsets' lifetimes share fewer than `min_slots` is dropped.
+    A row to count gets, for now, the count of its rarest subset and the item that this lacks.
     """
-    tallies = np.empty((len(subsets), 3), np.int64)
-    implied = np.full(len(subsets), NONE_IMPLIED, np.int8)
-    to_count = np.empty(len(subsets), np.int64)
-    waiting = 0
+    to_count, waiting = np.empty(len(subsets), np.int64), 0
     for row in range(len(subsets)):
-        first, last = -(2**61), 2**61
+        least, first, last = 2**61, -(2**61), 2**61
         for drop in range(subsets.shape[1] - 1, -1, -1):
             subset = subsets[row, drop]
             position = below_implied[subset]
@@ -192,54 +173,52 @@ def infer_or_prune(
                 for column in range(3):
                     tallies[row, column] = below_tallies[subsets[row, implied[row]], column]
                 break
+            least = min(least, below_tallies[subset, COUNT] << 7 | drop)
             first, last = max(first, below_tallies[subset, FIRST]), min(last, below_tallies[subset, LAST])
         else:
-            tallies[row, COUNT] = 0
-            to_count[waiting] = row
-            waiting += last - first + 1 >= min_slots
-    return tallies, implied, to_count[:waiting]
+            overlaps = last - first + 1 >= min_slots
+            tallies[row, COUNT], implied[row], to_count[waiting] = (least >> 7) * overlaps, least & 127, row
+            waiting += overlaps
+    return to_count[:waiting]
 
 
 @kernel
-def _items_of(subsets: Array, below_items: Array) -> Array:
+def _items_of(subsets: Array, rows: Array, below_items: Array, items: Array) -> None:
     """The candidates' items: the prefix's, then the last of the sibling that it was joined with."""
     size = below_items.shape[1]
-    items = np.empty((len(subsets), size + 1), np.int32)
-    for row in range(len(subsets)):
+    for at in range(len(rows)):
+        row = np.uint64(rows[at])
         prefix = subsets[row, size]
         for position in range(size):
-            items[row, position] = below_items[prefix, position]
-        items[row, size] = below_items[subsets[row, size - 1], size - 1]
-    return items
+            items[at, position] = below_items[prefix, position]
+        items[at, size] = below_items[subsets[row, size - 1], size - 1]
 
 
 @kernel
-def put_rows(tallies: Array, rows: Array, counted: Array) -> None:
-    """`tallies[rows] = counted`, which numpy does slowly for such short rows."""
-    for at, row in enumerate(rows):
+def put_counted(rows: Array, counted: Array, tallies: Array, implied: Array) -> None:
+    """Give these rows their tallies. An item stays implied if the count is that of the subset without it."""
+    for at in range(len(rows)):
+        row = np.uint64(rows[at])
+        implied[row] = implied[row] if counted[at, COUNT] == tallies[row, COUNT] else NONE_IMPLIED
         for column in range(3):
             tallies[row, column] = counted[at, column]
 
 
 @kernel
 def keep_at_least(
-    min_count: int, subsets: Array, tallies: Array, implied: Array, below_tallies: Array, below_items: Array
+    min_count: int, subsets: Array, tallies: Array, implied: Array, below_items: Array
 ) -> Array:
-    """Move the frequent candidates to the front, noting newly found implied items. Gives their last items."""
+    """Move the frequent candidates to the front, and give their last items."""
     last_items, kept = np.empty(len(subsets), np.int32), 0
     for row in range(len(subsets)):
         if tallies[row, COUNT] < min_count:
             continue
-        if implied[row] == NONE_IMPLIED:
-            for drop in range(subsets.shape[1]):
-                if below_tallies[subsets[row, drop], COUNT] == tallies[row, COUNT]:
-                    implied[row] = drop
         if kept < row:
             implied[kept] = implied[row]
             for drop in range(subsets.shape[1]):
                 subsets[kept, drop] = subsets[row, drop]
             for column in range(3):
                 tallies[kept, column] = tallies[row, column]
-        last_items[kept] = below_items[subsets[kept, subsets.shape[1] - 2]]
+        last_items[kept] = below_items[subsets[row, subsets.shape[1] - 2]]
         kept += 1
     return last_items[:kept]

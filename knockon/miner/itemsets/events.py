@@ -21,6 +21,7 @@ from knockon.miner.itemsets.transactions import (
     in_name_order,
     index_rows,
     keep_frequent,
+    splits_by_time,
 )
 from knockon.reading import Period
 
@@ -42,6 +43,7 @@ class Spans:
 def event_transactions(
     periods: list[Period], min_count: MinCount, slot_s: float, by: By, budget: int, engine: Engine
 ) -> Transactions:
+    """The slots in which each frequent item is active, as slot sets on the engine."""
     if (slot_us := round(slot_s * 1e6)) < 1:
         raise InputError("--slot must be longer than zero")
     runs = _even_runs(periods, engine.slots)
@@ -58,11 +60,12 @@ def event_transactions(
         raise OverBudget("The transactions", budget, "Use a longer --slot or a shorter time")
 
     # Cut where the runs meet, so that only the events that last past a cut change workers.
-    cuts = [first, *(round(run[0].start * 1e6) // slot_us for run in runs[1:]), last + 1]
-    rows = spans.shuffle(_cut_spans, _merge_into_rows, len(runs), names, cuts)
+    later = runs[1:] if splits_by_time(engine, min_count.of(slot_count)) else []
+    cuts = [first, *(round(run[0].start * 1e6) // slot_us for run in later), last + 1]
+    rows = spans.shuffle(_cut_spans, _merge_into_rows, len(cuts) - 1, names, cuts)
     row_count = sum(rows.stream(len))
     partitions, dense = index_rows(rows, np.arange(len(names), dtype=np.int32), counts, row_count)
-    return Transactions(partitions, dense, *in_name_order(names), slot_count, slot_us)
+    return Transactions(partitions, dense, engine.slots, *in_name_order(names), slot_count, slot_us)
 
 
 def _even_runs(periods: list[Period], count: int) -> list[list[Period]]:

@@ -25,6 +25,7 @@ class TransactionRows:
 
 @kernel
 def set_bits(offsets: Array, codes: Array, recode: Array, bits: Array) -> None:
+    """Set `bits[block, item, word]` for each item of each row."""
     for row in range(len(offsets) - 1):
         block, word = (row >> 6) // bits.shape[2], (row >> 6) % bits.shape[2]
         bit = uint64(1) << uint64(row & 63)

@@ -8,7 +8,7 @@ import numpy as np
 from numba import uint64
 
 from knockon.engine.arrays import Array
-from knockon.engine.kernels import kernel
+from knockon.engine.kernels import int64, kernel
 from knockon.miner.itemsets.intrinsics import (
     BLOCK_WORDS,
     STEP_WORDS,
@@ -60,19 +60,26 @@ class Occurrences:
 
     def tally(self, itemsets: Array, windows: Array) -> Array:
         tallies = np.zeros((len(itemsets), 3), np.int64)
-        _tally_projected(self.starts, self.slots, self.places, self.items, itemsets, windows, tallies)
+        column_of = np.zeros(len(self.starts), np.int32)
+        _tally_projected(
+            self.starts, self.slots, self.places, self.items, itemsets, windows, column_of, tallies
+        )
         return tallies
 
-    def extensions(self, itemsets: Array, min_count: int, limit: int) -> tuple[Array, int]:
+    def extensions(self, part: slice, itemsets: Array, min_count: int, limit: int) -> tuple[Array, int]:
         """Each `row << 32 | item` where a later item joins that row's itemset `min_count` times here.
 
-        Stops after about `limit` of them, and also returns the number of rows done.
+        The part chooses among the first items. Stops after about `limit`, and also returns the rows done.
         """
-        return _extensions(self.starts, self.places, self.items, itemsets, min_count, limit)
+        found, together = np.empty(limit + len(self.starts), np.int64), np.zeros(len(self.starts), np.int64)
+        lists, scratch = (self.starts, self.places, self.items), (np.zeros_like(together, np.int32), together)
+        filled, rows = _extensions(*lists, itemsets, part.start, part.step, min_count, limit, found, *scratch)
+        return found[:filled], rows
 
 
 @kernel
 def merge_tallies(earlier: Array, later: Array) -> Array:
+    """The tallies of two stretches of time as those of both, written over the earlier."""
     for row in range(len(earlier)):
         if not earlier[row, COUNT]:
             earlier[row, FIRST] = later[row, FIRST]
@@ -84,15 +91,25 @@ def merge_tallies(earlier: Array, later: Array) -> Array:
 
 @kernel
 def _extensions(
-    starts: Array, places: Array, items: Array, itemsets: Array, min_count: int, limit: int
-) -> tuple[Array, int]:
-    column_of = np.zeros(len(starts), np.int32)
+    starts: Array,
+    places: Array,
+    items: Array,
+    itemsets: Array,
+    part: int,
+    parts: int,
+    min_count: int,
+    limit: int,
+    found: Array,
+    column_of: Array,
+    together: Array,
+) -> tuple[int, int]:
     # Each itemset counts up from its own zero, past all earlier counts, so that none needs clearing.
-    together, zero = np.zeros(len(starts), np.int64), 0
-    found, filled = np.empty(limit + len(starts), np.int64), 0
-    row = 0
+    row = filled = zero = int64(0)
     while row < len(itemsets) and filled < limit:
         begin, rarest = row, itemsets[row, 0]
+        if rarest % parts != part:
+            row += 1
+            continue
         end, columns = _assign_columns(itemsets, begin, column_of)
         own_places = places[starts[rarest] : starts[rarest + 1]]
         bits = _project(own_places, items, column_of, columns)
@@ -118,17 +135,23 @@ def _extensions(
                             filled += 1
             zero += len(own_places)
             row += 1
-        _clear_columns(itemsets[begin:end], column_of)
-    return found[:filled], row
+        _clear_columns(itemsets, begin, end, column_of)
+    return filled, row
 
 
 @kernel
 def _tally_projected(
-    starts: Array, slots: Array, places: Array, items: Array, itemsets: Array, windows: Array, tallies: Array
+    starts: Array,
+    slots: Array,
+    places: Array,
+    items: Array,
+    itemsets: Array,
+    windows: Array,
+    column_of: Array,
+    tallies: Array,
 ) -> None:
     """Tally the itemsets that share a first (rarest) item on bitsets of that item's transactions alone."""
-    column_of = np.zeros(len(starts), np.int32)
-    begin = 0
+    begin = int64(0)
     while begin < len(itemsets):
         rarest = itemsets[begin, 0]
         end, columns = _assign_columns(itemsets, begin, column_of)
@@ -137,11 +160,11 @@ def _tally_projected(
             stop = min(first + BLOCK_WORDS * 64, starts[rarest + 1])
             bits = _project(places[first:stop], items, column_of, columns)
             _tally(bits, column_of, slots[first:stop], itemsets[run], windows[run], tallies[run])
-        _clear_columns(itemsets[run], column_of)
+        _clear_columns(itemsets, begin, end, column_of)
         begin = end
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _assign_columns(itemsets: Array, begin: int, column_of: Array) -> tuple[int, int]:
     """Number the items of the rows that start like row `begin`, from 1. Returns the next row and number."""
     end, columns = begin, 1
@@ -154,13 +177,14 @@ def _assign_columns(itemsets: Array, begin: int, column_of: Array) -> tuple[int,
     return end, columns
 
 
-@kernel
-def _clear_columns(itemsets: Array, column_of: Array) -> None:
-    for item in itemsets.flat:
-        column_of[item] = 0
+@kernel(no_cpython_wrapper=True)
+def _clear_columns(itemsets: Array, begin: int, end: int, column_of: Array) -> None:
+    for row in range(begin, end):
+        for position in range(itemsets.shape[1]):
+            column_of[itemsets[row, position]] = 0
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _project(places: Array, items: Array, column_of: Array, columns: int) -> Array:
     """Bitsets over one item's occurrences. Column 1 is that item, and column 0 takes the unwanted ones."""
     bits = np.zeros((columns, -(-len(places) // (64 * STEP_WORDS)) * STEP_WORDS), np.uint64)
@@ -216,7 +240,7 @@ def _tally(
         tallies[row, COUNT] += count
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _bisect(slots: Array, slot: int) -> int:
     """`np.searchsorted`, which takes numba seconds to compile."""
     low, high = 0, len(slots)
@@ -226,7 +250,7 @@ def _bisect(slots: Array, slot: int) -> int:
     return low
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _count_between(left: Array, right: Array, begin: int, end: int) -> int:
     """How many of the bits `begin:end` both sets have."""
     count = 0

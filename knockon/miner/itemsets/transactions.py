@@ -9,12 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from knockon.core.errors import InputError
-from knockon.engine import Partitions
+from knockon.engine import Engine, Partitions
 from knockon.engine.arrays import Array
 from knockon.miner.itemsets.rows import TransactionRows
 from knockon.miner.itemsets.slot_sets import ALL_TIME, Bitsets, Occurrences, merge_tallies
 
 BYTES_PER_ITEM = 40  # an item in one transaction: its code, and its entries in slot sets being built
+MIN_SHARE = 8  # of the minimum count, for each partition
+MIN_SHARED_ITEMSETS = 10_000  # fewer are counted sooner than handed to other threads
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Transactions:
 
     partitions: Partitions[Any]
     dense: bool
+    workers: int  # the engine's slots
     names: pa.Array  # in the order in which people expect them
     name_of: Array  # an item's place in `names`
     slot_count: int  # empty slots too
@@ -51,7 +54,35 @@ class Transactions:
     def tally(self, itemsets: Array, windows: Array = ALL_TIME) -> Array:
         """Count the itemsets in every partition (map), and add up (reduce)."""
         form = Bitsets if self.dense else Occurrences
-        return self.partitions.reduce(form.tally, merge_tallies, itemsets, windows)
+        if len(self.partitions) > 1 or len(itemsets) < MIN_SHARED_ITEMSETS:
+            return self.partitions.reduce(form.tally, merge_tallies, itemsets, windows)
+        return np.concatenate(list(self.partitions.in_parts(_tally_part, self.workers, itemsets, windows)))
+
+    def extensions(self, itemsets: Array, min_count: int, limit: int) -> list[tuple[Array, int]]:
+        """What `Occurrences.extensions` gives for each worker. Together they have every frequent one.
+
+        A frequent itemset has at least an even share of the minimum count in some partition.
+        """
+        if (count := len(self.partitions)) == 1:
+            each = -(-limit // self.workers)
+            return list(
+                self.partitions.in_parts(Occurrences.extensions, self.workers, itemsets, min_count, each)
+            )
+        share, each = -(-min_count // count), -(-limit // count)
+        return list(self.partitions.stream(Occurrences.extensions, slice(0, None, 1), itemsets, share, each))
+
+
+def _tally_part(slot_sets: Bitsets | Occurrences, part: slice, itemsets: Array, windows: Array) -> Array:
+    rows = slice(len(itemsets) * part.start // part.step, len(itemsets) * (part.start + 1) // part.step)
+    return slot_sets.tally(itemsets[rows], windows[rows])
+
+
+def splits_by_time(engine: Engine, min_count: int) -> bool:
+    """Whether each worker takes a stretch of time. If not, they share the itemsets of one partition.
+
+    At a low count, a stretch's share of it would be reached by too many itemsets that are not frequent.
+    """
+    return engine.machines > 1 or min_count >= MIN_SHARE * engine.slots
 
 
 def keep_frequent(counts: Array, min_count: int) -> tuple[Array, Array]:

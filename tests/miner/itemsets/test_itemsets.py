@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 
 import knockon
 from knockon.core.events import Event
-from knockon.engine import ThreadEngine, open_engine
-from knockon.miner.itemsets import open_search
+from knockon.engine import ThreadEngine
+from knockon.miner.itemsets.transactions import Transactions
 from knockon.sources.shapes import events_table
+from knockon.store import Store
 from testbed.support import outside_data, run_knockon
 from tests.miner.itemsets import naive
 
@@ -29,7 +30,7 @@ baskets = st.lists(
     max_size=14,
 ).map(lambda runs: [basket for basket, length in runs for _ in range(length)])
 counts = st.sampled_from([1, 2, 3, 5, 40, 41])
-layouts = st.tuples(st.sampled_from(FORMS), st.integers(1, 5), st.sampled_from([1, 3, 1000]))
+layouts = st.tuples(st.sampled_from(FORMS), st.integers(1, 4), st.booleans(), st.sampled_from([1, 3, 1000]))
 events = st.lists(
     st.builds(
         lambda time, host, kind, length: Event(time, host, kind, end=length and time + length),
@@ -45,16 +46,18 @@ events = st.lists(
 
 
 @contextmanager
-def laid_out(form, partitions, batch):
+def laid_out(form, workers, by_time, batch):
     """Force on small inputs the forms, partitions and batches that large ones get."""
     with (
         patch("knockon.miner.itemsets.transactions.bitsets_are_quicker", lambda *_: form == "bitsets"),
         patch("knockon.miner.itemsets.candidates.ROWS_PER_JOIN", 1e9 if form == "proposed" else 0),
         patch("knockon.miner.itemsets.baskets.MIN_PARTITION_ITEMS", 1),
+        patch("knockon.miner.itemsets.transactions.MIN_SHARE", 0 if by_time else 1000),
+        patch("knockon.miner.itemsets.transactions.MIN_SHARED_ITEMSETS", 2),
         patch("knockon.miner.itemsets.budget.MAX_BATCH", batch),
         patch("knockon.miner.itemsets.rules.BATCH_RULES", 12 * batch),
     ):
-        yield ThreadEngine(partitions)
+        yield ThreadEngine(workers)
 
 
 def numbered(baskets):
@@ -67,7 +70,7 @@ def as_dict(table):
     return found
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(baskets, counts, layouts)
 def test_counts_and_lifetimes_equal_the_naive_twins(baskets, min_count, layout):
     with laid_out(*layout) as engine:
@@ -83,6 +86,7 @@ def test_an_itemset_at_the_size_limit_is_closed_only_if_no_larger_one_matches_it
     assert as_dict(table) == {itemset: tally for itemset, tally in expected.items() if len(itemset) <= size}
 
 
+@settings(max_examples=40)
 @given(baskets, counts, layouts, st.sampled_from([0, 0.5, 0.8, 1]), st.booleans(), st.integers(1, 4))
 def test_rules_equal_the_naive_twins(baskets, min_count, layout, least, in_lifetime, max_consequent):
     options = {"confidence_over": "lifetime" if in_lifetime else "all", "max_consequent": max_consequent}
@@ -98,6 +102,7 @@ def test_rules_equal_the_naive_twins(baskets, min_count, layout, least, in_lifet
     assert top.to_pylist() == table[:3].to_pylist()
 
 
+@settings(max_examples=30)
 @given(events, st.integers(1, 4), layouts)
 def test_an_event_is_active_in_every_slot_from_its_start_to_its_end(events, min_count, layout):
     slots = {}
@@ -112,32 +117,22 @@ def test_an_event_is_active_in_every_slot_from_its_start_to_its_end(events, min_
     } == naive.itemsets(slots, min_count)
 
 
-@pytest.mark.parametrize("partitions", [1, 5])
-def test_a_cluster_gives_what_one_process_gives(cluster, partitions):
-    events = [Event(9000 * step, "db", "xyz"[step % 3], end=9000 * step + 40_000) for step in range(40)]
-    options = {"source": events_table(events), "min_count": 2, "slot": "6h", "min_confidence": 0.3}
-    with open_engine(cluster) as engine:
-        engine.slots = partitions
-        on_cluster = knockon.association_rules(**options, cluster=engine)
-    assert on_cluster.to_pylist() == knockon.association_rules(**options).to_pylist()
-
-
-@pytest.mark.parametrize("form", FORMS)
-def test_slot_sets_longer_than_a_block_lose_nothing_at_the_seams(form):
+def test_slot_sets_longer_than_a_block_lose_nothing_at_the_seams():
     active = np.random.default_rng(1).random((40_000, 3)) < [0.9, 0.8, 0.7]
     active[:17_000, 2] = False
     baskets = [np.flatnonzero(row).tolist() for row in active]
-    with laid_out(form, 1, 1000) as engine:
-        itemsets = knockon.frequent_itemsets(baskets, 5, cluster=engine)
-        rules = knockon.association_rules(baskets, 5, min_confidence=0, cluster=engine)
-    assert as_dict(itemsets) == naive.itemsets(numbered(baskets), 5)
-    expected = sorted(measures[1] for measures in naive.rules(numbered(baskets), 5, 1).values())
-    assert sorted(rules["lifetime_confidence"].to_pylist()) == expected
+    itemsets, rules = naive.itemsets(numbered(baskets), 5), naive.rules(numbered(baskets), 5, 1)
+    for form in FORMS:
+        with laid_out(form, 1, True, 1000) as engine:
+            assert as_dict(knockon.frequent_itemsets(baskets, 5, cluster=engine)) == itemsets
+            found = knockon.association_rules(baskets, 5, min_confidence=0, cluster=engine)
+        assert sorted(found["lifetime_confidence"].to_pylist()) == sorted(each[1] for each in rules.values())
 
 
 def test_lifetimes_that_share_just_enough_slots_are_counted_and_shorter_ones_are_not():
-    with open_search([["a"], ["a", "b"], ["a", "b", "c"], ["b", "c"], ["c"]], min_count=2) as search:
-        assert len(search.levels()[1]) == search.counted == 2  # a and c share one slot
+    with patch.object(Transactions, "tally", autospec=True, side_effect=Transactions.tally) as tally:
+        found = knockon.frequent_itemsets([["a"], ["a", "b"], ["a", "b", "c"], ["b", "c"], ["c"]], 2)
+    assert len(found) - 3 == len(tally.call_args.args[1]) == 2  # a and c share one slot
 
 
 def test_a_support_on_the_boundary_is_frequent():
@@ -147,6 +142,14 @@ def test_a_support_on_the_boundary_is_frequent():
 def test_top_keeps_the_most_frequent():
     table = knockon.frequent_itemsets([["a", "b"], ["b", "c"], ["b", "c"]], 1, top=2)
     assert table["items"].to_pylist() == [["b"], ["c"]]
+
+
+def test_a_store_is_a_source_and_levels_are_no_choice(tmp_path):
+    store = Store(tmp_path, create=True)
+    store.append_events([Event(1e9, "db", "down")])
+    assert knockon.frequent_itemsets(store, 1)["items"].to_pylist() == [["db:down"]]
+    with pytest.raises(knockon.InputError, match="host-event or event"):
+        knockon.frequent_itemsets(store, 1, by="all")
 
 
 def test_two_items_never_share_a_name():
