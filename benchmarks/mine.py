@@ -15,14 +15,19 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import mean
+from unittest.mock import patch
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import knockon
 from benchmarks._harness import KNOCKON, TEST_DATA, run_parts, time_command
+from knockon.core.times import DAY_S
 from knockon.miner.simulate import Fleet, score_levels, score_rules, simulate
 from knockon.miner.simulate.estate import Estate, simulate_estate
-from knockon.sources.shapes import events_table
+from knockon.sources.shapes import events_table, to_days, to_times
 
 Rows = Iterator[tuple[object, ...]]
 
@@ -69,18 +74,82 @@ def estates(folder: str) -> Rows:
     yield f"20 from {first_seed}", mean(scores), min(scores), max(unplanted)
 
 
-def write_large_estate(path: Path, days: int) -> tuple[int, int]:
+def write_large_estate(path: Path, days: int, sites: int) -> tuple[int, int]:
+    """Each site has the same alerts at another time of day, on hosts and in clusters of its own."""
     busy = {"outages_per_day": 100, "noise_per_day": 25_000, "deploys_per_day": 900, "held_out_share": 0}
     events = simulate_estate(Estate(days=days, services=300, nodes=100, racks=20, **busy)).events
-    pq.write_table(events_table(events), path, row_group_size=1 << 16)
-    return len(events), len({event.series for event in events})
+    alerts, series = len(events), len({event.series for event in events})
+    whole = events_table(events)
+    day_of = to_days(whole["time"])
+    with pq.ParquetWriter(path, whole.schema) as writer:
+        for day in np.unique(day_of):
+            table = whole.filter(day_of == day)
+            copies = pa.concat_tables(at_site(table, site) for site in range(sites))
+            writer.write_table(copies.sort_by("time"), row_group_size=1 << 16)
+    return alerts * sites, series * sites
 
 
-def labelled_speed(folder: str) -> Rows:
+def at_site(day: pa.Table, site: int) -> pa.Table:
+    if not site:
+        return day
+    labels, micros = day["labels"].combine_chunks(), day["time"].cast(pa.int64()).to_numpy() % (DAY_S * 10**6)
+    is_place = pc.invert(pc.is_in(labels.keys, pa.array(["job", "severity", "team", "mountpoint", "device"])))
+    values = pc.if_else(is_place, pc.binary_replace_slice(labels.items, 0, 0, f"s{site}-"), labels.items)
+    shift = (micros + random.Random(site).randrange(DAY_S) * 10**6) % (DAY_S * 10**6) - micros
+    columns = {
+        name: pc.add(day[name], pa.array(shift, pa.duration("us"))) for name in ("time", "onset", "end")
+    }
+    columns["host"] = pc.binary_replace_slice(day["host"], 0, 0, f"s{site}-")
+    columns["labels"] = pa.MapArray.from_arrays(labels.offsets, labels.keys, values)
+    return pa.table(dict(zip(day.column_names, day.columns, strict=True)) | columns, day.schema)
+
+
+def labelled_speed(folder: str, sites: int = 1) -> Rows:
     path = Path(folder, "estate.parquet")
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        alerts, series = pool.apply(write_large_estate, (path, 38))
+        alerts, series = pool.apply(write_large_estate, (path, 38, sites))
     yield alerts, series, *time_command("mine", path)
+
+
+def ten_million_labelled(folder: str) -> Rows:
+    return labelled_speed(folder, sites=10)
+
+
+def write_pods(path: Path, series: int, events: int = 1_000_000) -> None:
+    """Unrelated alerts, four kinds to a pod."""
+    draw = np.random.default_rng(0)
+    pod, nth = np.divmod(draw.permutation(events) % series, 4)
+    numbers = {
+        "event": nth + 4 * (pod % 5),
+        "pod": pod,
+        "service": pod % 300,
+        "node": pod % 997,
+        "cluster": pod % 3,
+    }
+    columns = {
+        name: pc.binary_replace_slice(pa.array(each).cast(pa.string()), 0, 0, f"{name}-")
+        for name, each in numbers.items()
+    }
+    times = to_times(np.sort(draw.uniform(0, 30 * DAY_S, events)) + Fleet().start)
+    pq.write_table(pa.table({"time": times, **columns}), path, row_group_size=1 << 16)
+
+
+def many_series(folder: str) -> Rows:
+    path, seconds = Path(folder, "pods.parquet"), []
+    for series in (20_000, 1_000_000):
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            pool.apply(write_pods, (path, series))
+        took, peak = time_command("mine", path)
+        seconds.append(took)
+        yield series, took, f"{took / seconds[0]:.1f}×", peak
+
+
+def first_run(folder: str) -> Rows:
+    path = Path(folder, "first.csv")
+    time_command("simulate", "--estate", "--out", path)
+    for command in (["mine", path], ["itemsets", path, "--min-count", 200]):
+        with patch.dict(os.environ, NUMBA_CACHE_DIR=f"{folder}/{command[0]}"):
+            yield command[0], time_command(*command)[0], time_command(*command)[0]
 
 
 def alarms(folder: str) -> Rows:
@@ -140,6 +209,9 @@ def speed(folder: str) -> Rows:
 PARTS = {
     speed: ("The whole command, from CSV", ["events", "hosts", "--by", "seconds", "peak MiB"]),
     labelled_speed: ("A large estate, from Parquet", ["alerts", "series", "seconds", "peak MiB"]),
+    ten_million_labelled: ("Ten such estates", ["alerts", "series", "seconds", "peak MiB"]),
+    many_series: ("A million labelled alerts", ["series", "seconds", "ratio", "peak MiB"]),
+    first_run: ("With no compiled kernels", ["command", "first run, s", "second run, s"]),
     estates: ("Simulated estates, by level", ["seeds", "mean F1", "least F1", "most rules in noise"]),
     simulated: (
         "Simulated fleets",
@@ -150,4 +222,4 @@ PARTS = {
 
 
 if __name__ == "__main__":
-    run_parts(PARTS)
+    run_parts(PARTS, only_if_named=[ten_million_labelled])

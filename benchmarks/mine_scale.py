@@ -43,14 +43,14 @@ def larger_than_memory(folder: str) -> Rows:
 
 
 def one_new_day(folder: str) -> Rows:
-    store, summaries = simulated_store(folder, 10_000, 31), f"{folder}/summaries"
+    store, summaries = simulated_store(folder, 4000, 31), f"{folder}/summaries"
     time_command("mine", store, "--summaries", summaries, "--until", Fleet().start + 30 * DAY_S)
     again, full = time_command("mine", store, "--summaries", summaries)[0], time_command("mine", store)[0]
-    yield "26 million", full, again, f"{full / again:.1f}×"
+    yield "10 million", full, again, f"{full / again:.1f}×"
 
 
 def two_workers(folder: str) -> Rows:
-    warm_up, store = simulated_store(folder, 100, 4), simulated_store(folder, 10_000, 14)
+    warm_up, store = simulated_store(folder, 100, 4), simulated_store(folder, 6000, 14)
     seconds = []
     for workers in (1, 2):
         with local_cluster(workers) as cluster, open_engine(cluster.scheduler_address) as engine:

@@ -12,6 +12,7 @@ Flags = NDArray[np.bool_]
 
 
 def bounds_of(counts: Integers | Flags) -> Integers:
+    """Where each of the lists of these lengths begins in one array, and where the last one ends."""
     bounds = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=bounds[1:])
     return bounds

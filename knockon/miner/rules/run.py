@@ -14,11 +14,11 @@ from knockon.core.progress import Progress, no_progress
 from knockon.core.rules import Flapping, History, RuleSet, Schedule
 from knockon.engine import Engine, Partitions, ThreadEngine
 from knockon.engine.arrays import Integers
-from knockon.miner.rules.background.activity import Activity, combine, watch_day
+from knockon.miner.rules.background.activity import Activity, combine, day_activity
 from knockon.miner.rules.background.timeline import Timeline
 from knockon.miner.rules.fit.series_rules import fit_series
 from knockon.miner.rules.fit.shards import divide
-from knockon.miner.rules.levels.groups import Context, GroupTimeline, host_links
+from knockon.miner.rules.levels.groups import GroupTimeline, SearchContext, host_links
 from knockon.miner.rules.levels.pool import first_pooled_day, gather_pool
 from knockon.miner.rules.levels.search import search_levels
 from knockon.miner.rules.lists import Lists
@@ -69,9 +69,10 @@ class Run:
             if not catalog:
                 found.notes.append(why_nothing(0, parameters, bool(self.topology)))
                 return found
-            watched = list(days.stream(watch_day, catalog.values[HOST], catalog.kinds))
-            activity, links = combine([day for day in watched if day]), self._links(catalog, found)
-            busy = [number for number, day in enumerate(watched) if day]
+            daily = list(days.stream(day_activity, catalog.values[HOST], catalog.kinds))
+            activity = combine([day for day in daily if day], parameters.window)
+            links = self._links(catalog, found)
+            busy = [number for number, day in enumerate(daily) if day]
             findings = self._between_series(days, busy, catalog, activity)
             if parameters.by != "host-event":
                 if first := first_pooled_day(self.periods):
@@ -149,7 +150,9 @@ class Run:
         never_effects = catalog.is_change.copy()
         never_effects[between_series.scheduled] = True
         pairs = len(catalog.kind_names) ** 2 * (len(catalog.label_names) + bool(len(links)))
-        context = Context(catalog, GroupTimeline(self.parameters, activity, pairs), links, never_effects)
+        context = SearchContext(
+            catalog, GroupTimeline(self.parameters, activity, pairs), links, never_effects
+        )
         pool = gather_pool(days, catalog, self.parameters.window)
         rules = [each.series_rule for each in between_series.rules if each.series_rule]
         return search_levels(pool, self.engine.slots, context, rules, partial(self.progress, "trying levels"))

@@ -32,6 +32,7 @@ class Simulation(NamedTuple):
 
 
 def simulate(fleet: Fleet) -> Simulation:
+    """A fleet's events, and the rules, schedules and storms that were planted in them."""
     plan = plan_fleet(fleet)
     return Simulation(pa.concat_tables(stretches(plan)), plan.truth())
 

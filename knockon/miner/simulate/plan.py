@@ -105,6 +105,7 @@ class Plan:
 
 
 def plan_fleet(fleet: Fleet) -> Plan:
+    """Choose at random what is planted in the fleet."""
     random = np.random.default_rng(fleet.seed)
     kinds = [*KINDS, *(f"alarm_{number}" for number in range(len(KINDS), fleet.kinds))][: fleet.kinds]
     kinds.append(CRON_KIND)

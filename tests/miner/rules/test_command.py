@@ -5,12 +5,10 @@ import re
 
 import pyarrow.csv
 import pytest
-from click.testing import CliRunner
 
 import knockon
-from knockon.cli import main
 from knockon.core.rules import read_rules
-from testbed.support import run_knockon
+from testbed.support import call_knockon, run_knockon
 from tests.miner.rules.stories import Story
 
 
@@ -26,24 +24,23 @@ def alerts(tmp_path_factory):
 
 
 def mine(*arguments, status=0):
-    result = CliRunner().invoke(main, ["mine", *map(str, arguments)], catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
+    return call_knockon("mine", *arguments, status=status)
 
 
 def test_the_command_prints_what_the_function_returns_and_writes_a_report(alerts, tmp_path):
-    printed = run_knockon("mine", alerts, "--format", "json", "--html", tmp_path / "report.html").stdout
-    assert printed == knockon.mine(alerts).to_json() + "\n"
+    printed = mine(alerts, "--format", "json", "--html", tmp_path / "report.html").stdout
     (tmp_path / "rules.json").write_text(printed)
-    assert read_rules(tmp_path / "rules.json") == knockon.mine(alerts)
+    assert printed == (found := knockon.mine(alerts)).to_json() + "\n"
+    assert read_rules(tmp_path / "rules.json") == found
     assert "http_5xx" in (tmp_path / "report.html").read_text()
 
 
-def test_compiled_kernels_load_without_scipys_linear_algebra(alerts):
-    mine(alerts)
-    imports = run_knockon("mine", alerts, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "numba" in imports
-    assert "scipy.linalg" not in imports
+def test_another_process_finds_the_same_and_loads_its_kernels_without_scipys_linear_algebra(alerts):
+    printed = mine(alerts).stdout
+    other = run_knockon("mine", alerts, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert other.stdout == printed
+    assert "numba" in other.stderr
+    assert "scipy.linalg" not in other.stderr
 
 
 def test_a_row_reads_as_a_sentence_and_names_cannot_drive_the_terminal(alerts):

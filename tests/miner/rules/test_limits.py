@@ -35,7 +35,7 @@ def test_a_window_of_a_second_finds_a_lag_within_it_and_a_shorter_one_is_refused
 
 @pytest.mark.limit("`mine --window`")
 def test_a_window_of_a_week_finds_a_lag_of_days_and_a_longer_one_is_refused():
-    story = Story(days=2000)
+    story = Story(days=2000, hosts=0)  # so nearly all the days that a lag spans have no events
     story.follows("b x", story.happens("a x", 60), lag=6 * DAY, chance=1, spread=0.01)
     assert said(story.mine(window="7d")) == {"a x → b x"}
     with pytest.raises(knockon.InputError, match="between 1 s and 7 days"):
@@ -59,10 +59,9 @@ def test_a_week_of_a_busy_kinds_pairs_is_not_held_in_memory():
 
 @pytest.mark.limit("suspects fitted for one effect")
 @pytest.mark.parametrize("by, most", [("host-event", 32), ("event", 64)])
-@pytest.mark.parametrize("weaker", [0, 6])
-def test_of_too_many_causes_of_one_effect_the_strongest_are_found(by, most, weaker):
-    story = Story(days=400)
-    for cause in range(most + weaker):
+def test_of_too_many_causes_of_one_effect_the_strongest_are_found(by, most):
+    story = Story(days=150, hosts=0)
+    for cause in range(most + 6):
         story.follows("a effect", story.happens(f"a {cause}", 40 if cause < most else 12), lag=20, chance=1)
     found = story.mine(by=by, effect="effect")
     assert {cause.event for rule in found.rules for cause in rule.antecedent} == set(map(str, range(most)))

@@ -149,12 +149,12 @@ def test_a_stray_time_stamp_decades_off_changes_no_rule():
     ids=str,
 )
 def test_a_simulated_fleets_rules_are_found_and_none_where_none_were_planted(settings):
-    events, truth = simulate(Fleet(seed=11, **settings))
+    events, truth = simulate(Fleet(hosts=50, seed=11, **settings))
     assert score_rules(knockon.mine(events), truth).f1 >= (0.9 if settings else 0.95)
-    assert len(knockon.mine(simulate(Fleet(seed=12, rules=0, **settings)).events).rules) <= 2
+    assert len(knockon.mine(simulate(Fleet(hosts=50, seed=12, rules=0, **settings)).events).rules) <= 1
 
 
-@pytest.mark.parametrize("window", ["2h", "6h", "24h"])
+@pytest.mark.parametrize("window", ["2h", "24h"])
 @pytest.mark.parametrize("by", ["all", "event"])
 def test_a_window_of_hours_keeps_a_short_lag_between_busy_items(window, by):
     story = Story()

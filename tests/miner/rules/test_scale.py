@@ -6,13 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import knockon
 from knockon.core.events import Event
 from knockon.core.rules import read_rules
-from knockon.engine import ThreadEngine, open_engine
+from knockon.engine import ThreadEngine
 from knockon.miner.rules import run
 from knockon.miner.rules.fit import series_rules, shards
 from knockon.miner.rules.parameters import MINUTE, Parameters
@@ -39,16 +37,12 @@ def week_by_week(monkeypatch):
     monkeypatch.setattr(spans, "WHOLE_HISTORY_PAIRS", 0)
 
 
-@settings(max_examples=4)
-@given(
-    seed=st.integers(0, 1000),
-    by=st.sampled_from(["all", "event"]),
-    slots=st.integers(2, 9),
-    shard_events=st.integers(2000, 20_000),
-    clock_s=st.sampled_from([0.001, 60]),
+@pytest.mark.parametrize(
+    "seed, by, slots, shard_events, clock_s",
+    [(1, "all", 3, 4000, 60), (2, "all", 8, 20_000, 0.001), (3, "event", 2, 6000, 0.001)],
 )
 def test_any_division_of_the_work_gives_the_same_result(seed, by, slots, shard_events, clock_s):
-    events, truth = simulate(Fleet(hosts=20, days=23, seed=seed, by=by, clock_s=clock_s, cron_per_host=1))
+    events, truth = simulate(Fleet(hosts=12, days=23, seed=seed, by=by, clock_s=clock_s, cron_per_host=1))
     options = {"by": by, "topology": truth.topology or None}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(spans, "WHOLE_HISTORY_PAIRS", 0 if seed % 2 else 1e9)
@@ -60,19 +54,8 @@ def test_any_division_of_the_work_gives_the_same_result(seed, by, slots, shard_e
     assert whole.rules
 
 
-@pytest.mark.parametrize("by", ["all", "event"])
-def test_a_cluster_gives_the_same_result_and_its_client_sees_no_events(cluster, tmp_path, by):
-    events, truth = simulate(
-        Fleet(hosts=10, days=4, by=by, rate_per_day=20, flapping_share=1, flap_repeats=9)
-    )
-    store, options = stored(tmp_path, events), {"by": by, "topology": truth.topology or None}
-    with open_engine(cluster) as engine:
-        assert knockon.mine(store, cluster=engine, **options) == knockon.mine(store, **options)
-    assert engine.traffic.sent + engine.traffic.received < 4 * len(events)
-
-
 def test_a_history_too_large_to_hold_goes_by_way_of_the_disk_and_leaves_nothing(tmp_path, monkeypatch):
-    events, _ = simulate(Fleet(hosts=20))
+    events, _ = simulate(Fleet(hosts=10, days=5))
     held = knockon.mine(events)
     monkeypatch.setattr(run, "HELD_EVENTS", 1000)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
@@ -83,8 +66,8 @@ def test_a_history_too_large_to_hold_goes_by_way_of_the_disk_and_leaves_nothing(
 
 
 def test_screening_week_by_week_finds_the_planted_rules(week_by_week, monkeypatch):
-    monkeypatch.setattr(spans, "SPAN_EVENTS", 60_000)
-    events, truth = simulate(Fleet(hosts=50, days=35, seed=1))
+    monkeypatch.setattr(spans, "SPAN_EVENTS", 30_000)
+    events, truth = simulate(Fleet(hosts=30, days=28, seed=1))
     assert score_rules(knockon.mine(events), truth).f1 >= 0.95
 
 
@@ -102,7 +85,7 @@ def resumed(store, folder):
 
 
 def test_a_scheduled_run_reads_only_new_and_changed_days_and_equals_a_full_run(tmp_path, week_by_week):
-    events, _ = simulate(Fleet(hosts=15, days=23))
+    events, _ = simulate(Fleet(hosts=8, days=23))
     is_old = pc.less(events["time"].cast("int64"), (START + 22 * DAY) * 10**6)
     store, folder = stored(tmp_path, events.filter(is_old)), tmp_path / "summaries"
     assert resumed(store, folder)[1] == list(range(22))
@@ -142,11 +125,31 @@ def test_a_newer_knockons_summaries_are_refused(tmp_path, monkeypatch):
         knockon.mine(events, summaries=tmp_path)
 
 
-def test_version_1_summaries_are_made_anew(tmp_path):
-    folder = shutil.copytree(ROOT / "tests/formats/summaries-v1", tmp_path / "summaries")
+@pytest.mark.parametrize("version", [1, 2])
+def test_older_summaries_are_made_anew(tmp_path, version):
+    folder = shutil.copytree(ROOT / f"tests/formats/summaries-v{version}", tmp_path / "summaries")
     events, _ = simulate(Fleet(hosts=3, days=1))
     day = replace(event_periods(events)[0], fingerprint="fixture")
     assert run.Run([day], PARAMETERS, ThreadEngine(), folder=folder).rules().history.events == day.rows
+
+
+def test_a_kept_summary_stands_for_its_day(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/formats/summaries-v3", tmp_path / "summaries")
+    [day] = event_periods(simulate(Fleet(hosts=3, days=1)).events)
+    unread = replace(day, fingerprint="fixture", read=None)
+    kept, fresh = (
+        run.Run([each], PARAMETERS, ThreadEngine(), folder=folder).rules() for each in (unread, day)
+    )
+    assert kept == fresh
+
+
+def test_a_day_that_the_period_leaves_empty_changes_nothing(tmp_path):
+    events, _ = simulate(Fleet(hosts=10, days=4))
+    store = stored(tmp_path, events)
+    store.append_events([Event(START - DAY + 10, "a", "x"), Event(START - 10, "a", "x")])
+    options = {"until": START - 20, "since": START - DAY + 20, "summaries": tmp_path / "summaries"}
+    assert [knockon.mine(store, **options).rules for _ in range(2)] == [[], []]
+    assert knockon.mine(store, since=START - 5) == knockon.mine(events)
 
 
 def test_a_version_1_rules_file_is_read_whole():

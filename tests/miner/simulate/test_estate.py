@@ -8,7 +8,7 @@ from knockon.core.events import Item
 from knockon.core.rules import RuleSet, read_rules
 from knockon.miner.simulate import score_levels
 from knockon.miner.simulate.estate import HELD_OUT_FAULTS, USUAL_FAULTS, Estate, simulate_estate
-from testbed.support import run_knockon
+from testbed.support import call_knockon
 
 ESTATE = Estate(days=15, outages_per_day=12)
 
@@ -60,10 +60,10 @@ def test_a_rule_counts_at_its_true_level_however_it_is_spelt(history):
 
 def test_the_command_writes_alerts_causes_topology_and_rules(tmp_path):
     files = {name: tmp_path / f"{name}.csv" for name in ("out", "causes", "topology", "truth")}
-    run_knockon("simulate", "--estate", "--days", 2, *(f"--{name}={path}" for name, path in files.items()))
+    call_knockon("simulate", "--estate", "--days", 2, *(f"--{name}={path}" for name, path in files.items()))
     rows = {name: list(csv.DictReader(path.read_text().splitlines())) for name, path in files.items()}
     assert len(rows["out"]) == len(simulate_estate(Estate(days=2)).events)
     assert len(rows["causes"]) == 12
     assert {"name": "vm-101", "depends_on": "sw-1"} in rows["topology"]
     assert len(read_rules(files["truth"]).rules) == 15
-    assert "--hosts" in run_knockon("simulate", "--estate", "--hosts", 5, status=2).stderr
+    assert "--hosts" in call_knockon("simulate", "--estate", "--hosts", 5, status=2).stderr

@@ -4,13 +4,11 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from click.testing import CliRunner
 
 import knockon
-from knockon.cli import main
 from knockon.core.rules import read_rules
 from knockon.miner.simulate import Fleet, history, paper, paper_table, score_rules, simulate
-from testbed.support import KNOCKON
+from testbed.support import KNOCKON, call_knockon
 
 
 def test_the_same_seed_gives_the_same_fleet():
@@ -58,14 +56,14 @@ def test_the_papers_table_is_the_same_in_pieces_of_any_size(monkeypatch, cells):
     assert paper_table(5, 4, 33) == whole
 
 
-def run(*arguments):
-    return CliRunner().invoke(main, ["simulate", *map(str, arguments)], catch_exceptions=False)
+def run(*arguments, status=0):
+    return call_knockon("simulate", *arguments, status=status)
 
 
 @pytest.mark.parametrize("name", ["events.csv", "events.parquet"])
 def test_the_commands_files_are_what_mine_reads(tmp_path, name):
     out, truth, links = tmp_path / name, tmp_path / "truth.json", tmp_path / "links.csv"
-    run("--hosts", 20, "--by", "event", "--out", out, "--truth", truth, "--topology", links)
+    run("--hosts", 20, "--days", 5, "--by", "event", "--out", out, "--truth", truth, "--topology", links)
     assert score_rules(knockon.mine(out, by="event", topology=links), read_rules(truth)).f1 >= 0.9
 
 
@@ -78,8 +76,7 @@ def test_the_commands_files_are_what_mine_reads(tmp_path, name):
     ],
 )
 def test_a_bad_option_is_named(arguments, message):
-    result = run(*arguments)
-    assert (result.exit_code, message in result.stderr) == (2, True)
+    assert message in run(*arguments, status=2).stderr
 
 
 @pytest.mark.limit("`simulate`")
@@ -92,8 +89,7 @@ def test_a_bad_option_is_named(arguments, message):
     ],
 )
 def test_too_large_a_simulation_is_refused(arguments, limit):
-    result = run(*arguments)
-    assert (result.exit_code, limit in result.stderr) == (2, True)
+    assert limit in run(*arguments, status=2).stderr
 
 
 @pytest.mark.limit("`simulate`")

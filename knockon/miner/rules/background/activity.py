@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -41,19 +40,16 @@ class DayActivity(NamedTuple):
 
 @dataclass(frozen=True)
 class Activity:
+    """The extent of a history, its clock, its load and its surges."""
+
     first: int
     last: int
+    duration: int  # see `time_observed`
     tick: int  # of the clock that stamps most days
     days: Times  # the starts of those with events
     daily_share: Floats
     hourly_share: Floats  # by the hour of the day
     surges: dict[int, Intervals]  # by kind, each with the whole fleet's
-
-    @cached_property
-    def duration(self) -> int:
-        """Days without events don't count: nothing may have been listening."""
-        unused = self.first - self.days[0] + self.days[-1] + DAY - self.last
-        return max(int(len(self.days) * DAY - unused), MINUTE)
 
     def load(self, times: Times) -> Floats:
         """The density of the fleet's episodes at these times."""
@@ -64,7 +60,7 @@ class Activity:
         return self.surges.get(kind, self.surges.get(WHOLE_FLEET, NO_INTERVALS))
 
 
-def watch_day(day: Day, hosts: Array, kinds: Array) -> DayActivity | None:
+def day_activity(day: Day, hosts: Array, kinds: Array) -> DayActivity | None:
     """The day's load by the hour, and its surges, given each series' host and kind. None if it is empty."""
     onsets = day()
     starts = onsets.times
@@ -87,7 +83,15 @@ def watch_day(day: Day, hosts: Array, kinds: Array) -> DayActivity | None:
     return DayActivity(onsets.start, int(starts[0]), int(starts[-1]), tick, hourly, surges)
 
 
-def combine(days: Sequence[DayActivity]) -> Activity:
+def time_observed(days: Times, window: int) -> int:
+    """The time that the days with these starts stand for.
+
+    In a gap between them nothing may have been listening, so it counts only as far as a few windows reach.
+    """
+    return int(np.minimum(np.diff(days), max(DAY, 4 * window)).sum()) + DAY
+
+
+def combine(days: Sequence[DayActivity], window: int) -> Activity:
     """The activity of the whole history, from that of its days."""
     hourly = np.array([day.hourly for day in days]) + 1e-9
     hourly /= hourly.sum()
@@ -101,11 +105,14 @@ def combine(days: Sequence[DayActivity]) -> Activity:
         kind: own for kind, own in surges.items() if 0 < np.diff(own).sum() < MAX_SURGE_SHARE * (last - first)
     }
     everywhere = surges.get(WHOLE_FLEET, NO_INTERVALS)
+    starts = np.array([day.start for day in days])
+    unused = first - days[0].start + days[-1].start + DAY - last
     return Activity(
         first=first,
         last=last,
+        duration=max(time_observed(starts, window) - unused, MINUTE),
         tick=sorted(day.tick for day in days)[len(days) // 2],
-        days=np.array([day.start for day in days]),
+        days=starts,
         daily_share=hourly.sum(axis=1),
         hourly_share=hourly.sum(axis=0),
         surges={kind: united(np.concatenate([own, everywhere])) for kind, own in surges.items()},

@@ -35,6 +35,8 @@ _off = kernel(no_cpython_wrapper=True)(off_tick)
 
 
 class Cycle(NamedTuple):
+    """A schedule in codes and milliseconds."""
+
     place: int  # of its item
     period: float
     phase: float

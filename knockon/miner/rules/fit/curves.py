@@ -41,6 +41,8 @@ class Antecedent(NamedTuple):
 
 
 class Effect(NamedTuple):
+    """The episodes of the item that is to be explained."""
+
     code: int
     episodes: Times
     unexplained: Times  # the episodes that no schedule or storm accounts for
@@ -77,6 +79,8 @@ class Steps(NamedTuple):
 
 @dataclass(frozen=True)
 class Curve:
+    """How long after an antecedent the effect comes, and how far that beats chance."""
+
     antecedent: Antecedent
     times: Times  # the antecedent's, within the lifetime
     steps: Steps
@@ -88,6 +92,7 @@ class Curve:
 
 
 def steps_between(causes: Times, effect: Effect, least: int, most: int) -> Steps:
+    """The best histogram of the lags from `least` to `most`."""
     starts, tick = effect.unexplained, effect.tick
     lags, total = sample_lags(causes, starts, least, most, MAX_LAGS)
     lags.sort()

@@ -15,6 +15,8 @@ NEARNESS = 0.1  # nats for each factor of e in the lag: of antecedents that expl
 
 
 class Cause(NamedTuple):
+    """A curve that stayed in the mixture, with its share."""
+
     curve: Curve
     share: Share
     by_the_clock: bool = False  # both keep a schedule, so they may be two jobs

@@ -28,6 +28,8 @@ class Component(NamedTuple):
 
 
 class Share(NamedTuple):
+    """What a component accounts for in the fitted mixture."""
+
     surplus: float  # the nats lost without this component, less its price
     weights: Floats  # how many starts each of its columns accounts for
 
@@ -73,7 +75,7 @@ def select(components: Sequence[Component], starts: int) -> list[Share | None]:
     # Drop the component that falls furthest short of its price, until none does. Losing a rival can only make
     # a component more needed, so one that has paid amply is not tried again.
     while True:
-        fit = _climb(*design, alive[owners], weights, rates, -math.inf)
+        fit = _maximise(*design, alive[owners], weights, rates, -math.inf)
         # The loss without a refit is never less than the true one, and far cheaper.
         earned, losses = np.zeros(len(owners)), np.zeros(len(prices))
         for groups, found in ((np.arange(len(owners) + 1), earned), (firsts, losses)):
@@ -84,7 +86,7 @@ def select(components: Sequence[Component], starts: int) -> list[Share | None]:
         worst = (surpluses / breadths).argmin()
         for tried in np.flatnonzero(in_doubt & ((surpluses[worst] >= 0) | (breadths < breadths[worst]))):
             others = alive[owners] & (owners != tried)
-            refit = _climb(*design, others, weights.copy(), rates, fit - due[tried] - AMPLE)
+            refit = _maximise(*design, others, weights.copy(), rates, fit - due[tried] - AMPLE)
             surpluses[tried] = fit - refit - due[tried]
             in_doubt[tried] = surpluses[tried] < AMPLE
         worst = (surpluses / breadths).argmin()
@@ -115,7 +117,7 @@ def _thinned(design: _Design, components: Sequence[Component]) -> _Design:
 
 
 @kernel
-def _climb(
+def _maximise(
     counts: Floats,
     bounds: Integers,
     rows: Integers,
@@ -138,8 +140,9 @@ def _climb(
             rates[row] = 0
         for column in range(len(weights)):
             weight = weights[column]
-            for entry in range(bounds[column], bounds[column + 1] if weight > 0 else 0):
-                rates[np.uint64(rows[entry])] += weight * densities[entry]
+            if weight > 0:  # Unsigned, the indexes need no test for a negative one.
+                for entry in range(np.uint64(bounds[column]), np.uint64(bounds[column + 1])):
+                    rates[np.uint64(rows[entry])] += weight * densities[entry]
         if step and step % STEPS_PER_ROUND == 0:
             before, fit = fit, 0.0
             for row in range(len(rates)):
@@ -151,7 +154,7 @@ def _climb(
         for column in range(len(weights)):
             if weights[column] > 0:
                 pull = 0.0
-                for entry in range(bounds[column], bounds[column + 1]):
+                for entry in range(np.uint64(bounds[column]), np.uint64(bounds[column + 1])):
                     pull += densities[entry] * rates[np.uint64(rows[entry])]
                 weights[column] = max(weights[column] * pull, 1e-12)
         step += 1

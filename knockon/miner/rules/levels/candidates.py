@@ -13,7 +13,7 @@ from knockon.miner.rules.background.episodes import clock_tick
 from knockon.miner.rules.fit.conjunctions import conjunctions, joint_times
 from knockon.miner.rules.fit.curves import Antecedent, Curve, Effect, draw_curve, weigh
 from knockon.miner.rules.fit.lags import has_near
-from knockon.miner.rules.levels.groups import GroupedPool, GroupTimeline, Laid, Level, Same
+from knockon.miner.rules.levels.groups import GroupedEpisodes, GroupedPool, GroupTimeline, Level, Same
 from knockon.miner.rules.results.findings import SeriesRule
 from knockon.miner.rules.screen.candidates import MAX_CANDIDATES
 from knockon.miner.rules.summarise.catalog import ItemSelector
@@ -88,7 +88,7 @@ def weigh_series_rule(rule: SeriesRule, grouped: GroupedPool) -> CandidateRule |
     return _candidate(tuple(causes), effect, (), curve, grouped)._replace(series_rule=rule)
 
 
-def episodes_of_cause(cause: ItemSelector, same: Same, grouped: GroupedPool) -> Laid:
+def episodes_of_cause(cause: ItemSelector, same: Same, grouped: GroupedPool) -> GroupedEpisodes:
     return grouped.causes(cause, same).folded(grouped.pool.gaps[cause.kind])
 
 
@@ -99,12 +99,14 @@ def antecedent_times(causes: Sequence[ItemSelector], same: Same, grouped: Groupe
 
 
 def antecedent_of(level: Level, number: int, grouped: GroupedPool) -> Antecedent:
+    """The level's cause on the timeline of its groups, with `number` for its code."""
     times = episodes_of_cause(level.cause, level.same, grouped).times
     times = grouped.on_neighbours(times) if level.on_neighbours else times
     return Antecedent((number,), times, level.on_neighbours, level.cause.kind)
 
 
 def effect_of(selector: ItemSelector, same: Same, grouped: GroupedPool) -> Effect:
+    """The item's episodes on the timeline of the groups, without repeats."""
     laid = grouped.effects(selector, same)
     times = laid.folded(grouped.pool.gaps[selector.kind]).times
     tick = max(clock_tick(laid.times), clock_tick(grouped.effects(selector, ()).times))

@@ -14,10 +14,10 @@ from knockon.miner.rules.fit.mixture import Component, combined, select
 from knockon.miner.rules.levels.candidates import CandidateRule, weigh_levels, weigh_series_rule
 from knockon.miner.rules.levels.components import (
     MAX_SERIES_RIVALS,
-    Known,
+    LevelInputs,
     MixturePart,
     backgrounds_of,
-    entries_of,
+    mixture_parts,
 )
 from knockon.miner.rules.levels.groups import GroupedPool
 from knockon.miner.rules.lists import find
@@ -30,14 +30,16 @@ CONTESTED = 0.3  # of the hits of a rule between series, from which the levels a
 LEAST_OWN = 0.05  # of a rule's hits, that the mixture must put down to it
 
 
-class Direct(NamedTuple):
+class DirectLevel(NamedTuple):
     """A level that no other explains, and its parts of the mixture."""
 
     candidate: CandidateRule
     causes: list[Cause]
 
 
-def compete(kind: int, known: Known, grouped: GroupedPool) -> tuple[list[Direct], list[SeriesRule]]:
+def compete(
+    kind: int, known: LevelInputs, grouped: GroupedPool
+) -> tuple[list[DirectLevel], list[SeriesRule]]:
     """The direct rules among a kind's levels, and the rules between series that they restate or explain."""
     candidates = list(weigh_levels(known.levels[kind], known.crowding[:, kind], grouped))
     if not candidates:
@@ -45,7 +47,7 @@ def compete(kind: int, known: Known, grouped: GroupedPool) -> tuple[list[Direct]
     rows = grouped.effects(ItemSelector(kind), ()).rows
     beaten, rivals, explained = _sort_series_rules(known.series_rules.get(kind, ()), candidates, grouped)
     rows = rows[~find(explained, rows)[1]]
-    entries = entries_of([*candidates, *rivals], rows, known, grouped)
+    entries = mixture_parts([*candidates, *rivals], rows, known, grouped)
     if not entries:
         return [], []
     direct = _winners(entries, backgrounds_of(kind, rows, grouped), len(rows), grouped.catalog.has_labels)
@@ -57,7 +59,7 @@ def compete(kind: int, known: Known, grouped: GroupedPool) -> tuple[list[Direct]
 
 def _winners(
     entries: list[MixturePart], backgrounds: list[Component], rows: int, labelled: bool
-) -> list[Direct]:
+) -> list[DirectLevel]:
     """A cause that reaches several items is first judged on them all, which tells it from its rivals."""
     by_cause = defaultdict(list)
     for entry in entries:
@@ -68,7 +70,7 @@ def _winners(
     whole = [combined([entry.component for entry in own]) for own in by_cause.values()]
     entries = list(chain(*compress(by_cause.values(), select([*whole, *backgrounds], rows))))
     shares = select([*(entry.component for entry in entries), *backgrounds], rows)
-    direct: dict[object, Direct] = {}
+    direct: dict[object, DirectLevel] = {}
     for (candidate, curve, component), share in zip(entries, shares, strict=False):
         if share and share.weights.sum() >= LEAST_OWN * len(candidate.hits):
             # Effects that come together are not separate evidence.
@@ -76,7 +78,7 @@ def _winners(
             if labelled:  # the backgrounds know less of how pods come and go than the candidate's chance did
                 earned = min(earned, candidate.evidence)
             cause = Cause(curve, share._replace(surplus=earned - candidate.timeline.price))
-            direct.setdefault(candidate[:3], Direct(candidate, [])).causes.append(cause)
+            direct.setdefault(candidate[:3], DirectLevel(candidate, [])).causes.append(cause)
     return list(direct.values())
 
 
@@ -120,9 +122,9 @@ def _restates(kinds: list[int], hits: Integers, confidence: float, wider: Candid
     )
 
 
-def _most_general(rules: list[Direct]) -> list[Direct]:
+def _most_general(rules: list[DirectLevel]) -> list[DirectLevel]:
     """Without the special cases of other rules."""
-    kept: list[Direct] = []
+    kept: list[DirectLevel] = []
     for rule in sorted(rules, key=lambda rule: (-len(rule.candidate.hits), rule.candidate.timeline.pairs)):
         own = rule.candidate
         if not any(_restates(own.kinds, own.hits, own.confidence, wider) for wider, _ in kept):

@@ -25,7 +25,7 @@ MOSTLY = 0.7  # of a cause's episodes
 IN_CASCADE_PRICE = 3.0  # nats more for a cause that is a rival's effect: it may be just another branch
 
 
-class Known(NamedTuple):
+class LevelInputs(NamedTuple):
     """What was found before the levels compete, by the kind of the effect."""
 
     levels: Mapping[int, Sequence[Level]]
@@ -41,8 +41,8 @@ class MixturePart(NamedTuple):
     component: Component
 
 
-def entries_of(
-    candidates: Sequence[CandidateRule], rows: Integers, known: Known, grouped: GroupedPool
+def mixture_parts(
+    candidates: Sequence[CandidateRule], rows: Integers, known: LevelInputs, grouped: GroupedPool
 ) -> list[MixturePart]:
     """The candidates' parts in the mixture for these rows of the pool."""
     return [
@@ -54,7 +54,7 @@ def entries_of(
 
 
 def _antecedents(
-    candidate: CandidateRule, rivals: Sequence[CandidateRule], known: Known, grouped: GroupedPool
+    candidate: CandidateRule, rivals: Sequence[CandidateRule], known: LevelInputs, grouped: GroupedPool
 ) -> Iterator[tuple[Times, float]]:
     """The times of the candidate's cause, and apart from them those that a rival brought about; with prices.
 

@@ -7,14 +7,14 @@ from knockon.core.rules import Reach
 from knockon.engine.arrays import Integers
 from knockon.miner.rules.fit.lags import first_lags
 from knockon.miner.rules.levels.candidates import antecedent_times
-from knockon.miner.rules.levels.compete import Direct
+from knockon.miner.rules.levels.compete import DirectLevel
 from knockon.miner.rules.levels.groups import GroupedPool
 from knockon.miner.rules.parameters import Times
 from knockon.miner.rules.results.findings import Finding, Outcomes, describe, held_between
 from knockon.miner.rules.summarise.catalog import HOST
 
 
-def describe_level(direct: Direct, grouped: GroupedPool) -> Finding | None:
+def describe_level(direct: DirectLevel, grouped: GroupedPool) -> Finding | None:
     """None if too few of its episodes were followed."""
     (causes, effect, same, _, timeline, *_), parts = direct
     catalog, window = grouped.catalog, timeline.parameters.window

@@ -38,23 +38,25 @@ class Level(NamedTuple):
     on_neighbours: bool = False  # the effect is on a neighbour of the cause's host
 
 
-class Laid(NamedTuple):
+class GroupedEpisodes(NamedTuple):
     """An item's episodes, by group and then by time."""
 
     rows: Integers  # in the pool
     groups: Integers
     times: Times  # on the timeline of the groups
 
-    def where(self, kept: Flags) -> "Laid":
-        return Laid(self.rows[kept], self.groups[kept], self.times[kept])
+    def where(self, kept: Flags) -> "GroupedEpisodes":
+        return GroupedEpisodes(self.rows[kept], self.groups[kept], self.times[kept])
 
-    def folded(self, gap: int) -> "Laid":
+    def folded(self, gap: int) -> "GroupedEpisodes":
         """Without repeats: ten pods that fail together are one episode of their service."""
         return self.where(np.diff(self.times, prepend=self.times[:1] - gap - 1) > gap)
 
 
 @dataclass(frozen=True)
 class GroupTimeline(Timeline):
+    """The histories of all the groups, end to end."""
+
     durations: Floats = field(default_factory=lambda: np.zeros(1))  # how long each group existed
 
     @cached_property
@@ -87,7 +89,7 @@ class GroupTimeline(Timeline):
         return clock - self.activity.first + groups * self.length
 
 
-class Context(NamedTuple):
+class SearchContext(NamedTuple):
     """What every worker knows of the run."""
 
     catalog: Catalog
@@ -99,7 +101,7 @@ class Context(NamedTuple):
 class GroupedPool:
     """Lays items out in groups, and remembers the latest layouts."""
 
-    def __init__(self, pool: Pool, context: Context) -> None:
+    def __init__(self, pool: Pool, context: SearchContext) -> None:
         self.pool = pool
         self.catalog, self.timeline, self.links, self.never_effects = context
         self.groups_of = lru_cache(LAYOUTS_KEPT)(self._groups_of)
@@ -132,16 +134,16 @@ class GroupedPool:
             self.timeline, durations=np.clip(last - first, MINUTE, activity.duration)[:-1].astype(np.float64)
         )
 
-    def _causes(self, selector: ItemSelector, same: Same) -> Laid:
+    def _causes(self, selector: ItemSelector, same: Same) -> GroupedEpisodes:
         """The item's episodes, except those that lack one of the labels."""
         rows = self._rows(selector)
         groups = self.groups_of(same)[0][self.pool.series[rows]]
         if same:
             order = order_by(groups - MISSING)[np.count_nonzero(groups == MISSING) :]
             groups, rows = groups[order], rows[order]
-        return Laid(rows, groups, self.timeline.place(self.pool.times[rows], groups))
+        return GroupedEpisodes(rows, groups, self.timeline.place(self.pool.times[rows], groups))
 
-    def _effects(self, selector: ItemSelector, same: Same) -> Laid:
+    def _effects(self, selector: ItemSelector, same: Same) -> GroupedEpisodes:
         """Those of the item's episodes that a rule may explain."""
         laid = self.causes(selector, same)
         barred = self.never_effects[self.pool.series[laid.rows]]

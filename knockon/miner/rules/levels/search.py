@@ -7,9 +7,9 @@ import numpy as np
 
 from knockon.engine import Partitions
 from knockon.miner.rules.levels.compete import compete
-from knockon.miner.rules.levels.components import Known
+from knockon.miner.rules.levels.components import LevelInputs
 from knockon.miner.rules.levels.describe import describe_level
-from knockon.miner.rules.levels.groups import Context, GroupedPool, Level
+from knockon.miner.rules.levels.groups import GroupedPool, Level, SearchContext
 from knockon.miner.rules.levels.pool import Pool
 from knockon.miner.rules.levels.refine import find_levels
 from knockon.miner.rules.levels.seeds import (
@@ -34,7 +34,7 @@ MAX_LEVELS = 512  # that compete for one kind of effect
 def search_levels(
     pool: Partitions[Pool],
     slots: int,
-    context: Context,
+    context: SearchContext,
     series_rules: Iterable[SeriesRule],
     progress: Callable[[int, int], None],
 ) -> Findings:
@@ -55,7 +55,7 @@ def search_levels(
     by_kind = defaultdict(list)
     for rule in sorted(series_rules):
         by_kind[int(context.catalog.kinds[rule.codes[-1]])].append(rule)
-    known = Known(levels, by_kind, np.array([screens[label].crowding for label in sorted(screens)]))
+    known = LevelInputs(levels, by_kind, np.array([screens[label].crowding for label in sorted(screens)]))
     findings = Findings()
     for part in pool.in_parts(_fit, slots, known, context):
         findings.add(part)
@@ -63,13 +63,13 @@ def search_levels(
     return findings
 
 
-def _screen_labels(pool: Pool, part: slice, context: Context) -> list[tuple[int, SameScreen]]:
+def _screen_labels(pool: Pool, part: slice, context: SearchContext) -> list[tuple[int, SameScreen]]:
     grouped = GroupedPool(pool, context)
     labels = range(len(context.catalog.label_names))[part]
     return [(label, screen_same(label, grouped)) for label in labels]
 
 
-def _screen_neighbours(pool: Pool, context: Context) -> list[Seed]:
+def _screen_neighbours(pool: Pool, context: SearchContext) -> list[Seed]:
     return list(screen_neighbours(GroupedPool(pool, context)))
 
 
@@ -82,7 +82,7 @@ def _by_effect(seeds: list[Seed]) -> list[tuple[int, list[Level]]]:
 
 
 def _refine(
-    pool: Pool, part: slice, seeds: Sequence[tuple[int, list[Level]]], context: Context
+    pool: Pool, part: slice, seeds: Sequence[tuple[int, list[Level]]], context: SearchContext
 ) -> list[tuple[int, list[Level]]]:
     grouped, found = GroupedPool(pool, context), []
     for kind, own in seeds[part]:
@@ -101,7 +101,7 @@ def _refine(
     return found
 
 
-def _fit(pool: Pool, part: slice, known: Known, context: Context) -> Findings:
+def _fit(pool: Pool, part: slice, known: LevelInputs, context: SearchContext) -> Findings:
     grouped, findings, catalog = GroupedPool(pool, context), Findings(), context.catalog
     largest_first = sorted(known.levels, key=lambda kind: (-catalog.series_of_kind[kind], kind))
     for kind in largest_first[part]:

@@ -10,7 +10,7 @@ from knockon.engine.arrays import Array, Floats, Integers, bounds_of
 from knockon.engine.kernels import kernel
 from knockon.miner.rules.evidence import excesses
 from knockon.miner.rules.fit.lags import surprise
-from knockon.miner.rules.levels.groups import Context, GroupedPool, Level
+from knockon.miner.rules.levels.groups import GroupedPool, Level, SearchContext
 from knockon.miner.rules.levels.pool import Pool
 from knockon.miner.rules.lists import numbered, order_by
 from knockon.miner.rules.parameters import Times
@@ -25,6 +25,8 @@ CROWDING_KINDS = 32  # the commonest, by which an effect's crowding is measured
 
 
 class Seed(NamedTuple):
+    """A level from which the search starts."""
+
     level: Level
     score: float
 
@@ -139,7 +141,7 @@ class LabelledItems(NamedTuple):
     window: int
 
 
-def labelled_items(pool: Pool, context: Context, window: int) -> LabelledItems:
+def labelled_items(pool: Pool, context: SearchContext, window: int) -> LabelledItems:
     """Of items that select the same series, only the first is kept."""
     catalog, timeline = context.catalog, context.timeline
     items: list[Integers] = []
@@ -199,6 +201,7 @@ def screen_items(labelled: LabelledItems, part: slice) -> tuple[Nominations, Int
 
 
 def item_seeds(nominations: Nominations, items: Integers) -> Iterator[Seed]:
+    """The nominated pairs of `LabelledItems`, as levels."""
     selectors = [
         ItemSelector(kind, () if label == MISSING else ((label, value),))
         for kind, label, value in items.tolist()

@@ -12,7 +12,7 @@ import numpy as np
 from knockon.engine.arrays import Array, Flags, Floats, Integers
 from knockon.miner.rules.evidence import binomial_contrast, excess, excesses
 from knockon.miner.rules.fit.lags import has_near
-from knockon.miner.rules.levels.groups import GroupedPool, Laid, Level
+from knockon.miner.rules.levels.groups import GroupedEpisodes, GroupedPool, Level
 from knockon.miner.rules.lists import numbered, order_by
 from knockon.miner.rules.parameters import Times
 from knockon.miner.rules.summarise.catalog import MISSING
@@ -29,7 +29,7 @@ CASE_EVIDENCE = 4.0  # nats past that price, that a case must bring by itself
 class Side(NamedTuple):
     """The episodes of a level's cause or effect, whether each has a partner, and the chance of that."""
 
-    laid: Laid
+    laid: GroupedEpisodes
     hit: Flags
     chance: Floats
 

@@ -28,6 +28,8 @@ class SeriesRule(NamedTuple):
 
 
 class Finding(NamedTuple):
+    """A rule that has yet to pass the ranking."""
+
     rule: Rule
     evidence: float  # nats, less the price of the curve's shape
     tried: int  # how many rules of its shape there could have been

@@ -27,6 +27,7 @@ class _Outbreak(NamedTuple):
 
 
 def group_storms(members: list[StormMember], catalog: Catalog) -> list[Storm]:
+    """The storms, largest first."""
     if not members:
         return []
     outbreaks = _outbreaks(members)

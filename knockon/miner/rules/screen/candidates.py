@@ -15,13 +15,13 @@ MAX_CANDIDATES = 32  # of one effect
 COMPANIONS = 2
 
 
-def together(many: Sequence[Nominations]) -> Nominations:
+def concatenated(many: Sequence[Nominations]) -> Nominations:
     return Nominations(*map(np.concatenate, zip(*many, strict=True)))
 
 
 def best_of(parts: Sequence[Nominations]) -> Nominations:
     """The same pairs however the span was divided: each cause's best, and each effect's."""
-    causes, effects, scores = together(parts)
+    causes, effects, scores = concatenated(parts)
     order = np.lexsort((-scores, causes, effects))
     order = order[_opens(effects[order]) | _opens(causes[order])]
     causes, effects, scores = causes[order], effects[order], scores[order]
@@ -31,7 +31,7 @@ def best_of(parts: Sequence[Nominations]) -> Nominations:
 
 def shortlist(spans: list[Nominations], catalog: Catalog) -> Lists:
     """For each effect, the codes of its strongest causes over all the spans, the likeliest first."""
-    causes, effects, scores = together(spans)
+    causes, effects, scores = concatenated(spans)
     (cause, known), (effect, also_known) = find(catalog.keys, causes), find(catalog.keys, effects)
     kept = known & also_known & ~catalog.is_short_lived[cause] & ~catalog.is_short_lived[effect]
     pairs, pair = np.unique((effect * len(catalog.keys) + cause)[kept], return_inverse=True)

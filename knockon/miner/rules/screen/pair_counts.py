@@ -32,6 +32,8 @@ class EpisodeStream(NamedTuple):
 
 
 class Nominations(NamedTuple):
+    """A row for each pair that the screen found surprising."""
+
     causes: Keys
     effects: Keys
     scores: Floats  # nats past the threshold

@@ -58,7 +58,7 @@ def screen(
     """Each effect's likeliest causes. Weeks are read from `folder`, and kept there."""
 
     def nominations(span: _Span, window: int, stage: str) -> Nominations:
-        build = partial(build_stream, catalog.keys, span.least, span.among)
+        build = partial(build_stream, catalog.keys, span.least, span.among, window)
         stream = days.only(span.days).shuffle(day_episodes, build, 1, window)
         pairs = sum(periods[day].rows for day in span.days) ** 2 * window / (len(span.days) * DAY)
         count = slots * math.ceil(min(MAX_PARTS, pairs / PART_PAIRS) / slots)

@@ -5,19 +5,21 @@ import math
 import numpy as np
 
 from knockon.engine.arrays import Flags
-from knockon.miner.rules.parameters import DAY, Keys
-from knockon.miner.rules.screen.candidates import together
+from knockon.miner.rules.background.activity import time_observed
+from knockon.miner.rules.parameters import Keys
+from knockon.miner.rules.screen.candidates import concatenated
 from knockon.miner.rules.screen.pair_counts import EpisodeStream, Nominations, nominate, thinned
 from knockon.miner.rules.summarise.days import Day
 from knockon.miner.rules.summarise.onsets import Onsets, merged
 
 
 def day_episodes(day: Day, window: int) -> list[Onsets]:
+    """The day's thinned starts, as the one piece of a shuffle."""
     onsets = day()
     return [onsets.where(thinned(onsets.times, onsets.series, window))]
 
 
-def build_stream(keys: Keys, least: int, among: Flags, days: list[Onsets]) -> EpisodeStream:
+def build_stream(keys: Keys, least: int, among: Flags, window: int, days: list[Onsets]) -> EpisodeStream:
     """The episodes of the flagged series that have at least so many."""
     totals = np.bincount(np.concatenate([day.series for day in days]), minlength=len(keys))
     codes = np.flatnonzero(among & (totals >= least))
@@ -26,8 +28,8 @@ def build_stream(keys: Keys, least: int, among: Flags, days: list[Onsets]) -> Ep
     number[codes] = np.arange(len(codes))
     days = [day.renumbered(number) for day in days]
     times, items = merged(days)
-    busy_days = sum(len(day.series) > 0 for day in days)
-    duration = min(busy_days * DAY, int(times[-1] - times[0])) + 1 if busy_days else 1
+    busy = np.array([day.start for day in days if len(day.series)])
+    duration = min(time_observed(busy, window), int(times[-1] - times[0])) + 1 if len(busy) else 1
     about = np.zeros((len(codes), 2), np.int64)
     return EpisodeStream(keys[codes], totals[codes], times, items, duration, about)
 
@@ -37,4 +39,4 @@ def nominate_part(stream: EpisodeStream, part: slice, window: int, rare: Keys | 
     chosen = np.arange(len(stream.keys)) if rare is None else np.flatnonzero(np.isin(stream.keys, rare))
     threshold = max(1.0, math.log(len(stream.keys) + 1) - 2)
     directions = [False] if rare is None else [False, True]
-    return together([nominate(stream, chosen[part], window, threshold, way) for way in directions])
+    return concatenated([nominate(stream, chosen[part], window, threshold, way) for way in directions])

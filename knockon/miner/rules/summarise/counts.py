@@ -26,7 +26,7 @@ class SeriesCounts(NamedTuple):
     last: Times
 
     def where(self, kept: Flags) -> "SeriesCounts":
-        return SeriesCounts(self.names.filter(kept), *(column[kept] for column in self[1:]))
+        return SeriesCounts._make([self.names.filter(kept), *(column[kept] for column in self[1:])])
 
     def may_be_held(self, min_count: int) -> Flags:
         """The series that an agent holds back: those only ever `info`, and in too few slots.

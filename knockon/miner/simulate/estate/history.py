@@ -70,6 +70,7 @@ class _Spell(NamedTuple):
 
 
 def simulate_estate(estate: Estate) -> EstateHistory:
+    """An estate's alerts, with the outages and the rules behind them."""
     random = Random(estate.seed)
     inventory = EstateParts(estate, random)
     spells: list[_Spell] = []

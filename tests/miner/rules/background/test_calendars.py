@@ -1,6 +1,7 @@
 """Jobs that keep a calendar are mined, and then watched for a year."""
 
 from datetime import datetime, timedelta
+from functools import cache
 from random import Random
 from zoneinfo import ZoneInfo
 
@@ -26,9 +27,10 @@ JOBS = {
 }
 
 
-def runs(days):
+@cache
+def all_runs():
     random, first = Random(0), datetime.fromtimestamp(START + 600, ZoneInfo("UTC"))
-    hours = [first + timedelta(hours=hour) for hour in range(24 * days)]
+    hours = [first + timedelta(hours=hour) for hour in range(24 * (90 + 365))]
     events = [
         Event(hour.timestamp() + random.uniform(0, 20), name, "backup", "info")
         for name, (zone, is_due) in JOBS.items()
@@ -38,6 +40,11 @@ def runs(days):
     return sorted(events, key=lambda event: event.time)
 
 
+def runs(days):
+    return [event for event in all_runs() if event.time < START + days * DAY]
+
+
+@cache
 def mine(days):
     return knockon.mine(events_table(runs(days)))
 

@@ -6,7 +6,7 @@ from tests.miner.rules.stories import DAY, START, Story
 
 @pytest.mark.parametrize("period, jitter", [(60, 1), (300, 0), (3600, 200), (2820, 20), (DAY, 60)])
 def test_two_jobs_a_moment_apart_are_schedules_and_no_rule(period, jitter):
-    story = Story()
+    story = Story(days=14 if period > 300 else 3)
     for item, phase in (("a job", 10), ("b job", 35)):
         due = np.arange(phase, story.length, period)
         story.happens(item, due + story.random.uniform(0, jitter, len(due)))

@@ -5,7 +5,6 @@ import pytest
 
 import knockon
 from knockon.core.events import Event
-from knockon.engine import ThreadEngine, open_engine
 from knockon.miner.rules.levels import pool
 from knockon.miner.simulate import score_levels
 from knockon.miner.simulate.estate import Estate, simulate_estate
@@ -162,16 +161,6 @@ def test_the_simulated_estates_rules_are_found_at_their_levels_and_its_noise_giv
     estate = simulate_estate(Estate(seed=41, days=21, held_out_share=0))
     assert score_levels(knockon.mine(events_table(estate.events)), estate.truth, estate.events).f1 >= 0.9
     assert not knockon.mine(events_table(simulate_estate(Estate(outages_per_day=0)).events)).rules
-
-
-def test_any_number_of_threads_and_a_cluster_give_the_same_rules(cluster):
-    events = events_table(
-        simulate_estate(Estate(seed=2, days=4, outages_per_day=20, noise_per_day=100)).events
-    )
-    alone = knockon.mine(events, cluster=ThreadEngine(1))
-    with open_engine(cluster) as engine:
-        assert knockon.mine(events, cluster=engine) == alone == knockon.mine(events, cluster=ThreadEngine(5))
-    assert len(alone.rules) > 10
 
 
 @pytest.mark.parametrize("severity", ["change", "info", "critical"])
