@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
 from knockon.sources import cells
-from knockon.sources.files.rows import RowSource, joined, no_rows
+from knockon.sources.files.rows import RowSource, joined
 
 CHUNK_CELLS = 1 << 20
 NEEDS_YEAR = "a time with a year"
@@ -30,7 +30,7 @@ Faults = list[BadCells]
 def chunks(rows: RowSource, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     """At least one chunk, so that a file with no rows still has its columns."""
     names = list(dict.fromkeys(columns))
-    waiting, size = [no_rows(rows.schema).select(names)], 0
+    waiting, size = [rows.schema.empty_table().select(names)], 0
     for batch in rows.batches(names):
         if size >= CHUNK_CELLS:
             yield joined(waiting)

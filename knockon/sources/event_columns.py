@@ -20,7 +20,7 @@ from knockon.sources.columns import (
     plain,
 )
 from knockon.sources.export_rows import ExportRows
-from knockon.sources.files.rows import RowSource, no_rows
+from knockon.sources.files.rows import RowSource
 from knockon.sources.options import ReadOptions
 from knockon.sources.spellings import looks_like_a_time
 from knockon.sources.status_log import RowStatus, status_of
@@ -304,7 +304,7 @@ class _Candidates:
             or _TIME_WORD.search(plain(name))
             or name == self._roles.get("event")
         ]
-        sample = no_rows(self._rows.schema).select(names)
+        sample = self._rows.schema.empty_table().select(names)
         wanted = _SAMPLE_ROWS
         for batch in self._rows.batches(names):
             first = batch[:wanted]

@@ -22,7 +22,7 @@ from knockon.scoring.models.history import feature_rows, lacks_features
 from knockon.sources.cells import with_decimal_points
 from knockon.sources.columns import find_roles
 from knockon.sources.files import open_rows
-from knockon.sources.files.rows import RowSource, no_rows
+from knockon.sources.files.rows import RowSource
 from knockon.sources.options import ReadOptions
 
 _SORT_MEMORY = "256MB"
@@ -127,7 +127,7 @@ def _score(model: Model, rows: pa.RecordBatchReader, keep: Sequence[str]) -> pa.
         return pa.Table.from_arrays([*kept, *results.columns], [*keep, *results.column_names])
 
     batches = (part for batch in rows for part in score(pa.table(batch)).to_batches())
-    return pa.RecordBatchReader.from_batches(score(no_rows(rows.schema)).schema, batches)
+    return pa.RecordBatchReader.from_batches(score(rows.schema.empty_table()).schema, batches)
 
 
 def _count_errors(results: Iterable[pa.RecordBatch], name: str) -> Iterator[pa.RecordBatch]:
@@ -191,7 +191,7 @@ def _sorted(rows: pa.RecordBatchReader, keys: Sequence[str]) -> pa.RecordBatchRe
         numbers = [f"c{place}" for place in range(len(rows.schema))]
         with tempfile.TemporaryDirectory(prefix="knockon-") as folder, connect() as database:
             path = f"{folder}/rows.parquet"
-            with pq.ParquetWriter(path, no_rows(rows.schema).rename_columns(numbers).schema) as file:
+            with pq.ParquetWriter(path, rows.schema.empty_table().rename_columns(numbers).schema) as file:
                 for batch in rows:
                     file.write_batch(batch.rename_columns(numbers))
             database.execute(f"SET memory_limit = '{_SORT_MEMORY}'")

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from knockon.core.errors import InputError
-from knockon.sources.files.rows import BATCH_ROWS, RowSource, flatten, no_rows
+from knockon.sources.files.rows import BATCH_ROWS, RowSource, flatten
 from knockon.sources.files.unpack import Unpacked
 from knockon.sources.options import ReadOptions
 
@@ -22,7 +22,7 @@ class ParquetRows(RowSource):
         self.name = file.name
         self.file = file
         with self._open() as parquet:
-            self.schema = flatten(no_rows(parquet.schema_arrow)).schema.remove_metadata()
+            self.schema = flatten(parquet.schema_arrow.empty_table()).schema.remove_metadata()
             self.group_rows = [parquet.metadata.row_group(i).num_rows for i in range(parquet.num_row_groups)]
         self.groups = list(range(len(self.group_rows)))
 

@@ -27,7 +27,7 @@ class RowSource(ABC):
 
     def read(self, columns: Sequence[str]) -> pa.RecordBatch:
         """These columns of all the rows, with nulls for a row that is `blank`."""
-        rows = joined([no_rows(self.schema).select(columns), *self.batches(columns)])
+        rows = joined([self.schema.empty_table().select(columns), *self.batches(columns)])
         return rows.take(pc.if_else(self.blank(rows), None, pa.arange(0, len(rows))))
 
     def locate(self, row: int) -> str:
@@ -74,8 +74,3 @@ def flatten(table: pa.Table) -> pa.Table:
     while any(pa.types.is_struct(field.type) for field in table.schema):
         table = table.flatten()
     return table
-
-
-def no_rows(schema: pa.Schema) -> pa.Table:
-    # `Schema.empty_table` would import pandas where that is installed, which slows a short command.
-    return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
