@@ -58,7 +58,7 @@ def storm(folder: str) -> Iterator[Sequence[object]]:
             if first % (3 * BATCH) == 0:
                 notifier.release(now)
             turns.append(time.process_time() - started)
-        yield name, sum(turns) / ALERTS * 1e6, max(turns) * 1000, notifier.delivery_count()
+        yield name, sum(turns) / ALERTS * 1e6, max(turns) * 1000, notifier.outbox.delivery_count()
 
 
 def agreement(folder: str) -> Iterator[Sequence[object]]:
@@ -67,7 +67,7 @@ def agreement(folder: str) -> Iterator[Sequence[object]]:
         summary = Summary()
         for _ in replay(events, None, summary):
             pass
-        steps = Counter(each.title[1:].partition("]")[0] for each in live(events).deliveries(10**6))
+        steps = Counter(each.title[1:].partition("]")[0] for each in live(events).outbox.deliveries(10**6))
         yield (
             seed,
             len(events),

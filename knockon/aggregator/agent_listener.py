@@ -43,6 +43,7 @@ class AgentListener:
         self.refused = Counter(malformed=0, oversized=0, overloaded=0, alert=0)
 
     async def converse(self, client: MqttClient) -> None:
+        """Serve agents over this connection, until it fails."""
         await client.subscribe(f"{wire.UP}+", wire.EVERYONE)
         await client.publish(wire.EVERYONE, wire.encode(self._roll_call))
         self.listening_since = time.time()

@@ -124,6 +124,7 @@ class Journal:
         self._written = Written(self.last_position, [])
 
     def append(self, kind: Kind, rows: Sequence[Event] | Sequence[Sample] | Sequence[HostStatus]) -> None:
+        """Add rows as one or more entries. Call it inside `writing`."""
         if rows:
             self._check_room()
         written = self._written.entries

@@ -45,6 +45,7 @@ class SuperNodeLink:
         self.is_up = False
 
     async def keep(self, node: AdminNode) -> NoReturn:
+        """Send the node's entries up and take orders for it, reconnecting for ever."""
         failures = 0
         async with aiohttp.ClientSession(
             headers=self._headers, timeout=aiohttp.ClientTimeout(total=_PING_EVERY_S)

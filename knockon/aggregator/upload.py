@@ -57,6 +57,7 @@ class Uploader:
             await wait_at_most(self._settings.upload_every, finish)
 
     async def maintain(self) -> NoReturn:
+        """Compact the store and apply its retention, every `maintain_every`."""
         while True:
             await asyncio.sleep(back_off(0, self._settings.maintain_every, self._settings.maintain_every))
             try:

@@ -6,6 +6,7 @@ from knockon.core.errors import InputError, KnockonError
 
 if TYPE_CHECKING:
     from knockon.notify import NotifySettings
+    from knockon.notify.receivers.base import Receiver
 
 
 @click.command()
@@ -71,22 +72,27 @@ def _match(settings: "NotifySettings", labels: str) -> None:
 
 
 def _list(settings: "NotifySettings", names: tuple[str, ...], test: bool) -> None:
-    import asyncio
-
-    from knockon.notify.delivery import send_trial, trial_message
     from knockon.notify.listing import what_it_hears
-    from knockon.notify.receivers.base import DeliveryError
 
     chosen = [settings.receiver(name) for name in names] or list(settings.receivers)
     failures = 0
     for receiver in chosen:
         outcome = what_it_hears(settings, receiver)
         if test and receiver.kind != "discard":
-            try:
-                asyncio.run(send_trial(receiver, trial_message(settings.dashboard_url)))
-                outcome = "delivered"
-            except DeliveryError as error:
-                outcome, failures = f"failed: {error}", failures + 1
+            outcome = _send_test(receiver, settings.dashboard_url)
+            failures += outcome != "delivered"
         click.echo(f"{receiver.name} ({receiver.kind}): {outcome}")
     if failures:
         raise KnockonError(f"{failures} of {len(chosen)} receivers failed")
+
+
+def _send_test(receiver: "Receiver", dashboard_url: str | None) -> str:
+    import asyncio
+
+    from knockon.notify.delivery import send_trial, trial_message
+
+    try:
+        asyncio.run(send_trial(receiver, trial_message(dashboard_url)))
+    except KnockonError as error:
+        return f"failed: {error}"
+    return "delivered"

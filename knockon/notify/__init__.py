@@ -1,18 +1,6 @@
 """Telling people: alerts are routed, threaded, queued durably and delivered to receivers."""
 
-from knockon.notify.notifier import Notifier
-from knockon.notify.outbox import Delivery, ReceiverStatus
-from knockon.notify.routes import AlertRoute
-from knockon.notify.settings import NotifySettings
-from knockon.notify.silences import Silence
-from knockon.notify.tables import OUTBOX_SCHEMA
+import lazy_loader
 
-__all__ = [
-    "OUTBOX_SCHEMA",
-    "AlertRoute",
-    "Delivery",
-    "Notifier",
-    "NotifySettings",
-    "ReceiverStatus",
-    "Silence",
-]
+# The names in __init__.pyi load on first use, so that `knockon notify` starts without the database.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

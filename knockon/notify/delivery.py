@@ -14,8 +14,8 @@ from knockon.core.times import DAY_S
 from knockon.database import DatabaseError
 from knockon.notify.notices import Message
 from knockon.notify.outbox import DeliveryAttempt, Outbox, Waiting
+from knockon.notify.receiver_threads import Threads
 from knockon.notify.receivers.base import Channel, DeliveryError, PartlyDelivered, Receiver, open_channel
-from knockon.notify.threads import Threads
 from knockon.notify.wording.alerts import trial_notice
 
 GIVE_UP_AFTER_S = 3 * DAY_S

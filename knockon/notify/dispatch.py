@@ -80,6 +80,7 @@ class Dispatcher:
     now: float
 
     def dispatch(self, alert: Alert, warnings: Sequence[Prediction] = ()) -> Dispatch:
+        """Each receiver's share of the alert and, for an incident, of its warnings."""
         groups = self._groups(alert)
         unrouted = [
             event

@@ -13,6 +13,7 @@ from knockon.notify.settings import NotifySettings
 
 
 def what_it_hears(settings: NotifySettings, receiver: Receiver) -> str:
+    """The routes that lead to a receiver, as a sentence."""
     heard = []
     for branch in settings.router().branches:
         if receiver.name in branch.receivers:

@@ -17,11 +17,10 @@ from knockon.notify.delivery import Sender
 from knockon.notify.dispatch import Dispatcher, Mode, ReceiverShare
 from knockon.notify.notices import one_line
 from knockon.notify.open_alerts import OpenAlert, OpenAlerts
-from knockon.notify.outbox import Delivery, Outbox, ReceiverStatus
+from knockon.notify.outbox import KEEP_THREADS_S, Outbox, ReceiverStatus
 from knockon.notify.receivers.base import Receiver
 from knockon.notify.settings import NotifySettings
 from knockon.notify.silencer import Silencer
-from knockon.notify.threads import KEEP_THREADS_S
 from knockon.notify.wording.alerts import Wording
 
 UNROUTED_SHOWN_FOR_S = 3600  # after it has resolved
@@ -33,10 +32,12 @@ log = logging.getLogger(__name__)
 
 
 class Notifier:
+    """`submit` decides what each receiver is told and stores that. `run` sends it."""
+
     def __init__(
         self, settings: NotifySettings, database: Database, dashboard_url: str | None = None
     ) -> None:
-        self._outbox, self._default_url = Outbox(database), dashboard_url
+        self.outbox, self._default_url = Outbox(database), dashboard_url
         self._senders: dict[str, Sender] = {}
         self._open = OpenAlerts()
         self._unrouted: dict[str, tuple[str, float]] = {}  # an example, and until when it is shown, by alert
@@ -44,7 +45,7 @@ class Notifier:
         self._provisional: set[str] = set()  # new incidents, which a crash could bring back under other ids
         self._catching_up = True
         self.trouble = Trouble("queueing notifications")
-        self.silencer = Silencer(self._outbox, settings.router(), self._open.get)
+        self.silencer = Silencer(self.outbox, settings.router(), self._open.get)
         self.reload(settings)
 
     def reload(self, settings: NotifySettings) -> None:
@@ -54,10 +55,10 @@ class Notifier:
         self.save()
         senders = {
             each.name: self._senders.get(each.name)
-            or Sender(self._outbox.load_threads(each, settings, now), self._outbox)
+            or Sender(self.outbox.load_threads(each, settings, now), self.outbox)
             for each in settings.receivers
         }
-        statuses = {each.name: self._outbox.load_status(each) for each in settings.receivers}
+        statuses = {each.name: self.outbox.load_status(each) for each in settings.receivers}
         # Nothing below can fail, so a reload happens whole or not at all.
         for name, sender in (self._senders | senders).items():
             sender.retired = name not in senders
@@ -84,7 +85,7 @@ class Notifier:
                     tasks.create_task(sender.run())
                 started = set(self._senders.values())
                 if time.monotonic() >= next_trim:
-                    self._trim(time.time())
+                    self.trim(time.time())
                     next_trim = time.monotonic() + _TRIM_EVERY_S
                 await asyncio.sleep(_TICK_S)
 
@@ -117,9 +118,8 @@ class Notifier:
     def release(self, now: float) -> None:
         """Queue the messages that are due. `run` does this by itself."""
         dispatcher, ready = self._dispatcher(now), self._open.ready(now)
-        if (
-            in_force := (dispatcher.silences, dispatcher.silences.active(now), dispatcher.intervals)
-        ) != self._in_force:
+        in_force = dispatcher.silences, dispatcher.silences.active(now), dispatcher.intervals
+        if in_force != self._in_force:
             self._in_force, ready = in_force, set(self._open.by_id)
         due = {alert_id for sender in self._senders.values() for alert_id in sender.threads.due(now)}
         if ready := ready | (due & self._open.stale):
@@ -141,7 +141,7 @@ class Notifier:
     def save(self) -> None:
         """Store what has been decided. Nothing is sent before it is stored. Raises DatabaseError."""
         if senders := [sender for sender in self._senders.values() if sender.threads.changed]:
-            self._outbox.save_threads([sender.threads for sender in senders])
+            self.outbox.save_threads([sender.threads for sender in senders])
         for sender in senders:
             if queued := sender.threads.queued:
                 sender.note_queued(len(queued))
@@ -171,18 +171,18 @@ class Notifier:
     def status(self) -> list[ReceiverStatus]:
         return [sender.status for sender in self._senders.values()]
 
-    def deliveries(
-        self, limit: int = 100, offset: int = 0, receiver: str | None = None, alert: str | None = None
-    ) -> list[Delivery]:
-        """Newest first."""
-        return self._outbox.deliveries(limit, offset, receiver, alert)
-
-    def delivery_count(self, receiver: str | None = None, alert: str | None = None) -> int:
-        return self._outbox.delivery_count(receiver, alert)
-
     async def test(self, name: str) -> None:
         """Send the receiver a test, and list it among the deliveries. Raises DeliveryError."""
         await self._senders[self.settings.receiver(name).name].test()
+
+    def trim(self, now: float) -> None:
+        """Forget what is too old. `run` does this by itself."""
+        self._unrouted = {key: entry for key, entry in self._unrouted.items() if entry[1] > now}
+        for sender in self._senders.values():
+            sender.threads.forget(now - KEEP_THREADS_S, self._open.by_id)
+        with suppress(DatabaseError):  # `save` reports a full disk.
+            self.silencer.trim(now)
+            self.outbox.trim(now, list(self._open.by_id))
 
     def _carry_over(self, alert: Alert, now: float) -> None:
         """If it has merged into another incident, its threads go on there."""
@@ -247,10 +247,3 @@ class Notifier:
             self.trouble.clear()
         except DatabaseError as error:
             self.trouble.report(error)
-
-    def _trim(self, now: float) -> None:
-        self._unrouted = {key: entry for key, entry in self._unrouted.items() if entry[1] > now}
-        for sender in self._senders.values():
-            sender.threads.forget(now - KEEP_THREADS_S)
-        with suppress(DatabaseError):  # `save` reports a full disk.
-            self.silencer.trim(now)

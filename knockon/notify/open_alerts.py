@@ -68,6 +68,7 @@ class OpenAlerts:
         return rested.union(each for each, time in self.changes_at.items() if time <= now)
 
     def note_dispatch(self, entry: OpenAlert, now: float) -> None:
+        """It is being shared out now. Its rest grows with its size and with that of the storm."""
         alert = entry.alert
         self.stale.discard(alert.id)
         self.changes_at.pop(alert.id, None)

@@ -10,13 +10,14 @@ from sqlalchemy import ColumnElement, bindparam, exists, func, select
 from knockon.core.times import DAY_S
 from knockon.database import Database
 from knockon.notify.notices import Message, Step
+from knockon.notify.receiver_threads import CAP_PERIOD_S, Threads
 from knockon.notify.receivers.base import Receiver
 from knockon.notify.settings import NotifySettings
 from knockon.notify.silences import Silence
 from knockon.notify.tables import MESSAGES, RECEIVERS, SILENCES, THREADS
 from knockon.notify.thread import Thread
-from knockon.notify.threads import CAP_PERIOD_S, KEEP_THREADS_S, Threads
 
+KEEP_THREADS_S = 7 * DAY_S
 KEEP_DELIVERIES_S = 90 * DAY_S
 
 DeliveryState = Literal["waiting", "delivered", "failed"]
@@ -191,12 +192,15 @@ class Outbox:
         stopped = receiver.fingerprint if status.stopped else None
         self._db.execute(_UPDATE_RECEIVER, {"receiver": receiver.name, "stopped": stopped, **kept})
 
-    def deliveries(self, limit: int, offset: int, receiver: str | None, alert: str | None) -> list[Delivery]:
+    def deliveries(
+        self, limit: int = 100, offset: int = 0, receiver: str | None = None, alert: str | None = None
+    ) -> list[Delivery]:
+        """Newest first."""
         query = select(*(_message[name] for name in Delivery.__struct_fields__)).where(*_of(receiver, alert))
         rows = self._db.execute(query.order_by(_message.number.desc()).limit(limit).offset(offset))
         return [Delivery(*row) for row in rows]
 
-    def delivery_count(self, receiver: str | None, alert: str | None) -> int:
+    def delivery_count(self, receiver: str | None = None, alert: str | None = None) -> int:
         query = select(func.count()).select_from(MESSAGES).where(*_of(receiver, alert))
         return int(self._db.execute(query).scalar_one())
 
@@ -208,14 +212,14 @@ class Outbox:
         row = {"id": silence.id, "until": silence.until, "body": msgspec.json.encode(silence)}
         self._db.upsert(SILENCES, row)
 
-    def trim(self, silence_ids: Sequence[str], now: float) -> None:
-        """Delete these silences, and the threads and deliveries that are too old."""
-        with self._db.transaction():
-            self._db.execute(THREADS.delete().where(_thread.closed < now - KEEP_THREADS_S))
-            self._db.execute(MESSAGES.delete().where(_message.finished < now - KEEP_DELIVERIES_S))
-            if silence_ids:
-                gone = SILENCES.delete().where(SILENCES.c.id == bindparam("silence"))
-                self._db.execute(gone, [{"silence": each} for each in silence_ids])
+    def delete_silences(self, silence_ids: Sequence[str]) -> None:
+        self._db.execute(SILENCES.delete().where(self._db.among(SILENCES.c.id, silence_ids)))
+
+    def trim(self, now: float, open_alerts: Sequence[str]) -> None:
+        """Delete old deliveries and threads. An open alert's closed thread stays, or it would page again."""
+        old = _thread.closed < now - KEEP_THREADS_S, ~self._db.among(_thread.alert, open_alerts)
+        self._db.execute(THREADS.delete().where(*old))
+        self._db.execute(MESSAGES.delete().where(_message.finished < now - KEEP_DELIVERIES_S))
 
     def _move(self, receiver: str, old: str, new: str) -> None:
         """Give a thread's handle and waiting messages to another alert."""

@@ -21,7 +21,7 @@ MAX_EXPIRED = 1000
 
 
 class Silencer:
-    """`find_alert` gives the open alert with an id."""
+    """Stores each change at once. `find_alert` gives the open alert with an id."""
 
     def __init__(self, outbox: Outbox, router: Router, find_alert: Callable[[str], Alert | None]) -> None:
         self._outbox, self._router, self._find_alert = outbox, router, find_alert
@@ -95,14 +95,13 @@ class Silencer:
         return {alert_id: events for alert_id, events in found if events}
 
     def trim(self, now: float) -> None:
-        """Drop the silences that expired long ago, and what else is too old in the outbox."""
+        """Drop the silences that expired long ago."""
         expired = [silence for silence in self.all() if silence.until is not None and silence.until <= now]
         old = {silence.id for silence in expired if (silence.until or now) < now - KEEP_EXPIRED_S}
         old.update(silence.id for silence in expired[:-MAX_EXPIRED])
-        self._outbox.trim(sorted(old), now)
-        for silence_id in old:
-            del self._all[silence_id]
-            self._index = None
+        if old:
+            self._outbox.delete_silences(sorted(old))
+            self._all, self._index = {key: each for key, each in self._all.items() if key not in old}, None
 
     def _save(self, silence: Silence) -> Silence:
         self._outbox.save_silence(silence)

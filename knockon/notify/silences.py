@@ -111,7 +111,8 @@ class Silences:
         return self._active
 
     def singles_out(self, alert_id: str, now: float) -> bool:
-        return any(silence.id in self.active(now) for silence in self._of_alert.get(alert_id, ()))
+        own = self._of_alert.get(alert_id)
+        return own is not None and any(silence.id in self.active(now) for silence in own)
 
     def matching(self, event: Event, alert: Alert | None = None) -> tuple[Silence, ...]:
         """Those whose conditions the event fits, whether or not they are in force."""

@@ -51,6 +51,7 @@ def json_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
 
 
 def text_values(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """A column as text: times in ISO form, and nested values as JSON."""
     kind = column.type
     if pa.types.is_timestamp(kind):
         text = column.cast(pa.timestamp("us"), safe=False).cast(pa.string())

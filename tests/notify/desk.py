@@ -82,14 +82,15 @@ class Desk:
 
     def told(self, receiver=None):
         return [
-            (each.created, each.title) for each in reversed(self.notifier.deliveries(99_999, 0, receiver))
+            (each.created, each.title)
+            for each in reversed(self.notifier.outbox.deliveries(99_999, 0, receiver))
         ]
 
     def steps(self, receiver=None):
         return [(second, title[1 : title.index("]")]) for second, title in self.told(receiver)]
 
     def hearers(self):
-        return sorted(each.receiver for each in self.notifier.deliveries() if each.step == "opened")
+        return sorted(each.receiver for each in self.notifier.outbox.deliveries() if each.step == "opened")
 
     def messages(self, receiver=None):
         rows = self.database.execute(MESSAGES.select().order_by(MESSAGES.c.number))

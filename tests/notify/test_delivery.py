@@ -71,7 +71,7 @@ async def test_a_message_is_tried_for_three_days_and_then_given_up(tmp_path, ser
             notifier.submit([warning(name)], then := time.time() - age_s)
             notifier.release(then)
         await drained(notifier, 2)
-        outcomes = [(each.state, each.attempts) for each in notifier.deliveries()]
+        outcomes = [(each.state, each.attempts) for each in notifier.outbox.deliveries()]
     assert outcomes == [("delivered", 2), ("failed", 1)]
 
 
@@ -99,7 +99,7 @@ async def test_a_receiver_has_15_seconds_to_answer(tmp_path, services):
     async with running(tmp_path, slow, services.receiver("webhook", "hung")) as notifier:
         notifier.submit([incident("a x")], time.time())
         assert await eventually(lambda: notifier.status()[1].last_error) == "no answer in 15 s"
-        outcomes = {each.receiver: (each.state, each.attempts) for each in notifier.deliveries()}
+        outcomes = {each.receiver: (each.state, each.attempts) for each in notifier.outbox.deliveries()}
     assert outcomes == {"slow": ("delivered", 1), "hung": ("waiting", 1)}
 
 
@@ -227,7 +227,7 @@ async def test_a_test_is_listed_among_the_deliveries_and_sets_the_receivers_stat
             await notifier.test("webhook")
         assert notifier.status()[0].last_error == "HTTP 500"
         await notifier.test("webhook")
-        assert [each.state for each in notifier.deliveries()] == ["delivered", "failed"]
+        assert [each.state for each in notifier.outbox.deliveries()] == ["delivered", "failed"]
         assert (notifier.status()[0].last_error, notifier.status()[0].waiting) == (None, 0)
 
 
@@ -249,7 +249,7 @@ async def test_a_refusal_is_not_tried_again_and_its_error_holds_no_secret(tmp_pa
     async with running(tmp_path, services.receiver("pagerduty")) as notifier:
         notifier.submit([incident("a x")], time.time())
         await drained(notifier, 1)
-        [delivery] = notifier.deliveries()
+        [delivery] = notifier.outbox.deliveries()
     assert (delivery.state, delivery.attempts, delivery.error.strip()) == ("failed", 1, "HTTP 400 No /…")
 
 

@@ -40,11 +40,11 @@ async def test_threads_silences_and_waiting_messages_outlast_a_restart(database,
         await notifier.test("pagerduty")
         await drained(notifier, 3)
         assert notifier.silencer.all() == [silence]
-        assert [each.step for each in notifier.deliveries(alert=alert.id)] == ["resolved", "opened"]
+        assert [each.step for each in notifier.outbox.deliveries(alert=alert.id)] == ["resolved", "opened"]
     [status] = desk.restart().notifier.status()
-    assert (status.waiting, status.delivered, desk.notifier.delivery_count()) == (0, 3, 3)
+    assert (status.waiting, status.delivered, desk.notifier.outbox.delivery_count()) == (0, 3, 3)
     desk.notifier.silencer.end(silence.id, now)
-    desk.notifier.silencer.trim(now + 91 * 86400)
+    desk.notifier.trim(now + 91 * 86400)
     assert (desk.restart().told(), desk.notifier.silencer.all()) == ([], [])
 
 

@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from knockon.scoring import LiveScorer
 from tests.notify.desk import CHAT, HOOK, PAGER, Desk, event, incident, resolved, warning
 
 DB, PAY = event("pg-1 Down", at=0, team="db"), event("pay-1 Errors", at=0, team="pay")
@@ -81,10 +82,10 @@ def test_what_has_recovered_does_not_page_again_in_the_incident_that_it_merges_i
     assert desk.until(1200).steps("db") == [(30, "Critical"), (700, "Resolved")]
 
 
-def test_nor_when_its_thread_is_forgotten():
+def test_nor_in_an_incident_that_lingers_for_over_a_week():
     desk = recovered()
     desk.now = 8 * 86400
-    desk.notifier.silencer.trim(desk.now)
+    desk.notifier.trim(desk.now)
     desk.restart().notifier.reconcile([incident(ENDED, SLOW)], desk.now)
     assert len(desk.until(desk.now + 60).steps()) == 2
 
@@ -93,3 +94,16 @@ def test_a_warning_in_a_recovered_incident_is_told_as_a_warning():
     expected = replace(warning(), incident=incident(DB).id)
     desk = recovered(CHAT).at(1000, expected).at(1600, resolved(expected, outcome="missed"))
     assert desk.steps()[2:] == [(1000, "Warning"), (1600, "Resolved")]
+
+
+def test_an_alert_that_is_known_to_flap_pages_once_and_one_that_is_not_resolves_in_a_minute():
+    desk, scorer = live(), LiveScorer()
+    starts = [first + 180 * turn for first in (0, 5000) for turn in range(4)]
+    for now in range(0, 7000, 10):
+        events = [replace(DB, time=now, lasting=True)] if now in starts else []
+        events += [replace(DB, time=now - 60, end=now)] if now - 60 in starts else []
+        desk.at(now, *scorer.score(events, now).alerts(), *scorer.tick(now).alerts())
+    assert [(second, step) for second, step in desk.steps() if step != "Updated"] == [
+        *((30, "Critical"), (130, "Resolved"), (210, "Critical"), (1200, "Resolved")),
+        *((5030, "Critical"), (6200, "Resolved")),
+    ]

@@ -20,7 +20,7 @@ def test_an_incident_is_one_thread_that_opens_after_the_grouping_wait():
         (400, "[Acknowledged] db1 io_wait, affecting web3 and web4"),
         (500, "[Resolved] db1 io_wait, affecting web3 and web4"),
     ]
-    assert {each.alert for each in desk.notifier.deliveries()} == {first.id}
+    assert {each.alert for each in desk.notifier.outbox.deliveries()} == {first.id}
 
 
 def test_by_default_only_critical_incidents_and_absences_page_and_critical_warnings_go_to_chat_and_webhooks():

@@ -24,7 +24,7 @@ async def test_a_new_incident_pages_once_it_is_saved_or_cannot_be(tmp_path, savi
         await api.post("events", [event("db1", "down", lasting=True)])
         await eventually(api.node.notifier.open_alerts)
         await asyncio.sleep(0.3)
-        queued = api.node.notifier.delivery_count()
+        queued = api.node.notifier.outbox.delivery_count()
         disk_answers.set()
         assert not queued
         await eventually(lambda: received, 30)

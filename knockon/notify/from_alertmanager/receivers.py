@@ -16,6 +16,8 @@ class _NoEquivalentError(Exception):
 
 
 class ConvertedReceivers:
+    """What has no equivalent becomes an `alertmanager` receiver, with a note."""
+
     def __init__(self, config: AlertmanagerConfig) -> None:
         self._config = config
         self.tables: list[Table] = []

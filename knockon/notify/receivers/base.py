@@ -36,7 +36,7 @@ class PartlyDelivered(DeliveryError):
 
 
 class Channel(NamedTuple):
-    """The way out. `require_active` raises once another server may have taken over."""
+    """What a receiver sends with. `require_active` raises once another server may have taken over."""
 
     session: aiohttp.ClientSession
     require_active: Callable[[], None]

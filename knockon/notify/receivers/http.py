@@ -58,6 +58,7 @@ class HttpReceiver(Receiver, frozen=True, kw_only=True):
         raise self.refusal(response, answer)
 
     def refusal(self, response: aiohttp.ClientResponse, answer: bytes) -> DeliveryError:
+        """The error for an answer that is no success, which says whether to try again."""
         status, text = response.status, " ".join(answer[:2000].decode(errors="replace").split())
         if len(response.url.path) > 1:  # Error pages like to quote it.
             text = text.replace(response.url.path_qs, "/…").replace(response.url.path, "/…")

@@ -32,6 +32,8 @@ _WEB_ADDRESS = re.compile(r"https?://[^\s/]\S*", re.IGNORECASE)
 
 
 class IncidentWording:
+    """Works out once what all receivers are told alike."""
+
     def __init__(self, incident: Incident, warnings: Sequence[Prediction]) -> None:
         self._incident = incident
         by_onset = sorted(incident.events, key=attrgetter("began"))

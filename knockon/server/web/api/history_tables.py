@@ -68,7 +68,9 @@ class HistoryTables:
     def _deliveries(self) -> Iterator[pa.Table]:
         """A member gets those of the alerts that are wholly theirs, without a receiver's own words."""
         titles = None if self.caller.whole_fleet else dict(self._own_titles())
-        pages = (self.notifier.deliveries(_DELIVERIES_AT_ONCE, at) for at in count(0, _DELIVERIES_AT_ONCE))
+        pages = (
+            self.notifier.outbox.deliveries(_DELIVERIES_AT_ONCE, at) for at in count(0, _DELIVERIES_AT_ONCE)
+        )
         seen = set()  # New ones push the older along while the pages are read.
         for deliveries in takewhile(bool, pages):
             rows = [

@@ -68,6 +68,6 @@ async def try_receiver(notifier: Notifier, caller: Caller, name: str) -> None:
 async def list_deliveries(notifier: Notifier, caller: Caller, query: DeliveryQuery) -> Page[DeliveryView]:
     """List the last 90 days' notifications, newest first."""
     caller.require_whole_fleet()
-    found = notifier.deliveries(query.limit, query.offset, query.receiver, query.alert)
-    total = notifier.delivery_count(query.receiver, query.alert)
+    found = notifier.outbox.deliveries(query.limit, query.offset, query.receiver, query.alert)
+    total = notifier.outbox.delivery_count(query.receiver, query.alert)
     return query.page([view_of(DeliveryView, each) for each in found], total)

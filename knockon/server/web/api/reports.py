@@ -48,7 +48,7 @@ async def download_postmortem(
     found = Explanation(own.time - BEFORE_S, end, list(own.suspects), events, list(own.changes), metrics)
     told = None
     if caller.whole_fleet:  # A message's title may tell of other projects' hosts.
-        sent = await asyncio.to_thread(viewer.notifier.deliveries, 1000, 0, None, whole.id)
+        sent = await asyncio.to_thread(viewer.notifier.outbox.deliveries, 1000, 0, None, whole.id)
         told = [
             (each.finished or each.created, each.receiver, f"{each.title} ({each.state})") for each in sent
         ]

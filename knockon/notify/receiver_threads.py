@@ -5,13 +5,12 @@ These decisions are given the time, and do no I/O.
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from msgspec.structs import replace
 
 from knockon.core.alerts import Incident
 from knockon.core.events import SEVERITIES, Item
-from knockon.core.times import DAY_S
 from knockon.notify.dispatch import ReceiverShare
 from knockon.notify.notices import Message, Notice
 from knockon.notify.receivers.base import Receiver
@@ -19,7 +18,6 @@ from knockon.notify.settings import NotifySettings
 from knockon.notify.thread import Thread
 from knockon.notify.wording.alerts import summary_of
 
-KEEP_THREADS_S = 7 * DAY_S
 CAP_PERIOD_S = 600
 SUMMARY_EVERY_S = 60
 MAX_IN_SUMMARY = 1000
@@ -58,8 +56,6 @@ class Threads:
     def hear(self, notice: Notice, share: ReceiverShare, now: float, may_be_stale: bool) -> None:
         """Take in how an alert stands now. A scorer that is catching up may know less than was told."""
         known = self.open.get(notice.id)
-        if share.recovered and not known and (notice.ended or now) < now - KEEP_THREADS_S:
-            return  # Its thread closed so long ago that it is forgotten.
         notice = replace(notice, reopened=self._reopenings(notice, known, may_be_stale))
         if notice.reopened < self._first_unresolved(notice.id):
             return
@@ -131,8 +127,10 @@ class Threads:
     def mark_saved(self) -> None:
         self.changed, self.queued, self.moved, self.joined = {}, [], [], []
 
-    def forget(self, closed_before: float) -> None:
-        self._closed = {alert_id: each for alert_id, each in self._closed.items() if each[0] >= closed_before}
+    def forget(self, closed_before: float, keep: Container[str]) -> None:
+        self._closed = {
+            key: each for key, each in self._closed.items() if each[0] >= closed_before or key in keep
+        }
 
     def _first_unresolved(self, alert_id: str) -> int:
         """The least `reopened` that a notice of the alert must have to be news."""
