@@ -36,9 +36,9 @@ def past_incidents() -> list[Incident]:
 
 
 async def cpu_ms(api: Api, path: str) -> float:
-    """The least of three."""
+    """The least of two."""
     spent = []
-    for _ in range(3):
+    for _ in range(2):
         start = time.process_time()
         await api.call("GET", path)
         spent.append(1000 * (time.process_time() - start))

@@ -1,6 +1,7 @@
 """Alerts by id. Those that are over go to the database; the open ones are in the scorer's snapshot."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 from functools import cache
@@ -11,7 +12,7 @@ from sqlalchemy import ColumnElement, Select, Table, and_, false, func, or_, sel
 
 from knockon.core.alerts import Alert, AlertKind, Incident, Prediction
 from knockon.core.events import Event, Item
-from knockon.core.matchers import Matchers, parse_matchers
+from knockon.core.matchers import Matcher, Matchers, parse_matchers
 from knockon.core.wire import encode
 from knockon.database import Database, DatabaseError
 from knockon.server.alert_filter import (
@@ -94,7 +95,9 @@ class AlertHistory:
         self, kind: AlertKind, wanted: AlertFilter, limit: int, offset: int, order: Order = "began"
     ) -> tuple[list[Alert], int]:
         """Resolved alerts, the last to begin or to be resolved first, and how many there are in all."""
-        return await self._state.transact(_latest, await self._conditions(kind, wanted), limit, offset, order)
+        return await self._state.transact(
+            _latest, await self._conditions(kind, wanted, scan=False), limit, offset, order
+        )
 
     async def batches(self, kind: AlertKind, wanted: AlertFilter) -> AsyncIterator[list[Alert]]:
         """All the wanted alerts, open and resolved."""
@@ -117,43 +120,40 @@ class AlertHistory:
             for kind in (*self.open, "merged"):
                 await self._state.transact(_trim, kind)
 
-    async def _conditions(self, kind: AlertKind, wanted: AlertFilter) -> Conditions:
+    async def _conditions(self, kind: AlertKind, wanted: AlertFilter, scan: bool = True) -> Conditions:
         """What `wanted.takes` asks, of the stored alerts."""
         with suppress(DatabaseError):  # A full disk can still be read.
             await self.save()
-        conditions = _in_period(ALERTS, kind, wanted)
-        within = select(ALERT_SERIES.c.id).where(*_in_period(ALERT_SERIES, kind, wanted))
-        if not wanted.takes_any_subject:
-            conditions.append(await self._about(within, wanted))
+        found = [] if wanted.takes_any_subject else [await self._about(kind, wanted)]
         for word in wanted.words:
-            holding = within.where(_holds(ALERT_SERIES, word))
+            in_any = AlertFilter(wanted.caller, since=wanted.since, until=wanted.until)
+            found.append(ids := await self._about(kind, in_any, _holds(ALERT_SERIES, word)))
             if wanted.caller.whole_fleet:
-                conditions.append(ALERTS.c.id.in_(holding) | _holds(ALERTS, word))
-            else:
-                conditions.append(await self._about(holding, AlertFilter(wanted.caller)))
-        return conditions
+                own = select(ALERTS.c.id).where(*_in_period(ALERTS, kind, wanted), _holds(ALERTS, word))
+                ids.update(alert_id for (alert_id,) in await self._rows(own))
+        if not found:
+            return _in_period(ALERTS, kind, wanted, scan)
+        return [await self._state.transact(Database.among, ALERTS.c.id, list(set.intersection(*found)))]
 
-    async def _about(self, rows: Select[Any], wanted: AlertFilter) -> ColumnElement[bool]:
-        """That an alert has a wanted series among these rows. Each distinct one is tested once, here."""
-        series, selectors = ALERT_SERIES.c, wanted.caller.selectors
+    async def _about(self, kind: AlertKind, wanted: AlertFilter, *more: ColumnElement[bool]) -> set[str]:
+        """The ids of the alerts that have a wanted series. Each distinct one is tested once, here."""
+        series, caller = ALERT_SERIES.c, wanted.caller
+        conditions = [*_in_period(ALERT_SERIES, kind, wanted, scan=wanted.host is None), *more]
         if wanted.host is not None:
-            rows = rows.where(series.host == _stored(wanted.host))
-        if not (wanted.matchers or selectors):  # There are far fewer hosts than rows.
-            hosts = await self._rows(rows.with_only_columns(series.host).distinct())
-            own = await asyncio.to_thread(
-                lambda: [host for (host,) in hosts if wanted.caller.sees(host or None)]
-            )
-            return ALERTS.c.id.in_(rows.where(await self._state.transact(Database.among, series.host, own)))
-        rows = rows.where(_may_pass(wanted.matchers))
-        if wanted.caller.hosts == ():
-            rows = rows.where(or_(false(), *(_may_pass(parse_matchers(each.matchers)) for each in selectors)))
-        found = await self._rows(rows.add_columns(series.series))
-        passes = cache(lambda text: wanted.takes_subject(_subject(text)))
-        ids = await asyncio.to_thread(lambda: list({alert_id for alert_id, text in found if passes(text)}))
-        return await self._state.transact(Database.among, ALERTS.c.id, ids)
+            conditions.append(series.host == _stored(wanted.host))
+        if caller.hosts is not None and len(caller.hosts) <= _MOST_WORDS:
+            hosts = (_has_all(re.split(r"[*?]", glob)) for glob in caller.hosts)
+            labels = (_may_pass(parse_matchers(each.matchers)) for each in caller.selectors)
+            conditions.append(or_(false(), *hosts, *labels))
+        if wanted.matchers or caller.selectors:
+            column, passes = series.series, cache(lambda text: wanted.takes_subject(_subject(text)))
+        else:
+            column, passes = series.host, cache(lambda host: caller.sees(host or None))
+        rows = await self._rows(select(series.id, column).where(*conditions, _may_pass(wanted.matchers)))
+        return await asyncio.to_thread(lambda: {alert_id for alert_id, text in rows if passes(text)})
 
     async def _rows(self, query: Select[Any]) -> list[Any]:
-        return await self._state.transact(lambda database: list(database.execute(query)))
+        return await self._state.transact(lambda database: list(database.execute(query).all()))
 
 
 def rows_of(alerts: dict[str, Alert]) -> tuple[list[Row], list[Row]]:
@@ -200,13 +200,28 @@ def _holds(table: Table, word: str) -> ColumnElement[bool]:
 
 
 def _may_pass(matchers: Matchers) -> ColumnElement[bool]:
-    """That a series has each value which the matchers require. It spares most rows the real test."""
-    words = searchable(*(each.value for each in matchers if each.operator == "=")).split()
-    return and_(true(), *(_holds(ALERT_SERIES, word) for word in words[:_MOST_WORDS]))
+    """That a series has the text which the matchers require. It spares most rows the real test."""
+    return _has_all(map(_required_text, matchers))
 
 
-def _in_period(table: Table, kind: str, wanted: AlertFilter) -> Conditions:
-    conditions = [table.c.kind == kind]
+def _has_all(texts: Iterable[str]) -> ColumnElement[bool]:
+    return and_(true(), *(_holds(ALERT_SERIES, word) for word in searchable(*texts).split()[:_MOST_WORDS]))
+
+
+def _required_text(matcher: Matcher) -> str:
+    """
+    >>> [_required_text(Matcher("env", "=~", value)) for value in ("prod.*", "prods?", "prod|test")]
+    ['prod', 'prod', '']
+    """
+    if matcher.operator == "=~" and "|" not in matcher.value:
+        start = re.match(r"[\w-]+(?![?*{])", matcher.value)
+        return start[0] if start else ""
+    return matcher.value if matcher.operator == "=" else ""
+
+
+def _in_period(table: Table, kind: str, wanted: AlertFilter, scan: bool = True) -> Conditions:
+    """With `scan` and no start, it keeps the database off its index: a plain read is far quicker."""
+    conditions = [(table.c.kind + "" if scan and wanted.since is None else table.c.kind) == kind]
     if wanted.since is not None:
         conditions.append(table.c.time >= wanted.since)
     if wanted.until is not None:

@@ -66,7 +66,8 @@ def test_a_server_that_does_not_know_that_it_was_replaced_cannot_commit(new_leas
     for attempt in (lambda: stale.execute(NOTES.delete()), lambda: old.open(SCHEMA)):
         with pytest.raises(DatabaseError):
             attempt()
-    assert texts(new.open(SCHEMA)) == ["in time"]
+    with closing(stale), closing(new.open(SCHEMA)) as fresh:
+        assert texts(fresh) == ["in time"]
 
 
 def test_a_database_that_hangs_fails_what_waits_for_it(new_lease, monkeypatch):
@@ -81,6 +82,7 @@ def test_a_database_that_hangs_fails_what_waits_for_it(new_lease, monkeypatch):
     finally:
         shared_postgres().signal_all(signal.SIGCONT)
     assert lease.has_ended
+    database.close()
 
 
 def test_a_transaction_in_which_a_statement_failed_does_not_seem_to_commit(database):

@@ -90,7 +90,17 @@ async def test_the_database_answers_every_filter_as_memory_does(tmp_path):
         Caller("ana", "viewer", ("web*",)),
         Caller("bo", "viewer", (), selectors=(Selector(("team=pay",)),)),
     ]
-    matchers = ["", "", "team=pay", 'team="Ünï"', "team=~a.b|50%", "severity=critical,host!=db1", 'env=""']
+    matchers = [
+        "",
+        "",
+        "team=pay",
+        'team="Ünï"',
+        "team=~a.b|50%",
+        "team=~pays?",
+        "team=~Ün.*",
+        "severity=critical,host!=db1",
+        'env=""',
+    ]
     incidents, counts = [incident(time) for time in range(60)], set()
     with state_in(tmp_path) as state:
         history = AlertHistory(state)

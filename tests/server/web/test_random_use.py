@@ -1,4 +1,4 @@
-"""Every action of the API in a seeded order, as each role, with the pages rendered after each."""
+"""Every action of the API in a seeded order, as each role, with the pages rendered after each change."""
 
 import html
 import random
@@ -27,6 +27,7 @@ PLACES = {
 RULE = DB_THEN_WEB | {"antecedent": [{"host": f"{SECRET}-db", "event": "io_wait"}]}
 # These check or hash a password, which is slow, and have tests of their own.
 ACTIONS = [route for route in ROUTES if route.method != "GET" and not route.path.startswith("session")]
+SHOWN_NOWHERE = re.compile(r"preview|^query|^recall|/link$|/test$")  # No page changes with these.
 
 
 class Walk:
@@ -113,12 +114,13 @@ class Walk:
         return response.status, text
 
     async def act(self, route):
-        """As anybody, and then as the administrator if that was refused."""
+        """As anybody, and then as the administrator if that was refused. Says whether it was done."""
         path, body = await self.path(route), await self.body(route)
         for user in (self.chance.choice(self.users), self.admin):
             if (await self.fetch(user, route.method, path, body))[0] < 300:
                 self.done.add(route.operation.__name__)
-                return
+                return True
+        return False
 
     async def look_around(self, user, shape_of):
         """Follow links from the first page, one of each shape. Returns the paths."""
@@ -168,8 +170,8 @@ async def test_no_page_fails_no_link_is_dead_and_no_member_sees_too_much(tmp_pat
         for route in walk.chance.sample(ACTIONS, len(ACTIONS)):
             if walk.chance.random() < 0.3:
                 await admin.post("events", walk.events())
-            await walk.act(route)
-            await walk.look_around(walk.chance.choice(walk.users), page_of)
+            if await walk.act(route) and not SHOWN_NOWHERE.search(route.path):
+                await walk.look_around(walk.chance.choice(walk.users), page_of)
         paths = {path for user in walk.users for path in await walk.look_around(user, view_of)}
         reached = {urlsplit(path).path.split("/")[1] for path in paths}
         linked = {
