@@ -12,7 +12,7 @@ from knockon.render.report import write_report
 from testbed.browser import chromium
 from testbed.server import TOKEN
 
-LOADS = 5
+LOADS = 3
 
 
 def main() -> None:

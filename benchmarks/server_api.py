@@ -17,7 +17,7 @@ import aiohttp
 import msgspec
 
 from benchmarks._busy_server import LARGE, SMALL, Scene, busy_server
-from benchmarks._harness import print_table
+from benchmarks._harness import run_parts
 from knockon.core.link import Hello
 from knockon.core.times import format_time
 from knockon.core.wire import encode
@@ -28,9 +28,8 @@ from testbed.prometheus import snappy, written
 from testbed.server import DB_THEN_WEB, TOKEN, Api, event, linear_model, serving_apart, webhook
 from testbed.support import run_knockon
 
-ROUNDS = 5
-SLOW_ROUNDS = 2  # of what waits for an upload or starts a process
-QUICK_MS = 10
+ROUNDS = 3
+QUICK_MS = 30
 PASSWORD = "correct horse battery"
 SQL = {"sql": "SELECT event, count(*) FROM events WHERE time > now() - INTERVAL 1 DAY GROUP BY event"}
 LISTS = """overview incidents incidents?state=resolved&offset=500 warnings absences silences hosts sites
@@ -207,8 +206,8 @@ async def mine(call: Stopwatch, scene: Scene, rules: bytes) -> None:
         await call("POST jobs/{id}/apply", id=job["id"])
 
 
-async def time_routes(fleet: Fleet) -> tuple[str, Stopwatch, Stopwatch]:
-    """What the scene holds, and the times of an administrator and of a project's member."""
+async def time_routes(fleet: Fleet) -> tuple[Stopwatch, Stopwatch]:
+    """The times of an administrator and of a project's member."""
     async with webhook() as (receiver, _), aiohttp.ClientSession() as session:
         with busy_server(fleet, notify={"receivers": [receiver]}) as scene:
             api, rules = Api(session, scene.url), msgspec.json.encode(scene.rules)
@@ -223,8 +222,7 @@ async def time_routes(fleet: Fleet) -> tuple[str, Stopwatch, Stopwatch]:
                 await watch(whole, f"round{number}")
                 await change(whole, f"round{number}", rules)
                 await admit(whole, f"round{number}")
-            for _ in range(SLOW_ROUNDS):
-                await wait_on_others(whole, scene)
+            await wait_on_others(whole, scene)
             await mine(whole, scene, rules)
             needs_a_provider = {"GET /login/oidc", "GET /login/oidc/callback"}
             if (
@@ -233,7 +231,7 @@ async def time_routes(fleet: Fleet) -> tuple[str, Stopwatch, Stopwatch]:
                 - {name.partition("?")[0] for name in whole.times}
             ):
                 sys.exit(f"These routes are not timed: {', '.join(sorted(left_out))}")
-            return scene.holds, whole, member
+            return whole, member
 
 
 async def routes_of(api: Api) -> set[str]:
@@ -273,14 +271,14 @@ async def time_way_in(path: str, make: Callable[[int], bytes], count: int) -> tu
     return route, count, took, 1000 * count / took, call.worst_wait[route]
 
 
-def rows_of(small: Stopwatch, large: Stopwatch, member: Stopwatch) -> Iterator[tuple[object, ...]]:
+def rows_of(whole: Stopwatch, member: Stopwatch) -> Iterator[tuple[object, ...]]:
     """The slowest first. The quick ones share the last row, which has the worst of each column."""
 
     def row(names: list[str], label: str) -> tuple[object, ...]:
-        medians = (max(filter(None, map(each.median, names)), default="") for each in (small, large, member))
-        return label, *medians, max(each.worst_wait[name] for each in (large, member) for name in names)
+        medians = (max(filter(None, map(each.median, names)), default="") for each in (whole, member))
+        return label, *medians, max(each.worst_wait[name] for each in (whole, member) for name in names)
 
-    slowest = {name: max(each.median(name) for each in (small, large, member)) for name in large.times}
+    slowest = {name: max(whole.median(name), member.median(name)) for name in whole.times}
     quick = [name for name, took in slowest.items() if took < QUICK_MS]
     for name in sorted(slowest.keys() - quick, key=slowest.__getitem__, reverse=True):
         yield row([name], name)
@@ -288,18 +286,31 @@ def rows_of(small: Stopwatch, large: Stopwatch, member: Stopwatch) -> Iterator[t
         yield row(quick, f"each of the other {len(quick)}, at most")
 
 
-def main() -> None:
+def ways_in(folder: str) -> Iterator[tuple[object, ...]]:
     ways = [("events", events, count) for count in (1, 1000, 100_000)]
     ways += [("alertmanager", alerts, count) for count in (1, 1000)]
     ways += [("write", series, count) for count in (2000, 20_000)]
-    header = ("route", "records a request", "ms", "records a second", "worst wait of others, ms")
-    print_table("Ways in, one request at a time", header, (asyncio.run(time_way_in(*way)) for way in ways))
+    return (asyncio.run(time_way_in(*way)) for way in ways)
 
-    small_holds, small, _ = asyncio.run(time_routes(SMALL))
-    large_holds, large, member = asyncio.run(time_routes(LARGE))
-    header = ("route", "small, ms", "large, ms", "large, for a project, ms", "worst wait of others, ms")
-    title = f"Routes. Small: {small_holds}. Large: {large_holds}"
-    print_table(title, header, rows_of(small, large, member))
+
+def small(folder: str) -> Iterator[tuple[object, ...]]:
+    return rows_of(*asyncio.run(time_routes(SMALL)))
+
+
+def large(folder: str) -> Iterator[tuple[object, ...]]:
+    return rows_of(*asyncio.run(time_routes(LARGE)))
+
+
+def main() -> None:
+    wait = "worst wait of others, ms"
+    routes = ("route", "ms", "for a project, ms", wait)
+    run_parts(
+        {
+            ways_in: ("One request at a time", ("route", "records", "ms", "records a second", wait)),
+            small: ("Routes, with 100 hosts, a million events and 500 rules", routes),
+            large: ("Routes, with 1,000 hosts, 10 million events and 5,000 rules", routes),
+        }
+    )
 
 
 if __name__ == "__main__":
