@@ -89,12 +89,12 @@ async def measure(session: aiohttp.ClientSession, url: str, pid: int) -> tuple[f
     await microseconds_each(range(BATCH), 1, SETTLE_S)  # what is loaded at first use is no cost of an alert
     new = await microseconds_each(range(BATCH, FIRING), 1, SETTLE_S)
     resent = await microseconds_each(range(BATCH, FIRING), RESENDS, 0)
-    memory = process.memory_info().rss / 2**20
+    memory = process.memory_info()
     async with session.get(
         f"{url}/api/v2/alerts", params={"filter": "service=service-7"}, headers=headers
     ) as response:
         assert len(await response.json()) == len(range(7, FIRING, 500))
-    return new, resent, idle, memory
+    return new, resent, idle, memory.rss / 2**20, (memory.rss - memory.shared) / 2**20
 
 
 async def of_alertmanager(folder: Path, hook_url: str) -> tuple[float, ...]:
@@ -135,6 +135,7 @@ async def rows(folder: Path) -> list[tuple[object, ...]]:
         "µs of CPU for a resent alert",
         "MiB when idle",
         "MiB with all firing",
+        "of which not pages of program files",
     )
     return [(name, own, other, own / other) for name, own, other in zip(names, ours, theirs, strict=True)]
 

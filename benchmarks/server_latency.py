@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks._harness import print_table
+from benchmarks._harness import run_parts
 from knockon.agent.node import Agent
 from knockon.core.wire import Occurrence
 from testbed.daemons import Daemons
@@ -22,7 +22,7 @@ from testbed.server import TOKEN, Api, agent_on, eventually, serving_apart, webh
 PROBE, HOSTS = "probe", [f"host{number}" for number in range(10)]
 KINDS = RULES = 10_000
 EVENTS_A_SECOND, WARNINGS_A_SECOND = 1000, 20
-SECONDS, WINDOW_S = 30, 600
+SECONDS, WINDOW_S = 20, 600
 
 
 def rules() -> dict[str, object]:
@@ -112,24 +112,18 @@ async def measure(folder: Path, admin_apart: bool) -> tuple[object, ...]:
     return path, len(delays), *(np.percentile(delays, [50, 99, 100]) * 1000).tolist(), 100, *cost
 
 
-def rows():
-    for admin_apart in (False, True):
-        with tempfile.TemporaryDirectory() as folder:
-            yield asyncio.run(measure(Path(folder), admin_apart))
+def embedded(folder: str) -> list[tuple[object, ...]]:
+    return [asyncio.run(measure(Path(folder), admin_apart=False))]
+
+
+def apart(folder: str) -> list[tuple[object, ...]]:
+    (own := Path(folder, "apart")).mkdir()
+    return [asyncio.run(measure(own, admin_apart=True))]
 
 
 def main() -> None:
-    header = (
-        "path",
-        "warnings",
-        "median, ms",
-        "p99, ms",
-        "worst, ms",
-        "p99 target",
-        "server CPU, %",
-        "server MiB",
-    )
-    print_table("From detection to a warning's webhook", header, rows())
+    header = ("path", "warnings", "median, ms", "p99, ms", "worst, ms", "p99 target", "server CPU, %", "MiB")
+    run_parts(dict.fromkeys((embedded, apart), ("From detection to a warning's webhook", header)))
 
 
 if __name__ == "__main__":
