@@ -75,7 +75,7 @@ def estates(folder: str) -> Rows:
 
 
 def write_large_estate(path: Path, days: int, sites: int) -> tuple[int, int]:
-    """Each site has the same alerts at another time of day, on hosts and in clusters of its own."""
+    """Each site has the same alerts on hosts and in clusters of its own, hours apart from any other's."""
     busy = {"outages_per_day": 100, "noise_per_day": 25_000, "deploys_per_day": 900, "held_out_share": 0}
     events = simulate_estate(Estate(days=days, services=300, nodes=100, racks=20, **busy)).events
     alerts, series = len(events), len({event.series for event in events})
@@ -84,18 +84,18 @@ def write_large_estate(path: Path, days: int, sites: int) -> tuple[int, int]:
     with pq.ParquetWriter(path, whole.schema) as writer:
         for day in np.unique(day_of):
             table = whole.filter(day_of == day)
-            copies = pa.concat_tables(at_site(table, site) for site in range(sites))
+            copies = pa.concat_tables(at_site(table, site, sites) for site in range(sites))
             writer.write_table(copies.sort_by("time"), row_group_size=1 << 16)
     return alerts * sites, series * sites
 
 
-def at_site(day: pa.Table, site: int) -> pa.Table:
+def at_site(day: pa.Table, site: int, sites: int) -> pa.Table:
     if not site:
         return day
     labels, micros = day["labels"].combine_chunks(), day["time"].cast(pa.int64()).to_numpy() % (DAY_S * 10**6)
     is_place = pc.invert(pc.is_in(labels.keys, pa.array(["job", "severity", "team", "mountpoint", "device"])))
     values = pc.if_else(is_place, pc.binary_replace_slice(labels.items, 0, 0, f"s{site}-"), labels.items)
-    shift = (micros + random.Random(site).randrange(DAY_S) * 10**6) % (DAY_S * 10**6) - micros
+    shift = (micros + DAY_S * 10**6 * site // sites) % (DAY_S * 10**6) - micros
     columns = {
         name: pc.add(day[name], pa.array(shift, pa.duration("us"))) for name in ("time", "onset", "end")
     }

@@ -73,7 +73,9 @@ def select(components: Sequence[Component], starts: int) -> list[Share | None]:
     alive, in_doubt, surpluses = np.ones(len(prices), np.bool_), prices > 0, np.zeros(len(prices))
     weights, rates = np.ones(len(owners)), np.empty(len(design.counts))
     # Drop the component that falls furthest short of its price, until none does. Losing a rival can only make
-    # a component more needed, so one that has paid amply is not tried again.
+    # a component more needed. So one that has paid amply is never tried again, and another only when its last
+    # trial leaves it the worst, or at the end.
+    last_trial = np.full(len(prices), -math.inf)
     while True:
         fit = _maximise(*design, alive[owners], weights, rates, -math.inf)
         # The loss without a refit is never less than the true one, and far cheaper.
@@ -84,12 +86,17 @@ def select(components: Sequence[Component], starts: int) -> list[Share | None]:
         surpluses = np.where(in_doubt, losses - due, surpluses)
         # A wide component is dropped only once the narrower ones have shown that they need no help from it.
         worst = (surpluses / breadths).argmin()
-        for tried in np.flatnonzero(in_doubt & ((surpluses[worst] >= 0) | (breadths < breadths[worst]))):
+        untried = in_doubt & ((surpluses[worst] >= 0) | (breadths < breadths[worst]))
+        surpluses[untried] = last_trial[untried]
+        while True:
+            worst = (surpluses / breadths).argmin()
+            tried = worst if surpluses[worst] < 0 else untried.argmax()
+            if not untried[tried]:
+                break
             others = alive[owners] & (owners != tried)
             refit = _maximise(*design, others, weights.copy(), rates, fit - due[tried] - AMPLE)
-            surpluses[tried] = fit - refit - due[tried]
-            in_doubt[tried] = surpluses[tried] < AMPLE
-        worst = (surpluses / breadths).argmin()
+            surpluses[tried] = last_trial[tried] = fit - refit - due[tried]
+            untried[tried], in_doubt[tried] = False, surpluses[tried] < AMPLE
         if surpluses[worst] >= 0:
             break
         alive[worst], in_doubt[worst], surpluses[worst] = False, False, 0.0

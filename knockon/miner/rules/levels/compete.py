@@ -88,7 +88,7 @@ def _sort_series_rules(
     """Those that a level restates, those that are a level's rivals, and the rows that the rest explain."""
     rivals: list[CandidateRule] = []
     pool, restated, explained = grouped.pool, [], [np.zeros(0, np.int64)]
-    contested = np.unique(np.concatenate([candidate.hits for candidate in candidates]))
+    contested = np.sort(np.concatenate([candidate.hits for candidate in candidates]))
     for rule in rules:
         *causes, hits = (pool.rows_of(np.array([code])) for code in rule.codes)
         for rows in causes:
@@ -107,7 +107,7 @@ def _sort_series_rules(
             restated.append(rule)
         else:
             explained.append(hits)
-    return restated, rivals, np.unique(np.concatenate(explained))
+    return restated, rivals, np.sort(np.concatenate(explained))
 
 
 def _share_among(rows: Integers, others: Integers) -> float:

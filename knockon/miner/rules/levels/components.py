@@ -75,7 +75,7 @@ def _antecedents(
         Level(catalog.selector(rule.codes[0]), catalog.selector(rule.codes[-1]))
         for rule in islice(series_rules, MAX_SERIES_RIVALS)
     ]
-    brought = np.unique(np.concatenate([curve.times[:0], *(_hits(level, grouped) for level in levels)]))
+    brought = np.sort(np.concatenate([curve.times[:0], *(_hits(level, grouped) for level in levels)]))
     episodes = episodes_of_cause(cause, candidate.same, grouped)
     times = episodes.times[find(brought, episodes.rows)[1] & find(curve.times, episodes.times)[1]]
     mostly = len(times) >= MOSTLY * len(curve.times)
