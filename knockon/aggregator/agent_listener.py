@@ -12,7 +12,7 @@ from knockon.aggregator.intake import Journaled, accept_parcels
 from knockon.aggregator.journal import Journal
 from knockon.aggregator.journal_thread import JournalThread
 from knockon.core import wire
-from knockon.core.daemon import race
+from knockon.core.daemon import race, wait_at_most
 from knockon.core.errors import InputError, KnockonError
 from knockon.core.link import HostStatus
 from knockon.core.mqtt import MqttClient
@@ -21,6 +21,8 @@ from knockon.database import DatabaseError
 
 MAX_WAITING_BYTES = 256 * 2**20
 _COMMIT_BYTES = 2**19
+_BACKLOG_BYTES = 2**15  # A parcel so large has others waiting behind it.
+_GATHER_S = 0.02  # for routine samples and heartbeats to share a write
 _RETRY_S = 1
 
 log = logging.getLogger(__name__)
@@ -37,6 +39,7 @@ class AgentListener:
         self._changed_hosts: dict[str, HostStatus] = {}
         self._to_assign: set[str] = set()
         self._has_parcels = asyncio.Event()
+        self._is_urgent = asyncio.Event()
         self._has_assignments = asyncio.Event()
         self.listening_since: float | None = None
         self.accepted = Counter(events=0, samples=0, repeats=0)
@@ -100,6 +103,8 @@ class AgentListener:
             self._waiting_bytes += parcel.size - (self._waiting[host].size if host in self._waiting else 0)
             self._waiting[host] = parcel
             self._has_parcels.set()
+            if parcel.size >= _BACKLOG_BYTES or any(batch.table == "events" for batch in parcel.batches):
+                self._is_urgent.set()
 
     def _hear(self, host: str, heartbeat: wire.Heartbeat, sent: float) -> None:
         before = self._registry.hosts.get(host)
@@ -116,6 +121,7 @@ class AgentListener:
         """Journal and acknowledge parcels. All that came during one write share the next."""
         while True:
             await self._has_parcels.wait()
+            await wait_at_most(_GATHER_S, self._is_urgent)
             parcels, changed = self._next_parcels(), dict(self._changed_hosts)
             try:
                 accepted = await self._journal.write(partial(_record, parcels, list(changed.values())))
@@ -148,6 +154,7 @@ class AgentListener:
         }
         if not self._waiting:
             self._has_parcels.clear()
+            self._is_urgent.clear()
 
     async def _assign(self, client: MqttClient) -> NoReturn:
         while True:
