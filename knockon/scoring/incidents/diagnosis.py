@@ -1,12 +1,14 @@
 """Filling in what an incident says of itself, and learning from it once it is closed."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec.structs import replace
 
 from knockon.core.alerts import Incident, SimilarIncident, Suspect
+from knockon.core.events import Event
 from knockon.core.things import Places
-from knockon.scoring.incidents.groups import Group, Lesson, is_shown
+from knockon.scoring.incidents.groups import Group, Lesson, Member, is_shown
 from knockon.scoring.incidents.habits import Habits
 from knockon.scoring.incidents.locations import Locations
 from knockon.scoring.incidents.suspects.case import Case, SuspectEvidence
@@ -18,6 +20,8 @@ from knockon.scoring.incidents.suspects.telling_kinds import TellingKinds
 _MOST_SIMILAR = 3
 _USUAL_VICTIM = 0.4  # of storms
 _ALONE = ("Nothing else is alerting with it.",)
+
+_event, _location = attrgetter("event"), attrgetter("location")
 
 
 class Diagnosis:
@@ -32,7 +36,7 @@ class Diagnosis:
         group.ranked = len(members)
         more_to_weigh = incident.changes or incident.confirmed or group.extra or self.past.silent
         if more_to_weigh or not group.lone or self._habits.share_of_storms(group.hosts[0]) > _USUAL_VICTIM:
-            case = self.describe(incident, [member.location for member in members], group.extra)
+            case = self._describe(incident, self._case_of(group), group.extra)
             lesson = self._lesson(group, case)
             group.lesson = None if group.lone else lesson
             if self.finds_similar:
@@ -48,15 +52,21 @@ class Diagnosis:
             incident.similar = self._similar(incident, {(event.host, event.event): 1.0})
         return False
 
-    def describe(
-        self,
-        incident: Incident,
-        places: Sequence[Places] | None = None,
-        extra: Sequence[SuspectEvidence] = (),
-    ) -> Case:
-        """Set its suspects, its cause and what is affected."""
+    def _case_of(self, group: Group) -> Case:
+        """Of each series, only the first alert counts. A few may have repeated thousands of times."""
+        firsts: dict[int, Member] = {}
+        for member in group.members:
+            if firsts.setdefault(member.fingerprint, member).onset > member.onset:
+                firsts[member.fingerprint] = member
+        events, places = list(map(_event, firsts.values())), list(map(_location, firsts.values()))
+        return self._case(group.incident, events, places)
+
+    def _case(self, incident: Incident, events: list[Event], places: Sequence[Places] | None = None) -> Case:
         topology, links = self._locations.topology, incident.evidence or ()
-        case = Case(incident.events, topology, self._habits, incident.changes, links, places)
+        return Case(events, topology, self._habits, incident.changes, links, places)
+
+    def _describe(self, incident: Incident, case: Case, extra: Sequence[SuspectEvidence] = ()) -> Case:
+        """Set its suspects, its cause and what is affected."""
         if incident.confirmed:
             why = [f"{incident.confirmed_by} confirmed it as the cause."]
             rest = [replace(each, probability=0.0) for each in rank(case) if each.name != incident.confirmed]
@@ -66,9 +76,9 @@ class Diagnosis:
             suspects = rank(case, [*learned, *extra], self.past.silent_causes(case))
         first = case.candidates[suspects[0].name]
         incident.suspects = tuple(suspects)
-        incident.cause = most_telling(case, first) or min(incident.events, key=lambda each: each.began)
+        incident.cause = most_telling(case, first) or min(case.events, key=lambda each: each.began)
         suffering: dict[str, int] = {}
-        for event in incident.events:
+        for event in case.events:
             if event.host != first.name and event.severity != "info":
                 subject = case.subjects[event.host]
                 suffering[subject] = suffering.get(subject, 0) + (10 if event.severity == "critical" else 1)
@@ -78,7 +88,7 @@ class Diagnosis:
 
     def confirm(self, incident: Incident) -> None:
         """Take an incident whose cause a person has just given."""
-        case = self.describe(incident)
+        case = self._describe(incident, self._case(incident, incident.events))
         alerts = signature(case)
         if self.finds_similar:
             incident.similar = self._similar(incident, alerts)
@@ -96,8 +106,7 @@ class Diagnosis:
             self._habits.learn_alone(first.location.names, kind)
         elif is_shown(incident):
             if (lesson := group.lesson) is None or lesson.events != len(group.members):
-                places = [each.location for each in group.members]
-                lesson = self._lesson(group, Case(incident.events, None, self._habits, places=places))
+                lesson = self._lesson(group, self._case_of(group))
             if self.finds_similar:
                 self._remember(incident, incident.suspects[0].name, lesson.signature)
             alerts = {(each.location, each.event.event) for each in group.members}

@@ -111,3 +111,11 @@ def test_further_evidence_can_name_a_thing_with_no_alert():
     story = Story().at(0, "web1 Slow")
     [incident] = story.scorer.weigh(story.incidents[0], [Busy()], story.now).changed
     assert story.at(10, "web2 Slow").incidents[0].suspects[0].name == incident.suspects[0].name == "db1"
+
+
+def test_an_alert_that_repeats_suffers_no_more_than_one_that_fires_once():
+    story = Story().at(0, "db disk").at(20, "app slow", "app errors", "web slow")
+    for second in range(25, 50, 5):
+        story.at(second, "web slow")
+    [incident] = story.until(60).scorer.open_alerts()
+    assert (len(incident.events), incident.affected) == (9, ("app", "web"))

@@ -59,7 +59,7 @@ class Case:
     ) -> None:
         """`links` say which events a rule explains. `places` are those of the events, if they are at hand."""
         self.topology, self.habits = topology or _NO_TOPOLOGY, habits or Habits()
-        self.changes = list(changes)
+        self.events, self.changes = events, list(changes)
         self.links = [each for each in links if each.rule]
         self.effects = {(link.event.host, link.event.event) for link in self.links}  # by host and kind
         roots = [
