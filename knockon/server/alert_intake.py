@@ -42,11 +42,7 @@ class AlertIntake:
         quota = Quota[TrackedAlert](
             MAX_FIRING, projects, lambda alert: (alert.event.host if alert.event else "",)
         )
-        events = (
-            event for alert in scorer.open_alerts() if isinstance(alert, Incident) for event in alert.events
-        )
-        unlabelled = (event for event in events if event.lasting and event.end is None and not event.labels)
-        self.alerts = FiringAlerts(settings, quota.admits, unlabelled)
+        self.alerts = FiringAlerts(settings, quota.admits)
         self._prometheus = _PrometheusWatch(settings.url, settings) if settings.url else None
         self._saving = asyncio.Lock()
         self._unscored: dict[bytes, TrackedAlert] = {}  # whose new annotations came before their start
@@ -61,7 +57,9 @@ class AlertIntake:
                 self._logged += len(alerts)
                 yield from alerts
 
-        self.alerts.restore(saved(await self._admin.firing_log()), time.time())
+        incidents = (each for each in self.scorer.open_alerts() if isinstance(each, Incident))
+        active = (event for each in incidents for event in each.events if event.lasting and event.end is None)
+        self.alerts.restore(saved(await self._admin.firing_log()), active, time.time())
 
     async def take(self, alerts: Sequence[PostedAlert]) -> int:
         """Durable on return; gives the number of starts and ends among them.

@@ -82,19 +82,13 @@ class Taken(NamedTuple):
 
 
 class FiringAlerts:
-    """`has_room` says whether one more alert may join those that fire.
-
-    `unlabelled` are open events from before alerts kept their labels. Each goes on as the alert that it was.
-    """
+    """`has_room` says whether one more alert may join those that fire."""
 
     def __init__(
-        self,
-        settings: PrometheusSettings,
-        has_room: Callable[[TrackedAlert, Collection[TrackedAlert]], bool],
-        unlabelled: Iterable[Event] = (),
+        self, settings: PrometheusSettings, has_room: Callable[[TrackedAlert, Collection[TrackedAlert]], bool]
     ) -> None:
         self._settings, self._has_room = settings, has_room
-        self._unlabelled = {(event.time, event.event, event.host): event for event in unlabelled}
+        self._unlabelled: dict[tuple[float, str, str], Event] = {}  # open since before alerts kept labels
         self._firing: dict[bytes, TrackedAlert] = {}
         self._ended: OrderedDict[bytes, TrackedAlert] = OrderedDict()
         self._next_due = math.inf
@@ -114,16 +108,21 @@ class FiringAlerts:
     def is_firing(self, alert: TrackedAlert) -> bool:
         return self._firing.get(alert.fingerprint) is alert
 
-    def restore(self, saved: Iterable[TrackedAlert], now: float) -> None:
-        """Carry on from saved changes, the oldest first."""
+    def restore(self, saved: Iterable[TrackedAlert], scored: Iterable[Event], now: float) -> None:
+        """Carry on from saved changes, the oldest first. `scored` are the active events of open incidents."""
+        known = {(event.time, event.fingerprint): event for event in scored}
         for alert in saved:
             if event := alert.event:
-                alert.event = replace(
-                    event, labels=self._shared(event.labels), annotations=self._shared(event.annotations)
-                )
+                own = known.get((event.time, event.fingerprint), event)  # It has the later annotations.
+                for texts in (own.labels, own.annotations):
+                    texts |= self._shared(texts)  # in place, so that one copy serves the incident too
+                alert.event = replace(event, labels=own.labels, annotations=own.annotations)
             self._file(alert)
         for _, event in self.firing():
-            self._unlabelled.pop((event.time, event.event, event.host), None)
+            known.pop((event.time, event.fingerprint), None)
+        self._unlabelled = {
+            (each.time, each.event, each.host): each for each in known.values() if not each.labels
+        }
         self.wait_for_resends(now)
 
     def wait_for_resends(self, now: float) -> None:

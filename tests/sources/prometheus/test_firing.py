@@ -22,8 +22,9 @@ def moment(seconds):
 
 class Timeline:
     def __init__(self, unlabelled=(), room=True):
-        self._new = lambda: FiringAlerts(PrometheusSettings(), lambda new, held: room, unlabelled)
+        self._new = lambda: FiringAlerts(PrometheusSettings(), lambda new, held: room)
         self.alerts, self.events, self._log = self._new(), [], []
+        self.alerts.restore([], unlabelled, 0)
 
     def post(self, now, start, end, **labels):
         return self._take(
@@ -50,7 +51,7 @@ class Timeline:
 
     def restart(self, now):
         self.alerts = self._new()
-        self.alerts.restore([msgspec.msgpack.decode(row, type=TrackedAlert) for row in self._log], now)
+        self.alerts.restore([msgspec.msgpack.decode(row, type=TrackedAlert) for row in self._log], [], now)
 
     def save(self):
         unsaved, self.alerts.unsaved = self.alerts.unsaved, Unsaved()

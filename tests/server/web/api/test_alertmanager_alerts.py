@@ -162,3 +162,6 @@ async def test_an_alert_shows_its_latest_annotations_and_they_cost_no_write(tmp_
         assert summaries(await api.get("incidents")) == ["99%"]
         assert (await api.get(ALERTS))[0]["annotations"] == {"summary": "99%"}
         assert await api.node.admin.firing_log() == log
+    async with serving(tmp_path) as api:
+        await api.post(ALERTS, [alert() | {"annotations": {"summary": "95%"}}])
+        assert summaries(await api.get("incidents")) == ["95%"]
