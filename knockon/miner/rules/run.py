@@ -162,15 +162,13 @@ class Run:
         found.rules = significant([each for each in findings.rules if each.series_rule not in replaced])
         in_doubt = {str(finding.rule) for finding in findings.rules if finding.by_the_clock}
         found.notes += [may_be_jobs(rule) for rule in found.rules if str(rule) in in_doubt]
-        found.flapping = list(
-            {_by_name(each): each for each in sorted(findings.flapping, key=_by_name)}.values()
-        )
+        flapping = {_by_name(each): each for each in findings.flapping}
+        found.flapping = sorted(flapping.values(), key=_by_name)
         found.schedules = sorted(findings.schedules, key=_by_name)
         found.storms = group_storms(findings.storm_members, catalog)
         found.topology = sorted({(min(pair), max(pair)) for pair in self.topology if pair[0] != pair[1]})
-        episodes = (
-            np.bincount(catalog.kinds, catalog.episodes) if parameters.by == "event" else catalog.episodes
-        )
+        of_kinds = np.bincount(catalog.kinds, catalog.episodes)
+        episodes = of_kinds if parameters.by == "event" else catalog.episodes
         found.history = History(
             first=moment(activity.first),
             last=moment(activity.last),
@@ -179,11 +177,8 @@ class Run:
             items=len(episodes),
         )
         if not found.rules:
-            frequent = np.count_nonzero(episodes >= parameters.min_count)
-            if parameters.by == "all":
-                frequent = max(
-                    frequent, np.count_nonzero(np.bincount(catalog.kinds, episodes) >= parameters.min_count)
-                )
+            levels = [episodes, of_kinds] if parameters.by == "all" else [episodes]
+            frequent = max(np.count_nonzero(each >= parameters.min_count) for each in levels)
             found.notes.append(why_nothing(int(frequent), parameters, bool(self.topology)))
 
 

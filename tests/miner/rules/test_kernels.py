@@ -92,9 +92,7 @@ def test_the_screen_scores_pairs_as_a_double_loop_would(backwards, tile, monkeyp
     random, window, duration = np.random.default_rng(0), 1600, 200_000
     items = random.permutation(np.repeat(np.arange(8), totals := np.arange(8) * 5 + 10)).astype(np.int32)
     when = np.sort(random.integers(duration // 50, size=len(items))) * 50
-    stream = pairs.EpisodeStream(
-        np.arange(8, dtype=np.uint64), totals, when, items, duration, np.zeros((8, 2), np.int64)
-    )
+    stream = pairs.EpisodeStream(np.arange(8), totals, when, items, duration, np.zeros((8, 2), np.int64))
     naive = {}
     for item in range(8):
         lag = (when - when[items == item, None]) * (-1 if backwards else 1)

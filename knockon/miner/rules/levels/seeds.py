@@ -136,7 +136,7 @@ def screen_neighbours(grouped: GroupedPool) -> Iterator[Seed]:
 class LabelledItems(NamedTuple):
     """The frequent items that have one label or none. An alert supports each of those that it matches."""
 
-    stream: EpisodeStream  # its keys are places in `items`
+    stream: EpisodeStream  # its codes are places in `items`
     items: Integers  # a row for each: kind, label and value; MISSING for a kind alone
     window: int
 
@@ -169,7 +169,7 @@ def labelled_items(pool: Pool, context: SearchContext, window: int) -> LabelledI
     order = np.argsort(totals, kind="stable")
     by_row = order_by(row := np.concatenate(rows))
     stream = EpisodeStream(
-        order.astype(np.uint64),
+        order,
         totals[order],
         pool.times[row[by_row]],
         np.argsort(order).astype(np.int32)[np.concatenate(numbers)[by_row]],
@@ -193,10 +193,10 @@ def _items_with(label: int, catalog: Catalog, least: int, known: Array) -> tuple
 
 
 def screen_items(labelled: LabelledItems, part: slice) -> tuple[Nominations, Integers]:
-    """The likeliest effects of a part of the items, and the table that their keys refer to."""
+    """The likeliest effects of a part of the items, and the table that their codes refer to."""
     stream = labelled.stream
-    chosen = np.arange(len(stream.keys))[part]
-    threshold = 1.5 * math.log(len(stream.keys) + 20)
+    chosen = np.arange(len(stream.codes))[part]
+    threshold = 1.5 * math.log(len(stream.codes) + 20)
     return nominate(stream, chosen, labelled.window, threshold, False), labelled.items
 
 

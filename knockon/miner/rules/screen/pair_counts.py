@@ -7,7 +7,7 @@ import numpy as np
 from knockon.engine.arrays import Array, Flags, Floats, Integers, bounds_of
 from knockon.engine.kernels import int64, kernel
 from knockon.miner.rules.evidence import excess_past
-from knockon.miner.rules.parameters import EPISODE_GAP, MINUTE, SECOND, Keys, Times
+from knockon.miner.rules.parameters import EPISODE_GAP, MINUTE, SECOND, Times
 from knockon.miner.rules.summarise.onsets import waits
 
 PARTNERS = 12  # kept for each cause, and for each effect
@@ -23,7 +23,7 @@ EVEN_EPISODES = 2000.0  # imagined, spread evenly, so that a tiny fleet's activi
 class EpisodeStream(NamedTuple):
     """A span's episodes in order of time. Items are numbered from the rarest up."""
 
-    keys: Keys
+    codes: Integers  # each item's, outside the stream
     totals: Integers
     times: Times
     items: Array  # 32 bits
@@ -34,8 +34,8 @@ class EpisodeStream(NamedTuple):
 class Nominations(NamedTuple):
     """A row for each pair that the screen found surprising."""
 
-    causes: Keys
-    effects: Keys
+    causes: Integers
+    effects: Integers
     scores: Floats  # nats past the threshold
 
 
@@ -76,10 +76,10 @@ def nominate(
     spans, chosen = np.array(ring_spans(window)), np.ascontiguousarray(chosen)
     bounds, edges = _rings(stream, chosen, np.array([1, *-spans] if backwards else [0, *spans + 1]))
     shares = _shares(bounds, edges, spans / stream.duration, len(stream.items))
-    partners = np.zeros((len(chosen) + len(stream.keys), PARTNERS), np.int32)
+    partners = np.zeros((len(chosen) + len(stream.codes), PARTNERS), np.int32)
     scores = np.zeros(partners.shape, np.float32)
     items, before = np.empty(len(stream.items) + 1, np.uint16), np.zeros(len(stream.items) + 1, np.int32)
-    for first in range(0, len(stream.keys), TILE):
+    for first in range(0, len(stream.codes), TILE):
         _tile(stream.items, first, TILE, items, before)
         totals = stream.totals[first : first + TILE]
         counts, best = np.zeros(len(totals), np.uint32), np.zeros(len(totals), np.float32)
@@ -87,9 +87,9 @@ def nominate(
         _count(first, items, totals, chosen, bounds, before.take(edges), shares, threshold, *tables)
     row, rank = np.nonzero(scores)
     of_chosen = row < len(chosen)
-    owner = np.concatenate([chosen, np.arange(len(stream.keys))])[row]
-    earlier = stream.keys[np.where(of_chosen != backwards, owner, partners[row, rank])]
-    later = stream.keys[np.where(of_chosen != backwards, partners[row, rank], owner)]
+    owner = np.concatenate([chosen, np.arange(len(stream.codes))])[row]
+    earlier = stream.codes[np.where(of_chosen != backwards, owner, partners[row, rank])]
+    later = stream.codes[np.where(of_chosen != backwards, partners[row, rank], owner)]
     return Nominations(earlier, later, scores[row, rank].astype(np.float64))
 
 

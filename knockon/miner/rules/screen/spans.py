@@ -18,7 +18,7 @@ from knockon.core.progress import Progress
 from knockon.engine import Partitions
 from knockon.engine.arrays import Flags
 from knockon.miner.rules.lists import Lists
-from knockon.miner.rules.parameters import DAY, SECOND, Keys, Parameters
+from knockon.miner.rules.parameters import DAY, SECOND, Parameters
 from knockon.miner.rules.progress import with_progress
 from knockon.miner.rules.screen.candidates import best_of, shortlist
 from knockon.miner.rules.screen.pair_counts import Nominations, screening_windows
@@ -42,7 +42,7 @@ class _Span(NamedTuple):
     days: list[int]  # their places among the periods
     among: Flags
     least: int = 1  # episodes within the span
-    rare: Keys | None = None  # if given, only pairs with one of these
+    rare: Flags | None = None  # if given, only pairs with one of these
     is_week: bool = False
 
 
@@ -58,7 +58,7 @@ def screen(
     """Each effect's likeliest causes. Weeks are read from `folder`, and kept there."""
 
     def nominations(span: _Span, window: int, stage: str) -> Nominations:
-        build = partial(build_stream, catalog.keys, span.least, span.among, window)
+        build = partial(build_stream, span.least, span.among, window)
         stream = days.only(span.days).shuffle(day_episodes, build, 1, window)
         pairs = sum(periods[day].rows for day in span.days) ** 2 * window / (len(span.days) * DAY)
         count = slots * math.ceil(min(MAX_PARTS, pairs / PART_PAIRS) / slots)
@@ -76,10 +76,13 @@ def screen(
         name = f"week-{periods[span.days[0]].start:.0f}-{window}"
         made_from = parameters.by, parameters.min_count, [periods[day].fingerprint for day in span.days]
         fingerprint = sha256(repr(made_from).encode()).hexdigest()
+        # Codes change from run to run, so the series are kept by their keys.
         if not (kept := summary_cache.read(folder, name, fingerprint)):
-            kept = nominations(span, window, stage)._asdict()
+            causes, effects, scores = nominations(span, window, stage)
+            kept = {"causes": catalog.keys[causes], "effects": catalog.keys[effects], "scores": scores}
             summary_cache.write(folder, name, fingerprint, kept)
-        found.append(Nominations(**kept))
+        causes, effects = (catalog.keys.searchsorted(kept[side]) for side in ("causes", "effects"))
+        found.append(Nominations(causes, effects, kept["scores"]))
         in_use.add(name)
     if folder:
         summary_cache.sweep(folder, "week", in_use)
@@ -105,5 +108,5 @@ def _plan(periods: Sequence[Period], catalog: Catalog, parameters: Parameters, w
     every = np.ones_like(frequent)  # so that a week's result rests on that week alone
     return [
         *(_Span(week, every, parameters.min_count, is_week=True) for week in weeks.values()),
-        *(_Span(run, frequent, rare=catalog.keys[rare]) for run in runs),
+        *(_Span(run, frequent, rare=rare) for run in runs),
     ]
