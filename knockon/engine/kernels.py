@@ -28,6 +28,7 @@ def kernel(**options: Any) -> Callable[[F], F]: ...
 def kernel(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]:
     """`numba.njit`, cached and free of the GIL.
 
+    Give `nogil=False` to one that is called often and is soon done: threads would pass the GIL at each call.
     numba notices a change only in a kernel's own file, so clear the cache after editing a shared one.
     Each way of making an array takes a tenth of a second to compile, so it is often better passed in.
     Prefer the built-in `sum`, `min` and `max` to an array's: loading those imports scipy.linalg.

@@ -8,7 +8,7 @@ from knockon.engine.arrays import Array, Floats
 from knockon.engine.kernels import kernel
 
 
-@kernel
+@kernel(nogil=False)
 def excess(count: int, chance: float) -> float:
     """The Poisson likelihood ratio of a count above chance; 0 for any other."""
     return count * math.log(count / chance) - count + chance if count > chance else 0.0
@@ -29,7 +29,7 @@ def excess_past(count: int, chance: float, needed: float) -> float:
     return max(0.0, excess(count, chance) - needed)
 
 
-@kernel
+@kernel(nogil=False)
 def binomial_contrast(hits: float, tries: float, other_hits: float, other_tries: float) -> float:
     """The likelihood ratio of two different shares against one."""
     return _fit(hits, tries) + _fit(other_hits, other_tries) - _fit(hits + other_hits, tries + other_tries)

@@ -105,7 +105,7 @@ def _score_windows(
             first += 1
 
 
-@kernel
+@kernel(nogil=False)
 def _choose_apart(best_first: Integers, lasts: Integers, taken: Flags, chosen: Flags) -> None:
     """Flag the windows in turn as chosen, skipping any that overlaps the events already taken."""
     for first in best_first:

@@ -12,7 +12,7 @@ FLAPPING_REPEATS = 4
 CLOCK_TICKS = tuple(seconds * SECOND for seconds in (300, 120, 60, 30, 20, 15, 10, 5))
 
 
-@kernel
+@kernel(nogil=False)
 def clock_tick(times: Times) -> int:
     """The tick of the clock or poll that stamped the times: what nearly all their gaps are multiples of."""
     for tick in CLOCK_TICKS:
@@ -30,7 +30,7 @@ def clock_tick(times: Times) -> int:
     return SECOND
 
 
-@kernel
+@kernel(nogil=False)
 def episode_gap(starts: Times, window: int) -> int:
     """The longest gap at which the item is still far likelier to start than after a quiet spell."""
     usual = 0.0
@@ -48,7 +48,7 @@ def episode_gap(starts: Times, window: int) -> int:
     return EPISODE_GAP
 
 
-@kernel
+@kernel(nogil=False)
 def episodes_of(starts: Times, gap: int) -> Times:
     """The starts that come more than `gap` after the one before."""
     episodes = np.empty(len(starts), np.int64)

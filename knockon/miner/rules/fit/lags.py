@@ -16,7 +16,7 @@ FINEST_REACH = 8 * SECOND
 STEP_PRICE = 2.0  # nats, for the choice of a step's width
 
 
-@kernel
+@kernel(nogil=False)
 def sample_lags(causes: Times, effects: Times, least: int, most: int, limit: int) -> tuple[Integers, int]:
     """Of the pairs with `least <= lag <= most`: the lags of up to `limit`, taken evenly, and their number."""
     total = count_lags(causes, effects, least, most)
@@ -33,7 +33,7 @@ def sample_lags(causes: Times, effects: Times, least: int, most: int, limit: int
     return lags, total
 
 
-@kernel
+@kernel(nogil=False)
 def step_columns(
     causes: Times, effects: Times, edges: Integers, sizes: Integers, places: Integers, counts: Integers
 ) -> int:
@@ -58,7 +58,7 @@ def step_columns(
     return filled
 
 
-@kernel
+@kernel(nogil=False)
 def count_lags(causes: Times, effects: Times, least: int, most: int) -> int:
     """The number of pairs with `least <= lag <= most`."""
     if len(causes) > len(effects):
@@ -70,7 +70,7 @@ def count_lags(causes: Times, effects: Times, least: int, most: int) -> int:
     return total
 
 
-@kernel
+@kernel(nogil=False)
 def first_lags(causes: Times, effects: Times, least: int, most: int) -> Integers:
     """For each cause, the lag of the first effect with `least <= lag <= most`, or -1."""
     lags, first = np.empty(len(causes), np.int64), int64(0)
@@ -86,7 +86,7 @@ def has_near(times: Times, others: Times, before: int, after: int) -> Flags:
     return first_lags(times - before, others, 0, before + after) >= 0
 
 
-@kernel
+@kernel(nogil=False)
 def surprise(causes: Times, effects: Times, window: int, duration: int) -> float:
     """A quick measure of the evidence that the effects follow, within the window or a fraction of it."""
     best, reach, finest = 0.0, window, min(window // 64, FINEST_REACH)
@@ -99,7 +99,7 @@ def surprise(causes: Times, effects: Times, window: int, duration: int) -> float
     return best
 
 
-@kernel
+@kernel(nogil=False)
 def step_price(low: int, high: int) -> float:
     """The nats that a step must earn. A narrow, late one could have been in many places."""
     return STEP_PRICE + math.log(high / (high - low))
@@ -125,7 +125,7 @@ def fit_steps(lags: Integers, most: int, tick: int) -> tuple[Integers, Integers]
     return edges[kept], below[kept[1:]] - below[kept[:-1]]
 
 
-@kernel
+@kernel(nogil=False)
 def _best_steps(edges: Integers, below: Integers, best: Floats) -> Integers:
     """For the best histogram up to each edge, the edge before. `below` counts the lags under each edge."""
     previous = np.empty(len(edges), np.int64)
@@ -148,7 +148,7 @@ def above_chance(edges: Integers, counts: Integers, chance: float) -> tuple[floa
     return gain, first, last
 
 
-@kernel
+@kernel(nogil=False)
 def best_run(followed: Flags, hits: int) -> tuple[int, int, float]:
     """The run of episodes followed most unlike the rest: its first, one past its last, and the evidence."""
     count = len(followed)

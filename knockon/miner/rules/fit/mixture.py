@@ -167,7 +167,7 @@ def _maximise(
         step += 1
 
 
-@kernel
+@kernel(nogil=False)
 def _losses(
     bounds: Integers,
     rows: Integers,
