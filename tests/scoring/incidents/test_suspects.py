@@ -114,7 +114,11 @@ def test_further_evidence_can_name_a_thing_with_no_alert():
 
 
 def test_an_alert_that_repeats_suffers_no_more_than_one_that_fires_once():
-    story = Story().at(0, "db disk").at(20, "app slow", "app errors", "web slow")
+    story = (
+        Story(depends_on=[("app", "db"), ("web", "db")])
+        .at(0, "db disk")
+        .at(20, "app slow", "app errors", "web slow")
+    )
     for second in range(25, 50, 5):
         story.at(second, "web slow")
     [incident] = story.until(60).scorer.open_alerts()
