@@ -1,12 +1,16 @@
 """A super node on free ports, in this process or its own, and a client for its API."""
 
 import asyncio
+import atexit
 import inspect
 import os
+import shutil
+import tempfile
 import time
 from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 
 import aiohttp
 import msgspec
@@ -17,10 +21,12 @@ from knockon.agent.settings import AgentSettings
 from knockon.core.settings import convert_settings
 from knockon.database import open_sqlite
 from knockon.server.access import ACCESS_SCHEMA, Access
+from knockon.server.databases import SCHEMAS, open_in_folder
 from knockon.server.node import Node
 from knockon.server.run import run_server
 from knockon.server.settings import ServerSettings
 from knockon.server.state import STATE_SCHEMA, State
+from knockon.store import Store
 from testbed.daemons import Daemons, running
 from testbed.postgres import shared_postgres
 from testbed.support import free_port
@@ -113,8 +119,21 @@ def settings_in(folder, **settings):
     return convert_settings(places | quick | settings, ServerSettings, "the test")
 
 
+@cache
+def _empty_folders():
+    """A new server's state and store. Copying them is quicker than making them."""
+    atexit.register(shutil.rmtree, folder := Path(tempfile.mkdtemp(prefix="knockon-empty-")))
+    Store(folder / "store", create=True)
+    for schema in SCHEMAS:
+        open_in_folder(folder / "state", schema).close()
+    return folder
+
+
 @asynccontextmanager
 async def serving(folder, **settings):
+    for name in ("state", "store"):
+        if not (folder / name).exists():
+            shutil.copytree(_empty_folders() / name, folder / name)
     async with run_server(settings_in(folder, **settings), TOKEN) as node, aiohttp.ClientSession() as session:
         yield Api(session, node.url, node)
 

@@ -21,16 +21,24 @@ from testbed.server import (
     serving_apart,
     webhook,
 )
-from testbed.support import ROOT, program, run_knockon
+from testbed.support import ROOT, program
 
 EXAMPLE = ROOT / "configs" / "server.toml"
 
 
-async def test_after_kill_9_nothing_is_lost_or_told_twice_and_sigterm_flushes(tmp_path):
+async def test_sighup_reloads_the_receivers_kill_9_loses_and_repeats_nothing_and_sigterm_flushes(tmp_path):
+    async def reload(text, logged):
+        (tmp_path / "state.toml").write_text(text)
+        daemon.process.send_signal(signal.SIGHUP)
+        await eventually(lambda: logged in daemon.log.read_text(), 30)
+
     async with webhook() as (receiver, received):
-        config = 'upload_every = "1h"\n[notify]\ngroup_wait = 0\n[[notify.receivers]]\n'
+        config = (slow := 'upload_every = "1h"\n') + "[notify]\ngroup_wait = 0\n[[notify.receivers]]\n"
+        mistyped = config + 'type = "webhok"'
         config += "".join(f'{key} = "{value}"\n' for key, value in receiver.items())
-        async with serving_apart(tmp_path, config) as (api, daemon):
+        async with serving_apart(tmp_path, slow) as (api, daemon):
+            await reload(config, "were reloaded")
+            await reload(mistyped, "did you mean 'webhook'")  # The old receivers go on working.
             await api.post("rules", DB_THEN_WEB)
             await api.post("events", [event("db1", "io_wait", lasting=True, labels={"cluster": "1"})])
             await api.wait_until("receivers", lambda page: page["items"][0]["delivered"] == 2)
@@ -48,23 +56,6 @@ async def test_after_kill_9_nothing_is_lost_or_told_twice_and_sigterm_flushes(tm
     told = [(each["type"], each["data"]["id"]) for each in received]
     assert len(told) == len(set(told))
     assert Store(tmp_path / "store").events()["host"].to_pylist() == ["db1", "mail1", "web1"]
-
-
-async def test_sighup_reloads_the_receivers_and_a_bad_file_leaves_the_old_ones_working(tmp_path):
-    async with webhook() as (receiver, received), serving_apart(tmp_path) as (api, daemon):
-
-        async def reload(config, logged):
-            (tmp_path / "state.toml").write_text(config)
-            daemon.process.send_signal(signal.SIGHUP)
-            await eventually(lambda: logged in daemon.log.read_text(), 30)
-
-        config = "[notify]\ngroup_wait = 0\n[[notify.receivers]]\n"
-        await reload(
-            config + "".join(f'{key} = "{value}"\n' for key, value in receiver.items()), "were reloaded"
-        )
-        await reload(config + 'type = "webhok"', "did you mean 'webhook'")
-        await api.post("events", [event("db1", "down")])
-        await eventually(lambda: received)
 
 
 async def test_alerts_go_on_while_the_store_is_away(tmp_path):
@@ -133,5 +124,5 @@ def test_the_example_shows_the_defaults_and_its_comments_are_valid_settings():
 
 def test_a_mistyped_setting_is_named_with_the_right_one(tmp_path):
     (tmp_path / "server.toml").write_text('[mining]\nevry = "1h"')
-    refusal = run_knockon("serve", "--store", tmp_path, "--config", tmp_path / "server.toml", status=2)
-    assert "`mining.evry`; did you mean 'every'?" in refusal.stderr
+    with pytest.raises(InputError, match=r"`mining\.evry`; did you mean 'every'"):
+        load_settings(tmp_path / "server.toml", ServerSettings)

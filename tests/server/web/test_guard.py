@@ -58,10 +58,14 @@ async def test_every_route_admits_exactly_the_roles_that_it_should(tmp_path):
         for method, pattern in routes:
             path, admitted = re.sub(r"{\w+}", "x", pattern), set()
             for role, token in tokens.items():
-                # A limit of 0 is refused after the gate, so that an admitted call does little.
+                # A limit of 0 and this body are refused after the gate, so that an admitted call does little.
                 options = {"headers": {"Authorization": f"Bearer {token}"}, "params": {"limit": "0"}}
                 async with api.session.request(
-                    method, api.url + path, allow_redirects=False, **options
+                    method,
+                    api.url + path,
+                    data=b"[" if method == "POST" else None,
+                    allow_redirects=False,
+                    **options,
                 ) as answer:
                     assert answer.status < 500, (method, path, role)
                     assert "default-src 'none'" in answer.headers["Content-Security-Policy"]
