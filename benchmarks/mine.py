@@ -147,7 +147,7 @@ def many_series(folder: str) -> Rows:
 def first_run(folder: str) -> Rows:
     path = Path(folder, "first.csv")
     time_command("simulate", "--estate", "--out", path)
-    for command in (["mine", path], ["itemsets", path, "--min-count", 200]):
+    for command in (["mine", path], ["itemsets", path, "--min-count", 200, "--max-size", 3]):
         with patch.dict(os.environ, NUMBA_CACHE_DIR=f"{folder}/{command[0]}"):
             yield command[0], time_command(*command)[0], time_command(*command)[0]
 

@@ -55,7 +55,7 @@ def _by_pair(pairs: Nominations, combine: np.ufunc) -> Nominations:
     """A row for each pair, with its scores combined, in order of effect and then of cause."""
     order = order_by(pairs.causes)
     order = order[order_by(pairs.effects[order])]
-    causes, effects, scores = (column[order] for column in pairs)
+    causes, effects, scores = pairs.causes[order], pairs.effects[order], pairs.scores[order]
     firsts = np.flatnonzero(np.diff(effects << 32 | causes, prepend=-1))
     return Nominations(causes[firsts], effects[firsts], combine.reduceat(scores, firsts))
 
