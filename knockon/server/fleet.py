@@ -115,16 +115,10 @@ class Inventory:
         return self._scorer.liveness.health(host.name, now) if host.agent else "no_agent"
 
     def survey(self, caller: Caller, now: float) -> Iterator[tuple[HostRecord, Health]]:
-        """The hosts that a caller sees. Like `seen_by`, it is slow in a large fleet, and safe in a thread."""
+        """The hosts that a caller sees. It is slow in a large fleet, and safe in a thread."""
         for host in list(self.hosts.values()):
             if caller.sees(host.name):
                 yield host, self.health(host, now)
-
-    def seen_by(self, caller: Caller) -> list[str] | None:
-        """The hosts whose history a caller may read, retired ones included; None for all."""
-        return (
-            None if caller.whole_fleet else list(filter(caller.sees, (*self.hosts, *self.registry.retired)))
-        )
 
     def caught_up_since(self, start: float) -> bool:
         return all(

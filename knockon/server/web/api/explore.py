@@ -19,8 +19,8 @@ from knockon.core.settings import Settings, convert_settings
 from knockon.render.tables import csv_bytes, json_values
 from knockon.server.access import Access, Caller
 from knockon.server.access.projects import Name
-from knockon.server.fleet import Inventory
 from knockon.server.live_rules import LiveRules
+from knockon.server.stored import LazyStore
 from knockon.server.web.api.history_tables import SHAPES, HistoryTables
 from knockon.server.web.api.paging import Page, Paging, page_of
 from knockon.server.web.api.routing import route
@@ -63,7 +63,7 @@ class SqlRunner:
     """Runs SQL over what one caller sees."""
 
     sandbox: Sandbox
-    fleet: Inventory
+    store: LazyStore
     rulebook: LiveRules
     history_tables: HistoryTables
     caller: Caller
@@ -74,8 +74,12 @@ class SqlRunner:
         more = self.history_tables.makers() | {"rules": partial(rules_table, rules)}  # not the store's copy
         # In a thread of its own: a few that waited their turn in the shared pool would hold up pages.
         return await in_background(
-            lambda: self.sandbox.run(sql, self.fleet.seen_by(caller), most_rows, more, caller.scope or ())
+            lambda: self.sandbox.run(sql, self.hosts(), most_rows, more, caller.selectors)
         )
+
+    def hosts(self) -> list[str] | None:
+        """The store's hosts that the caller sees whole, or None for all. It blocks."""
+        return None if self.caller.whole_fleet else list(filter(self.caller.sees, self.store.opened.sites()))
 
 
 @route("POST", "query", "viewer")
@@ -102,10 +106,10 @@ async def download_csv(runner: SqlRunner, body: Sql) -> web.Response:
 
 
 @route("GET", "query/tables", "viewer")
-async def list_tables(sandbox: Sandbox, fleet: Inventory, caller: Caller) -> dict[str, list[str]]:
+async def list_tables(runner: SqlRunner) -> dict[str, list[str]]:
     """List the tables that SQL may read, with their columns."""
     more = {name: shape.empty_table for name, shape in SHAPES.items()}
-    return await in_background(lambda: sandbox.tables(fleet.seen_by(caller), more))
+    return await in_background(lambda: runner.sandbox.tables(runner.hosts(), more))
 
 
 @route("GET", "queries", "viewer")
