@@ -1,23 +1,24 @@
 """Live scoring with grouping and suspects: events a second, memory, and a storm's cost as it grows."""
 
+import gc
 import time
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import psutil
 import pyarrow.parquet as pq
 
-from benchmarks._harness import print_table, time_command
+from benchmarks._harness import run_parts, time_command
 from knockon.core.events import Event
 from knockon.miner.simulate import Fleet, simulate
+from knockon.miner.simulate.estate import Estate, simulate_estate
 from knockon.reading import read_events
 from knockon.scoring import LiveScorer
-from knockon.sources.shapes import iter_events
+from knockon.sources.shapes import events_table, iter_events
 
 FLEETS = {
+    "100 hosts": Fleet(days=240, seed=203),
     "10,000 hosts, a rule each": Fleet(hosts=10_000, rules=10_000, days=1, seed=201),
-    "3,000 hosts, most events in a rule": Fleet(hosts=3000, rules=10_000, days=2, seed=202),
 }
 BATCH = 500
 
@@ -32,25 +33,32 @@ def score_all(table, rules):
             scorer.score(batch, batch[-1].time)
             scorer.tick(batch[-1].time)
             seconds += time.process_time() - start
+            gc.freeze()  # as the server does every few seconds
         memory.append(psutil.Process().memory_info().rss / 2**20)
     return seconds, memory
 
 
-def rows():
+def _histories():
     for name, fleet in FLEETS.items():
         simulation = simulate(fleet)
-        table = read_events(simulation.events.select(["time", "host", "event", "severity"]))
-        seconds, memory = score_all(table, simulation.truth)
-        with TemporaryDirectory() as folder:
-            source, rules = Path(folder) / "events.parquet", Path(folder) / "rules.json"
-            pq.write_table(table, source)
-            rules.write_text(simulation.truth.to_json())
-            whole, _ = time_command("replay", source, "--rules", rules)
+        yield name, simulation.events.select(["time", "host", "event", "severity"]), simulation.truth
+    yield "a labelled estate", events_table(simulate_estate(Estate(days=400, seed=204)).events), None
+
+
+def scoring(folder):
+    for name, events, rules in _histories():
+        table, source, options = read_events(events), Path(folder, "events.parquet"), []
+        seconds, memory = score_all(table, rules)
+        pq.write_table(table, source)
+        if rules:
+            Path(folder, "rules.json").write_text(rules.to_json())
+            options = ["--rules", Path(folder, "rules.json")]
+        whole, _ = time_command("replay", source, *options)
         growth = ", ".join(f"{mib - memory[0]:+.0f}" for mib in memory[1:])
-        yield name, len(simulation.truth.rules), len(table), len(table) / seconds, growth, len(table) / whole
+        yield name, len(table), len(table) / seconds, growth, len(table) / whole
 
 
-def storm_rows():
+def storms(folder):
     """Pods of 500 services on 200 nodes all fail within a minute, and arrive in batches of 64."""
     for count in (12_500, 25_000, 50_000):
         events = []
@@ -75,19 +83,7 @@ def storm_rows():
         )
 
 
-def main() -> None:
-    header = [
-        "fleet",
-        "rules",
-        "events",
-        "scored a second",
-        "MiB gained since the first quarter",
-        "`knockon replay`, a second",
-    ]
-    print_table("Rule scoring", header, rows())
-    header = ["alerts", "incidents", "pages", "µs an alert", "longest batch, s"]
-    print_table("A storm in one minute", header, storm_rows())
-
-
 if __name__ == "__main__":
-    main()
+    rates = ["events", "scored a second", "MiB gained since the first quarter", "`knockon replay`, a second"]
+    costs = ["alerts", "incidents", "pages", "µs an alert", "longest batch, s"]
+    run_parts({scoring: ("Scoring", ["history", *rates]), storms: ("A storm in one minute", costs)})
