@@ -69,7 +69,8 @@ class Dispatcher:
     """Decides as things stand at `now`.
 
     `unanswered_since` says since when a receiver has known that an alert is critical without acknowledging
-    it. That is infinity once it has, and None if it has yet to be told.
+    it. That is infinity once it has, and None if it has yet to be told. `last_closed` says when its earlier
+    thread for the alert closed, or 0: what had recovered by then is no part of a later one.
     """
 
     router: Router
@@ -77,6 +78,7 @@ class Dispatcher:
     receivers: dict[str, Receiver]
     intervals: frozenset[str]  # the names of those that `now` is inside
     unanswered_since: Callable[[str, Alert], float | None]
+    last_closed: Callable[[str, str], float]  # of a receiver and an alert's id
     now: float
 
     def dispatch(self, alert: Alert, warnings: Sequence[Prediction] = ()) -> Dispatch:
@@ -93,7 +95,7 @@ class Dispatcher:
             suspects = self.router.follow(lead)
             groups += self._owed_to_owners(alert, lead, groups)
         claims = [claim for group in groups for claim in self._claims(group, alert.kind)]
-        owners = [claim for claim in claims if claim.branch in suspects and self._reaches_someone(claim)]
+        owners = [each for each in claims if each.branch in suspects and self._reaches_someone(each, alert)]
         claims = [_deferring(claim, suspects, owners) for claim in claims]
 
         by_receiver: dict[str, list[_Claim]] = defaultdict(list)
@@ -108,7 +110,9 @@ class Dispatcher:
             for name in claim.branch.escalate_to:
                 by_receiver[name].append(claim._replace(wait_s=0))
 
-        shares = {name: _share(its, suspects) for name, its in by_receiver.items()}
+        shares = {
+            name: _share(its, suspects, self.last_closed(name, alert.id)) for name, its in by_receiver.items()
+        }
         for name, own in _answered_for(claims, suspects).items():
             if ends := _ends(own):
                 share = shares.setdefault(name, ReceiverShare())
@@ -144,9 +148,12 @@ class Dispatcher:
             wait_s = 0 if kind == "warning" else branch.group_wait
             yield _Claim(Mode.HELD if held else Mode.TOLD, branch, group, wait_s)
 
-    def _reaches_someone(self, claim: _Claim) -> bool:
-        receivers = (self.receivers[name] for name in claim.branch.receivers)
-        return claim.mode is Mode.TOLD and not all(isinstance(each, Discard) for each in receivers)
+    def _reaches_someone(self, claim: _Claim, alert: Alert) -> bool:
+        return claim.mode is Mode.TOLD and any(
+            _since(claim.group.unsilenced, self.last_closed(name, alert.id))
+            for name in claim.branch.receivers
+            if not isinstance(self.receivers[name], Discard)
+        )
 
     def _escalations(self, alert: Alert, claims: list[_Claim]) -> Iterator[tuple[float, _Claim]]:
         """Each claim that will go to further receivers, and the earliest time at which it may."""
@@ -224,7 +231,21 @@ def _ends(groups: list[_EventGroup]) -> tuple[float, float] | None:
     return ended, steady
 
 
-def _share(claims: list[_Claim], suspects: tuple[Branch, ...]) -> ReceiverShare:
+def _since(events: list[Event], closed: float) -> list[Event]:
+    """Those that had not recovered when a thread closed."""
+    if not closed:
+        return events
+    return [event for event in events if event.end is None or steady_at(event, event.end) > closed]
+
+
+def _share(claims: list[_Claim], suspects: tuple[Branch, ...], closed: float) -> ReceiverShare:
+    claims = [
+        claim if _since(claim.group.unsilenced, closed) else claim._replace(mode=Mode.HELD)
+        for claim in claims
+        if _since(claim.group.events, closed)
+    ]
+    if not claims:
+        return ReceiverShare()
     mode = max(claim.mode for claim in claims)
     claims = [claim for claim in claims if claim.mode is mode]
     groups = {id(claim.group): claim.group for claim in claims}.values()
@@ -234,9 +255,12 @@ def _share(claims: list[_Claim], suspects: tuple[Branch, ...]) -> ReceiverShare:
     others = (
         [] if owns_suspect else [each for each in suspects if all(each not in g.branches for g in groups)]
     )
+    events = [
+        event for group in groups for event in (group.events if mode is Mode.HELD else group.unsilenced)
+    ]
     return ReceiverShare(
         mode,
-        [event for group in groups for event in (group.events if mode is Mode.HELD else group.unsilenced)],
+        _since(events, closed),
         severity=severity,
         wait_s=min(claim.wait_s for claim in claims if claim.group.severity == severity),
         repeat_s=min(filter(None, repeats), default=0) if mode is Mode.TOLD else 0,

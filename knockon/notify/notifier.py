@@ -156,6 +156,16 @@ class Notifier:
             return True
         return self.silencer.index.singles_out(alert_id, time.time())
 
+    def is_unanswered(self, alert_id: str) -> bool:
+        """Whether it has paged a receiver that no acknowledgement covers."""
+        threads = (sender.threads.open.get(alert_id) for sender in list(self._senders.values()))
+        return any(each and each.paged_at is not None and each.notice.state == "open" for each in threads)
+
+    def expect_acknowledgement(self, alert_id: str) -> None:
+        """The next one covers all who were paged since the last, even if the same person gives it."""
+        for sender in self._senders.values():
+            sender.threads.forget_acknowledger(alert_id)
+
     def receivers_of(self, event: Event) -> list[str]:
         return sorted(self.router.receivers_of(event))
 
@@ -194,9 +204,11 @@ class Notifier:
 
     def _dispatcher(self, now: float) -> Dispatcher:
         intervals = frozenset(name for name, contains in self._intervals if contains(now))
-        return Dispatcher(
-            self.router, self.silencer.index, self._receivers, intervals, self._unanswered_since, now
-        )
+        history = self._unanswered_since, self._last_closed
+        return Dispatcher(self.router, self.silencer.index, self._receivers, intervals, *history, now)
+
+    def _last_closed(self, receiver: str, alert_id: str) -> float:
+        return self._senders[receiver].threads.last_closed(alert_id)
 
     def _unanswered_since(self, receiver: str, alert: Alert) -> float | None:
         threads, by = self._senders[receiver].threads, getattr(alert, "acknowledged_by", None)

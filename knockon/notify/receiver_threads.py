@@ -59,7 +59,8 @@ class Threads:
         notice = replace(notice, reopened=self._reopenings(notice, known, may_be_stale))
         if notice.reopened < self._first_unresolved(notice.id):
             return
-        thread = known or Thread(notice, acknowledged_by=notice.acknowledged_by)
+        after = self.last_closed(notice.id)
+        thread = known or Thread(notice, acknowledged_by=notice.acknowledged_by, after=after)
         if may_be_stale and notice.size < thread.notice.size:
             if notice.state == "resolved" and not share.recovered:
                 self._resolve(thread, now)
@@ -75,11 +76,14 @@ class Threads:
         if old and self.receiver.keeps_threads_apart:
             return
         reopened = max(survivor.reopened, self._first_unresolved(survivor.id))
+        after = max(self.last_closed(merged_id), self.last_closed(survivor.id))
+        if other:
+            self._keep(other := replace(other, after=after))
         if old and old.told and not (other and (other.told or other.folded_into)):
             notice = replace(old.notice, id=survivor.id, reopened=reopened)
             carried = replace(old, notice=notice, opened_for=old.opened_for or merged_id, started=None)
             # Whoever acknowledged the survivor had not seen this one.
-            carried.acknowledged_by = survivor.acknowledged_by
+            carried.acknowledged_by, carried.after = survivor.acknowledged_by, after
             self._keep(carried)
             self._keep(replace(old, closed=now))
             self.moved.append((merged_id, survivor.id))
@@ -87,8 +91,18 @@ class Threads:
             self._keep(old)
             self.joined.append((merged_id, survivor.id))
         elif not old and not other and merged_id in self._closed:  # What has recovered must not page again.
-            closed = max(self._closed[each][0] for each in (merged_id, survivor.id) if each in self._closed)
-            self._keep(Thread(_placeholder(survivor, reopened), closed=closed))
+            self._keep(Thread(_placeholder(survivor, reopened), closed=after))
+
+    def last_closed(self, alert_id: str) -> float:
+        """When the alert's last thread closed, or 0."""
+        if thread := self.open.get(alert_id):
+            return thread.after
+        return self._closed[alert_id][0] if alert_id in self._closed else 0
+
+    def forget_acknowledger(self, alert_id: str) -> None:
+        """So that the same person's acknowledgement counts as a new one."""
+        if thread := self.open.get(alert_id):
+            thread.acknowledged_by = None
 
     def repeat_soon(self, alert_id: str, now: float) -> None:
         """The receiver refused a message. Once that is mended, a page must not wait hours for its repeat."""

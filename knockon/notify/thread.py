@@ -37,6 +37,7 @@ class Thread(Struct):
     only_warned: bool = False  # an incident that concerns the receiver only through its warnings
     capped: bool = False  # it had to wait for the rate cap
     folded_into: str | None = None  # the summary that stands for it
+    after: float = 0  # when the receiver's last thread for these alerts closed
     closed: float | None = None
 
     @property

@@ -82,7 +82,62 @@ def test_what_has_recovered_does_not_page_again_in_the_incident_that_it_merges_i
     assert desk.until(1200).steps("db") == [(30, "Critical"), (700, "Resolved")]
 
 
-def test_nor_in_an_incident_that_lingers_for_over_a_week():
+def test_a_silenced_alert_that_joins_afterwards_pages_only_when_the_silence_ends():
+    desk, alert = recovered(), incident(ENDED, SLOW, replace(PAY, time=1000))
+    desk.silence(until=2000, matchers=("team=pay",))
+    desk.at(1000, alert).restart().notifier.reconcile([alert], 1000)
+    assert desk.until(2100).steps()[2:] == [(2030, "Critical")]
+
+
+def test_what_has_recovered_does_not_make_a_later_warning_critical():
+    desk, other = teams(min_severity="warning"), replace(PAY, severity="warning")
+    alert = incident(ENDED, other, replace(SLOW, time=1000))
+    desk.at(0, incident(DB, other)).at(100, incident(ENDED, other)).at(1000, alert).until(1100)
+    desk.restart().notifier.reconcile([alert], 1100)
+    desk.at(1200, incident(*alert.events, replace(DB, time=1200)))
+    assert desk.steps("db")[2:] == [(1030, "Warning"), (1200, "Now critical")]
+
+
+def test_nor_a_warning_that_it_merges_with():
+    desk, other = teams(min_severity="warning"), replace(PAY, severity="warning")
+    ours, whole = incident(ENDED, other), incident(slow := replace(SLOW, time=900), ENDED, other)
+    desk.at(0, incident(DB, other)).at(100, ours).at(900, incident(slow))
+    desk.at(1000, resolved(ours, merged_into=whole.id), whole).until(2000)
+    assert [step for _, step in desk.steps("db")] == ["Critical", "Resolved", "Warning", "Updated"]
+
+
+def test_alertmanager_is_not_sent_the_part_of_a_team_that_has_recovered():
+    desk = recovered({"type": "alertmanager", "name": "am", "url": "http://127.0.0.1:9"})
+    desk.at(1000, incident(ENDED, SLOW, replace(PAY, time=1000))).until(1100)
+    assert [part.subject.host for part in desk.messages()[-1].notice.parts] == ["pay-1"]
+
+
+def test_a_later_alert_is_not_left_to_an_owner_that_has_recovered():
+    desk = teams(owner_only=True).at(0, incident(DB, PAY, SLOW))
+    ended = ENDED, replace(PAY, end=100), SLOW
+    desk.at(100, incident(*ended)).at(1000, incident(*ended)).at(
+        2000, incident(*ended, replace(PAY, time=2000))
+    )
+    assert desk.until(2100).steps("db") == [(30, "Critical"), (700, "Resolved")]
+    assert desk.steps("pay") == [(2030, "Critical")]
+
+
+def test_whoever_acknowledged_the_first_page_can_acknowledge_the_next():
+    def acknowledged(*events):
+        return replace(incident(*events), acknowledged_by="ops")
+
+    desk, back = (
+        teams(escalate_to=["boss"], escalate_after="5m"),
+        acknowledged(ENDED, SLOW, replace(DB, time=1000)),
+    )
+    desk.at(0, incident(DB, SLOW)).at(60, acknowledged(DB, SLOW)).at(100, acknowledged(ENDED, SLOW))
+    assert desk.at(1000, back).until(1100).notifier.is_unanswered(back.id)
+    desk.notifier.expect_acknowledgement(back.id)
+    assert not desk.at(1100, back).until(2000).notifier.is_unanswered(back.id)
+    assert (desk.steps("db")[-1], desk.steps("boss")) == ((1100, "Acknowledged"), [])
+
+
+def test_what_has_recovered_does_not_page_in_an_incident_that_lingers_for_over_a_week():
     desk = recovered()
     desk.now = 8 * 86400
     desk.notifier.trim(desk.now)
