@@ -94,6 +94,7 @@ class IncidentView(Struct, kw_only=True, tag_field="kind", tag="incident"):
     silenced_until: datetime | None
     acknowledged_by: str | None
     acknowledged_at: datetime | None
+    unanswered: bool  # it has paged someone whom no acknowledgement covers
     resolved_by: str | None
     resolved_at: datetime | None
     to_acknowledge_s: float | None
@@ -231,6 +232,7 @@ class Viewer:
             ],
             likely_next=self._likely_next(events) if incident.resolved_at is None else [],
             similar=[],
+            unanswered=self.notifier.is_unanswered(whole.id),
             notes=[view_of(NoteView, each) for each in incident.notes],
             partial=incident is not whole and len(events) < len(whole.events),
         )

@@ -60,6 +60,7 @@ class AlertEditor:
     async def acknowledge(self, kind: type[A], alert_id: str) -> A:
         alert = await self._open(kind, alert_id)
         alert.acknowledged_at = alert.acknowledged_at or time.time()
+        self.viewer.notifier.expect_acknowledgement(alert.id)
         await self.apply(self.scorer.acknowledge(alert, self.caller.name))
         return alert
 
