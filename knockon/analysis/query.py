@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from knockon.analysis.functions import add_functions, installed
 from knockon.analysis.rules_table import rules_table
-from knockon.analysis.scope import TABLES, Visible, visible_events
+from knockon.analysis.scope import TABLES, Visible
 from knockon.analysis.syntax import Syntax, sql_errors
 from knockon.core.errors import InputError
 from knockon.sources.duck import connect, session
@@ -68,7 +68,7 @@ def define_tables(
     named = syntax.words | syntax.columns if syntax.names_its_columns else None
     if "events" in used:
         snapshot = store.tables["events"].snapshot()
-        View(database, snapshot, visible and visible_events(snapshot, visible), sealed).events(named)
+        View(database, snapshot, visible and visible.events(), sealed).events(named)
     if "samples" in used:
         snapshot, derived = (
             store.tables["samples"].snapshot(),

@@ -79,7 +79,7 @@ class Sandbox:
         if len(sql) > MAX_SQL_LENGTH:
             raise InputError(f"a query has at most {MAX_SQL_LENGTH:,} characters")
         # Found here, so that a first search of a large store is not killed, and then begun again.
-        visible = None if hosts is None else self._visibility.of(hosts)._replace(selectors=tuple(selectors))
+        visible = None if hosts is None else self._visibility.of(hosts, tuple(selectors))
         words = set(re.findall(r"\w+", sql.lower()))
         tables = {name: to_stream(make()) if name in words else None for name, make in (more or {}).items()}
         request = SqlRequest(sql, visible, max_rows + 1, self._seconds, tables)

@@ -13,13 +13,17 @@ from knockon.core.selectors import Selector
 from knockon.sources.label_maps import to_dicts
 from knockon.store.attributes import Attribute, case_condition, case_expression, with_dependents
 from knockon.store.records import attribute_names
-from knockon.store.snapshot import TableSnapshot, among
+from knockon.store.snapshot import among
 from knockon.store.store import Store
 
 TABLES = ("events", "samples", "rules")
 
 _GROUPS_REMEMBERED = 256
 _BATCH_ROWS = 8192
+
+_MATCHED_ON = {name: pc.field(name) for name in ("host", "event", "severity")}
+_MATCHED_ON["labels"] = pc.coalesce(pc.field("labels"), "{}")
+_SERIES_KEY = pc.binary_join_element_wise(*_MATCHED_ON.values(), "\0")
 
 
 class Visible(NamedTuple):
@@ -28,17 +32,24 @@ class Visible(NamedTuple):
     hosts: list[str]
     sampled: list[str]
     derived: list[Attribute]
-    selectors: tuple[Selector, ...] = ()  # events that they may see on other hosts too
+    series: list[str]  # the `_SERIES_KEY` of events that they may see on other hosts too
+
+    def events(self) -> pc.Expression:
+        """The filter for the records of events that they may see."""
+        if not self.series:
+            return among(self.hosts)
+        return among(self.hosts) | _SERIES_KEY.isin(pa.array(self.series, pa.string()))
 
 
 class Visibility:
-    """Finds what a group of hosts may see. It searches each of the store's files only once for a group."""
+    """Finds what a project may see. It searches each of the store's files only once for a project."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._searches = lru_cache(_GROUPS_REMEMBERED)(_SampledAttributes)
+        self._matches = lru_cache(_GROUPS_REMEMBERED)(_MatchedSeries)
 
-    def of(self, hosts: Collection[str]) -> Visible:
+    def of(self, hosts: Collection[str], selectors: tuple[Selector, ...] = ()) -> Visible:
         sampled = self._searches(frozenset(hosts)).attributes(self._store)
         derived = self._store.derived.all()
         if any(attribute.cases for attribute in derived):
@@ -59,26 +70,39 @@ class Visibility:
             list(hosts),
             [name for name, seen in sampled.items() if seen and name.lower() not in hidden],
             [attribute for attribute in derived if attribute.name.lower() not in hidden],
+            self._matches(selectors).keys(self._store) if selectors else [],
         )
 
 
-def visible_events(snapshot: TableSnapshot, visible: Visible) -> pc.Expression:
-    """A filter for the records on a member's hosts, and those that one of their selectors matches."""
-    if not visible.selectors:
-        return among(visible.hosts)
-    fields = [pc.field(name) for name in ("host", "event", "severity")]
-    key = pc.binary_join_element_wise(*fields, pc.coalesce(pc.field("labels"), "{}"), "\0")
-    columns = {name: pc.field(name) for name in ("host", "event", "severity", "labels")} | {"key": key}
-    matched: set[str] = set()
-    with snapshot.location.failures("read"):
-        for batch in snapshot.dataset().to_batches(columns):
-            series = pa.table(batch).group_by(list(columns)).aggregate([])
-            rows = zip(series.drop_columns("labels").to_pylist(), to_dicts(series["labels"]), strict=True)
-            for row, labels in rows:
+class _MatchedSeries:
+    def __init__(self, selectors: tuple[Selector, ...]) -> None:
+        self._selectors = selectors
+        self._found: set[str] = set()
+        self._searched: set[str] = set()
+
+    def keys(self, store: Store) -> list[str]:
+        """Of the stored series that one of the selectors matches."""
+        snapshot, judged = store.tables["events"].snapshot(), set[str]()
+        for file in (each for each in snapshot.files if each.path not in self._searched):
+            with store.files.failures("read"):
+                scan = (
+                    snapshot.only([file])
+                    .dataset()
+                    .scanner(_MATCHED_ON | {"key": _SERIES_KEY}, batch_readahead=1)
+                )
+                for batch in scan.to_batches():
+                    self._judge(batch, judged)
+        self._searched = {file.path for file in snapshot.files}
+        return list(self._found)
+
+    def _judge(self, batch: pa.RecordBatch, judged: set[str]) -> None:
+        if fresh := set(pc.unique(batch["key"]).to_pylist()) - judged:
+            judged |= fresh
+            series = batch.take(pc.index_in(pa.array(fresh, pa.string()), batch["key"]))
+            for row, labels in zip(series.to_pylist(), to_dicts(series["labels"]), strict=True):
                 event = Event(0, row["host"], row["event"], row["severity"], labels=labels)
-                if any(selector.matches(event) for selector in visible.selectors):
-                    matched.add(row["key"])
-    return among(visible.hosts) | key.isin(pa.array(matched, pa.string()))
+                if any(selector.matches(event) for selector in self._selectors):
+                    self._found.add(row["key"])
 
 
 class _SampledAttributes:

@@ -65,6 +65,8 @@ def test_a_project_with_matchers_sees_its_alerts_on_any_host_and_no_other_label(
     assert seen(["db1"], Selector(("team=pay",))) == ["db1", "db2 pay", "web1 pay ours"]
     assert seen([], Selector(("team=pay",), ("web*",))) == ["web1 pay ours"]
     assert seen([], Selector(("alertname=restart", "host=db2"))) == ["db2"]
+    store.append_events([Event(3, "db3", "slow", labels={"team": "pay"})])
+    assert seen([], Selector(("team=pay",))) == ["db2 pay", "db3 pay", "web1 pay ours"]
     assert not len(box.run("FROM samples", [], selectors=[Selector(("team=pay",))]).table)
 
 
