@@ -70,7 +70,7 @@ class Dispatcher:
 
     `unanswered_since` says since when a receiver has known that an alert is critical without acknowledging
     it. That is infinity once it has, and None if it has yet to be told. `last_closed` says when its earlier
-    thread for the alert closed, or 0: what had recovered by then is no part of a later one.
+    thread for the alert closed, or 0: what had ended by then is no part of a later one.
     """
 
     router: Router
@@ -232,10 +232,8 @@ def _ends(groups: list[_EventGroup]) -> tuple[float, float] | None:
 
 
 def _since(events: list[Event], closed: float) -> list[Event]:
-    """Those that had not recovered when a thread closed."""
-    if not closed:
-        return events
-    return [event for event in events if event.end is None or steady_at(event, event.end) > closed]
+    """Those that had not ended when a thread closed."""
+    return [event for event in events if event.end is None or event.end > closed] if closed else events
 
 
 def _share(claims: list[_Claim], suspects: tuple[Branch, ...], closed: float) -> ReceiverShare:

@@ -9,9 +9,9 @@ from collections.abc import Container, Iterable
 
 from msgspec.structs import replace
 
-from knockon.core.alerts import Incident
+from knockon.core.alerts import STEADY_S, Incident
 from knockon.core.events import SEVERITIES, Item
-from knockon.notify.dispatch import ReceiverShare
+from knockon.notify.dispatch import Mode, ReceiverShare
 from knockon.notify.notices import Message, Notice
 from knockon.notify.receivers.base import Receiver
 from knockon.notify.settings import NotifySettings
@@ -76,7 +76,8 @@ class Threads:
         if old and self.receiver.keeps_threads_apart:
             return
         reopened = max(survivor.reopened, self._first_unresolved(survivor.id))
-        after = max(self.last_closed(merged_id), self.last_closed(survivor.id))
+        # What recovered ended well before its thread closed. A later end in the survivor may be untold.
+        after = max(self.last_closed(merged_id) - STEADY_S, self.last_closed(survivor.id))
         if other:
             self._keep(other := replace(other, after=after))
         if old and old.told and not (other and (other.told or other.folded_into)):
@@ -90,6 +91,9 @@ class Threads:
         elif old and old.told and other and other.told:
             self._keep(old)
             self.joined.append((merged_id, survivor.id))
+        elif old and not other and old.mode is not Mode.TOLD:  # What ended while it was held stays untold.
+            notice = replace(old.notice, id=survivor.id, reopened=reopened)
+            self._keep(Thread(notice, old.mode, acknowledged_by=survivor.acknowledged_by, after=after))
         elif not old and not other and merged_id in self._closed:  # What has recovered must not page again.
             self._keep(Thread(_placeholder(survivor, reopened), closed=after))
 

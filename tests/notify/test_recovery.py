@@ -122,6 +122,21 @@ def test_a_later_alert_is_not_left_to_an_owner_that_has_recovered():
     assert desk.steps("pay") == [(2030, "Critical")]
 
 
+def test_an_alert_that_flaps_does_not_page_the_other_teams_of_its_incident_again():
+    over = incident(ENDED, replace(PAY, end=100))
+    back = replace(incident(*over.events, replace(DB, time=400)), reopened=1)
+    desk = teams().at(0, incident(DB, PAY)).at(160, resolved(over)).at(400, back).until(2000)
+    assert desk.steps("db")[2:] == [(430, "Critical")]
+    assert desk.steps("pay") == [(30, "Critical"), (160, "Resolved")]
+
+
+def test_a_merge_does_not_page_for_what_ended_while_it_was_left_to_an_owner():
+    ours, other = incident(DB, replace(PAY, end=100)), event("sw-1 Flaky", "warning", at=0)
+    whole = incident(other, *ours.events)
+    desk = teams(owner_only=True).at(0, incident(DB, PAY), incident(other)).at(100, ours)
+    assert desk.at(300, resolved(ours, merged_into=whole.id), whole).until(2000).steps("pay") == []
+
+
 def test_whoever_acknowledged_the_first_page_can_acknowledge_the_next():
     def acknowledged(*events):
         return replace(incident(*events), acknowledged_by="ops")
