@@ -22,6 +22,7 @@ _MOST_LOG_ODDS = 4.0
 _LEAST_USUAL = 2  # meetings
 _CLEAR_LEAD_S = 45.0
 _LEAST_LEAD = 0.25  # of the usual one
+_STORM = 50  # alerts of one kind in a minute
 _MOST_RECENT = 6  # kinds
 _MOST_LOOKED_AT = 32  # of an incident's alerts
 _MOST_COUNTS = 20_000
@@ -50,6 +51,8 @@ class PagedTogether(Struct):
         if new.kind.quiet_s < _NEAR_S:  # It meets everything by chance.
             return []
         own, onset, near_s, usual = _kind(new), new.onset, _near_s(new), []
+        if new.kind.burst > _STORM and own in self.kinds and abs(onset - self.kinds[own].last) < 1.0:
+            return []  # Another of its kind has just done all this.
         if len(self.kinds) + len(self.meetings) > _MOST_COUNTS:
             self.kinds, self.meetings, self.recent = {}, {}, {}
         _count(self.kinds, own, onset)
