@@ -123,3 +123,10 @@ def test_an_alert_that_repeats_suffers_no_more_than_one_that_fires_once():
         story.at(second, "web slow")
     [incident] = story.until(60).scorer.open_alerts()
     assert (len(incident.events), incident.affected) == (9, ("app", "web"))
+
+
+def test_a_dead_node_outranks_a_stray_warning_that_came_before_it():
+    pods = [event(330, f"pod{number} NotReady pod=pod{number} node=n1") for number in range(40)]
+    first = rank(Case([event(0, "vm7 DiskFilling"), event(300, "n1 NodeNotReady node=n1"), *pods]))[0]
+    assert (first.name, first.probability > 0.7) == ("n1", True)
+    assert "It holds 40 of the alerting hosts." in first.why
