@@ -2,7 +2,7 @@
 
 import gc
 import time
-from itertools import islice
+from itertools import groupby
 from pathlib import Path
 
 import psutil
@@ -17,10 +17,10 @@ from knockon.scoring import LiveScorer
 from knockon.sources.shapes import events_table, iter_events
 
 FLEETS = {
-    "100 hosts": Fleet(days=240, seed=203),
+    "100 hosts": Fleet(days=60, seed=203),
     "10,000 hosts, a rule each": Fleet(hosts=10_000, rules=10_000, days=1, seed=201),
 }
-BATCH = 500
+BATCH_S = 30  # of history
 
 
 def score_all(table, rules):
@@ -28,13 +28,15 @@ def score_all(table, rules):
     scorer, seconds, memory = LiveScorer(rules=rules), 0.0, []
     for quarter in range(4):
         events = iter_events(table[len(table) * quarter // 4 : len(table) * (quarter + 1) // 4])
-        while batch := list(islice(events, BATCH)):
+        for _, some in groupby(events, lambda event: event.time // BATCH_S):
+            batch = list(some)
             start = time.process_time()
-            scorer.score(batch, batch[-1].time)
             scorer.tick(batch[-1].time)
+            scorer.score(batch, batch[-1].time)
             seconds += time.process_time() - start
             gc.freeze()  # as the server does every few seconds
         memory.append(psutil.Process().memory_info().rss / 2**20)
+    assert not scorer.counts["too_late"]
     return seconds, memory
 
 
