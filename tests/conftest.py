@@ -3,11 +3,18 @@ import os
 import pytest
 from hypothesis import settings
 
+from knockon.engine.threads import usable_cores
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 # S3 clients must never look for credentials beyond this machine.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait for a real program."""
+    return usable_cores() + 1
 
 
 @pytest.fixture
