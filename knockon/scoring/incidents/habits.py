@@ -41,7 +41,7 @@ class Habits(Struct):
 
     def share_of_storms(self, name: str) -> float:
         """In which the thing raised any alert."""
-        return self.times_seen(name, ANY) / (self.storms + 2)
+        return own.incidents / (self.storms + 2) if (own := self.pairs.get((name, ANY))) else 0.0
 
     def times_seen(self, name: str, kind: str) -> int:
         return own.incidents if (own := self.pairs.get((name, kind))) else 0
@@ -88,6 +88,7 @@ class Habits(Struct):
 def _count(habits: dict[K, Habit], key: K, in_company: bool) -> None:
     if habit := habits.get(key):
         habit.incidents += 1
-        habit.in_company += in_company
+        if in_company:
+            habit.in_company += 1
     else:
         habits[key] = Habit(1, int(in_company))

@@ -12,22 +12,24 @@ from knockon.scoring.incidents.rates import Level
 
 class MinedSets:
     def __init__(self, mined: RuleSet) -> None:
-        self._by_name: defaultdict[tuple[str | None, str], list[tuple[Item, Level, str]]] = defaultdict(list)
+        self.kinds: dict[str, dict[str | None, list[tuple[Item, Level, str]]]] = {}  # then by host
         for storm in mined.storms:
             name = min(map(str, storm.items), default="")
             for item in storm.items:
                 self._add(item, "storm", name)
         for cause, item in _effects(mined):
             self._add(item, "cause", str(cause))
-        self.kinds = {kind for _, kind in self._by_name}
 
     def of(self, event: Event) -> list[tuple[Level, str]]:
-        """The level and the name of each set that the event is in."""
-        named = self._by_name.get((event.host, event.event), []) + self._by_name.get((None, event.event), [])
+        """The level and the name of each set that an event of one of `kinds` is in."""
+        by_host = self.kinds[event.event]
+        if event.host not in by_host and None not in by_host:
+            return []
+        named = (*by_host.get(event.host, ()), *by_host.get(None, ()))
         return [(level, name) for item, level, name in named if item.labels.items() <= event.labels.items()]
 
     def _add(self, item: Item, level: Level, name: str) -> None:
-        self._by_name[item.host, item.event].append((item, level, name))
+        self.kinds.setdefault(item.event, {}).setdefault(item.host, []).append((item, level, name))
 
 
 def _effects(mined: RuleSet) -> Iterator[tuple[Item, Item]]:
