@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from knockon.core.events import Event, Item, Labels, Series, Severity
 from knockon.core.rules import Rule
-from knockon.core.words import in_words
+from knockon.core.words import first_few
 
 AlertKind = Literal["warning", "incident", "absence"]
 Outcome = Literal["pending", "came_true", "missed", "unknown"]
@@ -176,9 +176,7 @@ class Incident(Struct, tag_field="kind", tag="incident", omit_defaults=True, gc=
             title = f"Cause unclear, perhaps {title}"
         if not (names := self.affected):
             return title
-        if len(names) > 3:
-            names = (*names[:2], f"{len(names) - 2:,} more")
-        return f"{title}, affecting {in_words(names)}"
+        return f"{title}, affecting {first_few(names, len(names), 3 if len(names) <= 3 else 2)}"
 
 
 class Absence(Struct, tag_field="kind", tag="absence", gc=False):

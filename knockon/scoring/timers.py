@@ -18,7 +18,7 @@ class Timers(Generic[T]):
     def __init__(self) -> None:
         self._entries: dict[float, list[T]] = {}
         self._steps: list[float] = []
-        self.due = math.inf  # before this, there is nothing to take
+        self._due = math.inf  # before this, there is nothing to take
 
     def add(self, time: float, entry: T) -> None:
         step = time // STEP_S
@@ -27,12 +27,12 @@ class Timers(Generic[T]):
         else:
             self._entries[step] = [entry]
             heappush(self._steps, step)
-            self.due = (self._steps[0] + 1.0) * STEP_S
+            self._due = (self._steps[0] + 1.0) * STEP_S
 
     def take_due(self, now: float) -> list[T]:
         """The entries of the steps that are over, earliest first."""
         due: list[T] = []
-        while self.due <= now:
+        while self._due <= now:
             due += self._entries.pop(heappop(self._steps))
-            self.due = (self._steps[0] + 1.0) * STEP_S if self._steps else math.inf
+            self._due = (self._steps[0] + 1.0) * STEP_S if self._steps else math.inf
         return due

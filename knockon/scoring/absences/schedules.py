@@ -73,7 +73,7 @@ class Schedules:
             if job == ScheduledJob(job.item):
                 running = (each for each in self._timetables[job.item] if now >= each.running_from)
                 self._expect(job, min((each.deadline_after(now) for each in running), default=None))
-        for job in self._deadlines.take_due(now) if now >= self._deadlines.due else ():
+        for job in self._deadlines.take_due(now):
             if job.deadline is not None and now >= job.deadline + self._grace_s:
                 self._miss(job, job.deadline, now, update)
 

@@ -17,6 +17,11 @@ from knockon.scoring.incidents.suspects.past import Signature
 Estates = frozenset[tuple[str, str]]
 """Labels such as `cluster`, with their values. A group may have several values of one."""
 
+NO_ESTATES: Estates = frozenset()
+
+Likeness = tuple[str, str]
+"""An alert's service or host, and its kind: what stays the same when it comes again on another pod."""
+
 GROUP_WAIT_S = 30.0
 """How long a default receiver waits before it pages."""
 
@@ -62,6 +67,10 @@ class Member(Struct, eq=False, gc=False):
     group: "Group"
     index: int = 0  # in its incident's events
     explained: bool = False  # by a rule
+
+    @property
+    def likeness(self) -> Likeness:
+        return self.location.subject, self.event.event
 
 
 class Lesson(Struct, array_like=True, gc=False):

@@ -203,8 +203,6 @@ class Incidents:
         """Resolve what is over. Returns the groups that are due to be closed."""
         if self.changes.all:
             self.changes.forget(now)
-        if now < self._timers.due:
-            return []
         closing: dict[Group, None] = {}
         for group in self._timers.take_due(now):
             incident = group.incident

@@ -11,7 +11,7 @@ from knockon.core.events import Event, Labels
 from knockon.core.labels import ESTATE_LABELS
 from knockon.core.rules import History, RuleSet
 from knockon.core.things import SCOPE_LABELS, Topology, places_of, placing_values
-from knockon.scoring.incidents.groups import Estates, Group, Location, Member, Thing
+from knockon.scoring.incidents.groups import NO_ESTATES, Estates, Group, Location, Member, Thing
 from knockon.scoring.incidents.mined import MinedSets
 from knockon.scoring.incidents.rates import PRIORS, Company, Level, first_guess
 from knockon.scoring.incidents.systems import Systems
@@ -21,7 +21,6 @@ MOST_THINGS = 100_000
 
 _MOST_LOCATIONS = 50_000  # that are kept to be used again
 _MOST_DEPENDENCIES = 16  # of one thing
-_NO_ESTATES: Estates = frozenset()
 
 _level = attrgetter("level")
 
@@ -40,7 +39,6 @@ class Locations:
     def replace(self, mined: RuleSet, topology: Topology) -> None:
         self.topology, self._mined, self._mined_sets = topology, mined, MinedSets(mined)
         self._gaps_s = {(each.host, each.event): each.episode_gap_s for each in mined.flapping}
-        self._episode_gap_s = float(min(mined.episode_gap_s, mined.window_s))
         self._usual_gaps_s = _usual_gaps_s(mined.history)
         self._known.clear()
 
@@ -77,7 +75,7 @@ class Locations:
         """An event with no end that comes again within this is a repeat."""
         gaps_s = self._gaps_s
         own_s = gaps_s and (gaps_s.get((event.host, event.event)) or gaps_s.get((None, event.event)))
-        return min(own_s, self._mined.window_s) if own_s else self._episode_gap_s
+        return min(own_s or self._mined.episode_gap_s, self._mined.window_s)
 
     def _locate(self, host: str, labels: Labels, time: float) -> Location:
         places = places_of(host, labels)
@@ -96,7 +94,7 @@ class Locations:
             is_pod = len(names) > 1 and host not in self.topology.depends_on  # Pods come and go.
             scopes = filter(None, (labels.get("cluster"), namespace))
             self.systems.tie([*(names[1:] if is_pod else names), *needs, *scopes])
-        estates = _estates(tuple(map(labels.get, ESTATE_LABELS))) if labels else _NO_ESTATES
+        estates = _estates(tuple(map(labels.get, ESTATE_LABELS))) if labels else NO_ESTATES
         companies = self._companies.setdefault(tuple(map(_level, narrow + wide)), {})
         fields: tuple[Any, ...] = (*astuple(places), estates, tuple(narrow), tuple(wide), companies)
         return Location(*fields)
@@ -150,4 +148,4 @@ def _usual_gaps_s(history: History | None) -> dict[Level, float]:
 @lru_cache(maxsize=1024)
 def _estates(values: tuple[str | None, ...]) -> Estates:
     pairs = zip(ESTATE_LABELS, values, strict=True)
-    return frozenset((label, value) for label, value in pairs if value) or _NO_ESTATES
+    return frozenset((label, value) for label, value in pairs if value) or NO_ESTATES

@@ -9,7 +9,7 @@ from operator import attrgetter
 from knockon.scoring.incidents.grouping.closeness import LEAST_CLOSENESS, PEAK, REACH_S, lag_density
 from knockon.scoring.incidents.grouping.estates import separate_from
 from knockon.scoring.incidents.grouping.pair import Pair
-from knockon.scoring.incidents.groups import Estates, Group, Member, Presence, Thing
+from knockon.scoring.incidents.groups import NO_ESTATES, Group, Member, Presence, Thing
 from knockon.scoring.incidents.rates import Company, Level
 
 _MOST_RECENT = 32  # incidents on one thing
@@ -17,7 +17,6 @@ _LEAST_STRENGTH_S = LEAST_CLOSENESS / PEAK  # a thing that is busier than this j
 _LEAST_WIDE_STRENGTH_S = 3 * _LEAST_STRENGTH_S
 _MOST_COUNTED = 2.5  # alerts of one burst; or a few storms would make a common kind look sociable
 _CHANCE_MEETING = 0.05  # two alerts meet if they are closer than this share of the thing's usual gap
-_NO_ESTATES: Estates = frozenset()
 
 _factor: Callable[[Company], float] = attrgetter("factor")
 
@@ -91,7 +90,7 @@ def _pair_on(
     thing: Thing, strength_s: float, surging: bool, company: float, new: Member, pairs: dict[Group, Pair]
 ) -> None:
     onset, is_wide = new.onset, thing.prior.is_wide
-    apart = separate_from(_NO_ESTATES if thing.prior.is_mined else new.location.estates)
+    apart = separate_from(NO_ESTATES if thing.prior.is_mined else new.location.estates)
     least = 1.0 if surging else 0.0  # It then no longer matters that such alerts usually come alone.
     for each in thing.recent:
         lag_s = onset - each.last if onset > each.last else each.first - onset if onset < each.first else 0.0

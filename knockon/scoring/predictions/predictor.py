@@ -104,7 +104,7 @@ class Predictor:
     def advance(self, now: float, update: Update) -> None:
         if self._episodes:
             self.flush(update)
-        for starts in self._deadlines.take_due(now) if now >= self._deadlines.due else ():
+        for starts in self._deadlines.take_due(now):
             # One deadline stands for one expectation, and the oldest is nearly always the first.
             for index, expectation in enumerate(waiting := starts.expected or []):
                 if (by := expectation.warning.by) <= now - self._grace_s:

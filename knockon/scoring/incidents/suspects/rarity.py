@@ -2,7 +2,7 @@
 
 import math
 
-from knockon.core.words import in_words
+from knockon.core.words import in_words, plural
 from knockon.scoring.incidents.suspects.case import Case, PossibleCause
 
 _WEIGHT = 2.5
@@ -32,8 +32,6 @@ def sentence(case: Case, candidate: PossibleCause) -> str:
         where = f"on {within:,} of its hosts"
         where += " and nowhere else" if within == everywhere else f", and on {everywhere - within:,} more"
     seen = case.habits.times_seen(candidate.name, kind)
-    before = (
-        f"it was in {seen:,} earlier incident{'s' * (seen > 1)}" if seen else "it was in no earlier incident"
-    )
+    before = f"it was in {plural(seen, 'earlier incident')}" if seen else "it was in no earlier incident"
     rest = [*kinds[1:3], f"{more} more"] if more > 0 else kinds[1:]
     return f"{kind} fired {where}; {before}." + (f" It also shows {in_words(rest)}." if rest else "")
