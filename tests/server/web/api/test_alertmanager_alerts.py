@@ -103,7 +103,7 @@ async def test_the_log_of_firing_alerts_is_rewritten_before_it_grows_long(tmp_pa
         assert firing["endsAt"] > format_time(time.time() + 18 * 3600)
 
 
-@pytest.mark.parametrize(("env", "onset"), [("prod", START - 900), ("staging", None)])
+@pytest.mark.parametrize(("env", "onset"), [("prod", START - 900), ("staging", None)], ids=["own", "other"])
 async def test_the_onset_is_asked_of_the_configured_prometheus_for_its_own_alerts(tmp_path, env, onset):
     listed = {"labels": alert()["labels"], "state": "firing", "activeAt": format_time(START - 900)}
     answers = {
