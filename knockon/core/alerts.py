@@ -145,6 +145,7 @@ class Incident(Struct, tag_field="kind", tag="incident", omit_defaults=True, gc=
     pages: int = 0  # the threads that a default receiver opened for it and for all that merged into it
     began: float | None = None  # the earliest onset among its events
     fixed_id: str = ""
+    split_at: float | None = None  # when a person last split it, or a part of it
 
     @property
     def time(self) -> float:

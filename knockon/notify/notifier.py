@@ -14,12 +14,13 @@ from knockon.core.daemon import Trouble
 from knockon.core.events import Event
 from knockon.database import Database, DatabaseError
 from knockon.notify.delivery import Sender
-from knockon.notify.dispatch import Dispatcher, Mode, ReceiverShare
+from knockon.notify.dispatch import Dispatcher
 from knockon.notify.notices import one_line
 from knockon.notify.open_alerts import OpenAlert, OpenAlerts
 from knockon.notify.outbox import KEEP_THREADS_S, Outbox, ReceiverStatus
 from knockon.notify.receivers.base import Receiver
 from knockon.notify.settings import NotifySettings
+from knockon.notify.shares import Mode, ReceiverShare, ThreadHistory
 from knockon.notify.silencer import Silencer
 from knockon.notify.wording.alerts import Wording
 
@@ -161,6 +162,9 @@ class Notifier:
         threads = (sender.threads.open.get(alert_id) for sender in list(self._senders.values()))
         return any(each and each.paged_at is not None and each.notice.state == "open" for each in threads)
 
+    def thread_history(self, receiver: str, alert_id: str) -> ThreadHistory:
+        return self._senders[receiver].threads.history(alert_id)
+
     def expect_acknowledgement(self, alert_id: str) -> None:
         """The next one covers all who were paged since the last, even if the same person gives it."""
         for sender in self._senders.values():
@@ -204,11 +208,8 @@ class Notifier:
 
     def _dispatcher(self, now: float) -> Dispatcher:
         intervals = frozenset(name for name, contains in self._intervals if contains(now))
-        history = self._unanswered_since, self._last_closed
+        history = self._unanswered_since, self.thread_history
         return Dispatcher(self.router, self.silencer.index, self._receivers, intervals, *history, now)
-
-    def _last_closed(self, receiver: str, alert_id: str) -> float:
-        return self._senders[receiver].threads.last_closed(alert_id)
 
     def _unanswered_since(self, receiver: str, alert: Alert) -> float | None:
         threads, by = self._senders[receiver].threads, getattr(alert, "acknowledged_by", None)
@@ -238,6 +239,8 @@ class Notifier:
             if alert.id in threads.open or (takes_it and (share.events or share.warnings)):
                 wording = wording or Wording(alert, warnings, self.settings.dashboard_url)
                 threads.hear(wording.notice(share, receiver.split_labels), share, now, self._catching_up)
+                if share.recovered and alert.resolved_at is None:  # Milder alerts may need a thread next.
+                    self._open.stale.add(alert.id)
             if share.events and share.mode is Mode.HELD and (thread := threads.open.get(alert.id)):
                 entry.held_after_telling |= thread.paged_at is not None
         return bool(shares)

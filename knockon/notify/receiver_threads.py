@@ -9,12 +9,12 @@ from collections.abc import Container, Iterable
 
 from msgspec.structs import replace
 
-from knockon.core.alerts import STEADY_S, Incident
+from knockon.core.alerts import Incident
 from knockon.core.events import SEVERITIES, Item
-from knockon.notify.dispatch import Mode, ReceiverShare
 from knockon.notify.notices import Message, Notice
 from knockon.notify.receivers.base import Receiver
 from knockon.notify.settings import NotifySettings
+from knockon.notify.shares import OVER_AFTER_S, ReceiverShare, ThreadHistory
 from knockon.notify.thread import Thread
 from knockon.notify.wording.alerts import summary_of
 
@@ -25,6 +25,7 @@ MAX_IN_SUMMARY = 1000
 
 _RECHECK_S = 5
 _REFUSED_REPEAT_S = 300
+_NO_HISTORY = ThreadHistory()
 
 
 class Threads:
@@ -59,14 +60,14 @@ class Threads:
         notice = replace(notice, reopened=self._reopenings(notice, known, may_be_stale))
         if notice.reopened < self._first_unresolved(notice.id):
             return
-        after = self.last_closed(notice.id)
+        after = self.history(notice.id).after
         thread = known or Thread(notice, acknowledged_by=notice.acknowledged_by, after=after)
         if may_be_stale and notice.size < thread.notice.size:
             if notice.state == "resolved" and not share.recovered:
                 self._resolve(thread, now)
             return
         before = replace(thread) if known else None
-        self._schedule(thread, thread.hear(notice, share, self.receiver, now), share.wait_s, now)
+        self._schedule(thread, thread.hear(notice, share, self.receiver), share.wait_s, now)
         if thread != before:
             self._keep(thread)
 
@@ -76,11 +77,15 @@ class Threads:
         if old and self.receiver.keeps_threads_apart:
             return
         reopened = max(survivor.reopened, self._first_unresolved(survivor.id))
-        # What recovered ended well before its thread closed. A later end in the survivor may be untold.
-        after = max(self.last_closed(merged_id) - STEADY_S, self.last_closed(survivor.id))
+        carries = old and old.told and not (other and (other.told or other.folded_into))
+        dealt_with = self.history(merged_id).after
+        if old and old.paged_at is not None and not carries:
+            dealt_with = max(dealt_with, old.notice.ended or 0)
+        # The survivor may have yet to tell of what has only just ended.
+        after = max(self.history(survivor.id).after, min(dealt_with, now - OVER_AFTER_S))
         if other:
             self._keep(other := replace(other, after=after))
-        if old and old.told and not (other and (other.told or other.folded_into)):
+        if old and carries:
             notice = replace(old.notice, id=survivor.id, reopened=reopened)
             carried = replace(old, notice=notice, opened_for=old.opened_for or merged_id, started=None)
             # Whoever acknowledged the survivor had not seen this one.
@@ -91,17 +96,13 @@ class Threads:
         elif old and old.told and other and other.told:
             self._keep(old)
             self.joined.append((merged_id, survivor.id))
-        elif old and not other and old.mode is not Mode.TOLD:  # What ended while it was held stays untold.
-            notice = replace(old.notice, id=survivor.id, reopened=reopened)
-            self._keep(Thread(notice, old.mode, acknowledged_by=survivor.acknowledged_by, after=after))
-        elif not old and not other and merged_id in self._closed:  # What has recovered must not page again.
+        elif not other and after > self.history(survivor.id).after:
             self._keep(Thread(_placeholder(survivor, reopened), closed=after))
 
-    def last_closed(self, alert_id: str) -> float:
-        """When the alert's last thread closed, or 0."""
+    def history(self, alert_id: str) -> ThreadHistory:
         if thread := self.open.get(alert_id):
-            return thread.after
-        return self._closed[alert_id][0] if alert_id in self._closed else 0
+            return thread.history
+        return ThreadHistory(self._closed[alert_id][0]) if alert_id in self._closed else _NO_HISTORY
 
     def forget_acknowledger(self, alert_id: str) -> None:
         """So that the same person's acknowledgement counts as a new one."""

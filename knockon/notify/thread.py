@@ -11,11 +11,9 @@ from msgspec.structs import replace
 
 from knockon.core.alerts import stable_id
 from knockon.core.events import SEVERITIES, Severity
-from knockon.notify.dispatch import Mode, ReceiverShare
 from knockon.notify.notices import Message, Notice, Step
 from knockon.notify.receivers.base import Receiver
-
-_OVER_AFTER_S = 60  # An incident with nothing else in it would have resolved by then.
+from knockon.notify.shares import Mode, ReceiverShare, ThreadHistory
 
 
 class Thread(Struct):
@@ -37,7 +35,7 @@ class Thread(Struct):
     only_warned: bool = False  # an incident that concerns the receiver only through its warnings
     capped: bool = False  # it had to wait for the rate cap
     folded_into: str | None = None  # the summary that stands for it
-    after: float = 0  # when the receiver's last thread for these alerts closed
+    after: float = 0  # what had ended by then was in an earlier thread, or was held back
     closed: float | None = None
 
     @property
@@ -52,14 +50,23 @@ class Thread(Struct):
         since = self.paged_at if self.repeated_at is None else self.repeated_at
         return since + self.repeat_s if self.repeat_s and since is not None else math.inf
 
+    @property
+    def history(self) -> ThreadHistory:
+        if self.paged_at is not None:
+            return ThreadHistory(self.after, "critical")
+        return ThreadHistory(self.after, "warning" if self.told else None)
+
     def is_due(self, now: float) -> bool:
         return (self.due is not None and self.due <= now) or self.repeat_at <= now
 
-    def hear(self, notice: Notice, share: ReceiverShare, receiver: Receiver, now: float) -> Notice:
+    def hear(self, notice: Notice, share: ReceiverShare, receiver: Receiver) -> Notice:
         """Take in the receiver's share, and return the notice as it applies to this thread."""
+        if self.told and (_is_worse(self.told, notice) or not (share.events or share.warnings)):
+            notice = replace(notice, severity=self.told.severity)  # or its return would page again
         notice = self._with_own_acknowledgement(notice)
-        if not self._ended_while_held(share, now):
-            self.mode = share.mode
+        self.mode, self.after = share.mode, max(self.after, share.spared)
+        if notice.state == "acknowledged" and self.paged_at is None:
+            self.after = max(self.after, share.ended or 0)
         self.only_warned = not share.events and bool(share.warnings)
         repeats = notice.state == "open" and notice.kind != "warning" and receiver.takes_repeats
         self.repeat_s = share.repeat_s if repeats else 0
@@ -101,6 +108,9 @@ class Thread(Struct):
         step: Step = "updated"
         if notice.state == "resolved":
             self.close(now)
+            if self.mode is Mode.TOLD and _is_worse(notice, told) and not notice.superseded:  # heard of late
+                worse = self._tell("updated", replace(notice, state="open"), receiver, now)
+                return [worse, self._tell("resolved", notice, receiver, now)]
             # People hear no more of a warning, or of a summary of warnings, unless it came true.
             of_warnings = notice.kind == "warning" or (notice.kind == "summary" and notice.warnings)
             if (
@@ -167,12 +177,6 @@ class Thread(Struct):
         if notice.state == "acknowledged" and SEVERITIES.index(notice.severity) > SEVERITIES.index(covered):
             return replace(notice, state="open", lines=[*notice.lines[1:], f"Earlier: {notice.lines[0]}"])
         return notice
-
-    def _ended_while_held(self, share: ReceiverShare, now: float) -> bool:
-        """Then the end of the hold is no reason to page, though other alerts keep the incident open."""
-        if self.mode is Mode.TOLD or self.told or self.folded_into or share.warnings or not share.events:
-            return False
-        return all(event.end is not None and event.end < now - _OVER_AFTER_S for event in share.events)
 
     def _is_owed(self, now: float) -> bool:
         """Whether an alert that was over before its first notice must still be told.

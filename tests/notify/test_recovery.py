@@ -177,3 +177,47 @@ def test_an_alert_that_is_known_to_flap_pages_once_and_one_that_is_not_resolves_
         *((30, "Critical"), (130, "Resolved"), (210, "Critical"), (1200, "Resolved")),
         *((5030, "Critical"), (6200, "Resolved")),
     ]
+
+
+def test_a_page_resolves_with_its_critical_alert_and_a_lingering_warning_goes_on_as_a_warning():
+    desk = teams(min_severity="warning").at(0, incident(DB, SLOW)).at(100, incident(ENDED, SLOW)).until(1000)
+    assert "The critical alerts that you were told of have ended" in desk.messages("db")[1].text
+    desk.at(1000, incident(ENDED, SLOW, replace(DB, time=1000)))
+    assert desk.steps("db") == [(30, "Critical"), (700, "Resolved"), (735, "Warning"), (1000, "Now critical")]
+
+
+def test_a_critical_alert_that_is_heard_of_late_pages_in_a_thread_of_warnings():
+    desk = teams(min_severity="warning").at(0, incident(SLOW)).at(2000, incident(SLOW, ENDED))
+    steps = [step for _, step in desk.until(2100).steps("db")]
+    assert steps == ["Warning", "Now critical", "Resolved", "Warning"]
+
+
+def test_a_critical_alert_that_ended_in_its_silence_does_not_page_in_a_thread_of_warnings():
+    desk = teams(min_severity="warning")
+    desk.silence(until=300, matchers=("severity=critical",))
+    desk.at(0, incident(DB, SLOW)).at(100, incident(ENDED, SLOW))
+    assert desk.until(2000).steps("db") == [(30, "Warning")]
+
+
+def test_a_new_suspects_owner_is_not_paged_for_a_critical_alert_that_is_over():
+    desk = teams(owner_only=True).at(0, incident(PAY, SLOW)).at(100, incident(replace(PAY, end=100), SLOW))
+    desk.at(300, replace(incident(replace(PAY, end=100), SLOW), cause=SLOW)).until(2000)
+    assert (desk.steps("db"), desk.steps("pay")[-1]) == ([], (700, "Resolved"))
+
+
+def test_a_split_moves_a_page_with_what_fires_and_does_not_page_for_what_has_ended():
+    def parts(*sides):
+        return [replace(incident(*side), split_at=300) for side in sides]
+
+    desk = teams().at(0, incident(DB, PAY)).at(300, *parts([DB], [PAY])).until(400)
+    assert desk.steps("pay") == [(30, "Critical"), (300, "Resolved"), (330, "Critical")]
+    assert "were split off" in desk.messages("pay")[1].text
+    desk = teams().at(0, incident(PAY, DB)).at(100, incident(PAY, ENDED)).at(300, *parts([PAY], [ENDED]))
+    assert desk.until(2000).steps("db") == [(30, "Critical"), (300, "Resolved")]
+
+
+def test_a_brief_critical_alert_pages_though_a_silenced_warning_ended_after_it():
+    desk = teams(min_severity="warning")
+    desk.silence(matchers=("severity=warning",))
+    alert = incident(replace(DB, end=5), replace(SLOW, end=10), PAY)
+    assert desk.at(10, alert).at(20, alert).until(100).steps("db") == [(40, "Critical")]

@@ -6,8 +6,8 @@ from typing import Any
 from knockon.core.alerts import Absence, Alert, Incident, Prediction, stable_id
 from knockon.core.events import SEVERITIES, Item
 from knockon.core.times import format_time
-from knockon.notify.dispatch import ReceiverShare
 from knockon.notify.notices import Notice, State
+from knockon.notify.shares import ReceiverShare
 from knockon.notify.wording.incidents import IncidentWording, clean_line, team_parts
 from knockon.notify.wording.phrases import (
     MAX_LISTED,

@@ -9,8 +9,8 @@ from typing import Any
 from knockon.core.alerts import Incident, Prediction, stable_id
 from knockon.core.events import SEVERITIES, Event, Item, Labels
 from knockon.core.words import first_few, in_words
-from knockon.notify.dispatch import ReceiverShare
 from knockon.notify.notices import TeamPart, one_line, shorten
+from knockon.notify.shares import ReceiverShare
 from knockon.notify.wording.phrases import (
     MAX_LISTED,
     clock,
@@ -139,7 +139,9 @@ def _state_lines(incident: Incident, share: ReceiverShare) -> Iterator[str]:
     elif incident.resolved_by:
         yield f"Resolved by {incident.resolved_by}."
     elif share.recovered and incident.resolved_at is None:
-        yield "The alerts that you were told of have ended. Others keep the incident open."
+        which = "critical alerts" if any(each.end is None for each in share.events) else "alerts"
+        what = "were split off" if share.ended is None else "have ended"
+        yield f"The {which} that you were told of {what}. Others keep the incident open."
 
 
 def _suspect(incident: Incident) -> str:

@@ -50,6 +50,8 @@ def absorb(group: Group, gone: Group, systems: Systems, now: float) -> None:
         kept.notes = tuple(sorted((*kept.notes, *merged.notes), key=lambda note: note.time))
     if merged.confirmed and not kept.confirmed:
         kept.confirmed, kept.confirmed_by, group.ranked = merged.confirmed, merged.confirmed_by, 0
+    if merged.split_at:
+        kept.split_at = max(kept.split_at or 0.0, merged.split_at)
     if gone.extra and not group.extra:
         group.extra = gone.extra
     if merged.severity != kept.severity:
@@ -61,6 +63,7 @@ def absorb(group: Group, gone: Group, systems: Systems, now: float) -> None:
 def divide(group: Group, leaving: Collection[Member], systems: Systems, now: float) -> tuple[Group, Group]:
     """What stays, under the same id, and a new incident of the members that leave."""
     incident = group.incident
+    incident.split_at = now
     staying = [each for each in group.members if each not in leaving]
     going = [each for each in group.members if each in leaving]
     fresh_id = stable_id(incident.id, now, *going[0].event.series.parts())
@@ -69,7 +72,7 @@ def divide(group: Group, leaving: Collection[Member], systems: Systems, now: flo
     stays = gather(_narrowed(incident, [each.event for each in staying]), staying, systems, group.opened_at)
     leaves = gather(_narrowed(fresh, [each.event for each in going]), going, systems, now)
     stays.announced, stays.page_at, group.members = group.announced, group.page_at, []
-    if fresh.severity == "critical":
+    if any(each.severity == "critical" and each.end is None for each in fresh.events):
         leaves.page(now)
     return stays, leaves
 
