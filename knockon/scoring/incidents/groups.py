@@ -99,6 +99,7 @@ class Group(Struct, eq=False, gc=False):
     extra: Sequence[SuspectEvidence] = ()  # from outside the alerts, such as metrics
     closes_at: float = 0.0  # once it is resolved: until when it may reopen
     lesson: Lesson | None = None  # from its last ranking
+    reopened_at: float = 0.0
 
     def page(self, now: float) -> None:
         self.incident.pages += 1

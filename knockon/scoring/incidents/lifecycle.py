@@ -119,7 +119,7 @@ class Incidents:
                 return False
             incident.resolved_at = incident.acknowledged_by = incident.acknowledged_at = None
             incident.reopened += 1
-            incident.pages += incident.severity == "critical"
+            group.reopened_at = new.group.opened_at
         if flaps:
             incident.flapping = True
             if new.event.severity == "critical":

@@ -25,7 +25,7 @@ def absorb(group: Group, gone: Group, systems: Systems, now: float) -> None:
     kept, merged = group.incident, gone.incident
     for index, member in enumerate(gone.members, len(group.members)):
         member.group, member.index = group, index
-    if merged.pages and not _has_recovered(kept, now):
+    if merged.pages and not _has_recovered(group, now):
         gone.cancel_page(now)
     kept.pages += merged.pages
     if group.lone:
@@ -89,11 +89,11 @@ def gather(incident: Incident, members: list[Member], systems: Systems, now: flo
     return group
 
 
-def _has_recovered(incident: Incident, now: float) -> bool:
+def _has_recovered(group: Group, now: float) -> bool:
     """Whether its thread has resolved, with its critical alerts, so that another opens a new one."""
-    critical = (each for each in reversed(incident.events) if each.severity == "critical")
-    return incident.severity == "critical" and all(
-        each.end and steady_at(each, each.end) <= now for each in critical
+    critical = (each for each in reversed(group.incident.events) if each.severity == "critical")
+    return group.incident.severity == "critical" and all(
+        each.end and (each.end < group.reopened_at or steady_at(each, each.end) <= now) for each in critical
     )
 
 

@@ -30,6 +30,7 @@ class SavedGroup(Struct, array_like=True, gc=False):
     closes_at: float = 0.0
     explained: bool = False
     lesson: Lesson | None = None
+    reopened_at: float = 0.0
 
 
 _saved_of = attrgetter(*SavedGroup.__struct_fields__)  # They are fields of a Group too.

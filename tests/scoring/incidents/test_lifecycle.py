@@ -232,3 +232,11 @@ def test_a_graver_copy_of_a_start_pages(first_s, then_s):
         1,
         1,
     )
+
+
+@pytest.mark.parametrize(("back", "pages"), [("db1 slow", 1), ("db1 down", 2)])
+def test_an_incident_that_reopens_counts_a_page_only_for_a_critical_alert(back, pages):
+    story = Story().arrives(0, event(0, "db1 down", "critical", end=60), event(0, "db1 slow", end=60))
+    story.arrives(200, event(200, back, "critical" if pages > 1 else "warning", lasting=True)).until(300)
+    [incident] = story.incidents
+    assert (incident.reopened, incident.pages) == (1, pages)
