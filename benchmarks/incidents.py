@@ -1,5 +1,6 @@
 """One fault, one page, and the page names the cause: how far that holds, beside grouping by label."""
 
+from collections import deque
 from statistics import fmean
 
 import pyarrow as pa
@@ -7,10 +8,13 @@ import pyarrow.compute as pc
 
 import knockon
 from benchmarks._harness import TEST_DATA, run_parts
+from knockon.core.events import SEVERITIES
 from knockon.core.times import DAY_S
 from knockon.miner.simulate import Fleet, simulate
 from knockon.miner.simulate.estate import HELD_OUT_FAULTS, Estate, simulate_estate
 from knockon.reading import read_events
+from knockon.scoring import LiveScorer
+from knockon.scoring.incidents.groups import GROUP_WAIT_S
 from knockon.sources.shapes import events_table, iter_events
 from testbed import measures
 from testbed.measures import Labelled, figures, grouped_by_label, incidents_of, outcomes
@@ -96,6 +100,31 @@ def estate(folder):
         yield "held out", way, *figures(by_fault, held_out)
 
 
+def _named_at_the_page(labelled):
+    """For each fault: whether its first suspect is right 30 s after its first alert of the worst severity."""
+    scorer, waiting, seen, named = LiveScorer(), deque(), {measures.NOISE}, []
+    worst = max((event.severity for event in labelled.events), key=SEVERITIES.index)
+    for event, fault in zip(labelled.events, labelled.fault_of, strict=True):
+        while waiting and waiting[0][0].time + GROUP_WAIT_S < event.time:
+            first, cause = waiting.popleft()
+            scorer.rank(incident := scorer.incidents.lifecycle.find(first).group.incident)
+            named.append(incident.suspects[0].name == cause)
+        scorer.tick(event.time)
+        scorer.score([event], event.time)
+        if event.severity == worst and fault not in seen:
+            seen.add(fault)
+            waiting.append((event, labelled.faults[fault].name))
+    return named
+
+
+def first_page(folder):
+    estates = (measures.simulated(simulate_estate(Estate(days=DAYS // 2, seed=seed))) for seed in SEEDS)
+    systems = {name: [each] for name, each in _systems().items()}
+    for name, histories in {"simulated estates": estates, **systems}.items():
+        named = [each for labelled in histories for each in _named_at_the_page(labelled)]
+        yield name, len(named), fmean(named)
+
+
 def calibration(folder):
     systems = _systems().values()
     found = [each for system in systems for each in outcomes(system, incidents_of(system)).values()]
@@ -135,6 +164,7 @@ if __name__ == "__main__":
         {
             real: ("Real systems, the second half of their faults", ["system", "grouping", *FIGURES]),
             at_once: ("Both real systems, failing at once", ["incidents a fault", "purity by system"]),
+            first_page: ("The suspect in the first page, untrained", ["system", "faults", "right"]),
             calibration: ("The first suspect on real systems", ["probability", "faults", "stated", "right"]),
             estate: ("Simulated estates, 14 days each", ["kinds of fault", "grouping", *FIGURES]),
             fleets: (
