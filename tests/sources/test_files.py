@@ -330,3 +330,12 @@ def test_rows_of_the_wrong_width_can_be_listed_with_their_place(file):
 def test_a_json_key_that_first_appears_far_down_is_kept(file, early, late, column):
     lines = (json.dumps({"time": 1} | early) + "\n") * 9000 + json.dumps({"time": 2} | late)
     assert stream_rows(file(lines, "late.jsonl")).read_all()[column].to_pylist() == [None] * 9000 + ["5"]
+
+
+def test_an_apis_first_pages_may_be_empty(file):
+    empty, page = '{"data": {"alerts": []}}\n', '{"data": {"alerts": [{"time": 1, "event": "a"}]}}\n'
+    assert len(events_in(file(300 * empty + page + empty, "pages.jsonl"))) == 1
+    with pytest.raises(InputError, match=r"the list 'data\.alerts' is empty"):
+        events_in(file(empty, "empty.json"))
+    with pytest.raises(InputError, match="line 1: not JSON"):
+        events_in(file(page.replace("}]", "},]"), "comma.json"))

@@ -16,13 +16,7 @@ from knockon.sources.cells import all_of
 from knockon.sources.duck import literal, session
 from knockon.sources.files.json_envelope import enveloped_rows
 from knockon.sources.files.json_faults import find_fault
-from knockon.sources.files.json_shape import (
-    MAX_DEPTH,
-    Shape,
-    column_names,
-    read_shape,
-    text_types,
-)
+from knockon.sources.files.json_shape import MAX_DEPTH, Shape, column_names, read_shape, text_types
 from knockon.sources.files.rows import BATCH_ROWS, RowSource, flatten
 from knockon.sources.files.unpack import Unpacked
 from knockon.sources.options import ReadOptions

@@ -2,7 +2,7 @@
 
 import mmap
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, filterfalse, islice
 from operator import attrgetter
 from typing import Any
@@ -10,7 +10,9 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from knockon.core.errors import InputError
 from knockon.sources.columns import EVENT_NAMES, find_column
+from knockon.sources.files.json_faults import find_fault
 from knockon.sources.files.json_shape import MAX_DEPTH, column_names
 from knockon.sources.files.unpack import Unpacked
 
@@ -18,26 +20,37 @@ Keys = tuple[str, ...]
 
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _LIST = msgspec.json.Decoder(list[Raw])
-_BLOCK_ROWS = 4096
-_ONE_ROW_A_LINE = bytes.maketrans(b"\n\0", b" \n")
+_BLOCK_PAGES, _BLOCK_ROWS = 256, 4096
 _PAGED = ("alerts", "items", "incidents", "AlarmHistoryItems", "data", "result", "results", "hits")
+_LOOKS_PAGED = re.compile(rf'\s*\{{[^[]*"({"|".join(_PAGED)})": ?\['.encode())
 _TIMES = [name for names in EVENT_NAMES["time"] for name in names]
 
 
 def enveloped_rows(file: Unpacked, by_line: bool) -> Unpacked | None:
     """The rows, one a line, if the file's objects only hold lists of them. A broken line stays broken."""
     with file.path.open("rb") as stream:
+        keys: Keys = ()
+        has_rows, empty_pages = False, 0
         try:
             whole = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
             texts = filterfalse(bytes.isspace, stream) if by_line else iter(_values(whole))
-            firsts = list(islice(texts, 2))
-            keys = _keys_to_rows(_OBJECT.decode(firsts[0]))
-        except (ValueError, RecursionError, IndexError):  # reading it as plain JSON will say where
+            for first in texts:
+                keys, has_rows = _keys_to_rows(_OBJECT.decode(first))
+                if has_rows or not keys:
+                    break
+                empty_pages += 1
+        except (ValueError, RecursionError) as error:
+            # DuckDB forgives a NaN or a last comma, and would make one row of the whole answer.
+            if file.suffix == ".json" and _LOOKS_PAGED.match(file.head(4096)):
+                raise find_fault(file, by_line, str(error)) from error
             return None
+        if keys and not has_rows:
+            raise InputError(f"{file.name}: the list {'.'.join(keys)!r} is empty")
+        second = list(islice(texts, 1))
         # Several objects may as well be rows that each have a list, unless they are plainly an API's pages.
-        if not keys or (len(firsts) > 1 and keys[-1] not in _PAGED):
+        if not keys or ((second or empty_pages) and keys[-1] not in _PAGED):
             return None
-        return file.converted(_lines(chain(firsts, texts), keys))
+        return file.converted(_lines(chain([first], second, texts), keys))
 
 
 def _values(text: mmap.mmap) -> list[Any]:
@@ -45,18 +58,22 @@ def _values(text: mmap.mmap) -> list[Any]:
     return _LIST.decode(text) if re.match(rb"\s*\[", text) else msgspec.json.Decoder(Raw).decode_lines(text)
 
 
-def _keys_to_rows(envelope: dict[str, Raw]) -> Keys:
+def _keys_to_rows(envelope: dict[str, Raw]) -> tuple[Keys, bool]:
+    """The keys that lead to its list of rows, if it has one, and whether there is a row in that list."""
     plain: list[str] = []
-    found = list(_lists_with_times(envelope, (), plain))
+    lists = list(_lists_with_times(envelope, (), plain))
     # Whatever saved a webhook may have added the time at which it came.
-    alerts = [keys for keys, row in found if keys[-1] == "alerts" and "startsAt" in row]
-    return alerts[0] if alerts else found[0][0] if len(found) == 1 and not find_column(_TIMES, plain) else ()
+    if alerts := [keys for keys, row in lists if keys[-1] == "alerts" and "startsAt" in row]:
+        return alerts[0], True
+    filled = [keys for keys, row in lists if row]
+    found = filled or [keys for keys, _ in lists[:1]]
+    return found[0] if len(found) == 1 and not find_column(_TIMES, plain) else (), bool(filled)
 
 
 def _lists_with_times(
     members: dict[str, Raw], path: Keys, plain: list[str]
 ) -> Iterator[tuple[Keys, dict[str, Any]]]:
-    """Each such list's keys and first row. The keys of plain values go to `plain`."""
+    """Each such list's keys and first row, if it has one. The keys of plain values go to `plain`."""
     for key, value in members.items():
         opening = bytes(memoryview(value)[:1])
         if opening == b"{" and len(path) < MAX_DEPTH:
@@ -67,26 +84,25 @@ def _lists_with_times(
             row = msgspec.json.decode(items[0])
             if isinstance(row, dict) and find_column(_TIMES, list(column_names(row))):
                 yield (*path, key), row
+        elif key in _PAGED:
+            yield (*path, key), {}
 
 
-def _lines(texts: Iterable[Any], keys: Keys) -> Iterator[bytes]:
+def _lines(texts: Iterator[Any], keys: Keys) -> Iterator[bytes]:
     shape: Any = list[Raw]
     for key in reversed(keys):
         shape = msgspec.defstruct("Envelope", [("inner", shape)], rename={"inner": key}, gc=False)
     decode, rows_of = msgspec.json.Decoder(shape).decode, attrgetter(".".join(["inner"] * len(keys)))
-    waiting: list[Any] = []
-    for text in texts:
+
+    def rows_in(texts: list[Any]) -> list[Any]:
         try:
-            waiting += rows_of(decode(text))
+            return list(chain.from_iterable(map(rows_of, map(decode, texts))))
         except (ValueError, RecursionError):
-            waiting.append(b"?")
-        if len(waiting) >= _BLOCK_ROWS:
-            yield from _blocks(waiting)
-            waiting = []
-    yield from _blocks(waiting)
+            return [row for text in texts for row in rows_in([text])] if len(texts) > 1 else [b"?"]
 
-
-def _blocks(rows: list[Any]) -> Iterator[bytes]:
-    for first in range(0, len(rows), _BLOCK_ROWS):
-        # JSON has no NUL, and has a newline only where a space will do.
-        yield b"\0".join([*rows[first : first + _BLOCK_ROWS], b""]).translate(_ONE_ROW_A_LINE)
+    while some := list(islice(texts, _BLOCK_PAGES)):
+        rows = rows_in(some)
+        for first in range(0, len(rows), _BLOCK_ROWS):
+            # JSON has no NUL, and has a newline only where a space will do.
+            block = b"\0".join([*rows[first : first + _BLOCK_ROWS], b""])
+            yield block.replace(b"\n", b" ").replace(b"\0", b"\n")

@@ -19,7 +19,7 @@ from knockon.core.errors import InputError
 # A file may unpack to the larger of these; logs shrink by 10 to 50 times.
 MAX_UNPACKED_BYTES = 1 << 30
 MAX_EXPANSION = 200
-NOT_UTF8 = "it is not UTF-8 text; name its encoding, as in --encoding utf-16 or --encoding cp1252"
+NOT_UTF8 = "it is not UTF-8 text; save it as that or, for a SOURCE, add --encoding utf-16, cp1252 or the like"
 
 
 def _only_member(path: Path) -> Any:
