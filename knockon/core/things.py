@@ -25,7 +25,7 @@ SCOPE_LABELS = ("team", *ESTATE_LABELS)
 _NOT_THINGS = {
     *("alertname", "severity", "priority", "job", "instance", "endpoint", "prometheus", "prometheus_replica"),
     *("replica", "container", "uid", "id", "mountpoint", "device", "fstype", "cpu", "mode", "reason"),
-    *("condition", "status", "code", "method", "le", "quantile", "resource"),
+    *("condition", "status", "code", "method", "le", "quantile", "resource", "interface"),
 }
 _KNOWN = {
     *_NOT_THINGS,

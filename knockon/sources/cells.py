@@ -22,7 +22,7 @@ EARLIEST_S, LATEST_S = -2208988800, 32503680000  # the years 1900 and 3000
 MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n")
 
 _CODED = pa.dictionary(pa.int32(), pa.string())
-_NO_HOST = ("-", "?", "n/a", "N/A")
+_NO_HOST = ("-", "?", "n/a", "N/A", "#N/A", "NULL", "null", "\\N")
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 # With every digit as 0: an id, an address or a number.
 _NUMBER_OR_ID = r"(?i)\b(?:0x[0a-f]+|[0a-f]{8}(?:-[0a-f]{4,12}){4}|[a-f]*0[0a-f]{5,})\b|0+(?:[.:,]0+)*"

@@ -63,7 +63,7 @@ MESSAGE_NAMES = ["problem", *EVENT_NAMES["event"][5]]
 
 _LABELS = (
     "service node pod namespace cluster env environment team job instance container deployment statefulset "
-    "daemonset region zone datacenter dc rack tenant app application component mountpoint"
+    "daemonset region zone datacenter dc rack tenant app application component mountpoint interface"
 )
 LABEL_NAMES = {name: name for name in _LABELS.split()} | {"servicename": "service", "teamname": "team"}
 ANNOTATION_NAMES = {
@@ -82,6 +82,15 @@ _CODE = re.compile(r"(?i:column1|table|severity|p?id|.*[\W_]id)|.*[a-z]I[dD]")
 def plain(name: str) -> str:
     """In lower case, and with only its letters and digits."""
     return re.sub(r"[\W_]+", "", name).lower()
+
+
+def last_part(name: str) -> str:
+    """What a nested column is called, in lower case and with only its letters and digits.
+
+    >>> [last_part(name) for name in ("tags.Env", "_source.host.name", "check.metadata.name")]
+    ['env', 'hostname', 'checkname']
+    """
+    return plain(re.sub(r"(\.metadata)?\.name$", "name", name).rpartition(".")[2])
 
 
 def is_usual(name: str) -> bool:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from knockon.core.errors import InputError
+from knockon.core.labels import bare_name
 from knockon.sources import cells
 from knockon.sources.columns import (
     ANNOTATION_NAMES,
@@ -16,6 +17,7 @@ from knockon.sources.columns import (
     LABEL_NAMES,
     MESSAGE_NAMES,
     column_named,
+    last_part,
     no_such_role,
     plain,
 )
@@ -27,6 +29,8 @@ from knockon.sources.status_log import RowStatus, status_of
 
 _SAMPLE_ROWS = 4096
 _ENOUGH_ROWS = 10  # among fewer, it is no surprise if every value differs
+_LAST_TIER = len(EVENT_NAMES["event"])
+_MAPS = ["labels", "annotations"]
 _NO_KIND = frozenset(("event", "alert", "alarm", "incident", "notification", "log"))
 _TIME_WORD = re.compile("time|date|stamp|when|zeit|(at|on)$")
 _EARLIER_WORD = re.compile("prev|old|last|from")
@@ -56,19 +60,29 @@ def choose_columns(rows: RowSource, options: ReadOptions) -> EventColumns:
     found.roles = {role: name for role, name in roles.items() if name}
 
     free = [] if declared else [name for name in candidates.flat if name not in roles.values()]
+    free = [name for name in free if not any(candidates.member_of(its, name) for its in _MAPS)]
     for parent, usual, members in (
         ("labels", LABEL_NAMES, found.labels),
         ("annotations", ANNOTATION_NAMES, found.annotations),
     ):
         for key, name in (*declared.items(), *zip(names, names, strict=True)):
-            if key.partition(".")[0].lower() == parent and not pa.types.is_list(rows.schema.field(name).type):
-                members[name] = key.partition(".")[2]
-        members |= {name: usual[plain(name)] for name in free if plain(name) in usual}
+            member = candidates.member_of(parent, key)
+            if member is not None and not pa.types.is_list(rows.schema.field(name).type):
+                members[name] = member
+        for name in sorted(free, key=lambda name: name.count(".")):
+            if (label := usual.get(last_part(name))) and ("." not in name or label not in members.values()):
+                members.setdefault(name, label)
     if options.labels == ():
         found.labels.clear()
     for name in options.labels or ():
         found.labels.setdefault(column_named(name, names, rows.name), name)
-    _leave_host_to_labels(found, "host" in chosen)
+    # Beside other labels, `instance` and `node` are labels too, and `host_of` may know a better host.
+    label = last_part(host := found.roles.get("host", ""))
+    is_address = label == "instance" and "host" not in chosen and options.labels != ()
+    if label in LABEL_NAMES and (found.labels or (is_address and candidates.has_ports(host))):
+        found.labels.setdefault(host, LABEL_NAMES[label])
+        if is_address or ("host" not in chosen and "pod" in found.labels.values()):
+            del found.roles["host"]
 
     has_alertname = "alertname" in found.labels.values() or "" in found.labels.values()
     if missing := [role for role in ("time", "event")[: 2 - has_alertname] if role not in found.roles]:
@@ -81,15 +95,6 @@ def choose_columns(rows: RowSource, options: ReadOptions) -> EventColumns:
     return found
 
 
-def _leave_host_to_labels(found: EventColumns, is_chosen: bool) -> None:
-    """Beside other labels, `instance` and `node` are labels too, and `host_of` may know a better host."""
-    host = found.roles.get("host", "")
-    if found.labels and plain(host) in LABEL_NAMES:
-        found.labels.setdefault(host, plain(host))
-        if not is_chosen and (plain(host) == "instance" or "pod" in found.labels.values()):
-            del found.roles["host"]
-
-
 def _place(role: str, name: str) -> tuple[int, bool, int] | None:
     """How well a column's name fits a role: its tier, whether it is nested, and its place in the tier.
 
@@ -97,7 +102,7 @@ def _place(role: str, name: str) -> tuple[int, bool, int] | None:
     [(0, False, 0), (0, True, 2), (2, False, 5), None]
     """
     name, tiers = name.partition(" (")[0], EVENT_NAMES[role]
-    spellings = [(plain(name), 0, False), (plain(name.rpartition(".")[2]), 0, True)]
+    spellings = [(plain(name), 0, False), (last_part(name), 0, True), (plain(name.split(".")[-1]), 0, True)]
     if role in ("host", "severity", "status"):  # whatever their last word is qualified by
         spellings.append((re.split(r"[\W_]+", name.lower())[-1], len(tiers), False))
     for spelling, first_tier, nested in spellings:
@@ -134,15 +139,32 @@ class _Candidates:
         masked = len(pc.unique(cells.as_text(cells.without_numbers(text))))
         return len(text) >= _ENOUGH_ROWS and 2 * distinct > len(text) and 2 * masked <= distinct
 
+    def has_ports(self, name: str) -> bool:
+        return any(bare_name(cell) != cell for cell in self._counts(name))
+
+    def member_of(self, parent: str, name: str) -> str | None:
+        """A column's name within the record's `labels` or `annotations`; "" if it holds them all."""
+        first, _, rest = name.removeprefix(self._record).partition(".")
+        return rest if first.lower() == parent else None
+
+    @property
+    def _record(self) -> str:
+        """What the names of the record's own fields begin with, such as `alert.`: it holds the time."""
+        time = self._rows.heading(self._roles.get("time", "")).partition(" + ")[0]
+        return time[: time.rfind(".") + 1]
+
     def _named(self, role: str) -> list[tuple[int, str]]:
         """The free columns with a name for this role, each with its tier, the likeliest first."""
         taken = {name for other, name in self._roles.items() if (role, other) != ("status", "severity")}
         found = []
         for name in self.flat:
-            parent = name.rpartition(".")[0]
-            is_a_label = parent == "annotations" or (parent == "labels" and role in ("host", "status"))
-            if name not in taken and not is_a_label and (place := _place(role, name)):
-                found.append((place, name))
+            parents = _MAPS if role in ("host", "status") else ["annotations"]
+            if name in taken or any(self.member_of(parent, name) for parent in parents):
+                continue
+            if place := _place(role, name):
+                # The `name` or `type` of some other object, such as the agent, is the last resort.
+                is_others = role == "event" and name.removeprefix(self._record).endswith((".name", ".type"))
+                found.append(((_LAST_TIER, *place[1:]) if is_others and place[0] > 2 else place, name))
         return [(place[0], name) for place, name in sorted(found)]
 
     def _time(self, named: list[tuple[int, str]]) -> str | None:
@@ -302,7 +324,7 @@ class _Candidates:
             for name in self.flat
             if any(_place(role, name) for role in EVENT_NAMES)
             or _TIME_WORD.search(plain(name))
-            or name == self._roles.get("event")
+            or name in self._roles.values()
         ]
         sample = self._rows.schema.empty_table().select(names)
         wanted = _SAMPLE_ROWS

@@ -47,7 +47,7 @@ class EventReader:
         self._export = rows.export if isinstance(rows, ExportRows) else None
         self._unknown_severities: dict[str, None] = {}
         self._notes: dict[str, None] = {}
-        self._is_status_log = False
+        self._status_rows = 0  # if it is a status log
 
     def read(self) -> pa.Table:
         """One row for each time and series, in that order."""
@@ -86,7 +86,7 @@ class EventReader:
     def report(self, count: int, times: list[float]) -> None:
         """Set `summary`, and log it."""
         roles = {role: self._heading(self.roles[role]) for role in ROLES if role in self.roles}
-        if not self._is_status_log:
+        if not self._status_rows:
             roles.pop("status", None)
         notes = list(self._notes)
         if "host" not in roles:
@@ -103,9 +103,10 @@ class EventReader:
             name or self.rows.heading(column).partition(" + ")[0]
             for column, name in self.columns.labels.items()
         ]
+        layout = f"a status log of {self._status_rows:,} rows" if self._status_rows else ""
         self.summary = ReadingSummary(
             file=self.rows.name,
-            layout=self._export.name if self._export else "a status log" * self._is_status_log,
+            layout=self._export.name if self._export else layout,
             columns=roles,
             labels=[name for name in labels if name != "alertname"],
             count=count,
@@ -130,7 +131,7 @@ class EventReader:
                 f"  --columns status={name!r} gives {len(status_log.events()):,} events\n"
                 f"  --columns status= gives {len(records):,} events, one for each row"
             )
-        self._is_status_log = is_log
+        self._status_rows = len(records) * is_log
         if not is_log:
             self._notes[f"{name!r} seldom ends an earlier row, so every row is an event"] = None
         return status_log.events() if is_log else records
@@ -222,7 +223,7 @@ class EventReader:
             if not name:
                 maps.append(label_maps.parsed(chunk[column]))
                 note_unread(faults, column, "a JSON object", chunk[column], maps[-1])
-            elif column.partition(".")[0] == what:  # as it came
+            elif f".{what}." in f".{column}":  # as it came
                 columns[name] = cells.as_text(chunk[column])
             elif what == "labels":
                 columns[name] = cells.as_hosts(chunk[column])

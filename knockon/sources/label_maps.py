@@ -24,6 +24,7 @@ _decode = msgspec.json.Decoder(Labels).decode
 _PAIR = re.compile(
     r"""(?:^|,)[\s\[{"']*(\w[\w./ -]{0,200}?)["']? ?[:=] ?(?:"([^"]*)"|'([^']*)'|([^,"\]}]*))"""
 )
+_NAME_AND_VALUE = re.compile(r'\{\s*"(?:name|key|tag)": ?("[^"]*"),\s*"value": ?("[^"]*")\s*\}')
 _PAIRS = pa.list_(pa.struct([LABELS.key_field, LABELS.item_field]))
 
 
@@ -114,7 +115,7 @@ def _parse(text: str) -> Labels | None:
             if value is not None
         }
     labels: Labels = {}
-    for name, quoted, single, bare in _PAIR.findall(text):
+    for name, quoted, single, bare in _PAIR.findall(_NAME_AND_VALUE.sub(r"\1:\2", text)):
         value = quoted or single or bare.strip()
         labels[name] = f"{labels[name]},{value}" if name in labels else value
     return labels

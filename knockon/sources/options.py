@@ -14,6 +14,8 @@ from knockon.core.times import parse_duration
 from knockon.sources.spellings import DateOrder, find_date_order, find_zone, parse_time
 
 ROLES = ("time", "host", "event", "severity", "end", "onset", "status")
+# After a time these are offsets, but as the name of a zone they follow its clocks.
+_WITH_SUMMER_TIME = {"WET": "Europe/Lisbon", "CET": "Europe/Brussels", "EET": "Europe/Athens"}
 
 Moment = float | str | datetime
 
@@ -70,7 +72,7 @@ class ReadOptions:
 
     @property
     def zone(self) -> tzinfo:
-        if zone := find_zone(self.timezone):
+        if zone := find_zone(_WITH_SUMMER_TIME.get(self.timezone.upper(), self.timezone)):
             return zone
         raise InputError(f"--timezone: {self.timezone!r} is not a zone such as Europe/Berlin or +02:00")
 

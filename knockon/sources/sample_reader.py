@@ -49,7 +49,7 @@ class SampleReader:
         names = self.rows.schema.names
         if "event" in self.roles or recognise(self.rows):
             return True
-        if not find_column([name for tier in EVENT_NAMES["event"] for name in tier], names):
+        if not find_column(["labels", *(name for tier in EVENT_NAMES["event"] for name in tier)], names):
             return False
         # An export of alerts may count things too, but then it has a severity or an end.
         signs = ["severity", "priority", "urgency", *EVENT_NAMES["end"][1]]

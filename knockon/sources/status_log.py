@@ -83,7 +83,10 @@ class StatusLog:
             return bool(self._fired.any() and (self._statuses == RowStatus.OK).any())
         if alone >= _FEW and 3 * paired <= alone:
             return False
-        return True if alone < _FEW or 3 * alone <= paired else None
+        # In a list of alerts, chance alone puts this share of the closed rows after another closed one.
+        by_chance = min(self._recovers.mean(), 0.5)
+        is_rare = alone <= paired if alone < _FEW else 2 * alone <= by_chance * (alone + paired)
+        return True if is_rare else None
 
     def events(self) -> pa.Table:
         """An event for each spell that fired, with its highest severity."""

@@ -1,7 +1,9 @@
 """A file's columns of times. How to read a date may depend on the rest of the file."""
 
+import re
 from collections.abc import Sequence
-from datetime import UTC
+from dataclasses import replace
+from datetime import UTC, timedelta
 from functools import cached_property
 
 import numpy as np
@@ -14,10 +16,11 @@ from knockon.sources.checked_rows import NEEDS_YEAR, BadCells, Faults, note_miss
 from knockon.sources.columns import find_column, plain
 from knockon.sources.files.rows import RowSource
 from knockon.sources.options import ReadOptions
-from knockon.sources.spellings import NO_YEAR, DateOrder, find_date_order
+from knockon.sources.spellings import NO_YEAR, DateOrder, find_date_order, find_zone
 
 _PACKED = r"^(\d\d)(\d\d)(\d\d)(?:[ T_-](\d\d):?(\d\d):?(\d\d.*))$"
 _DAY_IN_DIGITS = r"^(\d\d?)[-/.](\d\d?)\.? "
+_HEADINGS_ZONE = re.compile(r"(?<=[(\[])[^)\]]+|utc$", re.IGNORECASE)
 _LEAP_YEAR = 2000
 
 
@@ -27,6 +30,10 @@ class TimeReader:
     def __init__(
         self, rows: RowSource, options: ReadOptions, time: str | None, others: Sequence[str]
     ) -> None:
+        # A heading such as `Time (CET)` states a zone. Only UTC is plain enough to overrule the user's.
+        for zone in filter(find_zone, _HEADINGS_ZONE.findall(time or "")):
+            if "UTC" in (zone.upper(), options.timezone):
+                options = replace(options, timezone=zone)
         self._rows, self._options, self._time, self._others = rows, options, time, others
         self._last_month: int | None = None  # counted from the year 0
         self._direction = 0
@@ -75,7 +82,10 @@ class TimeReader:
             own = _months(times)
             apart = (self._months_of_year(column) - own + 6) % 12 - 6
             column = self._dated(column, (own + apart) // 12)
-        return self.as_times(column)
+        found = self.as_times(column)
+        if self.dates.get(name, ()) == self.dates.get(self._time or "") and plain(name) != "onset":
+            return pc.if_else(pc.less(found, times), pc.add(found, timedelta(days=1)), found)  # past midnight
+        return found
 
     def as_times(self, column: pa.Array) -> pa.Array:
         return cells.as_times(column, self._options.zone, lambda: self._date_order)

@@ -1,4 +1,6 @@
+import json
 import logging
+import random
 from datetime import UTC, datetime
 
 import pyarrow as pa
@@ -60,7 +62,9 @@ def test_labels_read_alike_as_an_object_a_map_or_text(file, tmp_path):
 @pytest.mark.parametrize(
     ("header", "row", "host"),
     [
-        ("instance", "db1:9100", "db1:9100"),
+        ("instance", "db1:9100", "db1"),
+        ("host", "db1:9100", "db1:9100"),
+        ("host,service", "NULL,\\N", "fleet"),
         ("instance,job", "db1:9100,node", "db1"),
         ("instance,pod", "10.0.0.7:8080,cart-1", "cart-1"),
         ("node,service", "28,radio", "28"),
@@ -232,3 +236,55 @@ def test_another_encoding_is_named_and_never_guessed(file, encoding, name, text)
     assert events_in(path, encoding=encoding)[0].host == "köln"
     with pytest.raises(InputError, match="it is not ascii text"):
         events_in(path, encoding="ascii")
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"_source": {"ts": T, "host": {"name": "a"}, "rule": {"name": "Full"}, "tags": {"env": "prod"}}},
+        {"time": T, "host": "a", "agent": {"name": "beat"}, "title": "Full", "env": "prod"},
+        {"alert": {"startsAt": T, "host": "a", "labels": {"alertname": "Full", "env": "prod"}}},
+        {"time": T, "host": "a", "event": "Full", "labels": [{"name": "env", "value": "prod"}]},
+        {"time": T, "host": "a", "labels": "alertname=Full,env=prod"},
+    ],
+)
+def test_a_nested_field_is_known_by_what_holds_it(file, row):
+    path = file(json.dumps(row), "alerts.jsonl")
+    assert events_in(path) == [Event(T, "a", "Full", labels={"env": "prod"})]
+    assert source_kind(path) == "events"
+
+
+def test_each_interface_of_a_switch_has_its_own_event(file):
+    rows = "1,sw,Gi1,Down,raised\n2,sw,Gi2,Down,raised\n3,sw,Gi2,Down,cleared\n"
+    assert [each.end for each in events_in(file("time,device,interface,alarm,state\n" + rows))] == [None, 3]
+
+
+@pytest.mark.parametrize("closed", [0.1, 0.2, 0.5, 0.9])
+def test_a_list_of_open_and_closed_alerts_is_never_taken_for_a_status_log(file, closed):
+    statuses = random.Random(0).choices(["closed", "open"], [closed, 1 - closed], k=2000)
+    path = file(table("time,host,alert,status", lambda n: f"h{n % 7},Full,{statuses[n]}", 2000))
+    try:
+        assert len(events_in(path)) == 2000
+    except InputError as error:
+        assert "a status log or a list" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("heading", "zone", "hour"),
+    [
+        ("time", "CET", 8),
+        ("Time (CET)", "UTC", 8),
+        ("Time (CET)", "+01:00", 9),
+        ("time_utc", "Europe/Berlin", 10),
+        ("TimeGenerated [UTC]", "Europe/Berlin", 10),
+        ("Time (local)", "Europe/Berlin", 8),
+    ],
+)
+def test_a_zone_is_the_headings_or_the_options_and_has_summer_time(file, heading, zone, hour):
+    [event] = events_in(file(f"{heading},event\n2027-07-02 10:00,a\n"), timezone=zone)
+    assert event.time == datetime(2027, 7, 2, hour, tzinfo=UTC).timestamp()
+
+
+def test_an_end_that_shares_the_date_of_its_start_may_be_past_midnight(file):
+    path = file("Date,Start,End,event\n2027-01-02,09:00,22:00,a\n2027-01-02,23:50,00:10,a\n")
+    assert [each.end - each.time for each in events_in(path)] == [13 * 3600, 1200]
