@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from knockon.core.alerts import Incident, KnownCause
+from knockon.core.labels import bare_name
 from knockon.scoring.scorer import LiveScorer
 from knockon.scoring.update import Update
 
@@ -25,6 +26,7 @@ class PendingCauses:
     def __init__(self, causes: Iterable[KnownCause]) -> None:
         self.counts: Counter[str] = Counter()  # of the causes, and of those that the suspects had named
         self._ahead = [_Fault(cause) for cause in sorted(causes, key=lambda cause: -cause.start)]
+        self.counts["given"] = len(self._ahead)
         self._begun: list[_Fault] = []
         self._set_due()
 
@@ -47,6 +49,8 @@ class PendingCauses:
         self._set_due()
 
     def _confirm(self, incident: Incident, name: str, scorer: LiveScorer) -> None:
+        if all(event.host != name for event in incident.events):  # Labels name a thing without its port.
+            name = bare_name(name)
         named = [suspect.name for suspect in incident.suspects]
         self.counts.update({"causes": 1, "first": name in named[:1], "among three": name in named[:3]})
         scorer.confirm(replace(incident), name, "The file of causes")  # a copy: what is printed stays unaided

@@ -51,6 +51,8 @@ class Summary:
         if known := counts["causes"]:
             first, three = counts["first"] / known, counts["among three"] / known
             lines.append(f"causes     {known:,}; {first:.0%} were the first suspect, {three:.0%} among three")
+        if quiet := counts["given"] - known:
+            lines.append(f"left out   {quiet:,} of the causes, whose periods had no alert; check --timezone")
         return "\n".join(lines)
 
 

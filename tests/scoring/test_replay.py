@@ -137,7 +137,9 @@ def test_with_no_rules_it_names_suspects_and_learns_each_cause_only_once_it_is_o
     ]
     (tmp_path / "alerts.csv").write_text("\n".join(["time,onset,host,event,severity,env", *rows]))
     (tmp_path / "topology.csv").write_text("name,depends_on\nweb1,lb\nweb2,lb\nweb2,db1\n")
-    (tmp_path / "causes.csv").write_text("start,end,cause\n2027-01-01 10:00,2027-01-01 10:06,db1\n")
+    (tmp_path / "causes.csv").write_text(
+        "start,end,cause\n2027-01-01 10:00,2027-01-01 10:06,db1:9100\n2026-01-01,2026-01-02,db2\n"
+    )
     result = run_knockon(
         "replay", "alerts.csv", "--topology", "topology.csv", "--causes", "causes.csv", cwd=tmp_path
     )
@@ -151,4 +153,4 @@ def test_with_no_rules_it_names_suspects_and_learns_each_cause_only_once_it_is_o
         "2027-01-01T10:00:00Z",
         "2027-01-01T10:05:00Z",
     )
-    assert "0% were the first suspect, 100% among three" in result.stderr
+    assert "0% were the first suspect, 100% among three\nleft out   1 of" in result.stderr
