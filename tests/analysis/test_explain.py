@@ -186,3 +186,19 @@ def test_the_usual_trickle_of_warnings_names_nobody(count, severity, is_quiet):
     trickle = [Event(AT + second, f"vm{second}", "ClockSkew") for second in range(-86400, 0, 3000)]
     now = [Event(AT + 60, f"new{number}", "ClockSkew", severity) for number in range(count)]
     assert (not explain(trickle + now, None, AT, AT + PERIOD).suspects) == is_quiet
+
+
+def test_a_host_is_one_suspect_though_its_samples_name_it_with_a_port():
+    samples = latencies(["web", "api", "db"])
+    samples = samples.set_column(1, "host", [[f"{host}:9100" for host in samples["host"].to_pylist()]])
+    for symptom in ("web", "web:9100"):
+        found = explain(
+            [Event(AT + 200, "db", "Slow")], samples, AT, AT + PERIOD, (symptom, "latency"), CALLS
+        )
+        assert names(found)[0] == "db" and ":" not in "".join(names(found))
+
+
+def test_an_info_event_is_in_the_timeline_but_names_no_suspect():
+    events = [Event(AT, "fleet", "Watchdog", "info", lasting=True), Event(AT + 60, "db", "Down", "critical")]
+    found = explain(events, None, AT, AT + PERIOD)
+    assert (names(found), found.events) == (["db"], events)

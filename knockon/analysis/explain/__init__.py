@@ -11,7 +11,7 @@ from knockon.analysis.explain.evidence import metric_evidence, telling_departure
 from knockon.core.alerts import Suspect
 from knockon.core.errors import InputError, did_you_mean
 from knockon.core.events import Event
-from knockon.core.labels import host_of
+from knockon.core.labels import bare_name
 from knockon.core.things import Topology
 from knockon.scoring import LiveScorer
 from knockon.scoring.incidents.suspects.case import Case
@@ -57,8 +57,8 @@ def explain(
             history.append(event)
     scorer = LiveScorer(topology=topology)
     scorer.replay(history)
-    noticed, telling = _metrics(samples, start, end, symptom)
-    unusual = _without_routine(own, history, start, end)
+    noticed, telling = _metrics(samples, start, end, symptom, {each.host for each in (*own, *changes)})
+    unusual = _without_routine([each for each in own if each.severity != "info"], history, start, end)
     case = Case(unusual, topology, scorer.incidents.habits, changes)
     is_quiet = not telling and _is_background(unusual, history, start, end)
     suspects = [] if is_quiet else rank(case, metric_evidence(telling, noticed))
@@ -94,14 +94,21 @@ def _is_background(own: list[Event], history: list[Event], start: float, end: fl
 
 
 def _metrics(
-    samples: pa.Table | None, start: float, end: float, symptom: tuple[str, str] | None
+    samples: pa.Table | None, start: float, end: float, symptom: tuple[str, str] | None, alerting: set[str]
 ) -> tuple[Departure | None, dict[str, Departure]]:
     """The symptom and the telling metrics. Older trouble shows only against a still older level."""
-    moved = list(departures(samples, start, end)) if samples else []
-    noticed = _find(moved, *symptom) if symptom else None
+
+    def host(name: str) -> str:  # Labels and topologies name it without its port.
+        return name if name in alerting else bare_name(name)
+
+    def moved_since(first: float) -> list[Departure]:
+        return list(departures(samples, first, end, host)) if samples else []
+
+    moved = moved_since(start)
+    noticed = _find(moved, host(symptom[0]), symptom[1]) if symptom else None
     telling = telling_departures(moved, noticed)
-    for earlier_s in _EARLIER_S if samples and moved and not telling else ():
-        moved = list(departures(samples, start - earlier_s, end))
+    for earlier_s in _EARLIER_S if moved and not telling else ():
+        moved = moved_since(start - earlier_s)
         same = next((each for each in moved if noticed and each.series == noticed.series), None)
         if (same or not symptom) and (found := telling_departures(moved, same, lasting_into=start)):
             return same, found
@@ -111,12 +118,10 @@ def _metrics(
 def _find(moved: list[Departure], host: str, attribute: str) -> Departure:
     if not moved:
         raise InputError("--symptom: there are no samples in this period")
-    hosts = {each.host for each in moved}
-    # Prometheus shows a host with its port.
-    if host not in hosts and (bare := host_of({"instance": host})) in hosts:
-        host = bare
-    if not (own := {each.attribute: each for each in moved if each.host == host}):
-        hint = did_you_mean(host, sorted(hosts)[:1000])
+    # Two ports of one host may have the same attribute.
+    by_ratio = sorted((each for each in moved if each.host == host), key=lambda each: each.ratio)
+    if not (own := {each.attribute: each for each in by_ratio}):
+        hint = did_you_mean(host, sorted({each.host for each in moved})[:1000])
         raise InputError(f"--symptom: {host!r} has no samples in this period; {hint}")
     if attribute not in own:
         raise InputError(

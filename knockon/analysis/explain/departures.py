@@ -1,7 +1,7 @@
 """Which metrics moved in a period, by how much more than they usually do, and when."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -63,11 +63,13 @@ def step_for(start: float, end: float) -> float:
     return (end - start) / _MOST_PERIOD_STEPS
 
 
-def departures(samples: pa.Table, start: float, end: float) -> Iterator[Departure]:
-    """One for each series that has samples both before the period and in it."""
+def departures(
+    samples: pa.Table, start: float, end: float, renamed: Callable[[str], str] = str
+) -> Iterator[Departure]:
+    """One for each series that has samples both before the period and in it, with its host `renamed`."""
     seconds = to_seconds(samples["time"])
     hosts = pc.dictionary_encode(samples["host"]).combine_chunks()
-    names, host_of = hosts.dictionary.to_pylist(), hosts.indices.to_numpy()
+    names, host_of = list(map(renamed, hosts.dictionary.to_pylist())), hosts.indices.to_numpy()
     step = max(_interval(seconds, host_of), step_for(start, end))
     column = np.floor((seconds - start) / step + 1e-6).astype(np.int64)
     wanted = (column >= -min(_MOST_BASELINE_STEPS, BASELINE_S // step + 1)) & (seconds <= end)
