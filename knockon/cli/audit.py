@@ -1,13 +1,10 @@
 import gc
+import sys
 from pathlib import Path
 
 import click
 
-from knockon.cli._options import (
-    FILE,
-    report_options,
-    topology_option,
-)
+from knockon.cli._options import FILE, report_options, topology_option
 from knockon.cli._source import source_options
 from knockon.sources.options import ReadOptions
 
@@ -47,6 +44,7 @@ def command(
 
     topology = read_topology(topology_file) if topology_file else None
     gc.disable()  # as for `replay`
+    sys.setswitchinterval(0.0005)  # or the miner's thread waits 5 ms for the replay after each kernel
     found = audit(read_events(source, read_options), group_by.replace(",", " ").split(), topology)
     if html:
         page = document_html("What the alerts cost", lead(found), sections(found))

@@ -132,3 +132,10 @@ def test_an_inhibit_rule_keeps_to_the_host_and_to_what_alertmanager_can_read():
 def test_neither_of_two_equals_that_begin_at_once_inhibits_the_other():
     found = audited(pairs(after=0))
     assert found.followers and yaml.safe_load(found.inhibit_rules) == {"inhibit_rules": []}
+
+
+def test_a_brief_cause_gets_no_longer_hold_since_it_could_then_inhibit_nothing():
+    causes = [alert(10 * HOUR * number, "db", "Down", 600) for number in range(8)]
+    effects = [alert(10 * HOUR * number + 60, "web", "Errors", 100) for number in range(8)]
+    held = {each.alertname for each in audited(causes + effects).noisiest if each.suggestion}
+    assert held == {"Errors"}

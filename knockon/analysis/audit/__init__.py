@@ -65,7 +65,8 @@ def audit(events: pa.Table, group_by: Sequence[str], topology: Topology | None =
     )
     by_team = [Counter(team for _, team in way) for way in ways]
     by_hour = [Counter(int(time // 3600 % 24) for time, _ in way) for way in ways]
-    kinds, following = noisy_alerts(firings), search.result()
+    following = search.result()
+    kinds = noisy_alerts(firings, {each.never_without for each in following if each.inhibited})
     return Audit(
         first=datetime.fromtimestamp(firings.time.min(), UTC),
         last=datetime.fromtimestamp(firings.time.max(), UTC),

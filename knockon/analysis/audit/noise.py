@@ -31,8 +31,8 @@ class NoisyAlert(Struct):
     suggestion: Hold | None
 
 
-def noisy_alerts(firings: Firings) -> list[NoisyAlert]:
-    """Every kind, the most frequent first."""
+def noisy_alerts(firings: Firings, causes: set[str]) -> list[NoisyAlert]:
+    """Every kind, the most frequent first. `causes` are not held back, as their effects would then page."""
     by_series = np.argsort(firings.series, kind="stable")
     earlier, later = by_series[:-1], by_series[1:]
     last_end = np.where(firings.has_end, firings.end, firings.time)[earlier]
@@ -52,7 +52,7 @@ def noisy_alerts(firings: Firings) -> list[NoisyAlert]:
             flaps=int(flaps[rows].sum()),
             usual_duration_s=float(np.median(lasted)) if len(lasted) else None,
             for_s=for_s,
-            suggestion=_longer_hold(lasted + for_s, for_s, len(rows)),
+            suggestion=None if name in causes else _longer_hold(lasted + for_s, for_s, len(rows)),
         )
         found.append(alert)
     return sorted(found, key=lambda alert: (-alert.firings, alert.alertname))
