@@ -47,10 +47,11 @@ def query(
         if store:
             opened = store if isinstance(store, Store) else Store(store)
             define_tables(database, opened, syntax)
-        elif files:
-            _add_files(database, files, options)
-        elif missing := syntax.tables & set(TABLES):
-            raise InputError(f"say where the table {min(missing)} is, with --store PATH or --file FILE")
+        else:
+            held = _add_files(database, files, options) if files else []
+            if missing := min(syntax.tables & set(TABLES) - set(held), default=None):
+                where = f"say where the table {missing} is, with --store PATH or --file FILE"
+                raise InputError(f"--file was read as {' and '.join(held)}, not {missing}" if held else where)
         rows = database.sql(sql)
     return database.sql("SELECT 'done' AS result") if rows is None else rows
 
@@ -87,11 +88,12 @@ def define_tables(
 
 def _add_files(
     database: duckdb.DuckDBPyConnection, files: Sequence[Source], options: ReadOptions | None
-) -> None:
+) -> list[str]:
     from knockon.reading import read_events_or_samples  # A query of a store starts sooner without it.
 
     found = [read_events_or_samples(file, options) for file in files]
-    for kind in ("events", "samples"):
-        if tables := [table for its, table in found if its == kind]:
-            table = pa.concat_tables(tables, promote_options="default")
-            database.register(kind, merge_events(table) if kind == "events" and len(tables) > 1 else table)
+    for kind in (kinds := sorted({kind for kind, _ in found})):
+        tables = [table for its, table in found if its == kind]
+        table = pa.concat_tables(tables, promote_options="default")
+        database.register(kind, merge_events(table) if kind == "events" and len(tables) > 1 else table)
+    return list(kinds)

@@ -1,6 +1,6 @@
 """What a project's member may see in SQL. Even an attribute's name can reveal another host."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,12 +13,12 @@ from knockon.core.selectors import Selector
 from knockon.sources.label_maps import to_dicts
 from knockon.store.attributes import Attribute, case_condition, case_expression, with_dependents
 from knockon.store.records import attribute_names
-from knockon.store.snapshot import among
+from knockon.store.snapshot import TableSnapshot, among
 from knockon.store.store import Store
 
 TABLES = ("events", "samples", "rules")
 
-_GROUPS_REMEMBERED = 256
+_SEARCHES_REMEMBERED = 512
 _BATCH_ROWS = 8192
 
 _MATCHED_ON = {name: pc.field(name) for name in ("host", "event", "severity")}
@@ -46,11 +46,10 @@ class Visibility:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._searches = lru_cache(_GROUPS_REMEMBERED)(_SampledAttributes)
-        self._matches = lru_cache(_GROUPS_REMEMBERED)(_MatchedSeries)
+        self._search_for = lru_cache(_SEARCHES_REMEMBERED)(lambda _hosts_or_selectors: _Search())
 
     def of(self, hosts: Collection[str], selectors: tuple[Selector, ...] = ()) -> Visible:
-        sampled = self._searches(frozenset(hosts)).attributes(self._store)
+        sampled = self._sampled(frozenset(hosts))
         derived = self._store.derived.all()
         if any(attribute.cases for attribute in derived):
             sites = {site for host, site in self._store.sites().items() if host in hosts}
@@ -70,61 +69,46 @@ class Visibility:
             list(hosts),
             [name for name, seen in sampled.items() if seen and name.lower() not in hidden],
             [attribute for attribute in derived if attribute.name.lower() not in hidden],
-            self._matches(selectors).keys(self._store) if selectors else [],
+            self._series(selectors) if selectors else [],
         )
 
+    def _sampled(self, hosts: frozenset[str]) -> dict[str, bool]:
+        """Each sampled attribute, and whether one of the hosts has a value for it."""
+        snapshot, search = self._store.tables["samples"].snapshot(), self._search_for(hosts)
+        names = attribute_names(snapshot.schema)
+        for batch in search.batches(snapshot, lambda: sorted(set(names) - search.found), among(hosts)):
+            search.found.update(name for name in batch.column_names if batch[name].null_count < len(batch))
+        return {name: name in search.found for name in names}
 
-class _MatchedSeries:
-    def __init__(self, selectors: tuple[Selector, ...]) -> None:
-        self._selectors = selectors
-        self._found: set[str] = set()
-        self._searched: set[str] = set()
-
-    def keys(self, store: Store) -> list[str]:
-        """Of the stored series that one of the selectors matches."""
-        snapshot, judged = store.tables["events"].snapshot(), set[str]()
-        for file in (each for each in snapshot.files if each.path not in self._searched):
-            with store.files.failures("read"):
-                scan = (
-                    snapshot.only([file])
-                    .dataset()
-                    .scanner(_MATCHED_ON | {"key": _SERIES_KEY}, batch_readahead=1)
-                )
-                for batch in scan.to_batches():
-                    self._judge(batch, judged)
-        self._searched = {file.path for file in snapshot.files}
-        return list(self._found)
-
-    def _judge(self, batch: pa.RecordBatch, judged: set[str]) -> None:
-        if fresh := set(pc.unique(batch["key"]).to_pylist()) - judged:
-            judged |= fresh
+    def _series(self, selectors: tuple[Selector, ...]) -> list[str]:
+        """The keys of the stored series that one of the selectors matches."""
+        snapshot, search = self._store.tables["events"].snapshot(), self._search_for(selectors)
+        judged: set[str] = set()
+        for batch in search.batches(snapshot, lambda: _MATCHED_ON | {"key": _SERIES_KEY}):
+            judged |= (fresh := set(pc.unique(batch["key"]).to_pylist()) - judged)
             series = batch.take(pc.index_in(pa.array(fresh, pa.string()), batch["key"]))
             for row, labels in zip(series.to_pylist(), to_dicts(series["labels"]), strict=True):
                 event = Event(0, row["host"], row["event"], row["severity"], labels=labels)
-                if any(selector.matches(event) for selector in self._selectors):
-                    self._found.add(row["key"])
+                if any(selector.matches(event) for selector in selectors):
+                    search.found.add(row["key"])
+        return list(search.found)
 
 
-class _SampledAttributes:
-    def __init__(self, hosts: frozenset[str]) -> None:
-        self._hosts = hosts
-        self._found: set[str] = set()
+class _Search:
+    def __init__(self) -> None:
+        self.found: set[str] = set()
         self._searched: set[str] = set()
 
-    def attributes(self, store: Store) -> dict[str, bool]:
-        """Each sampled attribute, and whether one of the hosts has a value for it."""
-        snapshot = store.tables["samples"].snapshot()
-        names = attribute_names(snapshot.schema)
+    def batches(
+        self, snapshot: TableSnapshot, columns: Callable[[], Collection[str]], only: pc.Expression = None
+    ) -> Iterator[pa.RecordBatch]:
+        """From the files that it has yet to search, for as long as some `columns` are wanted."""
         for file in reversed(snapshot.files):
-            wanted = [name for name in names if name not in self._found]
-            if wanted and file.path not in self._searched:
-                with store.files.failures("read"):
+            if file.path not in self._searched and (wanted := columns()):
+                with snapshot.location.failures("read"):
                     dataset = snapshot.only([file]).dataset()
-                    scan = dataset.scanner(wanted, among(self._hosts), _BATCH_ROWS, batch_readahead=1)
-                    for batch in scan.to_batches():
-                        self._found.update(name for name in wanted if batch[name].null_count < len(batch))
+                    yield from dataset.scanner(wanted, only, _BATCH_ROWS, batch_readahead=1).to_batches()
         self._searched = {file.path for file in snapshot.files}
-        return {name: name in self._found for name in names}
 
 
 def _with_cases(attribute: Attribute, conditions: set[str]) -> Attribute:

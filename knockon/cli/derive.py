@@ -2,9 +2,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from knockon.cli._options import (
-    format_option,
-)
+from knockon.cli._options import format_option
 
 if TYPE_CHECKING:
     from knockon.store.attributes import Level

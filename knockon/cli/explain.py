@@ -3,10 +3,7 @@ from pathlib import Path
 
 import click
 
-from knockon.cli._options import (
-    report_options,
-    topology_option,
-)
+from knockon.cli._options import report_options, topology_option
 from knockon.cli._source import source_options
 from knockon.core.errors import InputError
 from knockon.sources.options import ReadOptions

@@ -1,9 +1,6 @@
 import click
 
-from knockon.cli._options import (
-    cluster_option,
-    format_option,
-)
+from knockon.cli._options import cluster_option, format_option
 from knockon.cli._progress import show_progress
 
 

@@ -2,11 +2,7 @@ from typing import Any
 
 import click
 
-from knockon.cli._options import (
-    DURATION,
-    cluster_option,
-    format_option,
-)
+from knockon.cli._options import DURATION, cluster_option, format_option
 from knockon.cli._progress import show_progress
 from knockon.cli._source import source_options
 

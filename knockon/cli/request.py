@@ -6,10 +6,7 @@ from urllib.parse import quote
 import click
 
 from knockon.cli._api import call_api
-from knockon.cli._options import (
-    DURATION,
-    format_option,
-)
+from knockon.cli._options import DURATION, format_option
 from knockon.core.errors import KnockonError
 
 server_option = click.option(

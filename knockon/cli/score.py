@@ -3,9 +3,7 @@ from pathlib import Path
 
 import click
 
-from knockon.cli._options import (
-    format_option,
-)
+from knockon.cli._options import format_option
 from knockon.cli._source import source_options
 from knockon.sources.options import ReadOptions
 

@@ -3,12 +3,7 @@ from typing import Any
 
 import click
 
-from knockon.cli._options import (
-    DURATION,
-    FILE,
-    cluster_option,
-    format_option,
-)
+from knockon.cli._options import DURATION, FILE, cluster_option, format_option
 from knockon.cli._progress import show_progress
 from knockon.cli._source import source_options
 from knockon.core.errors import InputError

@@ -8,14 +8,7 @@ from itertools import chain
 import pyarrow as pa
 
 from knockon.core.progress import Progress, no_progress
-from knockon.reading import (
-    Kind,
-    Source,
-    is_prometheus,
-    is_store,
-    read_events,
-    read_samples,
-)
+from knockon.reading import Kind, Source, is_prometheus, is_store, read_events, read_samples
 from knockon.reading.duplicates import new_events, new_samples
 from knockon.sources.columns import refuse_case_twins
 from knockon.sources.event_reader import EventReader

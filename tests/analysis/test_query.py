@@ -130,3 +130,8 @@ def test_an_installed_python_function_works_in_sql(store, tmp_path, monkeypatch)
         derive(store, "tier", "role(host)")
     derive(store, "tier", "role(host)", materialize=True)
     assert column(store, "tier") == ["db"] * 3
+
+
+def test_a_table_that_the_file_does_not_hold_is_named(file):
+    with pytest.raises(InputError, match="read as events, not samples"):
+        query("FROM samples", files=[file("time,event\n1,a\n")])
