@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 from knockon.core.errors import InputError
 from knockon.core.events import Event, Labels, Sample
 from knockon.core.globs import matches_any
-from knockon.core.labels import check_labels
+from knockon.core.labels import FLEET, bare_name, check_labels
 from knockon.core.names import attribute_name
 from knockon.core.requests import MonitoringRequest
 from knockon.core.thresholds import Detector, Firing
@@ -71,6 +71,7 @@ class SeriesWatch:
             attribute = each.attribute or each.firing[0].attribute
             detector = _detector(each.host, each.labels, each.firing)
             self._add(WatchedSeries(each.host, attribute, each.metric, each.labels, detector, time.time()))
+        self._unlabelled = [each for each in self._series if each.labels is None]
 
     def follow(
         self, requests: Sequence[MonitoringRequest], model_inputs: Collection[str], now: float
@@ -87,6 +88,7 @@ class SeriesWatch:
                 series.checked_against = None
         kept = [each for each in self._series if each.heard > now - FORGET_AFTER_S or each.detector.firing]
         self._series, self._by_name, self._per_host, self._to_save = [], {}, Counter(), set()
+        self._unlabelled = [each for each in self._unlabelled if each.detector.firing]
         for series in kept:
             self._add(series)
         for ended in self.hosts_by_request.keys() - {request.id for request in requests}:
@@ -102,7 +104,7 @@ class SeriesWatch:
         """The points of the series that are kept."""
         selected = []
         for labels, points in written:
-            if series := self._admit(self._settings.identity_of(labels), now):
+            if series := self._as_before_labels(labels) or self._admit(labels, now):
                 series.heard = now
                 # The marker of a stale series is a NaN. Missing data is not recovery.
                 real = [(at, value) for at, value in points if math.isfinite(value) and 0 <= at <= LAST_TIME]
@@ -140,8 +142,19 @@ class SeriesWatch:
         if len(group) > 1 or series.detector.firing:
             self._to_save.update((group[0], series))
 
+    def _as_before_labels(self, labels: Labels) -> WatchedSeries | None:
+        """A series that has fired since version 1 keeps its old host and attribute until it recovers."""
+        if not self._unlabelled or NAME_LABEL not in labels:
+            return None
+        left_out = {NAME_LABEL, self._settings.host_label, *self._settings.ignore_labels}
+        values = (value for name, value in sorted(labels.items()) if name not in left_out)
+        attribute = attribute_name("_".join([labels[NAME_LABEL], *values]))
+        hosts = (*labels.values(), *map(bare_name, labels.values()), FLEET)
+        named = (each for host in hosts for each in self._by_name.get((host, attribute), ()))
+        return next((each for each in named if each.labels is None and each.detector.firing), None)
+
     def _admit(self, labels: Labels, now: float) -> WatchedSeries | None:
-        if NAME_LABEL not in labels:
+        if NAME_LABEL not in (labels := self._settings.identity_of(labels)):
             return None
         host, attribute = self._settings.host_of(labels), self._settings.attribute_of(labels)
         group = self._by_name.get((host, attribute), ())

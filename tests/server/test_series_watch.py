@@ -119,12 +119,32 @@ async def test_each_project_keeps_200000_series_and_1000_a_host(tmp_path):
             )
 
 
-def test_a_threshold_that_fired_before_series_kept_their_labels_ends_as_the_same_event(tmp_path):
-    threshold = Threshold(attribute="node_load1", above=4, severity="critical")
-    saved = {"host": "db1", "metric": "node_load1", "firing": [Firing(threshold, "node_load1", 1000)]}
+@pytest.mark.parametrize(
+    ("host", "attribute", "labels"),
+    [
+        ("db1", "load", {}),
+        ("db1", "load_cart_1", {"pod": "cart-1"}),
+        ("db1", "load_a", {"replica": "a"}),
+        ("https://shop/up", "load", {"instance": "https://shop/up"}),
+    ],
+)
+def test_a_threshold_that_fired_before_series_kept_their_labels_ends_as_the_same_event(
+    tmp_path, host, attribute, labels
+):
+    threshold = Threshold(attribute=attribute, above=4, severity="critical")
+    request = MonitoringRequest(
+        id="r1", thresholds=(Threshold(attribute="load", above=4, severity="critical"),)
+    )
     with access_in(tmp_path) as access:
-        watch = SeriesWatch(PrometheusSettings(), access.projects, [FiringSeries(**saved)])
-        assert watch.follow([MonitoringRequest(id="r1", thresholds=(threshold,))], (), 2000) == []
-        recovered = read_series(snappy(written("node_load1", 1, at=2000)), watch.may_want)
-        (end,) = watch.observe(watch.select(recovered, 2000))
-    assert (end.time, end.end, end.labels) == (1000, 2000, {})
+        saved = FiringSeries(host, "load", [Firing(threshold, attribute, 1000)])
+        watch = SeriesWatch(PrometheusSettings(), access.projects, [saved])
+        assert watch.follow([request], (), 2000) == []
+
+        def events_of(value, at):
+            series = read_series(snappy(written("load", value, at=at, **labels)), watch.may_want)
+            return watch.observe(watch.select(series, at))
+
+        assert events_of(9, at=2000) == []
+        (end,), (again,) = events_of(1, at=2001), events_of(9, at=2002)
+    assert (end.time, end.end, end.host, end.labels) == (1000, 2001, host, {})
+    assert (again.event, again.labels["job"]) == ("load_high", "node")
