@@ -99,7 +99,7 @@ class Order(Struct, frozen=True, kw_only=True):
     summaries: Path | None = None
 
 
-class JobProgress(Struct, frozen=True, tag=True):
+class JobProgress(Struct, frozen=True, tag="Step"):
     stage: str
     done: int = 0
     total: int = 0  # 0 when unknown
