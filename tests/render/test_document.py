@@ -69,6 +69,17 @@ def test_a_reader_filters_the_rules_and_follows_an_arrow_to_its_histogram(browse
         expect(found.locator(".facts")).to_contain_text("05:00:00")
 
 
+def test_rules_past_the_first_hundred_are_listed_linked_and_found(browser, tmp_path):
+    last = Item(host="</noscript>", event=ODD_EVENT)
+    with opened(browser, tmp_path, RuleSet(rules=[*pairs(100), rule(ODD, last)])) as page:
+        expect(page.locator(".rule")).to_have_count(101)
+        page.goto(f"{page.url}#rule-101")
+        page.reload()
+        expect(page.locator("#rule-101[open]")).to_contain_text(f"{ODD} → {last}")
+        page.get_by_label("Filter the rules").fill("noscript")
+        expect(page.locator("#matches")).to_have_text("1 of 101")
+
+
 def test_names_stay_text_everywhere_and_fit_a_phone(browser, tmp_path):
     rules = RuleSet(
         rules=[rule(ODD, ODD)],

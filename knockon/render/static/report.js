@@ -1,9 +1,17 @@
 // The report reads well without this script. It adds the filter, and opens the rule that an arrow leads to.
 
 const search = document.getElementById("search");
-const rules = [...document.querySelectorAll(".rule")];
 const MATCHER = /([^\s,{}=!~"]+)\s*(=~|!~|!=|=)\s*(?:"((?:[^"\\]|\\.)*)"?|([^\s,}]*))/g;
 let entries;
+
+// Each later hundred rules is in a <noscript>, which the parser passes over as text, so the page opens at once.
+function unpackBlock() {
+  const block = document.querySelector("noscript")?.parentElement;
+  if (!block) return false;
+  block.innerHTML = block.firstElementChild.textContent;
+  showLocalTimes(block);
+  return true;
+}
 
 // A test of one item's labels, with Alertmanager's meaning: a missing label is empty, and patterns are anchored.
 function matcher([, name, operator, quoted, bare]) {
@@ -22,6 +30,8 @@ function matcher([, name, operator, quoted, bare]) {
 
 // A rule is shown if its sentence has every word, and one of its items meets every matcher.
 function filterRules() {
+  while (unpackBlock());
+  const rules = [...document.querySelectorAll(".rule")];
   entries ??= rules
     .map((rule) => rule.querySelector(".sentence"))
     .map((sentence) => ({ text: sentence.textContent.toLowerCase(), items: JSON.parse(sentence.dataset.items) }));
@@ -39,8 +49,9 @@ function filterRules() {
 }
 
 function openLinkedRule() {
-  const rule = document.getElementById(location.hash.slice(1));
-  if (!rule?.matches(".rule")) return;
+  if (!location.hash.startsWith("#rule-")) return;
+  let rule;
+  while (!(rule = document.getElementById(location.hash.slice(1)))) if (!unpackBlock()) return;
   if (rule.hidden) {
     search.value = "";
     filterRules();
@@ -51,10 +62,7 @@ function openLinkedRule() {
 
 search?.addEventListener("input", filterRules);
 addEventListener("hashchange", openLinkedRule);
-// Writing ten thousand local times at once would hold the page up, so each part waits until it is near.
-const nearby = new IntersectionObserver(
-  (parts) => parts.filter((part) => part.isIntersecting).forEach((part) => showLocalTimes(part.target)),
-  { rootMargin: "2000px" },
-);
-for (const part of document.querySelectorAll(".heading, .block, #schedules")) nearby.observe(part);
+showLocalTimes(document);
 openLinkedRule();
+const unpackRest = () => unpackBlock() && setTimeout(unpackRest);
+requestAnimationFrame(() => setTimeout(unpackRest, 100));
