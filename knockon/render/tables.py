@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import date, time, timedelta
 from decimal import Decimal
+from itertools import islice, pairwise
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -39,6 +40,9 @@ def json_rows(rows: Batch) -> list[dict[str, Any]]:
 
 def json_values(column: pa.Array | pa.ChunkedArray) -> list[Any]:
     kind = column.type
+    if pa.types.is_map(kind):
+        chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+        return [each for chunk in chunks if len(chunk) for each in _dicts(chunk)]
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         column = text_values(column)
     elif kind == pa.float32():
@@ -114,6 +118,16 @@ def _csv_cells(column: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
             quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
             text = pc.if_else(special, quoted, text)
     return text if isinstance(text, pa.ChunkedArray) else pa.chunked_array([text])
+
+
+def _dicts(maps: pa.MapArray) -> Iterator[dict[str, Any] | None]:
+    """Arrow's own way is far slower, and keeps a server's other threads waiting."""
+    ends = maps.offsets.to_pylist()
+    keys, items = (each[ends[0] : ends[-1]] for each in (maps.keys, maps.items))
+    pairs = zip(map(str, keys.to_pylist()), json_values(items), strict=True)
+    for (start, stop), is_valid in zip(pairwise(ends), maps.is_valid().to_pylist(), strict=True):
+        found = dict(islice(pairs, stop - start))
+        yield found if is_valid else None
 
 
 def _as_text(value: Any) -> str | None:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from knockon.cli._output import print_rows
-from knockon.render.tables import csv_bytes
+from knockon.render.tables import csv_bytes, json_values
 from knockon.sources.duck import connect
 
 
@@ -18,6 +18,13 @@ def parsed(table):
 @given(st.lists(st.text('a,;" \n').map("x".__add__) | st.just("")))
 def test_csv_gives_its_text_back(cells):
     assert parsed(pa.table({"a,b": pa.array(cells, pa.string())})) == [["a,b"], *([cell] for cell in cells)]
+
+
+@given(st.lists(st.none() | st.dictionaries(st.text("ab"), st.none() | st.integers(0, 9))), st.integers(0, 4))
+def test_maps_become_dictionaries_however_their_column_is_cut(maps, cut):
+    column = pa.array(maps, pa.map_(pa.string(), pa.int64()))
+    assert json_values(column[cut:]) == maps[cut:]
+    assert json_values(pa.chunked_array([column[:cut], column[cut:]])) == maps
 
 
 def test_a_spreadsheet_runs_nothing_and_numbers_stay_numbers():
