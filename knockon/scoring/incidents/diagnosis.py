@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from knockon.core.alerts import Incident, SimilarIncident, Suspect
 from knockon.core.events import Event
+from knockon.core.labels import bare_name
 from knockon.core.things import Places
 from knockon.scoring.incidents.groups import Group, Lesson, Member, is_shown
 from knockon.scoring.incidents.habits import Habits
@@ -87,8 +88,12 @@ class Diagnosis:
         return case
 
     def confirm(self, incident: Incident) -> None:
-        """Take an incident whose cause a person has just given."""
-        case = self._describe(incident, self._case(incident, incident.events))
+        """Take an incident whose cause a person has just given, perhaps with a port or in another case."""
+        case, name = self._case(incident, incident.events), incident.confirmed or ""
+        if name not in case.candidates:
+            known = {each.casefold(): each for each in case.candidates}
+            incident.confirmed = known.get(bare_name(name).casefold(), name)
+        self._describe(incident, case)
         alerts = signature(case)
         if self.finds_similar:
             incident.similar = self._similar(incident, alerts)

@@ -32,6 +32,13 @@ async def test_an_incident_has_suspects_and_events_in_order_of_onset(tmp_path):
         assert len(await api.items(f"{path}/events", matchers="team=shop", q="CART-1")) == 1
 
 
+async def test_a_cause_is_recognised_with_a_port_or_in_another_case(tmp_path):
+    async with serving(tmp_path) as api:
+        path = await outage(api)
+        for typed, meant in {"pg-1:9100": "pg-1", "Cart": "cart", "Job:42": "Job:42"}.items():
+            assert (await api.call("PUT", f"{path}/cause", {"name": typed}))["confirmed"] == meant
+
+
 async def test_a_split_a_cause_and_a_note_outlive_a_restart_and_a_merge_undoes_the_split(tmp_path):
     async with serving(tmp_path) as api:
         path = await outage(api)
