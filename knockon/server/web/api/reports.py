@@ -1,6 +1,7 @@
 """An incident's metrics and post-mortem, and audits of the store."""
 
 import asyncio
+import time
 from typing import Annotated
 
 from aiohttp import web
@@ -41,11 +42,10 @@ async def download_postmortem(
 ) -> web.Response:
     """Download a draft of an incident's post-mortem, as HTML."""
     whole = await viewer.find(Incident, id)
-    own = own_part(whole, caller)
+    own = await asyncio.to_thread(own_part, whole, caller)
     metrics = [each for each in await evidence.measure(whole) if caller.sees(each.host)]
-    events = by_onset(own.events)
-    end = own.resolved_at or max(each.end or each.time for each in events)
-    found = Explanation(own.time - BEFORE_S, end, list(own.suspects), events, list(own.changes), metrics)
+    events, end = await asyncio.to_thread(by_onset, own.events), own.resolved_at or time.time()
+    found = Explanation(own.time, end, list(own.suspects), events, list(own.changes), metrics)
     told = None
     if caller.whole_fleet:  # A message's title may tell of other projects' hosts.
         sent = await asyncio.to_thread(viewer.notifier.outbox.deliveries, 1000, 0, None, whole.id)

@@ -34,6 +34,14 @@ async def test_an_open_incident_gains_a_suspect_that_only_its_metrics_show(tmp_p
         assert "db1" not in str(await member.get(f"{path}/postmortem"))
 
 
+async def test_a_post_mortem_says_when_the_incident_began_and_how_long_it_has_lasted(tmp_path):
+    async with serving(tmp_path) as api:
+        await api.post("events", [event("db1", "down", onset=time.time() - 3 * 3600, lasting=True)])
+        [incident] = await api.wait_for_items("incidents")
+        draft = str(await api.get(f"incidents/{incident['id']}/postmortem"))
+        assert f"{incident['time'][11:19]} UTC, for 3 h" in draft
+
+
 async def test_the_store_is_audited_for_those_who_see_all_of_it(tmp_path):
     past = [Event(time.time() - 3600 + at, f"vm{at}", "Down", "critical") for at in range(5)]
     async with serving(tmp_path) as api:
