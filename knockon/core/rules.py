@@ -120,6 +120,10 @@ class Schedule(Struct, frozen=True, kw_only=True):
         if zones != {"UTC"} and (unknown := zones - _time_zones()):
             raise ValueError(f"there is no time zone {min(unknown)!r}")
 
+    @property
+    def item(self) -> Item:
+        return Item(host=self.host, event=self.event, labels=self.labels)
+
 
 class Storm(Struct, frozen=True, kw_only=True):
     """Items that start together across the fleet, with no cause among them."""

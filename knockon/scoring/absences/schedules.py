@@ -40,9 +40,7 @@ class Schedules:
         for schedule in rules.schedules:
             if not self._absences.can_be_missed(schedule.event, schedule.severity):
                 continue
-            timetables[Item(host=schedule.host, event=schedule.event, labels=schedule.labels)].append(
-                Timetable(schedule, rules.history)
-            )
+            timetables[schedule.item].append(Timetable(schedule, rules.history))
         self.jobs = {item: self.jobs.get(item) or ScheduledJob(item) for item in timetables}
         self._timetables, self._unseen, self.by_kind = dict(timetables), list(self.jobs.values()), {}
         for item, job in self.jobs.items():

@@ -9,7 +9,6 @@ from msgspec import Meta, Struct, field
 
 from knockon.core.alerts import rule_id
 from knockon.core.errors import Conflict, InputError
-from knockon.core.events import Item
 from knockon.core.names import MAX_NAME_LENGTH
 from knockon.core.rules import By, Rule, RuleSet
 from knockon.core.times import Duration, format_duration
@@ -197,9 +196,7 @@ def _lost(live: RuleSet, found: RuleSet) -> str:
     def parts(rules: RuleSet) -> dict[str, set[object]]:
         return {
             "rule": set(map(rule_id, rules.rules)),
-            "schedule": {
-                Item(host=each.host, event=each.event, labels=each.labels) for each in rules.schedules
-            },
+            "schedule": {each.item for each in rules.schedules},
             "storm": {frozenset(each.items) for each in rules.storms},
         }
 

@@ -11,7 +11,6 @@ from msgspec import Struct, structs
 
 from knockon.core.alerts import rule_id
 from knockon.core.errors import Conflict, Forbidden, InputError
-from knockon.core.events import Item
 from knockon.core.globs import glob_matcher
 from knockon.core.labels import check_labels
 from knockon.core.matchers import labels_of, parse_matchers
@@ -159,14 +158,7 @@ async def replace_rules(rulebook: LiveRules, caller: Caller, body: RuleSet) -> R
 @route("GET", "schedules", "viewer")
 async def list_schedules(rulebook: LiveRules, caller: Caller, query: Paging) -> Page[Schedule]:
     """List the events that come by the clock."""
-    return page(
-        [
-            each
-            for each in rulebook.rule_set.schedules
-            if caller.sees_event(Item(host=each.host, event=each.event, labels=each.labels))
-        ],
-        query,
-    )
+    return page([each for each in rulebook.rule_set.schedules if caller.sees_event(each.item)], query)
 
 
 @route("GET", "storms", "viewer")
