@@ -61,6 +61,9 @@ class AlertFilter:
             and (not self.matchers or self.matchers.matches(labels_of(subject)))
         )
 
+    def takes_event(self, event: Event) -> bool:
+        return self.takes_subject(event) and all(word in words_of(event) for word in self.words)
+
     def takes(self, alert: Alert) -> bool:
         if (self.since is not None and alert.time < self.since) or (
             self.until is not None and alert.time >= self.until

@@ -3,10 +3,11 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from operator import itemgetter
 from typing import Literal, TypeVar
 
 from msgspec import Struct, structs
@@ -24,6 +25,9 @@ MOST_LIKELY_NEXT = 10
 _MOST_MERGES = 100
 
 A = TypeVar("A", Incident, Prediction, Absence)
+EventChoice = Callable[[list[Event]], list[Event]]  # from an incident's events, by onset
+
+_FIRST_FEW: EventChoice = itemgetter(slice(EVENTS_IN_A_LIST))
 
 
 class EvidenceView(Struct):
@@ -192,9 +196,9 @@ class Viewer:
             return alert
         raise not_found(kind.kind, alert_id)
 
-    async def in_full(self, incident: Incident) -> IncidentView:
-        """With all its events, and with the similar incidents that the caller sees whole."""
-        view = await asyncio.to_thread(self.incident, incident, None)
+    async def in_full(self, incident: Incident, choose: EventChoice = list) -> IncidentView:
+        """With the chosen events, and with the similar incidents that the caller sees whole."""
+        view = await asyncio.to_thread(self.incident, incident, choose)
         for each in () if view.partial else incident.similar:
             past = await self._successor(Incident, each.id)
             if past and past.id != incident.id and all(map(self.caller.sees_event, past.events)):
@@ -206,10 +210,11 @@ class Viewer:
                 )
         return view
 
-    def incident(self, whole: Incident, most_events: int | None = EVENTS_IN_A_LIST) -> IncidentView:
+    def incident(self, whole: Incident, choose: EventChoice = _FIRST_FEW) -> IncidentView:
         incident = own_part(whole, self.caller)
         events = by_onset(incident.events)
-        shown = {each.key: event_view(each) for each in events[:most_events]}
+        shown = {each.key: event_view(each) for each in choose(events)}
+        hosts = {each.host for each in shown.values()}  # to spare most of the keys, which are slow to make
         firing = sum(each.lasting and each.end is None for each in events)
         return view_of(
             IncidentView,
@@ -228,7 +233,7 @@ class Viewer:
             evidence=[
                 EvidenceView(view, self._seen(each.after), each.rule, each.confidence, each.why)
                 for each in incident.evidence or ()
-                if (view := shown.get(each.event.key))
+                if each.event.host in hosts and (view := shown.get(each.event.key))
             ],
             likely_next=self._likely_next(events) if incident.resolved_at is None else [],
             similar=[],

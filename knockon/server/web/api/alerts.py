@@ -9,10 +9,10 @@ from typing import Annotated, Literal, TypeVar
 from msgspec import Meta, Struct
 
 from knockon.core.alerts import Absence, Alert, Incident, Prediction
-from knockon.core.events import SEVERITIES, Event
+from knockon.core.events import SEVERITIES
 from knockon.core.matchers import parse_matchers
 from knockon.server.access import Caller
-from knockon.server.alert_filter import AlertFilter, searchable, words_of
+from knockon.server.alert_filter import AlertFilter, searchable
 from knockon.server.history import AlertHistory, Order, response_time
 from knockon.server.jobs.tasks import Moment
 from knockon.server.web.api.alert_views import (
@@ -76,11 +76,7 @@ async def get_incident(viewer: Viewer, id: str) -> IncidentView:
 async def list_incident_events(viewer: Viewer, id: str, query: SubjectQuery) -> Page[EventView]:
     """List an incident's events by onset."""
     events, wanted = list((await viewer.find(Incident, id)).events), query.wanted_by(viewer.caller)
-
-    def takes(event: Event) -> bool:
-        return wanted.takes_subject(event) and all(word in words_of(event) for word in wanted.words)
-
-    return page_of(await asyncio.to_thread(by_onset, filter(takes, events)), query, event_view)
+    return page_of(await asyncio.to_thread(by_onset, filter(wanted.takes_event, events)), query, event_view)
 
 
 @route("GET", "response-times", "viewer")

@@ -156,7 +156,7 @@ async def resolve_absence(editor: AlertEditor, id: str) -> AbsenceView:
 def _chosen(events: list[Event], split: Split) -> list[Event]:
     asked, found, chosen = {*split.events, *split.things}, set[str](), []
     for event in events:
-        if names := asked.intersection((event_id(event), *things_of(event))):
+        if names := asked.intersection((event_id(event) if split.events else None, *things_of(event))):
             found |= names
             chosen.append(event)
     if unknown := asked - found:

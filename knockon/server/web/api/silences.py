@@ -1,5 +1,6 @@
 """Silences: now, later or repeating."""
 
+import asyncio
 import math
 import time
 from datetime import datetime
@@ -103,9 +104,9 @@ async def create_silence(
 async def preview_silence(notifier: Notifier, caller: Caller, body: NewSilence) -> SilencePreview:
     """Show how a silence is understood and which open alerts it matches, without saving it."""
     now = time.time()
-    silence = notifier.silencer.prepare(read_silence(body, caller, now), now)
+    silence = await asyncio.to_thread(notifier.silencer.prepare, read_silence(body, caller, now), now)
     alerts = (alert for alert in notifier.open_alerts() if alert.kind != "warning")
-    matched = notifier.silencer.preview(silence, alerts)
+    matched = await asyncio.to_thread(notifier.silencer.preview, silence, alerts)
     events = [event for events in matched.values() for event in events]
     events.sort(key=lambda event: -SEVERITIES.index(event.severity))
     return SilencePreview(

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from msgspec import Meta, Struct
 
 from knockon.core.errors import InputError
+from knockon.core.events import Event
 from knockon.core.matchers import parse_matchers
 from knockon.core.times import DAY_S
 from knockon.core.wire import LAST_TIME
@@ -65,27 +66,24 @@ class Samples(Struct, kw_only=True):
 @route("GET", "events", "viewer")
 async def list_events(store: LazyStore, caller: Caller, query: EventQuery) -> Page[EventView]:
     """List stored events, newest first: the last day's by default. An event is stored within seconds."""
+    found = await asyncio.to_thread(stored_events, store, caller, query)
+    return query.page(list(map(event_view, found.items)), found.total)
+
+
+def stored_events(store: LazyStore, caller: Caller, query: EventQuery) -> Page[Event]:
     since, until = span_of(query.since, query.until)
     end = time.time() if until is None else until
     since = end - DAY_S if since is None else since
     if query.host is None and end - since > MAX_FLEET_SPAN_S + 1:
         raise InputError("name a `host`, or ask for a day at most; SQL can search the whole store")
-
     wanted = AlertFilter(caller, matchers=parse_matchers(query.matchers))
-
-    def read() -> Page[EventView]:
-        events = store.opened.events(since, until, None if query.host is None else [query.host])
-        if query.event is not None:
-            events = events.filter(pc.field("event") == query.event)
-        if not wanted.takes_any_subject:
-            events = events_where(events, wanted.takes_subject)
-        total = len(events)
-        stop = max(total - query.offset, 0)
-        start = max(stop - query.limit, 0)
-        items = [event_view(event) for event in iter_events(events.slice(start, stop - start))]
-        return query.page(items[::-1], total)
-
-    return await asyncio.to_thread(read)
+    events = store.opened.events(since, until, None if query.host is None else [query.host])
+    if query.event is not None:
+        events = events.filter(pc.field("event") == query.event)
+    if not wanted.takes_any_subject:
+        events = events_where(events, wanted.takes_subject)
+    start, stop = (max(len(events) - each, 0) for each in (query.stop, query.offset))
+    return query.page(list(iter_events(events.slice(start, stop - start)))[::-1], len(events))
 
 
 @route("GET", "hosts/{name}/samples", "viewer")

@@ -1,6 +1,6 @@
 """Every route of the API. A module of this package adds one with the decorator `route`."""
 
-from functools import cache
+import asyncio
 from typing import Any
 
 from knockon.server.web import api
@@ -11,12 +11,7 @@ from knockon.server.web.api.routing import Route, declared_in, route
 @route("GET", "openapi.json", "viewer")
 async def get_openapi() -> dict[str, Any]:
     """Show this document."""
-    return _document()
-
-
-@cache
-def _document() -> dict[str, Any]:
-    return openapi_document(ROUTES)
+    return await asyncio.to_thread(openapi_document, ROUTES)
 
 
 ROUTES: list[Route] = declared_in(api)

@@ -92,7 +92,7 @@ def event_view(event: Event) -> EventView:
     )
 
 
-def things_of(event: Event | EventView) -> tuple[str, ...]:
+def things_of(event: Event) -> tuple[str, ...]:
     """An event's host and then its service, if it has one."""
     service = places_of(event.host, event.labels).service
     return (event.host, service.name) if service else (event.host,)

@@ -114,7 +114,8 @@ async def problem_pages(request: web.Request, handler: Handler) -> web.StreamRes
 async def _render(request: web.Request, template: str, context: Context, status: int = 200) -> web.Response:
     """Off the event loop, on which warnings are sent."""
     session = request.cookies.get(SESSION_COOKIE)
-    shared = {"url": request.rel_url, "now": time.time(), "csrf": csrf_token(session) if session else ""}
+    csrf = csrf_token(session) if session else ""
+    shared = {"url": request.rel_url, "address": request.host, "now": time.time(), "csrf": csrf}
     text = await asyncio.to_thread(lambda: _views().get_template(template).render(shared | context))
     body = text.encode(errors="replace")
     return web.Response(body=body, status=status, content_type="text/html", charset="utf-8")

@@ -4,10 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from knockon.core.alerts import Suspect
-from knockon.core.events import SEVERITIES, Severity
-from knockon.server.web.api.alert_views import IncidentView
-from knockon.server.web.api.views import EventView, things_of
+from knockon.core.alerts import Incident, Suspect
+from knockon.core.events import SEVERITIES, Event, Severity
+from knockon.server.web.api.views import things_of
 from knockon.server.web.dashboard.charts import TimeAxis
 
 MAX_ROWS = 30
@@ -27,7 +26,7 @@ class Mark(NamedTuple):
 
 class TimelineRow(NamedTuple):
     things: list[str]
-    events: list[EventView]  # by onset
+    events: list[Event]  # by onset
     kinds: list[tuple[str, int]]
     severity: Severity
     marks: list[Mark]
@@ -45,14 +44,13 @@ def worth_showing(suspects: Sequence[Suspect]) -> list[Suspect]:
     return [*suspects[:1], *(each for each in suspects[1:3] if each.probability >= _LEAST_CHANCE)]
 
 
-def timeline_of(incident: IncidentView, now: float) -> IncidentTimeline:
+def timeline_of(incident: Incident, by_onset: list[Event], now: float) -> IncidentTimeline:
     """The suspects' rows are always there. Of the others, the earliest are."""
-    leading = incident.suspects[:1] if not incident.unsure else ()
     suspected = {each.name for each in worth_showing(incident.suspects)}
-    groups = _grouped(incident.events, suspected)
+    groups = _grouped(by_onset, suspected)
     kept = set(sorted(groups, key=suspected.isdisjoint)[:MAX_ROWS])
-    last = incident.resolved_at.timestamp() if incident.resolved_at else now
-    axis = _axis([*incident.events, *incident.changes], last if incident.firing else None)
+    last = incident.resolved_at or now
+    axis = _axis([*by_onset, *incident.changes], last)
     rows = [
         TimelineRow(
             list(things),
@@ -60,33 +58,32 @@ def timeline_of(incident: IncidentView, now: float) -> IncidentTimeline:
             list(Counter(each.event for each in events).items()),
             max((each.severity for each in events), key=SEVERITIES.index),
             marks_of(events, axis, last),
-            any(each.name in things for each in leading),
+            not incident.unsure and any(each.name in things for each in incident.suspects[:1]),
         )
         for things, events in groups.items()
         if things in kept
     ]
-    return IncidentTimeline(rows, axis, len(incident.events) - sum(len(row.events) for row in rows))
+    return IncidentTimeline(rows, axis, len(by_onset) - sum(len(row.events) for row in rows))
 
 
-def marks_of(events: list[EventView], axis: TimeAxis, now: float) -> list[Mark]:
+def marks_of(events: list[Event], axis: TimeAxis, now: float) -> list[Mark]:
     """One for each percent of the axis at which an event fired, with the longest span among those."""
-    marks: dict[int, Mark] = {}
-    for event in events:
-        end = event.end.timestamp() if event.end else now if event.active else event.time.timestamp()
-        mark = Mark(
-            axis.x(event.onset.timestamp()), axis.x(event.time.timestamp()), axis.x(end), event.severity
+    by_percent, step = defaultdict(list), (axis.until - axis.since) / 100
+    for each in events:
+        by_percent[(each.time - axis.since) // step].append(
+            (each.began, each.time, _end(each, now), each.severity)
         )
-        known = marks.setdefault(round(mark.fired), mark)
-        marks[round(mark.fired)] = Mark(
-            min(known.onset, mark.onset),
-            known.fired,
-            max(known.end, mark.end),
-            max(known.severity, mark.severity, key=SEVERITIES.index),
-        )
-    return list(marks.values())
+    return [
+        Mark(axis.x(min(onsets)), axis.x(fired[0]), axis.x(max(ends)), max({*levels}, key=SEVERITIES.index))
+        for onsets, fired, ends, levels in (zip(*each, strict=True) for each in by_percent.values())
+    ]
 
 
-def _grouped(events: list[EventView], suspected: Collection[str]) -> dict[tuple[str, ...], list[EventView]]:
+def _end(event: Event, now: float) -> float:
+    return event.end or (now if event.lasting else event.time)
+
+
+def _grouped(events: list[Event], suspected: Collection[str]) -> dict[tuple[str, ...], list[Event]]:
     """Each event is under its service, unless it has none or its host is a suspect."""
     names = [each.host if each.host in suspected else things_of(each)[-1] for each in events]
     kinds: defaultdict[str, set[str]] = defaultdict(set)
@@ -97,17 +94,16 @@ def _grouped(events: list[EventView], suspected: Collection[str]) -> dict[tuple[
         if name not in suspected:
             alike[frozenset(kinds[name])].append(name)
     folded = {name: same for same in alike.values() if len(same) >= LEAST_FOLDED for name in same}
-    by_first: defaultdict[str, list[EventView]] = defaultdict(list)
+    by_first: defaultdict[str, list[Event]] = defaultdict(list)
     for name, event in zip(names, events, strict=True):
         by_first[folded.get(name, [name])[0]].append(event)
     return {tuple(folded.get(name, [name])): own for name, own in by_first.items()}
 
 
-def _axis(events: list[EventView], until: float | None) -> TimeAxis:
+def _axis(events: list[Event], now: float) -> TimeAxis:
     """It follows what still fires only so far that the onsets keep a third of it."""
-    first = min(each.onset for each in events).timestamp()
-    fired = max(each.time for each in events).timestamp()
-    ended = until or max(each.end or each.time for each in events).timestamp()
+    first, fired = min(each.began for each in events), max(each.time for each in events)
+    ended = max(_end(each, now) for each in events)
     span = max(fired - first, _SHORTEST_SPAN_S)
     span = min(max(ended - first, span), 3 * span)
     return TimeAxis(first - 0.03 * span, first + 1.05 * span)

@@ -1,22 +1,12 @@
-from types import SimpleNamespace
-
-from knockon.core.alerts import Suspect
+from knockon.core.alerts import Incident, Suspect
 from knockon.core.events import Event
 from knockon.server.web.api.alert_views import by_onset
-from knockon.server.web.api.views import event_view
 from knockon.server.web.dashboard.timeline import MAX_ROWS, timeline_of
 
 
 def timeline(events, suspect):
-    incident = SimpleNamespace(
-        events=[event_view(each) for each in by_onset(events)],
-        suspects=[Suspect(suspect, {}, 0.8, ())],
-        changes=[],
-        unsure=False,
-        firing=0,
-        resolved_at=None,
-    )
-    return timeline_of(incident, now=10_000)
+    incident = Incident(events[0], events, "warning", 0, suspects=(Suspect(suspect, {}, 0.8, ()),))
+    return timeline_of(incident, by_onset(events), now=10_000)
 
 
 def outline(found):

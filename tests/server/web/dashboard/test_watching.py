@@ -44,7 +44,7 @@ def break_the_chain(site):
 def test_an_operator_sees_what_broke_first_what_is_about_to_and_why_without_reloading(site):
     learn(site)
     page = site.visit("/")
-    expect(page.get_by_text("No host has reported yet")).to_be_visible()
+    expect(page.get_by_text("Nothing has reported yet")).to_be_visible()
 
     break_the_chain(site)
     site.run(site.api.post("events", [event("lone1", "disk_full", labels={"env": "lab"}, ago=400)]))
@@ -69,6 +69,9 @@ def test_an_operator_sees_what_broke_first_what_is_about_to_and_why_without_relo
     expect(page.locator("#history")).to_contain_text("is not a matcher")
     page.get_by_label("Labels").fill("env=lab")
     expect(page.locator("td.sentence")).to_have_text(["lone1 disk_full"])
+    page.get_by_role("link", name="Rules", exact=True).click()
+    page.get_by_label("Label matchers").fill("env")
+    expect(page.locator("#found")).to_contain_text("is not a matcher")
 
 
 def test_an_incident_is_split_given_a_cause_and_a_note_and_merged_again(site):

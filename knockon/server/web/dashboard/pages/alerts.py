@@ -6,13 +6,16 @@ from collections.abc import Callable
 
 from aiohttp import web
 
-from knockon.core.errors import InputError
+from knockon.core.alerts import Incident
+from knockon.core.events import Event
 from knockon.server.access import Caller
 from knockon.server.live_rules import LiveRules
 from knockon.server.web.api import alerts, hosts, notifications, reports
+from knockon.server.web.api.alert_views import Viewer, by_onset, own_part
 from knockon.server.web.api.alerts import AlertQuery, SubjectQuery
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
 from knockon.server.web.api.rules import sees_rule
+from knockon.server.web.api.views import event_view
 from knockon.server.web.dashboard.rendering import Context, Visit, page
 from knockon.server.web.dashboard.timeline import timeline_of, worth_showing
 
@@ -41,11 +44,21 @@ async def now(visit: Visit) -> Context:
 
 
 @page("/incidents/{id}", "incident.html", "viewer")
-async def incident(visit: Visit) -> Context:
-    found = await visit.ask(alerts.get_incident, id=visit.path["id"])
-    if found.id != visit.path["id"]:
-        raise web.HTTPSeeOther(f"/incidents/{found.id}")  # It was merged into that one.
+async def incident(visit: Visit, viewer: Viewer) -> Context:
+    """Only the events that are listed get a view, since an incident may have 100,000."""
+    whole = await viewer.find(Incident, visit.path["id"])
+    if whole.id != visit.path["id"]:
+        raise web.HTTPSeeOther(f"/incidents/{whole.id}")  # It was merged into that one.
     query, others = visit.query(SubjectQuery, limit=10), []
+    own = await asyncio.to_thread(own_part, whole, visit.caller)
+    events = await asyncio.to_thread(by_onset, own.events)
+    matching = await asyncio.to_thread(list[Event], filter(query.wanted_by(visit.caller).takes_event, events))
+    found = await viewer.in_full(whole, lambda _: matching[query.offset : query.stop])
+    cause = own.cause
+    on_its_host = [each for each in events if each.host == cause.host]
+    repeats = (
+        each for each in reversed(on_its_host) if (each.event, each.labels) == (cause.event, cause.labels)
+    )
     told = []
     if visit.caller.whole_fleet:
         told = (
@@ -57,11 +70,13 @@ async def incident(visit: Visit) -> Context:
         "incident": found,
         "suspects": worth_showing(found.suspects),
         "told": told,
-        "charts": await visit.ask(reports.list_incident_metrics, id=found.id),
-        "timeline": await asyncio.to_thread(timeline_of, found, time.time()),
+        "charts": [] if found.resolved_at else await visit.ask(reports.list_incident_metrics, id=found.id),
+        "timeline": await asyncio.to_thread(timeline_of, own, events, time.time()),
         "query": query,
         "is_live": await visit.ask(_live_rules),
-        "events": await visit.ask(alerts.list_incident_events, id=found.id, query=query),
+        "events": query.page(found.events, len(matching)),
+        "cause": event_view(next(repeats, cause)),  # It may have ended, and fired again.
+        "beside_cause": on_its_host[:100],
         "evidence": {each.event.id: each for each in found.evidence},
         "others": [each for each in others if each.id != found.id and not each.partial],
     }
@@ -69,16 +84,11 @@ async def incident(visit: Visit) -> Context:
 
 @page("/{kind:incidents|warnings|absences}", "history.html", "viewer")
 async def history(visit: Visit) -> Context:
-    kind = visit.path["kind"]
-    try:
-        query = visit.query(AlertQuery, limit=50)
-        listed = await visit.ask(_LISTS[kind], query=query)
-    except InputError as error:  # such as a matcher that is half typed
-        return {"kind": kind, "mistake": str(error)}
+    kind, query = visit.path["kind"], visit.query(AlertQuery, limit=50)
+    listed = await visit.ask(_LISTS[kind], query=query)
     times = await visit.ask(alerts.get_response_times, query=query) if kind == "incidents" else None
     return {
         "kind": kind,
-        "mistake": None,
         "query": query,
         "alerts": listed,
         "times": times,

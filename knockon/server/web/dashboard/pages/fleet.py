@@ -10,11 +10,13 @@ from typing import NamedTuple
 from msgspec import structs
 
 from knockon.core.errors import NotFound
+from knockon.core.events import Event
 from knockon.core.globs import matches_any
 from knockon.core.thresholds import Threshold
+from knockon.server.stored import LazyStore
 from knockon.server.web.api import alerts, hosts, rules, stored
 from knockon.server.web.api.paging import MAX_PAGE_ITEMS, Paging
-from knockon.server.web.api.views import EventView, not_found
+from knockon.server.web.api.views import not_found
 from knockon.server.web.dashboard.charts import TimeAxis, ValueAxis, compact, line_paths
 from knockon.server.web.dashboard.rendering import Context, Visit, page
 
@@ -30,7 +32,7 @@ class AttributeChart(NamedTuple):
     area: str
     peaks: str
     levels: list[tuple[float, Threshold]]
-    episodes: list[tuple[EventView, float]]  # that its thresholds raised, each with its end
+    episodes: list[tuple[Event, float]]  # that its thresholds raised, each with its end
     latest: float
     breached: Threshold | None
     readings: list[tuple[int, str]]
@@ -56,7 +58,7 @@ async def fleet(visit: Visit) -> Context:
 
 
 @page("/hosts/{name:[^/]+}", "host.html", "viewer")
-async def host(visit: Visit) -> Context:
+async def host(visit: Visit, store: LazyStore) -> Context:
     """Also of a host that is retired or was never listed, and of one whose alerts are seen only by label."""
     name, period = visit.path["name"], visit.query(stored.SampleQuery, points=_POINTS)
     if not (visit.caller.sees(name) or visit.caller.selectors):
@@ -66,7 +68,7 @@ async def host(visit: Visit) -> Context:
         "name": name,
         "host": None,
         "axis": TimeAxis(*period.span()),
-        "events": await visit.ask(stored.list_events, query=wanted),
+        "events": await asyncio.to_thread(stored.stored_events, store, visit.caller, wanted),
         "incidents": await visit.ask(alerts.list_incidents, query=alerts.AlertQuery(host=name, limit=5)),
         "rules": await visit.ask(rules.list_rules, query=rules.RuleQuery(host=name, limit=10)),
     }
@@ -92,11 +94,7 @@ def _watching(thresholds: list[Threshold], attribute: str) -> list[Threshold]:
 
 
 def _chart(
-    attribute: str,
-    samples: stored.Samples,
-    time: TimeAxis,
-    thresholds: list[Threshold],
-    events: list[EventView],
+    attribute: str, samples: stored.Samples, time: TimeAxis, thresholds: list[Threshold], events: list[Event]
 ) -> AttributeChart | None:
     series, times = samples.attributes[attribute], [moment.timestamp() for moment in samples.times]
     means, peaks = (
@@ -132,10 +130,10 @@ def _chart(
 
 
 def _episodes(
-    threshold: Threshold, attribute: str, events: list[EventView], latest: tuple[float, float]
-) -> Iterator[tuple[EventView, float]]:
+    threshold: Threshold, attribute: str, events: list[Event], latest: tuple[float, float]
+) -> Iterator[tuple[Event, float]]:
     """The newest event still goes on if it has no end and the latest value has not recovered."""
     name, (now, value) = threshold.event_for(attribute), latest
     for place, event in enumerate(each for each in events if each.event == name):
         goes_on = place == 0 and event.end is None and not threshold.is_recovered(value)
-        yield event, now if goes_on else (event.end or event.time).timestamp()
+        yield event, now if goes_on else event.end or event.time

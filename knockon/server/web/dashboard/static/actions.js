@@ -82,7 +82,6 @@ async function act(element) {
 
 async function preview(form) {
   const turn = (form.previews = (form.previews ?? 0) + 1);
-  const line = (className) => (textContent) => Object.assign(document.createElement("p"), { className, textContent });
   let answer;
   try {
     answer = await (await send(form, form.dataset.preview)).json();
@@ -91,7 +90,7 @@ async function preview(form) {
     answer = { understood: [], doubts: [field ? `${titleOf(field)}: ${text}` : text] };
   }
   if (turn !== form.previews) return;
-  form.querySelector(".understood").replaceChildren(...answer.understood.map(line("")), ...answer.doubts.map(line("warning")));
+  form.querySelector(".understood").replaceChildren(...answer.understood.map((text) => paragraph("", text)), ...answer.doubts.map((text) => paragraph("warning", text)));
 }
 
 function revealOnce(value) {
@@ -104,7 +103,7 @@ function revealOnce(value) {
 }
 
 function toast(text, tone) {
-  const note = Object.assign(document.createElement("p"), { className: `notice ${tone}`, textContent: text });
+  const note = paragraph(`notice ${tone}`, text);
   document.getElementById("toasts").append(note);
   setTimeout(() => note.remove(), tone === "good" ? 4000 : 12000);
 }

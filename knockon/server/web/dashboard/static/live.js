@@ -7,6 +7,8 @@ const LONGEST_PAUSE_MS = 30000; // in a hidden tab, or while text is selected
 let latestRefresh = 0;
 let refreshedAt = Date.now();
 
+const paragraph = (className, textContent) => Object.assign(document.createElement("p"), { className, textContent });
+
 // Patching, unlike replacing, keeps the focus, the scroll position and whatever the reader has opened.
 function patch(shown, fresh) {
   if (shown.nodeType !== Node.ELEMENT_NODE) {
@@ -73,6 +75,10 @@ async function refresh() {
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     if ([403, 404].includes(response.status) && page.getElementById("problem")) return location.reload();
     if (turn !== latestRefresh) return;
+    // A search that is refused, such as a half-typed matcher, says why in place of its results.
+    const refusal = response.status === 400 && page.querySelector("#problem p")?.textContent.replaceAll("`", "");
+    const results = refusal && document.querySelector("main > [data-live]:not(:has([role=search]))");
+    if (results) return results.replaceChildren(paragraph("notice warning", refusal));
     if (!page.getElementById("stale")) throw new Error("a proxy's page, not knockon's");
     dress(page);
     for (const part of document.querySelectorAll("[data-live]")) {
