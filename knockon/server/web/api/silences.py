@@ -97,7 +97,8 @@ async def create_silence(
 ) -> SilenceView:
     """Stop notifications for a while. An alert is silent while all its events are covered."""
     now = time.time()
-    return _view(add_silence(notifier, projects, read_silence(body, caller, now), now), now)
+    silence = await asyncio.to_thread(notifier.silencer.prepare, read_silence(body, caller, now), now)
+    return _view(add_silence(notifier, projects, silence, now), now)
 
 
 @route("POST", "silences/preview", "operator")
