@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import knockon
-from knockon.sources.options import ReadOptions
 
 
 @pytest.mark.parametrize(
@@ -44,7 +43,7 @@ def test_a_file_that_is_not_utf8_needs_its_encoding_named(tmp_path, encoding):
     with pytest.raises(knockon.InputError, match="--encoding"):
         knockon.read_baskets(tmp_path / "baskets.dat")
     found = knockon.frequent_itemsets(
-        tmp_path / "baskets.dat", 1, read_options=ReadOptions(encoding=encoding)
+        tmp_path / "baskets.dat", 1, read_options=knockon.ReadOptions(encoding=encoding)
     )
     assert found["items"].to_pylist() == [["café"]]
 
