@@ -1,11 +1,11 @@
 """Threads no longer list their items, and deliveries can be listed without their bodies."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from alembic import op
-from sqlalchemy import Column, Double, Integer, Text, column, table, text
+from sqlalchemy import Column, Double, Integer, Text, text
 
 from knockon.core.globs import matches_any
 
@@ -27,21 +27,20 @@ def upgrade() -> None:
     op.add_column("messages", Column("created", Double))
     op.add_column("messages", Column("recipients", Text, server_default=""))
 
-    _upgrade_messages()
+    _update("messages", "step = ?, title = ?, created = ? WHERE id = ?", map(_message, _rows("messages")))
     _upgrade_threads_and_silences()
 
 
-def _upgrade_messages() -> None:
-    for row in _rows("messages"):
-        message = json.loads(row.body)
-        step, notice = message["step"], message["notice"]
-        title = f"[{(notice['severity'] if step == 'opened' else step).capitalize()}] {notice['title']}"
-        _update("messages", {"id": row.id}, step=step, title=title, created=message["created"])
+def _message(row: Any) -> tuple[object, ...]:
+    message = json.loads(row.body)
+    step, notice = message["step"], message["notice"]
+    title = f"[{(notice['severity'] if step == 'opened' else step).capitalize()}] {notice['title']}"
+    return step, title, message["created"], row.id
 
 
 def _upgrade_threads_and_silences() -> None:
     silences = [json.loads(row.body) for row in _rows("silences")]
-    critical = set()
+    critical, threads = set(), []
     for row in _rows("threads"):
         thread, handle = _thread(json.loads(row.body), silences), row.handle
         if thread["notice"]["severity"] == "critical":
@@ -49,22 +48,21 @@ def _upgrade_threads_and_silences() -> None:
         if handle and handle.startswith("{"):  # Alertmanager's, which was the labels of one alert
             labels = json.loads(handle)
             handle = json.dumps({"": {"severity": labels["severity"], "labels": labels}})
-        key = {"receiver": row.receiver, "alert": row.alert}
-        _update("threads", key, body=json.dumps(thread).encode(), closed=thread["closed"], handle=handle)
-    for silence in silences:
-        # Had its alert been critical, some receiver would have had a thread for it.
-        if silence["alert"] and silence["alert"] not in critical:
-            body = json.dumps(silence | {"severity": "warning"}).encode()
-            _update("silences", {"id": silence["id"]}, body=body)
+        threads.append((json.dumps(thread).encode(), thread["closed"], handle, row.receiver, row.alert))
+    _update("threads", "body = ?, closed = ?, handle = ? WHERE receiver = ? AND alert = ?", threads)
+    # Had its alert been critical, some receiver would have had a thread for it.
+    mild = (each | {"severity": "warning"} for each in silences if each["alert"] not in critical)
+    changed = ((json.dumps(each).encode(), each["id"]) for each in mild if each["alert"])
+    _update("silences", "body = ? WHERE id = ?", changed)
 
 
-def _rows(name: str) -> Sequence[Any]:
-    return op.get_bind().execute(text(f"SELECT * FROM {name}")).all()
+def _rows(name: str) -> Iterable[Any]:
+    return op.get_bind().execute(text(f"SELECT * FROM {name}"))
 
 
-def _update(name: str, key: dict[str, str], **values: object) -> None:
-    rows = table(name, *map(column, (*key, *values)))
-    op.get_bind().execute(rows.update().filter_by(**key).values(values))
+def _update(name: str, change: str, rows: Iterable[tuple[object, ...]]) -> None:
+    if values := list(rows):
+        op.get_bind().exec_driver_sql(f"UPDATE {name} SET {change}", values)
 
 
 def _thread(thread: dict[str, Any], silences: list[dict[str, Any]]) -> dict[str, Any]:
