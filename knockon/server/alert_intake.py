@@ -18,8 +18,9 @@ from knockon.server.access import Projects, Quota
 from knockon.sources.prometheus.active import ActiveAlerts
 from knockon.sources.prometheus.alertmanager import PostedAlert
 from knockon.sources.prometheus.client import PrometheusClient
-from knockon.sources.prometheus.firing import MAX_FIRING, FiringAlerts, TrackedAlert, Unsaved
+from knockon.sources.prometheus.firing import MAX_FIRING, FiringAlerts, Unsaved
 from knockon.sources.prometheus.settings import PrometheusSettings
+from knockon.sources.prometheus.tracked import TrackedAlert
 
 ONSET_WAIT_S = 2  # After that, an alert goes on without its onset.
 _ANSWER_WITHIN_S = 30

@@ -8,7 +8,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from hashlib import blake2b
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -17,56 +17,25 @@ from msgspec.structs import replace
 from knockon.core.alerts import ORIGIN, ORIGIN_LABEL
 from knockon.core.errors import InputError, KnockonError, TooMany
 from knockon.core.events import Event, Labels
-from knockon.core.labels import FLEET, bare_name, check_labels
+from knockon.core.labels import check_labels
 from knockon.core.wire import LAST_TIME
 from knockon.sources.prometheus.alertmanager import PostedAlert, WebhookAlert, seconds_of
 from knockon.sources.prometheus.settings import PrometheusSettings
+from knockon.sources.prometheus.tracked import Expiry, Replica, TrackedAlert
+from knockon.sources.prometheus.unlabelled import UnlabelledEvents
 
 MAX_FIRING = 250_000
 MAX_ENDED = 100_000  # remembered, because Prometheus resends a resolved alert for 15 minutes
 REPLICA_LAG_S = 60  # One replica may still say that an alert fires for this long after the other resolved it.
 WEBHOOK_LAG_S = 5  # Two webhook calls so close together may have changed places on their way.
 NEW_START_S = 120  # A webhook's `startsAt` that moves on by more is a new occurrence, not another replica's.
-DOWNTIME_GRACE_S = 900  # the longest wait for a resend, after a time in which none could be heard
 MISSED_CHECKS = 5  # A restarted Prometheus lists no alert until it has evaluated its rules.
 _MAX_REPLICAS = 32
 _SAVE_SLACK_S = 60
 _SHARED_TEXTS = 20_000
 _UNTIL_SENT_AGAIN = math.inf
 
-Expiry = Literal["ends_at", "timeout", "webhook"]
-
 _encode_labels = msgspec.msgpack.Encoder(order="deterministic").encode
-
-
-class Replica(Struct, array_like=True, gc=False):
-    """What one sender last said of an alert. Senders that no replica label tells apart count as one."""
-
-    name: str
-    started: float  # the latest `startsAt`, or 0 if it states none
-    expiry: Expiry  # what sets `expires`
-    expires: float
-    saved_expires: float
-    saved_lifetime: float  # how far ahead that was
-
-
-class TrackedAlert(Struct, array_like=True, gc=False):
-    """A set of labels: the event that is open for it, if any, and how its last one ended."""
-
-    fingerprint: bytes
-    event: Event | None
-    replicas: tuple[Replica, ...]
-    updated: float
-    last_start: float = 0
-    last_end: float = 0
-    last_expired: bool = False
-    held_until: float = 0  # Until then its event is not announced: a lagging replica may yet resolve it.
-    listed: bool = False  # whether the configured Prometheus has listed it
-    missed_checks: int = 0
-
-    @property
-    def expires(self) -> float:
-        return max(replica.expires for replica in self.replicas)
 
 
 class Unsaved(Struct):
@@ -88,7 +57,7 @@ class FiringAlerts:
         self, settings: PrometheusSettings, has_room: Callable[[TrackedAlert, Collection[TrackedAlert]], bool]
     ) -> None:
         self._settings, self._has_room = settings, has_room
-        self._unlabelled: dict[tuple[float, str, str], Event] = {}  # open since before alerts kept labels
+        self._unlabelled = UnlabelledEvents()
         self._firing: dict[bytes, TrackedAlert] = {}
         self._ended: OrderedDict[bytes, TrackedAlert] = OrderedDict()
         self._next_due = math.inf
@@ -118,18 +87,17 @@ class FiringAlerts:
                     texts |= self._shared(texts)  # in place, so that one copy serves the incident too
                 alert.event = replace(event, labels=own.labels, annotations=own.annotations)
             self._file(alert)
-        for _, event in self.firing():
-            known.pop((event.time, event.fingerprint), None)
-        self._unlabelled = {
-            (each.time, each.event, each.host): each for each in known.values() if not each.labels
-        }
+        self._unlabelled = UnlabelledEvents(known.values())
+        for alert, event in self.firing():
+            if not event.labels:
+                self._unlabelled.join(alert.fingerprint, event)
         self.wait_for_resends(now)
 
     def wait_for_resends(self, now: float) -> None:
         """Call it after a time in which nothing could be heard, so that no alert expires because of that."""
         for alert in self._firing.values():
             for replica in alert.replicas:
-                replica.expires = max(replica.expires, _expiry_after_restart(replica, now))
+                replica.expires = max(replica.expires, replica.expiry_after_restart(now))
         self._next_due = now
 
     def take(self, alerts: Iterable[PostedAlert], now: float) -> Taken:
@@ -260,7 +228,7 @@ class FiringAlerts:
         if replica.expiry != "ends_at" or end > replica.expires:  # As in Alertmanager, a stated end stands.
             replica.expiry, replica.expires = expiry, end
             # Only what a restart would get wrong is saved, so Prometheus's resends never touch the disk.
-            if end > _expiry_after_restart(replica, now) + _SAVE_SLACK_S or end < replica.saved_expires:
+            if end > replica.expiry_after_restart(now) + _SAVE_SLACK_S or end < replica.saved_expires:
                 replica.saved_expires, replica.saved_lifetime = end, end - now
                 self.unsaved.alerts[alert.fingerprint] = alert
             if end < self._next_due:
@@ -268,15 +236,16 @@ class FiringAlerts:
         return True
 
     def _start(self, alert: TrackedAlert, event: Event, now: float) -> None:
-        alert.event = older = self._as_before_labels(event) if self._unlabelled else event
+        alert.event = event
         if not self._has_room(alert, self._firing.values()):
             raise TooMany(f"{MAX_FIRING:,} alerts are firing, which is the limit", 60)
         replica = alert.replicas[0]
         if before := self._ended.pop(alert.fingerprint, None):
             alert.last_start, alert.last_end = before.last_start, before.last_end
-        if before is None or event.time > min(before.last_end, before.last_start + REPLICA_LAG_S):
-            if older is event:
-                self.unsaved.events.append(event)
+        if before is None and (older := self._unlabelled.join(alert.fingerprint, event)):
+            alert.event = older
+        elif before is None or event.time > min(before.last_end, before.last_start + REPLICA_LAG_S):
+            self.unsaved.events.append(event)
         elif before.last_expired:
             self._announce(alert, now)
         elif replica.started == before.last_start and now < before.updated + _lag_s(replica.expiry):
@@ -306,7 +275,7 @@ class FiringAlerts:
         _check_time(end)
         if alert := self._firing.get(fingerprint):
             replica = next((each for each in alert.replicas if each.name == sender), None)
-            if replica is None or _ends_an_earlier_occurrence(alert, replica, start, end):
+            if replica is None or alert.is_past(replica, start, end):
                 return
             if others := tuple(each for each in alert.replicas if each is not replica and each.expires > now):
                 alert.replicas = others
@@ -315,9 +284,11 @@ class FiringAlerts:
             else:
                 alert.updated = now
                 self._end(alert, end, expired=False)
-        elif not ((before := self._ended.get(fingerprint)) and _is_same_occurrence(before, start, end)):
+        # One that overlaps the last event is that event, whenever this replica had it start.
+        elif not (before := self._ended.get(fingerprint)) or (start or 0) > before.last_end:
             event = self._event(labels, posted, end if start is None else start)
-            self._end(TrackedAlert(fingerprint, self._as_before_labels(event), (), now), end, False)
+            event = self._unlabelled.join(fingerprint, event) or event
+            self._end(TrackedAlert(fingerprint, event, (), now), end, False)
 
     def _end(self, alert: TrackedAlert, end: float, expired: bool) -> None:
         assert alert.event
@@ -325,7 +296,8 @@ class FiringAlerts:
             end, expired = alert.last_end, False
         else:
             end = max(round(end, 6), alert.event.time)
-            self.unsaved.events.append(replace(alert.event, end=end, expired=expired, lasting=False))
+            if self._unlabelled.leave(alert.fingerprint, alert.event):
+                self.unsaved.events.append(replace(alert.event, end=end, expired=expired, lasting=False))
         start = max([alert.event.time, *(replica.started for replica in alert.replicas)])
         self._changed(TrackedAlert(alert.fingerprint, None, (), alert.updated, start, end, expired))
 
@@ -361,13 +333,6 @@ class FiringAlerts:
         share = self._texts.setdefault
         return {name: share(text, text) for name, text in labels.items()}
 
-    def _as_before_labels(self, event: Event) -> Event:
-        """The event that was open for this alert before alerts kept their labels, or else this one."""
-        for host in (event.host, *event.labels.values(), *map(bare_name, event.labels.values()), FLEET):
-            if older := self._unlabelled.pop((event.time, event.event, host), None):
-                return older
-        return event
-
 
 def _lag_s(expiry: Expiry) -> float:
     """For how long after a resolve a firing notice with the same start may be only a late one.
@@ -375,28 +340,6 @@ def _lag_s(expiry: Expiry) -> float:
     Prometheus soon says it again if it is not. Alertmanager may not for hours, so it is doubted less.
     """
     return WEBHOOK_LAG_S if expiry == "webhook" else REPLICA_LAG_S
-
-
-def _expiry_after_restart(replica: Replica, now: float) -> float:
-    return max(replica.saved_expires, now + min(replica.saved_lifetime, DOWNTIME_GRACE_S))
-
-
-def _ends_an_earlier_occurrence(
-    alert: TrackedAlert, replica: Replica, start: float | None, end: float
-) -> bool:
-    """Only times that senders stated are compared: their clocks may differ from this one."""
-    assert alert.event
-    if start is None or replica.started in (0, start):
-        return False
-    return end < alert.event.time or end <= alert.last_end
-
-
-def _is_same_occurrence(before: TrackedAlert, start: float | None, end: float) -> bool:
-    return (
-        end <= before.last_end
-        or start is None
-        or start <= min(before.last_end, before.last_start + REPLICA_LAG_S)
-    )
 
 
 def _check_time(seconds: float) -> None:

@@ -1,72 +1,12 @@
 """Timelines of what senders say, and the starts and ends that come of it."""
 
-from datetime import UTC, datetime
-
-import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from knockon.core.events import Event
 from knockon.sources.prometheus import firing
-from knockon.sources.prometheus.alertmanager import PostedAlert, WebhookAlert
-from knockon.sources.prometheus.firing import FiringAlerts, TrackedAlert, Unsaved
-from knockon.sources.prometheus.settings import PrometheusSettings
-
-DISK = {"alertname": "DiskFull", "instance": "db1:9100", "severity": "critical"}
-
-
-def moment(seconds):
-    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
-
-
-class Timeline:
-    def __init__(self, unlabelled=(), room=True):
-        self._new = lambda: FiringAlerts(PrometheusSettings(), lambda new, held: room)
-        self.alerts, self.events, self._log = self._new(), [], []
-        self.alerts.restore([], unlabelled, 0)
-
-    def post(self, now, start, end, **labels):
-        return self._take(
-            now, PostedAlert(labels=DISK | labels, starts_at=moment(start), ends_at=moment(end))
-        )
-
-    def fires(self, now, start, **labels):
-        """As Prometheus says it."""
-        return self.post(now, start, now + 240, **labels)
-
-    def webhook(self, now, start, end=None, **labels):
-        status = "firing" if end is None else "resolved"
-        times = {"starts_at": moment(start), "ends_at": moment(end)}
-        return self._take(now, WebhookAlert(status=status, labels=DISK | labels, **times))
-
-    def at(self, now):
-        """Each start as its time, and each end as a pair, or as a triple if it expired."""
-        self.alerts.expire(now)
-        self.save()
-        return [
-            each.time if each.end is None else (each.time, each.end, "expired")[: 2 + each.expired]
-            for each in self.events
-        ]
-
-    def restart(self, now):
-        self.alerts = self._new()
-        self.alerts.restore([msgspec.msgpack.decode(row, type=TrackedAlert) for row in self._log], [], now)
-
-    def save(self):
-        unsaved, self.alerts.unsaved = self.alerts.unsaved, Unsaved()
-        self.events += unsaved.events
-        self._log += map(msgspec.msgpack.encode, unsaved.alerts.values())
-
-    @property
-    def writes(self):
-        return len(self._log)
-
-    def _take(self, now, alert):
-        self.alerts.expire(now)
-        refusals = self.alerts.take([alert], now).refusals
-        self.save()
-        return [str(each) for each in refusals]
+from tests.sources.prometheus.timeline import Timeline
 
 
 @pytest.fixture
@@ -161,6 +101,15 @@ def test_a_pair_of_replicas_gives_one_event(start_lag, end_lag, duration, labell
     assert "prometheus_replica" not in timeline.events[0].labels
 
 
+def test_a_restarted_replicas_resolve_is_no_new_event(timeline):
+    timeline.fires(1000, 1000, replica="a")
+    timeline.fires(1200, 1200, replica="b")
+    for now in (1220, 1280):
+        timeline.post(now, 1200, 1215, replica="b")
+        timeline.post(now, 1000, 1210, replica="a")
+    assert timeline.at(2000) == [1000, (1000, 1210)]
+
+
 def test_a_replica_that_goes_on_firing_after_the_other_resolved_is_heard(timeline):
     timeline.fires(1000, 1000)
     timeline.fires(1005, 1005)
@@ -233,11 +182,15 @@ def test_only_alerts_that_prometheus_has_listed_end_when_it_lists_them_no_more(t
     assert timeline.events[-1].labels["env"] == "its own"
 
 
-def test_an_event_that_was_open_before_labels_were_kept_is_not_started_again_and_ends():
+def test_an_event_that_was_open_before_labels_were_kept_is_not_started_again_and_ends_with_its_last_alert():
     old = Event(1000, "db1", "DiskFull", "critical", lasting=True)
     timeline = Timeline([old])
     timeline.webhook(2000, 1000, pod="pg-0")
-    timeline.webhook(3000, 1000, 2900, pod="pg-0")
+    timeline.webhook(2000, 1000, pod="pg-1")
+    timeline.restart(2100)
+    timeline.webhook(2200, 1000, pod="pg-2")
+    for pod, end in (("pg-2", 2700), ("pg-0", 2800), ("pg-1", 2900)):
+        timeline.webhook(end, 1000, end, pod=pod)
     assert [(each.key, each.end) for each in timeline.events] == [(old.key, 2900)]
 
 

@@ -22,7 +22,7 @@ from knockon.server.web.api.ingest import MAX_EVENTS_BYTES, Accepted
 from knockon.server.web.api.routing import route
 from knockon.server.web.api.views import moment
 from knockon.sources.prometheus.alertmanager import PostedAlert, WebhookMessage
-from knockon.sources.prometheus.firing import TrackedAlert
+from knockon.sources.prometheus.tracked import TrackedAlert
 
 
 class AlertmanagerQuery(Struct):
