@@ -146,6 +146,7 @@ class Incident(Struct, tag_field="kind", tag="incident", omit_defaults=True, gc=
     began: float | None = None  # the earliest onset among its events
     fixed_id: str = ""
     split_at: float | None = None  # when a person last split it, or a part of it
+    window_s: float = 600.0  # for how long an event with no end counts
 
     @property
     def time(self) -> float:

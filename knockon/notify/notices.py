@@ -15,13 +15,13 @@ _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u20
 
 
 class TeamPart(Struct, frozen=True):
-    """The events that agree in the labels of a receiver's `split_by`, and the one that stands for them."""
+    """Events of one severity that agree in a receiver's `split_by` labels. One stands for them."""
 
     key: str
     subject: Item
     severity: Severity
     annotations: Labels
-    ended: float | None = None  # when the last of its worst events did
+    held: bool = False  # silenced or muted: its alert goes on if it has one, but gets none
 
 
 class Notice(Struct, frozen=True, kw_only=True):
@@ -60,7 +60,7 @@ class Message(Struct, frozen=True):
     step: Step
     created: float
     notice: Notice
-    worse: bool = False  # its severity has risen since the last step
+    worse: bool = False  # since the last step, its severity has risen or its acknowledgement has lapsed
     new_suspect: bool = False
     opened_for: str | None = None  # the incident that its thread began with, if that is another
     recipients: tuple[str, ...] = ()  # if only these have yet to get it

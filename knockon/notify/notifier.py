@@ -14,13 +14,12 @@ from knockon.core.daemon import Trouble
 from knockon.core.events import Event
 from knockon.database import Database, DatabaseError
 from knockon.notify.delivery import Sender
-from knockon.notify.dispatch import Dispatcher
+from knockon.notify.dispatch import Dispatch
 from knockon.notify.notices import one_line
 from knockon.notify.open_alerts import OpenAlert, OpenAlerts
 from knockon.notify.outbox import KEEP_THREADS_S, Outbox, ReceiverStatus
-from knockon.notify.receivers.base import Receiver
 from knockon.notify.settings import NotifySettings
-from knockon.notify.shares import Mode, ReceiverShare, ThreadHistory
+from knockon.notify.shares import Mode, ReceiverShare
 from knockon.notify.silencer import Silencer
 from knockon.notify.wording.alerts import Wording
 
@@ -71,7 +70,7 @@ class Notifier:
             if not self._catching_up:
                 sender.threads.close_all_but(self._open.by_id, now)
         self.settings, self._senders, self.router = settings, senders, settings.router()
-        self._receivers: dict[str, Receiver] = {each.name: each for each in settings.receivers}
+        self._threads = {name: sender.threads for name, sender in senders.items()}
         self._intervals = [(each.name, each.compile()) for each in settings.time_intervals]
         self.silencer.set_router(self.router)
         self._in_force, self._unrouted = None, {}
@@ -99,10 +98,10 @@ class Notifier:
         changed = self._open.take(alerts)
         for entry in changed.values():
             self._carry_over(entry.alert, now)
-        dispatcher, routed = self._dispatcher(now), False
+        intervals, routed = self._intervals_at(now), False
         for alert_id, entry in changed.items():
             if not entry.is_resting(now):
-                routed |= self._dispatch(entry, dispatcher) and entry.alert.kind != "warning"
+                routed |= self._dispatch(entry, intervals, now) and entry.alert.kind != "warning"
             if entry.alert.resolved_at is not None:
                 self._open.forget(alert_id)
         if dispatched := [each for each in changed if each not in self._open.stale]:
@@ -118,14 +117,14 @@ class Notifier:
 
     def release(self, now: float) -> None:
         """Queue the messages that are due. `run` does this by itself."""
-        dispatcher, ready = self._dispatcher(now), self._open.ready(now)
-        in_force = dispatcher.silences, dispatcher.silences.active(now), dispatcher.intervals
+        intervals, ready = self._intervals_at(now), self._open.ready(now)
+        in_force = self.silencer.index, self.silencer.index.active(now), intervals
         if in_force != self._in_force:
             self._in_force, ready = in_force, set(self._open.by_id)
         due = {alert_id for sender in self._senders.values() for alert_id in sender.threads.due(now)}
         if ready := ready | (due & self._open.stale):
             for entry in [entry for alert_id, entry in self._open.by_id.items() if alert_id in ready]:
-                self._dispatch(entry, dispatcher)
+                self._dispatch(entry, intervals, now)
         if ready or due:
             for sender in self._senders.values():
                 sender.threads.release(now, sender.threads.open)
@@ -161,9 +160,6 @@ class Notifier:
         """Whether it has paged a receiver that no acknowledgement covers."""
         threads = (sender.threads.open.get(alert_id) for sender in list(self._senders.values()))
         return any(each and each.paged_at is not None and each.notice.state == "open" for each in threads)
-
-    def thread_history(self, receiver: str, alert_id: str) -> ThreadHistory:
-        return self._senders[receiver].threads.history(alert_id)
 
     def expect_acknowledgement(self, alert_id: str) -> None:
         """The next one covers all who were paged since the last, even if the same person gives it."""
@@ -204,46 +200,36 @@ class Notifier:
             survivor := self._open.get(alert.merged_into), Incident
         ):
             for sender in self._senders.values():
-                sender.threads.carry_over(alert.id, survivor, now)
+                sender.threads.carry_over(alert.id, survivor, bool(sender.status.waiting), now)
 
-    def _dispatcher(self, now: float) -> Dispatcher:
-        intervals = frozenset(name for name, contains in self._intervals if contains(now))
-        history = self._unanswered_since, self.thread_history
-        return Dispatcher(self.router, self.silencer.index, self._receivers, intervals, *history, now)
+    def _intervals_at(self, now: float) -> frozenset[str]:
+        return frozenset(name for name, contains in self._intervals if contains(now))
 
-    def _unanswered_since(self, receiver: str, alert: Alert) -> float | None:
-        threads, by = self._senders[receiver].threads, getattr(alert, "acknowledged_by", None)
-        if not (thread := threads.open.get(alert.id)):
-            return None if threads.receiver.takes_alerts else math.inf
-        # Threads hear of a new acknowledgement only after the alert has been shared out.
-        answered = by is not None and (by != thread.acknowledged_by or thread.acknowledged == "critical")
-        return math.inf if answered else thread.paged_at
-
-    def _dispatch(self, entry: OpenAlert, dispatcher: Dispatcher) -> bool:
+    def _dispatch(self, entry: OpenAlert, intervals: frozenset[str], now: float) -> bool:
         """Bring each receiver's thread up to date with the alert, and say whether any has a share."""
-        alert, now, warnings = entry.alert, dispatcher.now, list(entry.warnings.values())
+        alert, warnings = entry.alert, list(entry.warnings.values())
         if alert.id in self._provisional and alert.resolved_at is None:
             self._open.stale.discard(alert.id)  # `confirm` brings it back.
             return False
         self._open.note_dispatch(entry, now)
         if not self._senders:
             return False
-        shares, unrouted, next_change = dispatcher.dispatch(alert, warnings)
-        if next_change is not None:
-            self._open.changes_at[alert.id] = next_change
-        self._note_unrouted(alert, unrouted, now)
+        dispatch = Dispatch(alert, warnings, self.router, self.silencer.index, self._threads, intervals, now)
+        if dispatch.changes_at:
+            self._open.changes_at[alert.id] = min(dispatch.changes_at)
+        self._note_unrouted(alert, dispatch.unrouted, now)
         wording, entry.held_after_telling = None, False
-        for name, sender in self._senders.items():
-            threads, receiver, share = sender.threads, sender.threads.receiver, shares.get(name, _NO_SHARE)
+        for name, threads in self._threads.items():
+            receiver, share = threads.receiver, dispatch.shares.get(name, _NO_SHARE)
             takes_it = receiver.takes_alerts and not (entry.in_an_incident and receiver.for_people)
             if alert.id in threads.open or (takes_it and (share.events or share.warnings)):
                 wording = wording or Wording(alert, warnings, self.settings.dashboard_url)
-                threads.hear(wording.notice(share, receiver.split_labels), share, now, self._catching_up)
+                threads.hear(wording.notice(share), share, now, self._catching_up)
                 if share.recovered and alert.resolved_at is None:  # Milder alerts may need a thread next.
                     self._open.stale.add(alert.id)
             if share.events and share.mode is Mode.HELD and (thread := threads.open.get(alert.id)):
                 entry.held_after_telling |= thread.paged_at is not None
-        return bool(shares)
+        return bool(dispatch.shares)
 
     def _note_unrouted(self, alert: Alert, events: list[Event], now: float) -> None:
         """With no route at all, alerts are meant for the dashboard alone."""

@@ -6,10 +6,11 @@ These decisions are given the time, and do no I/O.
 import math
 from collections import defaultdict, deque
 from collections.abc import Container, Iterable
+from itertools import groupby
 
 from msgspec.structs import replace
 
-from knockon.core.alerts import Incident
+from knockon.core.alerts import Alert, Incident
 from knockon.core.events import SEVERITIES, Item
 from knockon.notify.notices import Message, Notice
 from knockon.notify.receivers.base import Receiver
@@ -23,7 +24,6 @@ SUMMARY_EVERY_S = 60
 MAX_IN_SUMMARY = 1000
 """More than this make several summaries."""
 
-_RECHECK_S = 5
 _REFUSED_REPEAT_S = 300
 _NO_HISTORY = ThreadHistory()
 
@@ -71,13 +71,15 @@ class Threads:
         if thread != before:
             self._keep(thread)
 
-    def carry_over(self, merged_id: str, survivor: Incident, now: float) -> None:
+    def carry_over(self, merged_id: str, survivor: Incident, is_behind: bool, now: float) -> None:
         """Go on with a merged incident's thread as the survivor's, if that has none: one page is enough."""
         old, other = self.open.get(merged_id), self.open.get(survivor.id)
-        if old and self.receiver.keeps_threads_apart:
-            return
         reopened = max(survivor.reopened, self._first_unresolved(survivor.id))
-        carries = old and old.told and not (other and (other.told or other.folded_into))
+        # While the receiver `is_behind`, the end of the survivor's last thread may need that thread's handle.
+        is_taken = (other and (other.told or other.folded_into)) or (
+            is_behind and survivor.id in self._closed
+        )
+        carries = old and old.told and not (is_taken or self.receiver.keeps_threads_apart)
         dealt_with = self.history(merged_id).after
         if old and old.paged_at is not None and not carries:
             dealt_with = max(dealt_with, old.notice.ended or 0)
@@ -90,11 +92,14 @@ class Threads:
             carried = replace(old, notice=notice, opened_for=old.opened_for or merged_id, started=None)
             # Whoever acknowledged the survivor had not seen this one.
             carried.acknowledged_by, carried.after = survivor.acknowledged_by, after
+            if other and other.due is not None:  # Nor had anybody seen what the survivor was about to tell.
+                carried.acknowledged, carried.due = None, other.due
             self._keep(carried)
             self._keep(replace(old, closed=now))
             self.moved.append((merged_id, survivor.id))
         elif old and old.told and other and other.told:
             self._keep(old)
+            other.told = replace(other.told, parts=[])  # They are told again, with what is handed over.
             self.joined.append((merged_id, survivor.id))
         elif not other and after > self.history(survivor.id).after:
             self._keep(Thread(_placeholder(survivor, reopened), closed=after))
@@ -103,6 +108,17 @@ class Threads:
         if thread := self.open.get(alert_id):
             return thread.history
         return ThreadHistory(self._closed[alert_id][0]) if alert_id in self._closed else _NO_HISTORY
+
+    def unanswered_since(self, alert: Alert, now: float) -> float:
+        """When it was paged for the alert: `now` if it has yet to be, and infinity once it has answered."""
+        if not (thread := self.open.get(alert.id)):
+            return now if self.receiver.takes_alerts else math.inf
+        # Threads hear of a new acknowledgement only after the alert has been shared out.
+        by = getattr(alert, "acknowledged_by", None)
+        if by is not None and (by != thread.acknowledged_by or thread.acknowledged == "critical"):
+            return math.inf
+        has_lapsed = thread.told and thread.told.state == "acknowledged"  # It is about to be paged again.
+        return now if thread.paged_at is None or has_lapsed else thread.paged_at
 
     def forget_acknowledger(self, alert_id: str) -> None:
         """So that the same person's acknowledgement counts as a new one."""
@@ -200,11 +216,16 @@ class Threads:
         for thread in fresh[:room]:
             self._open(thread, now)
         if not may_summarise:
+            # All at one time, so that the next summary takes them all.
+            due = self._starts["summary"][0] + SUMMARY_EVERY_S
             for thread in fresh[room:]:
-                thread.due, thread.capped, thread.repeated_at = now + _RECHECK_S, True, now
+                thread.due = min(due, self._starts[quota][0] + CAP_PERIOD_S)
+                thread.capped, thread.repeated_at = True, now
             return
-        for first in range(room, len(fresh), MAX_IN_SUMMARY):
-            self._summarise(quota, fresh[first : first + MAX_IN_SUMMARY], now)
+        # Each severity apart, or a warning would keep a page open.
+        for alike in (list(each) for _, each in groupby(fresh[room:], lambda each: each.notice.severity)):
+            for first in range(0, len(alike), MAX_IN_SUMMARY):
+                self._summarise(quota, alike[first : first + MAX_IN_SUMMARY], now)
 
     def _summarise(self, quota: str, members: list[Thread], now: float) -> None:
         notice = summary_of([thread.notice for thread in members], quota, now, self.settings.dashboard_url)

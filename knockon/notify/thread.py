@@ -22,6 +22,7 @@ class Thread(Struct):
     notice: Notice  # the latest
     mode: Mode = Mode.TOLD
     due: float | None = None
+    first_due: float | None = None  # A suspect that keeps changing owners must not put it off for ever.
     told: Notice | None = None
     told_at: float | None = None
     steps: int = 0
@@ -63,7 +64,7 @@ class Thread(Struct):
         """Take in the receiver's share, and return the notice as it applies to this thread."""
         if self.told and (_is_worse(self.told, notice) or not (share.events or share.warnings)):
             notice = replace(notice, severity=self.told.severity)  # or its return would page again
-        notice = self._with_own_acknowledgement(notice)
+        notice = self._with_own_acknowledgement(notice, share)
         self.mode, self.after = share.mode, max(self.after, share.spared)
         if notice.state == "acknowledged" and self.paged_at is None:
             self.after = max(self.after, share.ended or 0)
@@ -90,9 +91,11 @@ class Thread(Struct):
             self.close(now)
         elif self.mode is Mode.TOLD and notice.state != "acknowledged":
             if not self.folded_into:
-                due = now + wait_s
+                due = self.first_due = min(now + wait_s, self.first_due or math.inf)
             elif notice.severity == "critical" and self.paged_at is None:  # Its summary did not page.
                 due = now
+        elif self.mode is not Mode.STANDING_BY:
+            self.first_due = None
         self.due = due if due is None or self.due is None else min(due, self.due)
 
     def open(self, receiver: Receiver, now: float) -> list[Message]:
@@ -108,7 +111,8 @@ class Thread(Struct):
         step: Step = "updated"
         if notice.state == "resolved":
             self.close(now)
-            if self.mode is Mode.TOLD and _is_worse(notice, told) and not notice.superseded:  # heard of late
+            has_news = _is_worse(notice, told) or _parts(notice) - _parts(told)  # heard of late, or brief
+            if self.mode is Mode.TOLD and has_news and not notice.superseded:
                 worse = self._tell("updated", replace(notice, state="open"), receiver, now)
                 return [worse, self._tell("resolved", notice, receiver, now)]
             # People hear no more of a warning, or of a summary of warnings, unless it came true.
@@ -125,6 +129,9 @@ class Thread(Struct):
             step = "acknowledged"
         elif _is_worse(notice, told):
             self.note_page(now)
+        elif _has_lapsed(notice, told):
+            self.paged_at = self.repeated_at = now
+            step = "repeated"
         elif self.repeat_at <= now:
             self.note_page(now)
             step = "repeated"
@@ -143,8 +150,8 @@ class Thread(Struct):
         self.told, self.told_at = replace(notice, lines=[], details={}), now
         self.steps += 1
         message_id = f"msg_{stable_id(receiver.name, notice.id, self.steps, notice.reopened)}"
-        worse, new_suspect = _is_worse(notice, told), notice.suspect != told.suspect
-        return Message(message_id, step, now, notice, worse, new_suspect, self.opened_for)
+        worse = _is_worse(notice, told) or _has_lapsed(notice, told)
+        return Message(message_id, step, now, notice, worse, notice.suspect != told.suspect, self.opened_for)
 
     def _next_step_at(self, told: Notice, wait_s: float, update_every: float, now: float) -> float | None:
         notice = self.notice
@@ -152,9 +159,10 @@ class Thread(Struct):
             return now
         if self.mode is Mode.HELD:
             return None
-        if _is_worse(notice, told) or (notice.warnings and not told.warnings):
+        if _is_worse(notice, told) or _has_lapsed(notice, told) or (notice.warnings and not told.warnings):
             return now
-        if _has_new_part(notice, told) or notice.suspect != told.suspect:
+        other_parts = _parts(notice) != _parts(told) or len(notice.parts) != len(told.parts)
+        if other_parts or notice.suspect != told.suspect:
             return now + wait_s
         if (
             notice.series > told.series
@@ -164,18 +172,23 @@ class Thread(Struct):
             return max(now + wait_s, (self.told_at or now) + update_every)
         return None
 
-    def _with_own_acknowledgement(self, notice: Notice) -> Notice:
+    def _with_own_acknowledgement(self, notice: Notice, share: ReceiverShare) -> Notice:
         """An acknowledgement covers the receivers that an alert concerned then, and its severity then.
 
-        For the others the alert stays open, until another person acknowledges it.
+        For the others the alert stays open, until another person acknowledges it. A page that was
+        acknowledged opens again only for a critical alert that fires.
         """
         if notice.acknowledged_by != self.acknowledged_by:
             self.acknowledged_by = notice.acknowledged_by
             left_to_owner = self.mode is Mode.STANDING_BY and not self.told
             self.acknowledged = None if left_to_owner or not notice.acknowledged_by else self.notice.severity
+        elif share.escalated or (not self.told and _parts(notice) - _parts(self.notice)):
+            self.acknowledged = None  # It has reached another team.
         covered = self.acknowledged or "info"
         if notice.state == "acknowledged" and SEVERITIES.index(notice.severity) > SEVERITIES.index(covered):
-            return replace(notice, state="open", lines=[*notice.lines[1:], f"Earlier: {notice.lines[0]}"])
+            notice = replace(notice, state="open", lines=[*notice.lines[1:], f"Earlier: {notice.lines[0]}"])
+        if self.told and _has_lapsed(notice, self.told) and not share.firing:
+            return replace(notice, state="acknowledged")
         return notice
 
     def _is_owed(self, now: float) -> bool:
@@ -194,6 +207,10 @@ def _is_worse(notice: Notice, told: Notice) -> bool:
     return SEVERITIES.index(notice.severity) > SEVERITIES.index(told.severity)
 
 
-def _has_new_part(notice: Notice, told: Notice) -> bool:
-    known = {(part.key, part.severity) for part in told.parts}
-    return any((part.key, part.severity) not in known for part in notice.parts)
+def _has_lapsed(notice: Notice, told: Notice) -> bool:
+    """Whether a page that was acknowledged no longer is."""
+    return (told.severity, told.state, notice.state) == ("critical", "acknowledged", "open")
+
+
+def _parts(notice: Notice) -> set[tuple[str, Severity]]:
+    return {(part.key, part.severity) for part in notice.parts if not part.held}

@@ -21,7 +21,7 @@ CHAT = {"type": "slack", "name": "chat", "url": "http://127.0.0.1:9"}
 
 
 def event(name, severity="critical", at=START, **labels):
-    return Event(at, *name.split(" ", 1), severity, labels=labels)
+    return Event(at, *name.split(" ", 1), severity, lasting=True, labels=labels)
 
 
 def incident(*events, severity="critical", at=START):

@@ -101,12 +101,8 @@ async def test_an_incident_is_one_alert_for_each_team_in_it(tmp_path, daemons):
         await eventually(lambda: alertmanager.alerts() == [])
 
 
-async def test_a_teams_alert_that_is_long_over_expires_while_the_incident_goes_on(
-    tmp_path, daemons, monkeypatch
-):
+async def test_a_teams_alert_that_is_long_over_ends_while_the_incident_goes_on(tmp_path, daemons):
     alertmanager = Alertmanager(daemons)
-    monkeypatch.setattr(module, "_RESEND_EVERY_S", 0.1)
-    monkeypatch.setattr(module, "_EXPIRES_AFTER_S", 1)
     db, pay = event("pg-1 Down", team="db"), event("pay-1 Errors", team="pay")
     lingering = event("pg-1 Slow", "warning", team="db")
 
@@ -116,7 +112,7 @@ async def test_a_teams_alert_that_is_long_over_expires_while_the_incident_goes_o
     async with running(tmp_path, alertmanager.receiver) as notifier:
         notifier.submit([incident(db, pay, lingering)], time.time())
         await eventually(lambda: firing() == ["db", "pay"])
-        notifier.submit([incident(replace(db, end=time.time() - 400), pay, lingering)], time.time())
+        notifier.submit([incident(replace(db, end=time.time() - 700), pay, lingering)], time.time())
         await eventually(lambda: firing() == ["pay"])
 
 

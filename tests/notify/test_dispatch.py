@@ -140,6 +140,60 @@ def test_a_merge_into_another_teams_acknowledged_incident_does_not_acknowledge_a
     assert [step for _, step in desk.steps("pay")] == ["Critical", "New suspect", "Still open"]
 
 
+def test_a_page_whose_acknowledgement_a_merge_undoes_is_sent_again_before_it_escalates():
+    theirs, ours = incident(DB), incident(PAY)
+    desk = escalating(escalate_to=["boss"], escalate_after="5m").at(0, ours)
+    desk.at(60, replace(ours, acknowledged_by="payer")).at(900, theirs)
+    desk.at(1000, resolved(ours, merged_into=theirs.id), replace(theirs, events=[DB, PAY]))
+    again = desk.messages("pay")[-1]
+    assert (again.step, again.worse, desk.steps("boss")) == ("repeated", True, [])
+
+
+def test_whoever_it_escalates_to_is_paged_again_for_a_team_that_joined_after_the_acknowledgement():
+    desk = escalating(escalate_to=["boss"], escalate_after="1m").at(0, incident(DB))
+    desk.at(100, replace(incident(DB), acknowledged_by="dba"))
+    desk.at(200, replace(incident(DB, PAY), acknowledged_by="dba")).until(300)
+    assert desk.steps("boss")[-1] == (290, "Still open") and desk.messages("boss")[-1].worse
+
+
+@pytest.mark.parametrize("severity", ["warning", "critical"])
+def test_an_owner_is_reminded_and_escalated_from_while_what_was_left_to_it_fires(severity):
+    cause = replace(DB, severity=severity)
+    desk = escalating(owner_only=True, escalate_to=["boss"]).at(0, incident(cause, PAY))
+    desk.at(100, incident(replace(cause, end=100), PAY)).until(1000)
+    assert (desk.steps("db")[-1], desk.steps("boss")) == ((630, "Still open"), [(930, "Critical")])
+
+
+def test_but_not_once_that_has_ended():
+    cause = replace(DB, severity="warning")
+    desk = escalating(owner_only=True, escalate_to=["boss"], escalate_after="5m").at(0, incident(cause, PAY))
+    assert desk.at(100, incident(cause, replace(PAY, end=100))).until(600).hearers() == ["db"]
+
+
+def test_an_owner_is_not_paged_for_what_is_discarded():
+    routes = [{"receivers": ["pager"], "matchers": ["team=db"], "owner_only": True}]
+    routes.append({"receivers": ["nobody"], "matchers": ["team=pay"]})
+    desk = Desk(PAGER, {"type": "discard", "name": "nobody"}, routes=routes)
+    assert desk.at(0, incident(replace(DB, severity="warning"), PAY)).until(60).told() == []
+
+
+def test_a_suspect_that_keeps_changing_owners_does_not_put_off_the_page():
+    desk = teams(owner_only=True)
+    for turn in range(3):
+        desk.at(20 * turn, replace(incident(DB, PAY), cause=(DB, PAY)[turn % 2]))
+    assert desk.steps("db") == [(40, "Critical")]
+
+
+def test_alertmanager_gets_a_critical_alert_for_the_owner_of_a_mild_suspect():
+    receiver = {"type": "alertmanager", "name": "am", "url": PAGER["url"]}
+    routes = [
+        {"receivers": ["am"], "matchers": [f"team={team}"], "owner_only": True} for team in ("db", "pay")
+    ]
+    desk = Desk(receiver, routes=routes).at(0, incident(replace(DB, severity="warning"), PAY)).until(60)
+    first = desk.messages()[0].notice.parts[0]
+    assert (first.severity, first.subject.labels["team"], first.held) == ("critical", "db", False)
+
+
 def test_a_new_suspects_owner_is_paged_although_the_old_one_had_acknowledged():
     alert = replace(incident(DB, PAY), acknowledged_by="dba")
     desk = teams(owner_only=True).at(0, incident(DB, PAY)).at(60, alert).until(300)

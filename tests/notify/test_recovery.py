@@ -69,6 +69,29 @@ def test_the_suspects_owner_keeps_its_page_while_another_team_leaves_a_firing_al
     assert (desk.steps("db"), desk.steps("pay")) == ([(30, "Critical")], [])
 
 
+@pytest.mark.parametrize("window_s", [600, 3600])
+def test_an_event_with_no_end_keeps_its_page_for_a_window_and_does_not_page_again(window_s):
+    alert = replace(incident(replace(DB, lasting=False), SLOW), window_s=window_s)
+    desk = live().at(0, alert).at(5000, resolved(alert)).at(5100, replace(alert, reopened=1)).until(5200)
+    assert desk.steps() == [(30, "Critical"), (window_s + 600, "Resolved")]
+
+
+def test_a_merge_does_not_hand_a_page_to_a_thread_whose_end_has_yet_to_be_delivered():
+    over, ours = incident(ENDED, SLOW), incident(PAY)
+    desk = recovered().at(1000, ours).until(1100)
+    desk.at(1100, resolved(ours, merged_into=over.id), incident(ENDED, SLOW, PAY)).until(1200)
+    # Or the resolve that waits would close the page of what fires.
+    assert [each.opened_for for each in desk.messages()] == [None] * 5
+    assert desk.steps()[-1] == (1130, "Critical")
+
+
+def test_a_webhook_gets_no_new_thread_for_what_ended_before_a_merge():
+    ours, theirs = incident(ENDED), incident(other := replace(PAY, severity="warning"))
+    desk = live(HOOK).at(0, incident(DB), theirs).at(100, ours)
+    desk.at(300, resolved(ours, merged_into=theirs.id), incident(other, ENDED)).until(400)
+    assert desk.steps() == [(30, "Critical"), (300, "Merged")]
+
+
 def test_a_silenced_alert_that_still_fires_keeps_the_page_open():
     desk = live().at(0, incident(DB, PAY)).until(60)
     desk.silence(matchers=("team=pay",))

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from knockon.notify import Silence
-from knockon.notify.dispatch import Dispatcher
+from knockon.notify.dispatch import Dispatch
 from tests.notify.desk import CHAT, HOOK, PAGER, Desk, absence, event, grown, incident, resolved, warning
 
 
@@ -67,6 +67,11 @@ def test_what_is_merged_acknowledged_or_no_longer_absent_within_the_wait_pages_n
     assert desk.at(100, resolved(taken)).until(200).told() == []
 
 
+def test_nor_does_what_is_resolved_by_hand():
+    alert = incident("a x")
+    assert Desk().at(0, alert).at(10, resolved(alert, resolved_by="ops")).until(60).told() == []
+
+
 def test_a_brief_incident_is_still_told():
     desk = Desk().at(0, incident("a x")).at(10, resolved(incident("a x"))).until(60)
     assert desk.told() == [(30, "[Critical] a x"), (30, "[Resolved] a x")]
@@ -100,6 +105,18 @@ def test_a_webhook_gets_10_000_threads_in_ten_minutes_even_beside_a_thousand_sil
         (30, "[Critical] 2 more alerts than the rate cap allows"),
         (625, "[Critical] last down"),
         (630, "[Critical] next down"),
+    ]
+
+
+def test_all_that_wait_for_the_rate_cap_go_in_the_next_summary_of_their_severity():
+    desk = Desk(PAGER | {"rate_cap": 1}, routes=[{"receivers": ["pager"], "min_severity": "warning"}])
+    for second in range(8):
+        desk.at(second, incident(f"web{second} down", severity="warning" if second > 5 else "critical"))
+    for second in range(8, 200):
+        desk.at(second)
+    assert desk.told()[2:] == [
+        (91, "[Critical] 4 more alerts than the rate cap allows"),
+        (91, "[Warning] 2 more alerts than the rate cap allows"),
     ]
 
 
@@ -227,8 +244,8 @@ def test_a_provisional_incident_waits_to_be_confirmed_unless_it_resolves():
 
 def test_a_storm_is_shared_out_a_few_times_and_its_page_is_up_to_date(monkeypatch):
     storm, desk, walks = incident("db1 down"), Desk(), []
-    dispatch = Dispatcher.dispatch
-    monkeypatch.setattr(Dispatcher, "dispatch", lambda *args: walks.append(1) or dispatch(*args))
+    dispatch = Dispatch.__init__
+    monkeypatch.setattr(Dispatch, "__init__", lambda *args: walks.append(1) or dispatch(*args))
     for batch in range(200):
         storm.events += [event(f"web{batch}-{number} down") for number in range(50)]
         desk.notifier.submit([storm], batch / 200)

@@ -7,8 +7,6 @@ from pathlib import Path
 import msgspec
 
 from knockon.core.errors import InputError
-from knockon.core.matchers import Matchers as Matchers
-from knockon.core.matchers import parse_matchers as parse_matchers
 from knockon.core.settings import convert_settings
 from knockon.notify.from_alertmanager.config import TRUE, PeriodConfig, RouteConfig, Table, read_config
 from knockon.notify.from_alertmanager.receivers import ConvertedReceivers

@@ -21,7 +21,6 @@ from knockon.notify.receivers.http import HttpReceiver
 _PATH = "/api/v2/alerts"
 _RESEND_EVERY_S = 60
 _EXPIRES_AFTER_S = 300
-_KEPT_AFTER_END_S = 360  # With its expiry that makes ten minutes, so an alert that flaps stays one.
 _ALERTS_A_REQUEST = 200
 _NOT_IN_A_NAME = re.compile(r"^(?=\d)|[^A-Za-z0-9_]")  # Before version 0.27, it refuses a name with any.
 
@@ -48,29 +47,32 @@ class Alertmanager(HttpReceiver, frozen=True, kw_only=True):
         return self.split_by
 
     async def send(self, channel: Channel, message: Message, handle: str | None) -> str:
-        notice, sent, ended = message.notice, _read(handle), []
-        over = _long_over(notice) & sent.keys()
-        if not handle or message.step not in ("acknowledged", "resolved"):
-            for part in _parts(notice):
-                old = sent.pop(part.key, None) or sent.pop("", None)
-                if old and part.severity == "critical" != old.severity:  # Routes go by it.
-                    ended.append(_alert(notice, part, old.labels, firing=False))
-                    old = None
-                sent[part.key] = old or _SentAlert(part.severity, _labels(notice, part))
-        await self._post(channel, ended + _alerts(notice, sent, over, firing=message.step != "resolved"))
+        notice, before = message.notice, _read(handle)
+        sent = {} if message.step == "resolved" else _carried_on(notice, before)
+        kept = set(map(id, sent.values()))
+        ended = {key: each for key, each in before.items() if id(each) not in kept}
+        await self._post(channel, _alerts(notice, ended, firing=False) + _alerts(notice, sent, firing=True))
         return _write(sent)
 
     def hand_over(self, merged: str, survivor: str) -> tuple[str, str]:
-        """A team that has an alert only of the merged incident keeps that alert, and is not paged again."""
-        theirs, kept = _read(merged), _read(survivor)
-        return _write({key: theirs[key] for key in theirs if key in kept}), _write(theirs | kept)
+        """Each team keeps the graver of its alerts, whichever incident it was of, and is not paged again."""
+        ending, kept = _read(merged), _read(survivor)
+        for key, alert in list(ending.items()):
+            if key not in kept:
+                kept[key] = ending.pop(key)
+            elif alert.severity == "critical" != kept[key].severity:
+                ending[key], kept[key] = kept[key], alert
+        return _write(ending), _write(kept)
 
     async def refresh(self, channel: Channel, firing: list[tuple[Notice, str]]) -> None:
-        alerts = [
-            alert
-            for notice, handle in firing
-            for alert in _alerts(notice, _read(handle), _long_over(notice), firing=True)
-        ]
+        """An alert whose part has gone since the last message is left to expire."""
+        alerts = []
+        for notice, handle in firing:
+            parts = {(part.key, part.severity) for part in notice.parts}
+            sent = {
+                key: each for key, each in _read(handle).items() if not key or (key, each.severity) in parts
+            }
+            alerts += _alerts(notice, sent, firing=True)
         await self._post(channel, alerts)
 
     async def _post(self, channel: Channel, alerts: list[dict[str, Any]]) -> None:
@@ -88,8 +90,16 @@ def _write(sent: dict[str, _SentAlert]) -> str:
     return msgspec.json.encode(sent).decode()
 
 
-def _parts(notice: Notice) -> list[TeamPart]:
-    return notice.parts or [TeamPart("", notice.subject, notice.severity, {})]
+def _carried_on(notice: Notice, before: dict[str, _SentAlert]) -> dict[str, _SentAlert]:
+    """An alert for each team, of its gravest part. Routes go by severity, so another makes a new alert."""
+    sent: dict[str, _SentAlert] = {}
+    for part in notice.parts or [TeamPart("", notice.subject, notice.severity, {}, bool(before))]:
+        old = before.get(part.key) or (None if sent else before.get(""))
+        if old and old.severity == part.severity:
+            sent.setdefault(part.key, old)
+        elif not part.held:
+            sent.setdefault(part.key, _SentAlert(part.severity, _labels(notice, part)))
+    return sent
 
 
 def _labels(notice: Notice, part: TeamPart) -> Labels:
@@ -110,17 +120,11 @@ def _with_valid_names(pairs: Labels) -> Labels:
     return {_NOT_IN_A_NAME.sub("_", name): value for name, value in pairs.items() if name and value}
 
 
-def _long_over(notice: Notice) -> set[str]:
-    """The parts that are left to expire, or Alertmanager would repeat them for as long as the rest lasts."""
-    return {part.key for part in notice.parts if part.ended and part.ended + _KEPT_AFTER_END_S < time.time()}
-
-
-def _alerts(
-    notice: Notice, sent: dict[str, _SentAlert], over: set[str], firing: bool
-) -> list[dict[str, Any]]:
-    parts = {part.key: part for part in notice.parts}
-    kept = (key for key in sent if not (firing and key in over))
-    return [_alert(notice, parts.get(key), sent[key].labels, firing) for key in kept]
+def _alerts(notice: Notice, sent: dict[str, _SentAlert], firing: bool) -> list[dict[str, Any]]:
+    parts: dict[object, TeamPart] = {(part.key, part.severity): part for part in reversed(notice.parts)}
+    return [
+        _alert(notice, parts.get((key, each.severity)), each.labels, firing) for key, each in sent.items()
+    ]
 
 
 def _alert(notice: Notice, part: TeamPart | None, labels: Labels, firing: bool) -> dict[str, Any]:

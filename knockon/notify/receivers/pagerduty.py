@@ -2,7 +2,7 @@
 
 An alert there keeps the summary that it was first given, and a later trigger under its key only adds to its
 log. So a new suspect also goes as a change event, which the incident shows without paging anybody again.
-A rise in severity has to page, so it goes under a key of its own, and the milder alert is resolved.
+A rise in severity has to page, as does a lapsed acknowledgement, so each replaces the key.
 """
 
 from typing import Annotated, Any, ClassVar
@@ -40,6 +40,7 @@ class PagerDuty(HttpReceiver, frozen=True, kw_only=True):
             return key
         if message.worse:
             key = f"knockon-{notice.id}-{notice.severity}"
+            key += "-again" * (key == old_key)
         await self._send(channel, {"event_action": "trigger", "dedup_key": key, **_trigger(message)})
         if key != old_key:
             await self._send(channel, {"event_action": "resolve", "dedup_key": old_key})

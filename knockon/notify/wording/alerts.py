@@ -8,7 +8,7 @@ from knockon.core.events import SEVERITIES, Item
 from knockon.core.times import format_time
 from knockon.notify.notices import Notice, State
 from knockon.notify.shares import ReceiverShare
-from knockon.notify.wording.incidents import IncidentWording, clean_line, team_parts
+from knockon.notify.wording.incidents import IncidentWording, clean_line
 from knockon.notify.wording.phrases import (
     MAX_LISTED,
     clock,
@@ -31,7 +31,7 @@ class Wording:
         path = f"/incidents/{alert.id}" if self._incident else "/"
         self._link = dashboard_url and dashboard_url.rstrip("/") + path
 
-    def notice(self, share: ReceiverShare, split_by: tuple[str, ...] | None) -> Notice:
+    def notice(self, share: ReceiverShare) -> Notice:
         alert = self._alert
         if isinstance(alert, Incident):
             assert self._incident
@@ -45,8 +45,6 @@ class Wording:
         if state == "open" and acknowledged_by is not None:
             state = "acknowledged"
             fields["lines"].insert(0, f"Acknowledged by {acknowledged_by}.")
-        if split_by is not None:
-            fields["parts"] = team_parts(share.events, split_by, getattr(alert, "cause", None))
         fields["title"], fields["lines"] = clean_line(fields["title"]), list(map(clean_line, fields["lines"]))
         return Notice(
             id=alert.id,
@@ -56,6 +54,7 @@ class Wording:
             severity=share.severity if share.events or share.warnings else alert.severity,
             time=alert.time,
             ended=share.ended,
+            parts=share.parts,
             link=self._link,
             **fields,
         )

@@ -6,10 +6,10 @@ from itertools import chain, islice
 from operator import attrgetter
 from typing import Any
 
-from knockon.core.alerts import Incident, Prediction, stable_id
+from knockon.core.alerts import Incident, Prediction
 from knockon.core.events import SEVERITIES, Event, Item, Labels
 from knockon.core.words import first_few, in_words
-from knockon.notify.notices import TeamPart, one_line, shorten
+from knockon.notify.notices import one_line, shorten
 from knockon.notify.shares import ReceiverShare
 from knockon.notify.wording.phrases import (
     MAX_LISTED,
@@ -60,7 +60,7 @@ class IncidentWording:
         title, lines = incident.title, list(_state_lines(incident, share))
         lead, owner, ordered = cause, "", iter(self._firsts)
         if own and not (share.owns_suspect or incident.unsure or cause in share.events):
-            lead, owner = _worst(own), _owner(cause, share)
+            lead, owner = max(own, key=lambda each: SEVERITIES.index(each.severity)), _owner(cause, share)
             title = (
                 f"{first_few([event_name(lead)], len(own), 1)}; suspect: {_suspect(incident)} {cause.event}"
             )
@@ -74,7 +74,7 @@ class IncidentWording:
             [_event_line(each, labels) for each in islice(ordered, MAX_LISTED)], len(self._firsts)
         )
         return {
-            "subject": _item(cause),
+            "subject": Item(host=cause.host, event=cause.event, labels=cause.labels),
             "title": title,
             "lines": lines,
             "links": links,
@@ -88,21 +88,6 @@ class IncidentWording:
             "reopened": incident.reopened,
             "superseded": incident.merged_into is not None,
         }
-
-
-def team_parts(events: list[Event], split_by: tuple[str, ...], cause: Event | None) -> list[TeamPart]:
-    """A part for each set of values that the events have for the labels in `split_by`."""
-    groups: dict[tuple[str | None, ...], list[Event]] = {}
-    for event in events:
-        key = tuple([event.event if name == "alertname" else event.labels.get(name) for name in split_by])
-        groups.setdefault(key, []).append(event)
-    parts = []
-    for key, group in groups.items():
-        lead = _worst([event for event in group if event == cause] + group)
-        ends = [event.end for event in group if event.severity == lead.severity]
-        ended = None if None in ends else max(filter(None, ends), default=None)
-        parts.append(TeamPart(stable_id(key), _item(lead), lead.severity, lead.annotations, ended))
-    return parts
 
 
 def clean_line(line: str) -> str:
@@ -212,11 +197,3 @@ def _event_line(event: Event, shared: Labels) -> str:
     if event.end is not None and event.end > event.time:
         line += ", expired" if event.expired else ", ended"
     return line
-
-
-def _worst(events: list[Event]) -> Event:
-    return max(events, key=lambda event: SEVERITIES.index(event.severity))
-
-
-def _item(event: Event) -> Item:
-    return Item(host=event.host, event=event.event, labels=event.labels)

@@ -136,6 +136,7 @@ class IncidentTracker:
         for group in touched:
             incident = group.incident
             if is_shown(incident) and (group.members or incident.merged_into):
+                incident.window_s = self.lifecycle.window_s
                 if incident.resolved_at is not None:
                     update.resolved.append(incident)
                 else:
