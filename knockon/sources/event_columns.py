@@ -72,7 +72,7 @@ def choose_columns(rows: RowSource, options: ReadOptions) -> EventColumns:
         for name in sorted(free, key=lambda name: name.count(".")):
             if (label := usual.get(last_part(name))) and ("." not in name or label not in members.values()):
                 members.setdefault(name, label)
-    if options.labels == ():
+    if options.labels == () and "host" in found.roles:  # or they are read to name it, and then dropped
         found.labels.clear()
     for name in options.labels or ():
         found.labels.setdefault(column_named(name, names, rows.name), name)

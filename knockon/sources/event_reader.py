@@ -108,7 +108,7 @@ class EventReader:
             file=self.rows.name,
             layout=self._export.name if self._export else layout,
             columns=roles,
-            labels=[name for name in labels if name != "alertname"],
+            labels=[name for name in labels if name != "alertname" and self.options.labels != ()],
             count=count,
             times=times,
             notes=notes,
@@ -145,6 +145,8 @@ class EventReader:
         columns["severity"] = self._severities(chunk, labels)
         columns["labels"] = label_maps.without(labels, "alertname")
         columns["host"] = self._hosts(chunk, columns["labels"])
+        if self.options.labels == ():
+            del columns["labels"]
         columns["annotations"] = self._label_maps(chunk, self.columns.annotations, "annotations", problems)
         # Exports mark an open event with an end of 0, of the year 1 or of the year 9999.
         for role, in_order in (("end", pc.greater_equal), ("onset", pc.less)):

@@ -37,6 +37,12 @@ def test_well_known_columns_are_labels_and_others_can_be(file):
     assert events_in(path, labels=[])[0].labels == {}
 
 
+def test_labels_name_the_host_even_when_none_is_kept(file):
+    labels = '{"alertname": "Down", "instance": "db1:9100", "severity": "critical"}'
+    path = file(f'[{{"startsAt": "1970-01-01T00:01:00Z", "labels": {labels}}}]', "alerts.json")
+    assert events_in(path, labels=[]) == [Event(60, "db1", "Down", "critical")]
+
+
 def test_real_alerts_have_their_service_and_node():
     first = events_in(outside_data("storms/boutique-1/alerts.csv"))[0]
     assert first.labels == {"service": "productcatalogservice", "node": "node-6"}
