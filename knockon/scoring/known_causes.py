@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from knockon.core.alerts import Incident, KnownCause
-from knockon.core.labels import bare_name
 from knockon.scoring.scorer import LiveScorer
 from knockon.scoring.update import Update
 
@@ -49,11 +48,10 @@ class PendingCauses:
         self._set_due()
 
     def _confirm(self, incident: Incident, name: str, scorer: LiveScorer) -> None:
-        if all(event.host != name for event in incident.events):  # Labels name a thing without its port.
-            name = bare_name(name)
-        named = [suspect.name for suspect in incident.suspects]
-        self.counts.update({"causes": 1, "first": name in named[:1], "among three": name in named[:3]})
-        scorer.confirm(replace(incident), name, "The file of causes")  # a copy: what is printed stays unaided
+        named, copy = [suspect.name for suspect in incident.suspects], replace(incident)
+        scorer.confirm(copy, name, "The file of causes")  # a copy: what is printed stays unaided
+        cause = copy.confirmed  # as the incident spells it
+        self.counts.update({"causes": 1, "first": cause in named[:1], "among three": cause in named[:3]})
 
     def _set_due(self) -> None:
         """Before `due`, there is nothing to learn."""
