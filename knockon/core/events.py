@@ -92,6 +92,10 @@ class Event(Struct, frozen=True, omit_defaults=True, gc=False):
         return self.time, self.series
 
     @property
+    def item(self) -> Item:
+        return Item(host=self.host, event=self.event, labels=self.labels)
+
+    @property
     def began(self) -> float:
         """Its onset, by which events are put in order."""
         return self.time if self.onset is None else self.onset

@@ -5,7 +5,7 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from knockon.core.alerts import stable_id
-from knockon.core.events import SEVERITIES, Event, Item
+from knockon.core.events import SEVERITIES, Event
 from knockon.notify.notices import TeamPart
 from knockon.notify.shares import OVER_AFTER_S, EventGroup, Mode, ReceiverShare, ThreadHistory, ends_of
 
@@ -39,8 +39,9 @@ def note_parts(
     parts, going_on = [], []
     for (_, is_held, team), events in sorted(groups.items(), key=lambda item: item[0][:2]):
         first = lead if lead and lead in events else events[0]
-        subject = Item(host=first.host, event=first.event, labels=first.labels)
-        parts.append(part := TeamPart(stable_id(team), subject, first.severity, first.annotations, is_held))
+        parts.append(
+            part := TeamPart(stable_id(team), first.item, first.severity, first.annotations, is_held)
+        )
         if not (ends := ends_of(events)) or ends[1] > now:
             going_on.append(part)
             share.changes_at += [ends[1]] if ends else []

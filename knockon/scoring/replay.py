@@ -164,7 +164,6 @@ def _line(alert: Alert) -> _WarningLine | _IncidentLine | _AbsenceLine:
     if isinstance(alert, Incident):
         events = alert.events
         starts = _starts(events if len(events) == 1 else sorted(events, key=_onset))
-        cause = Item(host=alert.cause.host, event=alert.cause.event, labels=alert.cause.labels)
         suspects = [
             _SuspectLine(each.name, each.labels, each.probability, each.why) for each in alert.suspects
         ]
@@ -175,7 +174,7 @@ def _line(alert: Alert) -> _WarningLine | _IncidentLine | _AbsenceLine:
             alert.severity,
             alert.pages,
             alert.flapping,
-            cause,
+            alert.cause.item,
             suspects,
             changes,
             starts,

@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 from knockon.core.errors import InputError
 from knockon.core.events import Event, Labels, Sample
 from knockon.core.globs import matches_any
-from knockon.core.labels import FLEET, bare_name, check_labels
+from knockon.core.labels import check_labels
 from knockon.core.names import attribute_name
 from knockon.core.requests import MonitoringRequest
 from knockon.core.thresholds import Detector, Firing
@@ -21,6 +21,7 @@ from knockon.core.wire import LAST_TIME, MAX_ATTRIBUTES
 from knockon.server.access import Projects, Quota
 from knockon.sources.prometheus.remote_write import TimeSeries
 from knockon.sources.prometheus.settings import NAME_LABEL, PrometheusSettings, second_name
+from knockon.sources.prometheus.unlabelled import unlabelled_hosts
 
 MAX_SERIES = 200_000
 FORGET_AFTER_S = 3600
@@ -149,7 +150,7 @@ class SeriesWatch:
         left_out = {NAME_LABEL, self._settings.host_label, *self._settings.ignore_labels}
         values = (value for name, value in sorted(labels.items()) if name not in left_out)
         attribute = attribute_name("_".join([labels[NAME_LABEL], *values]))
-        hosts = (*labels.values(), *map(bare_name, labels.values()), FLEET)
+        hosts = unlabelled_hosts(labels)
         named = (each for host in hosts for each in self._by_name.get((host, attribute), ()))
         return next((each for each in named if each.labels is None and each.detector.firing), None)
 

@@ -74,7 +74,7 @@ class IncidentWording:
             [_event_line(each, labels) for each in islice(ordered, MAX_LISTED)], len(self._firsts)
         )
         return {
-            "subject": Item(host=cause.host, event=cause.event, labels=cause.labels),
+            "subject": cause.item,
             "title": title,
             "lines": lines,
             "links": links,

@@ -2,8 +2,13 @@
 
 from collections.abc import Iterable
 
-from knockon.core.events import Event
+from knockon.core.events import Event, Labels
 from knockon.core.labels import FLEET, bare_name
+
+
+def unlabelled_hosts(labels: Labels) -> tuple[str, ...]:
+    """Each name that version 1, which kept no labels, may have taken for the host."""
+    return (*labels.values(), *map(bare_name, labels.values()), FLEET)
 
 
 class UnlabelledEvents:
@@ -13,7 +18,7 @@ class UnlabelledEvents:
     def join(self, fingerprint: bytes, event: Event) -> Event | None:
         """The event that is open for this alert, if any. It then lasts until the alert has left."""
         if self._open:
-            for host in (event.host, *event.labels.values(), *map(bare_name, event.labels.values()), FLEET):
+            for host in (event.host, *unlabelled_hosts(event.labels)):
                 if found := self._open.get((event.time, event.event, host)):
                     found[1].add(fingerprint)
                     return found[0]
